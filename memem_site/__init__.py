@@ -1,0 +1,1 @@
+"""Settings, the server, health checks and the admin."""

@@ -1,0 +1,76 @@
+"""The user's settings: MEMEM_* variables first, then config.toml in the state folder."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from memories.errors import MememError
+from memories.files import decode
+
+PREFIX = "MEMEM_"
+
+
+class Config(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
+    dir: Path = Path("~/.memem")
+    obsidian_vault: Path = Path("~/obsidian-brain")
+    extra_session_dirs: Annotated[list[Path], NoDecode] = []
+    exclude: Annotated[list[str], NoDecode] = []
+    miner_settle_seconds: float = Field(300, ge=0, le=10**8)
+    daily_calls: int = Field(200, ge=0)
+    model: str = "haiku"
+    model_timeout_seconds: float = Field(120, gt=0, le=600)
+    billing: Literal["auto", "subscription", "api-key"] = "auto"
+    assembly: Literal["model", "local"] = "model"
+    semantic: bool = True
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    dialogue_days: int = Field(365, ge=0, le=36500)
+    idle_seconds: float = Field(1800, gt=0)
+
+    @field_validator("extra_session_dirs", "exclude", mode="before")
+    @classmethod
+    def _split_like_path(cls, value: object) -> object:
+        return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
+
+    @field_validator("dir", "obsidian_vault")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises on ~nobody
+
+    @field_validator("extra_session_dirs")
+    @classmethod
+    def _all_absolute(cls, paths: list[Path]) -> list[Path]:
+        return [cls._absolute(path) for path in paths]
+
+
+def load_config() -> Config:
+    file = Path(os.environ.get(f"{PREFIX}DIR") or "~/.memem").expanduser() / "config.toml"
+    from_file = {key: value for key, value in _read(file).items() if not os.environ.get(PREFIX + key.upper())}
+    try:
+        return Config(**from_file)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = str(first["loc"][0])
+        name = f"{key} in {file}" if key in from_file else PREFIX + key.upper()
+        raise MememError(f"{name} is {first['input']!r}: {first['msg'].lower()}") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(decode(file.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise MememError(f"{file} cannot be read: {error}") from None
+    values = {key.lower().removeprefix(PREFIX.lower()): value for key, value in values.items()}
+    for key in values:
+        if key in ("dir", "venv", "skip_sync"):
+            raise MememError(f"{key} in {file} has no effect there: set {PREFIX}{key.upper()} instead")
+        if key not in Config.model_fields:
+            raise MememError(f"{key} in {file} is not a setting")
+    return values

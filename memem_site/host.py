@@ -1,0 +1,37 @@
+"""What Django's settings need to learn from this machine."""
+
+import os
+import secrets
+import zoneinfo
+from pathlib import Path
+
+from filelock import FileLock
+
+from memories.errors import MememError
+from memories.files import write_atomically
+
+
+def secret_key(state_dir: Path) -> str:
+    """This installation's key, made on first use along with the private state folder."""
+    file = state_dir / "secret_key"
+    try:
+        if not (file.exists() and file.stat().st_size):
+            state_dir.mkdir(parents=True, exist_ok=True)
+            state_dir.chmod(0o700)
+            with FileLock(state_dir / "setup.lock", mode=0o600):
+                if not (file.exists() and file.stat().st_size):
+                    write_atomically(file, secrets.token_urlsafe(48).encode())
+        return file.read_text("latin-1")
+    except OSError as error:
+        raise MememError(f"MEMEM_DIR ({state_dir}) cannot be used: {error.strerror}") from None
+
+
+def local_time_zone() -> str:
+    """The machine's zone, so that dates and the daily cap follow the user's day."""
+    name = os.environ.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
+    name = name.rpartition("zoneinfo/")[2]
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
+        return "UTC"
+    return name

@@ -1,0 +1,19 @@
+import logging
+
+from memories import state
+from memories.files import append_line
+from memories.scanning import redact
+
+
+class StateLog(logging.Handler):
+    """A bounded, redacted log in the state folder, which several processes may share."""
+
+    def __init__(self, filename: str) -> None:
+        super().__init__()
+        self.filename = filename
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            append_line(state.path(self.filename), redact(self.format(record)), rotate_at=1_000_000)
+        except OSError:
+            self.handleError(record)

@@ -1,0 +1,1 @@
+"""Notes in the vault, their mirror in the database, and the one path that writes both."""

@@ -1,0 +1,88 @@
+"""Reading and writing files so that no encoding surprises us and no crash tears them."""
+
+import codecs
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+TEMPORARY_PREFIX = ".memem-tmp-"
+
+
+def encoding_of(data: bytes) -> str:
+    """The codec that these bytes announce. It drops a byte-order mark when decoding."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if data.startswith(codecs.BOM_UTF8):
+        return "utf-8-sig"
+    # UTF-16 without a mark: an ASCII first character has one zero byte.
+    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def decode(data: bytes) -> str:
+    """Text with plain line ends. Raises ValueError rather than guess at a legacy code page."""
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"it is not UTF-8 or UTF-16 text (byte {error.start}); save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which JSON can carry but no file or database can."""
+    return text.encode("utf-8", "replace").decode("utf-8")
+
+
+def write_atomically(path: Path, data: bytes, *, check: Callable[[], None] | None = None) -> None:
+    """Replace a file in one step. `check` runs at the last moment and may raise to call it off."""
+    path = path.resolve()  # a symlink stays a symlink
+    descriptor, name = tempfile.mkstemp(prefix=TEMPORARY_PREFIX, dir=path.parent)
+    temporary = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if path.exists():
+            temporary.chmod(path.stat().st_mode)
+        if check:
+            check()
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_atomically(path, json.dumps(value, indent=1).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A small state file's object; empty when the file is missing or damaged."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def append_line(path: Path, text: str, *, rotate_at: int | None = None) -> None:
+    """Add one line. Past `rotate_at` bytes the file becomes NAME.1, replacing the one before it."""
+    line = encodable(text).encode() + b"\n"
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+            line = b"\n" + line  # a crash cut the last line short
+        if rotate_at is None or size < rotate_at:
+            file.write(line)
+            return
+    path.replace(path.with_name(f"{path.name}.1"))
+    append_line(path, text)
+
+
+def stamp_of(stat: os.stat_result) -> str:
+    """Changes whenever the file does, so that unchanged files need not be opened."""
+    return f"{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_size}"

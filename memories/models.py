@@ -1,0 +1,146 @@
+"""The mirror of the vault, and the few facts about memories that only the database holds."""
+
+from dataclasses import fields
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from memories.note import GENERAL, Kind, Note, Source, Status
+
+
+class Memory(models.Model):
+    """A note as recall may show it: redacted, and held if the scanner objects. Only `mirror` writes it."""
+
+    key = models.AutoField(primary_key=True)  # the search indexes need an integer
+    id = models.CharField(max_length=200, unique=True)
+    title = models.TextField()
+    content = models.TextField()
+    project = models.CharField(max_length=200, default=GENERAL)
+    tags = models.JSONField(default=list)
+    related = models.JSONField(default=list)
+    created = models.DateField()
+    updated = models.DateField()
+    source_type = models.CharField("source", max_length=10, choices=Source.choices)
+    source_session = models.CharField(max_length=200, db_index=True)
+    importance = models.PositiveSmallIntegerField()
+    status = models.CharField(max_length=10, choices=Status.choices)
+    valid_to = models.DateField(null=True)
+    contradicts = models.JSONField(default=list)
+    kind = models.CharField(max_length=10, choices=Kind.choices)
+    cues = models.JSONField(default=list)
+    paths = models.JSONField(default=list)
+    evidence = models.TextField()
+    said_by = models.CharField(max_length=10)
+    said_at = models.DateTimeField(null=True)
+    branch = models.CharField(max_length=200)
+    replaced_by = models.CharField(max_length=200, db_index=True)
+    see_also = models.JSONField(default=list)
+    reason = models.TextField()
+    forgotten = models.BooleanField(default=False)
+    checksum = models.CharField(max_length=64)
+    reviewed = models.CharField(max_length=64)
+
+    path = models.TextField(db_index=True)  # relative to the vault's memem/ folder
+    file_hash = models.CharField(max_length=64)
+    fingerprint = models.CharField(max_length=24, db_index=True)
+    revision = models.BigIntegerField(db_index=True)  # Revision.current() when the row last changed
+    by_human = models.BooleanField(default=False)  # a person wrote, edited or approved it
+    needs_review = models.BooleanField(default=False)  # held, or active and in conflict
+    needs_cues = models.BooleanField(default=False)
+    has_paths = models.BooleanField(default=False)
+    pending = models.BooleanField(default=False)  # mining has yet to set it beside its neighbours
+    missing_paths = models.JSONField(default=list)  # its `paths` that have left the repository
+
+    class Meta:
+        verbose_name_plural = "memories"
+        indexes = [
+            models.Index(fields=["status", "project", "-importance", "-updated"], name="memory_by_project"),
+            models.Index(fields=["-updated", "-key"], name="memory_by_date"),
+            models.Index(fields=["kind", "project", "status", "-importance"], name="memory_by_kind"),
+            models.Index(fields=["key"], condition=Q(needs_review=True), name="memory_to_review"),
+            models.Index(fields=["key"], condition=Q(needs_cues=True), name="memory_to_cue"),
+            models.Index(fields=["key"], condition=Q(pending=True), name="memory_pending"),
+            models.Index(fields=["project"], condition=Q(has_paths=True), name="memory_with_paths"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+    def as_note(self) -> Note:
+        return Note(**{field.name: getattr(self, field.name) for field in fields(Note)})
+
+
+class Revision(models.Model):
+    """One counter that rises with every change to the mirror, so that a cache knows when to look again."""
+
+    value = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    @classmethod
+    def current(cls) -> int:
+        return cls.objects.filter(pk=1).values_list("value", flat=True).first() or 0
+
+    @classmethod
+    def advance(cls) -> int:
+        if not cls.objects.filter(pk=1).update(value=models.F("value") + 1):
+            cls.objects.create(pk=1, value=1)
+        return cls.current()
+
+
+class NoteFile(models.Model):
+    """What was last seen at a path, whether or not it gave a memory."""
+
+    path = models.TextField(primary_key=True)
+    stamp = models.CharField(max_length=80)
+    problem = models.TextField(default="", db_index=True)
+    copy_of = models.CharField(max_length=200, default="", db_index=True)  # the memory that it repeats
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Usage(models.Model):
+    """How often a memory proved useful. Kept by id, so that it outlives a rebuild of the mirror."""
+
+    memory_id = models.CharField(max_length=200, primary_key=True)
+    count = models.PositiveIntegerField(default=0)
+    last_used = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.memory_id[:8]} used {self.count} times"
+
+
+class Event(models.Model):
+    """One line of the audit trail. `before` is the version of the note that it ended."""
+
+    timestamp = models.DateTimeField(default=timezone.now, db_index=True)
+    op = models.CharField("action", max_length=20)
+    actor = models.CharField(max_length=10)  # "user", "miner", "import" or "vault" (an edit of the file)
+    change = models.CharField(max_length=32, db_index=True)  # events that share it are undone together
+    memory_id = models.CharField(max_length=200, db_index=True)
+    title = models.TextField()
+    project = models.CharField(max_length=200)
+    before = models.JSONField(null=True)
+    after = models.JSONField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.op} {self.title}"
+
+
+class Playbook(models.Model):
+    """What a project's playbook page needs beyond its memories."""
+
+    project = models.CharField(max_length=200, primary_key=True)
+    outdated = models.BooleanField(default=True)  # a memory changed since the page was written
+    overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: digest}}]
+    refined_from = models.JSONField(default=list)  # digests of the notes that the model last saw
+
+    def __str__(self) -> str:
+        return self.project

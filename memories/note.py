@@ -1,0 +1,90 @@
+"""One memory, as its file describes it."""
+
+import hashlib
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from datetime import date, datetime
+
+from django.db.models import TextChoices
+
+SCHEMA_VERSION = 1
+GENERAL = "general"  # the project whose memories apply everywhere
+MAX_CONTENT_CHARS = 100_000
+
+
+class Status(TextChoices):
+    ACTIVE = "active"
+    DEPRECATED = "deprecated"
+    HELD = "held"
+
+
+class Source(TextChoices):
+    MINED = "mined"
+    USER = "user"
+    IMPORT = "import"
+
+
+class Kind(TextChoices):
+    DECISION = "decision"
+    CONVENTION = "convention"
+    FIX = "fix"
+    PREFERENCE = "preference"
+    ISSUE = "issue"
+    FACT = "fact"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """Each field but `content` is the front-matter key of the same name."""
+
+    id: str
+    title: str
+    content: str
+    project: str = GENERAL
+    tags: list[str] = field(default_factory=list)
+    related: list[str] = field(default_factory=list)
+    created: date
+    updated: date
+    source_type: str = Source.USER.value
+    source_session: str = ""
+    importance: int = 3
+    status: str = Status.ACTIVE.value
+    valid_to: date | None = None
+    contradicts: list[str] = field(default_factory=list)
+
+    # The rest are written only when they are set.
+    kind: str = ""
+    cues: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)
+    evidence: str = ""
+    said_by: str = ""  # "user" or "assistant"
+    said_at: datetime | None = None
+    branch: str = ""
+    replaced_by: str = ""
+    see_also: list[str] = field(default_factory=list)
+    reason: str = ""  # why it is held, deprecated or in conflict
+    forgotten: bool = False  # the user retired it, so mining must not bring it back
+    checksum: str = ""  # `digest` when the miner last wrote the text; a mismatch means a human edited it
+    reviewed: str = ""  # `digest` when the user approved the text
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.title}\n{self.content}".encode()).hexdigest()[:12]
+
+
+def fingerprint(content: str) -> str:
+    """Equal for texts that differ only in case, spacing, or the full stop at the end.
+
+    Other punctuation counts: `x > 0` and `x < 0` are different statements.
+    """
+    text = " ".join(unicodedata.normalize("NFKC", content).casefold().split()).rstrip(".!。 ")
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def title_from(content: str) -> str:
+    """A title for text that came without one: its first sentence, shortened."""
+    line = next((line for line in content.splitlines() if line.strip(" \t#-*>`")), "Untitled")
+    sentence = re.split(r"(?<=[.!?])\s|[。！？]", line[:400].strip().lstrip("#-*> "), maxsplit=1)[0]
+    title = " ".join(sentence.split()).rstrip(".") or "Untitled"
+    return title if len(title) <= 80 else title[:79].rsplit(" ", 1)[0] + "…"

@@ -1,0 +1,1 @@
+"""From transcripts to memories, and the one gateway to the model."""

@@ -1,0 +1,102 @@
+from django.db import models
+from django.utils import timezone
+
+
+class State(models.TextChoices):
+    HISTORY = "history", "From before installation"  # mined only on request
+    WAITING = "waiting"
+    COMPLETE = "complete"
+    FAILED = "failed"  # tried again after `retry_at`
+    PARKED = "parked"  # failed too often; waits for the user
+    SKIPPED = "skipped"
+    FORGOTTEN = "forgotten"  # its dialogue is erased and it is never read again
+    EXCLUDED = "excluded"
+
+
+class Role(models.TextChoices):
+    USER = "user"
+    ASSISTANT = "assistant"
+
+
+class Session(models.Model):
+    """One conversation. Positions are byte offsets in its transcript, always at the end of a line."""
+
+    id = models.CharField(max_length=200, primary_key=True)
+    path = models.TextField(default="")  # empty for a conversation from a chat export
+    stamp = models.CharField(max_length=80, default="")
+    modified = models.DateTimeField(default=timezone.now, db_index=True)
+    project = models.CharField(max_length=200, default="", db_index=True)
+    cwd = models.TextField(default="")
+    title = models.TextField(default="")
+    state = models.CharField(max_length=10, choices=State.choices, default=State.WAITING, db_index=True)
+    requested = models.BooleanField(default=False)  # mine it without waiting for it to settle
+    read_to = models.BigIntegerField(default=0)
+    mined_to = models.BigIntegerField(default=0)
+    ruled_to = models.BigIntegerField(default=0)  # how far the rules got while there was no model
+    attempts = models.PositiveSmallIntegerField(default=0)
+    retry_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")  # why mining failed
+    problem = models.TextField(default="")  # what the reader had to skip
+    recalled = models.JSONField(default=list)  # the terms of what memem told Claude in it
+    extracted = models.JSONField(null=True)  # a reply that is paid for but not yet all in the vault
+
+    def __str__(self) -> str:
+        return self.title or self.short_id
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+
+class Message(models.Model):
+    """One redacted turn of dialogue. A fork's copies of it are not stored again."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="messages")
+    uuid = models.CharField(max_length=200, unique=True)
+    role = models.CharField(max_length=10, choices=Role.choices)
+    text = models.TextField()
+    said_at = models.DateTimeField(db_index=True)
+    branch = models.CharField(max_length=200, default="")
+    files = models.JSONField(default=list)  # that Claude read or changed just before it
+    position = models.BigIntegerField()
+    mined = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["session"], condition=models.Q(mined=False), name="message_unmined")]
+
+    def __str__(self) -> str:
+        return f"{self.role}: {self.text[:60]}"
+
+
+class Purpose(models.TextChoices):
+    EXTRACT = "extract"
+    RECONCILE = "reconcile"
+    CUES = "cues"
+    PLAYBOOK = "playbook"
+    BRIEFING = "briefing"
+
+
+class Outcome(models.TextChoices):
+    STARTED = "started"  # still running, or its process was killed
+    OK = "ok"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    LIMIT = "limit", "Usage limit"
+    LOGGED_OUT = "logged-out", "Logged out"
+
+
+class ModelCall(models.Model):
+    """The ledger. A row is written before its call starts, so that the cap holds whatever happens."""
+
+    started = models.DateTimeField(default=timezone.now, db_index=True)
+    purpose = models.CharField(max_length=10, choices=Purpose.choices)
+    project = models.CharField(max_length=200, default="")
+    outcome = models.CharField(max_length=10, choices=Outcome.choices, default=Outcome.STARTED)
+    error = models.TextField(default="")
+    input_tokens = models.PositiveIntegerField(default=0)
+    output_tokens = models.PositiveIntegerField(default=0)
+    cost_usd = models.FloatField("reported cost", default=0)
+    seconds = models.FloatField(default=0)
+
+    def __str__(self) -> str:
+        return f"{self.purpose} call ({self.outcome})"

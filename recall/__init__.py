@@ -1,0 +1,1 @@
+"""Which memories matter now, and whether to speak at all."""
