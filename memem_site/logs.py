@@ -2,7 +2,7 @@ import logging
 
 from memories import state
 from memories.files import append_line
-from memories.scanning import redact
+from memories.redaction import redact
 
 
 class StateLog(logging.Handler):

@@ -1,5 +1,6 @@
 """The mirror of the vault, and the few facts about memories that only the database holds."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 
 from django.db import models
@@ -7,6 +8,19 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memories.note import GENERAL, Kind, Note, Source, Status
+
+
+class MemoryManager(models.Manager["Memory"]):
+    def active(self) -> models.QuerySet["Memory"]:
+        return self.filter(status=Status.ACTIVE)
+
+    def named(self, ids: Sequence[str]) -> models.QuerySet["Memory"]:
+        """By whole id, or by its first eight characters or more."""
+        wanted = Q(id__in=ids[:200])
+        for id in ids[:200]:
+            if len(id) >= 8:  # a range can use the index, which LIKE cannot
+                wanted |= Q(id__gt=id, id__lt=f"{id}\U0010ffff")
+        return self.filter(wanted)
 
 
 class Memory(models.Model):
@@ -37,13 +51,13 @@ class Memory(models.Model):
     replaced_by = models.CharField(max_length=200, db_index=True)
     see_also = models.JSONField(default=list)
     reason = models.TextField()
-    forgotten = models.BooleanField(default=False)
     checksum = models.CharField(max_length=64)
     reviewed = models.CharField(max_length=64)
 
     path = models.TextField(db_index=True)  # relative to the vault's memem/ folder
     file_hash = models.CharField(max_length=64)
     fingerprint = models.CharField(max_length=24, db_index=True)
+    text_hash = models.CharField(max_length=24)  # of the text that its vector is made from
     revision = models.BigIntegerField(db_index=True)  # Revision.current() when the row last changed
     by_human = models.BooleanField(default=False)  # a person wrote, edited or approved it
     needs_review = models.BooleanField(default=False)  # held, or active and in conflict
@@ -51,6 +65,8 @@ class Memory(models.Model):
     has_paths = models.BooleanField(default=False)
     pending = models.BooleanField(default=False)  # mining has yet to set it beside its neighbours
     missing_paths = models.JSONField(default=list)  # its `paths` that have left the repository
+
+    objects = MemoryManager()
 
     class Meta:
         verbose_name_plural = "memories"
@@ -70,6 +86,11 @@ class Memory(models.Model):
     @property
     def short_id(self) -> str:
         return self.id[:8]
+
+    @property
+    def forgotten(self) -> bool:
+        """Only a person retires a memory without a successor, so mining must not bring it back."""
+        return self.status == Status.DEPRECATED and not self.replaced_by
 
     def as_note(self) -> Note:
         return Note(**{field.name: getattr(self, field.name) for field in fields(Note)})
@@ -106,6 +127,20 @@ class NoteFile(models.Model):
         return self.path
 
 
+class Embedding(models.Model):
+    """A text's vector, kept by content so that renames and rebuilds cost nothing."""
+
+    model = models.CharField(max_length=500)
+    text_hash = models.CharField(max_length=24)
+    vector = models.BinaryField()  # 16-bit floats
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["model", "text_hash"], name="one_vector_per_text")]
+
+    def __str__(self) -> str:
+        return self.text_hash
+
+
 class Usage(models.Model):
     """How often a memory proved useful. Kept by id, so that it outlives a rebuild of the mirror."""
 
@@ -139,8 +174,8 @@ class Playbook(models.Model):
 
     project = models.CharField(max_length=200, primary_key=True)
     outdated = models.BooleanField(default=True)  # a memory changed since the page was written
-    overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: digest}}]
-    refined_from = models.JSONField(default=list)  # digests of the notes that the model last saw
+    overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: fingerprint}}]
+    refined_from = models.JSONField(default=list)  # fingerprints of the notes that the model last saw
 
     def __str__(self) -> str:
         return self.project

@@ -64,7 +64,6 @@ class Note:
     replaced_by: str = ""
     see_also: list[str] = field(default_factory=list)
     reason: str = ""  # why it is held, deprecated or in conflict
-    forgotten: bool = False  # the user retired it, so mining must not bring it back
     checksum: str = ""  # `digest` when the miner last wrote the text; a mismatch means a human edited it
     reviewed: str = ""  # `digest` when the user approved the text
 
@@ -88,3 +87,9 @@ def title_from(content: str) -> str:
     sentence = re.split(r"(?<=[.!?])\s|[。！？]", line[:400].strip().lstrip("#-*> "), maxsplit=1)[0]
     title = " ".join(sentence.split()).rstrip(".") or "Untitled"
     return title if len(title) <= 80 else title[:79].rsplit(" ", 1)[0] + "…"
+
+
+def project_name(name: str) -> str:
+    """One spelling for a project's name. The original memem called `general` "default"."""
+    name = " ".join(unicodedata.normalize("NFC", name).removeprefix("[[").removesuffix("]]").split())[:200]
+    return GENERAL if name.lower() in ("", "default", "null", "~", GENERAL) else name

@@ -1,5 +1,6 @@
 """The state folder, and the locks that processes share through it."""
 
+import fcntl
 from functools import cache
 from pathlib import Path
 
@@ -19,3 +20,15 @@ def lock(name: str) -> FileLock:
 @cache
 def _lock_at(file: Path) -> FileLock:
     return FileLock(file, mode=0o600, poll_interval=0.01)
+
+
+def is_held(name: str) -> bool:
+    """Whether any process, this one included, holds a lock."""
+    try:
+        with path(f"{name}.lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False

@@ -24,6 +24,7 @@ class Session(models.Model):
     id = models.CharField(max_length=200, primary_key=True)
     path = models.TextField(default="")  # empty for a conversation from a chat export
     stamp = models.CharField(max_length=80, default="")
+    unread = models.BooleanField(default=False)  # the file has changed since it was read
     modified = models.DateTimeField(default=timezone.now, db_index=True)
     project = models.CharField(max_length=200, default="", db_index=True)
     cwd = models.TextField(default="")
@@ -34,6 +35,7 @@ class Session(models.Model):
     mined_to = models.BigIntegerField(default=0)
     ruled_to = models.BigIntegerField(default=0)  # how far the rules got while there was no model
     attempts = models.PositiveSmallIntegerField(default=0)
+    starts = models.PositiveSmallIntegerField(default=0)  # tasks in a row that died with their process
     retry_at = models.DateTimeField(null=True)
     error = models.TextField(default="")  # why mining failed
     problem = models.TextField(default="")  # what the reader had to skip

@@ -1,0 +1,70 @@
+"""The audit trail: an Event row, with both versions of the note, and a line in events.jsonl."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from memories import state
+from memories.files import append_line
+from memories.models import Event, Memory
+from memories.note import Status
+
+USER, MINER, IMPORT, VAULT = "user", "miner", "import", "vault"
+MAX_EVENTS = 50_000
+MAX_LOG_BYTES = 5_000_000
+
+_STATUS_OPS: dict[str, str] = {Status.ACTIVE: "restore", Status.DEPRECATED: "deprecate", Status.HELD: "hold"}
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who makes a change. All the events of one Author are undone together."""
+
+    actor: str
+    change: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]]) -> None:
+    events = [event for before, after in versions if (event := _event(author, before, after))]
+    if events:
+        Event.objects.bulk_create(events)
+        append_line(state.path("events.jsonl"), "\n".join(map(_line, events)), rotate_at=MAX_LOG_BYTES)
+
+
+def trim() -> None:
+    if newest := Event.objects.order_by("-pk").values_list("pk", flat=True).first():
+        Event.objects.filter(pk__lte=newest - MAX_EVENTS).delete()
+
+
+def snapshot(memory: Memory) -> dict[str, Any]:
+    fields = vars(memory.as_note())
+    return {key: value.isoformat() if isinstance(value, date) else value for key, value in fields.items()}
+
+
+def _event(author: Author, before: Memory | None, after: Memory | None) -> Event | None:
+    memory = after or before
+    if not memory or (before and after and before.as_note() == after.as_note()):
+        return None
+    if before and after:
+        op = "update" if before.status == after.status else _STATUS_OPS[after.status]
+    else:
+        op = "save" if after else "delete"
+    return Event(
+        op=op,
+        # Edits that one sweep happens to find together have nothing to do with each other.
+        change=uuid.uuid4().hex if author.actor == VAULT else author.change,
+        actor=author.actor,
+        memory_id=memory.id,
+        title=memory.title,
+        project=memory.project,
+        before=snapshot(before) if before else None,
+        after=snapshot(after) if after else None,
+    )
+
+
+def _line(event: Event) -> str:
+    fields = {key: getattr(event, key) for key in ("op", "memory_id", "actor", "title", "project")}
+    return json.dumps({"timestamp": event.timestamp.isoformat(), **fields}, ensure_ascii=False)

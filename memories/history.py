@@ -1,0 +1,54 @@
+"""Earlier versions of a memory, and undoing a change."""
+
+from datetime import date, datetime
+from typing import Any
+
+from memories import audit, pages, queries, store
+from memories.errors import ConflictError
+from memories.models import Event, Memory
+from memories.note import Note, Status
+
+_BOOKKEEPING = ("updated", "checksum")
+
+
+def undo(event: Event) -> None:
+    """Take back an event, and the others of the same change. The undo is itself a change."""
+    events = list(Event.objects.filter(change=event.change).order_by("-pk"))
+    with store.change(audit.USER) as change:
+        _check_text_is_unchanged(events)
+        for each in events:
+            _revert(change, each)
+    pages.refresh()
+
+
+def changed_fields(event: Event) -> list[str]:
+    if not (event.before and event.after):
+        return []
+    return [key for key in event.after if event.before.get(key) != event.after[key] and key not in _BOOKKEEPING]
+
+
+def _check_text_is_unchanged(events: list[Event]) -> None:
+    for event in {each.memory_id: each for each in reversed(events)}.values():
+        if rewritten := {"title", "content"}.intersection(changed_fields(event)):
+            now = audit.snapshot(store.refreshed(queries.get_memory(event.memory_id)))
+            if any(now[key] != (event.after or {})[key] for key in rewritten):
+                raise ConflictError(f"“{event.title}” was edited after that change; undo the later edit first.")
+
+
+def _revert(change: store.Change, event: Event) -> None:
+    memory = Memory.objects.filter(id=event.memory_id).first()
+    if not event.before:
+        if memory and memory.status != Status.DEPRECATED:
+            change.deprecate(memory, reason="Its creation was undone.")
+    elif not event.after:
+        if not memory:
+            change.create(Note(**_values(event.before)))
+    elif memory:
+        earlier = _values(event.before)
+        change.update(memory, **{key: earlier[key] for key in changed_fields(event)})
+
+
+def _values(snapshot: dict[str, Any]) -> dict[str, Any]:
+    days = {key: date.fromisoformat(snapshot[key]) for key in ("created", "updated", "valid_to") if snapshot[key]}
+    said_at = datetime.fromisoformat(snapshot["said_at"]) if snapshot["said_at"] else None
+    return snapshot | days | {"said_at": said_at}

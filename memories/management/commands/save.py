@@ -1,0 +1,36 @@
+from argparse import ArgumentParser
+from dataclasses import asdict
+from typing import Any
+
+from memories import pages, services
+from memories.command import BaseCommand
+from memories.note import GENERAL, Kind
+from memories.notefile import values
+
+
+class Command(BaseCommand):
+    help = "Store one memory."
+
+    def arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("text")
+        parser.add_argument("--title", default="")
+        parser.add_argument("--project", default=GENERAL, help="default: general, which applies everywhere")
+        parser.add_argument("--tags", default="", help="separated by commas")
+        parser.add_argument("--kind", default="", choices=Kind.values)
+        parser.add_argument("--replaces", action="append", default=[], metavar="ID")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        fields = {key: options[key] for key in ("title", "project", "kind")}
+        note = services.draft(options["text"], tags=values.items(options["tags"]), **fields)
+        saved = services.save_memory(note, replaces=options["replaces"])
+        pages.refresh()
+        if saved.outcome == "rejected":
+            self.stderr.write(f"memem: {saved.reason}")
+        return asdict(saved)
+
+    def show(self, result: dict[str, Any]) -> None:
+        if result["id"]:
+            self.say(f"{result['outcome'].capitalize()}: {result['id'][:8]}. {result['reason']}".rstrip())
+
+    def exit_code(self, result: dict[str, Any]) -> int:
+        return int(result["outcome"] == "rejected")

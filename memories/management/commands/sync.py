@@ -1,0 +1,34 @@
+from argparse import ArgumentParser
+from dataclasses import asdict
+from typing import Any
+
+from memories import pages, queries, staleness, sync
+from memories.command import BaseCommand
+from memories.importers import original
+from memories.search import semantic
+
+
+class Command(BaseCommand):
+    help = "Bring the database up to date with the vault. Returns when every note is searchable."
+
+    def arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--rebuild", action="store_true", help="read every note again")
+
+    def run(self, **options: Any) -> dict[str, Any]:
+        with self.progress("Reading notes") as progress:
+            sync.sync(rebuild=options["rebuild"], progress=progress)
+        original.adopt_use_counts()
+        staleness.check()
+        pages.refresh()
+        search = semantic.describe()
+        if (search.pending or search.semantic == "off") and (index := semantic.start(download=True)):
+            with self.progress("Embedding") as progress:
+                index.embed_missing(progress=progress)
+        return {"memories": queries.counts(), "problems": queries.problems(), "search": asdict(semantic.describe())}
+
+    def show(self, result: dict[str, Any]) -> None:
+        self.say("{active:,} active, {deprecated:,} deprecated, {held:,} held".format(**result["memories"]))
+        if result["search"]["semantic"] != "on":
+            self.say(f"Search is by keyword: {result['search']['reason']}.")
+        for problem in result["problems"]:
+            self.say("{path}: {message}".format(**problem))

@@ -1,0 +1,117 @@
+"""Where the parts of a note lie in its text, and its front matter as plain values."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+from frontmatter.default_handlers import YAMLHandler
+
+from memories.errors import UnreadableNoteError
+
+MAX_FRONT_MATTER_CHARS = 200_000
+MAX_NESTING = 20
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, so ids keep their zeros
+_OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
+_FREE_TEXT = re.compile(r"(?im)^((?:title|project|evidence|reason) *:)[ \t]+(\S.*)$")
+_LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths) *:)(.*(?:\n *- .*)*)")
+_QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(?:\s+#.*)?\s*""")
+_COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*)?$")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Joined in order, the parts are the whole text."""
+
+    opening: str
+    front: str
+    closing: str
+    body: str
+
+
+def split(text: str) -> Layout:
+    opening = _OPENING.match(text)
+    if not opening:
+        return Layout("", "", "", text)
+    closing = _CLOSING.search(text, opening.end())
+    front = text[opening.end() : closing.start() if closing else None]
+    first = next((line for line in front.splitlines() if line.strip() and line.lstrip()[0] != "#"), "")
+    if front.strip() and not KEY_LINE.match(first.lstrip()) and not KEY_LINE.search(front):
+        return Layout("", "", "", text)  # prose between two rules
+    if not closing:
+        raise UnreadableNoteError("its front matter has no closing ---")
+    return Layout(opening[0], front, closing[0], text[closing.end() :])
+
+
+def key_name(key: str) -> str:
+    return re.sub(r"[ -]", "_", key.strip().lower())
+
+
+def load(front: str) -> dict[str, Any]:
+    """Front matter with normalised keys. Values are strings, lists and dicts."""
+    if len(front) > MAX_FRONT_MATTER_CHARS:
+        raise UnreadableNoteError(f"its front matter is over the limit of {MAX_FRONT_MATTER_CHARS:,} characters")
+    front = re.sub(r"(?m)^\t+", "  ", front)
+    front = _LOOSE_LIST.sub(_quote_list, _FREE_TEXT.sub(_quote_text, front))
+    try:
+        _check_shape(front)
+        values = YAMLHandler().load(front, Loader=_LOADER) or {}
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" near line {mark.line + 2}" if mark else ""
+        cause = getattr(error, "problem", None) or getattr(error, "reason", "")
+        raise UnreadableNoteError(f"its front matter is not valid YAML{where}: {cause}") from None
+    if not isinstance(values, dict):
+        raise UnreadableNoteError("its front matter is not a list of keys and values")
+    return {key_name(key): value for key, value in values.items()}
+
+
+def quote(text: str) -> str:
+    """A YAML string that every parser reads back unchanged, on one line."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    unprintable = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+    return '"' + re.sub(unprintable, lambda char: f"\\u{ord(char[0]):04x}", escaped) + '"'
+
+
+def _check_shape(front: str) -> None:
+    """Refuse what would explode or overflow the stack when it is built."""
+    if "*" not in front and sum(map(front.count, ("[", "{", "- ", "? ", " :", "\n "))) < MAX_NESTING:
+        return
+    depth = 0
+    for event in yaml.parse(front, Loader=_LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent):
+            raise UnreadableNoteError("its front matter uses a YAML alias (*name); write the value out")
+        if depth > MAX_NESTING:
+            raise UnreadableNoteError(f"its front matter is nested more than {MAX_NESTING} deep")
+
+
+def _quote_text(line: re.Match[str]) -> str:
+    """People write `title: Fix: see #12` and mean all of it."""
+    value = line[2].rstrip()
+    continues = re.compile(r"\n +[^\s#]").match(line.string, line.end())
+    unclosed = value[0] in "\"'[{" and not re.search(r"""["'\]}]""", value[1:])
+    if _QUOTED.fullmatch(value) or continues or unclosed or re.fullmatch(r"\[[^\[\]]*\]", value):
+        return line[0]
+    return f"{line[1]} {quote(re.split(r'(?<=  )# |^# ', value)[0].rstrip())}"
+
+
+def _quote_list(entry: re.Match[str]) -> str:
+    """Keep #tags, [[links]] and *.globs, which YAML would read as comments, lists and aliases."""
+    first, *items = entry[2].split("\n")
+    value = _COMMENT.sub("", first).strip()
+    if value.startswith("[") and not re.match(r"\[\[[^\[]", value):
+        if value.endswith("]") and not re.search(r"""[\[, ]["']""", value) and "{" not in value:
+            first = f" [{', '.join(quote(item.strip()) for item in value[1:-1].split(','))}]"
+    elif value and value[0] not in "\"'|>{&":
+        first = f" {quote(value)}"
+    return "\n".join([entry[1] + first, *map(_quote_item, items)])
+
+
+def _quote_item(line: str) -> str:
+    dash, _, value = line.partition("- ")
+    value = _COMMENT.sub("", value).strip()
+    return f"{dash}- {quote(value)}" if value.startswith(("#", "[[", "*")) else line

@@ -1,0 +1,124 @@
+"""From a file's bytes to a Note."""
+
+import re
+import unicodedata
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from pathlib import PurePosixPath
+from typing import Any
+
+from memories.errors import UnreadableNoteError
+from memories.files import decode
+from memories.note import GENERAL, SCHEMA_VERSION, Kind, Note, Source, Status, project_name, title_from
+from memories.notefile import layout, values
+
+MAX_NOTE_BYTES = 1_000_000
+
+# What Dropbox, Nextcloud, Obsidian Sync and Syncthing add to the name of the losing copy.
+CONFLICT_MARK = re.compile(r" ?\([^()]*(?:conflict|冲突)[^()]*\)|\.sync-conflict-[\w-]+", re.IGNORECASE)
+# The original memem ended a note with a generated list of links.
+RELATED_SECTION = re.compile(r"\n## Related\r?\n(?:- \[\[[^\n]*\]\](?:\r?\n|\Z))++\s*+\Z")
+
+_READERS: dict[str, Callable[[object], Any]] = {
+    **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
+    **dict.fromkeys(("id", "source_type", "source_session", "kind", "said_by", "branch"), values.word),
+    **dict.fromkeys(("checksum", "reviewed"), values.word),
+    **dict.fromkeys(("cues", "paths", "see_also"), values.items),
+    **dict.fromkeys(("related", "contradicts"), values.ids),
+    **dict.fromkeys(("created", "updated", "valid_to"), values.day),
+    "replaced_by": values.one_id,
+    "tags": values.tags,
+    "importance": values.importance,
+    "status": values.status,
+    "said_at": values.moment,
+}
+_OLDER_NAMES = {"cues": "keys", "tags": "tag"}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    note: Note
+    has_id: bool
+    warnings: list[str]  # about values that had to be left out
+
+
+def parse(data: bytes, *, path: str, modified: date) -> Parsed:
+    """Read a note. `path` and `modified` stand in for a missing id and missing dates."""
+    front, body = read_parts(data)
+    if (version := str(front.get("schema_version", ""))).isdecimal() and float(version) > SCHEMA_VERSION:
+        raise UnreadableNoteError(f"its schema_version is {version}; a newer memem wrote it")
+    found, warnings = _read_fields(front)
+    if ended := _invalid_since(front, modified):
+        found |= {"status": Status.DEPRECATED.value, "valid_to": found.get("valid_to", ended)}
+    content = RELATED_SECTION.sub("", body) if "valid_at" in front else body
+    content = re.sub(r"\A\s*\n", "", content).rstrip()
+    created = found.get("created") or found.get("updated") or modified
+    settled = {
+        "id": found.get("id") or _id_from(path),
+        "title": " ".join(found.get("title", "").split()) or title_from(content),
+        "content": content or found.get("title", ""),
+        "project": project_name(found.get("project", GENERAL)),
+        "created": created,
+        "updated": found.get("updated", created),
+        "source_type": _source(found),
+        "kind": kind if (kind := found.get("kind", "").lower()) in Kind.values else "",
+    }
+    return Parsed(Note(**(found | settled)), "id" in found, warnings)
+
+
+def read_parts(data: bytes) -> tuple[dict[str, Any], str]:
+    """Any Markdown file's front matter and body."""
+    if len(data) > MAX_NOTE_BYTES:
+        raise UnreadableNoteError(f"it is over the limit of {MAX_NOTE_BYTES:,} bytes for a note")
+    try:
+        text = decode(data)
+    except ValueError as error:
+        raise UnreadableNoteError(str(error)) from None
+    if "\0" in text:
+        raise UnreadableNoteError("it holds binary data, not text")
+    parts = layout.split(text)
+    return layout.load(parts.front), parts.body
+
+
+def _read_fields(front: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    found, warnings = {}, []
+    for key, read in _READERS.items():
+        if (raw := front.get(key, front.get(_OLDER_NAMES.get(key, key)))) is None:
+            continue
+        try:
+            if value := read(raw):
+                found[key] = value
+        except ValueError as error:
+            complaint = f"{key} is {str(raw)[:60]!r}: {error}"
+            # A guess at these could recall a retired note, or one of another project.
+            if key in ("id", "project", "status"):
+                raise UnreadableNoteError(complaint) from None
+            warnings.append(complaint)
+    return found, warnings
+
+
+def _invalid_since(front: dict[str, Any], fallback: date) -> date | None:
+    """Version 2.9 of the original memem left a superseded note active and gave it `invalid_at`."""
+    try:
+        return values.day(front.get("invalid_at", ""))
+    except ValueError:
+        return fallback
+
+
+def _id_from(path: str) -> str:
+    original = CONFLICT_MARK.sub("", unicodedata.normalize("NFC", path))
+    suffix = re.search(r"-([0-9a-f]{8})$", PurePosixPath(original).stem)
+    if suffix and not suffix[1].isdecimal():  # all digits is more likely a date
+        return suffix[1]
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"memem:{original}"))
+
+
+def _source(found: dict[str, Any]) -> str:
+    stated: str = found.get("source_type", "").lower()
+    if stated in Source.values:
+        return stated
+    if stated.startswith(("mined", "consolidated")) or "mined" in found.get("tags", ()):
+        return Source.MINED.value
+    return Source.IMPORT.value if "imported" in found.get("tags", ()) else Source.USER.value

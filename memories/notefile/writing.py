@@ -1,0 +1,96 @@
+"""Writing a new note, and editing one without disturbing a line that did not change."""
+
+import codecs
+import re
+import unicodedata
+from dataclasses import asdict
+from datetime import date
+
+from memories.files import encoding_of
+from memories.note import SCHEMA_VERSION, Note, Status
+from memories.notefile import layout
+from memories.notefile.reading import RELATED_SECTION
+
+_ALWAYS_WRITTEN = (
+    *("id", "schema_version", "title", "project", "tags", "related", "created", "updated"),
+    *("source_type", "source_session", "importance", "status", "valid_to", "contradicts"),
+)
+_BARE = ("source_type", "status", "kind", "said_by")  # fixed words that need no quotes
+_BLOCK = re.compile(r"(?:(?:[ \t]*(?:#.*)?\r?\n)*(?:[ \t]+[^\s#]|-\s|\]).*\n)*")  # the lines under a key
+_TRAILING_COMMENT = re.compile(r"""[ \t]+# [^"'\r\n]*(?=\r?\n)""")
+
+
+def file_name(note: Note) -> str:
+    words = re.findall(r"[^\W_]+", unicodedata.normalize("NFC", note.title).lower())
+    slug = "-".join(words)[:60].encode()[:180].decode(errors="ignore").strip("-")
+    return f"{slug or 'note'}-{re.sub(r'[^0-9A-Za-z]', '', note.id)[:8]}.md"
+
+
+def render(note: Note) -> bytes:
+    fields = asdict(note) | {"schema_version": SCHEMA_VERSION}
+    content = fields.pop("content")
+    keys = [*_ALWAYS_WRITTEN, *(key for key in fields if fields[key] and key not in _ALWAYS_WRITTEN)]
+    front = "".join(f"{_line(key, key, fields[key])}\n" for key in keys)
+    return f"---\n{front}---\n{content}\n".encode()
+
+
+def edit(data: bytes, before: Note, after: Note) -> bytes:
+    """The file's bytes with just the differing fields changed, in its own encoding and line ends."""
+    codec = encoding_of(data)
+    text = data.decode(codec)
+    end = first[0] if (first := re.search(r"\r\n?|\n", text)) else "\n"
+    parts = layout.split(text.replace("\r", "\n") if end == "\r" else text)
+    front = parts.front
+    for key, value in _changes(before, after, layout.load(front.replace("\r\n", "\n"))).items():
+        front = _set(front, key, value, end)
+    body = parts.body if after.content == before.content else _new_body(parts.body, before, after, end)
+    closing = parts.closing if parts.closing.endswith("\n") else f"---{end}"
+    text = (parts.opening or f"---{end}") + front + closing + body
+    if end == "\r":
+        text = text.replace("\n", "\r")
+    if data.startswith(codecs.BOM_UTF16_BE):
+        return codecs.BOM_UTF16_BE + text.encode("utf-16-be")
+    return text.encode(codec)
+
+
+def _changes(before: Note, after: Note, present: dict[str, object]) -> dict[str, object]:
+    old, new = asdict(before), asdict(after)
+    # What was inferred from the file's name, date or first line must not drift once we touch it.
+    pinned = [key for key in ("id", "title", "created") if not present.get(key)]
+    changes = {key: new[key] for key in new if key != "content" and (new[key] != old[key] or key in pinned)}
+    if present.get("invalid_at") and after.status != Status.DEPRECATED:
+        changes["invalid_at"] = None
+    return changes
+
+
+def _set(front: str, key: str, value: object, end: str) -> str:
+    entries = [line for line in layout.KEY_LINE.finditer(front) if layout.key_name(line["key"]) == key]
+    if not entries:
+        return f"{front}{_line(key, key, value)}{end}"
+    entry = entries[-1]  # as in YAML, the last of two wins
+    line_end = front.index("\n", entry.end()) + 1
+    block = _BLOCK.match(front, line_end)
+    assert block  # it matches the empty string
+    comment = _TRAILING_COMMENT.search(front, entry.end(), line_end)
+    kept = "".join(re.findall(r"(?m)^[ \t]*# .*\n", block[0]))
+    line = _line(entry["key"], key, value) + (comment[0] if comment else "")
+    return f"{front[: entry.start()]}{line}{end}{kept}{front[block.end() :]}"
+
+
+def _new_body(body: str, before: Note, after: Note, end: str) -> str:
+    blank_lines = match[0] if (match := re.match(r"\s*\n", body)) else ""
+    links = RELATED_SECTION.search(body)
+    kept = end + links[0].lstrip("\n") if links and "## Related" not in before.content else ""
+    return blank_lines + after.content.replace("\n", end) + end + kept
+
+
+def _line(spelling: str, key: str, value: object) -> str:
+    if isinstance(value, list):
+        written = f"[{', '.join(map(layout.quote, value))}]"
+    elif isinstance(value, date):
+        written = value.isoformat()
+    elif isinstance(value, str) and key not in _BARE:
+        written = layout.quote(value)
+    else:
+        written = "" if value is None else str(value)
+    return f"{spelling}: {written}".rstrip()

@@ -1,0 +1,92 @@
+"""A project's playbook: its active memories by kind, the model's overview, and the user's own text."""
+
+import hashlib
+import re
+from pathlib import Path, PurePosixPath
+
+from memories import vault
+from memories.files import decode
+from memories.models import Memory, Playbook
+from memories.note import Kind
+from memories.redaction import clean
+from memories.steering import steering
+
+BEGIN = "<!-- memem rewrites the text from here to its closing comment. Write your own below that. -->"
+END = "<!-- End of memem's text. -->"
+MY_NOTES = "## My notes"
+PER_KIND = 40
+
+_EARLIER = "### From the earlier playbook"
+_HEADINGS = {
+    Kind.DECISION: "Decisions",
+    Kind.CONVENTION: "Conventions",
+    Kind.PREFERENCE: "Preferences",
+    Kind.FIX: "Fixes",
+    Kind.ISSUE: "Known issues",
+    Kind.FACT: "Facts",
+    "": "Other notes",
+}
+
+
+def file_for(project: str) -> Path:
+    name = re.sub(r'[\x00-\x1f/\\:*?"<>|#^\[\]]|^\.', "-", project).encode()[:150].decode(errors="ignore")
+    if name != project:
+        name += "-" + hashlib.sha256(project.encode()).hexdigest()[:6]
+    return vault.file(f"playbooks/{name}.md")
+
+
+def read(project: str) -> str:
+    """The page as it is on disk. Raises ValueError if it is not text."""
+    file = file_for(project)
+    return decode(file.read_bytes()) if file.exists() else ""
+
+
+def around(page: str) -> tuple[str, str]:
+    """The user's text above and below ours."""
+    above, begin, rest = page.partition(BEGIN)
+    _, end, below = rest.partition(END)
+    if begin and end:
+        return above, below
+    # A page that we did not write, or whose comments are damaged, is all the user's.
+    earlier = page.replace(BEGIN, "").replace(END, "").strip()
+    return "", f"\n\n{MY_NOTES}\n" + (f"\n{_EARLIER}\n\n{earlier}\n" if earlier else "")
+
+
+def compose(project: str, page: str) -> str:
+    above, below = around(page)
+    sections = [f"# {one_line(project)} playbook"]
+    if statements := overview(project):
+        sections.append("## Overview\n\n" + "\n".join(f"- {one_line(text)}" for text in statements))
+    for kind, heading in _HEADINGS.items():
+        memories = Memory.objects.active().filter(kind=kind, project=project).order_by("-importance", "-key")
+        if lines := [f"- {link(each)}: {one_line(each.content, 400)}" for each in memories[:PER_KIND]]:
+            more = memories.count() - len(lines)
+            sections.append(f"## {heading}\n\n" + "\n".join(lines) + f"\n- … and {more:,} more" * bool(more))
+    return f"{above}{BEGIN}\n" + "\n\n".join(sections) + f"\n\n{END}{below}"
+
+
+def overview(project: str) -> list[str]:
+    """The model's statements whose sources are all still active and unchanged."""
+    stored = Playbook.objects.filter(project=project).values_list("overview", flat=True).first() or []
+    sources = Memory.objects.filter(id__in={id for each in stored for id in each["sources"]})
+    live = {(each.id, each.fingerprint) for each in sources if (each.status, each.project) == ("active", project)}
+    return [each["text"] for each in stored if live.issuperset(each["sources"].items())]
+
+
+def summary(project: str) -> str:
+    """What the playbook adds to its memories, for a briefing. An earlier playbook's text may be outdated."""
+    try:
+        own = clean("".join(around(read(project))).partition(_EARLIER)[0].replace(MY_NOTES, ""))
+    except (OSError, ValueError):
+        own = ""
+    return "\n".join([*overview(project), "" if steering(own) else own.strip()[:2000]]).strip()
+
+
+def link(memory: Memory) -> str:
+    return f"[[{PurePosixPath(memory.path).stem}|{re.sub(r'[][|]', ' ', one_line(memory.title, 120))}]]"
+
+
+def one_line(text: str, longest: int = 1000) -> str:
+    """Text that cannot start a section of the page, or close ours."""
+    line = " ".join(text[: 2 * longest].split()).replace("<!--", "&lt;!--")
+    return line if len(line) <= longest else f"{line[:longest]}…"

@@ -1,0 +1,145 @@
+"""Which project a folder belongs to. The record is projects.json, so it outlives the database."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from memories import git, state
+from memories.errors import MememError
+from memories.files import encodable, read_json, stamp_of, write_json
+from memories.note import GENERAL, project_name
+
+# identities: remote or common directory -> name; roots: checkout -> name; aliases: old name -> name;
+# excluded: name -> True
+Record = dict[str, dict[str, Any]]
+_PARTS = ("identities", "roots", "aliases", "excluded")
+_MAX_ROOTS = 2000
+
+
+def canonical(name: str) -> str:
+    """A project's present name, after any renames."""
+    name = project_name(encodable(name))
+    return str(_record()["aliases"].get(name, name))
+
+
+def for_folder(folder: str) -> str:
+    if not folder:
+        return GENERAL
+    path = Path(encodable(folder).replace("\0", "").replace("\\", "/"))
+    if repository := git.repository_at(path):
+        return _for_repository(repository)
+    if not os.path.exists(path):  # noqa: PTH110  a removed worktree still belongs to its repository
+        roots = _record()["roots"]
+        if known := next((roots[str(each)] for each in (path, *path.parents) if str(each) in roots), None):
+            return canonical(known)
+    return canonical(_unreserved(path.name))
+
+
+def checkouts(project: str) -> list[Path]:
+    """The project's checkouts that exist now."""
+    roots = [Path(root) for root, name in _record()["roots"].items() if canonical(name) == project]
+    return [root for root in roots if os.path.exists(root / ".git")]  # noqa: PTH110
+
+
+def is_excluded(folder: str) -> bool:
+    """By MEMEM_EXCLUDE, where a glob also covers what is under it, or by the project's own switch."""
+    globs = [os.path.expanduser(glob).rstrip("/") for glob in settings.MEMEM.exclude]  # noqa: PTH111
+    globs += [glob.rstrip("*")[:-1] for glob in globs if glob.endswith("/**")]
+    if folder and globs:
+        paths = {Path(folder), Path(os.path.realpath(folder.replace("\0", "")))}
+        names = {form for path in paths for each in (path, *path.parents) for form in (str(each), each.name)}
+        if any(fnmatchcase(name, glob) for name in names for glob in globs):
+            return True
+    return bool(excluded()) and for_folder(folder) in excluded()
+
+
+def excluded() -> set[str]:
+    return set(_record()["excluded"])
+
+
+def set_excluded(project: str, exclude: bool) -> None:
+    with _editing() as record:
+        record["excluded"].pop(project, None)
+        if exclude:
+            record["excluded"][project] = True
+
+
+def rename(old: str, new: str) -> str:
+    """Make the old name lead to the new one, and return that."""
+    if old == GENERAL:
+        raise MememError("`general` cannot be renamed; move its memories instead.")
+    if not new.strip() or (new := project_name(new)) == old:
+        raise MememError("Give a new name for the project.")
+    with _editing() as record:
+        aliases = {alias: new if name == old else name for alias, name in record["aliases"].items()}
+        record["aliases"] = {alias: name for alias, name in (aliases | {old: new}).items() if alias != new}
+        if record["excluded"].pop(old, None):
+            record["excluded"][new] = True
+    return new
+
+
+def add_aliases(aliases: dict[str, str]) -> None:
+    with _editing() as record:
+        record["aliases"] = aliases | record["aliases"]
+
+
+def _for_repository(repository: git.Repository) -> str:
+    identities = [each for each in (repository.remote, str(repository.common_dir)) if each]
+    name = repository.override or _known(repository, _record())
+    wanted = {"roots": [str(repository.root)], "identities": [] if repository.override else identities}
+    if not name or any(_record()[part].get(key) != name for part, keys in wanted.items() for key in keys):
+        with _editing() as record:
+            name = repository.override or _known(repository, record) or _free_name(repository, record)
+            for part, keys in wanted.items():
+                record[part] |= dict.fromkeys(keys, name)
+            record["roots"] = dict(list(record["roots"].items())[-_MAX_ROOTS:])
+    return canonical(name)
+
+
+def _known(repository: git.Repository, record: Record) -> str:
+    identities: dict[str, str] = record["identities"]
+    if repository.remote in identities:
+        return identities[repository.remote]
+    name = identities.get(str(repository.common_dir), "")
+    # The same folder with another remote is a new project, unless the repository only changed owner.
+    remotes = {key.rpartition("/")[2] for key in identities if identities[key] == name and key[0] != "/"}
+    return name if not (remotes and repository.remote) or repository.remote.rpartition("/")[2] in remotes else ""
+
+
+def _free_name(repository: git.Repository, record: Record) -> str:
+    taken = {name.casefold() for name in record["identities"].values()}
+    name = _unreserved(repository.name)
+    owner = Path(repository.remote or repository.common_dir.parent).parent.name
+    choices = [name, f"{owner}-{name}", *(f"{name}-{number}" for number in range(2, len(taken) + 3))]
+    return next(choice for choice in choices if choice.casefold() not in taken)
+
+
+def _unreserved(folder_name: str) -> str:
+    """A folder that happens to be called "general" must not speak for every project."""
+    return f"{folder_name or 'root'}-folder" if project_name(folder_name) == GENERAL else folder_name
+
+
+def _record() -> Record:
+    file = state.path("projects.json")
+    return _read(file, stamp_of(file.stat()) if file.exists() else "")
+
+
+@lru_cache(maxsize=1)
+def _read(file: Path, stamp: str) -> Record:
+    stored = read_json(file)
+    return {part: stored.get(part, {}) for part in _PARTS}
+
+
+@contextmanager
+def _editing() -> Iterator[Record]:
+    with state.lock("projects"):
+        record = _read.__wrapped__(state.path("projects.json"), "")
+        yield record
+        write_json(state.path("projects.json"), record)
+        _read.cache_clear()

@@ -1,0 +1,136 @@
+"""Taking secrets and <private> passages out of text.
+
+Every repeat in these patterns is bounded or possessive, so the time is linear in the text.
+"""
+
+import re
+
+from memories.files import encodable
+
+MASK = "[REDACTED]"
+
+_PROVIDER_KEYS = [
+    r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}+",
+    r"sk-[A-Za-z0-9]{20,}+",
+    r"(?:sk|rk)_(?:live|test)_\w{16,}+",
+    r"(?:gh[pousr]|github_pat|whsec|gsk|r8|do[opr]_v1|shp(?:at|ss|ca)|sbp|lin_api|ntn)_\w{24,}+",
+    r"(?:hf|npm)_[A-Za-z0-9]{24,}+",
+    r"(?:glpat|xox[abeprs]|xapp|GOCSPX|pypi-AgE|xai|pplx|dckr_pat|AGE-SECRET-KEY)[\w-]{20,}+",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",
+    r"(?:LTAI|AKID)[A-Za-z0-9]{16,}+",
+    r"AIza[\w-]{30,}+",
+    r"(?:ya29|hvs)\.[\w-]{20,}+",
+    r"SG\.[\w-]{16,}+\.[\w-]{16,}+",
+    r"\d{8,10}:AA[\w-]{30,}+",
+    r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
+    r"hooks\.slack\.com/services/[\w/]{20,}+",
+    r"discord(?:app)?\.com/api/webhooks/[\w/-]{30,}+",
+]
+# A key may follow an escaped line break in a pasted log.
+_PROVIDER_KEY = re.compile(rf"(?:(?<![\w-])|(?<=\\n))(?:{'|'.join(_PROVIDER_KEYS)})", re.ASCII)
+
+_GAP = r"(?:\s|\\[rn])*+"
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+    rf"(?:{_GAP}(?:(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{{0,100}}+|[A-Za-z0-9+/=]{{16,}}+))++"
+    rf"(?:(?:{_GAP}[A-Za-z0-9+/=]++){{0,2}}+{_GAP}-----END [A-Z0-9 ]{{1,50}}-----)?"
+)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}+:(?P<value>[^\s/]{1,200})@")
+_CREDENTIAL = re.compile(
+    r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:)(?P<value>[!#-&(-_a-~]{8,}+)"
+)
+_ASSIGNMENT = re.compile(
+    r"(?P<name>passw(?:or)?d|passphrase|(?<=[_.-])pass\b|pwd|密码|口令|secret|token|credential|密钥|秘钥|令牌"
+    r"|(?:api|access|private|account|signing|encryption|master|auth|app|license)[ _-]?key)"
+    r"[A-Za-z0-9_-]{0,30}+[\"'`*\]]{0,2}+"
+    r"(?P<link> {0,20}+(?:=>|:=|[=:：是为]|改成|改为)| (?:for [\w .-]{1,40}? )?(?:is|was)(?: now)?:? | )"
+    r"[ *]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-_a-~]{6,300}+))",
+    re.IGNORECASE,
+)
+_PLACEHOLDER = re.compile(
+    r"^[$<{%\[(*]|\$[{(]|x{5}|\*{3}|\.{3}|your[_-]|[_-]here$|example|placeholder|change[_-]?me|redacted",
+    re.IGNORECASE,
+)
+_CODE = re.compile(
+    r"[A-Za-z_][\w.]*+[(\[]"  # a call or a look-up
+    r"|[A-Za-z_]++(?:\.[A-Za-z_]\w*+)++$"  # settings.API_KEY
+    r"|[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++$"  # ANOTHER_VARIABLE
+    r"|(?:~|\.{0,2})/[a-z.][\w.-]*+/|\w++://|arn:"
+)
+_WORDS = re.compile(r"(?:(?:[A-Za-z][a-z]*+\d{0,3}+|\d{1,4}+[a-z]?)(?:[_./:-]|$))++")  # prod/db-key-v2
+_PRIVATE = re.compile(r"(?<!`)<private>|</private>", re.IGNORECASE)
+
+
+def clean(text: str) -> str:
+    """Text as it may be stored or sent."""
+    return redact(strip_private(encodable(text).replace("\0", "")))
+
+
+def redact(text: str) -> str:
+    """Mask each secret and keep the words around it."""
+    text = _PRIVATE_KEY.sub(MASK, text)
+    text = _PROVIDER_KEY.sub(lambda key: key[0] if _is_sample(key[0]) else MASK, text)
+    spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if _is_url_password(m["value"])]
+    spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if _looks_random(m["value"], 8)]
+    spans += [span for m in _ASSIGNMENT.finditer(text) if (span := _assigned_secret(m))]
+    return _mask(text, spans)
+
+
+def strip_private(text: str) -> str:
+    """Drop <private>…</private>. An unclosed tag hides the rest, which is the safe reading."""
+    kept, depth, start = [], 0, 0
+    for tag in _PRIVATE.finditer(text):
+        if tag[0][1] != "/":
+            if not depth:
+                kept.append(text[start : tag.start()])
+            depth += 1
+        elif depth:
+            depth -= 1
+            start = tag.end()
+    return "".join(kept) + ("" if depth else text[start:])
+
+
+def _is_sample(key: str) -> bool:
+    return key.islower() and not re.search(r"\d", key) and "-" in key[8:] or bool(re.search(r"(?i)x{12}", key))
+
+
+def _is_url_password(value: str) -> bool:
+    return not _PLACEHOLDER.search(value) and value.lower() not in ("password", "pass", "pwd", "secret")
+
+
+def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
+    value = match["value"] if match["quote"] else match["value"].rstrip(".,;:)}")
+    name, link = match["name"].lower(), match["link"].strip()
+    if not link:
+        secret = _looks_random(value, 8 if name.startswith("pass") else 20)
+    elif name.startswith(("pass", "pwd", "密码", "口令")):
+        secret = _looks_like_password(value, assigned=link == "=" or bool(match["quote"]) and link == ":")
+    else:
+        secret = _looks_random(value, 12)
+    return (match.start("value"), match.start("value") + len(value)) if secret else None
+
+
+def _looks_like_password(value: str, *, assigned: bool) -> bool:
+    if _PLACEHOLDER.search(value) or _CODE.match(value) or re.match(r"(?i)argon2|pbkdf2|sha-?\d|base64", value):
+        return False
+    if re.search(r"[\d!@#$%^&*]", value):
+        return len(value) >= 6
+    return assigned and len(value) >= 12 and "pass" not in value.lower()
+
+
+def _looks_random(value: str, shortest: int) -> bool:
+    if len(value) < shortest or _PLACEHOLDER.search(value) or _CODE.match(value) or _WORDS.fullmatch(value):
+        return False
+    if re.search(r"\d", value):
+        return bool(re.search(r"[A-Za-z]", value)) and not re.match(r"\d{4}-\d\d-\d\d", value)
+    # camelCaseNames have few capitals; a random string has about half.
+    return len(value) >= 20 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.8
+
+
+def _mask(text: str, spans: list[tuple[int, int]]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            parts += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(parts) + text[done:]

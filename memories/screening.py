@@ -1,0 +1,31 @@
+"""What every note passes through before it is written, and again before recall may show it."""
+
+from dataclasses import replace
+from typing import Any
+
+from memories.note import Note, Status
+from memories.redaction import clean
+from memories.steering import steering
+
+_TEXTS = ("title", "content", "evidence", "reason", "branch")
+_LISTS = ("tags", "cues", "paths")
+
+
+def cleaned(note: Note) -> Note:
+    """Without secrets or private passages."""
+    changes: dict[str, Any] = {key: clean(text) for key in _TEXTS if (text := getattr(note, key))}
+    changes |= {key: [clean(item) for item in getattr(note, key)] for key in _LISTS}
+    return replace(note, **changes)
+
+
+def objection(note: Note) -> str:
+    """Why the note must wait for review, unless the user has approved this very text."""
+    if note.reviewed == note.digest:
+        return ""
+    return steering("\n".join([note.title, note.content, *note.cues, *note.tags]))
+
+
+def held_if_steering(note: Note) -> Note:
+    if note.status == Status.ACTIVE and (reason := objection(note)):
+        return replace(note, status=Status.HELD.value, reason=reason)
+    return note

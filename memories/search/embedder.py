@@ -1,0 +1,61 @@
+"""The embedding model. Importing this needs the extra `semantic`."""
+
+import os
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and one is fast enough
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from memories.search.terms import cjk_share
+
+Vector = NDArray[np.float32]
+
+NOTE_TOKENS = 192
+QUERY_TOKENS = 96
+
+
+class Embedder:
+    def __init__(self, weights: Path, tokenizer_file: Path) -> None:
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        tokenizer = Tokenizer.from_file(tokenizer_file)
+        tokenizer.padding = tokenizer.truncation = None
+        self._tokenizer = tokenizer.compile()
+        # English vocabularies have about 30,000 entries, and multilingual ones over 100,000.
+        self.multilingual = tokenizer_file.stat().st_size > 2_000_000
+        self.dimensions = len(self.query("memem"))
+
+    def query(self, text: str) -> Vector:
+        return self._embed(text, QUERY_TOKENS)
+
+    def note(self, passages: list[str]) -> Vector:
+        """The direction halfway between a note's own text and its cues."""
+        own, *cues = passages
+        vectors = [self._embed(cue, QUERY_TOKENS) for cue in cues if self.understands(cue) > 0.5]
+        vector = self._embed(own, NOTE_TOKENS)
+        return _unit(vector * self.understands(own) + np.mean(vectors, axis=0)) if vectors else vector
+
+    def understands(self, text: str) -> float:
+        """From 0 to 1. To an English model all Chinese looks alike."""
+        return 1.0 if self.multilingual else 1 - cjk_share(text)
+
+    def _embed(self, text: str, most_tokens: int) -> Vector:
+        # One text at a time: a quantised model's result depends on what else is in the batch.
+        tokens = list(self._tokenizer.encode(text).ids)
+        ids = np.array([tokens[:-1][: most_tokens - 1] + tokens[-1:]], dtype=np.int64)
+        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
+        return _unit(output.mean(axis=0) if output.ndim == 2 else output)
+
+
+def _unit(vector: Vector) -> Vector:
+    return (vector / max(float(np.linalg.norm(vector)), 1e-9)).astype(np.float32)

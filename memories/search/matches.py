@@ -1,0 +1,100 @@
+"""Finding the memories that match a text, by keyword and by meaning, with the signals for each."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from django.conf import settings
+
+from memories.models import Memory, Revision
+from memories.note import GENERAL
+from memories.search import keywords, semantic
+from memories.search.commonness import share_within, weight
+from memories.search.keywords import Document
+from memories.search.query import Query
+
+CANDIDATES = 30  # from each of the two searches
+_ASSUMED_NOTES = 50  # added to a small vault's size, whose own counts say little
+_TYPICAL_TERMS = 70
+
+
+@dataclass(frozen=True)
+class Match:
+    """Each signal means the same in a vault of any size."""
+
+    key: int
+    status: str
+    replaced_by: str
+    keywords: float  # BM25, scaled so that one rare word is worth about 1
+    coverage: float  # the share of the query that the note has
+    phrase: float  # the share of the note's title, or of its best cue, that the query has
+    cosine: float | None  # None without a vector
+    has_cues: bool
+
+
+@dataclass(frozen=True)
+class Found:
+    matches: list[Match]
+    notes: int  # how many were searched
+    query_weight: float  # roughly, its number of rare words
+    understood: float  # how much of the query the embedding model can read; 0 without one
+
+
+def find(query: Query, project: str | None, *, retired: bool = False, limit: int = CANDIDATES) -> Found:
+    """Search a project and `general`, or everything. `retired` adds held and forgotten notes."""
+    projects = None if project is None else tuple({project, GENERAL})
+    if not query.terms:
+        return Found([], 0, 0, 0)
+    counts = keywords.frequencies(query.terms, projects, retired=retired)
+    keys = keywords.best(counts, projects, retired=retired, limit=limit)
+    cosines, understood = _by_meaning(query, projects, retired, limit, keys)
+    documents = keywords.documents(list({*keys, *cosines}))
+    if (index := semantic.index()) and (deleted := cosines.keys() - {each.key for each in documents}):
+        index.discard(list(deleted))
+    notes = _count_notes(settings.MEMEM.dir, Revision.current(), projects)
+    weights = {term: max(weight(term), 0.05) * _rarity(count, notes) for term, count in counts.items()}
+    matches = [_match(document, weights, cosines.get(document.key)) for document in documents]
+    return Found(matches, notes, sum(weights.values()), understood)
+
+
+def _by_meaning(
+    query: Query, projects: Sequence[str] | None, retired: bool, limit: int, keys: list[int]
+) -> tuple[dict[int, float], float]:
+    index = semantic.index()
+    if not index or not query.says_something or (understood := index.embedder.understands(query.text)) < 0.2:
+        return {}, 0.0
+    vector = index.embedder.query(query.text)
+    return index.compare(vector, projects, retired=retired, limit=limit, also=keys), understood
+
+
+@lru_cache(maxsize=64)
+def _count_notes(state_dir: Path, revision: int, projects: tuple[str, ...] | None) -> int:
+    active = Memory.objects.active()
+    return (active if projects is None else active.filter(project__in=projects)).count()
+
+
+def _rarity(count: int, notes: int) -> float:
+    """Inverse document frequency on a scale from 0 to 1."""
+    size = max(notes, count) + _ASSUMED_NOTES
+    return math.log(size / max(count, 1)) / math.log(size)
+
+
+def _match(document: Document, weights: dict[str, float], cosine: float | None) -> Match:
+    every = [*document.title, *document.title, *document.body, *(term for cue in document.cues for term in cue)]
+    counts = Counter(filter(weights.__contains__, every))
+    damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
+    asked = set(counts)
+    phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
+    return Match(
+        document.key,
+        document.status,
+        document.replaced_by,
+        keywords=sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items()),
+        coverage=sum(weights[term] for term in counts) / sum(weights.values()),
+        phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
+        cosine=cosine,
+        has_cues=bool(document.cues),
+    )

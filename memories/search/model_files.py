@@ -1,0 +1,34 @@
+"""Where the embedding model's files are, and fetching them. Run as a script, it downloads one model."""
+
+import os
+import sys
+from pathlib import Path
+
+WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+TOKENIZER = "tokenizer.json"
+
+
+def locate(folder: Path) -> tuple[Path, Path] | None:
+    """The weights and the tokenizer, if the folder has both."""
+    weights = next((folder / name for name in WEIGHTS if (folder / name).is_file()), None)
+    return (weights, folder / TOKENIZER) if weights and (folder / TOKENIZER).is_file() else None
+
+
+def download(model: str, folder: Path) -> None:
+    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1")
+    os.environ.setdefault("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    hf_hub_download(model, TOKENIZER, local_dir=folder)
+    for name in WEIGHTS:
+        try:
+            hf_hub_download(model, name, local_dir=folder)
+        except RemoteEntryNotFoundError:
+            continue
+        return
+    sys.exit(f"{model} has none of {', '.join(WEIGHTS)}")
+
+
+if __name__ == "__main__":
+    download(sys.argv[1], Path(sys.argv[2]))

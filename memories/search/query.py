@@ -1,0 +1,53 @@
+"""From any text, however long, to the few terms and lines worth searching for."""
+
+import re
+from dataclasses import dataclass
+
+from memories.search.commonness import telling
+from memories.search.terms import terms
+
+MAX_TERMS = 64
+_SHORT = 500  # characters; a prompt up to this long is taken whole
+_READ = 100_000  # characters read from each end of a huge paste
+_LINE = 300
+
+_TROUBLE = re.compile(
+    r"error|exception|fail|fatal|panic|denied|refused|cannot|can't|unable|invalid|timeout|timed out|not found"
+    r"|killed|unexpected|missing|错误|失败|异常|报错|超时"
+)
+_FRAME = re.compile(r'\s*(?:File "|at \S+ ?\(|at /|\d+: +0x|#\d+ )|.*(?:site-packages|node_modules)/')
+_NOISE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d[.,\d+Z]*|\b(?=[a-f]*\d)[0-9a-f]{8,40}\b")
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str  # what the embedding model reads
+    terms: list[str]
+    says_something: bool
+
+
+def understand(text: str) -> Query:
+    focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
+    found = telling(focus)
+    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found))
+
+
+def _telling_lines(text: str) -> str:
+    """The user's own words around a paste, then its error lines, then the rest. Repeats count once."""
+    if len(text) > 2 * _READ:
+        text = f"{text[:_READ]}\n{text[-_READ:]}"
+    shapes: dict[bytes, str] = {}
+    for line in text.splitlines():
+        for part in (line[:_LINE], line[_LINE:][-_LINE:]):
+            if part := part.strip():
+                shapes.setdefault(part.encode(errors="replace").translate(None, b"0123456789"), part)
+    lines = list(shapes.values())
+    ends = {0, len(lines) - 1}
+
+    def rank(number: int) -> tuple[int, int]:
+        line = lines[number]
+        kind = 0 if number in ends else 1 if _TROUBLE.search(line.lower()) and not _FRAME.match(line) else 2
+        return kind, min(number, len(lines) - number)
+
+    best = [lines[number] for number in sorted(range(len(lines)), key=rank)[:30]]
+    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[:2000]

@@ -1,0 +1,128 @@
+"""Whether this process can search by meaning. Without the model, search is by keyword and says why."""
+
+import importlib.util
+import logging
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef
+
+from memories import processes, state
+from memories.files import read_json, write_json
+from memories.models import Embedding, Memory
+from memories.search import model_files
+
+if TYPE_CHECKING:
+    from memories.search.vectors import VectorIndex
+
+logger = logging.getLogger(__name__)
+
+DOWNLOAD_SECONDS = 600
+_PACKAGES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+
+_indexes: dict[tuple[Path, str], "VectorIndex"] = {}
+_loading = False
+
+
+@dataclass(frozen=True)
+class SearchState:
+    semantic: Literal["on", "off", "loading"]
+    pending: int = 0  # memories that still lack a vector
+    reason: str = ""
+
+
+def index() -> "VectorIndex | None":
+    """The vectors, if this process has loaded them. It never waits."""
+    return _indexes.get(_identity()) if settings.MEMEM.semantic else None
+
+
+def start(*, download: bool = False, embed: int | None = 0) -> "VectorIndex | None":
+    """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors."""
+    if not settings.MEMEM.semantic or not (found := index() or _open(download)):
+        return None
+    found.load()
+    _indexes[_identity()] = found
+    found.embed_missing(embed)
+    return found
+
+
+def describe(*, serving: bool = False) -> SearchState:
+    if not settings.MEMEM.semantic:
+        return SearchState("off", reason="MEMEM_SEMANTIC is 0")
+    if found := index():
+        return SearchState("on", _count_missing(since=found.revision) + found.pending)
+    if not _is_installed():
+        return SearchState("off", reason="the extra `semantic` is not installed")
+    failure = read_json(state.path("embedding.json")).get(settings.MEMEM.embedding_model)
+    if failure and not _loading:
+        return SearchState("off", reason=failure)
+    if serving:
+        return SearchState("loading", _count_missing(), "the embedding model is on its way")
+    if model_files.locate(_folder()):
+        return SearchState("on", _count_missing())
+    return SearchState("off", reason="the embedding model is not downloaded yet")
+
+
+def drop_unused_vectors() -> None:
+    Embedding.objects.exclude(text_hash__in=Memory.objects.values("text_hash")).delete()
+
+
+def _identity() -> tuple[Path, str]:
+    return settings.MEMEM.dir, settings.MEMEM.embedding_model
+
+
+def _is_local() -> bool:
+    return str(settings.MEMEM.embedding_model).startswith(("/", "~"))
+
+
+def _folder() -> Path:
+    name: str = settings.MEMEM.embedding_model
+    return Path(name).expanduser() if _is_local() else state.path("models") / name.replace("/", "--")
+
+
+def _is_installed() -> bool:
+    importlib.invalidate_caches()  # the plugin adds the extra while the server runs
+    return not (Path(sys.prefix) / ".installing").exists() and all(map(importlib.util.find_spec, _PACKAGES))
+
+
+def _open(download: bool) -> "VectorIndex | None":
+    global _loading
+    if not _is_installed() or not (download or _is_local() or model_files.locate(_folder())):
+        return None
+    name, _loading = settings.MEMEM.embedding_model, True
+    try:
+        files = model_files.locate(_folder()) or _download()
+        from memories.search.embedder import Embedder
+        from memories.search.vectors import VectorIndex
+
+        found = VectorIndex(name, Embedder(*files))
+    except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword
+        logger.warning("The embedding model cannot be loaded: %s", error)
+        write_json(state.path("embedding.json"), {name: f"the embedding model cannot be loaded: {error}"[:300]})
+        return None
+    finally:
+        _loading = False
+    state.path("embedding.json").unlink(missing_ok=True)
+    return found
+
+
+def _download() -> tuple[Path, Path]:
+    """In a process of its own, so that a server does not keep an HTTP client in memory."""
+    if not _is_local():
+        command = [sys.executable, "-I", model_files.__file__, settings.MEMEM.embedding_model, str(_folder())]
+        with state.lock("download"):
+            done = processes.run(command, timeout=DOWNLOAD_SECONDS)
+        if done.returncode:
+            raise subprocess.SubprocessError(f"the download failed ({processes.last_line(done.stderr)})")
+    if not (files := model_files.locate(_folder())):
+        raise FileNotFoundError(f"{_folder()} lacks model.onnx or tokenizer.json")
+    return files
+
+
+def _count_missing(since: int = -1) -> int:
+    stored = Embedding.objects.filter(model=settings.MEMEM.embedding_model, text_hash=OuterRef("text_hash"))
+    return Memory.objects.filter(~Exists(stored), revision__gt=since).count()

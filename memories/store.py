@@ -1,0 +1,150 @@
+"""The one write path: the file first, then its row, the search index and the audit trail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from django.utils import timezone
+from filelock import FileLock
+
+from memories import mirror, screening, state, sync, vault
+from memories.audit import MINER, Author
+from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
+from memories.files import write_atomically
+from memories.models import Memory
+from memories.note import Note, Source, Status
+from memories.notefile import reading, writing
+from memories.redaction import redact
+from memories.vault import Entry
+
+
+def lock() -> FileLock:
+    return state.lock("vault")
+
+
+@contextmanager
+def change(actor: str) -> Iterator["Change"]:
+    """Hold the vault for writes that belong together. Never call a model inside."""
+    with lock():
+        vault.require()
+        yield Change(Author(actor))
+
+
+def current(memory: Memory) -> Entry:
+    """A memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
+    entry = vault.read(memory.path)
+    if entry and entry.problem and not entry.note:
+        raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
+    if not (entry and entry.note and entry.note.id == memory.id):
+        sync.sync()
+        moved = Memory.objects.filter(id=memory.id).first()
+        entry = vault.read(moved.path) if moved else None
+    if not (entry and entry.note):
+        raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
+    return entry
+
+
+def refreshed(memory: Memory) -> Memory:
+    """The memory's row, brought up to date with its file."""
+    with lock():
+        entry = current(memory)
+        if not Memory.objects.filter(id=memory.id, file_hash=entry.file_hash).exists():
+            sync.refresh([entry.path])
+        return Memory.objects.get(id=memory.id)
+
+
+class Change:
+    def __init__(self, author: Author) -> None:
+        self.author = author
+
+    def create(self, note: Note, *, pending: bool = False) -> Memory:
+        """Write a new note. `pending` asks mining to set it beside its neighbours later."""
+        note = self._signed(screening.held_if_steering(screening.cleaned(note)))
+        path = f"{vault.NOTES}/{writing.file_name(note)}"
+        if vault.file(path).exists():
+            path = f"{vault.NOTES}/{note.id}.md"
+        self._write(path, writing.render(note), replacing=None)
+        if pending and note.status == Status.ACTIVE:
+            Memory.objects.filter(id=note.id).update(pending=True)
+        return Memory.objects.get(id=note.id)
+
+    def update(self, memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
+        """Change some fields of a note and leave the rest of its file as it is."""
+        entry = current(refreshed(memory))
+        assert entry.note
+        if expected_hash is not None and entry.file_hash != expected_hash:
+            raise ConflictError(f"{entry.path} has changed since it was opened")
+        before, after = entry.note, self._edited(entry.note, fields)
+        if after != before:
+            self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
+        return Memory.objects.get(id=memory.id)
+
+    def deprecate(self, memory: Memory, *, successor: Memory | None = None, reason: str = "") -> Memory:
+        self.unlink_conflicts(memory)
+        return self.update(
+            memory,
+            status=Status.DEPRECATED.value,
+            valid_to=timezone.localdate(),
+            replaced_by=successor.id if successor else "",
+            reason=reason,
+            contradicts=[],
+        )
+
+    def link_conflict(self, memory: Memory, rival: Memory) -> None:
+        if memory.id not in (rival := refreshed(rival)).contradicts:
+            self.update(rival, contradicts=[*rival.contradicts, memory.id])
+
+    def unlink_conflicts(self, memory: Memory) -> None:
+        """Take this memory out of the `contradicts` of the notes that it names."""
+        for rival in Memory.objects.named(Memory.objects.get(id=memory.id).contradicts):
+            left = [id for id in rival.contradicts if not memory.id.startswith(id)]
+            settled = {"reason": ""} if not left and rival.status == Status.ACTIVE else {}
+            self.update(rival, contradicts=left, **settled)
+
+    def delete(self, memory: Memory) -> None:
+        path = current(memory).path
+        self.unlink_conflicts(memory)
+        vault.move_to_trash(path)
+        mirror.drop([path], self.author)
+
+    def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
+        proposed = replace(before, **fields)
+        # Only what changes is cleaned: a secret that the user typed elsewhere in the file is theirs.
+        safe = screening.cleaned(proposed)
+        changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}
+        if "content" in changed and "<private>" in before.content.lower():
+            changed["content"] = redact(proposed.content)
+        after = replace(before, **changed)
+        if after.digest == before.digest:
+            return after
+        if before.source_type == Source.MINED and not before.checksum:
+            after = replace(after, checksum=before.digest)
+        return self._signed(screening.held_if_steering(replace(after, updated=timezone.localdate())))
+
+    def _signed(self, note: Note) -> Note:
+        return replace(note, checksum=note.digest) if self.author.actor == MINER else note
+
+    def _write(self, path: str, data: bytes, *, replacing: bytes | None) -> None:
+        file = vault.file(path)
+
+        def check_unchanged() -> None:
+            if (file.read_bytes() if file.exists() else None) != replacing:
+                raise ConflictError(f"{path} changed while memem was writing it; try again")
+
+        reading.read_parts(data)  # never write what could not be read back
+        with vault.writing():
+            write_atomically(file, data, check=check_unchanged)
+        if entry := vault.read(path):
+            mirror.put([entry], self.author)
+
+
+def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:
+    data = writing.edit(entry.data, before, after)
+    try:
+        result = reading.parse(data, path=entry.path, modified=after.updated).note
+    except UnreadableNoteError:
+        result = None
+    if not result or (result.id, result.status, result.project) != (after.id, after.status, after.project):
+        raise MememError(f"{entry.path} is laid out in a way that memem cannot edit safely; edit it by hand")
+    return data

@@ -1,0 +1,63 @@
+"""Bringing the mirror up to date with the vault. Reading never changes a file."""
+
+from collections.abc import Callable, Iterable
+
+from django.db import transaction
+
+from memories import mirror, state, vault
+from memories.audit import VAULT, Author
+from memories.models import Memory, NoteFile
+from memories.search import keywords
+
+BATCH = 200  # files per hold of the lock, so that a save never waits long
+
+Progress = Callable[[int, int], None]
+
+
+def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
+    """Pick up added, edited, renamed and deleted notes. Returns how many files differed."""
+    if rebuild:
+        _distrust_mirror()
+    changed, gone = differences()
+    # What is gone comes last, so that a renamed note keeps its row.
+    refresh(changed, progress=progress)
+    refresh(gone)
+    return len(changed) + len(gone)
+
+
+def differences() -> tuple[list[str], list[str]]:
+    """The paths that the mirror has not seen as they are, and those that have left the vault."""
+    known = dict(NoteFile.objects.values_list("path", "stamp"))
+    stamps = vault.scan()
+    return [path for path in stamps if known.get(path) != stamps[path]], list(known.keys() - stamps.keys())
+
+
+def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
+    """Look again at these paths, whatever happened to them."""
+    queue = sorted(paths, key=lambda path: (not vault.file(path).exists(), mirror.copy_rank(path), path))
+    log_new = len(queue) <= BATCH  # opening a whole vault is no news
+    done = 0
+    while batch := queue[done : done + BATCH]:
+        with state.lock("vault"):
+            queue += _refresh_batch(batch, log_new=log_new)
+        done += len(batch)
+        if progress:
+            progress(done, len(queue))
+
+
+def _refresh_batch(paths: list[str], *, log_new: bool) -> list[str]:
+    entries = [entry for path in paths if (entry := vault.read(path))]
+    gone = list(set(paths) - {entry.path for entry in entries})
+    vault.require()  # files that vanished with the whole vault were not deleted
+    if entries:
+        mirror.put(entries, Author(VAULT), log_new=log_new)
+    return mirror.drop(gone, Author(VAULT)) if gone else []
+
+
+def _distrust_mirror() -> None:
+    vault.require()
+    with state.lock("vault"), transaction.atomic():
+        keywords.recreate()
+        NoteFile.objects.update(stamp="")
+        paths = Memory.objects.values_list("path", flat=True)
+        NoteFile.objects.bulk_create([NoteFile(path) for path in paths], ignore_conflicts=True)

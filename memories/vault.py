@@ -1,0 +1,150 @@
+"""The vault's folders and files. Paths of notes are relative to its memem/ folder."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from memories import state
+from memories.errors import UnreadableNoteError, VaultUnavailableError
+from memories.files import encodable, read_json, stamp_of, write_json
+from memories.note import Note
+from memories.notefile import reading
+
+NOTES = "memories"
+_IGNORED = re.compile(r"[.~#]|_?templates?$|模板$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One file as it was just read. It has a note, a problem, both, or (when it is empty) neither."""
+
+    path: str
+    stamp: str = ""
+    data: bytes = b""
+    note: Note | None = None
+    has_id: bool = False
+    problem: str = ""
+
+    @property
+    def file_hash(self) -> str:
+        return hash_of(self.data)
+
+
+def hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def root() -> Path:
+    vault: Path = settings.MEMEM.obsidian_vault
+    former = vault / "cortex"  # the original memem's first name
+    return former if not (vault / "memem").exists() and (former / NOTES).is_dir() else vault / "memem"
+
+
+def file(path: str) -> Path:
+    return root() / path
+
+
+def is_available() -> bool:
+    return os.path.isdir(file(NOTES))  # noqa: PTH112  Path.is_dir raises when a parent is unreadable
+
+
+def require() -> None:
+    if not is_available():
+        raise VaultUnavailableError(f"The vault is unavailable: {file(NOTES)} is missing")
+
+
+def create(*, again: bool = False) -> None:
+    """Make the folders on first use. A vault that was here before may be unmounted, so it is left missing."""
+    record = state.path("vault.json")
+    if not again and read_json(record).get("path") == str(settings.MEMEM.obsidian_vault):
+        return
+    with writing():
+        file(NOTES).mkdir(parents=True, exist_ok=True)
+    write_json(record, {"path": str(settings.MEMEM.obsidian_vault)})
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise VaultUnavailableError(f"The vault ({root()}) cannot be written: {error.strerror}") from None
+
+
+def is_note_path(path: str) -> bool:
+    folder, *names = path.split("/")
+    return folder == NOTES and path.lower().endswith(".md") and not any(map(_IGNORED.match, names))
+
+
+def scan() -> dict[str, str]:
+    """The stamp of every note, without opening one."""
+    require()
+    stamps: dict[str, str] = {}
+    try:
+        _scan_folder(file(NOTES), NOTES, stamps, set())
+    except OSError as error:
+        raise VaultUnavailableError(f"{error.filename} cannot be read: {error.strerror}") from None
+    return stamps
+
+
+def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set[Path]) -> None:
+    if (real := folder.resolve()) in visited:  # symlinks can form a loop
+        return
+    visited.add(real)
+    with os.scandir(folder) as found:
+        items = [item for item in found if not _IGNORED.match(item.name)]
+    for item in items:
+        try:
+            if item.is_dir():
+                _scan_folder(Path(item.path), f"{prefix}/{item.name}", stamps, visited)
+            elif item.name.lower().endswith(".md") and item.is_file():
+                stamps[encodable(f"{prefix}/{item.name}")] = stamp_of(item.stat())
+        except FileNotFoundError:
+            continue  # removed while we were looking
+
+
+def read(path: str) -> Entry | None:
+    """The file at this path, or None if there is none."""
+    try:
+        if not file(path).is_file():
+            return None
+        with file(path).open("rb") as opened:
+            stat = os.fstat(opened.fileno())
+            data = opened.read(min(stat.st_size + 4096, reading.MAX_NOTE_BYTES + 1))
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        return Entry(path, problem=f"it cannot be read: {error.strerror}")
+    return entry_of(path, data, stat)
+
+
+def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
+    modified = timezone.localdate(datetime.fromtimestamp(stat.st_mtime, UTC))
+    try:
+        parsed = reading.parse(data, path=path, modified=modified)
+    except UnreadableNoteError as error:
+        return Entry(path, stamp_of(stat), data, problem=str(error))
+    note = parsed.note if parsed.note.content else None
+    return Entry(path, stamp_of(stat), data, note, parsed.has_id, "; ".join(parsed.warnings))
+
+
+def move_to_trash(path: str) -> None:
+    """Obsidian's own trash, from which the user can take it back."""
+    trash = settings.MEMEM.obsidian_vault / ".trash"
+    source = file(path)
+    with writing():
+        trash.mkdir(exist_ok=True)
+        target, number = trash / source.name, 1
+        while target.exists():
+            number += 1
+            target = trash / f"{source.stem} {number}.md"
+        shutil.move(source, target)
