@@ -1,5 +1,6 @@
 """Django's settings. The user's own are in `MEMEM`; look them up when needed, never at import."""
 
+import os
 from pathlib import Path
 
 from memem_site.config import Config, load_config
@@ -14,6 +15,7 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
 ROOT_URLCONF = "memem_site.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 4_000_000
+USER_TZ = os.environ.get("TZ")  # Django is about to overwrite it
 TIME_ZONE = local_time_zone()
 USE_I18N = False
 

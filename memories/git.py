@@ -37,11 +37,6 @@ def repository_at(folder: Path) -> Repository | None:
     return None
 
 
-def branch_at(root: Path) -> str:
-    git_dir = _git_dir(root)
-    return _text(git_dir / "HEAD").removeprefix("ref: refs/heads/") if git_dir else ""
-
-
 def _git_dir(root: Path) -> Path | None:
     dot_git = root / ".git"
     if os.path.isdir(dot_git):  # noqa: PTH112

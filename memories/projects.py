@@ -41,6 +41,16 @@ def for_folder(folder: str) -> str:
     return canonical(_unreserved(path.name))
 
 
+def root_of(folder: str) -> Path:
+    """The top of the checkout that a folder is in, or else the folder itself."""
+    path = Path(encodable(folder).replace("\0", "") or "/nowhere")
+    repository = git.repository_at(path)
+    if not repository:
+        return path
+    # Spelled as the caller spells it, which may be through a symlink.
+    return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
+
+
 def checkouts(project: str) -> list[Path]:
     """The project's checkouts that exist now."""
     roots = [Path(root) for root, name in _record()["roots"].items() if canonical(name) == project]

@@ -1,0 +1,129 @@
+"""The Claude Code CLI as a plain model: where it is, who pays, and the isolated `claude -p` call."""
+
+import json
+import math
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from django.conf import settings
+
+from memories import processes, state
+from mining.environment import without_session
+
+_ISOLATION = {
+    "--safe-mode": [],
+    "--strict-mcp-config": [],
+    "--tools": [""],
+    "--disable-slash-commands": [],
+    "--no-session-persistence": [],
+    "--settings": ['{"verbose":false,"language":"","disableAllHooks":true}'],
+    "--effort": ["low"],
+    "--max-turns": ["3"],
+}
+_STAND_INS = {
+    "--safe-mode": {"--setting-sources": [""]},
+    "--tools": {"--disallowedTools": ["Bash,Edit,Write,Read,Glob,Grep,WebFetch,WebSearch,Task,NotebookEdit"]},
+}
+_ENVIRONMENT = {
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in a transcript makes the CLI send that file
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8000",
+    "API_TIMEOUT_MS": "60000",
+    "MEMEM_HOOK_DISABLE": "1",
+}
+_LOGIN_CACHE_SECONDS = 120
+
+# The flags that a CLI has refused, by its file and that file's date.
+_unknown_flags: dict[tuple[Path, float], set[str]] = {}
+_logins: dict[str, tuple[float, str]] = {}
+
+
+def find() -> str | None:
+    return shutil.which("claude")
+
+
+def work_dir() -> Path:
+    """An empty folder, so that no project's files or settings reach the call."""
+    folder = state.path("model-calls")
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def payer() -> str:
+    """ "subscription", "api-key", or "" when the CLI is logged out. It asks the CLI."""
+    cli = find()
+    if cli and _uses_api_key(cli, 15):
+        return "api-key"
+    login = _login(cli, 15) if cli else ""
+    return login and ("subscription" if _is_subscription(login) else "api-key")
+
+
+def run(cli: str, system: str, prompt: str, schema: str | None, timeout: float) -> "subprocess.CompletedProcess[str]":
+    """Raises subprocess.TimeoutExpired, once the call and all its children are dead."""
+    deadline = time.monotonic() + timeout
+    environment = _environment(with_key=_uses_api_key(cli, timeout / 2)) | _ENVIRONMENT
+    unknown = _unknown_flags.setdefault((Path(cli).resolve(), Path(cli).stat().st_mtime), set())
+    while True:
+        flags, text = _flags(system, schema, unknown), prompt
+        if "--system-prompt" in unknown:
+            text = f"{system}\n\n{text}"
+        if schema and "--json-schema" in unknown:
+            text = f"{text}\n\nAnswer with only a JSON object of this schema: {schema}"
+        command = [cli, "-p", "--model", settings.MEMEM.model, "--output-format", "json"]
+        command += [word for flag, values in flags.items() for word in (flag, *values)]
+        left = deadline - time.monotonic()
+        done = processes.run(command, stdin=text, env=environment, cwd=work_dir(), timeout=left)
+        refused = re.search(r"(?i)(?:unknown|unrecognized) \w+:? '?(--[\w-]+)", done.stderr)
+        if not (done.returncode and refused and refused[1] in flags):
+            return done
+        unknown.add(refused[1])
+
+
+def _flags(system: str, schema: str | None, unknown: set[str]) -> dict[str, list[str]]:
+    flags = _ISOLATION | {"--system-prompt": [system]} | ({"--json-schema": [schema]} if schema else {})
+    for flag in unknown:
+        flags |= _STAND_INS.get(flag, {})
+    return {flag: values for flag, values in flags.items() if flag not in unknown}
+
+
+def _uses_api_key(cli: str, timeout: float) -> bool:
+    """An inherited key silently wins over a subscription, so it is passed on only on purpose."""
+    if not os.environ.get("ANTHROPIC_API_KEY") or settings.MEMEM.billing == "subscription":
+        return False
+    return settings.MEMEM.billing == "api-key" or not _is_subscription(_login(cli, timeout))
+
+
+def _is_subscription(method: str) -> bool:
+    return bool(re.search(r"(?i)claude\.?ai|oauth|subscription", method))
+
+
+def _login(cli: str, timeout: float) -> str:
+    """How the CLI is logged in when it has no API key; empty if it is not."""
+    asked, method = _logins.get(cli, (-math.inf, ""))
+    if time.monotonic() - asked > _LOGIN_CACHE_SECONDS:
+        try:
+            command = [cli, "auth", "status"]
+            done = processes.run(command, env=_environment(with_key=False), cwd=work_dir(), timeout=timeout)
+            status = json.loads(done.stdout)
+        except (OSError, ValueError, subprocess.TimeoutExpired):
+            return ""
+        logged_in = isinstance(status, dict) and status.get("loggedIn")
+        method = str(status.get("authMethod", "claude.ai")) if logged_in else ""
+        _logins[cli] = time.monotonic(), method
+    return method
+
+
+def _environment(*, with_key: bool) -> dict[str, str]:
+    environment = without_session(os.environ)
+    environment.pop("DJANGO_SETTINGS_MODULE", None)
+    environment.pop("TZ", None)  # Django sets it
+    if settings.USER_TZ is not None:
+        environment["TZ"] = settings.USER_TZ
+    if not with_key:
+        environment.pop("ANTHROPIC_API_KEY", None)
+    return environment

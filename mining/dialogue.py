@@ -1,0 +1,106 @@
+"""The stored dialogue: redacted turns and their search index. It outlives Claude Code's own clean-up."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memories import backup, state
+from memories.files import encodable
+from memories.redaction import clean
+from memories.search.terms import any_of, terms
+from mining import positions
+from mining.models import Message, Session, State
+from mining.transcript import Turn
+
+SCHEMA = "CREATE VIRTUAL TABLE dialogue_terms USING fts5(text, tokenize='ascii')"
+PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
+
+
+def store(session: Session, turns: Sequence[Turn], root: Path) -> list[Message]:
+    """Add the turns that are not stored yet, under this session or the one it was forked from."""
+    messages = {each.uuid: each for turn in turns for each in _messages(session, turn, root)}
+    indexed = {uuid: " ".join(terms(message.text)) for uuid, message in messages.items()}
+    with transaction.atomic():
+        known = set(Message.objects.filter(uuid__in=list(messages)).values_list("uuid", flat=True))
+        new = Message.objects.bulk_create([each for each in messages.values() if each.uuid not in known])
+        with connection.cursor() as cursor:
+            rows = [(each.pk, indexed[each.uuid]) for each in new]
+            cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", rows)
+    return new
+
+
+def search(wanted: Sequence[str], project: str | None, limit: int) -> list[int]:
+    """The keys of the messages that match best."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT t.rowid FROM dialogue_terms AS t CROSS JOIN mining_message AS m ON m.id = t.rowid"
+            " CROSS JOIN mining_session AS s ON s.id = m.session_id"
+            " WHERE dialogue_terms MATCH %s AND (%s IS NULL OR s.project = %s) ORDER BY bm25(dialogue_terms) LIMIT %s",
+            [any_of(wanted), project, project, limit],
+        )
+        return [key for (key,) in cursor.fetchall()]
+
+
+def forget(sessions: Iterable[Session]) -> int:
+    """Erase sessions' dialogue everywhere, and never read them again. Their memories stay."""
+    ids = []
+    for session in sessions:
+        session.state, session.error = State.FORGOTTEN, ""
+        positions.record(session)
+        ids.append(session.id)
+    blank = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
+    Session.objects.filter(id__in=ids).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
+    _erase(Message.objects.filter(session__in=ids))
+    for damaged in state.path("").glob("memem.db.damaged*"):
+        damaged.unlink()
+    if backup.file().exists():
+        backup.make()
+    return len(ids)
+
+
+def expire() -> None:
+    """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what still waits to be mined."""
+    cutoff = timezone.now() - timedelta(days=settings.MEMEM.dialogue_days)
+    old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
+    _erase(old.exclude(mined=False, session__state__in=[State.WAITING, State.FAILED, State.PARKED]))
+
+
+def _erase(messages: QuerySet[Message]) -> None:
+    """The empty rows stay, so that a fork of the session cannot bring the text back."""
+    if not (keys := list(messages.values_list("pk"))):
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        messages.update(text="", files=[], branch="", mined=True)
+        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", keys)
+        # FTS5 only marks a row as deleted until its segments are merged.
+        cursor.execute("INSERT INTO dialogue_terms (dialogue_terms) VALUES ('optimize')")
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def _messages(session: Session, turn: Turn, root: Path) -> list[Message]:
+    text = clean(turn.text).strip()
+    files = [clean(relative(file, root)) for file in turn.files]
+    return [
+        Message(
+            session=session,
+            uuid=encodable(turn.uuid[:150]) + (f"#{start}" if start else ""),
+            role=turn.role,
+            text=text[start : start + PART_CHARS],
+            said_at=turn.said_at or session.modified,
+            branch=clean(turn.branch[:200]),
+            files=files,
+            position=turn.position,
+            mined=turn.position <= session.mined_to,
+        )
+        for start in range(0, len(text), PART_CHARS)
+    ]
+
+
+def relative(file: str, root: Path) -> str:
+    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file

@@ -1,0 +1,30 @@
+"""Claude Code's folder and variables. Standard library only, because the hook client's launcher uses it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+# These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
+_LASTING = (
+    "CLAUDE_CONFIG_DIR",
+    "CLAUDE_CODE_USE_",
+    "CLAUDE_CODE_SKIP_",
+    "CLAUDE_CODE_DISABLE_",
+    "CLAUDE_CODE_CLIENT_",
+    "CLAUDE_CODE_CERT_",
+    "CLAUDE_CODE_PROXY_",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_API_KEY_HELPER_",
+)
+
+
+def claude_dir() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def without_session(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environment.items()
+        if name.startswith(_LASTING) or not (name.startswith("CLAUDE") or name in ("PWD", "OLDPWD", "AI_AGENT"))
+    }

@@ -1,0 +1,124 @@
+"""Setting new notes beside their nearest memories. One model call judges a whole batch."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from memories import screening, services, store, tombstones
+from memories.audit import MINER
+from memories.errors import NotFoundError, UnreadableNoteError
+from memories.models import Memory
+from memories.neighbours import neighbours
+from memories.note import GENERAL, Note, Status, fingerprint
+from memories.search import semantic
+from mining import control, gateway
+from mining.judgements import Judgement, Settlement
+from mining.models import Purpose
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 900
+_SHOWN_CHARS = 2000
+
+
+class Verdict(BaseModel):
+    number: int
+    action: Literal["add", "merge", "replace", "known", "conflict"]
+    target: str | None = None
+    title: str | None = None
+    content: str | None = None
+    related: list[str] = []
+    reason: str = ""
+
+
+class Verdicts(BaseModel):
+    verdicts: list[Verdict]
+
+
+def store_candidates(notes: Sequence[Note], *, ask_model: bool) -> None:
+    """If the model is not asked or fails, the notes are added and reconciled later."""
+    unique = {(note.project, fingerprint(note.content)): screening.held_if_steering(note) for note in notes}
+    fresh = [note for note in unique.values() if not _settled_by_its_text(note)]
+    judgements: dict[str, Judgement] = {}
+    if ask_model:
+        try:
+            judgements = _judge([note for note in fresh if note.status == Status.ACTIVE])
+        except gateway.ModelError as error:
+            logger.warning("Reconciling waits: %s", error)
+            control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
+    for note in fresh:
+        with store.change(MINER) as change:
+            if not services.find_duplicate(note):  # saved by someone else while the model thought
+                Settlement(change, note).apply(judgements.get(note.id))
+
+
+def reconcile_pending(memories: Sequence[Memory]) -> None:
+    """For notes that are already stored. Raises ModelError, and they stay pending."""
+    judgements = _judge([memory.as_note() for memory in memories])
+    for memory in memories:
+        with store.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
+            now = store.refreshed(memory)
+            if now.status == Status.ACTIVE and now.fingerprint == memory.fingerprint and now.id in judgements:
+                Settlement(change, now.as_note(), now).apply(judgements[now.id])
+        Memory.objects.filter(id=memory.id).update(pending=False)
+
+
+def _settled_by_its_text(note: Note) -> bool:
+    """The same words need no model: they are stored, were retired, or were deleted."""
+    stored = Memory.objects.filter(id=note.id)
+    if stored.exists():
+        stored.filter(status=Status.ACTIVE).update(pending=True)  # an earlier try may have died half-way
+        return True
+    text = fingerprint(note.content)
+    with store.change(MINER) as change:
+        same = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
+        twin = services.find_duplicate(note) or same.filter(status=Status.DEPRECATED).last()
+        if twin and note.status == Status.ACTIVE:
+            Settlement(change, note).apply(Judgement("known", twin))
+    return bool(twin) or tombstones.contains(text)
+
+
+def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
+    if notes:
+        semantic.start(embed=200)
+    near = {note.id: neighbours(note) for note in notes}
+    judgements = {note.id: Judgement("add") for note in notes if not near[note.id]}
+    if not (asked := [note for note in notes if near[note.id]]):
+        return judgements
+    existing = {memory.id: memory for note in asked for memory in near[note.id]}
+    labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
+    data = {
+        "candidates": [
+            {"number": number, **_shown(note), "neighbours": [labels[each.id] for each in near[note.id]]}
+            for number, note in enumerate(asked, 1)
+        ],
+        "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
+    }
+    for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, project=asked[0].project).verdicts:
+        if 1 <= verdict.number <= len(asked):
+            note = asked[verdict.number - 1]
+            if judgement := _judgement(verdict, {labels[each.id]: each for each in near[note.id]}):
+                judgements[note.id] = judgement
+    return judgements
+
+
+def _shown(note: Note | Memory) -> dict[str, Any]:
+    return {"title": note.title, "content": note.content[:_SHOWN_CHARS]}
+
+
+def _judgement(verdict: Verdict, offered: dict[str, Memory]) -> Judgement | None:
+    """None if the verdict names a memory that the model was not offered."""
+    related = [offered[label] for label in verdict.related if label in offered]
+    judgement = Judgement("add", related=related, reason=verdict.reason[:300])
+    if verdict.action == "add":
+        return judgement
+    if not (target := offered.get(verdict.target or "")):
+        return None
+    # A merge rewrites the target, which is only safe if the model saw all of it.
+    if verdict.action == "merge" and (not (verdict.content or "").strip() or len(target.content) > _SHOWN_CHARS):
+        return replace(judgement, related=[target, *related])
+    return replace(judgement, action=verdict.action, target=target, title=verdict.title or "", content=verdict.content or "")
