@@ -25,7 +25,7 @@ INSTALLED_APPS = [
     "mining",
     "recall",
     "hooks",
-    "django.contrib.admin",
+    "django.contrib.admin.apps.SimpleAdminConfig",  # registers nothing by itself: no users, no schedules
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -38,6 +38,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "django.middleware.common.CommonMiddleware",  # checks the Host, for static files too
+    "memem_site.access.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -61,6 +62,12 @@ TEMPLATES = [
         },
     }
 ]
+
+# Cookies are shared by every port of 127.0.0.1, so Django's usual names would clash with the user's own sites.
+SESSION_COOKIE_NAME = "memem_session"
+CSRF_COOKIE_NAME = "memem_csrf"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+LOGIN_URL = "/admin/login/"
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True

@@ -21,7 +21,9 @@ KindName = Literal["decision", "convention", "fix", "preference", "issue", "fact
 
 class Scoped(Schema):
     project: Line | None = None
-    folder: Annotated[str, Field(max_length=4096)] | None = Field(None, description="Used if `project` is not")
+    folder: Annotated[str, Field(max_length=4096)] | None = Field(
+        None, description="Used if `project` is not"
+    )
 
     def scope(self) -> str | None:
         if self.project:

@@ -12,6 +12,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 
 from memories import deferred, pages, state, sync
 from memories.errors import MememError, VaultUnavailableError
+from memories.importers import original
 
 
 class BaseCommand(base.BaseCommand):
@@ -19,7 +20,15 @@ class BaseCommand(base.BaseCommand):
 
     requires_system_checks = []
     suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+        *(
+            "--version",
+            "--verbosity",
+            "--settings",
+            "--pythonpath",
+            "--traceback",
+            "--no-color",
+            "--force-color",
+        )
     }
     quiet = False
 
@@ -84,5 +93,6 @@ def catch_up() -> None:
     """See the latest edits to the vault, unless a running server already does."""
     if not state.is_held("server"):
         with suppress(VaultUnavailableError):  # `status` reports it, and the mirror still answers
-            sync.sync()
+            if sync.sync():
+                original.adopt_state()
             pages.refresh()

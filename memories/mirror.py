@@ -142,7 +142,11 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
 
 
 def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) -> bool:
-    if written.source_type != Source.MINED or written.reviewed or written.checksum not in ("", written.digest):
+    if (
+        written.source_type != Source.MINED
+        or written.reviewed
+        or written.checksum not in ("", written.digest)
+    ):
         return True
     if not old:
         return False

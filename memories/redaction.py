@@ -91,7 +91,9 @@ def strip_private(text: str) -> str:
 
 
 def _is_sample(key: str) -> bool:
-    return key.islower() and not re.search(r"\d", key) and "-" in key[8:] or bool(re.search(r"(?i)x{12}", key))
+    return (
+        key.islower() and not re.search(r"\d", key) and "-" in key[8:] or bool(re.search(r"(?i)x{12}", key))
+    )
 
 
 def _is_url_password(value: str) -> bool:
@@ -111,7 +113,11 @@ def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _looks_like_password(value: str, *, assigned: bool) -> bool:
-    if _PLACEHOLDER.search(value) or _CODE.match(value) or re.match(r"(?i)argon2|pbkdf2|sha-?\d|base64", value):
+    if (
+        _PLACEHOLDER.search(value)
+        or _CODE.match(value)
+        or re.match(r"(?i)argon2|pbkdf2|sha-?\d|base64", value)
+    ):
         return False
     if re.search(r"[\d!@#$%^&*]", value):
         return len(value) >= 6

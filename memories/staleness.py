@@ -1,6 +1,5 @@
 """Checking the files that memories name against the repository. It labels; it never deletes."""
 
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from memories import projects
@@ -12,28 +11,20 @@ def check() -> None:
     for project in list(with_paths.values_list("project", flat=True).distinct()):
         # With no checkout to look at, nothing follows either way.
         if roots := projects.checkouts(project):
-            for key, paths, was in list(with_paths.filter(project=project).values_list("key", "paths", "missing_paths")):
+            for key, paths, was in list(
+                with_paths.filter(project=project).values_list("key", "paths", "missing_paths")
+            ):
                 if (missing := [path for path in paths if _is_gone(path, roots)]) != was:
                     Memory.objects.filter(key=key).update(missing_paths=missing)
 
 
-def names(pattern: str, file: Path, root: Path) -> bool:
-    """Whether an entry of `paths` (a file, a folder or a glob) covers this file."""
-    pattern = _plain(pattern)
-    path = file.relative_to(root) if file.is_relative_to(root) and not pattern.startswith("/") else file
-    name = path.as_posix()
-    if name == pattern or name.startswith(f"{pattern}/"):
-        return True
-    glob = pattern.replace("[", "[[]")  # brackets are common in route folders, and rare as a glob
-    return "*" in pattern and (fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("**/", "")))
-
-
-def _plain(pattern: str) -> str:
+def plain(pattern: str) -> str:
+    """One spelling for an entry of `paths`, which is a file, a folder or a glob."""
     return pattern.replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def _is_gone(pattern: str, roots: list[Path]) -> bool:
-    path = _plain(pattern)
+    path = plain(pattern)
     if path.startswith(("/", "~")) or ".." in path.split("/"):
         return False  # outside the repository
     if "*" in path:  # walking a whole tree for a glob costs too much, so only its folder is checked

@@ -1,6 +1,6 @@
 """Bringing the mirror up to date with the vault. Reading never changes a file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from django.db import transaction
 
@@ -30,6 +30,13 @@ def differences() -> tuple[list[str], list[str]]:
     known = dict(NoteFile.objects.values_list("path", "stamp"))
     stamps = vault.scan()
     return [path for path in stamps if known.get(path) != stamps[path]], list(known.keys() - stamps.keys())
+
+
+def notice(paths: Sequence[str]) -> None:
+    """Refresh those of these paths that the mirror has not seen as they are, which memem's own writes are not."""
+    with state.lock("vault"):
+        known = dict(NoteFile.objects.filter(path__in=paths).values_list("path", "stamp"))
+        refresh([path for path in paths if known.get(path) != vault.stamp(path)])
 
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:

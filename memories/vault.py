@@ -112,6 +112,13 @@ def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set
             continue  # removed while we were looking
 
 
+def stamp(path: str) -> str | None:
+    try:
+        return stamp_of(file(path).stat())
+    except OSError:
+        return None
+
+
 def read(path: str) -> Entry | None:
     """The file at this path, or None if there is none."""
     try:

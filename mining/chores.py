@@ -43,7 +43,11 @@ class Overview(BaseModel):
 
 
 def next_due() -> Purpose | None:
-    work = {Purpose.RECONCILE: _pending().exists, Purpose.CUES: _without_cues().exists, Purpose.PLAYBOOK: _outgrown}
+    work = {
+        Purpose.RECONCILE: _pending().exists,
+        Purpose.CUES: _without_cues().exists,
+        Purpose.PLAYBOOK: _outgrown,
+    }
     for purpose, is_due in work.items():
         if not control.is_waiting(purpose) and not gateway.obstacle(purpose) and is_due():
             return purpose
@@ -75,7 +79,9 @@ def _reconcile() -> None:
 
 def _without_cues() -> QuerySet[Memory]:
     """The extractor has had its turn with the notes that it wrote."""
-    return Memory.objects.filter(Q(checksum="") | Q(tags__icontains=rules.TAG), needs_cues=True).order_by("-key")
+    return Memory.objects.filter(Q(checksum="") | Q(tags__icontains=rules.TAG), needs_cues=True).order_by(
+        "-key"
+    )
 
 
 def _write_cues() -> None:
@@ -104,7 +110,9 @@ def _outgrown() -> str:
 
 
 def _main_notes(project: str) -> QuerySet[Memory]:
-    return Memory.objects.active().filter(project=project).order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
+    return (
+        Memory.objects.active().filter(project=project).order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
+    )
 
 
 def _refine_playbook() -> None:
@@ -112,7 +120,10 @@ def _refine_playbook() -> None:
     memories = dict(enumerate(_main_notes(project), 1))
     data = {"project": project, "notes": _numbered(list(memories.values()))}
     overview = [
-        {"text": gateway.cleaned(each.text), "sources": {memories[n].id: memories[n].fingerprint for n in each.sources}}
+        {
+            "text": gateway.cleaned(each.text),
+            "sources": {memories[n].id: memories[n].fingerprint for n in each.sources},
+        }
         for each in gateway.ask(Purpose.PLAYBOOK, data, Overview, project=project).statements[:10]
         if each.sources and memories.keys() >= set(each.sources) and not steering(each.text)
     ]
@@ -123,4 +134,7 @@ def _refine_playbook() -> None:
 
 
 def _numbered(memories: list[Memory]) -> list[dict[str, object]]:
-    return [{"number": n, "title": each.title, "content": each.content[:1000]} for n, each in enumerate(memories, 1)]
+    return [
+        {"number": n, "title": each.title, "content": each.content[:1000]}
+        for n, each in enumerate(memories, 1)
+    ]

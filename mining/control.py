@@ -1,6 +1,5 @@
 """The miner's switches and waits. They are kept in miner.json, so they hold across processes and restarts."""
 
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,17 @@ from typing import Any
 from memories import state
 from memories.files import read_json, write_json
 
-# Set to make this process's server look for work at once.
-wake = threading.Event()
-
 OUTAGE = "outage"  # the wait after a usage limit or a logged-out CLI
+
+
+def wake() -> None:
+    """Have the server look for work at once, whichever process asks."""
+    state.path(".wake").touch(mode=0o600)
+
+
+def last_wake() -> int:
+    file = state.path(".wake")
+    return file.stat().st_mtime_ns if file.exists() else 0
 
 
 def installed_at() -> float:
@@ -32,10 +38,12 @@ def set_paused(paused: bool) -> None:
         record["paused"] = paused
         if not paused:
             record["waits"] = {}
-    wake.set()
+    wake()
 
 
-def start_wait(name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False) -> None:
+def start_wait(
+    name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False
+) -> None:
     with _editing() as record:
         waits = record.setdefault("waits", {})
         if doubling and name in waits:

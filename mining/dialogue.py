@@ -17,7 +17,6 @@ from mining import positions
 from mining.models import Message, Session, State
 from mining.transcript import Turn
 
-SCHEMA = "CREATE VIRTUAL TABLE dialogue_terms USING fts5(text, tokenize='ascii')"
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 
 

@@ -31,7 +31,9 @@ def estimate(sessions: QuerySet[Session]) -> Estimate:
     size = Func("text", template="length(CAST(%(expressions)s AS BLOB))", output_field=IntegerField())
     unmined = Message.objects.filter(session__in=sessions, mined=False).values("session")
     totals = unmined.annotate(
-        chars=Sum(Length("text")) + Count("pk") * TURN_CHARS, size=Sum(size), typed=Count("pk", filter=Q(role=Role.USER))
+        chars=Sum(Length("text")) + Count("pk") * TURN_CHARS,
+        size=Sum(size),
+        typed=Count("pk", filter=Q(role=Role.USER)),
     )
     return of_sizes([(each["chars"], each["size"]) for each in totals if each["typed"]])
 

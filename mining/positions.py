@@ -65,7 +65,11 @@ def _position(id: str, entry: dict[str, Any]) -> Position | None:
         return Position(str(entry.get("status")), entry["position"])
     if "status" in entry:  # the original memem 0.7
         size = entry.get("size")
-        return Position(State.COMPLETE, size if isinstance(size, int) else None) if entry["status"] == "complete" else None
+        return (
+            Position(State.COMPLETE, size if isinstance(size, int) else None)
+            if entry["status"] == "complete"
+            else None
+        )
     try:  # 2.9
         return Position(State.COMPLETE, int((state.path(".offsets") / id).read_bytes()))
     except (OSError, ValueError):

@@ -52,7 +52,9 @@ def _lesson(sentence: str) -> Lesson | None:
             first, space, rest = rule.partition(" ")
             return Lesson(
                 title="",
-                content=(first.capitalize() if first in ("we", "the", "from", "i", "in", "our") else first) + space + rest,
+                content=(first.capitalize() if first in ("we", "the", "from", "i", "in", "our") else first)
+                + space
+                + rest,
                 kind=Kind.PREFERENCE if personal else Kind.CONVENTION,
                 importance=4,
                 tags=[TAG],

@@ -43,7 +43,12 @@ def mine_piece(session: Session) -> None:
         if isinstance(error, VaultUnavailableError):
             control.start_wait("vault", 60, message=str(error))
     except Exception as error:  # the edge of a task: one bad session must not stop the rest
-        logger.warning("Session %s failed: %s", session.short_id, error, exc_info=not isinstance(error, gateway.ModelError))
+        logger.warning(
+            "Session %s failed: %s",
+            session.short_id,
+            error,
+            exc_info=not isinstance(error, gateway.ModelError),
+        )
         _fail(session, str(error) or type(error).__name__)
 
 
@@ -52,7 +57,9 @@ def mine_by_rules(session: Session) -> None:
     if not projects.is_excluded(session.cwd):
         unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
         for message, lesson in list(rules.lessons_in(unseen.iterator())):
-            reconcile.store_candidates(extraction.notes_from([lesson], session, Piece([message], [])), ask_model=False)
+            reconcile.store_candidates(
+                extraction.notes_from([lesson], session, Piece([message], [])), ask_model=False
+            )
     _save(session, ruled_to=session.read_to)
 
 
@@ -63,7 +70,7 @@ def mine_soon(sessions: Iterable[Session]) -> None:
             _save(session, state=State.WAITING, attempts=0, starts=0)
         if session.state in OPEN or session.unread:
             _save(session, requested=True, retry_at=None)
-    control.wake.set()
+    control.wake()
 
 
 def skip(sessions: Iterable[Session]) -> None:
@@ -77,7 +84,9 @@ def _mine(session: Session) -> Piece:
     piece = pieces.next_piece(session)
     if session.extracted:
         sync.sync()  # the try that died may have written a file but not its row
-        piece = Piece([each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier)
+        piece = Piece(
+            [each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier
+        )
     elif piece.is_real_dialogue:
         lessons = [lesson.model_dump(mode="json") for lesson in extraction.extract(session, piece)]
         _save(session, extracted={"up_to": piece.messages[-1].pk, "memories": gateway.cleaned(lessons)})

@@ -23,7 +23,14 @@ MACHINE_TEXT = (
 _NOT_DIALOGUE = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _BOOKKEEPING = {
     *("system", "summary", "progress", "queue-operation", "last-prompt", "mode", "permission-mode"),
-    *("api-request", "api-request-blob", "api-request-shape", "api-request-route", "cost-state", "tools-used"),
+    *(
+        "api-request",
+        "api-request-blob",
+        "api-request-shape",
+        "api-request-route",
+        "cost-state",
+        "tools-used",
+    ),
     *("call-started", "atis-latch", "file-history-snapshot", "file-history-delta", "custom-title"),
 }
 _MAX_FILES = 20
@@ -122,13 +129,19 @@ class Reader:
             self._remember(_texts(block.get("content")))
 
     def _remember(self, texts: list[str]) -> None:
-        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[-_MAX_RECALLED:]
+        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[
+            -_MAX_RECALLED:
+        ]
 
 
 def parse_time(value: object) -> datetime | None:
     """An ISO timestamp, or seconds since 1970."""
     try:
-        found = datetime.fromtimestamp(value, UTC) if isinstance(value, float | int) else datetime.fromisoformat(str(value))
+        found = (
+            datetime.fromtimestamp(value, UTC)
+            if isinstance(value, float | int)
+            else datetime.fromisoformat(str(value))
+        )
     except (ValueError, OverflowError, OSError):
         return None
     return found.replace(tzinfo=found.tzinfo or UTC) if 1970 < found.year < 3000 else None

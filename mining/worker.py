@@ -1,6 +1,7 @@
 """Working through the jobs. One process mines at a time, and a user's command goes before the server's worker."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -39,6 +40,7 @@ def work(only: Sequence[str] | None = None, after_each: Callable[[Job], None] = 
 
 
 def work_in_background(*, with_chores: bool) -> None:
+    os.nice(10)  # hooks come first
     end = time.monotonic() + SHIFT_SECONDS
     with state.lock("work"):
         while time.monotonic() < end and not state.is_held("foreground"):

@@ -83,7 +83,12 @@ def _rarity(count: int, notes: int) -> float:
 
 
 def _match(document: Document, weights: dict[str, float], cosine: float | None) -> Match:
-    every = [*document.title, *document.title, *document.body, *(term for cue in document.cues for term in cue)]
+    every = [
+        *document.title,
+        *document.title,
+        *document.body,
+        *(term for cue in document.cues for term in cue),
+    ]
     counts = Counter(filter(weights.__contains__, every))
     damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
     asked = set(counts)

@@ -50,4 +50,6 @@ def _telling_lines(text: str) -> str:
         return kind, min(number, len(lines) - number)
 
     best = [lines[number] for number in sorted(range(len(lines)), key=rank)[:30]]
-    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[:2000]
+    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[
+        :2000
+    ]

@@ -17,14 +17,18 @@ class Command(BaseCommand):
     def run(self, **options: Any) -> dict[str, Any]:
         with self.progress("Reading notes") as progress:
             sync.sync(rebuild=options["rebuild"], progress=progress)
-        original.adopt_use_counts()
+        original.adopt_state()
         staleness.check()
         pages.refresh()
         search = semantic.describe()
         if (search.pending or search.semantic == "off") and (index := semantic.start(download=True)):
             with self.progress("Embedding") as progress:
                 index.embed_missing(progress=progress)
-        return {"memories": queries.counts(), "problems": queries.problems(), "search": asdict(semantic.describe())}
+        return {
+            "memories": queries.counts(),
+            "problems": queries.problems(),
+            "search": asdict(semantic.describe()),
+        }
 
     def show(self, result: dict[str, Any]) -> None:
         self.say("{active:,} active, {deprecated:,} deprecated, {held:,} held".format(**result["memories"]))

@@ -1,0 +1,84 @@
+"""The `memem` command. It imports the rest late, so that it can first decide whose code and settings count."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+COMMANDS = (
+    *("serve", "stop", "open", "status", "doctor", "setup", "demo", "mcp"),
+    *("mine", "save", "recall", "brief", "transcripts", "import", "sync", "events", "forget"),
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    # A project on the path may have a `memories` or `hooks` package of its own.
+    sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+    from memem_site.old_flags import translate
+    from memories.errors import MememError
+
+    _speak_utf8()
+    words = [_as_utf8(word) for word in (sys.argv[1:] if arguments is None else arguments)]
+    try:
+        _dispatch(translate(words))
+    except MememError as error:
+        sys.exit(f"memem: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as in `memem events | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _dispatch(words: list[str]) -> None:
+    if words == ["--version"]:
+        from hooks import __version__
+
+        print(f"memem {__version__}")
+    elif words == ["mcp"]:
+        from hooks import bridge
+
+        bridge.main()
+    elif words[:1] == ["demo"]:
+        from memem_site.demo import throwaway_home
+
+        with throwaway_home():
+            _manage(words)
+    else:
+        _manage(words)
+
+
+def _manage(words: list[str]) -> None:
+    import django
+    from django.core import management
+
+    from memories.errors import MememError
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"  # not that of the user's own Django project
+    django.setup()
+    if not words or words in (["help"], ["--help"], ["-h"]):
+        print("usage: memem COMMAND [--help]\n")
+        for name in COMMANDS:
+            print(f"  {name:12} {management.load_command_class(management.get_commands()[name], name).help}")
+        return
+    if words[0] not in (*management.get_commands(), "help"):
+        raise MememError(f"{words[0]} is not a command; `memem help` lists them")
+    from memem_site import database
+
+    database.run_with(lambda: management.execute_from_command_line(["memem", *words]))
+
+
+def _speak_utf8() -> None:
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(encoding="utf-8", errors="replace")
+
+
+def _as_utf8(word: str) -> str:
+    """Under a locale that is not UTF-8, text arrives as escapes. A path must stay as the system spells it."""
+    if word.isprintable() or os.path.lexists(word):
+        return word
+    return word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Installed as the package `memem`, so that the original's `python -m memem.server` keeps working."""

@@ -1,0 +1,1 @@
+"""Bringing in notes from other tools. A source is only ever read."""
