@@ -21,6 +21,7 @@ from memories.importers import original
 from mining import control, discovery
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
+_MARK = ".database-damaged"
 _REPORT_SECONDS = 3 * backup.DAY
 _SIDE_FILES = ("", "-wal", "-shm")
 
@@ -50,7 +51,7 @@ def run_with(command: Callable[[], None]) -> None:
 def prepare() -> None:
     if not is_current():
         with state.lock("database"):
-            version = _stored_version()
+            version = None if state.path(_MARK).exists() else _stored_version()
             if version is None or (version == 0 and read_json(state.path(RECORD))):
                 _replace("was damaged" if file().exists() else "was missing")
             elif version != _schema_version():
@@ -70,7 +71,17 @@ def repair() -> bool:
 
 
 def is_current() -> bool:
-    return _stored_version() == _schema_version()
+    return _stored_version() == _schema_version() and not state.path(_MARK).exists()
+
+
+def is_damaged() -> bool:
+    """A quick look, which a running server takes every few seconds."""
+    return not _stored_version() or state.path(_MARK).exists()
+
+
+def mark_damaged() -> None:
+    """For a process that cannot replace the database under its own threads. The next start will."""
+    state.path(_MARK).touch(mode=0o600)
 
 
 def problems() -> list[dict[str, str]]:
@@ -117,6 +128,7 @@ def _replace(cause: str) -> None:
     for suffix in _SIDE_FILES:
         with suppress(FileNotFoundError):
             Path(f"{file()}{suffix}").replace(file().with_name(aside + suffix))
+    state.path(_MARK).unlink(missing_ok=True)
     if backup.file().exists() and backup.is_sound(backup.file()):
         partial = file().with_suffix(".partial")
         shutil.copy(backup.file(), partial)

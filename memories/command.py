@@ -48,6 +48,11 @@ class BaseCommand(base.BaseCommand):
         self.arguments(parser)
         parser.add_argument("--json", action="store_true", help="print one JSON value and nothing else")
 
+    def create_parser(self, prog_name: str, subcommand: str, **options: Any) -> base.CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **options)
+        parser.print_usage = lambda file=None: None  # type: ignore[method-assign]  # an error is one line
+        return parser
+
     def handle(self, *args: Any, **options: Any) -> None:
         self.quiet = options["json"]
         result = self.run(**options)
@@ -87,6 +92,12 @@ class BaseCommand(base.BaseCommand):
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task(label, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def positive(text: str) -> int:
+    if not 0 < int(text) <= 10**6:
+        raise ValueError(text)
+    return int(text)
 
 
 def catch_up() -> None:

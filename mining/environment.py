@@ -1,4 +1,4 @@
-"""Claude Code's folder and variables. Standard library only, because the hook client's launcher uses it."""
+"""What processes inherit and how memem starts its own. Standard library only, for the hooks' launcher."""
 
 import os
 from collections.abc import Mapping
@@ -29,3 +29,8 @@ def without_session(environment: Mapping[str, str]) -> dict[str, str]:
         if name.startswith(_LASTING)
         or not (name.startswith("CLAUDE") or name in ("PWD", "OLDPWD", "AI_AGENT"))
     }
+
+
+def memem_command(python: str, *arguments: str) -> list[str]:
+    """Runs this copy of memem, whatever else the environment or the working folder holds."""
+    return [python, "-I", str(Path(__file__).resolve().parent.parent / "memem_site" / "cli.py"), *arguments]

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from memories import state
 from memories.errors import MememError
 from memories.processes import last_line
-from mining import control, planner, queue
+from mining import control, discovery, planner, queue
 from mining.models import Session
 from mining.planner import Job
 
@@ -31,6 +31,14 @@ def read(scope: QuerySet[Session], after_each: Callable[[], None] = lambda: None
     while job := planner.next_reading(scope):
         _run(job)
         after_each()
+
+
+def read_what_is_new() -> None:
+    """For a command that needs the dialogue. If a worker is busy, it reads before it mines anyway."""
+    discovery.scan()
+    if not state.is_held("work"):
+        with in_foreground():
+            read(Session.objects.all())
 
 
 def work(only: Sequence[str] | None = None, after_each: Callable[[Job], None] = lambda job: None) -> None:

@@ -22,8 +22,6 @@ _RECALLABLE = "0recallable"
 @dataclass(frozen=True)
 class Document:
     key: int
-    status: str
-    replaced_by: str
     title: list[str]
     body: list[str]
     cues: list[list[str]]
@@ -81,13 +79,13 @@ def best(counts: dict[str, int], projects: Sequence[str] | None, *, retired: boo
 
 def documents(keys: Sequence[int]) -> list[Document]:
     rows = _rows(
-        "SELECT m.key, m.status, m.replaced_by, t.title, t.body, t.cues FROM json_each(%s) AS each"
-        " CROSS JOIN memories_memory AS m ON m.key = each.value CROSS JOIN memory_terms AS t ON t.rowid = m.key",
+        "SELECT t.rowid, t.title, t.body, t.cues FROM json_each(%s) AS each"
+        " CROSS JOIN memory_terms AS t ON t.rowid = each.value",
         [json.dumps(list(keys))],
     )
     return [
-        Document(key, status, successor, title.split(), body.split(), [c.split() for c in cues.splitlines()])
-        for key, status, successor, title, body, cues in rows
+        Document(key, title.split(), body.split(), [cue.split() for cue in cues.splitlines()])
+        for key, title, body, cues in rows
     ]
 
 

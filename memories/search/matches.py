@@ -26,13 +26,10 @@ class Match:
     """Each signal means the same in a vault of any size."""
 
     key: int
-    status: str
-    replaced_by: str
     keywords: float  # BM25, scaled so that one rare word is worth about 1
     coverage: float  # the share of the query that the note has
     phrase: float  # the share of the note's title, or of its best cue, that the query has
     cosine: float | None  # None without a vector
-    has_cues: bool
 
 
 @dataclass(frozen=True)
@@ -95,11 +92,8 @@ def _match(document: Document, weights: dict[str, float], cosine: float | None) 
     phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
     return Match(
         document.key,
-        document.status,
-        document.replaced_by,
         keywords=sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items()),
         coverage=sum(weights[term] for term in counts) / sum(weights.values()),
         phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
         cosine=cosine,
-        has_cues=bool(document.cues),
     )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from memories.search.commonness import telling
-from memories.search.terms import terms
+from memories.search.terms import cjk_share, terms
 
 MAX_TERMS = 64
 _SHORT = 500  # characters; a prompt up to this long is taken whole
@@ -24,12 +24,13 @@ class Query:
     text: str  # what the embedding model reads
     terms: list[str]
     says_something: bool
+    cjk_share: float
 
 
 def understand(text: str) -> Query:
     focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
     found = telling(focus)
-    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found))
+    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus))
 
 
 def _telling_lines(text: str) -> str:

@@ -67,6 +67,10 @@ def describe(*, serving: bool = False) -> SearchState:
     return SearchState("off", reason="the embedding model is not downloaded yet")
 
 
+def is_wanted() -> bool:
+    return bool(settings.MEMEM.semantic) and _is_installed()
+
+
 def drop_unused_vectors() -> None:
     Embedding.objects.exclude(text_hash__in=Memory.objects.values("text_hash")).delete()
 

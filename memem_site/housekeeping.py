@@ -1,0 +1,53 @@
+"""What keeps memem's own files small and safe over the years."""
+
+import time
+from contextlib import suppress
+
+from django.contrib.sessions.backends.db import SessionStore
+
+from memories import audit, backup, staleness, state, vault
+from memories.files import TEMPORARY_PREFIX
+from memories.models import Memory
+from memories.search import semantic
+from mining import dialogue, ledger, positions
+from mining.models import Session
+from recall import deliveries
+
+_TRIM_SECONDS = 3600
+
+_trim_due = 0.0
+
+
+def run() -> None:
+    global _trim_due
+    staleness.check()
+    if time.monotonic() >= _trim_due:
+        _trim_due = time.monotonic() + _TRIM_SECONDS
+        trim()
+    if backup.is_due() and (Memory.objects.exists() or Session.objects.exists()):
+        backup.make()
+
+
+def trim() -> None:
+    remove_temporary_files()
+    audit.trim()
+    ledger.trim()
+    deliveries.trim()
+    dialogue.expire()
+    positions.compact()
+    semantic.drop_unused_vectors()
+    SessionStore.clear_expired()
+
+
+def remove_temporary_files() -> None:
+    """Those that a killed process left."""
+    pattern = f"{TEMPORARY_PREFIX}*"
+    with state.lock("vault"), suppress(OSError):  # a read-only vault keeps them for now
+        for file in vault.root().rglob(pattern):
+            file.unlink()
+    with state.lock("backup"):
+        state.path("backup.partial").unlink(missing_ok=True)
+    leftovers = list(state.path("").glob(pattern))
+    time.sleep(2 if leftovers else 0)  # state files share no lock, so let a write under way finish
+    for file in leftovers:
+        file.unlink(missing_ok=True)

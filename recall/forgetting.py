@@ -1,0 +1,33 @@
+"""Erasing conversations: their dialogue, its index, and the prompts in the recall log."""
+
+from collections.abc import Sequence
+
+from memories import projects
+from memories.errors import MememError, NotFoundError
+from mining import dialogue
+from mining.models import Session
+from recall.models import Delivery
+
+
+def forget_sessions(sessions: Sequence[Session]) -> int:
+    Delivery.objects.filter(session__in=[session.id for session in sessions]).delete()
+    return dialogue.forget(sessions)
+
+
+def forget_project(name: str) -> int:
+    project = projects.canonical(name)
+    sessions = [each for each in Session.objects.exclude(project="") if projects.canonical(each.project) == project]
+    if not sessions:
+        raise NotFoundError(f"No session belongs to the project {name!r}")
+    Delivery.objects.filter(project=project).delete()
+    return forget_sessions(sessions)
+
+
+def find_session(id: str) -> Session:
+    """By its id, or by the first eight characters of it."""
+    found = list(Session.objects.filter(id=id) or Session.objects.filter(id__startswith=id)[: 2 * (len(id) >= 8)])
+    if len(found) > 1:
+        raise MememError(f"More than one session starts with {id}; give the whole id")
+    if not found:
+        raise NotFoundError(f"No session has the id {id!r}")
+    return found[0]

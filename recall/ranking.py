@@ -1,0 +1,126 @@
+"""The one ranking behind the hooks, the API, the commands and the admin."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import datetime, time
+
+from django.utils import timezone
+
+from memories import queries
+from memories.models import Memory, Usage
+from memories.note import GENERAL, Status
+from memories.search import matches
+from memories.search.matches import Found, Match
+from memories.search.query import Query, understand
+from recall import gate
+
+SHARES = {"relevance": 0.50, "recency": 0.15, "use": 0.15, "importance": 0.20}
+_DECAY_PER_HOUR = 0.995
+_MANY_USES = 20
+_KEYWORD_WEIGHT = 0.35  # beside a cosine; twice that without one
+# Relevance falls by a factor of e for each such step behind the best match. It is steep so that
+# recency, use and importance reorder close matches but cannot lift a weak one.
+_STEP = 0.1
+_NEAR_IN_MEANING = 0.2  # with no word in common, a lower cosine is no match at all
+
+
+@dataclass(frozen=True)
+class Ranked:
+    memory: Memory
+    parts: dict[str, float]  # of the score, each from 0 to 1
+    signals: gate.Signals
+    confidence: float
+    objection: str = ""  # why a hook would not inject it
+
+    @property
+    def score(self) -> float:
+        return sum(SHARES[name] * value for name, value in self.parts.items())
+
+    @property
+    def passes(self) -> bool:
+        return not self.objection
+
+
+def recall(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
+    """The best memories of a project and `general`, or of every project. `retired` is for the admin."""
+    query = understand(text)
+    found = matches.find(query, project, retired=retired, limit=max(limit, matches.CANDIDATES))
+    best = _best_matches(found, project, retired, most=limit + 10)
+    uses = Usage.objects.in_bulk([memory.id for memory, _ in best])
+    strengths = [_strength(match, found) for _, match in best]
+    ranked = []
+    for place, (memory, match) in enumerate(best):
+        behind = strengths[0] - strengths[place]
+        ahead = 0 if place else strengths[0] - [*strengths, 0][1]
+        signals = _signals(match, found, query) | {"behind": behind, "ahead": ahead}
+        parts = {"relevance": math.exp(-behind / _STEP), **_standing(memory, uses.get(memory.id))}
+        ranked.append(Ranked(memory, parts, signals, gate.confidence(signals, gate.weights_for(signals))))
+    return sorted(_gated(ranked, query), key=lambda each: -each.score)[:limit]
+
+
+def relevant(text: str, project: str | None) -> list[Memory]:
+    """What a hook may inject for this text."""
+    return [each.memory for each in recall(text, project) if each.passes]
+
+
+def _best_matches(found: Found, project: str | None, retired: bool, most: int) -> list[tuple[Memory, Match]]:
+    """Strongest first. A replaced note's match counts for its successor."""
+    real = [each for each in found.matches if each.keywords or (each.cosine or 0) >= _NEAR_IN_MEANING]
+    real = sorted(real, key=lambda each: (-_strength(each, found), -each.key))[:most]
+    rows = Memory.objects.in_bulk([match.key for match in real])
+    best: dict[Memory, Match] = {}
+    for match in real:
+        memory = rows.get(match.key)
+        if memory and memory.status != Status.ACTIVE and not retired:
+            memory = queries.live_successor(memory)
+        if memory and (project is None or memory.project in (project, GENERAL)):
+            best.setdefault(memory, match)
+    return list(best.items())
+
+
+def _keywords(match: Match, found: Found) -> float:
+    return match.keywords / math.sqrt(found.query_weight + 1)
+
+
+def _strength(match: Match, found: Found) -> float:
+    """Keywords and meaning, fused by score. Until a note has its vector, its keywords stand in for that."""
+    understood = 0 if match.cosine is None else found.understood
+    return _KEYWORD_WEIGHT * (2 - understood) * _keywords(match, found) + understood * (match.cosine or 0)
+
+
+def _signals(match: Match, found: Found, query: Query) -> gate.Signals:
+    signals = {
+        "keywords": _keywords(match, found),
+        "phrase": match.phrase,
+        "length": math.log1p(found.query_weight),
+        "cjk": query.cjk_share,
+        "vault": math.log(found.notes + 100),
+    }
+    if match.cosine is not None and found.understood >= 0.5:
+        signals["meaning"] = match.cosine * found.understood
+    return signals
+
+
+def _standing(memory: Memory, usage: Usage | None) -> dict[str, float]:
+    now = timezone.localtime().replace(tzinfo=None)
+    touched = [datetime.combine(memory.updated, time())]
+    touched += [timezone.make_naive(usage.last_used)] if usage else []
+    hours = max(0, (now - max(touched)).total_seconds() / 3600)
+    return {
+        "recency": _DECAY_PER_HOUR**hours,
+        "use": min(1, math.log1p(usage.count if usage else 0) / math.log1p(_MANY_USES)),
+        "importance": memory.importance / 5,
+    }
+
+
+def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
+    surest = sorted(ranked, key=lambda each: -each.confidence)
+    return [replace(each, objection=_objection(each, place, query)) for place, each in enumerate(surest)]
+
+
+def _objection(ranked: Ranked, place: int, query: Query) -> str:
+    if not query.says_something:
+        return "the prompt says too little"
+    if ranked.confidence < gate.BAR:
+        return f"its confidence is under {gate.BAR}"
+    return f"{gate.MOST} others fit better" if place >= gate.MOST else ""
