@@ -35,9 +35,12 @@ def _dispatch(words: list[str]) -> None:
 
         print(f"memem {__version__}")
     elif words == ["mcp"]:
-        from hooks import bridge
-
-        bridge.main()
+        try:
+            from hooks.bridge import main as serve_mcp
+        except ImportError as error:  # a failure here would make Claude Code skip the server for 15 minutes
+            print(f"memem: the MCP tools are unavailable: {error}", file=sys.stderr)
+            from hooks.placeholder import main as serve_mcp
+        serve_mcp()
     elif words[:1] == ["demo"]:
         from memem_site.demo import throwaway_home
 

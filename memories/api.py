@@ -46,7 +46,7 @@ class MemoryPatch(Schema):
     content: str | None = None
     title: Line | None = None
     project: Line | None = None
-    tags: Lines | None = None
+    tags: Lines | Line | None = None
     importance: Importance | None = None
     kind: KindName | None = None
     cues: Lines | None = None
@@ -93,7 +93,8 @@ def get(request: HttpRequest, id: str) -> dict[str, Any]:
 
 @router.patch("/{id}")
 def edit(request: HttpRequest, id: str, body: MemoryPatch) -> dict[str, Any]:
-    return as_json(services.edit_memory(queries.get_memory(id), **body.model_dump(exclude_none=True)))
+    fields = body.model_dump(exclude_none=True) | ({} if body.tags is None else {"tags": values.items(body.tags)})
+    return as_json(services.edit_memory(queries.get_memory(id), **fields))
 
 
 @router.post("/{id}/deprecate")

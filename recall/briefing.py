@@ -48,7 +48,7 @@ def brief(
     prompt: str, project: str | None, *, folder: str = "", seen: Collection[str] = (), local: bool = False
 ) -> Briefing:
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.3  # the rest is for the hook's own way there and back
-    ranked = [each for each in ranking.recall(prompt, project) if each.memory.id not in seen]
+    ranked = [each for each in ranking.rank(prompt, project) if each.memory.id not in seen]
     sure = without_loaded([each.memory for each in ranked if each.passes], folder)
     if sure and not local and not obstacle():
         likely = without_loaded([each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK], folder)

@@ -43,6 +43,16 @@ class Ranked:
 
 def recall(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
     """The best memories of a project and `general`, or of every project. `retired` is for the admin."""
+    return rank(text, project, limit=limit, retired=retired)[:limit]
+
+
+def relevant(text: str, project: str | None) -> list[Memory]:
+    """What a hook may inject for this text."""
+    return [each.memory for each in rank(text, project) if each.passes]
+
+
+def rank(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
+    """Somewhat more than `limit`, since recency, use and importance may reorder them."""
     query = understand(text)
     found = matches.find(query, project, retired=retired, limit=max(limit, matches.CANDIDATES))
     best = _best_matches(found, project, retired, most=limit + 10)
@@ -55,12 +65,7 @@ def recall(text: str, project: str | None, *, limit: int = 10, retired: bool = F
         signals = _signals(match, found, query) | {"behind": behind, "ahead": ahead}
         parts = {"relevance": math.exp(-behind / _STEP), **_standing(memory, uses.get(memory.id))}
         ranked.append(Ranked(memory, parts, signals, gate.confidence(signals, gate.weights_for(signals))))
-    return sorted(_gated(ranked, query), key=lambda each: -each.score)[:limit]
-
-
-def relevant(text: str, project: str | None) -> list[Memory]:
-    """What a hook may inject for this text."""
-    return [each.memory for each in recall(text, project) if each.passes]
+    return sorted(_gated(ranked, query), key=lambda each: -each.score)
 
 
 def _best_matches(found: Found, project: str | None, retired: bool, most: int) -> list[tuple[Memory, Match]]:

@@ -1,0 +1,86 @@
+"""Finding the server and talking to it.
+
+This runs before every prompt, where `socket`, `json` and `pathlib` would each cost more than the request. A raw
+socket also ignores `http_proxy`, which would otherwise be sent the token.
+"""
+
+import _socket
+import fcntl
+import os
+
+TROUBLE = "hook-trouble"  # what went wrong in a hook, for the next banner
+
+
+class Server:
+    def __init__(self, record: dict[str, str]) -> None:
+        self.port, self.pid = int(record["port"]), int(record["pid"])
+        self.token, self.version = record["token"], record["version"]
+
+    def is_older_than(self, version: str) -> bool:
+        return _numbers(self.version) < _numbers(version)
+
+    def send(self, method: str, route: str, body: bytes, timeout: float) -> _socket.socket:
+        head = (
+            f"{method} /api/v1{route} HTTP/1.0\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self.token}\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        line = _socket.socket()
+        line.settimeout(timeout)
+        line.connect((b"127.0.0.1", self.port))  # as text, the address would load the IDNA codec
+        line.sendall(head.encode() + body)
+        return line
+
+    def request(self, method: str, route: str, body: bytes, timeout: float) -> tuple[int, bytes]:
+        return receive(self.send(method, route, body, timeout))
+
+    def answers(self, timeout: float) -> bool:
+        try:
+            return self.request("GET", "/ping", b"", timeout)[0] == 200
+        except OSError:
+            return False
+
+
+def receive(line: _socket.socket) -> tuple[int, bytes]:
+    """The status and the body. Raises OSError if what comes is not an HTTP reply."""
+    try:
+        head, _, body = b"".join(iter(lambda: line.recv(65536), b"")).partition(b"\r\n\r\n")
+    finally:
+        line.close()
+    if not head[9:12].isdigit():
+        raise ConnectionError("the server closed the connection")
+    return int(head[9:12]), body
+
+
+def find_server() -> Server | None:
+    """Only while its lock is held: a dead server's port may belong to a stranger by now."""
+    if not is_held("server"):
+        return None
+    try:
+        with open(state_file("server.json"), "rb") as file:
+            pairs = [part.split(":") for part in file.read().decode().strip("{}\n ").split(",")]
+        return Server({key.strip('"\n '): value.strip('"\n ') for key, value in pairs})
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def is_held(name: str) -> bool:
+    """Whether any process holds this lock in the state folder."""
+    try:
+        with open(state_file(f"{name}.lock"), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def state_file(name: str) -> str:
+    return os.path.abspath(os.path.join(os.path.expanduser(os.environ.get("MEMEM_DIR") or "~/.memem"), name))
+
+
+def report_trouble(message: str) -> None:
+    with open(os.open(state_file(TROUBLE), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(message.encode(errors="replace"))
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdecimal()]

@@ -1,0 +1,55 @@
+"""What the user hears from memem at the start of a session: the welcome, once, and after that the banner."""
+
+from contextlib import suppress
+
+from django.conf import settings
+
+from hooks.connection import TROUBLE
+from memories import queries, state, vault
+from memories.importers import sources
+from memories.models import Memory
+from mining import discovery, health
+from mining.environment import claude_dir
+from mining.models import State
+from recall import briefing
+
+
+def welcome() -> str:
+    """Text for Claude, to the first caller only."""
+    if Memory.objects.exists() or not vault.is_available() or vault.scan():
+        return ""
+    try:
+        state.path(".welcomed").touch(mode=0o600, exist_ok=False)
+    except FileExistsError:
+        return ""
+    discovery.scan()
+    points = [
+        "memem is on, and has no memories yet.",
+        f"It mines new sessions for lasting lessons with Haiku, under a daily cap of {settings.MEMEM.daily_calls} "
+        f"calls, and keeps them as Markdown in {vault.root()}.",
+        "`/memem pause` (or `memem mine --pause`) pauses it.",
+    ]
+    if earlier := health.session_counts()[State.HISTORY]:
+        points.append(f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree.")
+    if found := sources.find(claude_dir()):
+        places = "; ".join(f"{each.kind} in {each.path}" for each in found[:3])
+        points.append(f"It can import what they already have, if they ask (memory_import): {places}.")
+    lead = "The user has just installed the memem plugin. Begin your next reply with a short welcome, in their language:"
+    return "\n- ".join([lead, *points])
+
+
+def banner() -> str:
+    count = Memory.objects.active().count()
+    parts = [
+        f"{count:,} {'memory' if count == 1 else 'memories'}",
+        f"miner {health.miner_health().state}",
+        f"assembly {briefing.assembly_state()}",
+    ]
+    if waiting := queries.awaiting_review():
+        parts.append(f"{waiting:,} {'awaits' if waiting == 1 else 'await'} review")
+    if not vault.is_available():
+        parts.append("vault unavailable")
+    with suppress(FileNotFoundError):
+        parts.append(f"earlier, {state.path(TROUBLE).read_text('utf-8', 'replace')[:120]}")
+        state.path(TROUBLE).unlink()
+    return f"[memem] {' · '.join(parts)}"

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Every hook. It exits 0 whatever happens, because any other status can block the user's prompt.
+exec 2>/dev/null
+[ -n "$MEMEM_HOOK_DISABLE" ] && [ "$MEMEM_HOOK_DISABLE" != 0 ] && exit 0
+root=${0%/*}/..
+. "$root/hooks/environment.sh"
+if find_python; then
+    "$any_python" -I -S "$root/hooks/entry.py" client
+elif [ "$1" = start ]; then
+    printf '{"systemMessage": "[memem] not running: %s"}' "$no_python"
+fi
+exit 0
