@@ -37,7 +37,7 @@ def ensure_server(*, wait: float, python: str = "") -> Server | None:
 def require_server() -> Server:
     """For callers that already run in a full environment."""
     if not (server := ensure_server(wait=30, python=sys.executable)):
-        raise MememError(f"The server did not start: {_failure().get('error', 'it is still starting')}")
+        raise MememError(f"The server did not start: {last_error() or 'it is still starting'}")
     return server
 
 
@@ -75,9 +75,13 @@ def stop() -> bool:
     return True
 
 
+def last_error() -> str:
+    return str(_failure().get("error", ""))
+
+
 def obstacle() -> str:
     """Why there is no server, in words for the user. Empty if nothing is known to be wrong."""
-    if error := _failure().get("error"):
+    if error := last_error():
         return f"not running: {error}"
     return "" if install.is_ready() else "installing in the background; memory starts in a minute or so"
 

@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Callable
 
+from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.models import User
 from django.contrib.sessions.backends.db import SessionStore
 from django.contrib.sessions.models import Session
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
@@ -49,6 +50,18 @@ def enter(request: HttpRequest, key: str) -> HttpResponse:
     owner = {"is_staff": True, "is_superuser": True, "password": "!"}
     auth.login(request, User.objects.get_or_create(username="memem", defaults=owner)[0])
     return redirect("admin:index")
+
+
+def size_limit(respond: View) -> View:
+    """Django would refuse the request too, but without saying why."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+        if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+            return JsonResponse({"detail": f"The request is over the limit of {limit:,} bytes"}, status=413)
+        return respond(request)
+
+    return middleware
 
 
 def content_security_policy(respond: View) -> View:

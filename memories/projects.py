@@ -1,6 +1,7 @@
 """Which project a folder belongs to. The record is projects.json, so it outlives the database."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -39,6 +40,23 @@ def for_folder(folder: str) -> str:
         if known := next((roots[str(each)] for each in (path, *path.parents) if str(each) in roots), None):
             return canonical(known)
     return canonical(_unreserved(path.name))
+
+
+def slug_of(folder: Path | str) -> str:
+    """The name of Claude Code's folder for the sessions that start here."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def for_slug(slug: str) -> str:
+    """The project of a known or existing folder with this slug, or else the slug's own name."""
+    known = [root for root in _record()["roots"] if slug_of(root) == slug]
+    folder = Path("/")
+    while not known and slug_of(folder) != slug:
+        children = [each for each in folder.glob("*") if f"{slug}-".startswith(f"{slug_of(each)}-")]
+        if not children:
+            return canonical(slug.removeprefix(slug_of(folder)).strip("-"))
+        folder = max(children, key=lambda each: len(each.name))
+    return for_folder(known[0] if known else str(folder))
 
 
 def root_of(folder: str) -> Path:

@@ -64,7 +64,9 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
             return Saved("duplicate", twin.id, "The same text is already stored.")
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
-        rivals = replaced if held else [each for each in conflicts.rivals(note) if each not in replaced]
+        # An import's look-alikes would flood the review inbox.
+        guessed = conflicts.rivals(note) if actor == USER else []
+        rivals = replaced if held else [each for each in guessed if each not in replaced]
         if rivals:
             note = replace(
                 note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON

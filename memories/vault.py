@@ -80,9 +80,14 @@ def writing() -> Iterator[None]:
         raise VaultUnavailableError(f"The vault ({root()}) cannot be written: {error.strerror}") from None
 
 
+def is_ignored(name: str) -> bool:
+    """Hidden and temporary files, Obsidian's trash, and templates."""
+    return bool(_IGNORED.match(name))
+
+
 def is_note_path(path: str) -> bool:
     folder, *names = path.split("/")
-    return folder == NOTES and path.lower().endswith(".md") and not any(map(_IGNORED.match, names))
+    return folder == NOTES and path.lower().endswith(".md") and not any(map(is_ignored, names))
 
 
 def scan() -> dict[str, str]:
@@ -101,7 +106,7 @@ def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set
         return
     visited.add(real)
     with os.scandir(folder) as found:
-        items = [item for item in found if not _IGNORED.match(item.name)]
+        items = [item for item in found if not is_ignored(item.name)]
     for item in items:
         try:
             if item.is_dir():

@@ -7,6 +7,7 @@ from pathlib import Path
 # These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
 _LASTING = (
     "CLAUDE_CONFIG_DIR",
+    "CLAUDE_MEM_DATA_DIR",
     "CLAUDE_CODE_USE_",
     "CLAUDE_CODE_SKIP_",
     "CLAUDE_CODE_DISABLE_",

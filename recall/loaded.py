@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from memories import git
+from memories import git, projects
 from memories.files import decode, stamp_of
 from memories.models import Memory
 from mining.environment import claude_dir
@@ -27,7 +27,7 @@ def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
 
 def _texts(folder: Path) -> Iterator[str]:
     repository = git.repository_at(folder)
-    slug = re.sub(r"[^A-Za-z0-9]", "-", str(repository.common_dir.parent if repository else folder))
+    slug = projects.slug_of(repository.common_dir.parent if repository else folder)
     files = [each / name for each in (folder, *folder.parents) for name in _NAMES]
     for file in [*files, claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]:
         text, included = _read(file)

@@ -33,6 +33,7 @@ class SearchState:
     semantic: Literal["on", "off", "loading"]
     pending: int = 0  # memories that still lack a vector
     reason: str = ""
+    failed: bool = False  # as opposed to not wanted, or not fetched yet
 
 
 def index() -> "VectorIndex | None":
@@ -56,10 +57,11 @@ def describe(*, serving: bool = False) -> SearchState:
     if found := index():
         return SearchState("on", _count_missing(since=found.revision) + found.pending)
     if not _is_installed():
-        return SearchState("off", reason="the extra `semantic` is not installed")
+        failed = (Path(sys.prefix) / ".skipped-semantic").exists()
+        return SearchState("off", reason="the extra `semantic` is not installed", failed=failed)
     failure = read_json(state.path("embedding.json")).get(settings.MEMEM.embedding_model)
     if failure and not _loading:
-        return SearchState("off", reason=failure)
+        return SearchState("off", reason=failure, failed=True)
     if serving:
         return SearchState("loading", _count_missing(), "the embedding model is on its way")
     if model_files.locate(_folder()):

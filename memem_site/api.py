@@ -1,0 +1,53 @@
+"""The JSON API: its routes, its token, and how errors are worded."""
+
+from typing import Any
+
+from django.contrib.admin.views.decorators import staff_member_required
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import ValidationError
+
+import hooks.api
+import memories.api
+import mining.api
+import recall.api
+from memem_site import access, status
+from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
+
+_STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
+
+api = NinjaAPI(
+    title="memem",
+    version="1",
+    description="Each route takes the bearer token from `server.json` in the state folder.",
+    auth=access.Bearer(),
+    docs=Swagger(settings={"validatorUrl": None}),
+    docs_decorator=staff_member_required,
+    urls_namespace="api",
+)
+api.add_router("/memories", memories.api.router)
+api.add_router("/import", mining.api.router)
+api.add_router("", recall.api.router)
+api.add_router("/hooks", hooks.api.router)
+
+
+@api.get("/status", tags=["server"])
+def get_status(request: HttpRequest) -> dict[str, Any]:
+    return status.report(serving=True)
+
+
+@api.get("/ping", tags=["server"])
+def ping(request: HttpRequest) -> dict[str, str]:
+    """Touches no file, so it tells a busy server from one that hangs."""
+    return {"version": hooks.__version__}
+
+
+@api.exception_handler(MememError)
+def refused(request: HttpRequest, error: MememError) -> HttpResponse:
+    return api.create_response(request, {"detail": str(error)}, status=_STATUS.get(type(error), 400))
+
+
+@api.exception_handler(ValidationError)
+def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    causes = [f"{'.'.join(map(str, each['loc'][2:])) or 'the body'}: {each['msg']}" for each in error.errors]
+    return api.create_response(request, {"detail": "; ".join(causes)}, status=422)

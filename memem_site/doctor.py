@@ -1,0 +1,194 @@
+"""The checks behind `doctor`. Each finding comes with its fix."""
+
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import sqlite3
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from django.utils import timezone
+
+from hooks import launch
+from hooks.connection import find_server, is_held
+from memem_site import database, housekeeping, status
+from memories import backup, pages, queries, state, sync, vault
+from memories.errors import MememError
+from memories.files import TEMPORARY_PREFIX, write_json
+from memories.importers import sources
+from memories.models import Memory, Playbook
+from memories.search import keywords, semantic
+from mining import claude, gateway, health
+from mining.environment import claude_dir
+from mining.models import Purpose
+
+_MEND = "Run `memem doctor --fix`."
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+    vital: bool = False  # memem cannot do its job without it
+
+
+def examine() -> list[Check]:
+    checks = [_python(), _mcp(), *_claude(), _uv(), *folders(), _database(), _mirror()]
+    checks += [_search(), _miner(), _server(), _problems(), _sources()]
+    return [replace(each, fix="") if each.ok else each for each in checks]
+
+
+def verdict(checks: list[Check]) -> str:
+    failed = [each for each in checks if not each.ok]
+    return "FAILING" if any(each.vital for each in failed) else "DEGRADED" if failed else "HEALTHY"
+
+
+def mend() -> None:
+    """Only what is safe: no note is changed, and a vault that may be unmounted is not made anew."""
+    if (server := find_server()) and not server.answers(5):
+        launch.stop()
+    state.path("launch.json").unlink(missing_ok=True)
+    state.path("").chmod(0o700)
+    database.repair()
+    housekeeping.remove_temporary_files()
+    with suppress(MememError):  # the checks that follow name what is left
+        vault.create(again=not Memory.objects.exists())
+        sync.sync(rebuild=not _index_is_whole())
+        Playbook.objects.update(outdated=True)
+        pages.refresh()
+    if index := semantic.start(download=True):
+        index.embed_missing()
+
+
+def folders() -> list[Check]:
+    missing = "Mount it, or set MEMEM_OBSIDIAN_VAULT to where it is. To start afresh, create that folder."
+    advice = "Make it writable, or free some space on its disk."
+    return [
+        _canary("state folder", state.path(""), advice),
+        _canary("vault", vault.file(vault.NOTES), advice if vault.is_available() else missing),
+    ]
+
+
+def write_capabilities() -> dict[str, object]:
+    found = {
+        "schema_version": 1,
+        "updated_at": timezone.now().isoformat(timespec="seconds"),
+        "python_version": platform.python_version(),
+        "mcp": importlib.util.find_spec("mcp") is not None,
+        "claude_cli": bool(claude.find()),
+        "uv": bool(_find_uv()),
+        "semantic": semantic.is_wanted(),
+        **{f"writable_{each.name.split()[0]}": each.ok for each in folders()},
+    }
+    write_json(state.path(".capabilities"), found)
+    return found
+
+
+def _canary(name: str, folder: Path, fix: str) -> Check:
+    try:
+        with tempfile.NamedTemporaryFile(prefix=TEMPORARY_PREFIX, dir=folder) as file:
+            file.write(b"memem")
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        return Check(name, False, f"{folder} cannot be written: {error.strerror}", fix, vital=True)
+    return Check(name, True, str(folder))
+
+
+def _python() -> Check:
+    detail = f"{platform.python_version()}, with SQLite {sqlite3.sqlite_version}"
+    recent = sys.version_info >= (3, 11) and sqlite3.sqlite_version_info >= (3, 35)
+    return Check("python", recent, detail, "Use Python 3.11 or newer with SQLite 3.35 or newer.", vital=True)
+
+
+def _mcp() -> Check:
+    try:
+        importlib.import_module("mcp.server.mcpserver")
+    except ImportError as error:
+        return Check("mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again.")
+    return Check("mcp", True, "the SDK loads")
+
+
+def _claude() -> list[Check]:
+    if not (cli := claude.find()):
+        detail = "the claude CLI is not on PATH, so mining is by rules and briefings are local"
+        return [Check("claude", False, detail, "Install Claude Code: npm install -g @anthropic-ai/claude-code")]
+    payers = {"subscription": "your subscription pays for model calls", "api-key": "your API key pays for model calls"}
+    payer = claude.payer()
+    login = Check("claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`.")
+    return [Check("claude", True, cli), login]
+
+
+def _uv() -> Check:
+    """Only an environment that memem installed itself needs uv, for its updates."""
+    found, needed = _find_uv(), sys.prefix == str(state.path("venv"))
+    detail = found or ("not found" if needed else "not found, and this installation does not need it")
+    return Check("uv", bool(found) or not needed, detail, "Install uv; or memem fetches a copy at its next update.")
+
+
+def _find_uv() -> str | None:
+    return shutil.which("uv") or shutil.which("uv", path=str(state.path("uv/bin")))
+
+
+def _database() -> Check:
+    sound = backup.is_sound(database.file())
+    detail = str(database.file()) + ("" if sound else " is damaged")
+    return Check("database", sound, detail, _MEND, vital=True)
+
+
+def _index_is_whole() -> bool:
+    return keywords.size() == Memory.objects.count()
+
+
+def _mirror() -> Check:
+    try:
+        drift = sum(map(len, sync.differences()))
+    except MememError as error:
+        return Check("mirror", False, str(error), "Mend the vault first.")
+    if not _index_is_whole():
+        return Check("mirror", False, "the search index has drifted from the database", _MEND)
+    detail = f"files that have drifted from the database: {drift:,}" if drift else "the database matches the vault"
+    return Check("mirror", not drift, detail, "Run `memem sync`.")
+
+
+def _search() -> Check:
+    search = semantic.describe()
+    if search.semantic == "on":
+        return Check("search", True, "by keyword and by meaning")
+    fix = f"Install the extra `semantic` (the plugin's log is bootstrap.log). {_MEND} Or set MEMEM_SEMANTIC=0."
+    return Check("search", not search.failed, f"by keyword: {search.reason}", fix)
+
+
+def _miner() -> Check:
+    miner = health.miner_health()
+    by_choice = miner.state == "paused" or gateway.obstacle(Purpose.EXTRACT) == gateway.CAPPED
+    return Check("miner", not miner.fix or by_choice, miner.detail, miner.fix)
+
+
+def _server() -> Check:
+    if server := find_server():
+        return Check("server", server.answers(3), f"on port {server.port} (process {server.pid})", _MEND)
+    if not is_held("server") and (error := launch.last_error()):
+        return Check("server", False, f"it would not start: {error}", f"Mend that. {_MEND}")
+    return Check("server", True, "not running; the next session starts it")
+
+
+def _problems() -> Check:
+    # A database that was replaced is news for `status`, but nothing is left to mend.
+    found = [each for each in status.problems() if each not in database.problems()]
+    lines = ["{path}: {message}".format(**each) for each in found[:20]]
+    lines += [f"… and {len(found) - 20} more"] * (len(found) > 20)
+    waiting = f"; {count:,} await review (`memem open`)" if (count := queries.awaiting_review()) else ""
+    return Check("files", not found, "\n".join(lines) or f"every note is readable{waiting}", "Mend each file named.")
+
+
+def _sources() -> Check:
+    lines = [f"{each.kind} can be imported: memem import {shlex.quote(str(each.path))}" for each in sources.find(claude_dir())]
+    return Check("imports", True, "\n".join(lines[:10]) or "no other tool's memory was found")

@@ -1,0 +1,37 @@
+import textwrap
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import call_command
+
+from memem_site import demo
+from memories import vault
+from memories.command import BaseCommand
+from memories.models import Memory
+from mining import discovery, sessions, worker
+from mining.models import Session
+from recall import briefing
+
+
+class Command(BaseCommand):
+    help = "Mine a few sample sessions in a throw-away folder, and serve the admin on them."
+
+    def arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, default=0)
+        parser.add_argument("--no-serve", action="store_true", help="stop before the admin")
+
+    def run(self, **options: Any) -> None:
+        discovery.scan()
+        sessions.mine_soon(Session.objects.all())
+        with worker.in_foreground():
+            worker.work()
+        self.say(f"Mined {Session.objects.count()} sample sessions, by rules and with no model, into {vault.root()}:", "")
+        self.say(*(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), "")
+        for project, prompt in demo.PROMPTS:
+            given = briefing.brief(prompt, project).text or "(nothing)"
+            self.say(f"A new session in {project} asks “{prompt}” Claude gets:", "", textwrap.indent(given, "  "), "")
+        if not options["no_serve"]:
+            call_command("serve", port=options["port"])
+
+    def show(self, result: None) -> None:
+        self.say("The demo's folder is deleted, and nothing of yours was touched.")

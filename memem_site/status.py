@@ -1,0 +1,40 @@
+"""How memem is doing: one report for the API, the command and the dashboard."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.conf import settings
+
+from hooks import __version__
+from hooks.connection import find_server
+from memem_site import database, upkeep
+from memories import queries, state, vault
+from memories.search import semantic
+from mining import health, ledger
+from recall import briefing
+
+
+def report(*, serving: bool = False) -> dict[str, Any]:
+    server = find_server()
+    files = [database.file(), database.file().with_suffix(".db-wal")]
+    return {
+        "version": __version__,
+        "vault": str(vault.root()),
+        "memories": queries.counts(),
+        "projects": queries.active_by_project(),
+        "review": queries.awaiting_review(),
+        "search": asdict(semantic.describe(serving=serving)),
+        "miner": asdict(health.miner_health()),
+        "assembly": briefing.assembly_state(),
+        "sessions": health.session_counts(),
+        "calls": {"today": ledger.today().count(), "cap": settings.MEMEM.daily_calls},
+        "database_bytes": sum(file.stat().st_size for file in files if file.exists()),
+        "server": server and {"port": server.port, "pid": server.pid},
+        "problems": problems(),
+    }
+
+
+def problems() -> list[dict[str, str]]:
+    log = str(state.path("server.log"))
+    threads = [{"path": log, "message": f"the {name} is failing: {error}"} for name, error in list(upkeep.failures.items())]
+    return [*database.problems(), *threads, *queries.problems(), *health.problems()]

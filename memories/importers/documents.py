@@ -1,0 +1,95 @@
+"""Markdown and text: one file, CLAUDE.md, a folder of notes, or Claude Code's auto-memory."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from memories import projects, vault
+from memories.errors import UnreadableNoteError
+from memories.importers import splitting
+from memories.importers.items import Found, Item, Skipped
+from memories.note import GENERAL, Kind, Status
+from memories.notefile import reading
+from memories.redaction import clean
+
+SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
+INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
+_WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
+_INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
+_AUTO_KINDS = {"user": Kind.PREFERENCE, "feedback": Kind.PREFERENCE, "project": Kind.FACT, "reference": Kind.FACT}
+
+Guard = Callable[[Path], str]  # why a file must not be read, or nothing
+
+
+def read_folder(folder: Path, guard: Guard) -> Iterator[Found]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not vault.is_ignored(name) and name != "node_modules")
+        for file in (Path(parent, name) for name in sorted(names) if not vault.is_ignored(name)):
+            if file.resolve().is_relative_to(vault.root().resolve()):
+                yield Skipped(str(file), "it is in memem's own part of the vault")
+            elif reason := guard(file):
+                yield Skipped(str(file), reason)
+            elif file.suffix.lower() in SUFFIXES and file.is_file():
+                yield from read_file(file)
+            else:
+                yield Skipped(str(file), "it is not a Markdown or text file")
+
+
+def read_file(file: Path) -> Iterator[Found]:
+    try:
+        with file.open("rb") as opened:
+            data = opened.read(reading.MAX_NOTE_BYTES + 1)
+        front, body = reading.read_parts(data)
+        items = list(_items(file, data, front, body))
+    except UnreadableNoteError as error:
+        yield Skipped(str(file), str(error))
+    except OSError as error:
+        yield Skipped(str(file), f"it cannot be read: {error.strerror}")
+    else:
+        yield from items or [Skipped(str(file), "it has no text of its own")]
+
+
+def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterator[Found]:
+    note = reading.parse(data, path=file.name, modified=date.fromtimestamp(file.stat().st_mtime)).note  # noqa: DTZ012
+    if note.status != Status.ACTIVE:
+        yield Skipped(str(file), f"it is {note.status}")
+        return
+    fields = {key: getattr(note, key) for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")}
+    project, title = note.project if "project" in front else _project_of(file), note.title if "title" in front else ""
+    if _auto_memory_folder(file):
+        nested = front["metadata"] if isinstance(front.get("metadata"), dict) else {}
+        fields["kind"] = str(_AUTO_KINDS.get(str((front | nested).get("type")), ""))
+        title = str(front.get("description") or front.get("name") or title)
+    # Cleaned as a whole, since a private passage or a key may span several parts.
+    text = clean(_INDEX_LINE.sub("", body) if file.name == "MEMORY.md" else note.content)
+    is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS
+    parts = [(title, text)] if is_one_note and len(text) <= _WHOLE_NOTE_CHARS else splitting.sections(text)
+    yield from (Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip())
+
+
+def _project_of(file: Path) -> str:
+    if folder := _auto_memory_folder(file):
+        return _project_of_transcripts(folder.parent)
+    if file.name.lower() in INSTRUCTIONS:
+        folder = file.parent.parent if file.parent.name in (".claude", ".codex") else file.parent
+        return GENERAL if folder == Path.home() else projects.for_folder(str(folder))
+    return ""
+
+
+def _auto_memory_folder(file: Path) -> Path | None:
+    candidates = [each for each in file.parents if each.name == "memory"]
+    return next((each for each in candidates if each.parent.parent.name == "projects" or (each / "MEMORY.md").exists()), None)
+
+
+def _project_of_transcripts(folder: Path) -> str:
+    """The folder's name cannot be turned back into a path, but the transcripts beside it hold one."""
+    for transcript in folder.glob("*.jsonl"):
+        with suppress(OSError, ValueError), transcript.open("rb") as file:
+            if cwd := re.search(rb'"cwd": ?("(?:[^"\\]|\\.)*+")', file.read(1_000_000)):
+                return projects.for_folder(json.loads(cwd[1]))
+    return projects.for_slug(folder.name) if folder.parent.name == "projects" else ""

@@ -1,0 +1,48 @@
+"""Cutting a long Markdown document into parts that make sense alone. No text is lost, and no fence is cut."""
+
+import re
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+
+PART_CHARS = 1500  # a longer section is cut between its paragraphs and list items
+
+_parser = MarkdownIt().disable("inline").disable("html_block")
+
+
+def sections(text: str) -> Iterator[tuple[str, str]]:
+    """Each part's title, from the headings above it, and its text."""
+    lines = text.split("\n")
+    headings, blocks = _outline(text)
+    trail: dict[int, str] = {}
+    ends = [*(start for start, *_ in headings), len(lines)]
+    for (_, begin, level, heading), end in zip([(0, 0, 0, ""), *headings], ends, strict=True):
+        trail = {depth: name for depth, name in trail.items() if depth < level} | {level: heading}
+        # The first-level heading is usually the document's name, which says little about a part.
+        names = [name for depth, name in trail.items() if name and (depth > 1 or depth == level)]
+        cuts = [line for line in range(begin + 1, end) if line in blocks]
+        pieces = ["\n".join(lines[a:b]) for a, b in zip([begin, *cuts], [*cuts, end], strict=True)]
+        yield from ((": ".join(names[-2:]), part) for part in _packed(pieces))
+
+
+def _outline(text: str) -> tuple[list[tuple[int, int, int, str]], set[int]]:
+    """The headings, as (first line, line after, level, text), and the lines at which a block starts."""
+    tokens = _parser.parse(text)
+    headings, blocks = [], set()
+    for number, token in enumerate(tokens):
+        if token.map and token.level == 0 and token.type == "heading_open" and token.tag <= "h3":
+            headings.append((token.map[0], token.map[1], int(token.tag[1]), tokens[number + 1].content))
+        elif token.map and (token.level == 0 or (token.level == 1 and token.type == "list_item_open")):
+            blocks.add(token.map[0])
+    return headings, blocks
+
+
+def _packed(pieces: list[str]) -> list[str]:
+    parts = [""]
+    for piece in pieces:
+        # Code belongs to the sentence before it, and a colon to what follows.
+        belongs = piece.lstrip().startswith(("```", "~~~")) or parts[-1].rstrip().endswith((":", "："))
+        if len(parts[-1]) + len(piece) > PART_CHARS and not belongs:
+            parts.append("")
+        parts[-1] += f"{piece}\n"
+    return [part.strip("\n").rstrip() for part in parts if re.search(r"\w", part)]

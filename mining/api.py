@@ -1,0 +1,30 @@
+"""The route for imports. The MCP bridge uses it, so it reads only what Claude may ask for."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Field, Router
+
+from memories import projects
+from memories.api import Scoped
+from memories.files import encodable
+from memories.importers.guard import refusal
+from memories.note import GENERAL
+from mining.importing import import_path
+
+router = Router(tags=["import"])
+
+
+class ImportIn(Scoped):
+    path: str = Field(min_length=1, max_length=4096, description="Under the home folder or `folder`")
+    dry_run: bool = False
+
+
+@router.post("")
+def post_import(request: HttpRequest, body: ImportIn) -> dict[str, Any]:
+    name = encodable(body.path)
+    path = Path.home() / name[2:] if name.startswith("~/") else Path(encodable(body.folder or "") or Path.home(), name)
+    guard = partial(refusal, project_root=projects.root_of(body.folder) if body.folder else None)
+    return import_path(path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard)

@@ -1,0 +1,121 @@
+"""`import`: recognising what a path holds, and handing it to its importer."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from memories import projects, vault
+from memories.errors import MememError
+from memories.files import decode
+from memories.importers import claude_mem, documents, items, sources
+from memories.importers.documents import Guard
+from memories.importers.items import Found, Skipped
+from memories.note import GENERAL
+from mining import chats, positions
+from mining.chats import Chat
+from mining.estimate import of_sizes
+
+MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
+_CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json", re.IGNORECASE)
+
+
+def import_path(
+    path: Path,
+    *,
+    project: str = "",
+    fallback: str = GENERAL,
+    dry_run: bool = False,
+    guard: Guard = lambda file: "",
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> dict[str, Any]:
+    vault.require()
+    try:
+        if reason := guard(path):
+            raise MememError(f"{path} is not imported: {reason}. The user can run `memem import` on it.")
+        found = list(_read(path, guard))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise MememError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    notes = [each for each in found if not isinstance(each, Chat)]
+    report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
+    every = {each.id: each for each in found if isinstance(each, Chat)}
+    new = [chat for chat in every.values() if chats.is_new(chat)]
+    report.duplicates += len(every) - len(new)
+    if not dry_run:
+        recorded = positions.load()
+        for done, chat in enumerate(new, 1):
+            chats.store(chat, projects.canonical(project), recorded.get(chat.id))
+            progress(done, len(new))
+        sources.mark_imported(path)
+    texts = ["".join(turn.text for turn in chat.turns) for chat in new]
+    cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in texts])
+    next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if new else ""
+    return asdict(report) | {"sessions": len(new), "estimate": asdict(cost), "next": next_step, "dry_run": dry_run}
+
+
+def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
+    if path.is_dir():
+        known = [each for each in sorted(path.iterdir()) if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"]
+        for file in known:
+            yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard)
+        if not known:
+            yield from documents.read_folder(path, guard)
+        return
+    if not path.is_file():
+        raise ValueError("there is no such file or folder")
+    with path.open("rb") as opened:
+        start = opened.read(16)
+    if start.startswith(b"SQLite format 3"):
+        yield from claude_mem.read_database(path)
+    elif start.startswith(b"PK\3\4") or path.suffix.lower() == ".zip":
+        yield from _read_archive(path)
+    elif path.suffix.lower() == ".json":
+        _check_size(path.stat().st_size)
+        yield from _read_json(str(path), path.read_bytes())
+    elif path.suffix.lower() in ("", *documents.SUFFIXES):
+        yield from documents.read_file(path)
+    else:
+        raise ValueError("it is not Markdown, text, a claude-mem database or a chat export")
+
+
+def _read_archive(path: Path) -> Iterator[Found | Chat]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [each for each in archive.infolist() if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])]
+            if not members:
+                raise ValueError("the archive has no conversations.json")
+            _check_size(sum(member.file_size for member in members))
+            for member in members:
+                with archive.open(member) as opened:  # no more than it declares, whatever it holds
+                    yield from _read_json(f"{path}: {member.filename}", opened.read(member.file_size))
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"it is not a sound zip archive ({error})") from None
+
+
+def _read_json(source: str, data: bytes) -> Iterator[Found | Chat]:
+    try:
+        value = json.loads(decode(data), strict=False)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
+    if isinstance(value, dict) and "observations" in value:
+        yield from claude_mem.read_export(value)
+        return
+    records = value if isinstance(value, list) else [value]
+    if records and not any(map(chats.is_chat, records)):
+        raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
+    for number, record in enumerate(records, 1):
+        try:
+            chat = chats.parse(record)
+        except ValueError as error:
+            yield Skipped(f"{source}, conversation {number}", str(error))
+        else:
+            yield chat if chat.turns else Skipped(f"{source}, conversation {number}", "it has no dialogue")
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_EXPORT_BYTES:
+        raise ValueError(f"its JSON is over the limit of {MAX_EXPORT_BYTES // 10**6:,} MB")
