@@ -26,7 +26,9 @@ def hook(request: HttpRequest) -> HttpResponse:
         logger.exception("The %s hook failed", event.hook_event_name)
         report_trouble(f"a hook failed with {type(error).__name__}; see server.log")
         output = {}
-    return HttpResponse(json.dumps(output, ensure_ascii=False).encode(errors="replace"), content_type="application/json")
+    return HttpResponse(
+        json.dumps(output, ensure_ascii=False).encode(errors="replace"), content_type="application/json"
+    )
 
 
 def _parse(body: bytes) -> events.Event:

@@ -30,7 +30,9 @@ def welcome() -> str:
         "`/memem pause` (or `memem mine --pause`) pauses it.",
     ]
     if earlier := health.session_counts()[State.HISTORY]:
-        points.append(f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree.")
+        points.append(
+            f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree."
+        )
     if found := sources.find(claude_dir()):
         places = "; ".join(f"{each.kind} in {each.path}" for each in found[:3])
         points.append(f"It can import what they already have, if they ask (memory_import): {places}.")

@@ -57,7 +57,17 @@ def install(name: str) -> None:
             marker = venv() / ".installing"  # a running server must not import half a package
             marker.touch()
             try:
-                _run(uv, "pip", "install", "--compile-bytecode", "--require-hashes", "-p", python(), "-r", _lock(name))
+                _run(
+                    uv,
+                    "pip",
+                    "install",
+                    "--compile-bytecode",
+                    "--require-hashes",
+                    "-p",
+                    python(),
+                    "-r",
+                    _lock(name),
+                )
             finally:
                 marker.unlink()
             shutil.copyfile(_lock(name), venv() / f".installed-{name}")
@@ -82,7 +92,9 @@ def main() -> None:
     try:
         _log(f"Bootstrapping from {ROOT} with Python {sys.version.split()[0]}")
         if not all(map(is_ready, sys.argv[2:])):
-            print(f"memem: installing into {venv()}; the log is {state_file('bootstrap.log')}", file=sys.stderr)
+            print(
+                f"memem: installing into {venv()}; the log is {state_file('bootstrap.log')}", file=sys.stderr
+            )
         for name in sys.argv[2:]:
             install(name)
         add_semantic()
@@ -130,7 +142,9 @@ def _link() -> None:
     if stamp.exists() and stamp.read_bytes() == os.fsencode(f"{ROOT}\n"):
         return
     script = venv() / "bin" / "memem"
-    write_atomically(script, os.fsencode(f'#!/bin/sh\nexec {shlex.join(memem_command(str(python())))} "$@"\n'))
+    write_atomically(
+        script, os.fsencode(f'#!/bin/sh\nexec {shlex.join(memem_command(str(python())))} "$@"\n')
+    )
     script.chmod(0o755)
     for packages in venv().glob("lib/python*/site-packages"):
         shutil.copytree(ROOT / "memem_site" / "compat", packages / "memem", dirs_exist_ok=True)
@@ -144,7 +158,16 @@ def _run(*command: str | Path) -> None:
     _log(f"$ {shlex.join(words)}")
     try:
         with Path(state_file("bootstrap.log")).open("ab") as log:
-            subprocess.run(words, input=b"", stdout=log, stderr=log, cwd=state_dir(), env=_environment(), timeout=_STEP_SECONDS, check=True)
+            subprocess.run(
+                words,
+                input=b"",
+                stdout=log,
+                stderr=log,
+                cwd=state_dir(),
+                env=_environment(),
+                timeout=_STEP_SECONDS,
+                check=True,
+            )
     except (subprocess.SubprocessError, OSError):
         raise MememError(f"the installation failed; see {state_file('bootstrap.log')}") from None
 
@@ -152,13 +175,20 @@ def _run(*command: str | Path) -> None:
 def _environment() -> dict[str, str]:
     """uv does not read pip's settings, which is where most users keep their mirror."""
     environment = {"UV_NATIVE_TLS": "1", **os.environ}
-    if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (mirror := _pip_mirror()):
+    if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (
+        mirror := _pip_mirror()
+    ):
         environment["UV_DEFAULT_INDEX"] = mirror
     return environment
 
 
 def _pip_mirror() -> str:
-    files = ["/etc/pip.conf", "~/.pip/pip.conf", "~/Library/Application Support/pip/pip.conf", "~/.config/pip/pip.conf"]
+    files = [
+        "/etc/pip.conf",
+        "~/.pip/pip.conf",
+        "~/Library/Application Support/pip/pip.conf",
+        "~/.config/pip/pip.conf",
+    ]
     config = configparser.RawConfigParser()
     with suppress(configparser.Error, ValueError):
         config.read([Path(file).expanduser() for file in files], encoding="utf-8")
@@ -166,4 +196,6 @@ def _pip_mirror() -> str:
 
 
 def _log(line: str) -> None:
-    append_line(state_dir() / "bootstrap.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}", rotate_at=1_000_000)
+    append_line(
+        state_dir() / "bootstrap.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}", rotate_at=1_000_000
+    )

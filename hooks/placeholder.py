@@ -10,7 +10,10 @@ def main() -> None:
         for line in sys.stdin.buffer:
             with suppress(ValueError, KeyError, TypeError):  # notifications have no id, and get no answer
                 request = json.loads(line)
-                print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **_answer(request["method"])}), flush=True)
+                print(
+                    json.dumps({"jsonrpc": "2.0", "id": request["id"], **_answer(request["method"])}),
+                    flush=True,
+                )
 
 
 def _answer(method: str) -> "dict[str, object]":
@@ -21,7 +24,11 @@ def _answer(method: str) -> "dict[str, object]":
         "instructions": "memem is not installed yet. Its tools arrive with the next session.",
     }
     results = {"initialize": hello, "tools/list": {"tools": []}, "ping": {}}
-    return {"result": results[method]} if method in results else {"error": {"code": -32601, "message": "No such method"}}
+    return (
+        {"result": results[method]}
+        if method in results
+        else {"error": {"code": -32601, "message": "No such method"}}
+    )
 
 
 if __name__ == "__main__":

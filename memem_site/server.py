@@ -34,7 +34,9 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
         held = state.lock("server").acquire(timeout=1)  # a client's look at the lock holds it for an instant
     except filelock.Timeout:
         running = read_json(state.path("server.json")).get("port", "unknown")
-        raise MememError(f"memem is already running (port {running}); try `memem open` or `memem stop`") from None
+        raise MememError(
+            f"memem is already running (port {running}); try `memem open` or `memem stop`"
+        ) from None
     with held:
         state.path("server.json").unlink(missing_ok=True)
         listener = _listen(port)

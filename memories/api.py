@@ -93,7 +93,9 @@ def get(request: HttpRequest, id: str) -> dict[str, Any]:
 
 @router.patch("/{id}")
 def edit(request: HttpRequest, id: str, body: MemoryPatch) -> dict[str, Any]:
-    fields = body.model_dump(exclude_none=True) | ({} if body.tags is None else {"tags": values.items(body.tags)})
+    fields = body.model_dump(exclude_none=True) | (
+        {} if body.tags is None else {"tags": values.items(body.tags)}
+    )
     return as_json(services.edit_memory(queries.get_memory(id), **fields))
 
 

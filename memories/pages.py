@@ -1,6 +1,9 @@
 """The pages that memem keeps in the vault: _index.md and the playbooks."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from memories import playbooks, queries, state, vault
@@ -14,10 +17,24 @@ INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
 
 
+_postponed = ContextVar("postponed", default=False)
+
+
+@contextmanager
+def postponed() -> Iterator[None]:
+    """Write the pages once, after many changes."""
+    token = _postponed.set(True)
+    try:
+        yield
+    finally:
+        _postponed.reset(token)
+        refresh()
+
+
 def refresh() -> None:
     """Rewrite the pages whose memories changed. A page that cannot be written stays due."""
     due = Playbook.objects.filter(outdated=True)
-    if not due.exists() or not vault.is_available():
+    if _postponed.get() or not due.exists() or not vault.is_available():
         return
     with state.lock("vault"):
         written = [project for project in due.values_list("project", flat=True) if _write_playbook(project)]

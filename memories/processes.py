@@ -19,13 +19,12 @@ def tethered(command: Sequence[str], **options: Any) -> Iterator["subprocess.Pop
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         guard, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
-    ) as leader:
-        with subprocess.Popen(command, process_group=leader.pid, **options) as child:
-            try:
-                yield child
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(leader.pid, signal.SIGKILL)
+    ) as leader, subprocess.Popen(command, process_group=leader.pid, **options) as child:
+        try:
+            yield child
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(leader.pid, signal.SIGKILL)
 
 
 def run(

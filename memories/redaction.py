@@ -92,7 +92,7 @@ def strip_private(text: str) -> str:
 
 def _is_sample(key: str) -> bool:
     return (
-        key.islower() and not re.search(r"\d", key) and "-" in key[8:] or bool(re.search(r"(?i)x{12}", key))
+        (key.islower() and not re.search(r"\d", key) and "-" in key[8:]) or bool(re.search(r"(?i)x{12}", key))
     )
 
 
@@ -106,7 +106,7 @@ def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
     if not link:
         secret = _looks_random(value, 8 if name.startswith("pass") else 20)
     elif name.startswith(("pass", "pwd", "密码", "口令")):
-        secret = _looks_like_password(value, assigned=link == "=" or bool(match["quote"]) and link == ":")
+        secret = _looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
     else:
         secret = _looks_random(value, 12)
     return (match.start("value"), match.start("value") + len(value)) if secret else None

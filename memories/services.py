@@ -109,6 +109,10 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
     return edited
 
 
+def tag_memory(memory: Memory, tags: Sequence[str]) -> Memory:
+    return edit_memory(memory, tags=list(dict.fromkeys([*store.refreshed(memory).tags, *tags])))
+
+
 def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
     """Stop recalling a memory and keep its note. Mining will not bring it back."""
     with store.change(USER) as change:
@@ -166,13 +170,14 @@ def merge_memories(memories: Sequence[Memory]) -> Memory:
     return merged
 
 
-def move_project(old: str, new: str) -> None:
+def move_project(old: str, new: str) -> str:
     """Rename a project, or merge it into another. Its folders and its old name lead to the new one."""
     new = projects.rename(old, new)
     for memory in list(Memory.objects.filter(project=old)):
         with store.change(USER) as change:
             change.update(memory, project=new, tags=[new if tag == old else tag for tag in memory.tags])
     pages.move_playbook(old, new)
+    return new
 
 
 def _retire(change: store.Change, replaced: Sequence[Memory], successor: Memory) -> None:

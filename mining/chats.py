@@ -87,7 +87,11 @@ def _chatgpt(record: Record) -> Iterator[tuple[str, str, Any]]:
 def _claude(record: Record) -> Iterator[tuple[str, str, Any]]:
     for message in record.get("chat_messages") or record.get("messages") or []:
         content = message.get("content") or []
-        blocks = [content] if isinstance(content, str) else [b.get("text") for b in content if b.get("type", "text") == "text"]
+        blocks = (
+            [content]
+            if isinstance(content, str)
+            else [b.get("text") for b in content if b.get("type", "text") == "text"]
+        )
         text = "\n".join(filter(None, blocks)) or str(message.get("text") or "")
         yield str(message.get("sender") or message.get("role")), text, message.get("created_at")
 

@@ -54,12 +54,21 @@ def import_path(
     texts = ["".join(turn.text for turn in chat.turns) for chat in new]
     cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in texts])
     next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if new else ""
-    return asdict(report) | {"sessions": len(new), "estimate": asdict(cost), "next": next_step, "dry_run": dry_run}
+    return asdict(report) | {
+        "sessions": len(new),
+        "estimate": asdict(cost),
+        "next": next_step,
+        "dry_run": dry_run,
+    }
 
 
 def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
     if path.is_dir():
-        known = [each for each in sorted(path.iterdir()) if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"]
+        known = [
+            each
+            for each in sorted(path.iterdir())
+            if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"
+        ]
         for file in known:
             yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard)
         if not known:
@@ -85,7 +94,11 @@ def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
 def _read_archive(path: Path) -> Iterator[Found | Chat]:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [each for each in archive.infolist() if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])]
+            members = [
+                each
+                for each in archive.infolist()
+                if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])
+            ]
             if not members:
                 raise ValueError("the archive has no conversations.json")
             _check_size(sum(member.file_size for member in members))

@@ -22,7 +22,9 @@ class QueryIn(Scoped):
 class RecallIn(QueryIn):
     limit: int = Field(10, ge=1, le=200)
     explain: bool = False
-    count: bool = Field(False, description="Count the results that pass the gate as used. The MCP bridge does.")
+    count: bool = Field(
+        False, description="Count the results that pass the gate as used. The MCP bridge does."
+    )
 
 
 class TranscriptsIn(QueryIn):
@@ -71,5 +73,9 @@ def _result(ranked: Ranked) -> dict[str, Any]:
 def _explanation(ranked: Ranked) -> dict[str, Any]:
     numbers = {"parts": ranked.parts, "signals": ranked.signals}
     rounded = {name: {key: round(value, 3) for key, value in each.items()} for name, each in numbers.items()}
-    verdict = {"confidence": round(ranked.confidence, 3), "injected": ranked.passes, "objection": ranked.objection}
+    verdict = {
+        "confidence": round(ranked.confidence, 3),
+        "injected": ranked.passes,
+        "objection": ranked.objection,
+    }
     return {"explain": rounded | verdict}

@@ -35,7 +35,12 @@ class Window:
     def give(self, trigger: str, project: str, cause: str, context: Context) -> None:
         self._take(trigger, context.ids)
         delivery = Delivery(
-            session=self.session, agent=self.agent, project=project, trigger=trigger, ids=context.ids, text=context.text
+            session=self.session,
+            agent=self.agent,
+            project=project,
+            trigger=trigger,
+            ids=context.ids,
+            text=context.text,
         )
         start = cause[:20_000]
         deferred.submit(lambda: _log(delivery, start))

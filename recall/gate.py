@@ -21,8 +21,24 @@ SIGNALS = {
     "vault": "how many notes could have matched by chance",
 }
 
-WITH_MEANING = {"bias": -5.1, "keywords": 2.4, "meaning": 10.3, "phrase": 1.4, "behind": -2.4, "ahead": 3.4, "vault": -0.2}
-KEYWORDS_ONLY = {"bias": -5.8, "keywords": 6.7, "phrase": 1.8, "behind": -1.4, "length": 0.5, "cjk": 0.9, "vault": -0.2}
+WITH_MEANING = {
+    "bias": -5.1,
+    "keywords": 2.4,
+    "meaning": 10.3,
+    "phrase": 1.4,
+    "behind": -2.4,
+    "ahead": 3.4,
+    "vault": -0.2,
+}
+KEYWORDS_ONLY = {
+    "bias": -5.8,
+    "keywords": 6.7,
+    "phrase": 1.8,
+    "behind": -1.4,
+    "length": 0.5,
+    "cjk": 0.9,
+    "vault": -0.2,
+}
 
 
 def weights_for(signals: Signals) -> dict[str, float]:

@@ -29,7 +29,11 @@ def _texts(folder: Path) -> Iterator[str]:
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
     files = [each / name for each in (folder, *folder.parents) for name in _NAMES]
-    for file in [*files, claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]:
+    for file in [
+        *files,
+        claude_dir() / "CLAUDE.md",
+        claude_dir() / "projects" / slug / "memory" / "MEMORY.md",
+    ]:
         text, included = _read(file)
         yield text
         yield from (_read(file.parent / name.replace("~", str(Path.home())))[0] for name in included)

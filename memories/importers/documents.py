@@ -21,7 +21,12 @@ SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
 _INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
-_AUTO_KINDS = {"user": Kind.PREFERENCE, "feedback": Kind.PREFERENCE, "project": Kind.FACT, "reference": Kind.FACT}
+_AUTO_KINDS = {
+    "user": Kind.PREFERENCE,
+    "feedback": Kind.PREFERENCE,
+    "project": Kind.FACT,
+    "reference": Kind.FACT,
+}
 
 Guard = Callable[[Path], str]  # why a file must not be read, or nothing
 
@@ -59,8 +64,14 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
     if note.status != Status.ACTIVE:
         yield Skipped(str(file), f"it is {note.status}")
         return
-    fields = {key: getattr(note, key) for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")}
-    project, title = note.project if "project" in front else _project_of(file), note.title if "title" in front else ""
+    fields = {
+        key: getattr(note, key)
+        for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")
+    }
+    project, title = (
+        note.project if "project" in front else _project_of(file),
+        note.title if "title" in front else "",
+    )
     if _auto_memory_folder(file):
         nested = front["metadata"] if isinstance(front.get("metadata"), dict) else {}
         fields["kind"] = str(_AUTO_KINDS.get(str((front | nested).get("type")), ""))
@@ -69,7 +80,9 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
     text = clean(_INDEX_LINE.sub("", body) if file.name == "MEMORY.md" else note.content)
     is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS
     parts = [(title, text)] if is_one_note and len(text) <= _WHOLE_NOTE_CHARS else splitting.sections(text)
-    yield from (Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip())
+    yield from (
+        Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip()
+    )
 
 
 def _project_of(file: Path) -> str:
@@ -83,7 +96,14 @@ def _project_of(file: Path) -> str:
 
 def _auto_memory_folder(file: Path) -> Path | None:
     candidates = [each for each in file.parents if each.name == "memory"]
-    return next((each for each in candidates if each.parent.parent.name == "projects" or (each / "MEMORY.md").exists()), None)
+    return next(
+        (
+            each
+            for each in candidates
+            if each.parent.parent.name == "projects" or (each / "MEMORY.md").exists()
+        ),
+        None,
+    )
 
 
 def _project_of_transcripts(folder: Path) -> str:

@@ -37,7 +37,12 @@ class Report:
 
 
 def store(
-    found: Sequence[Found], *, project: str, fallback: str, dry_run: bool, progress: Callable[[int, int], None]
+    found: Sequence[Found],
+    *,
+    project: str,
+    fallback: str,
+    dry_run: bool,
+    progress: Callable[[int, int], None],
 ) -> Report:
     """`project` overrides what the source says; `fallback` is for what says nothing."""
     report = Report()
@@ -60,7 +65,9 @@ def store(
 
 def _draft(item: Item, project: str) -> Note:
     fields = item.fields | {"tags": list(dict.fromkeys(["imported", *item.fields.get("tags", [])]))}
-    note = services.draft(item.content, title=item.title[:200], project=project, source_type=Source.IMPORT.value, **fields)
+    note = services.draft(
+        item.content, title=item.title[:200], project=project, source_type=Source.IMPORT.value, **fields
+    )
     # A stable id lets a second run recognise a note that has been edited or moved since.
     id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"import\n{note.project}\n{fingerprint(note.content)}"))
     return replace(note, id=id, said_at=None)

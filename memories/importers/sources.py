@@ -20,7 +20,10 @@ def find(claude_dir: Path) -> list[Source]:
     """Leaves out what has been imported already."""
     claude_mem = Path(os.environ.get("CLAUDE_MEM_DATA_DIR") or "~/.claude-mem").expanduser() / "claude-mem.db"
     folders = sorted({file.parent for file in claude_dir.glob("projects/*/memory/*.md")})
-    found = [Source("a claude-mem database", claude_mem), *(Source("auto-memory", folder) for folder in folders)]
+    found = [
+        Source("a claude-mem database", claude_mem),
+        *(Source("auto-memory", folder) for folder in folders),
+    ]
     done = read_json(state.path(_RECORD))
     return [each for each in found if each.path.exists() and str(each.path.resolve()) not in done]
 

@@ -30,7 +30,9 @@ class Query:
 def understand(text: str) -> Query:
     focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
     found = telling(focus)
-    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus))
+    return Query(
+        focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus)
+    )
 
 
 def _telling_lines(text: str) -> str:

@@ -25,11 +25,21 @@ class Command(BaseCommand):
         sessions.mine_soon(Session.objects.all())
         with worker.in_foreground():
             worker.work()
-        self.say(f"Mined {Session.objects.count()} sample sessions, by rules and with no model, into {vault.root()}:", "")
-        self.say(*(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), "")
+        self.say(
+            f"Mined {Session.objects.count()} sample sessions, by rules and with no model, into {vault.root()}:",
+            "",
+        )
+        self.say(
+            *(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), ""
+        )
         for project, prompt in demo.PROMPTS:
             given = briefing.brief(prompt, project).text or "(nothing)"
-            self.say(f"A new session in {project} asks “{prompt}” Claude gets:", "", textwrap.indent(given, "  "), "")
+            self.say(
+                f"A new session in {project} asks “{prompt}” Claude gets:",
+                "",
+                textwrap.indent(given, "  "),
+                "",
+            )
         if not options["no_serve"]:
             call_command("serve", port=options["port"])
 

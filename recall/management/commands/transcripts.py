@@ -22,6 +22,10 @@ class Command(BaseCommand):
 
     def show(self, result: dict[str, Any]) -> None:
         for each in result["results"]:
-            self.say("{date}  {project}  session {session:.8}".format(**each), textwrap.indent(each["text"], "    "), "")
+            self.say(
+                "{date}  {project}  session {session:.8}".format(**each),
+                textwrap.indent(each["text"], "    "),
+                "",
+            )
         if not result["results"]:
             self.say("No conversation matches.")

@@ -1,0 +1,62 @@
+"""What the admin's pages share."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.utils import unquote
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from memories.errors import NotFoundError
+
+
+class Page(TemplateResponse):
+    """One of our own pages. The site adds the menu to it."""
+
+    def __init__(self, request: HttpRequest, name: str, title: str, **context: Any) -> None:
+        super().__init__(request, f"memem/{name}.html", {"title": title, **context})
+
+
+class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
+    """The stock list, without the stock forms, which would write rows behind the vault's back."""
+
+    heading = ""
+    list_per_page = 50
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        return super().changelist_view(request, {"title": self.heading, **self.list_context(request)})
+
+    def list_context(self, request: HttpRequest) -> dict[str, Any]:
+        return {}
+
+    def row(self, request: HttpRequest, key: str) -> Any:
+        if not (found := self.get_object(request, unquote(key))):
+            raise NotFoundError(f"That {self.opts.verbose_name} is no longer there.")
+        return found
+
+
+def back(request: HttpRequest) -> HttpResponse:
+    came_from = request.headers.get("Referer", "")
+    ours = url_has_allowed_host_and_scheme(came_from, {request.get_host()})
+    return redirect(came_from if ours else "admin:index")
+
+
+def number(text: str | None) -> int:
+    """A key from a form or a query string; 0 if it is not one."""
+    return int(text) if text and text.isdecimal() and len(text) < 18 else 0

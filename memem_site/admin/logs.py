@@ -1,0 +1,129 @@
+"""The audit trail, with its diffs and undo, and the ledger of model calls."""
+
+import re
+from datetime import timedelta
+from difflib import SequenceMatcher
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import Count, OuterRef, QuerySet, Subquery, Sum
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from memem_site.admin import dashboard
+from memem_site.admin.base import ListAdmin, Page, back, number
+from memories import history
+from memories.errors import NotFoundError
+from memories.models import Event, Memory
+from memories.search.terms import CJK
+from mining.models import ModelCall
+
+_WORD = re.compile(rf"[^\W{CJK}]+\s*|.", re.DOTALL)
+_MAX_WORDS = 1500  # comparing is quadratic, so longer texts are shown whole
+
+
+class AuditAdmin(ListAdmin):
+    heading = "Audit trail"
+    list_display = ["when", "op", "actor", "memory", "project", "changed"]
+    list_filter = ["op", "actor", "timestamp", "project"]
+    search_fields = ["title", "memory_id"]
+    ordering = ["-pk"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
+        return Event.objects.annotate(
+            key=Subquery(Memory.objects.filter(id=OuterRef("memory_id")).values("key"))
+        )
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> Page:
+        event = self.row(request, object_id)
+        return Page(request, "event", event.title, event=event, changes=differences(event))
+
+    @admin.display(ordering="pk")
+    def when(self, event: Event) -> str:
+        return f"{timezone.localtime(event.timestamp):%Y-%m-%d %H:%M}"
+
+    def memory(self, event: Event) -> str:
+        return render_to_string("memem/parts/event_title.html", {"event": event})
+
+    def changed(self, event: Event) -> str:
+        return ", ".join(history.changed_fields(event))
+
+
+class LedgerAdmin(ListAdmin):
+    heading = "Cost"
+    change_list_template = "memem/ledger.html"
+    list_display = [
+        "when",
+        "purpose",
+        "project",
+        "outcome",
+        "input_tokens",
+        "output_tokens",
+        "cost",
+        "took",
+        "error",
+    ]
+    list_display_links = None
+    list_filter = ["purpose", "outcome", "started", "project"]
+    ordering = ["-pk"]
+
+    def list_context(self, request: HttpRequest) -> dict[str, Any]:
+        recent = ModelCall.objects.filter(started__gte=timezone.now() - timedelta(days=dashboard.DAYS))
+        sums = {
+            "calls": Count("pk"),
+            "tokens": Sum("input_tokens") + Sum("output_tokens"),
+            "cost": Sum("cost_usd"),
+        }
+        return {
+            "calls": dashboard.calls_chart(),
+            "totals": recent.values("purpose").annotate(**sums).order_by("-calls"),
+        }
+
+    @admin.display(ordering="pk")
+    def when(self, call: ModelCall) -> str:
+        return f"{timezone.localtime(call.started):%Y-%m-%d %H:%M}"
+
+    @admin.display(description="Reported cost", ordering="cost_usd")
+    def cost(self, call: ModelCall) -> str:
+        return f"${call.cost_usd:.4f}"
+
+    @admin.display(ordering="seconds")
+    def took(self, call: ModelCall) -> str:
+        return f"{call.seconds:.1f} s"
+
+
+@require_POST
+def undo(request: HttpRequest) -> HttpResponse:
+    if not (event := Event.objects.filter(pk=number(request.POST.get("event"))).first()):
+        raise NotFoundError("That change is no longer in the audit trail.")
+    history.undo(event)
+    messages.success(request, "Undone.")
+    return back(request)
+
+
+def differences(event: Event) -> dict[str, list[tuple[str, str]]]:
+    """For each field that changed, its text in runs marked "same", "del" or "ins"."""
+    before, after = event.before or {}, event.after or {}
+    fields = history.changed_fields(event) if before and after else ["content"]
+    return {
+        key: _runs(_as_text(before.get(key)), _as_text(after.get(key))) for key in fields if key != "reviewed"
+    }
+
+
+def _runs(old: str, new: str) -> list[tuple[str, str]]:
+    before, after = _WORD.findall(old), _WORD.findall(new)
+    if len(before) + len(after) > 2 * _MAX_WORDS:
+        return [("del", old), ("ins", new)]
+    runs = []
+    for op, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
+        was, now = "".join(before[a:b]), "".join(after[c:d])
+        runs += [("same", was)] if op == "equal" else [("del", was), ("ins", now)]
+    return [run for run in runs if run[1]]
+
+
+def _as_text(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else str(value or "")

@@ -1,0 +1,21 @@
+from django import template
+from django.urls import reverse
+from django.utils.safestring import SafeString, mark_safe
+from markdown_it import MarkdownIt
+
+from memories.models import Memory
+
+register = template.Library()
+
+# This preset escapes HTML and refuses javascript: links. An image would be a request to someone's server.
+_markdown = MarkdownIt("js-default").disable("image")
+
+
+@register.filter
+def markdown(text: str) -> SafeString:
+    return mark_safe(_markdown.render(text))
+
+
+@register.filter
+def page_of(memory: Memory) -> str:
+    return reverse("admin:memories_memory_change", args=[memory.key])
