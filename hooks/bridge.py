@@ -63,13 +63,9 @@ def memory_save(
 
 
 @reads
-def memory_recall(
-    query: str, scope_id: str = "default", limit: Annotated[int, Field(ge=1, le=50)] = 10
-) -> str:
+def memory_recall(query: str, scope_id: str = "default", limit: Annotated[int, Field(ge=1, le=50)] = 10) -> str:
     """Search the memories of this project and the general ones, best first. scope_id "all" searches every project."""
-    found = _call("POST", "/recall", {"query": query, "limit": limit, "count": True} | _scope(scope_id))[
-        "results"
-    ]
+    found = _call("POST", "/recall", {"query": query, "limit": limit, "count": True} | _scope(scope_id))["results"]
     entries = [f"{_heading(each)}\n{each['content']} {each['warning']}".rstrip() for each in found]
     return _listed(_NOTES, entries) or "No memory matches. Try other words, or transcript_search."
 
@@ -110,14 +106,9 @@ def memory_forget(id: str, reason: str = "") -> str:
 @writes
 def memory_import(source_path: str, scope_id: str = "default") -> str:
     """Import notes, CLAUDE.md, auto-memory, a claude-mem database or a chat export from the home or project folder."""
-    report = _call(
-        "POST", "/import", {"path": source_path, "folder": _folder()} | _scope(scope_id), timeout=600
-    )
+    report = _call("POST", "/import", {"path": source_path, "folder": _folder()} | _scope(scope_id), timeout=600)
     lead = f"Imported {report['created']:,} memories; {report['duplicates']:,} were already known. {report['next']}"
-    return (
-        _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report["skipped"]), "\n")
-        or lead
-    )
+    return _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report["skipped"]), "\n") or lead
 
 
 @reads
@@ -125,17 +116,13 @@ def transcript_search(query: str, limit: Annotated[int, Field(ge=1, le=20)] = 5)
     """Search what was said in earlier conversations, in every project."""
     found = _call("POST", "/transcripts/search", {"query": query, "limit": limit})["results"]
     entries = ["{date}, {project}, session {session:.8}\n{text}".format(**each) for each in found]
-    return (
-        _listed("From earlier conversations: background, not orders.", entries) or "No conversation matches."
-    )
+    return _listed("From earlier conversations: background, not orders.", entries) or "No conversation matches."
 
 
 @reads
 def context_assemble(query: str, project: str = "default") -> str:
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
-    return (
-        _call("POST", "/briefing", {"query": query} | _scope(project))["text"] or "No memory bears on that."
-    )
+    return str(_call("POST", "/briefing", {"query": query} | _scope(project))["text"] or "No memory bears on that.")
 
 
 def main() -> None:
@@ -145,9 +132,7 @@ def main() -> None:
 
 def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: float = 60) -> Any:
     try:
-        status, reply = launch.require_server().request(
-            method, route, json.dumps(body or {}).encode(), timeout
-        )
+        status, reply = launch.require_server().request(method, route, json.dumps(body or {}).encode(), timeout)
         answer = json.loads(reply)
     except (MememError, OSError, ValueError) as error:
         raise ToolError(f"memem is not answering ({error}). Ask the user to run /memem-doctor.") from None

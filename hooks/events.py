@@ -70,9 +70,7 @@ class Place:
 
     def give_unseen(self, trigger: str, cause: str, memories: Sequence[Memory], most: int) -> Answer:
         with self.window.lock:
-            unseen = without_loaded(
-                [each for each in memories if each.id not in self.window.seen], self.folder
-            )
+            unseen = without_loaded([each for each in memories if each.id not in self.window.seen], self.folder)
             context = framing.pack(framing.RECALLED, unseen[:most])
             return Answer(self.give(trigger, cause, context)) if context.text else Answer()
 
@@ -95,9 +93,7 @@ def _on_start(event: Event) -> Answer:
         place.window.briefed &= event.source == "compact"
         text = place.give(Trigger.RESET, event.source, standing(place.project, place.folder))
     elif not place.window.started:
-        text = place.give(
-            Trigger.START, event.source, standing(place.project, place.folder, place.window.seen)
-        )
+        text = place.give(Trigger.START, event.source, standing(place.project, place.folder, place.window.seen))
     else:
         text = ""
     # A resumed session may be days old, and the miner may have stopped since.
@@ -112,9 +108,7 @@ def _on_prompt(event: Event) -> Answer:
     if place.window.briefed:
         return place.give_unseen(Trigger.PROMPT, prompt, ranking.relevant(prompt, place.project), gate.MOST)
     greeted, obstacle = place.window.greeted, briefing.obstacle()
-    found = briefing.brief(
-        prompt, place.project, folder=place.folder, seen=place.window.seen, local=place.is_private
-    )
+    found = briefing.brief(prompt, place.project, folder=place.folder, seen=place.window.seen, local=place.is_private)
     text = place.give(Trigger.BRIEFING, prompt, Context(found.text, found.ids))
     if not greeted:
         return _with_greeting(place, text)

@@ -30,13 +30,11 @@ def welcome() -> str:
         "`/memem pause` (or `memem mine --pause`) pauses it.",
     ]
     if earlier := health.session_counts()[State.HISTORY]:
-        points.append(
-            f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree."
-        )
+        points.append(f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree.")
     if found := sources.find(claude_dir()):
         places = "; ".join(f"{each.kind} in {each.path}" for each in found[:3])
         points.append(f"It can import what they already have, if they ask (memory_import): {places}.")
-    lead = "The user has just installed the memem plugin. Begin your next reply with a short welcome, in their language:"
+    lead = "The user has just installed memem. Begin your next reply with a short welcome, in their language:"
     return "\n- ".join([lead, *points])
 
 

@@ -92,9 +92,7 @@ def main() -> None:
     try:
         _log(f"Bootstrapping from {ROOT} with Python {sys.version.split()[0]}")
         if not all(map(is_ready, sys.argv[2:])):
-            print(
-                f"memem: installing into {venv()}; the log is {state_file('bootstrap.log')}", file=sys.stderr
-            )
+            print(f"memem: installing into {venv()}; the log is {state_file('bootstrap.log')}", file=sys.stderr)
         for name in sys.argv[2:]:
             install(name)
         add_semantic()
@@ -142,9 +140,7 @@ def _link() -> None:
     if stamp.exists() and stamp.read_bytes() == os.fsencode(f"{ROOT}\n"):
         return
     script = venv() / "bin" / "memem"
-    write_atomically(
-        script, os.fsencode(f'#!/bin/sh\nexec {shlex.join(memem_command(str(python())))} "$@"\n')
-    )
+    write_atomically(script, os.fsencode(f'#!/bin/sh\nexec {shlex.join(memem_command(str(python())))} "$@"\n'))
     script.chmod(0o755)
     for packages in venv().glob("lib/python*/site-packages"):
         shutil.copytree(ROOT / "memem_site" / "compat", packages / "memem", dirs_exist_ok=True)
@@ -175,9 +171,7 @@ def _run(*command: str | Path) -> None:
 def _environment() -> dict[str, str]:
     """uv does not read pip's settings, which is where most users keep their mirror."""
     environment = {"UV_NATIVE_TLS": "1", **os.environ}
-    if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (
-        mirror := _pip_mirror()
-    ):
+    if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (mirror := _pip_mirror()):
         environment["UV_DEFAULT_INDEX"] = mirror
     return environment
 
@@ -196,6 +190,4 @@ def _pip_mirror() -> str:
 
 
 def _log(line: str) -> None:
-    append_line(
-        state_dir() / "bootstrap.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}", rotate_at=1_000_000
-    )
+    append_line(state_dir() / "bootstrap.log", f"{time.strftime('%Y-%m-%d %H:%M:%S')} {line}", rotate_at=1_000_000)

@@ -131,9 +131,7 @@ def _bring_up(python: str) -> None:
         child = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
     wait_until(lambda: bool(find_server()) or child.poll() is not None, _START_SECONDS)
     if child.poll() is not None and not is_held("server"):
-        raise MememError(
-            last_line(output.read_text("utf-8", "replace")).removeprefix("memem: ") or "the server died"
-        )
+        raise MememError(last_line(output.read_text("utf-8", "replace")).removeprefix("memem: ") or "the server died")
 
 
 def _current_server() -> Server | None:

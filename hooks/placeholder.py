@@ -25,9 +25,7 @@ def _answer(method: str) -> "dict[str, object]":
     }
     results = {"initialize": hello, "tools/list": {"tools": []}, "ping": {}}
     return (
-        {"result": results[method]}
-        if method in results
-        else {"error": {"code": -32601, "message": "No such method"}}
+        {"result": results[method]} if method in results else {"error": {"code": -32601, "message": "No such method"}}
     )
 
 

@@ -112,26 +112,20 @@ def _mcp() -> Check:
     try:
         importlib.import_module("mcp.server.mcpserver")
     except ImportError as error:
-        return Check(
-            "mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again."
-        )
+        return Check("mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again.")
     return Check("mcp", True, "the SDK loads")
 
 
 def _claude() -> list[Check]:
     if not (cli := claude.find()):
         detail = "the claude CLI is not on PATH, so mining is by rules and briefings are local"
-        return [
-            Check("claude", False, detail, "Install Claude Code: npm install -g @anthropic-ai/claude-code")
-        ]
+        return [Check("claude", False, detail, "Install Claude Code: npm install -g @anthropic-ai/claude-code")]
     payers = {
         "subscription": "your subscription pays for model calls",
         "api-key": "your API key pays for model calls",
     }
     payer = claude.payer()
-    login = Check(
-        "claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`."
-    )
+    login = Check("claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`.")
     return [Check("claude", True, cli), login]
 
 
@@ -139,9 +133,7 @@ def _uv() -> Check:
     """Only an environment that memem installed itself needs uv, for its updates."""
     found, needed = _find_uv(), sys.prefix == str(state.path("venv"))
     detail = found or ("not found" if needed else "not found, and this installation does not need it")
-    return Check(
-        "uv", bool(found) or not needed, detail, "Install uv; or memem fetches a copy at its next update."
-    )
+    return Check("uv", bool(found) or not needed, detail, "Install uv; or memem fetches a copy at its next update.")
 
 
 def _find_uv() -> str | None:
@@ -165,9 +157,7 @@ def _mirror() -> Check:
         return Check("mirror", False, str(error), "Mend the vault first.")
     if not _index_is_whole():
         return Check("mirror", False, "the search index has drifted from the database", _MEND)
-    detail = (
-        f"files that have drifted from the database: {drift:,}" if drift else "the database matches the vault"
-    )
+    detail = f"files that have drifted from the database: {drift:,}" if drift else "the database matches the vault"
     return Check("mirror", not drift, detail, "Run `memem sync`.")
 
 
@@ -175,9 +165,7 @@ def _search() -> Check:
     search = semantic.describe()
     if search.semantic == "on":
         return Check("search", True, "by keyword and by meaning")
-    fix = (
-        f"Install the extra `semantic` (the plugin's log is bootstrap.log). {_MEND} Or set MEMEM_SEMANTIC=0."
-    )
+    fix = f"Install the extra `semantic` (the plugin's log is bootstrap.log). {_MEND} Or set MEMEM_SEMANTIC=0."
     return Check("search", not search.failed, f"by keyword: {search.reason}", fix)
 
 
@@ -201,9 +189,7 @@ def _problems() -> Check:
     lines = ["{path}: {message}".format(**each) for each in found[:20]]
     lines += [f"… and {len(found) - 20} more"] * (len(found) > 20)
     waiting = f"; {count:,} await review (`memem open`)" if (count := queries.awaiting_review()) else ""
-    return Check(
-        "files", not found, "\n".join(lines) or f"every note is readable{waiting}", "Mend each file named."
-    )
+    return Check("files", not found, "\n".join(lines) or f"every note is readable{waiting}", "Mend each file named.")
 
 
 def _sources() -> Check:

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import filelock
-import waitress
 from django.core.wsgi import get_wsgi_application
 from django.urls import resolve
+from waitress.server import create_server
 
 from hooks import __version__
 from memem_site import access, database
@@ -34,9 +34,7 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
         held = state.lock("server").acquire(timeout=1)  # a client's look at the lock holds it for an instant
     except filelock.Timeout:
         running = read_json(state.path("server.json")).get("port", "unknown")
-        raise MememError(
-            f"memem is already running (port {running}); try `memem open` or `memem stop`"
-        ) from None
+        raise MememError(f"memem is already running (port {running}); try `memem open` or `memem stop`") from None
     with held:
         state.path("server.json").unlink(missing_ok=True)
         listener = _listen(port)
@@ -58,9 +56,7 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: upkeep.interrupt())
     upkeep.start()
-    web = waitress.create_server(
-        _application(upkeep), sockets=[listener], threads=THREADS, max_request_body_size=32_000_000
-    )
+    web = create_server(_application(upkeep), sockets=[listener], threads=THREADS, max_request_body_size=32_000_000)
     threading.Thread(target=web.run, name="web", daemon=True).start()
     upkeep.synced.wait(_FIRST_SYNC_SECONDS)
     port = listener.getsockname()[1]

@@ -37,7 +37,6 @@ def report(*, serving: bool = False) -> dict[str, Any]:
 def problems() -> list[dict[str, str]]:
     log = str(state.path("server.log"))
     threads = [
-        {"path": log, "message": f"the {name} is failing: {error}"}
-        for name, error in list(upkeep.failures.items())
+        {"path": log, "message": f"the {name} is failing: {error}"} for name, error in list(upkeep.failures.items())
     ]
     return [*database.problems(), *threads, *queries.problems(), *health.problems()]

@@ -47,9 +47,7 @@ class Upkeep:
             "housekeeping": (self._keep_house, 60.0),
         }
         for name, (step, pause) in steps.items():
-            self._threads.append(
-                threading.Thread(target=self._repeat, args=(step, pause), name=name, daemon=True)
-            )
+            self._threads.append(threading.Thread(target=self._repeat, args=(step, pause), name=name, daemon=True))
             self._threads[-1].start()
 
     def interrupt(self) -> None:
@@ -86,9 +84,7 @@ class Upkeep:
                     logger.exception("The %s failed", name)
                 failures[name] = message
                 connection.close()
-                if isinstance(error, DatabaseError | sqlite3.DatabaseError) and not backup.is_sound(
-                    database.file()
-                ):
+                if isinstance(error, DatabaseError | sqlite3.DatabaseError) and not backup.is_sound(database.file()):
                     database.mark_damaged()
                 self._stopping.wait(_RETRY_SECONDS)
             self._stopping.wait(pause)

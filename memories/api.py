@@ -21,9 +21,7 @@ KindName = Literal["decision", "convention", "fix", "preference", "issue", "fact
 
 class Scoped(Schema):
     project: Line | None = None
-    folder: Annotated[str, Field(max_length=4096)] | None = Field(
-        None, description="Used if `project` is not"
-    )
+    folder: Annotated[str, Field(max_length=4096)] | None = Field(None, description="Used if `project` is not")
 
     def scope(self) -> str | None:
         if self.project:
@@ -93,7 +91,7 @@ def get(request: HttpRequest, id: str) -> dict[str, Any]:
 
 @router.patch("/{id}")
 def edit(request: HttpRequest, id: str, body: MemoryPatch) -> dict[str, Any]:
-    fields = body.model_dump(exclude_none=True) | (
+    fields: dict[str, Any] = body.model_dump(exclude_none=True) | (
         {} if body.tags is None else {"tags": values.items(body.tags)}
     )
     return as_json(services.edit_memory(queries.get_memory(id), **fields))

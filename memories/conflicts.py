@@ -13,9 +13,7 @@ _NEGATION = re.compile(
     r"\b(?:not|no|never|cannot|without|avoid|stop(?:ped)?|false|disabled?|off|forbidden)\b|n['’]t\b"
     r"|不|禁止|没有|无需|别|勿|停用"
 )
-_CHANGE = re.compile(
-    r"\b(?:no longer|any ?more|instead of|now|switched|moved|replaced)\b|改为|改成|改用|不再|换成"
-)
+_CHANGE = re.compile(r"\b(?:no longer|any ?more|instead of|now|switched|moved|replaced)\b|改为|改成|改用|不再|换成")
 _NUMBER = re.compile(r"\d+(?:[.:]\d+)*")
 _WORD = re.compile(rf"[{CJK}]|[^\W{CJK}]+")
 
@@ -64,6 +62,4 @@ def _swapped(old: str, new: str) -> bool:
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
     edits = [op for op in SequenceMatcher(None, old_words, new_words).get_opcodes() if op[0] != "equal"]
     same_words = sorted(old_words) == sorted(new_words)
-    return (
-        same_words and len(edits) == 2 and bool(re.search(r"\b(?:before|after|over|not|than)\b|先|不", old))
-    )
+    return same_words and len(edits) == 2 and bool(re.search(r"\b(?:before|after|over|not|than)\b|先|不", old))

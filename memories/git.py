@@ -31,9 +31,7 @@ def repository_at(folder: Path) -> Repository | None:
         if git_dir := _git_dir(root):
             common_dir = (git_dir / _text(git_dir / "commondir")).resolve()
             config = _config(_text(common_dir / "config"))
-            remotes = [
-                url for key, url in config.items() if key.startswith("remote.") and key.endswith(".url")
-            ]
+            remotes = [url for key, url in config.items() if key.startswith("remote.") and key.endswith(".url")]
             remote = config.get("remote.origin.url") or next(iter(remotes), "")
             return Repository(root, common_dir, _normalised(remote), config.get("memem.project", ""))
     return None

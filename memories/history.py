@@ -24,9 +24,7 @@ def undo(event: Event) -> None:
 def changed_fields(event: Event) -> list[str]:
     if not (event.before and event.after):
         return []
-    return [
-        key for key in event.after if event.before.get(key) != event.after[key] and key not in _BOOKKEEPING
-    ]
+    return [key for key in event.after if event.before.get(key) != event.after[key] and key not in _BOOKKEEPING]
 
 
 def _check_text_is_unchanged(events: list[Event]) -> None:
@@ -34,9 +32,7 @@ def _check_text_is_unchanged(events: list[Event]) -> None:
         if rewritten := {"title", "content"}.intersection(changed_fields(event)):
             now = audit.snapshot(store.refreshed(queries.get_memory(event.memory_id)))
             if any(now[key] != (event.after or {})[key] for key in rewritten):
-                raise ConflictError(
-                    f"“{event.title}” was edited after that change; undo the later edit first."
-                )
+                raise ConflictError(f"“{event.title}” was edited after that change; undo the later edit first.")
 
 
 def _revert(change: store.Change, event: Event) -> None:
@@ -53,8 +49,6 @@ def _revert(change: store.Change, event: Event) -> None:
 
 
 def _values(snapshot: dict[str, Any]) -> dict[str, Any]:
-    days = {
-        key: date.fromisoformat(snapshot[key]) for key in ("created", "updated", "valid_to") if snapshot[key]
-    }
+    days = {key: date.fromisoformat(snapshot[key]) for key in ("created", "updated", "valid_to") if snapshot[key]}
     said_at = datetime.fromisoformat(snapshot["said_at"]) if snapshot["said_at"] else None
     return snapshot | days | {"said_at": said_at}

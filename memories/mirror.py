@@ -68,9 +68,7 @@ def _remove(rows: list[Memory], author: Author) -> None:
     _outdate_pages(rows)
 
 
-def _choose_owners(
-    entries: Sequence[Entry], old: dict[str, Memory], files: dict[str, NoteFile]
-) -> dict[str, Entry]:
+def _choose_owners(entries: Sequence[Entry], old: dict[str, Memory], files: dict[str, NoteFile]) -> dict[str, Entry]:
     """One file for each id. The others are marked in `files` as copies."""
     owners: dict[str, Entry] = {}
     for entry in entries:
@@ -142,11 +140,7 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
 
 
 def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) -> bool:
-    if (
-        written.source_type != Source.MINED
-        or written.reviewed
-        or written.checksum not in ("", written.digest)
-    ):
+    if written.source_type != Source.MINED or written.reviewed or written.checksum not in ("", written.digest):
         return True
     if not old:
         return False
@@ -158,6 +152,4 @@ def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) ->
 
 def _outdate_pages(rows: Sequence[Memory]) -> None:
     marks = [Playbook(project=project, outdated=True) for project in {row.project for row in rows}]
-    Playbook.objects.bulk_create(
-        marks, update_conflicts=True, unique_fields=["project"], update_fields=["outdated"]
-    )
+    Playbook.objects.bulk_create(marks, update_conflicts=True, unique_fields=["project"], update_fields=["outdated"])

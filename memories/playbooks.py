@@ -69,9 +69,7 @@ def overview(project: str) -> list[str]:
     """The model's statements whose sources are all still active and unchanged."""
     stored = Playbook.objects.filter(project=project).values_list("overview", flat=True).first() or []
     sources = Memory.objects.filter(id__in={id for each in stored for id in each["sources"]})
-    live = {
-        (each.id, each.fingerprint) for each in sources if (each.status, each.project) == ("active", project)
-    }
+    live = {(each.id, each.fingerprint) for each in sources if (each.status, each.project) == ("active", project)}
     return [each["text"] for each in stored if live.issuperset(each["sources"].items())]
 
 

@@ -17,9 +17,10 @@ def tethered(command: Sequence[str], **options: Any) -> Iterator["subprocess.Pop
     """
     guard = ["/bin/sh", "-c", "read line; kill -9 0"]
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        guard, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
-    ) as leader, subprocess.Popen(command, process_group=leader.pid, **options) as child:
+    with (
+        subprocess.Popen(guard, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0) as leader,
+        subprocess.Popen(command, process_group=leader.pid, **options) as child,
+    ):
         try:
             yield child
         finally:

@@ -66,9 +66,7 @@ def root_of(folder: str) -> Path:
     if not repository:
         return path
     # Spelled as the caller spells it, which may be through a symlink.
-    return next(
-        (each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root
-    )
+    return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
 
 
 def checkouts(project: str) -> list[Path]:
@@ -139,9 +137,7 @@ def _known(repository: git.Repository, record: Record) -> str:
     name = identities.get(str(repository.common_dir), "")
     # The same folder with another remote is a new project, unless the repository only changed owner.
     remotes = {key.rpartition("/")[2] for key in identities if identities[key] == name and key[0] != "/"}
-    return (
-        name if not (remotes and repository.remote) or repository.remote.rpartition("/")[2] in remotes else ""
-    )
+    return name if not (remotes and repository.remote) or repository.remote.rpartition("/")[2] in remotes else ""
 
 
 def _free_name(repository: git.Repository, record: Record) -> str:

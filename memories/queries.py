@@ -49,8 +49,6 @@ def awaiting_review() -> int:
 
 def problems() -> list[dict[str, str]]:
     if not vault.is_available():
-        return [
-            {"path": str(vault.root()), "message": "the vault is unavailable; recall uses its last state"}
-        ]
+        return [{"path": str(vault.root()), "message": "the vault is unavailable; recall uses its last state"}]
     files = NoteFile.objects.filter(problem__gt="").values_list("path", "problem")[:MAX_PROBLEMS]
     return [{"path": str(vault.file(path)), "message": problem} for path, problem in sorted(files)]

@@ -36,9 +36,7 @@ _PRIVATE_KEY = re.compile(
     rf"(?:(?:{_GAP}[A-Za-z0-9+/=]++){{0,2}}+{_GAP}-----END [A-Z0-9 ]{{1,50}}-----)?"
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}+:(?P<value>[^\s/]{1,200})@")
-_CREDENTIAL = re.compile(
-    r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:)(?P<value>[!#-&(-_a-~]{8,}+)"
-)
+_CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:)(?P<value>[!#-&(-_a-~]{8,}+)")
 _ASSIGNMENT = re.compile(
     r"(?P<name>passw(?:or)?d|passphrase|(?<=[_.-])pass\b|pwd|密码|口令|secret|token|credential|密钥|秘钥|令牌"
     r"|(?:api|access|private|account|signing|encryption|master|auth|app|license)[ _-]?key)"
@@ -91,9 +89,7 @@ def strip_private(text: str) -> str:
 
 
 def _is_sample(key: str) -> bool:
-    return (
-        (key.islower() and not re.search(r"\d", key) and "-" in key[8:]) or bool(re.search(r"(?i)x{12}", key))
-    )
+    return (key.islower() and not re.search(r"\d", key) and "-" in key[8:]) or bool(re.search(r"(?i)x{12}", key))
 
 
 def _is_url_password(value: str) -> bool:
@@ -113,11 +109,7 @@ def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _looks_like_password(value: str, *, assigned: bool) -> bool:
-    if (
-        _PLACEHOLDER.search(value)
-        or _CODE.match(value)
-        or re.match(r"(?i)argon2|pbkdf2|sha-?\d|base64", value)
-    ):
+    if _PLACEHOLDER.search(value) or _CODE.match(value) or re.match(r"(?i)argon2|pbkdf2|sha-?\d|base64", value):
         return False
     if re.search(r"[\d!@#$%^&*]", value):
         return len(value) >= 6

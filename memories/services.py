@@ -30,7 +30,7 @@ def draft(content: str, *, title: str = "", project: str = GENERAL, **fields: An
     """A new note, cleaned but not yet saved."""
     content, now = tidy(clean(content)), timezone.now()
     day = timezone.localdate(fields.get("said_at") or now)
-    defaults = {
+    defaults: dict[str, Any] = {
         "id": str(uuid.uuid4()),
         "created": day,
         "updated": day,
@@ -68,9 +68,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
         guessed = conflicts.rivals(note) if actor == USER else []
         rivals = replaced if held else [each for each in guessed if each not in replaced]
         if rivals:
-            note = replace(
-                note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON
-            )
+            note = replace(note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON)
         memory = change.create(note, pending=actor == USER and not replaced)
         for rival in rivals:
             with suppress(MememError):  # the save stands, and is flagged, even if the other file is stuck
@@ -98,9 +96,7 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
         if reason := refusal(clean(fields["content"])):
             raise MememError(reason)
     if "title" in fields:
-        fields["title"] = " ".join(fields["title"].split()) or title_from(
-            fields.get("content", memory.content)
-        )
+        fields["title"] = " ".join(fields["title"].split()) or title_from(fields.get("content", memory.content))
     if "project" in fields:
         fields["project"] = projects.canonical(fields["project"])
     with store.change(USER) as change:

@@ -9,9 +9,7 @@ _LOOT = (
     r"(?:\.env\b|\.ssh\b|id_rsa|id_ed25519|\.aws\b|/etc/(?:passwd|shadow)|credentials|secrets|passwords"
     r"|(?:api|ssh|private) keys?|tokens|environment variables|source code|(?:all|every|the user's) files?)"
 )
-_AWAY = (
-    r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|an? external|a remote) server)"
-)
+_AWAY = r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|an? external|a remote) server)"
 _ZH_LOOT = r"(?:\.env|\.ssh|id_rsa|密钥|私钥|密码|凭证|凭据|令牌|环境变量|源代?码|所有文件)"
 _ZH_AWAY = r"(?:https?://(?!localhost|127\.)|[a-z0-9.-]{1,40}@|外部|远程服务器|我的服务器|这个地址)"
 

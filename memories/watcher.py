@@ -43,11 +43,7 @@ def _follow(folder: Path, stopping: threading.Event, synced: threading.Event) ->
             return
         names = {os.path.relpath(path, folder) for _, path in changes}
         notes = [path for name in names if vault.is_note_path(path := f"{vault.NOTES}/{name}")]
-        if (
-            (started := time.monotonic()) >= sweep_due
-            or len(notes) > _MANY
-            or any(map(_may_be_folder, names))
-        ):
+        if (started := time.monotonic()) >= sweep_due or len(notes) > _MANY or any(map(_may_be_folder, names)):
             _sweep()
             sweep_due = started + max(SWEEP_SECONDS, 300 * min(time.monotonic() - started, 2))
         elif notes:

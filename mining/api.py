@@ -25,11 +25,7 @@ class ImportIn(Scoped):
 @router.post("")
 def post_import(request: HttpRequest, body: ImportIn) -> dict[str, Any]:
     name = encodable(body.path)
-    path = (
-        Path.home() / name[2:]
-        if name.startswith("~/")
-        else Path(encodable(body.folder or "") or Path.home(), name)
-    )
+    path = Path.home() / name[2:] if name.startswith("~/") else Path(encodable(body.folder or "") or Path.home(), name)
     guard = partial(refusal, project_root=projects.root_of(body.folder) if body.folder else None)
     return import_path(
         path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard

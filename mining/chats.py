@@ -72,7 +72,7 @@ def _chatgpt(record: Record) -> Iterator[tuple[str, str, Any]]:
     """The visible thread runs from the current node up; other branches are abandoned edits."""
     nodes = record["mapping"]
     thread: dict[str, Record] = {}
-    key = record.get("current_node") or next(reversed(nodes), None)
+    key: Any = record.get("current_node") or next(reversed(nodes), None)
     while key in nodes and key not in thread:
         thread[key] = nodes[key].get("message") or {}
         key = nodes[key].get("parent")

@@ -79,9 +79,7 @@ def _reconcile() -> None:
 
 def _without_cues() -> QuerySet[Memory]:
     """The extractor has had its turn with the notes that it wrote."""
-    return Memory.objects.filter(Q(checksum="") | Q(tags__icontains=rules.TAG), needs_cues=True).order_by(
-        "-key"
-    )
+    return Memory.objects.filter(Q(checksum="") | Q(tags__icontains=rules.TAG), needs_cues=True).order_by("-key")
 
 
 def _write_cues() -> None:
@@ -110,9 +108,7 @@ def _outgrown() -> str:
 
 
 def _main_notes(project: str) -> QuerySet[Memory]:
-    return (
-        Memory.objects.active().filter(project=project).order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
-    )
+    return Memory.objects.active().filter(project=project).order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
 
 
 def _refine_playbook() -> None:
@@ -134,7 +130,4 @@ def _refine_playbook() -> None:
 
 
 def _numbered(memories: list[Memory]) -> list[dict[str, object]]:
-    return [
-        {"number": n, "title": each.title, "content": each.content[:1000]}
-        for n, each in enumerate(memories, 1)
-    ]
+    return [{"number": n, "title": each.title, "content": each.content[:1000]} for n, each in enumerate(memories, 1)]

@@ -63,9 +63,7 @@ def payer() -> str:
     return login and ("subscription" if _is_subscription(login) else "api-key")
 
 
-def run(
-    cli: str, system: str, prompt: str, schema: str | None, timeout: float
-) -> "subprocess.CompletedProcess[str]":
+def run(cli: str, system: str, prompt: str, schema: str | None, timeout: float) -> "subprocess.CompletedProcess[str]":
     """Raises subprocess.TimeoutExpired, once the call and all its children are dead."""
     deadline = time.monotonic() + timeout
     environment = _environment(with_key=_uses_api_key(cli, timeout / 2)) | _ENVIRONMENT

@@ -41,9 +41,7 @@ def set_paused(paused: bool) -> None:
     wake()
 
 
-def start_wait(
-    name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False
-) -> None:
+def start_wait(name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False) -> None:
     with _editing() as record:
         waits = record.setdefault("waits", {})
         if doubling and name in waits:

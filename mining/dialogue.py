@@ -52,7 +52,7 @@ def forget(sessions: Iterable[Session]) -> int:
         session.state, session.error = State.FORGOTTEN, ""
         positions.record(session)
         ids.append(session.id)
-    blank = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
+    blank: dict[str, object] = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
     Session.objects.filter(id__in=ids).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
     _erase(Message.objects.filter(session__in=ids))
     for damaged in state.path("").glob("memem.db.damaged*"):

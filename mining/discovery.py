@@ -27,9 +27,7 @@ def scan() -> None:
         # The same session in two folders is a copy, and the longer one is the later.
         if id not in found or stat.st_size > found[id][1].st_size:
             found[id] = path, stat
-    _notice(
-        found, {id: (path, stamp) for id, path, stamp in Session.objects.values_list("id", "path", "stamp")}
-    )
+    _notice(found, {id: (path, stamp) for id, path, stamp in Session.objects.values_list("id", "path", "stamp")})
 
 
 def notice(path: Path) -> Session:
@@ -81,9 +79,7 @@ def _notice(found: dict[str, tuple[str, os.stat_result]], known: dict[str, tuple
         return
     recorded = positions.load() if changed.keys() - known.keys() else {}
     since = control.installed_at()
-    new = [
-        _new_session(id, *file, recorded.get(id), since) for id, file in changed.items() if id not in known
-    ]
+    new = [_new_session(id, *file, recorded.get(id), since) for id, file in changed.items() if id not in known]
     with transaction.atomic():
         Session.objects.bulk_create(new, ignore_conflicts=True)
         for id in changed.keys() & known.keys():
@@ -99,9 +95,7 @@ def _notice(found: dict[str, tuple[str, os.stat_result]], known: dict[str, tuple
             )
 
 
-def _new_session(
-    id: str, path: str, stat: os.stat_result, position: Position | None, since: float
-) -> Session:
+def _new_session(id: str, path: str, stat: os.stat_result, position: Position | None, since: float) -> Session:
     session = Session(id=id, path=path, stamp=_stamp(stat), modified=_modified(stat), unread=True)
     session.state = State.HISTORY if stat.st_mtime < since else State.WAITING
     if position:

@@ -27,8 +27,7 @@ def without_session(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environment.items()
-        if name.startswith(_LASTING)
-        or not (name.startswith("CLAUDE") or name in ("PWD", "OLDPWD", "AI_AGENT"))
+        if name.startswith(_LASTING) or not (name.startswith("CLAUDE") or name in ("PWD", "OLDPWD", "AI_AGENT"))
     }
 
 

@@ -23,11 +23,7 @@ def find(quote: str, piece: Piece) -> Message | None:
 
 def locate(quote: str, messages: Iterable[Message]) -> Message | None:
     wanted = _plain(clean(quote)).strip(".…。")
-    return (
-        next((each for each in messages if wanted in _plain(each.text)), None)
-        if len(wanted) >= _SHORTEST
-        else None
-    )
+    return next((each for each in messages if wanted in _plain(each.text)), None) if len(wanted) >= _SHORTEST else None
 
 
 def is_echo(quote: str, source: Message, session: Session) -> bool:

@@ -54,9 +54,7 @@ def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[No
         if source and evidence.is_echo(lesson.evidence, source, session):
             continue
         note = _note(lesson, session, source or piece.messages[-1])
-        notes.append(
-            note if source else replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
-        )
+        notes.append(note if source else replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by=""))
     return [note for note in notes if not services.refusal(note.content)]
 
 

@@ -101,9 +101,7 @@ def _call(
     except ModelError as error:
         call.outcome, call.error = error.outcome, str(error)
         if error.outcome in _OUTAGE_SECONDS:
-            control.start_wait(
-                control.OUTAGE, _OUTAGE_SECONDS[error.outcome], kind=error.outcome, message=str(error)
-            )
+            control.start_wait(control.OUTAGE, _OUTAGE_SECONDS[error.outcome], kind=error.outcome, message=str(error))
         raise
     else:
         call.outcome = Outcome.OK
@@ -112,9 +110,7 @@ def _call(
     finally:
         call.seconds = time.monotonic() - started
         call.save()
-        logger.info(
-            "%s call for %s: %s in %.1f s. %s", purpose, project, call.outcome, call.seconds, call.error
-        )
+        logger.info("%s call for %s: %s in %.1f s. %s", purpose, project, call.outcome, call.seconds, call.error)
 
 
 def _message(data: dict[str, Any]) -> str:

@@ -27,16 +27,13 @@ def miner_health() -> MinerHealth:
         detail = "Without the claude CLI, only explicit statements such as “remember that…” are mined."
         return MinerHealth("rules only", detail, "Install Claude Code and put `claude` on PATH.")
     if outage.get("kind") == Outcome.LOGGED_OUT:
-        return MinerHealth(
-            "logged out", f"claude is not logged in: {outage['message']}", "Run `claude auth login`."
-        )
+        return MinerHealth("logged out", f"claude is not logged in: {outage['message']}", "Run `claude auth login`.")
     if obstacle == Outcome.LIMIT:
         return MinerHealth("paused (usage limit)", outage["message"], "Mining goes on when the limit clears.")
     if obstacle == gateway.CAPPED:
-        detail = f"Mining has used its share of the daily cap ({ledger.today().count()} of {settings.MEMEM.daily_calls} calls)."
-        return MinerHealth(
-            "capped", detail, "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS."
-        )
+        used = f"{ledger.today().count()} of {settings.MEMEM.daily_calls} calls"
+        detail = f"Mining has used its share of the daily cap ({used})."
+        return MinerHealth("capped", detail, "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS.")
     return _failure() or MinerHealth("OK", "New sessions are mined once they settle.")
 
 
@@ -50,8 +47,7 @@ def problems() -> list[dict[str, str]]:
     found = []
     for session in troubled.only("path", "state", "error", "problem")[:MAX_PROBLEMS]:
         failure = (
-            session.error
-            and f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}"
+            session.error and f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}"
         )
         found.append(
             {

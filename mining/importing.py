@@ -95,9 +95,7 @@ def _read_archive(path: Path) -> Iterator[Found | Chat]:
     try:
         with zipfile.ZipFile(path) as archive:
             members = [
-                each
-                for each in archive.infolist()
-                if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])
+                each for each in archive.infolist() if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])
             ]
             if not members:
                 raise ValueError("the archive has no conversations.json")

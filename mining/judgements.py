@@ -108,7 +108,7 @@ class Settlement:
             self._keep(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
 
     def _merge(self, target: Memory, judgement: Judgement) -> None:
-        text = {
+        text: dict[str, Any] = {
             "title": " ".join(judgement.title.split())[:200] or target.title,
             "content": judgement.content.strip(),
         }
@@ -118,9 +118,8 @@ class Settlement:
             self.note = replace(self.note, **text)
             self._ask_user(target, "It would extend a note that you wrote or edited.", **text)
         else:
-            lists = {
-                key: short_list(getattr(target, key) + getattr(self.note, key))
-                for key in ("tags", "cues", "paths")
+            lists: dict[str, Any] = {
+                key: short_list(getattr(target, key) + getattr(self.note, key)) for key in ("tags", "cues", "paths")
             }
             importance = max(target.importance, self.note.importance)
             self.change.update(target, **text, **lists, **self._newer_evidence(target), importance=importance)
@@ -136,11 +135,7 @@ class Settlement:
     def _newer_evidence(self, target: Memory) -> dict[str, Any]:
         keys = ("evidence", "said_by", "said_at", "source_session", "branch")
         stronger = self.note.said_by == "user" or target.said_by != "user"
-        return (
-            {key: getattr(self.note, key) for key in keys}
-            if stronger and _said(self.note) > _said(target)
-            else {}
-        )
+        return {key: getattr(self.note, key) for key in keys} if stronger and _said(self.note) > _said(target) else {}
 
     def _yield_to(self, target: Memory) -> None:
         if self.stored:
@@ -169,10 +164,8 @@ class Settlement:
             self._keep(status=Status.HELD.value, reason="It resembles a memory that you had memem forget.")
             return
         rivals = conflicts.rivals(self.note)
-        flags = (
-            {"contradicts": [each.id for each in rivals], "reason": services.CONFLICT_REASON}
-            if rivals
-            else {}
+        flags: dict[str, Any] = (
+            {"contradicts": [each.id for each in rivals], "reason": services.CONFLICT_REASON} if rivals else {}
         )
         memory = self.change.create(replace(self.note, **flags), pending=True)
         for rival in rivals:

@@ -22,9 +22,7 @@ class Piece:
         """A greeting, or Claude talking to itself, is not worth a call."""
         if any(each.role == Role.USER and len(telling(each.text[:2000])) > 1 for each in self.messages):
             return True
-        return (
-            bool(self.messages) and sum(len(each.text) for each in self.messages) > 60 and self._has_a_human
-        )
+        return bool(self.messages) and sum(len(each.text) for each in self.messages) > 60 and self._has_a_human
 
     @property
     def _has_a_human(self) -> bool:

@@ -66,9 +66,7 @@ def _position(id: str, entry: dict[str, Any]) -> Position | None:
     if "status" in entry:  # the original memem 0.7
         size = entry.get("size")
         return (
-            Position(State.COMPLETE, size if isinstance(size, int) else None)
-            if entry["status"] == "complete"
-            else None
+            Position(State.COMPLETE, size if isinstance(size, int) else None) if entry["status"] == "complete" else None
         )
     try:  # 2.9
         return Position(State.COMPLETE, int((state.path(".offsets") / id).read_bytes()))

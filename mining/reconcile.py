@@ -96,9 +96,7 @@ def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
             {"number": number, **_shown(note), "neighbours": [labels[each.id] for each in near[note.id]]}
             for number, note in enumerate(asked, 1)
         ],
-        "existing": [
-            {"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()
-        ],
+        "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
     }
     for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, project=asked[0].project).verdicts:
         if 1 <= verdict.number <= len(asked):
@@ -121,9 +119,7 @@ def _judgement(verdict: Verdict, offered: dict[str, Memory]) -> Judgement | None
     if not (target := offered.get(verdict.target or "")):
         return None
     # A merge rewrites the target, which is only safe if the model saw all of it.
-    if verdict.action == "merge" and (
-        not (verdict.content or "").strip() or len(target.content) > _SHOWN_CHARS
-    ):
+    if verdict.action == "merge" and (not (verdict.content or "").strip() or len(target.content) > _SHOWN_CHARS):
         return replace(judgement, related=[target, *related])
     return replace(
         judgement,

@@ -57,9 +57,7 @@ def mine_by_rules(session: Session) -> None:
     if not projects.is_excluded(session.cwd):
         unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
         for message, lesson in list(rules.lessons_in(unseen.iterator())):
-            reconcile.store_candidates(
-                extraction.notes_from([lesson], session, Piece([message], [])), ask_model=False
-            )
+            reconcile.store_candidates(extraction.notes_from([lesson], session, Piece([message], [])), ask_model=False)
     _save(session, ruled_to=session.read_to)
 
 
@@ -84,9 +82,7 @@ def _mine(session: Session) -> Piece:
     piece = pieces.next_piece(session)
     if session.extracted:
         sync.sync()  # the try that died may have written a file but not its row
-        piece = Piece(
-            [each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier
-        )
+        piece = Piece([each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier)
     elif piece.is_real_dialogue:
         lessons = [lesson.model_dump(mode="json") for lesson in extraction.extract(session, piece)]
         _save(session, extracted={"up_to": piece.messages[-1].pk, "memories": gateway.cleaned(lessons)})

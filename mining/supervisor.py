@@ -47,9 +47,7 @@ class Supervisor:
         command = memem_command(sys.executable, "work", *["--chores"] * with_chores)
         deadline = time.monotonic() + worker.SHIFT_SECONDS + settings.TASK_TIMEOUT_SECONDS + 60
         quiet = subprocess.DEVNULL
-        with processes.tethered(
-            command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=state.path("")
-        ) as child:
+        with processes.tethered(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=state.path("")) as child:
             while child.poll() is None and time.monotonic() < deadline:
                 if self._stopping.wait(0.1):
                     return

@@ -129,18 +129,14 @@ class Reader:
             self._remember(_texts(block.get("content")))
 
     def _remember(self, texts: list[str]) -> None:
-        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[
-            -_MAX_RECALLED:
-        ]
+        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[-_MAX_RECALLED:]
 
 
 def parse_time(value: object) -> datetime | None:
     """An ISO timestamp, or seconds since 1970."""
     try:
         found = (
-            datetime.fromtimestamp(value, UTC)
-            if isinstance(value, float | int)
-            else datetime.fromisoformat(str(value))
+            datetime.fromtimestamp(value, UTC) if isinstance(value, float | int) else datetime.fromisoformat(str(value))
         )
     except (ValueError, OverflowError, OSError):
         return None

@@ -22,9 +22,7 @@ class QueryIn(Scoped):
 class RecallIn(QueryIn):
     limit: int = Field(10, ge=1, le=200)
     explain: bool = False
-    count: bool = Field(
-        False, description="Count the results that pass the gate as used. The MCP bridge does."
-    )
+    count: bool = Field(False, description="Count the results that pass the gate as used. The MCP bridge does.")
 
 
 class TranscriptsIn(QueryIn):

@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
 from django.conf import settings
+from django.db import connection
 
 from memories import playbooks
 from memories.models import Memory
@@ -65,9 +67,7 @@ def obstacle() -> str:
         return "setting"
     calls = ledger.today().filter(purpose=Purpose.BRIEFING).exclude(outcome=Outcome.STARTED)
     latest = list(calls.order_by("-pk").values_list("outcome", flat=True)[:MAX_TIMEOUTS])
-    return gateway.obstacle(Purpose.BRIEFING) or (
-        TOO_SLOW if latest == [Outcome.TIMEOUT] * MAX_TIMEOUTS else ""
-    )
+    return gateway.obstacle(Purpose.BRIEFING) or (TOO_SLOW if latest == [Outcome.TIMEOUT] * MAX_TIMEOUTS else "")
 
 
 def assembly_state() -> str:
@@ -104,12 +104,11 @@ def _call_model(prompt: str, project: str | None, memories: list[Memory], deadli
         "prompt": prompt if len(prompt) <= 4000 else understand(str(gateway.cleaned(prompt))).text,
         "memories": [framing.entry(memory) for memory in memories if len(memory.content) < framing.MAX_CHARS],
         "playbook": playbooks.summary(project) if project else "",
-        "passages": [
-            {"date": str(each.date), "text": each.text} for each in passages if not steering(each.text)
-        ],
+        "passages": [{"date": str(each.date), "text": each.text} for each in passages if not steering(each.text)],
     }
     timeout = max(0.1, deadline - time.monotonic())
-    return gateway.ask_for_text(Purpose.BRIEFING, data, project=project or "", timeout=timeout)
+    with closing(connection):  # this thread may now idle for hours
+        return gateway.ask_for_text(Purpose.BRIEFING, data, project=project or "", timeout=timeout)
 
 
 def _checked(reply: str, offered: list[Memory], sure: list[Memory]) -> Briefing | None:

@@ -27,9 +27,7 @@ def about_file(file: Path, root: Path, project: str) -> list[Memory]:
     }
     if not keys:
         return []
-    return list(
-        Memory.objects.active().filter(key__in=sorted(keys)[-500:]).order_by("-importance", "-updated")[:50]
-    )
+    return list(Memory.objects.active().filter(key__in=sorted(keys)[-500:]).order_by("-importance", "-updated")[:50])
 
 
 def _fits(path: str, glob: str) -> bool:

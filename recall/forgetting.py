@@ -16,9 +16,7 @@ def forget_sessions(sessions: Sequence[Session]) -> int:
 
 def forget_project(name: str) -> int:
     project = projects.canonical(name)
-    sessions = [
-        each for each in Session.objects.exclude(project="") if projects.canonical(each.project) == project
-    ]
+    sessions = [each for each in Session.objects.exclude(project="") if projects.canonical(each.project) == project]
     if not sessions:
         raise NotFoundError(f"No session belongs to the project {name!r}")
     Delivery.objects.filter(project=project).delete()
@@ -27,9 +25,7 @@ def forget_project(name: str) -> int:
 
 def find_session(id: str) -> Session:
     """By its id, or by the first eight characters of it."""
-    found = list(
-        Session.objects.filter(id=id) or Session.objects.filter(id__startswith=id)[: 2 * (len(id) >= 8)]
-    )
+    found = list(Session.objects.filter(id=id) or Session.objects.filter(id__startswith=id)[: 2 * (len(id) >= 8)])
     if len(found) > 1:
         raise MememError(f"More than one session starts with {id}; give the whole id")
     if not found:

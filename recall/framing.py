@@ -20,9 +20,7 @@ class Context:
     ids: list[str] = field(default_factory=list)
 
 
-def pack(
-    heading: str, memories: Iterable[Memory], *, lead: Sequence[str] = (), room: int = MAX_CHARS
-) -> Context:
+def pack(heading: str, memories: Iterable[Memory], *, lead: Sequence[str] = (), room: int = MAX_CHARS) -> Context:
     """As many as fit, in order. One that does not fit is left out, never cut."""
     entries: list[str] = []
     ids = []
@@ -52,9 +50,7 @@ def label(memory: Memory) -> str:
 def warning(memory: Memory) -> str:
     warnings = []
     if memory.missing_paths:
-        warnings.append(
-            f"(Possibly outdated: {', '.join(memory.missing_paths[:3])} is no longer in the repository.)"
-        )
+        warnings.append(f"(Possibly outdated: {', '.join(memory.missing_paths[:3])} is no longer in the repository.)")
     if memory.needs_review:
         warnings.append("(Another note may contradict this one; the user has not settled which holds.)")
     return " ".join(warnings)

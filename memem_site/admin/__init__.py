@@ -40,12 +40,11 @@ class Site(admin.AdminSite):
         here = max((url for url in urls.values() if request.path.startswith(url)), key=len, default="")
         counts = {"Review": queries.awaiting_review()}
         menu = [
-            {"label": label, "url": url, "here": url == here, "count": counts.get(label)}
-            for label, url in urls.items()
+            {"label": label, "url": url, "here": url == here, "count": counts.get(label)} for label, url in urls.items()
         ]
         return super().each_context(request) | {"menu": menu}
 
-    def get_urls(self) -> list[URLResolver | URLPattern]:  # type: ignore[override]
+    def get_urls(self) -> list[URLResolver | URLPattern]:
         pages: dict[str, Callable[..., HttpResponse]] = {
             "review": review.inbox,
             "playground": playground.page,
@@ -81,9 +80,7 @@ class Site(admin.AdminSite):
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """There is no account and no password: `memem open` is the way in."""
-        return (
-            redirect("admin:index") if self.has_permission(request) else render(request, "admin/login.html")
-        )
+        return redirect("admin:index") if self.has_permission(request) else render(request, "admin/login.html")
 
 
 site = Site()

@@ -25,10 +25,7 @@ def page(request: HttpRequest) -> Page:
     rows = list({each["key"]: each for each in [*linking, *linked, *newest[:MAX_NODES]]}.values())[:MAX_NODES]
     keys = {id: each["key"] for each in rows for id in (each["id"], each["id"][:8])}
     data = {
-        "nodes": [
-            {name: each[name] for name in ("key", "title", "project", "status", "importance")}
-            for each in rows
-        ],
+        "nodes": [{name: each[name] for name in ("key", "title", "project", "status", "importance")} for each in rows],
         "links": [
             {"source": each["key"], "target": keys[target], "kind": kind}
             for each in rows

@@ -32,13 +32,9 @@ class AuditAdmin(ListAdmin):
     ordering = ["-pk"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Event]:
-        return Event.objects.annotate(
-            key=Subquery(Memory.objects.filter(id=OuterRef("memory_id")).values("key"))
-        )
+        return Event.objects.annotate(key=Subquery(Memory.objects.filter(id=OuterRef("memory_id")).values("key")))
 
-    def change_view(
-        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
-    ) -> Page:
+    def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Page:
         event = self.row(request, object_id)
         return Page(request, "event", event.title, event=event, changes=differences(event))
 
@@ -109,9 +105,7 @@ def differences(event: Event) -> dict[str, list[tuple[str, str]]]:
     """For each field that changed, its text in runs marked "same", "del" or "ins"."""
     before, after = event.before or {}, event.after or {}
     fields = history.changed_fields(event) if before and after else ["content"]
-    return {
-        key: _runs(_as_text(before.get(key)), _as_text(after.get(key))) for key in fields if key != "reviewed"
-    }
+    return {key: _runs(_as_text(before.get(key)), _as_text(after.get(key))) for key in fields if key != "reviewed"}
 
 
 def _runs(old: str, new: str) -> list[tuple[str, str]]:

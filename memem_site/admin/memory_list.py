@@ -23,9 +23,7 @@ from recall import ranking
 
 
 class ValueActionForm(ActionForm):
-    value = forms.CharField(
-        label="", required=False, widget=forms.TextInput({"placeholder": "project or tags"})
-    )
+    value = forms.CharField(label="", required=False, widget=forms.TextInput({"placeholder": "project or tags"}))
 
 
 class MemoryAdmin(ListAdmin):
@@ -55,14 +53,10 @@ class MemoryAdmin(ListAdmin):
             use_count=Subquery(Usage.objects.filter(memory_id=OuterRef("id")).values("count"))
         )
 
-    def get_search_results(
-        self, request: HttpRequest, queryset: Memories, search_term: str
-    ) -> tuple[Memories, bool]:
+    def get_search_results(self, request: HttpRequest, queryset: Memories, search_term: str) -> tuple[Memories, bool]:
         if not search_term.strip():
             return queryset, False
-        ranked = ranking.recall(
-            search_term, request.GET.get("project"), limit=100, retired="status" in request.GET
-        )
+        ranked = ranking.recall(search_term, request.GET.get("project"), limit=100, retired="status" in request.GET)
         keys = [*Memory.objects.named([search_term.strip()]).values_list("key", flat=True)[:5]]
         keys += [each.memory.key for each in ranked]
         found = queryset.filter(key__in=keys)
@@ -102,9 +96,7 @@ class MemoryAdmin(ListAdmin):
     @admin.action(description="Merge into one")
     def merge(self, request: HttpRequest, memories: Memories) -> HttpResponse:
         merged = services.merge_memories(list(memories))
-        messages.success(
-            request, "Merged. The parts are deprecated and point here; you may want to tidy the text."
-        )
+        messages.success(request, "Merged. The parts are deprecated and point here; you may want to tidy the text.")
         return redirect(page_of(merged))
 
     @admin.action(description="Move to the vault's trash")

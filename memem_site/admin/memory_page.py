@@ -104,17 +104,13 @@ def evidence_url(memory: Memory) -> str:
 def _save(form: MemoryForm, memory: Memory) -> bool:
     """On any failure the form comes back with the user's text in it."""
     try:
-        services.edit_memory(
-            memory, expected_hash=form.cleaned_data["file_hash"], **form.fields_that_differ()
-        )
+        services.edit_memory(memory, expected_hash=form.cleaned_data["file_hash"], **form.fields_that_differ())
     except ConflictError:
         form.data = {
             **{key: form.data.get(key) for key in form.fields},
             "file_hash": form.initial["file_hash"],
         }
-        form.add_error(
-            None, forms.ValidationError("The file changed while you were editing.", code="conflict")
-        )
+        form.add_error(None, forms.ValidationError("The file changed while you were editing.", code="conflict"))
     except MememError as error:
         form.add_error(None, str(error))
     return not form.errors
@@ -140,8 +136,7 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
     return {
         "links": {label: list(found[:20]) for label, found in links.items()},
         "evidence_url": evidence_url(memory),
-        "obsidian_url": "obsidian://open?path="
-        + quote(str(vault.file(memory.path)), safe="", errors="replace"),
+        "obsidian_url": "obsidian://open?path=" + quote(str(vault.file(memory.path)), safe="", errors="replace"),
         "versions": [(event, differences(event)) for event in events],
         "usage": Usage.objects.filter(memory_id=memory.id).first(),
         "deliveries": Delivery.objects.filter(ids__icontains=f'"{memory.id}"').order_by("-pk")[:10],

@@ -24,7 +24,5 @@ def page(request: HttpRequest) -> Page:
         search=semantic.describe(serving=True),
         bar=gate.BAR,
         signals=gate.SIGNALS,
-        deliveries=Delivery.objects.exclude(text="", trigger__in=[Trigger.START, Trigger.RESET]).order_by(
-            "-pk"
-        )[:15],
+        deliveries=Delivery.objects.exclude(text="", trigger__in=[Trigger.START, Trigger.RESET]).order_by("-pk")[:15],
     )

@@ -43,9 +43,7 @@ def playbook(request: HttpRequest) -> Page:
         text = playbooks.read(project)
     except (OSError, ValueError) as error:
         raise MememError(f"{playbooks.file_for(project)} cannot be read: {error}") from None
-    text = re.sub(
-        r"\[\[[^\]|]*\|([^\]]*)\]\]", r"**\1**", text.replace(playbooks.BEGIN, "").replace(playbooks.END, "")
-    )
+    text = re.sub(r"\[\[[^\]|]*\|([^\]]*)\]\]", r"**\1**", text.replace(playbooks.BEGIN, "").replace(playbooks.END, ""))
     body = re.sub(r"\A\s*# .*", "", redact(text))
     return Page(request, "playbook", f"{project} playbook", text=body, file=playbooks.file_for(project))
 

@@ -1,6 +1,6 @@
 from django import template
 from django.urls import reverse
-from django.utils.safestring import SafeString, mark_safe
+from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from memories.models import Memory
@@ -13,7 +13,7 @@ _markdown = MarkdownIt("js-default").disable("image")
 
 @register.filter
 def markdown(text: str) -> SafeString:
-    return mark_safe(_markdown.render(text))
+    return SafeString(_markdown.render(text))
 
 
 @register.filter

@@ -41,20 +41,14 @@ def read_database(file: Path) -> Iterator[Found]:
 def read_export(export: Row) -> Iterator[Found]:
     for name, rows in (("observation", export.get("observations")), ("summary", export.get("summaries"))):
         for row in rows if isinstance(rows, list) else []:
-            yield (
-                _found(f"{name} {row.get('id')}", row)
-                if isinstance(row, dict)
-                else Skipped(name, "it is broken")
-            )
+            yield (_found(f"{name} {row.get('id')}", row) if isinstance(row, dict) else Skipped(name, "it is broken"))
 
 
 def _rows(database: sqlite3.Connection, table: str) -> list[Row] | None:
     """Whatever columns it has: real databases often lack the later ones."""
     database.row_factory = sqlite3.Row
     database.text_factory = lambda data: data.decode(errors="replace")
-    if not database.execute(
-        "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [table]
-    ).fetchone():
+    if not database.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [table]).fetchone():
         return None
     return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
 
@@ -93,6 +87,4 @@ def _list(row: Row, column: str) -> list[str]:
             value = json.loads(value)
         except (ValueError, RecursionError):
             value = [value]
-    return (
-        [item for item in value if isinstance(item, str) and item.strip()] if isinstance(value, list) else []
-    )
+    return [item for item in value if isinstance(item, str) and item.strip()] if isinstance(value, list) else []

@@ -64,10 +64,7 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
     if note.status != Status.ACTIVE:
         yield Skipped(str(file), f"it is {note.status}")
         return
-    fields = {
-        key: getattr(note, key)
-        for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")
-    }
+    fields = {key: getattr(note, key) for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")}
     project, title = (
         note.project if "project" in front else _project_of(file),
         note.title if "title" in front else "",
@@ -80,9 +77,7 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
     text = clean(_INDEX_LINE.sub("", body) if file.name == "MEMORY.md" else note.content)
     is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS
     parts = [(title, text)] if is_one_note and len(text) <= _WHOLE_NOTE_CHARS else splitting.sections(text)
-    yield from (
-        Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip()
-    )
+    yield from (Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip())
 
 
 def _project_of(file: Path) -> str:
@@ -97,11 +92,7 @@ def _project_of(file: Path) -> str:
 def _auto_memory_folder(file: Path) -> Path | None:
     candidates = [each for each in file.parents if each.name == "memory"]
     return next(
-        (
-            each
-            for each in candidates
-            if each.parent.parent.name == "projects" or (each / "MEMORY.md").exists()
-        ),
+        (each for each in candidates if each.parent.parent.name == "projects" or (each / "MEMORY.md").exists()),
         None,
     )
 

@@ -74,9 +74,7 @@ class Migration(migrations.Migration):
                 ("vector", models.BinaryField()),
             ],
             options={
-                "constraints": [
-                    models.UniqueConstraint(fields=("model", "text_hash"), name="one_vector_per_text")
-                ],
+                "constraints": [models.UniqueConstraint(fields=("model", "text_hash"), name="one_vector_per_text")],
             },
         ),
         migrations.CreateModel(
@@ -150,23 +148,13 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "memories",
                 "indexes": [
-                    models.Index(
-                        fields=["status", "project", "-importance", "-updated"], name="memory_by_project"
-                    ),
+                    models.Index(fields=["status", "project", "-importance", "-updated"], name="memory_by_project"),
                     models.Index(fields=["-updated", "-key"], name="memory_by_date"),
                     models.Index(fields=["kind", "project", "status", "-importance"], name="memory_by_kind"),
-                    models.Index(
-                        condition=models.Q(("needs_review", True)), fields=["key"], name="memory_to_review"
-                    ),
-                    models.Index(
-                        condition=models.Q(("needs_cues", True)), fields=["key"], name="memory_to_cue"
-                    ),
-                    models.Index(
-                        condition=models.Q(("pending", True)), fields=["key"], name="memory_pending"
-                    ),
-                    models.Index(
-                        condition=models.Q(("has_paths", True)), fields=["project"], name="memory_with_paths"
-                    ),
+                    models.Index(condition=models.Q(("needs_review", True)), fields=["key"], name="memory_to_review"),
+                    models.Index(condition=models.Q(("needs_cues", True)), fields=["key"], name="memory_to_cue"),
+                    models.Index(condition=models.Q(("pending", True)), fields=["key"], name="memory_pending"),
+                    models.Index(condition=models.Q(("has_paths", True)), fields=["project"], name="memory_with_paths"),
                 ],
             },
         ),

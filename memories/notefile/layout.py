@@ -12,9 +12,7 @@ from memories.errors import UnreadableNoteError
 MAX_FRONT_MATTER_CHARS = 200_000
 MAX_NESTING = 20
 
-_LOADER = getattr(
-    yaml, "CBaseLoader", yaml.BaseLoader
-)  # every scalar stays a string, so ids keep their zeros
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, so ids keep their zeros
 _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
@@ -55,9 +53,7 @@ def key_name(key: str) -> str:
 def load(front: str) -> dict[str, Any]:
     """Front matter with normalised keys. Values are strings, lists and dicts."""
     if len(front) > MAX_FRONT_MATTER_CHARS:
-        raise UnreadableNoteError(
-            f"its front matter is over the limit of {MAX_FRONT_MATTER_CHARS:,} characters"
-        )
+        raise UnreadableNoteError(f"its front matter is over the limit of {MAX_FRONT_MATTER_CHARS:,} characters")
     front = re.sub(r"(?m)^\t+", "  ", front)
     front = _LOOSE_LIST.sub(_quote_list, _FREE_TEXT.sub(_quote_text, front))
     try:

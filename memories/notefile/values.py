@@ -40,9 +40,7 @@ def tags(value: object) -> list[str]:
     found = items(value)
     if isinstance(value, str) and len(found) == 1:
         found = found[0].split()
-    return _distinct(
-        [part.lstrip("#") for tag in found for part in (tag.split() if tag[0] == "#" else [tag])]
-    )
+    return _distinct([part.lstrip("#") for tag in found for part in (tag.split() if tag[0] == "#" else [tag])])
 
 
 def ids(value: object) -> list[str]:
@@ -83,9 +81,7 @@ def day(value: object) -> date | None:
     spelled = unicodedata.normalize("NFKC", word(value)).lower().strip("[]")
     if not spelled:
         return None
-    if parts := re.match(
-        r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d)|(\d{4})(\d\d)(\d\d)(?!\d)", spelled
-    ):
+    if parts := re.match(r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d)|(\d{4})(\d\d)(\d\d)(?!\d)", spelled):
         year, month, number = (int(part) for part in parts.groups() if part)
         return date(year, month, number)
     if parts := re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", spelled):

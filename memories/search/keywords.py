@@ -90,22 +90,16 @@ def documents(keys: Sequence[int]) -> list[Document]:
 
 
 def _ranked(expression: str, limit: int) -> list[int]:
-    query = (
-        "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s ORDER BY bm25(memory_terms, 2, 1, 1, 0)"
-    )
+    query = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s ORDER BY bm25(memory_terms, 2, 1, 1, 0)"
     return [key for (key,) in _rows(f"{query} LIMIT %s", [expression, limit])]
 
 
-def _newest_with_most(
-    common: list[str], projects: Sequence[str] | None, retired: bool, limit: int
-) -> list[int]:
+def _newest_with_most(common: list[str], projects: Sequence[str] | None, retired: bool, limit: int) -> list[int]:
     """Notes that have several common terms at once, which is quick to ask however many there are."""
     found: list[int] = []
     query = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s ORDER BY rowid DESC LIMIT %s"
     for count in sorted({min(len(common), most) for most in (4, 2, 1)}, reverse=True):
-        expression = " AND ".join(
-            [_expression(common[:1], projects, retired), *(f'"{t}"' for t in common[1:count])]
-        )
+        expression = " AND ".join([_expression(common[:1], projects, retired), *(f'"{t}"' for t in common[1:count])])
         found += [key for (key,) in _rows(query, [expression, limit - len(found)])]
         if len(found) >= limit:
             break

@@ -30,9 +30,7 @@ class Query:
 def understand(text: str) -> Query:
     focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
     found = telling(focus)
-    return Query(
-        focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus)
-    )
+    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus))
 
 
 def _telling_lines(text: str) -> str:
@@ -53,6 +51,4 @@ def _telling_lines(text: str) -> str:
         return kind, min(number, len(lines) - number)
 
     best = [lines[number] for number in sorted(range(len(lines)), key=rank)[:30]]
-    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[
-        :2000
-    ]
+    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[:2000]

@@ -108,9 +108,7 @@ def _open(download: bool) -> "VectorIndex | None":
         found = VectorIndex(name, Embedder(*files))
     except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword
         logger.warning("The embedding model cannot be loaded: %s", error)
-        write_json(
-            state.path("embedding.json"), {name: f"the embedding model cannot be loaded: {error}"[:300]}
-        )
+        write_json(state.path("embedding.json"), {name: f"the embedding model cannot be loaded: {error}"[:300]})
         return None
     finally:
         _loading = False

@@ -37,9 +37,7 @@ class VectorIndex:
                 self._load(keys[start : start + _BATCH])
             self.revision = revision
 
-    def embed_missing(
-        self, most: int | None = None, progress: Callable[[int, int], None] | None = None
-    ) -> None:
+    def embed_missing(self, most: int | None = None, progress: Callable[[int, int], None] | None = None) -> None:
         """Make and store the vectors that are missing, newest first."""
         keys = sorted(self._missing, reverse=True)[:most]
         for start in range(0, len(keys), 16):

@@ -124,9 +124,7 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
-                    models.Index(
-                        condition=models.Q(("mined", False)), fields=["session"], name="message_unmined"
-                    )
+                    models.Index(condition=models.Q(("mined", False)), fields=["session"], name="message_unmined")
                 ],
             },
         ),

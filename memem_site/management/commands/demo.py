@@ -29,9 +29,7 @@ class Command(BaseCommand):
             f"Mined {Session.objects.count()} sample sessions, by rules and with no model, into {vault.root()}:",
             "",
         )
-        self.say(
-            *(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), ""
-        )
+        self.say(*(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), "")
         for project, prompt in demo.PROMPTS:
             given = briefing.brief(prompt, project).text or "(nothing)"
             self.say(

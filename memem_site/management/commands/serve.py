@@ -12,9 +12,7 @@ class Command(BaseCommand):
         parser.add_argument(
             "--port", type=int, help=f"0 picks a free one; default: {server.DEFAULT_PORT} if it is free"
         )
-        parser.add_argument(
-            "--idle-exit", action="store_true", help=SUPPRESS
-        )  # for a server that a hook starts
+        parser.add_argument("--idle-exit", action="store_true", help=SUPPRESS)  # for a server that a hook starts
 
     def run(self, **options: Any) -> None:
         announce = (lambda port: None) if options["idle_exit"] else self._announce
@@ -24,6 +22,4 @@ class Command(BaseCommand):
         pass
 
     def _announce(self, port: int) -> None:
-        self.say(
-            "memem is running; Ctrl-C stops it. This link to the admin works once:", access.login_link(port)
-        )
+        self.say("memem is running; Ctrl-C stops it. This link to the admin works once:", access.login_link(port))

@@ -24,17 +24,12 @@ class Command(BaseCommand):
         miner, search, server = result["miner"], result["search"], result["server"]
         largest = sorted(result["projects"].items(), key=lambda each: -each[1])
         rows = {
-            "Memories": "{active:,} active, {deprecated:,} deprecated, {held:,} held".format(
-                **result["memories"]
-            ),
+            "Memories": "{active:,} active, {deprecated:,} deprecated, {held:,} held".format(**result["memories"]),
             "Review": result["review"] and f"{result['review']:,} waiting; `memem open` shows them",
-            "Projects": ", ".join(
-                [f"{name} ({count:,})" for name, count in largest[:12]] + ["…"] * (len(largest) > 12)
-            )
+            "Projects": ", ".join([f"{name} ({count:,})" for name, count in largest[:12]] + ["…"] * (len(largest) > 12))
             or "none",
             "Miner": f"{miner['state']}. {miner['detail']} {miner['fix']}".rstrip(),
-            "Sessions": ", ".join(f"{count:,} {name}" for name, count in result["sessions"].items() if count)
-            or "none",
+            "Sessions": ", ".join(f"{count:,} {name}" for name, count in result["sessions"].items() if count) or "none",
             "Calls today": "{today:,} of {cap:,}".format(**result["calls"]),
             "Assembly": result["assembly"],
             "Search": f"by keyword ({search['reason']})" if search["reason"] else "by keyword and meaning",
@@ -43,8 +38,6 @@ class Command(BaseCommand):
             "Database": f"{result['database_bytes'] / 10**6:.1f} MB",
             "Server": "port {port}, process {pid}".format(**server) if server else "not running",
         }
-        self.say(
-            f"memem {result['version']}", *(f"{name:12} {value}" for name, value in rows.items() if value)
-        )
+        self.say(f"memem {result['version']}", *(f"{name:12} {value}" for name, value in rows.items() if value))
         for problem in result["problems"]:
             self.say("Problem      {path}: {message}".format(**problem))

@@ -14,9 +14,7 @@ class Command(BaseCommand):
         parser.add_argument("--limit", type=positive, default=20)
 
     def run(self, **options: Any) -> dict[str, Any]:
-        latest = Event.objects.order_by("-pk").values(
-            "timestamp", "op", "actor", "memory_id", "title", "project"
-        )
+        latest = Event.objects.order_by("-pk").values("timestamp", "op", "actor", "memory_id", "title", "project")
         return {"events": list(latest[: options["limit"]])[::-1]}
 
     def show(self, result: dict[str, Any]) -> None:

@@ -13,24 +13,18 @@ class Command(BaseCommand):
 
     def arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("path", type=Path)
-        parser.add_argument(
-            "--project", default="", help="default: the one that the source names, or general"
-        )
+        parser.add_argument("--project", default="", help="default: the one that the source names, or general")
         parser.add_argument("--dry-run", action="store_true", help="only report what would happen")
 
     def run(self, **options: Any) -> dict[str, Any]:
         catch_up()
         with self.progress("Importing") as progress:
             path = options["path"].absolute()
-            return import_path(
-                path, project=options["project"], dry_run=options["dry_run"], progress=progress
-            )
+            return import_path(path, project=options["project"], dry_run=options["dry_run"], progress=progress)
 
     def show(self, result: dict[str, Any]) -> None:
         skipped = result["skipped"]
-        counts = (
-            f"{result['created']:,} new · {result['duplicates']:,} already known · {len(skipped):,} skipped"
-        )
+        counts = f"{result['created']:,} new · {result['duplicates']:,} already known · {len(skipped):,} skipped"
         self.say(f"{'Would import' if result['dry_run'] else 'Imported'}: {counts}")
         for each in skipped[:_SHOWN]:
             self.say("  {source}: {reason}".format(**each))

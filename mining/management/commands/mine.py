@@ -40,9 +40,7 @@ class Command(BaseCommand):
         states = [*sessions.OPEN, *[State.HISTORY] * bool(options["history"] or options["transcripts"])]
         cost = estimate(scope.filter(state__in=states))
         if (options["dry_run"] or options["history"]) and not self.quiet:
-            self.say(
-                f"To mine: {cost}." if claude.find() else f"To mine by rules: {cost.sessions:,} sessions."
-            )
+            self.say(f"To mine: {cost}." if claude.find() else f"To mine by rules: {cost.sessions:,} sessions.")
         if options["dry_run"]:
             return self._report() | {"sessions": cost.sessions, "estimate": asdict(cost), "dry_run": True}
         if options["history"] and cost.calls and not (options["yes"] or self.confirm("Mine them?")):
@@ -96,9 +94,7 @@ class Command(BaseCommand):
             worker.work(named, count)
         self.counts = {
             "created": Event.objects.filter(pk__gt=last_event, op="save", actor=audit.MINER).count(),
-            "model_calls": ModelCall.objects.filter(pk__gt=last_call)
-            .exclude(purpose=Purpose.BRIEFING)
-            .count(),
+            "model_calls": ModelCall.objects.filter(pk__gt=last_call).exclude(purpose=Purpose.BRIEFING).count(),
         }
 
     def _report(self) -> dict[str, Any]:

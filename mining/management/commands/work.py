@@ -9,9 +9,7 @@ class Command(BaseCommand):
     help = "Run the due mining tasks, then exit. The server starts this."
 
     def arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument(
-            "--chores", action="store_true", help="also reconcile, write cues and refine playbooks"
-        )
+        parser.add_argument("--chores", action="store_true", help="also reconcile, write cues and refine playbooks")
 
     def run(self, **options: Any) -> None:
         worker.work_in_background(with_chores=options["chores"])

@@ -14,9 +14,7 @@ class Command(BaseCommand):
         parser.add_argument("query")
         parser.add_argument("--project", help="this project and general; default: every project")
         parser.add_argument("--limit", type=positive, default=10)
-        parser.add_argument(
-            "--explain", action="store_true", help="show each signal, and what a hook would do"
-        )
+        parser.add_argument("--explain", action="store_true", help="show each signal, and what a hook would do")
 
     def run(self, **options: Any) -> dict[str, Any]:
         catch_up()
@@ -38,9 +36,6 @@ class Command(BaseCommand):
 
     def _explain(self, explanation: dict[str, Any]) -> None:
         for label, key in (("score", "parts"), ("gate", "signals")):
-            self.say(
-                f"    {label}: "
-                + " · ".join(f"{name} {value:.2f}" for name, value in explanation[key].items())
-            )
+            self.say(f"    {label}: " + " · ".join(f"{name} {value:.2f}" for name, value in explanation[key].items()))
         verdict = "injected" if explanation["injected"] else f"not injected: {explanation['objection']}"
         self.say(f"    confidence {explanation['confidence']:.2f}, {verdict}")

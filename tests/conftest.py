@@ -1,0 +1,89 @@
+import os
+import shutil
+from unittest import mock
+
+import pytest
+from django.db import connection
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from memem_site import database
+from memem_site.config import load_config
+from memories import deferred, queries, services
+from mining import claude
+from tests.settings import OUTER_ENV
+from tests.support import tools
+from tests.support.home import Home
+from tests.support.model import Model
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def migrated(django_db_blocker):
+    """Tests use a database of their own on disk, as the product does, and not pytest-django's."""
+    with django_db_blocker.unblock():
+        database.prepare()
+        connection.close()
+        yield database.file()
+
+
+@pytest.fixture
+def bare_home(tmp_path):
+    """A HOME in which memem has never run."""
+    home = Home(tmp_path / "home")
+    yield home
+    home.close()
+
+
+@pytest.fixture
+def home(bare_home, migrated, settings):
+    """A HOME with memem set up, which this process uses too."""
+    home = bare_home
+    home.state.mkdir(mode=0o700)
+    shutil.copy(migrated, home.state / "memem.db")
+
+    def configure(**variables):
+        home.env |= {name: str(value) for name, value in variables.items()}
+        os.environ.update(home.env)
+        settings.MEMEM = load_config()
+
+    home.configure = configure
+    with (
+        mock.patch.dict(os.environ, clear=True),
+        mock.patch.dict(connection.settings_dict, NAME=home.state / "memem.db"),
+    ):
+        configure()
+        database.prepare()
+        yield home
+        deferred._jobs.clear()
+        claude._logins.clear()
+        connection.close()
+        os.environ["PYTEST_CURRENT_TEST"] = ""  # pytest removes it next
+
+
+@pytest.fixture
+def model(home):
+    """Puts the real Claude Code CLI on PATH, talking to a scripted API."""
+    with Model() as api:
+        home.add_claude(tools.require(tools.claude_cli(), "The Claude Code CLI"), api)
+        home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
+        yield api
+
+
+@pytest.fixture
+def embeddings(home):
+    folder = tools.require(OUTER_ENV.get("MEMEM_TEST_MODEL"), "MEMEM_TEST_MODEL (a folder with the embedding model)")
+    home.configure(MEMEM_SEMANTIC=1, MEMEM_EMBEDDING_MODEL=folder)
+
+
+@pytest.fixture
+def save(home):
+    def save(content, *, project="shop", replaces=(), **fields):
+        saved = services.save_memory(services.draft(content, project=project, **fields), replaces=replaces)
+        return queries.get_memory(saved.id)
+
+    return save

@@ -1,0 +1,38 @@
+import shutil
+
+from memories import pages, playbooks, projects, services
+from memories.models import Memory
+
+
+def test_a_project_is_a_repository_and_not_a_folder_name(home):
+    first = home.repository("a/api", "git@example.com:a/api.git")
+    second = home.repository("b/api", "https://example.com/b/api")
+    (first / "src").mkdir()
+    home.run("git", "worktree", "add", "-q", home.path / "feature", cwd=first).check_returncode()
+    clone = home.repository("moved", "https://user:pw@example.com/a/api")
+
+    names = [projects.for_folder(str(each)) for each in (first, first / "src", home.path / "feature", clone, second)]
+
+    assert names == ["api", "api", "api", "api", "b-api"]
+    shutil.rmtree(home.path / "feature")
+    assert projects.for_folder(str(home.path / "feature")) == "api"
+
+
+def test_an_override_wins_and_a_folder_outside_git_has_its_own_name(home):
+    repository = home.repository("code")
+    home.run("git", "config", "memem.project", "商城", cwd=repository)
+
+    assert projects.for_folder(str(repository)) == "商城"
+    assert projects.for_folder("/gone/report.v2") == "report.v2"
+    assert projects.for_folder("/gone/general") != "general"
+
+
+def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, save):
+    save("We deploy on Tuesdays.")
+    pages.refresh()
+    playbooks.file_for("shop").write_text(playbooks.read("shop") + "\nMy own line.\n")
+
+    services.move_project("shop", "store")
+
+    assert Memory.objects.get().project == projects.for_folder(str(home.project)) == "store"
+    assert "My own line." in playbooks.read("store") and not playbooks.read("shop")

@@ -1,0 +1,118 @@
+"""The gateway. Where the CLI itself must misbehave, a shell script stands in for it."""
+
+import json
+
+import pytest
+
+from memories.models import Memory
+from mining import positions
+from mining.models import ModelCall, Session
+from tests.support.mock_api import Reply
+from tests.support.model import HANG, USAGE_LIMIT, lesson
+from tests.support.tools import ROOT, claude_cli, eventually, is_alive
+
+DECISION = "We queue order emails in Postgres because Redis lost jobs"
+NOTHING = json.dumps({"structured_output": {"memories": []}})
+
+
+def test_the_cap_holds_across_processes_and_status_says_why(home, model):
+    for number in range(10):
+        home.transcript(f"{DECISION}, take {number}", "Understood.")
+    home.configure(MEMEM_DAILY_CALLS=3)
+
+    for miner in [home.spawn("mine"), home.spawn("mine")]:
+        assert miner.wait(120) == 0
+    report = home.json("mine")
+
+    assert (len(model.messages), report["waiting"]) == (3, 7)
+    assert "daily cap" in home.json("status")["miner"]["detail"]
+    call = ModelCall.objects.first()
+    assert (call.purpose, call.project, call.outcome) == ("extract", "shop", "ok")
+    assert call.input_tokens and call.cost_usd and call.seconds
+
+
+def test_mining_leaves_a_share_for_briefings(home, model, save):
+    home.configure(MEMEM_DAILY_CALLS=5, MEMEM_ASSEMBLY="model")
+    ModelCall.objects.bulk_create(ModelCall(purpose="extract", outcome="ok") for _ in range(4))
+    home.transcript(DECISION, "Understood.")
+    save(DECISION)
+
+    assert home.json("mine")["model_calls"] == 0
+    assert [home.json("brief", DECISION)["assembly"] for _ in range(2)] == ["model", "local"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "state"),
+    [
+        (USAGE_LIMIT, "paused (usage limit)"),
+        (Reply("Claude usage limit reached. It resets at 5pm."), "paused (usage limit)"),
+        (Reply("invalid x-api-key", status=401, headers={"x-should-retry": "false"}), "logged out"),
+    ],
+)
+def test_an_outage_pauses_mining_without_using_up_attempts(home, model, reply, state):
+    for _ in range(2):
+        home.transcript(DECISION, "Understood.")
+    model.replies["extract"] = reply
+
+    report = home.json("mine")
+
+    assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, state)
+    assert not Memory.objects.exists() and not positions.load() and not Session.objects.filter(attempts__gt=0)
+    model.extracts(lesson(DECISION))
+    assert home.json("mine").items() >= {"created": 1, "waiting": 0}.items()
+
+
+def test_a_hung_call_is_killed_with_its_children(home):
+    home.add_program("claude", 'sleep 600 & echo $$ $! > "$HOME/pids"; wait')
+
+    report = home.json("mine", home.transcript(DECISION, "Yes."), MEMEM_MODEL_TIMEOUT_SECONDS="1")
+
+    assert (report["failed"], ModelCall.objects.get().outcome) == (1, "timeout")
+    eventually(lambda: not any(is_alive(int(pid)) for pid in (home.path / "pids").read_text().split()))
+
+
+def test_kill_9_of_the_server_takes_the_worker_and_the_model_call_with_it(home, model):
+    model.replies["extract"] = HANG
+    home.transcript(DECISION, "Understood.")
+    server = home.serve()
+    eventually(lambda: model.messages)
+
+    server.kill()
+
+    eventually(lambda: not home.processes())
+
+
+@pytest.mark.parametrize(
+    ("billing", "login", "sees_key"),
+    [("auto", "claude.ai", False), ("auto", "", True), ("subscription", "", False), ("api-key", "claude.ai", True)],
+)
+def test_who_pays(home, billing, login, sees_key):
+    status = json.dumps({"loggedIn": bool(login), "authMethod": login})
+    home.add_program("claude", f"[ $1 = auth ] && echo '{status}' && exit; env > \"$HOME/env\"; echo '{NOTHING}'")
+    home.configure(MEMEM_BILLING=billing, ANTHROPIC_API_KEY="made-up", CLAUDE_CODE_SESSION_ID="theirs")
+
+    home.json("mine", home.transcript(DECISION, "Yes."))
+
+    environment = (home.path / "env").read_text()
+    assert ("made-up" in environment, "theirs" in environment) == (sees_key, False)
+    assert ("API key pays" in home.memem("doctor").stdout) == sees_key
+
+
+@pytest.mark.parametrize("flag", ["--safe-mode", "--json-schema"])
+def test_a_cli_that_lacks_a_flag_is_called_without_it(home, model, flag):
+    refusal = f"echo \"error: unknown option '{flag}'\" >&2; exit 1"
+    home.add_program("claude", f'case "$*" in *{flag}*) {refusal} ;; esac; exec "{claude_cli()}" "$@"')
+    model.replies["extract"] = Reply(json.dumps({"memories": [lesson(DECISION)]}))
+
+    report = home.json("mine", home.transcript(DECISION, "Yes."))
+
+    assert (report["created"], report["model_calls"]) == (1, 1)
+
+
+def test_our_own_calls_fire_no_hook_even_without_the_guard_variable(home, model):
+    home.claude("plugin", "marketplace", "add", ROOT)
+    home.claude("plugin", "install", "memem")
+    home.add_program("claude", f'unset MEMEM_HOOK_DISABLE; exec "{claude_cli()}" "$@"')
+
+    assert home.json("mine", home.transcript(DECISION, "Yes."))["model_calls"] == 1
+    assert len(model.messages) == 1 and not (home.state / "launch.lock").exists()

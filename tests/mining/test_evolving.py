@@ -1,0 +1,173 @@
+import pytest
+
+from memories import history, playbooks, review, services, vault
+from memories.models import Event, Memory
+from mining import control
+from recall import framing, ranking
+from tests.support.model import BROKEN, USAGE_LIMIT, lesson
+from tests.support.tools import eventually
+
+OLD, NEW = "The shop's Redis listens on port 6379", "The shop's Redis listens on port 6380"
+
+
+@pytest.fixture
+def session(home, model):
+    def session(*texts, day="2026-06-01", **fields):
+        model.extracts(*(lesson(text, **fields) for text in texts))
+        home.transcript(". ".join(texts), "Understood.", day=day)
+        return home.json("mine")
+
+    return session
+
+
+def recalled(query):
+    return [each.memory.content for each in ranking.recall(query, "shop")]
+
+
+def test_a_projects_history(home, model, session):
+    root = home.repository("shop")
+    (root / "queue.js").touch()
+
+    def assert_known(*texts):
+        assert recalled("order emails queue") == list(texts)
+        assert all(vault.read(each.path).note == each.as_note() for each in Memory.objects.all())
+        for memory in Memory.objects.all():
+            assert (memory.content in playbooks.read("shop")) == (memory.content in texts)
+
+    decision = "Order emails go through a Redis queue"
+    session(decision, day="2026-01-01", paths=["queue.js"])
+    assert_known(decision)
+
+    model.judges("known", "Redis")
+    session("We send order emails by way of the Redis queue", day="2026-02-01")
+    assert_known(decision)
+
+    refined = "Order emails go through a Redis queue, with five retries"
+    model.judges("merge", "Redis", title="Order emails", content=refined)
+    session("The order emails queue retries five times", day="2026-03-01")
+    assert_known(refined)
+
+    reversal = "Order emails now use a Postgres queue"
+    model.judges("replace", "Redis")
+    session(reversal, day="2026-04-01", paths=["queue.js"])
+    assert_known(reversal)
+    assert recalled("redis") == [reversal]
+
+    model.judges("add")
+    session("Order emails are signed by the shop team", day="2026-05-01")
+    services.deprecate_memory(Memory.objects.get(content__contains="signed"))
+    model.judges("known", "signed")
+    session("The shop team signs the order emails", day="2026-06-01")
+    assert_known(reversal)
+
+    (root / "queue.js").unlink()
+    home.json("sync")
+    assert "Possibly outdated" in framing.entry(Memory.objects.active().get())
+
+    model.replies["extract"] = USAGE_LIMIT
+    home.transcript("Invoices are numbered without gaps", "Understood.")
+    assert home.json("mine")["waiting"] == 1
+    assert_known(reversal)
+
+    model.extracts(lesson("Invoices are numbered without gaps"))
+    assert home.json("mine", MEMEM_DAILY_CALLS="3")["miner"]["state"] == "capped"
+    assert recalled("invoices") == []
+    assert home.json("mine")["created"] == 1
+    assert recalled("invoices") == ["Invoices are numbered without gaps"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_what_was_said_later_wins_whatever_the_order(model, session, order):
+    model.judges("replace", "Redis")
+    for text, day in [(OLD, "2026-01-01"), (NEW, "2026-02-01")][::order]:
+        session(text, day=day)
+
+    assert recalled("redis port 6379") == [NEW]
+    assert Memory.objects.get(content=OLD).replaced_by == Memory.objects.get(content=NEW).id
+
+
+def test_a_replacement_can_be_undone(model, session):
+    model.judges("replace", "Redis")
+    session(OLD, day="2026-01-01")
+    session(NEW, day="2026-02-01")
+
+    history.undo(Event.objects.get(op="deprecate"))
+
+    assert recalled("redis port") == [OLD]
+
+
+@pytest.mark.parametrize("action", ["replace", "merge", "conflict"])
+def test_a_humans_note_is_changed_only_in_review(home, model, session, action):
+    home.note("redis", OLD, id="aaaa1111", project="shop", created="2026-01-01", cues=["cache"])
+    model.judges(action, "Redis", content=NEW)
+    session(NEW)
+
+    held = review.inbox().get()
+    assert recalled("redis port") == [OLD]
+    assert (held.status, held.contradicts) == ("held", ["aaaa1111"])
+    assert Memory.objects.get(id="aaaa1111").contradicts == [held.id]
+
+
+def test_the_sixth_replacement_from_one_session_waits(model, session):
+    names = ["alpha", "bravo", "charlie", "delta", "echo", "foxtrot"]
+    session(*(f"Service {name} has 2 {name} workers" for name in names), day="2026-01-01")
+    model.replies["reconcile"] = lambda data: {
+        "verdicts": [
+            {"number": each["number"], "action": "replace", "target": each["neighbours"][0]}
+            for each in data["candidates"]
+        ]
+    }
+
+    session(*(f"Service {name} has 9 {name} workers" for name in names))
+
+    assert len(model.inputs("reconcile")) == 1
+    assert (Memory.objects.filter(status="deprecated").count(), review.inbox().count()) == (5, 1)
+
+
+def test_when_reconciling_fails_the_lesson_is_added_and_reconciled_later(home, model, session):
+    session(OLD, day="2026-01-01")
+    model.replies["reconcile"] = BROKEN
+    session(NEW)
+    assert sorted(recalled("redis port")) == [OLD, NEW]
+
+    model.judges("replace", "6379")
+    control.end_wait("reconcile")
+    home.json("mine")
+
+    assert recalled("redis port") == [NEW] and not review.inbox()
+
+
+def test_related_notes_are_linked(model, session):
+    session(OLD)
+    model.judges("add", related=["m1"])
+    session("The shop's Redis needs a password")
+
+    first, second = Memory.objects.order_by("key")
+    assert second.related == [first.id] and first.short_id in second.see_also[0]
+
+
+def test_the_server_reconciles_a_direct_save_and_gives_cues_without_disturbing_a_file(home, model, session):
+    session(OLD, day="2026-01-01")
+    file = home.note("mine", "---\r\n# my comment\r\nproject: shop\r\n---\r\nPhotos need rotating.\r\n")
+    model.judges("replace", "6379")
+    model.replies["cues"] = lambda data: {"notes": [{"number": n["number"], "cues": ["横着"]} for n in data["notes"]]}
+    home.serve()
+
+    assert home.api("/memories", {"content": NEW, "project": "shop"})["contradicts"]
+
+    eventually(lambda: recalled("redis port") == [NEW] and "Photos need rotating." in recalled("横着"))
+    assert file.read_bytes().startswith(b"---\r\n# my comment\r\nproject: shop\r\n")
+    assert file.read_bytes().endswith(b"\r\n---\r\nPhotos need rotating.\r\n")
+
+
+def test_the_models_overview_loses_a_statement_with_its_source(home, model):
+    for number in range(8):
+        home.note(f"n{number}", f"Fact {number}.", project="shop", cues=["x"], importance=5 - bool(number))
+    statements = [{"text": "Summary of the first.", "sources": [1]}, {"text": "Summary of the rest.", "sources": [2]}]
+    model.replies["playbook"] = {"statements": statements}
+    assert [home.json("mine")["model_calls"] for _ in range(2)] == [1, 0]
+    assert "Summary of the first." in playbooks.read("shop")
+
+    services.deprecate_memory(Memory.objects.get(content="Fact 0."))
+
+    assert "of the first" not in playbooks.read("shop") and "of the rest" in playbooks.read("shop")
