@@ -91,9 +91,8 @@ def memory_update(
     if all(value is None for value in fields.values()):
         raise ToolError("Give a new content, title, tags or importance.")
     memory = _call("PATCH", f"/memories/{_in_url(id)}", fields)
-    return f"Updated {_heading(memory)}" + f" It is {memory['status']}. {memory['reason']}" * (
-        memory["status"] != "active"
-    )
+    state = "" if memory["status"] == "active" else f" It is {memory['status']}. {memory['reason']}"
+    return f"Updated {_heading(memory)}.{state}"
 
 
 @writes

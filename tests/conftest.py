@@ -87,3 +87,13 @@ def save(home):
         return queries.get_memory(saved.id)
 
     return save
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """The project's files without its caches and environments, as a clone has them."""
+    folder = tmp_path_factory.mktemp("checkout") / "memem"
+    left_out = shutil.ignore_patterns(
+        ".git", ".*_cache", ".hypothesis", ".venv", "venv", "__pycache__", "tests", "dist"
+    )
+    return shutil.copytree(tools.ROOT, folder, ignore=left_out)

@@ -76,7 +76,7 @@ def test_an_ambiguous_date_is_named_and_the_rest_is_read():
         ("---\nid: a\nText", "no closing"),
         ("---\nid: [a\n---\nText", "not valid YAML"),
         ("---\na: &x [1]\nb: *x\n---\nText", "alias"),
-        ("---\na: " + "[" * 5000 + "]" * 5000 + "\n---\nText", "nested"),
+        ("---\na: " + "[" * 5000 + "]" * 5000 + "\n---\nText", "nest"),
         ("---\nstatus: maybe\n---\nText", "status is 'maybe'"),
         ("---\nschema_version: 2\n---\nText", "newer memem"),
         ("中文笔记".encode("gbk"), "save it as UTF-8"),

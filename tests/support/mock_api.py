@@ -195,10 +195,7 @@ class MockAPI:
         headers = {"content-type": "application/json", "request-id": _new_id("req")}
         if request.path == "/v1/messages/count_tokens":
             return 200, headers, json.dumps({"input_tokens": request.size // 4})
-        if request.path == "/v1/messages":
-            reply = self._choose(request)
-        else:
-            reply = Reply("not mocked", status=404)
+        reply = self._choose(request) if request.path == "/v1/messages" else Reply("not mocked", status=404)
         self._closing.wait(reply.delay)
         headers |= reply.headers
         if reply.status != 200:

@@ -3,6 +3,7 @@
 import ast
 import json
 import random
+import re
 import sysconfig
 import uuid
 from pathlib import Path
@@ -16,6 +17,10 @@ def rows(file):
 
 def note_id(label):
     return str(uuid.uuid5(uuid.NAMESPACE_URL, label))
+
+
+def short_ids(labels):
+    return {note_id(label)[:8] for label in labels}
 
 
 def write_notes(vault, corpus, *, cues=True):
@@ -51,11 +56,11 @@ def filler(count, projects):
 
 
 def metrics(results):
-    """Each result is a query, the ids that search ranked, and the ids that the hook injected."""
+    """Each result is a query, the short ids that search ranked, and those that the hook injected."""
     hit1, hit5, delivered, silent, precise = [], [], [], [], []
     for query, ranked, injected in results:
-        relevant = set(map(note_id, query["relevant"]))
-        fitting = relevant | set(map(note_id, query.get("acceptable", [])))
+        relevant = short_ids(query["relevant"])
+        fitting = relevant | short_ids(query.get("acceptable", []))
         precise += [id in fitting for id in injected]
         if relevant:
             hit1.append(bool(relevant & set(ranked[:1])))
@@ -65,3 +70,13 @@ def metrics(results):
             silent.append(not injected)
     found = {"hit@1": hit1, "hit@5": hit5, "delivered": delivered, "silent": silent, "precision": precise}
     return {name: sum(values) / len(values) for name, values in found.items() if values}
+
+
+def ask(home, queries):
+    """Each query goes to a running server's search, and to its prompt hook as the first prompt of a session."""
+    for number, query in enumerate(queries):
+        found = home.api("/recall", {"query": query["query"], "project": query["project"], "limit": 5})["results"]
+        folder = "" if query["project"] == "general" else str(home.path / query["project"])
+        event = home.event("UserPromptSubmit", session_id=f"s{number}", cwd=folder, prompt=query["query"])
+        context = home.api("/hooks", event).get("hookSpecificOutput", {}).get("additionalContext", "")
+        yield query, [each["id"][:8] for each in found], re.findall(r"(?m)^\[([0-9a-f]{8}), ", context)

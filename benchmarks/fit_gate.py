@@ -1,0 +1,107 @@
+"""Fits the gate's weights, and cross-validates them by project: python benchmarks/fit_gate.py [FOLDER]
+
+Copy the two dictionaries that it prints into recall/gate.py.
+"""
+
+import random
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from harness import recall_sets, table, temporary_home
+
+from recall import gate
+
+MODELS = {"WITH_MEANING": gate.WITH_MEANING, "KEYWORDS_ONLY": gate.KEYWORDS_ONLY}
+VAULT_WEIGHTS = {"as given": 1.0, "3 to 9 notes": 0.4, "2,000 more notes": 0.5}
+ACCEPTABLE_WEIGHT = 0.3  # such a memory does no harm, but is not what the prompt needed
+SILENCE_WEIGHT = 2.0  # most real prompts need no memory, unlike most of a test set's
+
+
+def vaults(corpus, queries):
+    yield "as given", corpus, queries
+    yield "2,000 more notes", [*corpus, *recall_sets.filler(2000, ["general"])], queries
+    by_project = defaultdict(list)
+    for row in corpus:
+        by_project[row["project"]] += [row] * (row["status"] == "active")
+    for seed in range(8):
+        chance = random.Random(seed)
+        sizes = {project: 1 if project == "general" else chance.choice([2, 4, 8]) for project in sorted(by_project)}
+        kept = [row for project, size in sizes.items() for row in chance.sample(by_project[project], size)]
+        ids = {row["id"] for row in kept}
+        asked = [query | {"relevant": sorted(ids.intersection(query["relevant"]))} for query in queries]
+        unanswered = [each for each in asked if not ids.intersection(each["relevant"] + each["acceptable"])]
+        yield "3 to 9 notes", kept, [each for each in asked if each["relevant"]] + unanswered[seed % 4 :: 4]
+
+
+def observe(corpus, queries):
+    """For each query in each setting, the signals of its five best matches."""
+    with temporary_home(semantic=True) as home:
+        for cues in (True, False):
+            for vault, notes, asked in vaults(corpus, queries):
+                for file in home.notes.glob("*.md"):
+                    file.unlink()
+                recall_sets.write_notes(home.vault, notes, cues=cues)
+                home.json("sync", timeout=3600)
+                for semantic in (True, False):
+                    yield from (((vault, cues, semantic), *each) for each in _ask(home, asked, semantic))
+
+
+def _ask(home, queries, semantic):
+    server = home.serve(MEMEM_SEMANTIC=str(int(semantic)))
+    while home.api("/status")["search"]["semantic"] == "loading":
+        pass
+    for query in queries:
+        found = home.api("/recall", {"query": query["query"], "project": query["project"], "explain": True})
+        results = [each for each in found["results"] if "too little" not in each["explain"]["objection"]]
+        candidates = [(each["id"][:8], each["explain"]["signals"]) for each in results]
+        yield query, sorted(candidates, key=lambda each: each[1]["behind"])[:5]
+    server.terminate()
+    server.wait()
+
+
+def fit(observations, model):
+    """Weighted logistic regression by Newton's method."""
+    rows, labels, weights = [], [], []
+    for (vault, _, semantic), query, candidates in observations:
+        relevant, acceptable = (recall_sets.short_ids(query[key]) for key in ("relevant", "acceptable"))
+        for id, signals in candidates:
+            if _model_for(signals) == model and semantic == (model == "WITH_MEANING"):
+                rows.append([(signals | {"bias": 1})[name] for name in MODELS[model]])
+                labels.append(id in relevant | acceptable)
+                weight = (ACCEPTABLE_WEIGHT if id in acceptable else 1) * (1 if relevant else SILENCE_WEIGHT)
+                weights.append(VAULT_WEIGHTS[vault] * weight)
+    x, y, w = np.array(rows), np.array(labels), np.array(weights)
+    fitted, ridge = np.zeros(x.shape[1]), 0.05 * np.diag([name != "bias" for name in MODELS[model]])
+    for _ in range(40):
+        p = (1 + np.tanh(x @ fitted / 2)) / 2
+        curvature = (x * (w * p * (1 - p))[:, None]).T @ x + ridge
+        fitted -= np.linalg.solve(curvature, x.T @ (w * (p - y)) + ridge @ fitted) / 2
+    return {name: round(float(value), 2) for name, value in zip(MODELS[model], fitted, strict=True)}
+
+
+def cross_validate(observations):
+    results = defaultdict(list)
+    for project in sorted({query["project"] for _, query, _ in observations}):
+        others = [each for each in observations if each[1]["project"] != project]
+        fitted = {model: fit(others, model) for model in MODELS}
+        for setting, query, candidates in (each for each in observations if each[1]["project"] == project):
+            sure = {id: gate.confidence(signals, fitted[_model_for(signals)]) for id, signals in candidates}
+            injected = [id for id in sorted(sure, key=sure.get, reverse=True) if sure[id] >= gate.BAR]
+            results[setting].append((query, [], injected[: gate.MOST]))
+    for setting in sorted(results, reverse=True):
+        found = recall_sets.metrics(results[setting])
+        yield [*setting, *(f"{found[name]:.3f}" for name in ("delivered", "silent", "precision"))]
+
+
+def _model_for(signals):
+    return next(name for name, weights in MODELS.items() if weights is gate.weights_for(signals))
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else recall_sets.DEVELOPER
+    observations = list(observe(*(recall_sets.rows(folder / f"{name}.jsonl") for name in ("corpus", "queries"))))
+    table(["Vault", "Cues", "Embeddings", "delivered", "silent", "precision"], cross_validate(observations))
+    for model in MODELS:
+        print(f"{model} = {fit(observations, model)}")

@@ -1,0 +1,37 @@
+"""What the benchmarks share: a throw-away HOME, and printing a table."""
+
+import os
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from tests.support import recall_sets
+from tests.support.home import Home
+from tests.support.tools import NETWORK_ENV, OUTER_ENV, eventually
+
+__all__ = ["eventually", "recall_sets", "table", "temporary_home"]
+
+
+@contextmanager
+def temporary_home(*, semantic=False):
+    """With `semantic`, the model comes from MEMEM_TEST_MODEL, or else is downloaded."""
+    with tempfile.TemporaryDirectory(prefix="memem-benchmark-") as folder:
+        home = Home(Path(folder))
+        if semantic:
+            hub = {name: value for name, value in os.environ.items() if name.startswith(("HF_HUB_", "HF_ENDPOINT"))}
+            model = OUTER_ENV.get("MEMEM_TEST_MODEL", "")
+            home.env |= NETWORK_ENV | hub | {"MEMEM_SEMANTIC": "1", "MEMEM_EMBEDDING_MODEL": model}
+        try:
+            yield home
+        finally:
+            home.close()
+
+
+def table(header, rows):
+    """Markdown, a row as soon as it is measured."""
+    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(f'{cell:.2f}' if isinstance(cell, float) else str(cell) for cell in row)} |", flush=True)

@@ -1,0 +1,99 @@
+"""The bridge, through the official client."""
+
+import json
+import re
+import sys
+
+import anyio
+from mcp import Client, StdioServerParameters
+
+from memories.models import Memory, Usage
+from tests.support.tools import ROOT, eventually
+
+
+def talk(home, conversation, **env):
+    async def run():
+        environment = home.env | {"CLAUDE_PROJECT_DIR": str(home.project)} | env
+        server = StdioServerParameters(command="sh", args=[str(ROOT / "hooks" / "mcp.sh")], env=environment)
+        async with Client(server) as client:
+
+            async def call(tool, *, fails=False, **arguments):
+                result = await client.call_tool(tool, arguments)
+                assert bool(result.is_error) == fails, result.content[0].text
+                return result.content[0].text
+
+            await conversation(call, (await client.list_tools()).tools)
+
+    anyio.run(run)
+
+
+def test_every_tool(home, save):
+    save("The blog is deployed by FTP.", project="blog")
+    home.transcript("Why are exports garbled?", "Excel needs a BOM.")
+    home.json("transcripts", "read them")
+    (home.project / "NOTES.md").write_text("## Money\n\nPrices are integer cents.\n")
+
+    async def conversation(call, tools):
+        assert len(tools) == 8
+        assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])) < 6000
+
+        saved = await call("memory_save", content="Redis is on port 6379.", tags="cache, ops", cues=["缓存端口"])
+        old = re.search(r"\[(\w{8})\]", saved)[1]
+        assert "6379" in await call("memory_recall", query="缓存")
+        saved = await call("memory_save", content="Redis is on port 6380.", replaces=old, paths=["redis.conf"])
+        new = re.search(r"\[(\w{8})\]", saved)[1]
+        assert "6379" not in await call("memory_recall", query="redis port")
+        assert "6380" in await call("context_assemble", query="which port is redis on?")
+
+        await call("memory_update", id=new, title="Cache port")
+        listed = await call("memory_list")
+        assert "Cache port (shop)" in listed and "FTP" not in listed
+        assert "FTP" in await call("memory_recall", query="deployed", scope_id="all")
+        await call("memory_forget", id=new)
+        assert "No memory matches" in await call("memory_recall", query="redis port")
+
+        assert "Imported 1" in await call("memory_import", source_path="NOTES.md")
+        assert "Excel needs a BOM" in await call("transcript_search", query="garbled")
+
+        assert "memory_list show the ids" in await call("memory_forget", id="ffffffff", fails=True)
+        assert "nothing to remember" in await call("memory_save", content=" ", fails=True)
+        assert "outside the home" in await call("memory_import", source_path=sys.executable, fails=True)
+
+    talk(home, conversation)
+
+    assert Memory.objects.get(content__contains="6379").tags == ["cache", "ops"]
+    assert Memory.objects.get(content__contains="cents").project == "shop"
+    eventually(lambda: Usage.objects.count() == 3)
+
+
+def test_a_long_result_is_whole_memories_under_the_cap(home, save):
+    for number in range(30):
+        save(f"部署{number}{'说明' * 2000}完")
+
+    async def conversation(call, tools):
+        text = await call("memory_recall", query="部署", limit=50)
+        assert len(text) < 21_000 and text.count("完") == text.count("(shop)") > 1 and "did not fit" in text
+
+    talk(home, conversation)
+
+
+def test_tools_are_listed_and_say_what_to_do_when_the_server_cannot_start(home):
+    async def conversation(call, tools):
+        assert tools
+        text = await call("memory_list", fails=True)
+        assert "MEMEM_DAILY_CALLS" in text and "/memem-doctor" in text
+
+    talk(home, conversation, MEMEM_DAILY_CALLS="many")
+
+
+def test_the_handshake_is_answered_with_no_tools_when_installing_fails(bare_home):
+    (bare_home.bin / "python3.13").symlink_to(sys.executable)
+    bare_home.add_program("uv", "exit 1")
+    bare_home.env |= {"MEMEM_VENV": "", "MEMEM_SKIP_SYNC": "0"}
+
+    async def conversation(call, tools):
+        assert tools == []
+
+    talk(bare_home, conversation)
+
+    assert "installation failed" in bare_home.hook("SessionStart")["systemMessage"]

@@ -1,0 +1,51 @@
+import pytest
+
+from memories import backup
+from mining import dialogue, worker
+from mining.models import Session
+from recall.passages import search_transcripts
+
+
+def test_a_conversation_is_found_with_its_exchange_after_its_file_is_gone(home):
+    file = home.transcript("导出的报表为什么是乱码？", "Excel needs a BOM.", day="2026-12-01")
+    home.json("transcripts", "anything")
+    file.unlink()
+
+    (found,) = home.json("transcripts", "乱码")["results"]
+
+    assert (found["session"], found["project"], found["date"]) == (file.stem, "shop", "2026-12-01")
+    assert found["text"] == "User: 导出的报表为什么是乱码？\nClaude: Excel needs a BOM."
+
+
+def test_a_long_turn_is_shown_where_it_matches(home):
+    home.transcript("filler " * 2000 + "the zeppelin landed " + "filler " * 500)
+    worker.read_what_is_new()
+
+    text = search_transcripts("zeppelin")[0].text
+    assert "zeppelin landed" in text and len(text) < 1100
+
+
+@pytest.mark.parametrize("what", [["abcd1234"], ["--project", "shop"]])
+def test_forgetting_erases_every_copy_for_good(home, what):
+    home.transcript("The zeppelin plan", "Noted.", id="abcd1234-session")
+    home.transcript("The submarine plan", "Noted.", cwd="/other")
+    worker.read_what_is_new()
+    backup.make()
+
+    assert home.json("forget", *what) == {"sessions": 1}
+    home.transcript("More on the zeppelin", id="abcd1234-session")
+
+    assert [each["project"] for each in home.json("transcripts", "plan zeppelin")["results"]] == ["other"]
+    assert home.files_holding("zeppelin") == []
+
+
+def test_old_dialogue_expires_once_it_is_mined(home):
+    home.transcript("The zeppelin plan", day="2020-01-01")
+    worker.read_what_is_new()
+    dialogue.expire()
+    assert search_transcripts("zeppelin")
+
+    Session.objects.update(state="complete")
+    dialogue.expire()
+
+    assert search_transcripts("zeppelin") == []
