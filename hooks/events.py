@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from hooks import greeting
 from memories import deferred, git, projects
 from memories.models import Memory
-from memories.search.query import understand
+from memories.search.commonness import says_something
 from mining import discovery
 from mining.transcript import MACHINE_TEXT
 from recall import briefing, deliveries, framing, gate, ranking
@@ -139,7 +139,7 @@ def _on_end(event: Event) -> Answer:
 
 
 def _says_nothing(prompt: str) -> bool:
-    return len(prompt) < 200 and not understand(prompt).says_something
+    return len(prompt) < 200 and not says_something(prompt)
 
 
 def _with_greeting(place: Place, text: str) -> Answer:

@@ -9,6 +9,7 @@ COMMANDS = (
     *("serve", "stop", "open", "status", "doctor", "setup", "demo", "mcp"),
     *("mine", "save", "recall", "brief", "transcripts", "import", "sync", "events", "forget"),
 )
+_MCP_HELP = "Serve the MCP tools on standard input and output."
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -61,7 +62,8 @@ def _manage(words: list[str]) -> None:
     if not words or words in (["help"], ["--help"], ["-h"]):
         print("usage: memem COMMAND [--help]\n")
         for name in COMMANDS:
-            print(f"  {name:12} {management.load_command_class(management.get_commands()[name], name).help}")
+            app = management.get_commands().get(name)
+            print(f"  {name:12} {management.load_command_class(app, name).help if app else _MCP_HELP}")
         return
     if words[0] not in (*management.get_commands(), "help"):
         raise MememError(f"{words[0]} is not a command; `memem help` lists them")

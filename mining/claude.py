@@ -50,7 +50,7 @@ def find() -> str | None:
 def work_dir() -> Path:
     """An empty folder, so that no project's files or settings reach the call."""
     folder = state.path("model-calls")
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
     return folder
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from memories.search.commonness import telling
+from memories.search.commonness import says_something, telling
 from mining.models import Message, Role, Session
 
 PIECE_CHARS = 60_000
@@ -27,7 +27,7 @@ class Piece:
     @property
     def _has_a_human(self) -> bool:
         typed = self.messages[0].session.messages.filter(role=Role.USER).values_list("text", flat=True)
-        return any(telling(text[:2000]) for text in typed[:50])
+        return any(says_something(text[:2000]) for text in typed[:50])
 
 
 def next_piece(session: Session) -> Piece:

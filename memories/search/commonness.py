@@ -1,5 +1,7 @@
 """How much a term says before the vault is asked. A vault of three notes cannot tell that "the" is common."""
 
+import re
+
 from memories.search.terms import is_cjk, terms
 
 _EMPTY_WORDS = """
@@ -42,6 +44,11 @@ def weight(term: str) -> float:
 def telling(text: str) -> list[str]:
     """A text's distinct terms that say something, in order."""
     return [term for term in dict.fromkeys(terms(text)) if weight(term)]
+
+
+def says_something(text: str) -> bool:
+    """Which "ok" and "继续" do not."""
+    return bool(telling(re.sub("|".join(_EMPTY_PAIRS.split()), " ", text)))
 
 
 def share_within(text_terms: list[str], other: set[str]) -> float:

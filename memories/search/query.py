@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from memories.search.commonness import telling
+from memories.search.commonness import says_something, telling
 from memories.search.terms import cjk_share, terms
 
 MAX_TERMS = 64
@@ -30,13 +30,15 @@ class Query:
 def understand(text: str) -> Query:
     focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
     found = telling(focus)
-    return Query(focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], bool(found), cjk_share(focus))
+    return Query(
+        focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], says_something(focus), cjk_share(focus)
+    )
 
 
 def _telling_lines(text: str) -> str:
     """The user's own words around a paste, then its error lines, then the rest. Repeats count once."""
     if len(text) > 2 * _READ:
-        text = f"{text[:_READ]}\n{text[-_READ:]}"
+        text = "\n".join([text[:_READ], *_first_errors(text[_READ:-_READ]), text[-_READ:]])
     shapes: dict[bytes, str] = {}
     for line in text.splitlines():
         for part in (line[:_LINE], line[_LINE:][-_LINE:]):
@@ -52,3 +54,9 @@ def _telling_lines(text: str) -> str:
 
     best = [lines[number] for number in sorted(range(len(lines)), key=rank)[:30]]
     return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[:2000]
+
+
+def _first_errors(text: str) -> list[str]:
+    """In the middle of a huge paste, only a plain search is fast enough."""
+    places = [place for word in ("ERROR", "Error", "FATAL", "Exception", "panic") if (place := text.find(word)) >= 0]
+    return [text[text.rfind("\n", 0, place) + 1 : place + _LINE].partition("\n")[0] for place in places]

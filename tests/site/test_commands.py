@@ -1,0 +1,131 @@
+import json
+import re
+import shutil
+
+import pytest
+
+from memem_site.cli import COMMANDS
+from memem_site.config import Config
+from memem_site.old_flags import translate
+from tests.support.tools import FIXTURES, ROOT
+
+
+def checks(home, *flags, **env):
+    done = home.memem("doctor", "--json", *flags, **env)
+    report = json.loads(done.stdout)
+    assert done.returncode == (report["verdict"] == "FAILING")
+    assert all(check["fix"] for check in report["checks"] if not check["ok"])
+    return report["verdict"], {check["name"] for check in report["checks"] if not check["ok"]}
+
+
+def test_three_first_uses_at_once_share_one_database(bare_home):
+    savers = [bare_home.spawn("save", f"Note number {word}") for word in ("one", "two", "three")]
+
+    assert [each.wait(120) for each in savers] == [0, 0, 0]
+    assert bare_home.json("status").items() >= {"problems": [], "projects": {"general": 3}}.items()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "env", "cause"),
+    [
+        (["status"], {"MEMEM_DAILY_CALLS": "many"}, "MEMEM_DAILY_CALLS is 'many'"),
+        (["status"], {"MEMEM_DIR": "/dev/null/state"}, "MEMEM_DIR"),
+        (["save", "x"], {"MEMEM_OBSIDIAN_VAULT": "/dev/null/vault"}, "vault is unavailable"),
+        (["mine", "missing.jsonl"], {}, "not a transcript"),
+        (["import", "missing.md"], {}, "no such file"),
+        (["recall", "x", "--limit", "0"], {}, "--limit"),
+        (["frobnicate"], {}, "not a command"),
+    ],
+)
+def test_a_failure_is_one_line_that_names_the_cause(home, arguments, env, cause):
+    done = home.memem(*arguments, **env)
+
+    assert done.returncode and done.stdout == "" and done.stderr.count("\n") == 1 and cause in done.stderr
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_config_toml_is_read_and_the_environment_wins(home, codec):
+    (home.state / "config.toml").write_bytes("# 设置\r\ndaily_calls = 7\r\n".encode(codec))
+
+    assert home.json("status")["calls"]["cap"] == 7
+    assert home.json("status", MEMEM_DAILY_CALLS="9")["calls"]["cap"] == 9
+
+
+def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):
+    save("Redis is on 6379.")
+    assert checks(home) == ("HEALTHY", set())
+    assert checks(home, ANTHROPIC_API_KEY="") == ("DEGRADED", {"claude login"})
+
+    home.note("new", "A new note.")
+    assert checks(home) == ("DEGRADED", {"mirror"})
+    assert checks(home, "--fix") == ("HEALTHY", set())
+
+    shutil.rmtree(home.vault)
+    assert checks(home, "--fix")[0] == "FAILING" and not home.vault.exists()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["--status", "--json"], ["status", "--json"]),
+        (["--recall", "two", "words"], ["recall", "two words"]),
+        (["--assemble-context", "a query", "shop"], ["brief", "a query", "--project=shop"]),
+        (["--assemble-context", "a query"], ["brief", "a query"]),
+        (["--miner-stop"], ["mine", "--pause"]),
+    ],
+)
+def test_the_originals_flags(old, new):
+    assert translate(old) == new
+
+
+def test_the_demo_mines_recalls_serves_and_leaves_nothing(bare_home):
+    demo = bare_home.spawn("demo", TMPDIR=str(bare_home.project))
+    output = ""
+    while "/admin/" not in output:
+        assert (line := demo.stdout.readline()), output
+        output += line
+    demo.terminate()
+
+    assert demo.wait(60) == 0
+    assert [part.count("memem context briefing") for part in output.split("A new session")[1:]] == [1, 1, 0]
+    assert [each.name for each in bare_home.path.rglob("*")] in (["bin", "shop"], ["shop", "bin"])
+
+
+def test_a_project_with_packages_of_the_same_names_does_not_shadow_ours(home):
+    for name in ("memories", "hooks"):
+        (home.project / name).mkdir()
+        (home.project / name / "__init__.py").write_text("raise SystemExit('theirs')")
+
+    assert home.json("open", "--print", PYTHONPATH=".", DJANGO_SETTINGS_MODULE="theirs.settings")["url"]
+
+
+def test_what_release_0_1_stored_opens_whole(bare_home):
+    shutil.copytree(FIXTURES / "release-0.1" / "state", bare_home.state)
+    shutil.copytree(FIXTURES / "release-0.1" / "vault", bare_home.vault)
+
+    status = bare_home.json("status")
+
+    assert status["memories"] == {"active": 6, "deprecated": 1, "held": 1} and status["problems"] == []
+    assert "5434" in bare_home.json("recall", "port 5433")["results"][0]["content"]
+    assert bare_home.json("transcripts", "openpyxl")["results"][0]["project"] == "报表"
+    assert len(bare_home.json("events")["events"]) == 9
+
+
+def test_the_reference_names_every_setting_with_its_default():
+    rows = dict(
+        re.findall(r"(?m)^\| `(MEMEM_\w+)` \| (.*?) \|", (ROOT / "docs" / "configuration.md").read_text("utf-8"))
+    )
+    defaults = {f"MEMEM_{name.upper()}": field.default for name, field in Config.model_fields.items()}
+
+    assert rows.keys() - defaults.keys() == {"MEMEM_VENV", "MEMEM_SKIP_SYNC", "MEMEM_HOOK_DISABLE"}
+    for name, default in defaults.items():
+        assert rows[name] == ("none" if default == [] else f"`{int(default) if default is True else default}`")
+
+
+def test_the_reference_names_every_command_with_its_flags(home):
+    rows = dict(re.findall(r"(?m)^\| `(\w+)([^`]*)` \|", (ROOT / "docs" / "commands.md").read_text("utf-8")))
+
+    assert tuple(rows) == COMMANDS == tuple(re.findall(r"(?m)^  (\w+)", home.memem("help").stdout))
+    for name in set(COMMANDS) - {"mcp"}:
+        usage = home.memem(name, "--help").stdout.partition("\n\n")[0]
+        assert set(re.findall(r"--[\w-]+", usage)) - {"--json"} == set(re.findall(r"--[\w-]+", rows[name])), name
