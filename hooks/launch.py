@@ -51,7 +51,7 @@ def start(python: str = "") -> None:
             environment[name] = str(Path(environment[name]).expanduser().absolute())
     quiet = subprocess.DEVNULL
     subprocess.run(
-        [sys.executable, "-I", str(install.ROOT / "hooks" / "entry.py"), "launch", python],
+        [sys.executable, "-I", "-X", "utf8", str(install.ROOT / "hooks" / "entry.py"), "launch", python],
         stdin=quiet,
         stdout=quiet,
         stderr=quiet,

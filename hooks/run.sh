@@ -5,7 +5,7 @@ exec 2>/dev/null
 root=${0%/*}/..
 . "$root/hooks/environment.sh"
 if find_python; then
-    "$any_python" -I -S "$root/hooks/entry.py" client
+    "$any_python" -I -S -X utf8 "$root/hooks/entry.py" client
 elif [ "$1" = start ]; then
     printf '{"systemMessage": "[memem] not running: %s"}' "$no_python"
 fi

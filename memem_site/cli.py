@@ -1,5 +1,6 @@
 """The `memem` command. It imports the rest late, so that it can first decide whose code and settings count."""
 
+import locale
 import os
 import sys
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     from memories.errors import MememError
 
     _speak_utf8()
-    words = [_as_utf8(word) for word in (sys.argv[1:] if arguments is None else arguments)]
+    words = [_as_text(word) for word in (sys.argv[1:] if arguments is None else arguments)]
     try:
         _dispatch(translate(words))
     except MememError as error:
@@ -73,16 +74,20 @@ def _manage(words: list[str]) -> None:
 
 
 def _speak_utf8() -> None:
+    """Obsidian and Claude Code name files in UTF-8, whatever the locale says."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(encoding="utf-8", errors="replace")
 
 
-def _as_utf8(word: str) -> str:
-    """Under a locale that is not UTF-8, text arrives as escapes. A path must stay as the system spells it."""
-    if word.isprintable() or os.path.lexists(word):
-        return word
-    return word.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
+def _as_text(word: str) -> str:
+    """An argument that is not UTF-8 was typed in the locale's encoding."""
+    try:
+        return os.fsencode(word).decode()
+    except UnicodeDecodeError:
+        return os.fsencode(word).decode(locale.getencoding(), "replace")
 
 
 if __name__ == "__main__":

@@ -115,5 +115,6 @@ LOGGING = {
     "loggers": {
         "mining": {"handlers": ["miner"], "level": "INFO", "propagate": False},
         "django": {"handlers": [], "level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},  # a request that waits its turn is no news
     },
 }

@@ -22,22 +22,22 @@ SIGNALS = {
 }
 
 WITH_MEANING = {
-    "bias": -5.1,
-    "keywords": 2.4,
-    "meaning": 10.3,
-    "phrase": 1.4,
-    "behind": -2.4,
-    "ahead": 3.4,
-    "vault": -0.2,
+    "bias": -4.07,
+    "keywords": 2.14,
+    "meaning": 9.56,
+    "phrase": 1.37,
+    "behind": -2.65,
+    "ahead": 1.78,
+    "vault": -0.31,
 }
 KEYWORDS_ONLY = {
-    "bias": -5.8,
-    "keywords": 6.7,
-    "phrase": 1.8,
-    "behind": -1.4,
-    "length": 0.5,
-    "cjk": 0.9,
-    "vault": -0.2,
+    "bias": -5.16,
+    "keywords": 5.99,
+    "phrase": 2.13,
+    "behind": -1.23,
+    "length": 0.31,
+    "cjk": 1.09,
+    "vault": -0.21,
 }
 
 

@@ -44,7 +44,8 @@ def home(bare_home, migrated, settings):
     """A HOME with memem set up, which this process uses too."""
     home = bare_home
     home.state.mkdir(mode=0o700)
-    shutil.copy(migrated, home.state / "memem.db")
+    for name in ("memem.db", database.RECORD):
+        shutil.copy(migrated.with_name(name), home.state)
 
     def configure(**variables):
         home.env |= {name: str(value) for name, value in variables.items()}

@@ -82,7 +82,8 @@ def test_the_demo_mines_recalls_serves_and_leaves_nothing(bare_home):
     demo = bare_home.spawn("demo", TMPDIR=str(bare_home.project))
     output = ""
     while "/admin/" not in output:
-        assert (line := demo.stdout.readline()), output
+        line = demo.stdout.readline()
+        assert line, output
         output += line
     demo.terminate()
 
