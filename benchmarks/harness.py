@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tests.support import recall_sets
 from tests.support.home import Home
 from tests.support.tools import NETWORK_ENV, OUTER_ENV, eventually
 
-__all__ = ["eventually", "recall_sets", "table", "temporary_home"]
+__all__ = ["eventually", "large_vault", "recall_sets", "seconds", "table", "temporary_home"]
 
 
 @contextmanager
@@ -28,6 +29,22 @@ def temporary_home(*, semantic=False):
             yield home
         finally:
             home.close()
+
+
+def large_vault(home, notes):
+    """The developer set, filled up with notes in `general`, so that every query has to search them all."""
+    corpus = recall_sets.rows(recall_sets.DEVELOPER / "corpus.jsonl")
+    filler = [
+        row | {"paths": [f"src/module{number}.py"] * (number % 3 == 0), "tags": [f"tag{number % 40}"]}
+        for number, row in enumerate(recall_sets.filler(notes - len(corpus), ["general"]))
+    ]
+    recall_sets.write_notes(home.vault, [*corpus, *filler])
+
+
+def seconds(action, *arguments, **options):
+    started = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - started
 
 
 def table(header, rows):

@@ -150,7 +150,7 @@ class Settlement:
 
     def _add(self, related: list[Memory]) -> Memory:
         fields: dict[str, Any] = {}
-        if self.stored and self.note.contradicts:  # the guess that was made without the model
+        if self.stored and self.note.contradicts and self.note.reason:  # the guess that was made without the model
             self.change.unlink_conflicts(self.stored)
             fields = {"contradicts": [], "reason": ""}
         links = [each for each in dict.fromkeys(related) if each.status == Status.ACTIVE][:MAX_RELATED]

@@ -80,7 +80,7 @@ class Purpose(models.TextChoices):
 
 class Outcome(models.TextChoices):
     STARTED = "started"  # still running, or its process was killed
-    OK = "ok"
+    OK = "ok", "OK"
     FAILED = "failed"
     TIMEOUT = "timeout"
     LIMIT = "limit", "Usage limit"

@@ -85,7 +85,7 @@ def _settled_by_its_text(note: Note) -> bool:
 def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
     if notes:
         semantic.start(embed=200)
-    near = {note.id: neighbours(note) for note in notes}
+    near = {note.id: _earlier_neighbours(note) for note in notes}
     judgements = {note.id: Judgement("add") for note in notes if not near[note.id]}
     if not (asked := [note for note in notes if near[note.id]]):
         return judgements
@@ -104,6 +104,12 @@ def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
             if judgement := _judgement(verdict, {labels[each.id]: each for each in near[note.id]}):
                 judgements[note.id] = judgement
     return judgements
+
+
+def _earlier_neighbours(note: Note) -> list[Memory]:
+    """Two notes that both await judgement are compared once, when it is the later one's turn."""
+    stored = Memory.objects.filter(id=note.id).first()
+    return [each for each in neighbours(note) if not (stored and each.pending and each.key > stored.key)]
 
 
 def _shown(note: Note | Memory) -> dict[str, Any]:

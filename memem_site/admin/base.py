@@ -26,7 +26,6 @@ class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     heading = ""
     list_per_page = 50
     show_facets = admin.ShowFacets.NEVER
-    show_full_result_count = False
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -65,7 +65,7 @@ class LedgerAdmin(ListAdmin):
     ]
     list_display_links = None
     list_filter = ["purpose", "outcome", "started", "project"]
-    ordering = ["-pk"]
+    ordering = ["-started"]
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
         recent = ModelCall.objects.filter(started__gte=timezone.now() - timedelta(days=dashboard.DAYS))
@@ -79,7 +79,7 @@ class LedgerAdmin(ListAdmin):
             "totals": recent.values("purpose").annotate(**sums).order_by("-calls"),
         }
 
-    @admin.display(ordering="pk")
+    @admin.display(ordering="started")
     def when(self, call: ModelCall) -> str:
         return f"{timezone.localtime(call.started):%Y-%m-%d %H:%M}"
 

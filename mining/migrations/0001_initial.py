@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("started", "Started"),
-                            ("ok", "Ok"),
+                            ("ok", "OK"),
                             ("failed", "Failed"),
                             ("timeout", "Timeout"),
                             ("limit", "Usage limit"),

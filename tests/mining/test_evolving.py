@@ -137,6 +137,16 @@ def test_when_reconciling_fails_the_lesson_is_added_and_reconciled_later(home, m
     assert recalled("redis port") == [NEW] and not review.inbox()
 
 
+def test_of_two_direct_saves_in_conflict_only_the_later_awaits_review(home, model, save):
+    save(OLD)
+    later = save(NEW)
+    model.judges("replace", "6379")
+
+    home.json("mine")
+
+    assert list(review.inbox()) == [later] and len(model.inputs("reconcile")[0]["candidates"]) == 1
+
+
 def test_related_notes_are_linked(model, session):
     session(OLD)
     model.judges("add", related=["m1"])

@@ -112,9 +112,7 @@ def test_hostile_text_is_text_on_every_page_and_a_graph_node_opens_its_memory(ho
 
     page.goto("/admin/graph/")
     canvas = page.locator("#graph canvas")
-    eventually(
-        lambda: canvas.hover() or page.get_by_text("<script>throw 1</script><img src=x onerror='throw 2'> [").count()
-    )
+    eventually(lambda: canvas.hover() or HOSTILE in page.locator("#graph").inner_text())
     canvas.click()
     expect(page.locator("h1")).to_have_text(HOSTILE)
     assert {cookie["name"] for cookie in page.context.cookies()} == {"memem_session", "memem_csrf"}

@@ -28,6 +28,17 @@ function draw(node, canvas, zoom) {
   canvas.fillText(title, node.x, node.y + radius(node) + 14 / zoom);
 }
 
+function nameProjects(canvas, zoom) {
+  canvas.font = `600 ${14 / zoom}px ${colour("font-family-primary")}`;
+  canvas.textAlign = "center";
+  canvas.fillStyle = colour("body-fg");
+  for (const project of projects) {
+    const own = nodes.filter((node) => node.project === project);
+    const middle = own.reduce((sum, node) => sum + node.x, 0) / own.length;
+    canvas.fillText(project, middle, Math.min(...own.map((node) => node.y)) - 8 - 8 / zoom);
+  }
+}
+
 // Each project gathers round a point of its own, so that unlinked memories do not drift away.
 function gather(strength) {
   for (const node of nodes) {
@@ -45,6 +56,7 @@ if (box) {
     .nodeId("key")
     .nodeLabel(tooltip)
     .nodeCanvasObject(draw)
+    .onRenderFramePost(nameProjects)
     .nodeRelSize(6)
     .linkColor((link) => colour(link.kind))
     .linkWidth(1.5)
