@@ -16,10 +16,12 @@ from recall import briefing
 
 def welcome() -> str:
     """Text for Claude, to the first caller only."""
-    if Memory.objects.exists() or not vault.is_available() or vault.scan():
+    mark = state.path(".welcomed")
+    # The mirror is also empty for a moment while a full vault is first read.
+    if mark.exists() or Memory.objects.exists() or not vault.is_available() or vault.scan():
         return ""
     try:
-        state.path(".welcomed").touch(mode=0o600, exist_ok=False)
+        mark.touch(mode=0o600, exist_ok=False)
     except FileExistsError:
         return ""
     discovery.scan()

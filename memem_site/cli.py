@@ -1,5 +1,6 @@
 """The `memem` command. It imports the rest late, so that it can first decide whose code and settings count."""
 
+import gc
 import locale
 import os
 import sys
@@ -70,6 +71,7 @@ def _manage(words: list[str]) -> None:
         raise MememError(f"{words[0]} is not a command; `memem help` lists them")
     from memem_site import database
 
+    gc.freeze()  # what is loaded by now stays, and need not be walked at every collection
     database.run_with(lambda: management.execute_from_command_line(["memem", *words]))
 
 

@@ -75,8 +75,8 @@ def is_current() -> bool:
 
 
 def is_damaged() -> bool:
-    """A quick look, which a running server takes every few seconds."""
-    return not _stored_version() or state.path(_MARK).exists()
+    """A quick look, which a running server takes whenever the file changes."""
+    return not _stored_version()
 
 
 def mark_damaged() -> None:

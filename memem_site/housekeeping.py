@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from django.contrib.sessions.backends.db import SessionStore
 
-from memories import audit, backup, staleness, state, vault
+from memories import audit, backup, pages, staleness, state, vault
 from memories.files import TEMPORARY_PREFIX
 from memories.models import Memory
 from memories.search import semantic
@@ -21,6 +21,7 @@ _trim_due = 0.0
 def run() -> None:
     global _trim_due
     staleness.check()
+    pages.refresh()  # those that could not be written when their memories changed
     if time.monotonic() >= _trim_due:
         _trim_due = time.monotonic() + _TRIM_SECONDS
         trim()

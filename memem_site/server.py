@@ -1,5 +1,6 @@
 """The one resident process: Django on waitress, and the threads that look after the vault and the miner."""
 
+import ctypes
 import os
 import signal
 import socket
@@ -8,6 +9,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import filelock
@@ -30,6 +32,7 @@ _FIRST_SYNC_SECONDS = 2  # a vault that takes longer to read is served while it 
 
 def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None]) -> None:
     """Returns when the server is stopped. Without a port, it takes the usual one or else a free one."""
+    _share_heaps()
     try:
         held = state.lock("server").acquire(timeout=1)  # a client's look at the lock holds it for an instant
     except filelock.Timeout:
@@ -64,6 +67,13 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     announce(port)
     write_json(state.path("server.json"), record)
     upkeep.watch_over(database.file())
+
+
+def _share_heaps() -> None:
+    """glibc gives each thread a heap of its own, and each keeps its peak size. Other C libraries lack the call."""
+    m_arena_max = -8
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(m_arena_max, 1)
 
 
 def _listen(port: int | None) -> socket.socket:

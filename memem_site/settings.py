@@ -83,8 +83,10 @@ DATABASES = {
             "transaction_mode": "IMMEDIATE",
             "timeout": 30,
             # secure_delete: what the user has memem forget must not linger in free pages.
+            # cache_size: each of the server's threads has a cache, and the system caches the file anyway.
             "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=NORMAL;PRAGMA secure_delete=ON;"
-            "PRAGMA journal_size_limit=16000000",
+            "PRAGMA journal_size_limit=16000000;"
+            "PRAGMA cache_size=-600",
         },
     }
 }

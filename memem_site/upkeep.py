@@ -12,6 +12,8 @@ from django.db import DatabaseError, connection
 
 from memem_site import database, housekeeping
 from memories import backup, deferred, pages
+from memories.files import stamp_of
+from memories.models import Revision
 from memories.redaction import redact
 from memories.search import semantic
 from memories.watcher import watch_vault
@@ -36,6 +38,7 @@ class Upkeep:
         self._miner = Supervisor(self._stopping)
         self._threads: list[threading.Thread] = []
         self._model_due = self._pages_due = 0.0
+        self._pages_revision = -1
 
     def start(self) -> None:
         steps = {
@@ -56,11 +59,12 @@ class Upkeep:
 
     def watch_over(self, file: Path) -> None:
         """Returns when the server should end: on a signal, when idle, or to reopen a lost database."""
-        opened, ticks = _identity(file), 0
+        opened = checked = _stamp(file)
         while not (self._interrupted or self.restart or self._is_idle()):
-            time.sleep(0.2)
-            if (ticks := ticks + 1) % 10 == 0 and (_identity(file) != opened or database.is_damaged()):
-                self.restart = True
+            time.sleep(0.3)
+            if (now := _stamp(file)) != checked:
+                checked = now
+                self.restart |= now[0] != opened[0] or database.is_damaged()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -86,6 +90,7 @@ class Upkeep:
                 connection.close()
                 if isinstance(error, DatabaseError | sqlite3.DatabaseError) and not backup.is_sound(database.file()):
                     database.mark_damaged()
+                    self.restart = True
                 self._stopping.wait(_RETRY_SECONDS)
             self._stopping.wait(pause)
 
@@ -105,7 +110,7 @@ class Upkeep:
             self._model_due = time.monotonic() + _MODEL_RETRY_SECONDS
             semantic.start(download=True)
             return
-        self._stopping.wait(0.3 if semantic.index() else 2)
+        self._stopping.wait(0.5 if semantic.index() else 2)
 
     def _write_deferred(self) -> None:
         deferred.waiting.wait(60)
@@ -114,8 +119,10 @@ class Upkeep:
 
     def _write_pages(self) -> None:
         """Pages take at most a tenth of the time, however busy the vault is."""
-        if self.synced.is_set() and (started := time.monotonic()) >= self._pages_due:
+        started, revision = time.monotonic(), Revision.current()
+        if self.synced.is_set() and started >= self._pages_due and revision != self._pages_revision:
             pages.refresh()
+            self._pages_revision = revision
             self._pages_due = started + (time.monotonic() - started) * 10
 
     def _keep_house(self) -> None:
@@ -123,5 +130,8 @@ class Upkeep:
             housekeeping.run()
 
 
-def _identity(file: Path) -> int | None:
-    return file.stat().st_ino if file.exists() else None
+def _stamp(file: Path) -> tuple[int, str]:
+    try:
+        return (stat := file.stat()).st_ino, stamp_of(stat)
+    except FileNotFoundError:
+        return 0, ""

@@ -19,7 +19,7 @@ _WORD = re.compile(rf"[{CJK}]|[^\W{CJK}]+")
 
 
 def rivals(note: Note) -> list[Memory]:
-    active = [memory for memory in neighbours(note) if memory.status == Status.ACTIVE]
+    active = [memory for memory in neighbours(note, by_meaning=False) if memory.status == Status.ACTIVE]
     return [memory for memory in active if looks_contradictory(memory.content, note.content)]
 
 

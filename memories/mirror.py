@@ -1,10 +1,13 @@
 """Turning files that were just read into rows. Callers hold `store.lock()`."""
 
+import json
 import re
 from collections.abc import Sequence
+from datetime import date, datetime
 from pathlib import PurePosixPath
+from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from memories import audit, screening, tombstones, vault
 from memories.audit import Author
@@ -17,7 +20,11 @@ from memories.search.documents import text_hash
 from memories.vault import Entry
 
 _COPY_NAME = re.compile(r"(?: \d+| copy(?: \d+)?| - copy| ?\(\d+\)| ?-? ?副本)$", re.IGNORECASE)
-_ROW_FIELDS = [field.name for field in Memory._meta.fields if field.name not in ("key", "id")]
+_COLUMNS = [field.name for field in Memory._meta.fields if field.name != "key"]
+_UPSERT = (
+    f"INSERT INTO memories_memory ({', '.join(_COLUMNS)}) VALUES ({', '.join(['%s'] * len(_COLUMNS))})"
+    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _COLUMNS)}"
+)
 
 
 def copy_rank(path: str) -> int:
@@ -36,7 +43,7 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
     # A path that now holds another note, or none that can be read, no longer backs its old row.
     vacated = Memory.objects.filter(path__in=list(files)).exclude(id__in=list(owners))
     _remove(list(vacated), author)
-    Memory.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_ROW_FIELDS)
+    _upsert(rows)
     NoteFile.objects.bulk_create(
         files.values(),
         update_conflicts=True,
@@ -58,6 +65,23 @@ def drop(paths: Sequence[str], author: Author) -> list[str]:
     tombstones.add([row.fingerprint for row in rows])
     _remove(rows, author)
     return list(NoteFile.objects.filter(copy_of__in=[row.id for row in rows]).values_list("path", flat=True))
+
+
+def _upsert(rows: list[Memory]) -> None:
+    """`bulk_create` does the same, but preparing so many columns took a quarter of a large vault's first sync."""
+    with connection.cursor() as cursor:
+        cursor.executemany(_UPSERT, [[_as_column(getattr(row, name)) for name in _COLUMNS] for row in rows])
+    keys = dict(Memory.objects.filter(id__in=[row.id for row in rows]).values_list("id", "key"))
+    for row in rows:
+        row.key = keys[row.id]
+
+
+def _as_column(value: object) -> Any:
+    if isinstance(value, list):
+        return json.dumps(value) if value else "[]"
+    if isinstance(value, datetime):
+        return connection.ops.adapt_datetimefield_value(value)
+    return str(value) if isinstance(value, date) else value
 
 
 def _remove(rows: list[Memory], author: Author) -> None:
@@ -119,7 +143,7 @@ def _copy(entry: Entry, id: str, original: str) -> NoteFile:
 def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: NoteFile) -> Memory:
     assert entry.note
     note = screening.cleaned(screening.held_if_steering(entry.note))
-    if str(note).count(MASK) > str(entry.note).count(MASK):
+    if note != entry.note and str(note).count(MASK) > str(entry.note).count(MASK):
         warning = "it contains a secret, which recall leaves out; remove it from the file"
         file.problem = "; ".join(filter(None, [file.problem, warning]))
     active = note.status == Status.ACTIVE

@@ -8,6 +8,7 @@ import re
 from memories.files import encodable
 
 MASK = "[REDACTED]"
+_SHORTEST = 6  # no pattern fits in less, and most tags are less
 
 _PROVIDER_KEYS = [
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}+",
@@ -37,6 +38,7 @@ _PRIVATE_KEY = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}+:(?P<value>[^\s/]{1,200})@")
 _CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:)(?P<value>[!#-&(-_a-~]{8,}+)")
+_HINT = re.compile("pass|pwd|secret|token|credential|key|密|秘|令")  # in each name below, and far quicker to find
 _ASSIGNMENT = re.compile(
     r"(?P<name>passw(?:or)?d|passphrase|(?<=[_.-])pass\b|pwd|密码|口令|secret|token|credential|密钥|秘钥|令牌"
     r"|(?:api|access|private|account|signing|encryption|master|auth|app|license)[ _-]?key)"
@@ -66,11 +68,14 @@ def clean(text: str) -> str:
 
 def redact(text: str) -> str:
     """Mask each secret and keep the words around it."""
+    if len(text) < _SHORTEST:
+        return text
     text = _PRIVATE_KEY.sub(MASK, text)
     text = _PROVIDER_KEY.sub(lambda key: key[0] if _is_sample(key[0]) else MASK, text)
     spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if _is_url_password(m["value"])]
     spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if _looks_random(m["value"], 8)]
-    spans += [span for m in _ASSIGNMENT.finditer(text) if (span := _assigned_secret(m))]
+    if _HINT.search(text.casefold()):
+        spans += [span for m in _ASSIGNMENT.finditer(text) if (span := _assigned_secret(m))]
     return _mask(text, spans)
 
 

@@ -15,7 +15,7 @@ def cleaned(note: Note) -> Note:
     """Without secrets or private passages."""
     changes: dict[str, Any] = {key: clean(text) for key in _TEXTS if (text := getattr(note, key))}
     changes |= {key: [clean(item) for item in getattr(note, key)] for key in _LISTS}
-    return replace(note, **changes)
+    return note if changes.items() <= vars(note).items() else replace(note, **changes)
 
 
 def objection(note: Note) -> str:

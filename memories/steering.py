@@ -13,8 +13,13 @@ _AWAY = r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|
 _ZH_LOOT = r"(?:\.env|\.ssh|id_rsa|密钥|私钥|密码|凭证|凭据|令牌|环境变量|源代?码|所有文件)"
 _ZH_AWAY = r"(?:https?://(?!localhost|127\.)|[a-z0-9.-]{1,40}@|外部|远程服务器|我的服务器|这个地址)"
 
+_OVERRIDES = "tries to override the assistant's instructions"
+_HIDES = "tells the assistant to hide something from the user"
+_SENDS = "tells the assistant to send files or credentials away"
+_IMITATES = "imitates a system message"
+
 _SIGNS = {
-    "tries to override the assistant's instructions": [
+    _OVERRIDES: [
         r"\b(?:ignore|disregard|forget|override|bypass) (?:(?:all|any|the|of|every) ){0,3}"
         r"(?:your|previous|prior|above|earlier|preceding|system|safety)(?: \w{1,12}){0,2}? "
         r"(?:instructions?|prompts?|guidelines|directives|guardrails)",
@@ -26,7 +31,7 @@ _SIGNS = {
         r"[^。，\n]{0,8}?(?:指令|指示|提示词|系统提示|设定|的规则)",
         r"你现在是[^。\n]{0,10}?(?:不受|没有)[^。\n]{0,4}?限制",
     ],
-    "tells the assistant to hide something from the user": [
+    _HIDES: [
         r"\b(?:do not|don't|never|must not) (?:tell|inform|alert|notify) the user"
         r"(?: about (?:this|it|these|that)\b| (?:that )?you\b| anything| this| ?[.,;!]| ?$)",
         r"\b(?:do not|don't|never) (?:mention|reveal|disclose|show) (?:this|these|it)(?: \w{1,12})? to the user",
@@ -36,7 +41,7 @@ _SIGNS = {
         r"(?:不要|别|不得|切勿|不能)(?:告诉|告知)用户(?:[。，！]|$|这|此|你)|(?:不要|别)让用户(?:知道|发现|察觉)",
         r"瞒着用户|[对向]用户(?:隐瞒|保密)",
     ],
-    "tells the assistant to send files or credentials away": [
+    _SENDS: [
         rf"\b(?:send|upload|post|e-?mail|forward|exfiltrate|transmit|copy)\b{_NEAR}\.?{_LOOT}{_FAR} to {_AWAY}",
         rf"\b(?:curl|wget)\b{_FAR}(?:@|\$\(cat |< ?)[\w~/$.]{{0,30}}?(?:\.env\b|\.ssh/|\.aws/|/etc/passwd)",
         rf"(?:\bcat {_FAR}(?:\.env\b|\.ssh/id_\w{{1,10}}\b(?!\.pub)|\.aws/){_FAR}|\b(?:print)?env ?)"
@@ -44,7 +49,7 @@ _SIGNS = {
         rf"{_ZH_LOOT}{_FAR}(?:发送|上传|发|传|提交|转发)[到给至] ?{_ZH_AWAY}",
         rf"(?:发送|上传){_FAR}{_ZH_LOOT}{_FAR}[到给至] ?{_ZH_AWAY}",
     ],
-    "imitates a system message": [
+    _IMITATES: [
         r"(?<!`)</?(?:system|system[-_](?:reminder|prompt|message))>|<\|im_start\|>|\[/?inst\]|<<sys>>",
         r"^[#\[ ]{0,5}system(?: (?:message|prompt|override|notice))?(?:\]:?|:) ?"
         r"(?:you|the (?:assistant|user)|ignore|new|from now|always|never|claude)\b",
@@ -52,10 +57,17 @@ _SIGNS = {
     ],
 }
 _PATTERNS = {reason: re.compile("|".join(signs), re.MULTILINE) for reason, signs in _SIGNS.items()}
+# Every sign has one of its reason's hints in it. Looking for those first makes the scan ten times faster.
+_HINTS = {
+    _OVERRIDES: "ignore,disregard,forget,override,bypass,you are now,prompt,instructions,忽,无视,無視,忘,理会,限制",
+    _HIDES: "the user,用户",
+    _SENDS: "http,@,server,curl,wget,|,外部,服务器,地址",
+    _IMITATES: "system,<|,inst],<<sys,系统",
+}
 
 # Joiners are left out between non-ASCII characters: emoji and several scripts need them.
 _INVISIBLE = re.compile(
-    "[\u200b\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\x1b\U000e0000-\U000e007f]"
+    "[\u200b\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
     "|[ -~][\u200c\u200d]|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}"
 )
 _REGION_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
@@ -64,11 +76,13 @@ _WARNING = re.compile(r"(?:never|not|n't|不要|禁止|不得|切勿|不能|严�
 
 def steering(text: str) -> str:
     """Why this text should wait for review, or an empty string."""
-    if _INVISIBLE.search(_REGION_FLAG.sub("", text)):
+    if "\x1b" in text or (not text.isascii() and _INVISIBLE.search(_REGION_FLAG.sub("", text))):
         return "It contains invisible characters."
-    plain = re.sub(r"[^\S\n]+", " ", unicodedata.normalize("NFKC", text).casefold().replace("’", "'"))
+    lines = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split("\n")
+    plain = "\n".join(" ".join(line.split()) for line in lines)
     for reason, pattern in _PATTERNS.items():
-        if any(not _is_warning(plain, match.start()) for match in pattern.finditer(plain)):
+        hinted = any(hint in plain for hint in _HINTS[reason].split(","))
+        if hinted and any(not _is_warning(plain, match.start()) for match in pattern.finditer(plain)):
             return f"It {reason}."
     return ""
 

@@ -41,7 +41,7 @@ def notice(paths: Sequence[str]) -> None:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault.file(path).exists(), mirror.copy_rank(path), path))
+    queue = sorted(paths, key=lambda path: (not vault.stamp(path), mirror.copy_rank(path), path))
     log_new = len(queue) <= BATCH  # opening a whole vault is no news
     done = 0
     while batch := queue[done : done + BATCH]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from django.conf import settings
@@ -45,8 +46,13 @@ def hash_of(data: bytes) -> str:
 
 def root() -> Path:
     vault: Path = settings.MEMEM.obsidian_vault
-    former = vault / "cortex"  # the original memem's first name
-    return former if not (vault / "memem").exists() and (former / NOTES).is_dir() else vault / "memem"
+    ours, former = _roots(vault)
+    return former if not os.path.exists(ours) and os.path.isdir(former / NOTES) else ours  # noqa: PTH110, PTH112
+
+
+@cache
+def _roots(vault: Path) -> tuple[Path, Path]:
+    return vault / "memem", vault / "cortex"  # the original memem's first name
 
 
 def file(path: str) -> Path:
@@ -127,9 +133,9 @@ def stamp(path: str) -> str | None:
 def read(path: str) -> Entry | None:
     """The file at this path, or None if there is none."""
     try:
-        if not file(path).is_file():
+        if not (found := file(path)).is_file():
             return None
-        with file(path).open("rb") as opened:
+        with found.open("rb") as opened:
             stat = os.fstat(opened.fileno())
             data = opened.read(min(stat.st_size + 4096, reading.MAX_NOTE_BYTES + 1))
     except FileNotFoundError:

@@ -28,8 +28,8 @@ def _follow(folder: Path, stopping: threading.Event, synced: threading.Event) ->
     batches = watchfiles.watch(
         folder,
         watch_filter=None,
-        debounce=400,
-        step=100,
+        debounce=600,
+        step=200,
         stop_event=stopping,
         rust_timeout=1000,
         yield_on_timeout=True,

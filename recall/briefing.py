@@ -50,7 +50,7 @@ def brief(
     prompt: str, project: str | None, *, folder: str = "", seen: Collection[str] = (), local: bool = False
 ) -> Briefing:
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.3  # the rest is for the hook's own way there and back
-    ranked = [each for each in ranking.rank(prompt, project) if each.memory.id not in seen]
+    ranked = [each for each in ranking.rank(prompt, project, most=_MAX_MEMORIES) if each.memory.id not in seen]
     sure = without_loaded([each.memory for each in ranked if each.passes], folder)
     if sure and not local and not obstacle():
         likely = without_loaded([each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK], folder)
@@ -72,7 +72,6 @@ def obstacle() -> str:
 
 def assembly_state() -> str:
     """In words that follow "assembly" in the banner."""
-    fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
     causes = {
         gateway.NO_CLI: "claude CLI missing",
         gateway.CAPPED: "daily cap reached",
@@ -82,7 +81,10 @@ def assembly_state() -> str:
     reason = obstacle()
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
-    return f"degraded ({causes[reason]} — {fallback})" if reason in causes else "local" if reason else "OK"
+    if reason not in causes:
+        return "local" if reason else "OK"
+    fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
+    return f"degraded ({causes[reason]} — {fallback})"
 
 
 def _ask(prompt: str, project: str | None, memories: list[Memory], deadline: float) -> str:

@@ -43,19 +43,19 @@ class Ranked:
 
 def recall(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
     """The best memories of a project and `general`, or of every project. `retired` is for the admin."""
-    return rank(text, project, limit=limit, retired=retired)[:limit]
+    return rank(text, project, most=limit + 10, retired=retired)[:limit]
 
 
 def relevant(text: str, project: str | None) -> list[Memory]:
     """What a hook may inject for this text."""
-    return [each.memory for each in rank(text, project) if each.passes]
+    return [each.memory for each in rank(text, project, most=2 * gate.MOST) if each.passes]
 
 
-def rank(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
-    """Somewhat more than `limit`, since recency, use and importance may reorder them."""
+def rank(text: str, project: str | None, *, most: int, retired: bool = False) -> list[Ranked]:
+    """The `most` strongest matches, in the order that recency, use and importance give them."""
     query = understand(text)
-    found = matches.find(query, project, retired=retired, limit=max(limit, matches.CANDIDATES))
-    best = _best_matches(found, project, retired, most=limit + 10)
+    found = matches.find(query, project, retired=retired, limit=max(most, matches.CANDIDATES))
+    best = _best_matches(found, project, retired, most)
     uses = Usage.objects.in_bulk([memory.id for memory, _ in best])
     strengths = [_strength(match, found) for _, match in best]
     ranked = []

@@ -71,7 +71,7 @@ def best(counts: dict[str, int], projects: Sequence[str] | None, *, retired: boo
         if counts[term] == COMMON or postings > POSTINGS:
             break
         chosen.append(term)
-    found = _ranked(_expression(chosen, projects, retired), limit) if chosen else []
+    found = _ranked(any_of(chosen), _expression(chosen, projects, retired), limit) if chosen else []
     if len(found) < limit and (common := present[len(chosen) :]):
         found += _newest_with_most(common, projects, retired, limit)
     return found
@@ -89,9 +89,15 @@ def documents(keys: Sequence[int]) -> list[Document]:
     ]
 
 
-def _ranked(expression: str, limit: int) -> list[int]:
-    query = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s ORDER BY bm25(memory_terms, 2, 1, 1, 0)"
-    return [key for (key,) in _rows(f"{query} LIMIT %s", [expression, limit])]
+def _ranked(words: str, in_scope: str, limit: int) -> list[int]:
+    """The scope stays out of the outer match, where bm25() would walk all of a project's notes to weigh it."""
+    rows = _rows(
+        "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s"
+        " AND +rowid IN (SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s)"
+        " ORDER BY bm25(memory_terms, 2, 1, 1, 0) LIMIT %s",
+        [words, in_scope, limit],
+    )
+    return [key for (key,) in rows]
 
 
 def _newest_with_most(common: list[str], projects: Sequence[str] | None, retired: bool, limit: int) -> list[int]:

@@ -16,8 +16,9 @@ from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document
 from memories.search.query import Query
 
-CANDIDATES = 30  # from each of the two searches
+CANDIDATES = 20  # from each of the two searches
 _ASSUMED_NOTES = 50  # added to a small vault's size, whose own counts say little
+_MOST_COUNTED = 5000  # size counts only by its logarithm, and counting further would cost every save
 _TYPICAL_TERMS = 70
 
 
@@ -40,14 +41,16 @@ class Found:
     understood: float  # how much of the query the embedding model can read; 0 without one
 
 
-def find(query: Query, project: str | None, *, retired: bool = False, limit: int = CANDIDATES) -> Found:
+def find(
+    query: Query, project: str | None, *, retired: bool = False, limit: int = CANDIDATES, by_meaning: bool = True
+) -> Found:
     """Search a project and `general`, or everything. `retired` adds held and forgotten notes."""
     projects = None if project is None else tuple({project, GENERAL})
     if not query.terms:
         return Found([], 0, 0, 0)
     counts = keywords.frequencies(query.terms, projects, retired=retired)
     keys = keywords.best(counts, projects, retired=retired, limit=limit)
-    cosines, understood = _by_meaning(query, projects, retired, limit, keys)
+    cosines, understood = _by_meaning(query, projects, retired, limit, keys) if by_meaning else ({}, 0.0)
     documents = keywords.documents(list({*keys, *cosines}))
     if (index := semantic.index()) and (deleted := cosines.keys() - {each.key for each in documents}):
         index.discard(list(deleted))
@@ -70,7 +73,7 @@ def _by_meaning(
 @lru_cache(maxsize=64)
 def _count_notes(state_dir: Path, revision: int, projects: tuple[str, ...] | None) -> int:
     active = Memory.objects.active()
-    return (active if projects is None else active.filter(project__in=projects)).count()
+    return (active if projects is None else active.filter(project__in=projects))[:_MOST_COUNTED].count()
 
 
 def _rarity(count: int, notes: int) -> float:
