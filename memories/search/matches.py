@@ -91,11 +91,13 @@ def _match(document: Document, weights: dict[str, float], cosine: float | None) 
     ]
     counts = Counter(filter(weights.__contains__, every))
     damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
+    bm25 = sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items())
     asked = set(counts)
     phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
     return Match(
         document.key,
-        keywords=sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items()),
+        # Everyday words, such as "add a new", say little unless a telling one stands beside them.
+        keywords=bm25 if any(weight(term) > 0.5 for term in counts) else bm25 / 2,
         coverage=sum(weights[term] for term in counts) / sum(weights.values()),
         phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
         cosine=cosine,

@@ -11,6 +11,7 @@ CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U000200
 _PIECE = re.compile(rf"[{CJK}]+|[^\W{CJK}]+")
 _IS_CJK = re.compile(f"[{CJK}]")
 _CASE_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+_ACRONYM_PLURAL = re.compile(r"(?<=[A-Z]{2})s(?![a-z])")  # or JWTs would be split into JW and Ts
 _LONGEST = 64
 
 _stemmer = Stemmer.Stemmer("english", 0)
@@ -48,6 +49,7 @@ def _terms_of(piece: str) -> tuple[str, ...]:
 def _word_terms(word: str) -> tuple[str, ...]:
     if not word.isascii():
         word = "".join(char for char in unicodedata.normalize("NFKD", word) if char.isalnum() or char == "_")
+    word = _ACRONYM_PLURAL.sub("", word)
     parts = _CASE_PART.findall(word) if word.isascii() else [part for part in word.split("_") if part]
     if len(parts) > 1:  # the whole too, so that postTransaction meets post_transaction exactly
         parts.append("".join(parts))

@@ -91,4 +91,5 @@ def test_terms_are_safe_in_a_query_and_ignore_their_surroundings(text):
 
 def test_terms_split_identifiers_and_chinese():
     assert {"post", "transact"} < set(terms("postTransaction")) == set(terms("post_transaction"))
+    assert terms("JWTs") == terms("jwt")
     assert {"部署", "迁移"} < set(terms("迁移必须先备份再部署"))

@@ -82,6 +82,13 @@ def test_importance_and_recency_order_equal_matches(save, fields):
     assert found("deploys") == [better, worse]
 
 
+def test_everyday_words_alone_do_not_open_the_gate(save):
+    memory = save("Never edit a migration once it is merged; add a new one instead.")
+
+    assert ranking.relevant("add a new endpoint for users", "shop") == []
+    assert ranking.relevant("edit the orders migration", "shop") == [memory]
+
+
 def test_a_pasted_log_finds_the_note_about_its_error(save):
     memory = save("ECONNRESET from pgbouncer means server_idle_timeout is too low.")
     save("Request logs are kept for a week.")
