@@ -25,7 +25,9 @@ def installed_at() -> float:
     """Sessions that ended before this moment are history."""
     if "installed_at" not in _read():
         with _editing() as record:
-            record.setdefault("installed_at", time.time())
+            # The plugin's first session may be over before its installation is, and that one is not history.
+            first_hook = state.path("launch.lock")
+            record.setdefault("installed_at", first_hook.stat().st_mtime if first_hook.exists() else time.time())
     return float(_read()["installed_at"])
 
 

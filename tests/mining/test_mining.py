@@ -10,7 +10,7 @@ from mining import control, positions, rules
 from mining.models import Message, Session
 from tests.support import secrets
 from tests.support.model import BROKEN, lesson
-from tests.support.tools import FIXTURES
+from tests.support.tools import FIXTURES, eventually
 
 DECISION = "We queue order emails in Postgres because Redis lost jobs"
 
@@ -56,6 +56,14 @@ def test_history_waits_for_a_yes_after_an_estimate(home, model):
     assert "--yes" in home.memem("mine", "--history").stderr
     assert model.messages == []
     assert home.json("mine", "--history", stdin="y\n")["model_calls"] == 1
+
+
+def test_a_session_that_ended_while_the_plugin_was_installing_is_not_history(bare_home):
+    bare_home.run_hook("SessionStart", "{}", MEMEM_DAILY_CALLS="so that no server starts")
+    eventually((bare_home.state / "launch.json").exists)
+    bare_home.transcript(DECISION, "Understood.")
+
+    assert bare_home.json("mine").items() >= {"history": 0, "waiting": 1}.items()
 
 
 def test_an_invented_quote_is_held_and_a_late_correction_reaches_the_extractor(home, model):
