@@ -95,6 +95,7 @@ class Upkeep:
             self._stopping.wait(pause)
 
     def _watch(self) -> None:
+        failures.pop(threading.current_thread().name, None)  # while all is well, this step never returns
         watch_vault(self._stopping, self.synced)
 
     def _mine(self) -> None:

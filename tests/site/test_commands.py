@@ -78,6 +78,12 @@ def test_the_originals_flags(old, new):
     assert translate(old) == new
 
 
+def test_djangos_own_checks_pass_and_no_migration_is_missing(home):
+    for arguments in (["check", "--fail-level", "WARNING"], ["makemigrations", "--check", "--dry-run"]):
+        done = home.memem(*arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_demo_mines_recalls_serves_and_leaves_nothing(bare_home):
     demo = bare_home.spawn("demo", TMPDIR=str(bare_home.project))
     output = ""
