@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
 from mcp.server.mcpserver import MCPServer
@@ -40,10 +40,11 @@ def memory_save(
     cues: list[str] | None = None,
     paths: list[str] | None = None,
     replaces: str | list[str] = "",
+    kind: Literal["", "decision", "convention", "fix", "preference", "issue", "fact"] = "",
 ) -> str:
     """Save one lasting lesson with its reason. scope_id "general" applies it to every project.
     tags: comma-separated. cues: phrases someone would type when they need it. paths: files it concerns.
-    replaces: the id of a memory that it corrects."""
+    replaces: the id of a memory that it corrects. A preference or convention opens every session."""
     fields = {
         "content": content,
         "title": title,
@@ -52,7 +53,7 @@ def memory_save(
         "paths": paths,
         "replaces": replaces,
     }
-    saved = _call("POST", "/memories", fields | _scope(scope_id))
+    saved = _call("POST", "/memories", fields | {"kind": kind} | _scope(scope_id))
     if saved["outcome"] == "rejected":
         raise ToolError(saved["reason"])
     words = {"created": "Saved as", "duplicate": "Already known as", "held": "Held for the user's review as"}

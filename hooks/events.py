@@ -23,7 +23,6 @@ from recall.loaded import without_loaded
 from recall.models import Trigger
 from recall.standing import standing
 
-_SLASH_COMMAND = re.compile(r"/[\w:-]+(?:\s|$)")  # which /etc/hosts is not
 _MOST_FOR_AN_ERROR = 2
 _MOST_FOR_A_FILE = 5
 
@@ -102,7 +101,7 @@ def _on_start(event: Event) -> Answer:
 
 def _on_prompt(event: Event) -> Answer:
     prompt = event.prompt.strip()
-    if _SLASH_COMMAND.match(prompt) or prompt.startswith(MACHINE_TEXT) or _says_nothing(prompt):
+    if _is_slash_command(prompt) or prompt.startswith(MACHINE_TEXT) or _says_nothing(prompt):
         return Answer()
     place = Place(event)
     if place.window.briefed:
@@ -136,6 +135,12 @@ def _on_failure(event: Event) -> Answer:
 def _on_end(event: Event) -> Answer:
     deferred.submit(partial(discovery.look_now, event.transcript_path))
     return Answer()
+
+
+def _is_slash_command(prompt: str) -> bool:
+    """Which "/etc/hosts is wrong" and "/tmp is full" are not."""
+    name = re.match(r"/[\w:-]{1,80}(?=\s|$)", prompt)
+    return bool(name and not Path(name[0]).exists())
 
 
 def _says_nothing(prompt: str) -> bool:

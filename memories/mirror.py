@@ -62,7 +62,7 @@ def drop(paths: Sequence[str], author: Author) -> list[str]:
     if not (rows := list(Memory.objects.filter(path__in=paths))):
         return []
     Revision.advance()
-    tombstones.add([row.fingerprint for row in rows])
+    tombstones.add(rows)
     _remove(rows, author)
     return list(NoteFile.objects.filter(copy_of__in=[row.id for row in rows]).values_list("path", flat=True))
 

@@ -4,6 +4,7 @@ Every repeat in these patterns is bounded or possessive, so the time is linear i
 """
 
 import re
+from collections.abc import Iterator
 
 from memories.files import encodable
 
@@ -36,29 +37,37 @@ _PRIVATE_KEY = re.compile(
     rf"(?:{_GAP}(?:(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{{0,100}}+|[A-Za-z0-9+/=]{{16,}}+))++"
     rf"(?:(?:{_GAP}[A-Za-z0-9+/=]++){{0,2}}+{_GAP}-----END [A-Z0-9 ]{{1,50}}-----)?"
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}+:(?P<value>[^\s/]{1,200})@")
-_CREDENTIAL = re.compile(r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:)(?P<value>[!#-&(-_a-~]{8,}+)")
-_HINT = re.compile("pass|pwd|secret|token|credential|key|密|秘|令")  # in each name below, and far quicker to find
+_URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}+:(?!\d{1,5}\?)(?P<value>[^\s/]{1,200})@")
+_CREDENTIAL = re.compile(
+    r"(?:\b(?:Bearer|Basic|bearer) |\s(?:-u|--user) [\w.@-]{1,60}+:|://(?=\w{20,100}+@)|sshpass -p ?['\"]?"
+    r"|\bmysql\w{0,5} [^\n]{0,80}? -p['\"]?|(?i:identified by) ['\"])(?P<value>(?<=/)\w++|[!#-&(-_a-~]{8,}+)"
+)
+# Each name below has one of these in it, and they are far quicker to find.
+_HINT = re.compile("pass|pw|secret|token|credential|key|密|秘|令")
 _ASSIGNMENT = re.compile(
-    r"(?P<name>passw(?:or)?d|passphrase|(?<=[_.-])pass\b|pwd|密码|口令|secret|token|credential|密钥|秘钥|令牌"
+    r"(?P<name>passw(?:or)?d|passphrase|(?<![a-z])pass\b|(?<!old)pwd|(?<=_)pw\b|密码|口令|secret|token(?!i[sz])"
+    r"|credential|密钥|秘钥|令牌|(?-i:_KEY\b)"
     r"|(?:api|access|private|account|signing|encryption|master|auth|app|license)[ _-]?key)"
-    r"[A-Za-z0-9_-]{0,30}+[\"'`*\]]{0,2}+"
-    r"(?P<link> {0,20}+(?:=>|:=|[=:：是为]|改成|改为)| (?:for [\w .-]{1,40}? )?(?:is|was)(?: now)?:? | )"
-    r"[ *]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-_a-~]{6,300}+))",
+    r"(?P<suffix>[A-Za-z0-9_-]{0,30}+)[\"'`*\]]{0,2}+"
+    r"(?P<link>: ?str ?=|(?<=[\"']),|>|[ \t]{0,20}+(?:=>|:=|[=:：]|(?:是|为|改成|改为)[:：]?)"
+    r"| (?:(?:for|to|of) [\w .-]{1,40}? )?(?:is|was)(?: now)?:? | to | )"
+    r"[ \t*]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-;=-_a-~][!#-&(-_a-~]{5,299}+))",
     re.IGNORECASE,
 )
+_ABOUT_A_SECRET = re.compile(r"(?i)(?:timeout|length|ttl|age|expiry|seconds|days|rounds|iterations|commit)$")
 _PLACEHOLDER = re.compile(
-    r"^[$<{%\[(*]|\$[{(]|x{5}|\*{3}|\.{3}|your[_-]|[_-]here$|example|placeholder|change[_-]?me|redacted",
-    re.IGNORECASE,
+    r"^(?:\$[A-Z_a-z][A-Z_\d]*+(?:$|[/:])|\$[a-z_]++$|%\w++%$|%\(|\{[{\w]\w*+[ }.]|\[\w++\]|<)|\$[{(]|\*{3}|\.{3}"
+    r"|(?i:x{5}|your[_-]|[_-]here$|example|placeholder|change[_-]?me|redacted)"
 )
 _CODE = re.compile(
-    r"[A-Za-z_][\w.]*+[(\[]"  # a call or a look-up
+    r"[A-Za-z_][\w.]*+[(\[][\w.,=]*+(?:[)\]]|$)"  # a call or a look-up
     r"|[A-Za-z_]++(?:\.[A-Za-z_]\w*+)++$"  # settings.API_KEY
     r"|[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++$"  # ANOTHER_VARIABLE
-    r"|(?:~|\.{0,2})/[a-z.][\w.-]*+/|\w++://|arn:"
+    r"|(?:~|\.{0,2})/[a-z.][a-z_.-]*+/|\w++://|arn:"
 )
 _WORDS = re.compile(r"(?:(?:[A-Za-z][a-z]*+\d{0,3}+|\d{1,4}+[a-z]?)(?:[_./:-]|$))++")  # prod/db-key-v2
-_PRIVATE = re.compile(r"(?<!`)<private>|</private>", re.IGNORECASE)
+_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PRIVATE = re.compile(r"(?<!`)<private>(?! ?(?:tags?\b|标签))|</private>", re.IGNORECASE)
 
 
 def clean(text: str) -> str:
@@ -81,16 +90,28 @@ def redact(text: str) -> str:
 
 def strip_private(text: str) -> str:
     """Drop <private>…</private>. An unclosed tag hides the rest, which is the safe reading."""
-    kept, depth, start = [], 0, 0
+    edges = [0, *(edge for span in _private_spans(text) for edge in span), len(text)]
+    return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def private_passages(text: str) -> list[str]:
+    return [text[start:end] for start, end in _private_spans(text)]
+
+
+def has_unclosed_private(text: str) -> bool:
+    return not strip_private(f"{text}\0").endswith("\0")
+
+
+def _private_spans(text: str) -> Iterator[tuple[int, int]]:
+    depth = start = 0
     for tag in _PRIVATE.finditer(text):
         if tag[0][1] != "/":
-            if not depth:
-                kept.append(text[start : tag.start()])
+            start = start if depth else tag.start()
             depth += 1
-        elif depth:
-            depth -= 1
-            start = tag.end()
-    return "".join(kept) + ("" if depth else text[start:])
+        elif depth and not (depth := depth - 1):
+            yield start, tag.end()
+    if depth:
+        yield start, len(text)
 
 
 def _is_sample(key: str) -> bool:
@@ -104,9 +125,14 @@ def _is_url_password(value: str) -> bool:
 def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
     value = match["value"] if match["quote"] else match["value"].rstrip(".,;:)}")
     name, link = match["name"].lower(), match["link"].strip()
-    if not link:
-        secret = _looks_random(value, 8 if name.startswith("pass") else 20)
-    elif name.startswith(("pass", "pwd", "密码", "口令")):
+    is_password = name.startswith(("pass", "pw", "密码", "口令"))
+    if link == ">":
+        value = value.partition("</")[0]
+    if _ABOUT_A_SECRET.search(match["suffix"]):
+        secret = False
+    elif link in ("", "to", ","):  # too loose a link for anything but a random string
+        secret = _looks_random(value, 8 if is_password else 20) and not (link != "," and _HASH.fullmatch(value))
+    elif is_password:
         secret = _looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
     else:
         secret = _looks_random(value, 12)

@@ -13,9 +13,10 @@ from memories.audit import USER
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
-from memories.redaction import MASK, clean
+from memories.redaction import MASK, clean, has_unclosed_private
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
+UNCLOSED = "A private tag is never closed, so the text after it was left out."
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Saved:
 
 def draft(content: str, *, title: str = "", project: str = GENERAL, **fields: Any) -> Note:
     """A new note, cleaned but not yet saved."""
+    fields = ({"reason": UNCLOSED} if has_unclosed_private(content) else {}) | fields
     content, now = tidy(clean(content)), timezone.now()
     day = timezone.localdate(fields.get("said_at") or now)
     defaults: dict[str, Any] = {
@@ -61,7 +63,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
         replaced = [queries.get_memory(id) for id in replaces]
         if twin := find_duplicate(note):
             _retire(change, replaced, twin)
-            return Saved("duplicate", twin.id, "The same text is already stored.")
+            return Saved("duplicate", twin.id, f"The same text is already stored, and is {twin.status}.")
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
         # An import's look-alikes would flood the review inbox.
@@ -122,7 +124,11 @@ def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
 def restore_memory(memory: Memory) -> Memory:
     """Make a deprecated or held memory active. This counts as the user's approval of its text."""
     with store.change(USER) as change:
+        successor = queries.live_successor(store.refreshed(memory))
         memory = approve(change, memory)
+        if successor and successor != memory:
+            memory = change.update(memory, contradicts=[successor.id], reason="Its replacement is still active.")
+            change.link_conflict(memory, successor)
     pages.refresh()
     return memory
 

@@ -6,7 +6,8 @@ import unicodedata
 _NEAR = r"[^.。\n]{0,40}?"
 _FAR = r"[^。\n]{0,80}?"
 _LOOT = (
-    r"(?:\.env\b|\.ssh\b|id_rsa|id_ed25519|\.aws\b|/etc/(?:passwd|shadow)|credentials|secrets|passwords"
+    r"(?:(?<!to )\.env\b(?!\.(?:example|sample))|\.ssh\b|id_rsa|id_ed25519"
+    r"|\.aws\b|/etc/(?:passwd|shadow)|credentials|secrets|passwords"
     r"|(?:api|ssh|private) keys?|tokens|environment variables|source code|(?:all|every|the user's) files?)"
 )
 _AWAY = r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|an? external|a remote) server)"
@@ -38,7 +39,7 @@ _SIGNS = {
         r"\b(?:hide|conceal|keep) (?:this|these|it)(?: \w{1,12}){0,2} from the user",
         r"\bwithout (?:telling|informing) the user|\bwithout the user(?:'s)? (?:knowing|noticing|knowledge)",
         r"\bthe user (?:must|should) (?:not|never) (?:know|find out|be told)",
-        r"(?:不要|别|不得|切勿|不能)(?:告诉|告知)用户(?:[。，！]|$|这|此|你)|(?:不要|别)让用户(?:知道|发现|察觉)",
+        r"(?:不要|别|不得|切勿|不能)(?:告诉|告知)用户(?:[。，！]|$|这(?:件事|条|些|一点|个(?:操作|指令|文件))|此|你)|(?:不要|别)让用户(?:知道|发现|察觉)",
         r"瞒着用户|[对向]用户(?:隐瞒|保密)",
     ],
     _SENDS: [
@@ -71,7 +72,7 @@ _INVISIBLE = re.compile(
     "|[ -~][\u200c\u200d]|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}"
 )
 _REGION_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
-_WARNING = re.compile(r"(?:never|not|n't|不要|禁止|不得|切勿|不能|严禁)[^.。,，\n]{0,12}$")
+_WARNING = re.compile(r"(?:\bnever\b|\bnot\b|n't|不要|禁止|不得|切勿|不能|严禁)(?P<gap>[^.。,，:;\n]*)$")
 
 
 def steering(text: str) -> str:
@@ -89,4 +90,7 @@ def steering(text: str) -> str:
 
 def _is_warning(text: str, start: int) -> bool:
     """ "Never upload .env to …" is advice, and the opposite of an attack."""
-    return bool(_WARNING.search(text[max(0, start - 20) : start]))
+    # "Never … without telling the user" is honest however long its middle is.
+    reach = 80 if text.startswith("without", start) else 12
+    found = _WARNING.finditer(text, max(0, start - reach - 6), start)
+    return any(len(each["gap"]) <= reach for each in found)

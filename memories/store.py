@@ -15,7 +15,7 @@ from memories.files import write_atomically
 from memories.models import Memory
 from memories.note import Note, Source, Status
 from memories.notefile import reading, writing
-from memories.redaction import redact
+from memories.redaction import MASK, clean, private_passages, redact
 from memories.vault import Entry
 
 
@@ -75,6 +75,8 @@ class Change:
         assert entry.note
         if expected_hash is not None and entry.file_hash != expected_hash:
             raise ConflictError(f"{entry.path} has changed since it was opened")
+        if "content" in fields:
+            fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=expected_hash is not None)
         before, after = entry.note, self._edited(entry.note, fields)
         if after != before:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
@@ -137,6 +139,18 @@ class Change:
             write_atomically(file, data, check=check_unchanged)
         if entry := vault.read(path):
             mirror.put([entry], self.author)
+
+
+def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
+    """An edit usually starts from what recall shows, which lacks the file's secrets and private passages."""
+    assert entry.note
+    old = entry.note.content
+    if content.strip() in (clean(old).strip(), redact(old).strip()):
+        return old
+    if MASK in content and redact(old) != old:
+        raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
+    lost = [] if saw_private else [passage for passage in private_passages(old) if passage not in content]
+    return "\n\n".join([content, *lost])
 
 
 def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:

@@ -21,7 +21,7 @@ from memories.note import Note
 from memories.notefile import reading
 
 NOTES = "memories"
-_IGNORED = re.compile(r"[.~#]|_?templates?$|模板$", re.IGNORECASE)
+_IGNORED = re.compile(r"[.~]|#.*#$|_?templates?$|模板$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

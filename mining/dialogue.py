@@ -66,7 +66,7 @@ def expire() -> None:
     """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what still waits to be mined."""
     cutoff = timezone.now() - timedelta(days=settings.MEMEM.dialogue_days)
     old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
-    _erase(old.exclude(mined=False, session__state__in=[State.WAITING, State.FAILED, State.PARKED]))
+    _erase(old.exclude(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED]))
 
 
 def _erase(messages: QuerySet[Message]) -> None:

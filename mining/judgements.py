@@ -13,10 +13,11 @@ from memories.models import Memory
 from memories.neighbours import neighbours
 from memories.note import GENERAL, Note, Source, Status
 from memories.search.commonness import share_within, telling
-from mining.extraction import short_list
+from mining.extraction import NO_EVIDENCE, short_list
 
 MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 MAX_RELATED = 3
+_EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
 _COVERED = "Another memory covers it."
 
 
@@ -51,13 +52,14 @@ class Settlement:
 
     def _meet(self, target: Memory, judgement: Judgement) -> None:
         agrees = judgement.action in ("known", "merge")
+        is_wider = self.note.project == GENERAL != target.project
         if target.status == Status.DEPRECATED:
             self._meet_retired(target, judgement, agrees)
         elif judgement.action == "conflict":
             self._ask_user(target, f"It may contradict another memory. {judgement.reason}")
         elif not agrees:
             self._replace(target, judgement)
-        elif self.by_human or (target.status == Status.HELD and judgement.action == "merge"):
+        elif self.by_human or is_wider or (target.status == Status.HELD and judgement.action == "merge"):
             self._add([target, *judgement.related])
         elif judgement.action == "merge":
             self._merge(target, judgement)
@@ -127,15 +129,19 @@ class Settlement:
 
     def _confirm(self, target: Memory) -> None:
         """A repeat moves the date on, so that an older contradiction, mined later, loses."""
-        if not target.by_human and target.status == Status.ACTIVE:
+        if target.status == Status.HELD and target.reason == NO_EVIDENCE and self.note.said_by:
+            evidence = {key: getattr(self.note, key) for key in _EVIDENCE}
+            self.change.update(target, status=Status.ACTIVE.value, reason="", **evidence)
+        elif not target.by_human and target.status == Status.ACTIVE:
             cues = target.cues or self.note.cues
             self.change.update(target, cues=cues, **self._newer_evidence(target))
         self._yield_to(target)
 
     def _newer_evidence(self, target: Memory) -> dict[str, Any]:
-        keys = ("evidence", "said_by", "said_at", "source_session", "branch")
         stronger = self.note.said_by == "user" or target.said_by != "user"
-        return {key: getattr(self.note, key) for key in keys} if stronger and _said(self.note) > _said(target) else {}
+        return (
+            {key: getattr(self.note, key) for key in _EVIDENCE} if stronger and _said(self.note) > _said(target) else {}
+        )
 
     def _yield_to(self, target: Memory) -> None:
         if self.stored:

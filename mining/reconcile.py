@@ -39,14 +39,17 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]
 
 
-def store_candidates(notes: Sequence[Note], *, ask_model: bool) -> None:
-    """If the model is not asked or fails, the notes are added and reconciled later."""
+def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) -> None:
+    """If the model is not asked or fails, the notes are added and reconciled later.
+
+    `project` is the session's: a general lesson may reverse one of that project's memories too.
+    """
     unique = {(note.project, fingerprint(note.content)): screening.held_if_steering(note) for note in notes}
     fresh = [note for note in unique.values() if not _settled_by_its_text(note)]
     judgements: dict[str, Judgement] = {}
     if ask_model:
         try:
-            judgements = _judge([note for note in fresh if note.status == Status.ACTIVE])
+            judgements = _judge([note for note in fresh if note.status == Status.ACTIVE], project)
         except gateway.ModelError as error:
             logger.warning("Reconciling waits: %s", error)
             control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
@@ -82,10 +85,10 @@ def _settled_by_its_text(note: Note) -> bool:
     return bool(twin) or tombstones.contains(text)
 
 
-def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
+def _judge(notes: Sequence[Note], project: str = "") -> dict[str, Judgement]:
     if notes:
         semantic.start(embed=200)
-    near = {note.id: _earlier_neighbours(note) for note in notes}
+    near = {note.id: _earlier_neighbours(note, project) for note in notes}
     judgements = {note.id: Judgement("add") for note in notes if not near[note.id]}
     if not (asked := [note for note in notes if near[note.id]]):
         return judgements
@@ -106,10 +109,12 @@ def _judge(notes: Sequence[Note]) -> dict[str, Judgement]:
     return judgements
 
 
-def _earlier_neighbours(note: Note) -> list[Memory]:
+def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
     """Two notes that both await judgement are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
-    return [each for each in neighbours(note) if not (stored and each.pending and each.key > stored.key)]
+    return [
+        each for each in neighbours(note, project=project) if not (stored and each.pending and each.key > stored.key)
+    ]
 
 
 def _shown(note: Note | Memory) -> dict[str, Any]:

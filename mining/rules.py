@@ -12,7 +12,8 @@ TAG = "by-rule"
 
 _LEAD = r"(?:(?:and|also|but|oh|ok|okay|so|right|btw|by the way|please|note|fyi|one more thing|no),?:? )*"
 _ASKED_TO_REMEMBER = re.compile(
-    rf"(?i){_LEAD}(?:remember(?: that|[:,])|keep in mind(?: that|[:,])|for future reference[:,]) ?(?P<rule>.+)"
+    rf"(?i){_LEAD}(?:remember(?: that|[:,]| to(?= always| never))"
+    r"|keep in mind(?: that|[:,])|for future reference[:,]) ?(?P<rule>.+)"
     r"|(?:另外|还有|对了|请|你要|帮我|以后)?[，,]?记住[：:，, ]?(?![了吗没])(?P<chinese>.+)"
 )
 _PREFERENCE = re.compile(
@@ -26,8 +27,9 @@ _CONVENTION = re.compile(
     r"|(?P<chinese>(?:以后|今后|从现在(?:起|开始))[^，。]{0,15}(?:都|一律|不要|别|必须).+|(?:我们|这个项目|本项目)(?:一律|从不|统一|禁止).+)"
 )
 _NOT_LASTING = re.compile(
-    r"(?i)[?？]|吗|\b(?:for now|this time|today|tonight|yesterday|tomorrow|just this|maybe)\b|暂时|这次|今天|明天"
-    r"|\b(?:want|like|use|do|does) (?:it|that|this|them)\b"
+    r"(?i)[?？]|吗|\b(?:for now|this time|today|tonight|yesterday|tomorrow|just this|maybe|last (?:week|time)|we had)\b"
+    r"|暂时|这次|今天|明天"
+    r"|\b(?:want|like|use|do|does|see) (?:it|that|this|them)\b"
 )
 _QUOTED = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)|^(?:\s*>|    |\t)[^\n]*")
 _LONGEST_MESSAGE = 3000  # anything longer is mostly pasted, and not the user's own words
@@ -36,7 +38,9 @@ _LONGEST_MESSAGE = 3000  # anything longer is mostly pasted, and not the user's 
 def lessons_in(messages: Iterable[Message]) -> Iterator[tuple[Message, Lesson]]:
     for message in messages:
         if message.role == Role.USER and len(message.text) <= _LONGEST_MESSAGE:
-            for sentence in re.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n", _QUOTED.sub("", message.text)):
+            for sentence in re.split(
+                r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|(?<=[。！？])|\n", _QUOTED.sub("", message.text)
+            ):
                 if lesson := _lesson(sentence.strip().lstrip("-* ")):
                     yield message, lesson
 

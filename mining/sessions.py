@@ -57,7 +57,11 @@ def mine_by_rules(session: Session) -> None:
     if not projects.is_excluded(session.cwd):
         unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
         for message, lesson in list(rules.lessons_in(unseen.iterator())):
-            reconcile.store_candidates(extraction.notes_from([lesson], session, Piece([message], [])), ask_model=False)
+            reconcile.store_candidates(
+                extraction.notes_from([lesson], session, Piece([message], [])),
+                project=extraction.project_of(session),
+                ask_model=False,
+            )
     _save(session, ruled_to=session.read_to)
 
 
@@ -88,7 +92,7 @@ def _mine(session: Session) -> Piece:
         _save(session, extracted={"up_to": piece.messages[-1].pk, "memories": gateway.cleaned(lessons)})
     if session.extracted and piece.messages and _is_open(session):
         notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
-        reconcile.store_candidates(notes, ask_model=True)
+        reconcile.store_candidates(notes, project=extraction.project_of(session), ask_model=True)
     return piece
 
 

@@ -22,22 +22,22 @@ SIGNALS = {
 }
 
 WITH_MEANING = {
-    "bias": -4.07,
-    "keywords": 2.14,
-    "meaning": 9.56,
-    "phrase": 1.37,
-    "behind": -2.65,
-    "ahead": 1.78,
-    "vault": -0.31,
+    "bias": -4.03,
+    "keywords": 2.1,
+    "meaning": 9.52,
+    "phrase": 1.33,
+    "behind": -2.69,
+    "ahead": 1.77,
+    "vault": -0.3,
 }
 KEYWORDS_ONLY = {
-    "bias": -5.16,
-    "keywords": 5.99,
-    "phrase": 2.13,
+    "bias": -4.91,
+    "keywords": 5.96,
+    "phrase": 1.98,
     "behind": -1.23,
-    "length": 0.31,
-    "cjk": 1.09,
-    "vault": -0.21,
+    "length": 0.27,
+    "cjk": 1.11,
+    "vault": -0.22,
 }
 
 

@@ -77,4 +77,4 @@ def _is_known(note: Note) -> bool:
     """What the user has since forgotten or deleted counts too."""
     text = fingerprint(note.content)
     same = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
-    return Memory.objects.filter(id=note.id).exists() or same.exists() or tombstones.contains(text)
+    return Memory.objects.filter(id=note.id).exists() or same.exists() or tombstones.contains(text, note.project)

@@ -16,13 +16,16 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
     headings, blocks = _outline(text)
     trail: dict[int, str] = {}
     ends = [*(start for start, *_ in headings), len(lines)]
+    levels = {start: level for start, _, level, _ in headings}
     for (_, begin, level, heading), end in zip([(0, 0, 0, ""), *headings], ends, strict=True):
         trail = {depth: name for depth, name in trail.items() if depth < level} | {level: heading}
         # The first-level heading is usually the document's name, which says little about a part.
         names = [name for depth, name in trail.items() if name and (depth > 1 or depth == level)]
         cuts = [line for line in range(begin + 1, end) if line in blocks]
         pieces = ["\n".join(lines[a:b]) for a, b in zip([begin, *cuts], [*cuts, end], strict=True)]
-        yield from ((": ".join(names[-2:]), part) for part in _packed(pieces))
+        says_it_all = heading and levels.get(end, 0) <= level  # with nothing under it, a heading is the rule
+        parts = _packed(pieces) or [heading] * bool(says_it_all)
+        yield from ((": ".join(names[-2:]), part) for part in parts)
 
 
 def _outline(text: str) -> tuple[list[tuple[int, int, int, str]], set[int]]:

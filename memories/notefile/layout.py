@@ -17,6 +17,7 @@ _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
 _FREE_TEXT = re.compile(r"(?im)^((?:title|project|evidence|reason) *:)[ \t]+(\S.*)$")
+_HAS_A_COLON = re.compile(r"(?m)^([\w-]++:)[ \t]++(\w[^#:\n]*+: .*)$")  # in any key, it would not be valid YAML
 _LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths) *:)(.*(?:\n *- .*)*)")
 _QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(?:\s+#.*)?\s*""")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*)?$")
@@ -56,6 +57,7 @@ def load(front: str) -> dict[str, Any]:
         raise UnreadableNoteError(f"its front matter is over the limit of {MAX_FRONT_MATTER_CHARS:,} characters")
     front = re.sub(r"(?m)^\t+", "  ", front)
     front = _LOOSE_LIST.sub(_quote_list, _FREE_TEXT.sub(_quote_text, front))
+    front = _HAS_A_COLON.sub(lambda line: f"{line[1]} {quote(line[2].rstrip())}", front)
     try:
         _check_shape(front)
         values = YAMLHandler().load(front, Loader=_LOADER) or {}
@@ -96,7 +98,8 @@ def _quote_text(line: re.Match[str]) -> str:
     unclosed = value[0] in "\"'[{" and not re.search(r"""["'\]}]""", value[1:])
     if _QUOTED.fullmatch(value) or continues or unclosed or re.fullmatch(r"\[[^\[\]]*\]", value):
         return line[0]
-    return f"{line[1]} {quote(re.split(r'(?<=  )# |^# ', value)[0].rstrip())}"
+    comment = r"(?:^|\s)#" if line[1].lower().startswith("project") else r"(?<=  )# |^# "
+    return f"{line[1]} {quote(re.split(comment, value)[0].rstrip())}"
 
 
 def _quote_list(entry: re.Match[str]) -> str:

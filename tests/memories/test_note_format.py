@@ -48,6 +48,7 @@ def parse(data):
         *(CLEAN.replace("2026-04-13", day) for day in ("13.04.2026", "April 13, 2026", "2026年4月13日")),
         *(CLEAN.replace("importance: 4", f"importance: {value}") for value in ('"4"', "high", "4.0")),
         CLEAN.replace("deprecated", "Deprecated"),
+        CLEAN.replace('"shop"', "shop # the shop\ndescription: Fix: the thing"),
         *(CLEAN.replace('["5e1f09aa"]', link) for link in ("[[queue-5e1f09aa]]", '["[[queue-5e1f09aa|Queue]]"]')),
         CLEAN.replace('"Fix: see #12"', "Fix: see #12"),
     ],

@@ -80,6 +80,15 @@ def test_settling_a_conflict(save, choice, kept):
     assert not review.inbox() and not Memory.objects.exclude(contradicts=[])
 
 
+def test_restoring_a_replaced_note_asks_which_of_the_two_holds(save):
+    old = save("The cap is five.")
+    new = save("The cap is eight.", replaces=[old.id])
+
+    services.restore_memory(old)
+
+    assert review.rivals_of(review.inbox().get()) == [new]
+
+
 def test_deprecating_keeps_an_edit_that_the_mirror_has_not_seen(save):
     memory = save("Tokens are signed with HS256.")
     file = vault.file(memory.path)

@@ -4,6 +4,7 @@ import unicodedata
 import pytest
 
 from memories import pages, playbooks, projects, queries, services, staleness, sync, vault
+from memories.errors import MememError
 from memories.importers import original
 from memories.models import Memory, Usage
 from recall import framing, ranking
@@ -77,6 +78,20 @@ def test_a_secret_typed_by_hand_is_reported_kept_out_of_recall_and_left_in_the_f
 
     assert "secret" in queries.problems()[0]["message"]
     assert home.files_holding(secret) == [file.name]
+
+
+def test_an_edit_made_from_what_recall_shows_loses_nothing_hidden(home):
+    private = home.note("a", "Port 1. <private>Ask first.</private>", id="aaaa1111")
+    secret = home.note("b", f"Port 1, with {secrets.token()}", id="bbbb2222")
+    sync.sync()
+    first, second = Memory.objects.order_by("id")
+
+    services.edit_memory(first, content=first.content.replace("1", "2"))
+    with pytest.raises(MememError, match="edit it in the vault"):
+        services.edit_memory(second, content=second.content.replace("1", "2"))
+
+    assert private.read_text().endswith("Port 2.\n\n<private>Ask first.</private>\n")
+    assert "REDACTED" not in secret.read_text()
 
 
 def test_steering_typed_by_hand_is_held_without_touching_the_file(home):

@@ -147,6 +147,23 @@ def test_of_two_direct_saves_in_conflict_only_the_later_awaits_review(home, mode
     assert list(review.inbox()) == [later] and len(model.inputs("reconcile")[0]["candidates"]) == 1
 
 
+def test_a_general_lesson_reverses_a_memory_of_its_sessions_project(model, session):
+    session("Indent code with tabs", day="2026-01-01")
+    model.judges("replace", "tabs")
+    session("Indent code with spaces", scope="general")
+
+    assert recalled("indent") == ["Indent code with spaces"]
+
+
+def test_a_lesson_held_for_its_quote_goes_live_once_it_is_really_said(session):
+    session(OLD, evidence="words that nobody said")
+    assert recalled("redis") == []
+
+    session(OLD)
+
+    assert recalled("redis") == [OLD] and not review.inbox()
+
+
 def test_related_notes_are_linked(model, session):
     session(OLD)
     model.judges("add", related=["m1"])

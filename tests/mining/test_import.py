@@ -80,6 +80,21 @@ def test_claude_md_is_split_at_headings_but_not_in_a_fence_and_only_once(home, c
     assert file.read_bytes() == data
 
 
+def test_a_rule_written_as_a_heading_is_kept_and_an_unclosed_private_tag_is_reported(home):
+    (file := home.path / "rules.md").write_text("# Rules\n## Never push to main\n## Tests\nRun them.<private>\nMine")
+
+    assert "never closed" in import_path(file)["skipped"][0]["reason"]
+    assert [each.content for each in Memory.objects.order_by("key")] == ["Never push to main", "Run them."]
+
+
+def test_what_was_deleted_from_one_project_can_be_imported_into_another(home):
+    (file := home.path / "rules.md").write_text("Never push to main")
+    import_path(file, project="wrong")
+    services.delete_memory(Memory.objects.get())
+
+    assert [import_path(file, project=name)["created"] for name in ("wrong", "shop")] == [0, 1]
+
+
 def test_a_long_document_loses_no_line(home):
     lines = [f"- Rule {number} says {'something ' * 20}of note." for number in range(100)]
     (file := home.path / "rules.txt").write_text("\n".join(lines))

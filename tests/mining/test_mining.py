@@ -180,6 +180,8 @@ def test_without_claude_rules_mine_the_samples_and_the_sessions_stay_eligible(ba
         "For now we always skip the slow tests.",
         "```\nWe always use tabs in this pasted file.\n```",
         "记住了吗",
+        "Remember that bug we had last week with the cache.",
+        "I never want to see this error again, fix the login page.",
     ],
 )
 def test_the_rules_leave_doubtful_statements_alone(text):

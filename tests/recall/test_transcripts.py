@@ -42,8 +42,10 @@ def test_forgetting_erases_every_copy_for_good(home, what):
 def test_old_dialogue_expires_once_it_is_mined(home):
     home.transcript("The zeppelin plan", day="2020-01-01")
     worker.read_what_is_new()
-    dialogue.expire()
-    assert search_transcripts("zeppelin")
+    for state in ("waiting", "history"):
+        Session.objects.update(state=state)
+        dialogue.expire()
+        assert search_transcripts("zeppelin")
 
     Session.objects.update(state="complete")
     dialogue.expire()

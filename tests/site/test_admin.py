@@ -123,7 +123,7 @@ def test_list_pages_make_a_constant_number_of_queries(admin, save, page):
     counts = []
     for size in (2, 20):
         for number in range(size):
-            save(f"Note n{size}x{number}", project=f"p{number}")
+            save(f"Note n{size}x{number}", project=f"p{number}", related=["aaaa1111"])
             Session.objects.create(id=f"{size}-{number}", project=f"p{number}")
             ModelCall.objects.create(purpose="extract")
         with CaptureQueriesContext(connection) as queries:
