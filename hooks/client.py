@@ -63,7 +63,7 @@ def _wait_while_it_lives(line: _socket.socket, server: Server) -> None:
         try:
             line.recv(1, _socket.MSG_PEEK)
         except TimeoutError:
-            if not server.answers(_PATIENCE_SECONDS):
+            if not server.answers(2 * _PATIENCE_SECONDS):
                 raise TimeoutError("the server did not answer") from None
         else:
             return

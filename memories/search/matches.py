@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 
@@ -16,10 +17,15 @@ from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document
 from memories.search.query import Query
 
+if TYPE_CHECKING:
+    from memories.search.embedder import Vector
+
 CANDIDATES = 20  # from each of the two searches
 _ASSUMED_NOTES = 50  # added to a small vault's size, whose own counts say little
 _MOST_COUNTED = 5000  # size counts only by its logarithm, and counting further would cost every save
 _TYPICAL_TERMS = 70
+
+_embedding = ThreadPoolExecutor(2, "embedding")
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,15 @@ def find(
     projects = None if project is None else tuple({project, GENERAL})
     if not query.terms:
         return Found([], 0, 0, 0)
+    vector, understood = _start_embedding(query) if by_meaning else (None, 0.0)
     counts = keywords.frequencies(query.terms, projects, retired=retired)
     keys = keywords.best(counts, projects, retired=retired, limit=limit)
-    cosines, understood = _by_meaning(query, projects, retired, limit, keys) if by_meaning else ({}, 0.0)
+    index = semantic.index()
+    cosines = (
+        index.compare(vector.result(), projects, retired=retired, limit=limit, also=keys) if index and vector else {}
+    )
     documents = keywords.documents(list({*keys, *cosines}))
-    if (index := semantic.index()) and (deleted := cosines.keys() - {each.key for each in documents}):
+    if index and (deleted := cosines.keys() - {each.key for each in documents}):
         index.discard(list(deleted))
     notes = _count_notes(settings.MEMEM.dir, Revision.current(), projects)
     weights = {term: max(weight(term), 0.05) * _rarity(count, notes) for term, count in counts.items()}
@@ -60,14 +70,12 @@ def find(
     return Found(matches, notes, sum(weights.values()), understood)
 
 
-def _by_meaning(
-    query: Query, projects: Sequence[str] | None, retired: bool, limit: int, keys: list[int]
-) -> tuple[dict[int, float], float]:
+def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
+    """The model runs on another core while SQLite searches. Also returns how much of the query it can read."""
     index = semantic.index()
     if not index or not query.says_something or (understood := index.embedder.understands(query.text)) < 0.2:
-        return {}, 0.0
-    vector = index.embedder.query(query.text)
-    return index.compare(vector, projects, retired=retired, limit=limit, also=keys), understood
+        return None, 0.0
+    return _embedding.submit(index.embedder.query, query.text), understood
 
 
 @lru_cache(maxsize=64)
