@@ -84,7 +84,8 @@ def test_the_running_server_follows_the_vault(home):
     eventually(lambda: finds("zeppelin"))
     file.write_text("The submarine.")
     eventually(lambda: finds("submarine") and not finds("zeppelin"))
-    eventually(lambda: "submarine" in (home.vault / "memem" / "_index.md").read_text())
+    index = home.vault / "memem" / "_index.md"
+    eventually(lambda: index.exists() and "submarine" in index.read_text())
     shutil.move(file.parent, home.path / "outside")
     eventually(lambda: not finds("submarine"))
 
