@@ -42,7 +42,6 @@ def bad_disk(home, model):
     try:
         return _on_a_small_disk(home, model)
     finally:
-        home.close()
         subprocess.run(["umount", "--lazy", home.vault], check=True)
 
 
