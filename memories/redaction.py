@@ -51,9 +51,10 @@ _ASSIGNMENT = re.compile(
     r"(?P<suffix>[A-Za-z0-9_-]{0,30}+)[\"'`*\]]{0,2}+"
     r"(?P<link>: ?str ?=|(?<=[\"']),|>|[ \t]{0,20}+(?:=>|:=|[=:：]|(?:是|为|改成|改为)[:：]?)"
     r"| (?:(?:for|to|of) [\w .-]{1,40}? )?(?:is|was)(?: now)?:? | to | )"
-    r"[ \t*]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-;=-_a-~][!#-&(-_a-~]{5,299}+))",
+    r"[ \t*]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-;=-_a-~][!#-&(-_a-~]{5,63}+))",
     re.IGNORECASE,
 )
+_VALUE = re.compile(r"[!#-&(-_a-~]++")
 _ABOUT_A_SECRET = re.compile(r"(?i)(?:timeout|length|ttl|age|expiry|seconds|days|rounds|iterations|commit)$")
 _PLACEHOLDER = re.compile(
     r"^(?:\$[A-Z_a-z][A-Z_\d]*+(?:$|[/:])|\$[a-z_]++$|%\w++%$|%\(|\{[{\w]\w*+[ }.]|\[\w++\]|<)|\$[{(]|\*{3}|\.{3}"
@@ -84,7 +85,7 @@ def redact(text: str) -> str:
     spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if _is_url_password(m["value"])]
     spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if _looks_random(m["value"], 8)]
     if _HINT.search(text.casefold()):
-        spans += [span for m in _ASSIGNMENT.finditer(text) if (span := _assigned_secret(m))]
+        spans += _assigned_secrets(text)
     return _mask(text, spans)
 
 
@@ -122,21 +123,32 @@ def _is_url_password(value: str) -> bool:
     return not _PLACEHOLDER.search(value) and value.lower() not in ("password", "pass", "pwd", "secret")
 
 
-def _assigned_secret(match: re.Match[str]) -> tuple[int, int] | None:
-    value = match["value"] if match["quote"] else match["value"].rstrip(".,;:)}")
-    name, link = match["name"].lower(), match["link"].strip()
-    is_password = name.startswith(("pass", "pw", "密码", "口令"))
-    if link == ">":
-        value = value.partition("</")[0]
+def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
+    """A value is judged by its start, and masked to its end."""
+    end = 0
+    for match in _ASSIGNMENT.finditer(text):
+        if (start := match.start("value")) >= end and _is_secret(match, _trimmed(match, match["value"])):
+            whole = _VALUE.match(text, start)
+            assert whole
+            end = start + len(_trimmed(match, whole[0]))
+            yield start, end
+
+
+def _trimmed(match: re.Match[str], value: str) -> str:
+    if match["link"] == ">":
+        return value.partition("</")[0]
+    return value if match["quote"] else value.rstrip(".,;:)}")
+
+
+def _is_secret(match: re.Match[str], value: str) -> bool:
+    link, is_password = match["link"].strip(), match["name"].lower().startswith(("pass", "pw", "密码", "口令"))
     if _ABOUT_A_SECRET.search(match["suffix"]):
-        secret = False
-    elif link in ("", "to", ","):  # too loose a link for anything but a random string
-        secret = _looks_random(value, 8 if is_password else 20) and not (link != "," and _HASH.fullmatch(value))
-    elif is_password:
-        secret = _looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
-    else:
-        secret = _looks_random(value, 12)
-    return (match.start("value"), match.start("value") + len(value)) if secret else None
+        return False
+    if link in ("", "to", ","):  # too loose a link for anything but a random string
+        return _looks_random(value, 8 if is_password else 20) and (link == "," or not _HASH.fullmatch(value))
+    if is_password:
+        return _looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
+    return _looks_random(value, 12)
 
 
 def _looks_like_password(value: str, *, assigned: bool) -> bool:

@@ -15,6 +15,7 @@ PREFIXES = ["sk-" + "ant-api03-", "sk-" + "proj-", "gh" + "p_", "github" + "_pat
 PREFIXES += ["xox" + "b-", "sk_" + "live_", "gl" + "pat-", "np" + "m_"]
 SECRETS = [
     *(("{}", prefix + noise(40)) for prefix in PREFIXES),
+    ("token={}", noise(500)),
     ("{}", "AK" + "IA" + noise(16, string.ascii_uppercase)),
     ("{}", f"ey{'J' + noise(20)}.{noise(30)}.{noise(30)}"),
     ("-----BEGIN RSA " + "PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----", noise(64)),
@@ -32,7 +33,7 @@ SECRETS = [
 def test_a_secret_is_masked_and_the_words_around_it_stay(form, secret):
     cleaned = clean(f"Before {form.format(secret)} after.")
 
-    assert secret not in cleaned and MASK in cleaned
+    assert secret[:8] not in cleaned and secret[-8:] not in cleaned and MASK in cleaned
     assert cleaned.startswith("Before ") and cleaned.endswith(" after.")
 
 
