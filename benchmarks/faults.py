@@ -19,6 +19,7 @@ def scripted_home():
     with temporary_home() as home, Model() as model:
         home.add_claude(claude_cli(), model)
         home.env |= {"MEMEM_MINER_SETTLE_SECONDS": "0", "MEMEM_DAILY_CALLS": "5000"}
+        home.json("setup")  # or the sessions would be from before installation
         yield home, model
 
 
