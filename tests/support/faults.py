@@ -62,7 +62,8 @@ def save_at_once(home, model, *, processes, each):
 def kill_at_random(home, model, *, kills):
     chance, texts, victims = random.Random(1), [], Counter()
     server = None
-    for number in range(kills):
+    while victims.total() < kills:  # a process may end by itself first
+        number = len(texts)
         texts += keep_mining_busy(home, model, [number])
         server = server if server and server.poll() is None else home.serve()
         texts.append(f"Acknowledged ak{number}x")
