@@ -5,6 +5,7 @@ import re
 import sys
 
 import anyio
+import pytest
 from mcp import Client, StdioServerParameters
 
 from memories.models import Memory, Usage
@@ -86,9 +87,10 @@ def test_tools_are_listed_and_say_what_to_do_when_the_server_cannot_start(home):
     talk(home, conversation, MEMEM_DAILY_CALLS="many")
 
 
-def test_the_handshake_is_answered_with_no_tools_when_installing_fails(bare_home):
+@pytest.mark.parametrize(("uv", "banner"), [("exit 1", "installation failed"), ("sleep 600", "installing in the")])
+def test_the_handshake_is_answered_with_no_tools_when_installing_fails_or_drags_on(bare_home, uv, banner):
     (bare_home.bin / "python3.13").symlink_to(sys.executable)
-    bare_home.add_program("uv", "exit 1")
+    bare_home.add_program("uv", uv)
     bare_home.env |= {"MEMEM_VENV": "", "MEMEM_SKIP_SYNC": "0"}
 
     async def conversation(call, tools):
@@ -96,4 +98,4 @@ def test_the_handshake_is_answered_with_no_tools_when_installing_fails(bare_home
 
     talk(bare_home, conversation)
 
-    assert "installation failed" in bare_home.hook("SessionStart")["systemMessage"]
+    assert banner in bare_home.hook("SessionStart")["systemMessage"]

@@ -114,3 +114,15 @@ def test_the_slash_commands(home, say, save):
     assert "To mine: " in say("/memem-mine-history")
     home.vault.rename(home.path / "unmounted")
     assert "FAILING" in say("/memem-doctor")
+
+
+def test_memories_survive_uninstalling_the_plugin(home, say, save):
+    save(NOTE)
+    assert NOTE in say(PROMPT)
+
+    home.claude("plugin", "uninstall", "memem")
+    assert NOTE not in say(PROMPT)
+
+    home.json("stop")
+    home.claude("plugin", "install", "memem")
+    assert NOTE in say(PROMPT)
