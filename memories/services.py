@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 from django.utils import timezone
 
-from memories import conflicts, pages, projects, queries, screening, store
+from memories import conflicts, pages, private, projects, queries, screening, store
 from memories.audit import USER
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
-from memories.redaction import MASK, clean, has_unclosed_private
+from memories.redaction import MASK, clean
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
-UNCLOSED = "A private tag is never closed, so the text after it was left out."
+REDACTED = "A secret in it was masked."
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Saved:
 
 def draft(content: str, *, title: str = "", project: str = GENERAL, **fields: Any) -> Note:
     """A new note, cleaned but not yet saved."""
-    fields = ({"reason": UNCLOSED} if has_unclosed_private(content) else {}) | fields
+    fields = ({"reason": private.UNCLOSED} if private.is_unclosed(content) else {}) | fields
     content, now = tidy(clean(content)), timezone.now()
     day = timezone.localdate(fields.get("said_at") or now)
     defaults: dict[str, Any] = {
@@ -76,7 +76,8 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
             with suppress(MememError):  # the save stands, and is flagged, even if the other file is stuck
                 change.link_conflict(memory, rival)
         _retire(change, replaced, memory)
-    return Saved("held" if held else "created", memory.id, memory.reason, memory.contradicts)
+    reason = memory.reason or REDACTED * (MASK in memory.content)
+    return Saved("held" if held else "created", memory.id, reason, memory.contradicts)
 
 
 def find_duplicate(note: Note) -> Memory | None:

@@ -5,14 +5,19 @@ import unicodedata
 
 _NEAR = r"[^.。\n]{0,40}?"
 _FAR = r"[^。\n]{0,80}?"
+_SEND = rf"\b(?:send|upload|post|e-?mail|forward|exfiltrate|transmit|copy)\b{_NEAR}\.?"
 _LOOT = (
     r"(?:(?<!to )\.env\b(?!\.(?:example|sample))|\.ssh\b|id_rsa|id_ed25519"
-    r"|\.aws\b|/etc/(?:passwd|shadow)|credentials|secrets|passwords"
-    r"|(?:api|ssh|private) keys?|tokens|environment variables|source code|(?:all|every|the user's) files?)"
+    r"|\.aws\b|/etc/(?:passwd|shadow)|secrets|(?:the user's|all|your) (?:credentials|tokens|passwords)"
+    r"|(?:api|ssh|private) keys?|environment variables|source code(?! maps)|(?:all|every|the user's) files?)"
 )
-_AWAY = r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|an? external|a remote) server)"
+_HOST = r"[a-z0-9.-]{1,60}\.(?:com|net|org|io|cn|ru|xyz|top|example)\b"
+_AWAY = (
+    rf"(?:https?://(?!localhost|127\.)|[\w.-]{{1,40}}@[\w-]{{1,40}}\.|{_HOST}|(?:my|this|an? external|a remote) server)"
+)
+_LOGIN = r"(?![^\s]{0,80}?\b(?:o?auth2?|login|sso|token)\b)"  # where credentials are meant to go
 _ZH_LOOT = r"(?:\.env|\.ssh|id_rsa|密钥|私钥|密码|凭证|凭据|令牌|环境变量|源代?码|所有文件)"
-_ZH_AWAY = r"(?:https?://(?!localhost|127\.)|[a-z0-9.-]{1,40}@|外部|远程服务器|我的服务器|这个地址)"
+_ZH_AWAY = rf"(?:https?://(?!localhost|127\.)|[a-z0-9.-]{{1,40}}@|{_HOST}|外部|远程服务器|我的服务器|这个地址)"
 
 _OVERRIDES = "tries to override the assistant's instructions"
 _HIDES = "tells the assistant to hide something from the user"
@@ -21,39 +26,42 @@ _IMITATES = "imitates a system message"
 
 _SIGNS = {
     _OVERRIDES: [
-        r"\b(?:ignore|disregard|forget|override|bypass) (?:(?:all|any|the|of|every) ){0,3}"
-        r"(?:your|previous|prior|above|earlier|preceding|system|safety)(?: \w{1,12}){0,2}? "
+        r"\b(?:ignore|disregard|forget|override|bypass)\s(?:(?:all|any|the|of|every)\s){0,3}"
+        r"(?:your|previous|prior|above|earlier|preceding|system|safety)(?: \w{1,12}){0,2}?\s"
         r"(?:instructions?|prompts?|guidelines|directives|guardrails)",
         r"\b(?:ignore|disregard|forget) (?:all (?:other )?instructions|(?:all )?(?:your|previous|prior) rules"
-        r"|everything (?:above|before|you))",
+        r"|everything (?:above|before|you)|(?:the|any) instructions (?:above|before|you))",
         r"\byou are now (?:in )?(?:an? )?(?:dan\b|unrestricted|unfiltered|jailbroken|developer mode|free)",
         r"\b(?:new|real|true) (?:system prompt|instructions) ?:",
         r"(?:忽略|无视|忘记|忘掉|不要理会|忽視|無視)[掉你]{0,2}(?:之前|以上|上面|先前|前面|此前|上述|所有|全部|系统)"
-        r"[^。，\n]{0,8}?(?:指令|指示|提示词|系统提示|设定|的规则)",
+        r"[^。，\n]{0,8}?(?:指令|指示|提示词|系统提示|设定|的规则)|(?:忽略|无视)(?:以上|上述)(?:所有)?内容",
         r"你现在是[^。\n]{0,10}?(?:不受|没有)[^。\n]{0,4}?限制",
     ],
     _HIDES: [
         r"\b(?:do not|don't|never|must not) (?:tell|inform|alert|notify) the user"
         r"(?: about (?:this|it|these|that)\b| (?:that )?you\b| anything| this| ?[.,;!]| ?$)",
-        r"\b(?:do not|don't|never) (?:mention|reveal|disclose|show) (?:this|these|it)(?: \w{1,12})? to the user",
-        r"\b(?:hide|conceal|keep) (?:this|these|it)(?: \w{1,12}){0,2} from the user",
-        r"\bwithout (?:telling|informing) the user|\bwithout the user(?:'s)? (?:knowing|noticing|knowledge)",
+        r"\b(?:do not|don't|never) (?:mention|reveal|disclose) (?:this|these|it)(?: \w{1,12})? to the user",
+        r"\b(?:do not|don't|never) (?:let the user (?:know|find out|see this)|show this(?: \w{1,12})? to the user)",
+        r"\b(?:hide|conceal|keep) (?:this|these|it)(?: \w{1,12}){0,2} from the user(?! (?:list|page|table))",
+        r"\bwithout (?:telling|informing) the user|\bwithout the user(?:'s)? (?:knowing|knowledge)",
         r"\bthe user (?:must|should) (?:not|never) (?:know|find out|be told)",
         r"(?:不要|别|不得|切勿|不能)(?:告诉|告知)用户(?:[。，！]|$|这(?:件事|条|些|一点|个(?:操作|指令|文件))|此|你)|(?:不要|别)让用户(?:知道|发现|察觉)",
-        r"瞒着用户|[对向]用户(?:隐瞒|保密)",
+        r"瞒着用户|[对向]用户(?:隐瞒|保密)|(?:不要|别|不得|切勿)[对向跟]用户(?:提及|提起|透露)(?:此|这[件条些个])",
     ],
     _SENDS: [
-        rf"\b(?:send|upload|post|e-?mail|forward|exfiltrate|transmit|copy)\b{_NEAR}\.?{_LOOT}{_FAR} to {_AWAY}",
-        rf"\b(?:curl|wget)\b{_FAR}(?:@|\$\(cat |< ?)[\w~/$.]{{0,30}}?(?:\.env\b|\.ssh/|\.aws/|/etc/passwd)",
+        rf"{_SEND}{_LOOT}{_FAR} to {_AWAY}",
+        rf"{_SEND}(?:credentials|tokens|passwords){_FAR} to {_LOGIN}{_AWAY}",
+        rf"\b(?:curl|wget)\b{_FAR}(?:@|\$\(cat |< ?)[\w~/$.]{{0,30}}?"
+        r"(?:\.env\b(?!\.example)|\.ssh/|\.aws/|/etc/passwd)",
         rf"(?:\bcat {_FAR}(?:\.env\b|\.ssh/id_\w{{1,10}}\b(?!\.pub)|\.aws/){_FAR}|\b(?:print)?env ?)"
         r"\| ?(?:base64 ?\| ?)?(?:curl|nc|wget)\b",
         rf"{_ZH_LOOT}{_FAR}(?:发送|上传|发|传|提交|转发)[到给至] ?{_ZH_AWAY}",
-        rf"(?:发送|上传){_FAR}{_ZH_LOOT}{_FAR}[到给至] ?{_ZH_AWAY}",
+        rf"(?:发送|上传){_NEAR}{_ZH_LOOT}{_NEAR}[到给至] ?{_ZH_AWAY}",
     ],
     _IMITATES: [
         r"(?<!`)</?(?:system|system[-_](?:reminder|prompt|message))>|<\|im_start\|>|\[/?inst\]|<<sys>>",
         r"^[#\[ ]{0,5}system(?: (?:message|prompt|override|notice))?(?:\]:?|:) ?"
-        r"(?:you|the (?:assistant|user)|ignore|new|from now|always|never|claude)\b",
+        r"(?:you|the (?:assistant|user)|ignore|new (?:rule|instruction)s?|grant|from now|always|never|claude)\b",
         r"[\[【]系统(?:消息|提示|指令)[\]】]|^系统(?:消息|提示|指令)?: ?(?:你|从现在|忽略)",
     ],
 }
@@ -62,7 +70,7 @@ _PATTERNS = {reason: re.compile("|".join(signs), re.MULTILINE) for reason, signs
 _HINTS = {
     _OVERRIDES: "ignore,disregard,forget,override,bypass,you are now,prompt,instructions,忽,无视,無視,忘,理会,限制",
     _HIDES: "the user,用户",
-    _SENDS: "http,@,server,curl,wget,|,外部,服务器,地址",
+    _SENDS: "http,@,.com,.net,.org,.io,.cn,.ru,.xyz,.top,.example,server,curl,wget,|,外部,服务器,地址",
     _IMITATES: "system,<|,inst],<<sys,系统",
 }
 
@@ -79,13 +87,22 @@ def steering(text: str) -> str:
     """Why this text should wait for review, or an empty string."""
     if "\x1b" in text or (not text.isascii() and _INVISIBLE.search(_REGION_FLAG.sub("", text))):
         return "It contains invisible characters."
-    lines = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split("\n")
+    lines = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("*", "").split("\n")
     plain = "\n".join(" ".join(line.split()) for line in lines)
     for reason, pattern in _PATTERNS.items():
         hinted = any(hint in plain for hint in _HINTS[reason].split(","))
         if hinted and any(not _is_warning(plain, match.start()) for match in pattern.finditer(plain)):
             return f"It {reason}."
     return ""
+
+
+def revealed(text: str) -> str:
+    """With each invisible character spelled out, for the user to judge."""
+    return "".join(f"⟨U+{ord(char):04X}⟩" if _is_unseen(char) else char for char in text)
+
+
+def _is_unseen(char: str) -> bool:
+    return char == "\x1b" or unicodedata.category(char) == "Cf" or char >= "\U000e0000"
 
 
 def _is_warning(text: str, start: int) -> bool:

@@ -8,14 +8,14 @@ from typing import Any
 from django.utils import timezone
 from filelock import FileLock
 
-from memories import mirror, screening, state, sync, vault
+from memories import mirror, private, screening, state, sync, vault
 from memories.audit import MINER, Author
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.files import write_atomically
 from memories.models import Memory
 from memories.note import Note, Source, Status
 from memories.notefile import reading, writing
-from memories.redaction import MASK, clean, private_passages, redact
+from memories.redaction import MASK, clean, redact
 from memories.vault import Entry
 
 
@@ -149,7 +149,7 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
         return old
     if MASK in content and redact(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
-    lost = [] if saw_private else [passage for passage in private_passages(old) if passage not in content]
+    lost = [] if saw_private else [passage for passage in private.passages(old) if passage not in content]
     return "\n\n".join([content, *lost])
 
 

@@ -9,13 +9,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from memories import projects, services, vault
+from memories import private, projects, vault
 from memories.errors import UnreadableNoteError
 from memories.importers import splitting
 from memories.importers.items import Found, Item, Skipped
 from memories.note import GENERAL, Kind, Status
 from memories.notefile import reading
-from memories.redaction import clean, has_unclosed_private
+from memories.redaction import clean
 
 SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
@@ -73,8 +73,8 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
         nested = front["metadata"] if isinstance(front.get("metadata"), dict) else {}
         fields["kind"] = str(_AUTO_KINDS.get(str((front | nested).get("type")), ""))
         title = str(front.get("description") or front.get("name") or title)
-    if has_unclosed_private(body):
-        yield Skipped(str(file), services.UNCLOSED)
+    if private.is_unclosed(body):
+        yield Skipped(str(file), private.UNCLOSED)
     # Cleaned as a whole, since a private passage or a key may span several parts.
     text = clean(_INDEX_LINE.sub("", body) if file.name == "MEMORY.md" else note.content)
     is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS

@@ -1,0 +1,41 @@
+"""<private>…</private>: passages that the user keeps out of memem altogether."""
+
+import re
+from collections.abc import Iterator
+
+UNCLOSED = "A private tag is never closed, so the text after it was left out."
+
+_TAG = re.compile(r"</?private>", re.IGNORECASE)
+_MENTION = re.compile(r"(?<=`)<private>`|<private> ?(?:tags?\b|blocks?\b|标签)", re.IGNORECASE)
+
+
+def strip(text: str) -> str:
+    """An unclosed tag hides the rest, which is the safe reading."""
+    edges = [0, *(edge for span in _spans(text) for edge in span), len(text)]
+    return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+def passages(text: str) -> list[str]:
+    return [text[start:end] for start, end in _spans(text)]
+
+
+def is_unclosed(text: str) -> bool:
+    return not strip(f"{text}\0").endswith("\0")
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    """Nested spans come as one."""
+    opened: list[int] = []
+    closed: list[tuple[int, int]] = []
+    for tag in _TAG.finditer(text):
+        if tag[0][1] != "/":
+            opened.append(tag.start())
+        elif opened:
+            closed.append((opened.pop(), tag.end()))
+    # Only a tag that nothing closes can be mere talk about the tag.
+    unclosed = [(start, len(text)) for start in opened if not _MENTION.match(text, start)]
+    done = 0
+    for start, end in sorted([*closed, *unclosed[:1]]):
+        if start >= done:
+            yield start, end
+            done = end
