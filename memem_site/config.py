@@ -1,6 +1,7 @@
 """The user's settings: MEMEM_* variables first, then config.toml in the state folder."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from memories.errors import MememError
 from memories.files import decode
 
 PREFIX = "MEMEM_"
+_FOLDERS = ("obsidian_vault", "extra_session_dirs")
 
 
 class Config(BaseSettings):
@@ -66,11 +68,21 @@ def _read(file: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        raise MememError(f"{file} cannot be read: {error}") from None
-    values = {key.lower().removeprefix(PREFIX.lower()): value for key, value in values.items()}
+        hint = "; put a value with backslashes in 'single quotes'" * bool(re.search("hex|escape", str(error), re.I))
+        raise MememError(f"{file} cannot be read: {error}{hint}") from None
+    values = {key.lower().removeprefix(PREFIX.lower()): value for key, value in values.items() if value != ""}
     for key in values:
         if key in ("dir", "venv", "skip_sync"):
             raise MememError(f"{key} in {file} has no effect there: set {PREFIX}{key.upper()} instead")
         if key not in Config.model_fields:
             raise MememError(f"{key} in {file} is not a setting")
-    return values
+    return {key: _folders(key, value, file) if key in _FOLDERS else value for key, value in values.items()}
+
+
+def _folders(key: str, value: object, file: Path) -> object:
+    """A relative path would mean another folder wherever memem is started."""
+    if isinstance(value, list):
+        return [_folders(key, each, file) for each in value]
+    if isinstance(value, str) and not (value := os.path.expandvars(value)).startswith(("/", "~")):
+        raise MememError(f"{key} in {file} is {value!r}: it should start with / or ~")
+    return value

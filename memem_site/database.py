@@ -84,6 +84,10 @@ def mark_damaged() -> None:
     state.path(_MARK).touch(mode=0o600)
 
 
+def was_replaced() -> bool:
+    return "replaced_at" in read_json(state.path(RECORD))
+
+
 def problems() -> list[dict[str, str]]:
     record = read_json(state.path(RECORD))
     recent = time.time() - record.get("replaced_at", 0) < _REPORT_SECONDS
@@ -134,7 +138,8 @@ def _replace(cause: str) -> None:
         shutil.copy(backup.file(), partial)
         partial.replace(file())
         steps.append("restored from the daily backup")
-    message = f"the database {cause}; it was {', '.join([*steps, 'rebuilt from the vault'])}"
+    steps.append("rebuilt from the vault" if vault.is_available() else "left to be rebuilt when the vault is back")
+    message = f"the database {cause}; it was {', '.join(steps)}"
     write_json(state.path(RECORD), {"replaced_at": time.time(), "message": message})
     _migrate()
     discovery.restore_positions()

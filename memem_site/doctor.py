@@ -59,7 +59,7 @@ def mend() -> None:
     database.repair()
     housekeeping.remove_temporary_files()
     with suppress(MememError):  # the checks that follow name what is left
-        vault.create(again=not Memory.objects.exists())
+        vault.create(again=not (Memory.objects.exists() or database.was_replaced()))
         sync.sync(rebuild=not _index_is_whole())
         Playbook.objects.update(outdated=True)
         pages.refresh()

@@ -8,7 +8,7 @@ from django.conf import settings
 from hooks import __version__
 from hooks.connection import find_server
 from memem_site import database, upkeep
-from memories import queries, state, vault
+from memories import projects, queries, state, vault
 from memories.search import semantic
 from mining import health, ledger
 from recall import briefing
@@ -39,4 +39,4 @@ def problems() -> list[dict[str, str]]:
     threads = [
         {"path": log, "message": f"the {name} is failing: {error}"} for name, error in list(upkeep.failures.items())
     ]
-    return [*database.problems(), *threads, *queries.problems(), *health.problems()]
+    return [*database.problems(), *threads, *projects.problems(), *queries.problems(), *health.problems()]

@@ -52,6 +52,7 @@ def _event(author: Author, before: Memory | None, after: Memory | None) -> Event
         op = "update" if before.status == after.status else _STATUS_OPS[after.status]
     else:
         op = "save" if after else "delete"
+    whereabouts = {} if after else {"file": {"path": memory.path, "file_hash": memory.file_hash}}
     return Event(
         op=op,
         # Edits that one sweep happens to find together have nothing to do with each other.
@@ -60,7 +61,7 @@ def _event(author: Author, before: Memory | None, after: Memory | None) -> Event
         memory_id=memory.id,
         title=memory.title,
         project=memory.project,
-        before=snapshot(before) if before else None,
+        before=snapshot(before) | whereabouts if before else None,
         after=snapshot(after) if after else None,
     )
 

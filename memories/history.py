@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any
 
-from memories import audit, pages, queries, store
+from memories import audit, pages, queries, store, sync, vault
 from memories.errors import ConflictError
 from memories.models import Event, Memory
 from memories.note import Note, Status
@@ -42,10 +42,21 @@ def _revert(change: store.Change, event: Event) -> None:
             change.deprecate(memory, reason="Its creation was undone.")
     elif not event.after:
         if not memory:
-            change.create(Note(**_values(event.before)))
+            _bring_back(change, _values(event.before))
     elif memory:
         earlier = _values(event.before)
         change.update(memory, **{key: earlier[key] for key in changed_fields(event)})
+
+
+def _bring_back(change: store.Change, values: dict[str, Any]) -> None:
+    """The file itself if the trash has it, since a snapshot lacks the user's own keys and private passages."""
+    file = values.pop("file", None)
+    if file and vault.file(file["path"]).exists():
+        raise ConflictError(f"{file['path']} is still in the vault; mend that file instead.")
+    if file and vault.take_from_trash(**file):
+        sync.refresh([file["path"]])
+    else:
+        change.create(Note(**values))
 
 
 def _values(snapshot: dict[str, Any]) -> dict[str, Any]:

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import connection, transaction
 
-from memories import audit, screening, tombstones, vault
+from memories import audit, private, projects, screening, tombstones, vault
 from memories.audit import Author
 from memories.models import Memory, NoteFile, Playbook, Revision
 from memories.note import Note, Source, Status, fingerprint
@@ -19,7 +19,7 @@ from memories.search import keywords
 from memories.search.documents import text_hash
 from memories.vault import Entry
 
-_COPY_NAME = re.compile(r"(?: \d+| copy(?: \d+)?| - copy| ?\(\d+\)| ?-? ?副本)$", re.IGNORECASE)
+_COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)$", re.IGNORECASE)
 _COLUMNS = [field.name for field in Memory._meta.fields if field.name != "key"]
 _UPSERT = (
     f"INSERT INTO memories_memory ({', '.join(_COLUMNS)}) VALUES ({', '.join(['%s'] * len(_COLUMNS))})"
@@ -143,12 +143,11 @@ def _copy(entry: Entry, id: str, original: str) -> NoteFile:
 def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: NoteFile) -> Memory:
     assert entry.note
     note = screening.cleaned(screening.held_if_steering(entry.note))
-    if note != entry.note and str(note).count(MASK) > str(entry.note).count(MASK):
-        warning = "it contains a secret, which recall leaves out; remove it from the file"
-        file.problem = "; ".join(filter(None, [file.problem, warning]))
+    if note != entry.note:
+        file.problem = "; ".join(filter(None, [file.problem, *_left_out(entry.note, note)]))
     active = note.status == Status.ACTIVE
     return Memory(
-        **vars(note),
+        **vars(note) | {"project": projects.canonical(note.project)},
         path=entry.path,
         file_hash=entry.file_hash,
         fingerprint=fingerprint(note.content),
@@ -161,6 +160,13 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         pending=active and bool(old and old.pending),
         missing_paths=[path for path in old.missing_paths if path in note.paths] if old else [],
     )
+
+
+def _left_out(written: Note, shown: Note) -> Iterator[str]:
+    if str(shown).count(MASK) > str(written).count(MASK):
+        yield "it contains a secret, which recall leaves out; remove it from the file"
+    if private.is_unclosed(written.content):
+        yield "its <private> tag is never closed, so recall leaves out the rest"
 
 
 def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) -> bool:

@@ -15,8 +15,8 @@ class MemoryManager(models.Manager["Memory"]):
         return self.filter(status=Status.ACTIVE)
 
     def named(self, ids: Sequence[str]) -> models.QuerySet["Memory"]:
-        """By whole id, or by its first eight characters or more."""
-        wanted = Q(id__in=ids[:200])
+        """By whole id, or by its first eight characters or more, or by the file name in a [[link]]."""
+        wanted = Q(id__in=ids[:200]) | Q(path__in=[f"memories/{id}.md" for id in ids[:200]])
         for id in ids[:200]:
             if len(id) >= 8:  # a range can use the index, which LIKE cannot
                 wanted |= Q(id__gt=id, id__lt=f"{id}\U0010ffff")

@@ -8,6 +8,9 @@ from datetime import date, datetime
 
 from django.db.models import TextChoices
 
+from memories import private
+from memories.redaction import redact
+
 SCHEMA_VERSION = 1
 GENERAL = "general"  # the project whose memories apply everywhere
 MAX_CONTENT_CHARS = 100_000
@@ -83,10 +86,15 @@ def fingerprint(content: str) -> str:
 
 def title_from(content: str) -> str:
     """A title for text that came without one: its first sentence, shortened."""
-    line = next((line for line in content.splitlines() if line.strip(" \t#-*>`")), "Untitled")
-    sentence = re.split(r"(?<=[.!?])\s|[。！？]", line[:400].strip().lstrip("#-*> "), maxsplit=1)[0]
+    line = next((line for line in private.strip(content).splitlines() if line.strip(" \t#-*>`")), "Untitled")
+    sentence = re.split(r"(?<=[.!?])\s|[。！？]", redact(line[:1000]).strip().lstrip("#-*> "), maxsplit=1)[0]
     title = " ".join(sentence.split()).rstrip(".") or "Untitled"
     return title if len(title) <= 80 else title[:79].rsplit(" ", 1)[0] + "…"
+
+
+def title_mark(title: str) -> str:
+    """The `auto_title` of a title that memem took from the text. It follows the text until someone changes it."""
+    return hashlib.sha256(title.encode()).hexdigest()[:8]
 
 
 def project_name(name: str) -> str:

@@ -80,6 +80,8 @@ def _replace(file: Path, text: str, *, project: str | None = None, was: str = ""
 
     if text != was:
         file.parent.mkdir(exist_ok=True)
+        if was and b"\r\n" in file.read_bytes():
+            text = text.replace("\n", "\r\n")
         write_atomically(file, text.encode(), check=check_unchanged)
 
 

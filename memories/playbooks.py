@@ -16,7 +16,7 @@ END = "<!-- End of memem's text. -->"
 MY_NOTES = "## My notes"
 PER_KIND = 40
 
-_EARLIER = "### From the earlier playbook"
+_EARLIER, _EARLIER_END = "### From the earlier playbook", "<!-- End of the earlier playbook. -->"
 _HEADINGS = {
     Kind.DECISION: "Decisions",
     Kind.CONVENTION: "Conventions",
@@ -49,7 +49,7 @@ def around(page: str) -> tuple[str, str]:
         return above, below
     # A page that we did not write, or whose comments are damaged, is all the user's.
     earlier = page.replace(BEGIN, "").replace(END, "").strip()
-    return "", f"\n\n{MY_NOTES}\n" + (f"\n{_EARLIER}\n\n{earlier}\n" if earlier else "")
+    return "", f"\n\n{MY_NOTES}\n" + (f"\n{_EARLIER}\n\n{earlier}\n\n{_EARLIER_END}\n" if earlier else "")
 
 
 def compose(project: str, page: str) -> str:
@@ -76,7 +76,8 @@ def overview(project: str) -> list[str]:
 def summary(project: str) -> str:
     """What the playbook adds to its memories, for a briefing. An earlier playbook's text may be outdated."""
     try:
-        own = clean("".join(around(read(project))).partition(_EARLIER)[0].replace(MY_NOTES, ""))
+        before, _, rest = "".join(around(read(project))).partition(_EARLIER)
+        own = clean((before + rest.partition(_EARLIER_END)[2]).replace(MY_NOTES, ""))
     except (OSError, ValueError):
         own = ""
     return "\n".join([*overview(project), "" if steering(own) else own.strip()[:2000]]).strip()

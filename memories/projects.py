@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -21,12 +22,17 @@ from memories.note import GENERAL, project_name
 Record = dict[str, dict[str, Any]]
 _PARTS = ("identities", "roots", "aliases", "excluded")
 _MAX_ROOTS = 2000
+_DAMAGED = "projects.json.damaged"
 
 
 def canonical(name: str) -> str:
     """A project's present name, after any renames."""
     name = project_name(encodable(name))
     return str(_record()["aliases"].get(name, name))
+
+
+def former_names() -> list[str]:
+    return list(_record()["aliases"])
 
 
 def for_folder(folder: str) -> str:
@@ -117,6 +123,12 @@ def add_aliases(aliases: dict[str, str]) -> None:
         record["aliases"] = aliases | record["aliases"]
 
 
+def problems() -> list[dict[str, str]]:
+    _record()
+    message = "projects.json was unreadable, so renames and exclusions are off; mend it from this copy, or delete that"
+    return [{"path": str(copy), "message": message}] if (copy := state.path(_DAMAGED)).exists() else []
+
+
 def _for_repository(repository: git.Repository) -> str:
     identities = [each for each in (repository.remote, str(repository.common_dir)) if each]
     name = repository.override or _known(repository, _record())
@@ -160,7 +172,8 @@ def _record() -> Record:
 
 @lru_cache(maxsize=1)
 def _read(file: Path, stamp: str) -> Record:
-    stored = read_json(file)
+    if not (stored := read_json(file)) and file.exists():
+        shutil.copy(file, state.path(_DAMAGED))
     return {part: stored.get(part, {}) for part in _PARTS}
 
 

@@ -18,11 +18,21 @@ def cleaned(note: Note) -> Note:
     return note if changes.items() <= vars(note).items() else replace(note, **changes)
 
 
+def approval(note: Note) -> str:
+    """The `reviewed` of a note that the user approves. Harmless cues and tags may change under it."""
+    labels = "\n".join([*note.cues, *note.tags])
+    return replace(note, title=f"{note.title}\n{labels}").digest if steering(labels) else note.digest
+
+
 def objection(note: Note) -> str:
     """Why the note must wait for review, unless the user has approved this very text."""
-    if note.reviewed == note.digest:
+    if note.reviewed and note.reviewed == approval(note):
         return ""
-    return steering("\n".join([note.title, note.content, *note.cues, *note.tags]))
+    return steering(scanned_text(note))
+
+
+def scanned_text(note: Note) -> str:
+    return "\n".join([note.title, note.content, *note.cues, *note.tags])
 
 
 def held_if_steering(note: Note) -> Note:

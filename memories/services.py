@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from django.utils import timezone
 
-from memories import conflicts, pages, private, projects, queries, screening, store
+from memories import conflicts, pages, private, projects, queries, screening, store, sync
 from memories.audit import USER
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
@@ -139,7 +139,7 @@ def approve(change: store.Change, memory: Memory) -> Memory:
     assert note
     change.unlink_conflicts(memory)
     live: dict[str, Any] = {"valid_to": None, "replaced_by": "", "reason": "", "contradicts": []}
-    return change.update(memory, status=Status.ACTIVE.value, reviewed=note.digest, **live)
+    return change.update(memory, status=Status.ACTIVE.value, reviewed=screening.approval(note), **live)
 
 
 def delete_memory(memory: Memory) -> None:
@@ -154,6 +154,8 @@ def merge_memories(memories: Sequence[Memory]) -> Memory:
         parts = sorted(map(store.refreshed, memories), key=lambda each: (each.created, each.key))
         if len(parts) < 2 or len({each.project for each in parts}) > 1:
             raise MememError("Choose two or more memories of one project to merge.")
+        if any(each.status == Status.DEPRECATED for each in parts):
+            raise MememError("One of those is deprecated; restore it first if its text still holds.")
         lists = {
             key: list(dict.fromkeys(item for each in parts for item in getattr(each, key)))
             for key in ("tags", "cues", "paths")
@@ -177,8 +179,9 @@ def move_project(old: str, new: str) -> str:
     """Rename a project, or merge it into another. Its folders and its old name lead to the new one."""
     new = projects.rename(old, new)
     for memory in list(Memory.objects.filter(project=old)):
-        with store.change(USER) as change:
+        with store.change(USER) as change, suppress(NotFoundError, UnreadableNoteError):
             change.update(memory, project=new, tags=[new if tag == old else tag for tag in memory.tags])
+    sync.follow_aliases()
     pages.move_playbook(old, new)
     return new
 

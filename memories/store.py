@@ -13,7 +13,7 @@ from memories.audit import MINER, Author
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.files import write_atomically
 from memories.models import Memory
-from memories.note import Note, Source, Status
+from memories.note import Note, Source, Status, title_from
 from memories.notefile import reading, writing
 from memories.redaction import MASK, clean, redact
 from memories.vault import Entry
@@ -117,6 +117,8 @@ class Change:
         changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}
         if "content" in changed and "<private>" in before.content.lower():
             changed["content"] = redact(proposed.content)
+        if "content" in changed and "title" not in changed and before.title == title_from(before.content):
+            changed["title"] = title_from(changed["content"])
         after = replace(before, **changed)
         if after.digest == before.digest:
             return after
@@ -160,5 +162,5 @@ def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:
     except UnreadableNoteError:
         result = None
     if not result or (result.id, result.status, result.project) != (after.id, after.status, after.project):
-        raise MememError(f"{entry.path} is laid out in a way that memem cannot edit safely; edit it by hand")
+        raise UnreadableNoteError(f"{entry.path} is laid out in a way that memem cannot edit safely; edit it by hand")
     return data

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from django.db import transaction
 
-from memories import mirror, state, vault
+from memories import mirror, projects, state, vault
 from memories.audit import VAULT, Author
 from memories.models import Memory, NoteFile
 from memories.search import keywords
@@ -50,6 +50,11 @@ def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
         done += len(batch)
         if progress:
             progress(done, len(queue))
+
+
+def follow_aliases() -> None:
+    """Give the notes of a renamed project its present name, whatever their files say."""
+    refresh(Memory.objects.filter(project__in=projects.former_names()).values_list("path", flat=True))
 
 
 def _refresh_batch(paths: list[str], *, log_new: bool) -> list[str]:

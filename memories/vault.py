@@ -1,5 +1,6 @@
 """The vault's folders and files. Paths of notes are relative to its memem/ folder."""
 
+import glob
 import hashlib
 import os
 import re
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 from django.conf import settings
 from django.utils import timezone
@@ -21,6 +23,7 @@ from memories.note import Note
 from memories.notefile import reading
 
 NOTES = "memories"
+_UNREADABLE = "unreadable"  # in place of a stamp
 _IGNORED = re.compile(r"[.~]|#.*#$|_?templates?$|模板$", re.IGNORECASE)
 
 
@@ -115,12 +118,16 @@ def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set
         items = [item for item in found if not is_ignored(item.name)]
     for item in items:
         try:
-            if item.is_dir():
+            if encodable(item.name) != item.name and (item.is_dir() or item.name.lower().endswith(".md")):
+                stamps[encodable(f"{prefix}/{item.name}")] = _UNREADABLE
+            elif item.is_dir():
                 _scan_folder(Path(item.path), f"{prefix}/{item.name}", stamps, visited)
             elif item.name.lower().endswith(".md") and item.is_file():
-                stamps[encodable(f"{prefix}/{item.name}")] = stamp_of(item.stat())
+                stamps[f"{prefix}/{item.name}"] = stamp_of(item.stat())
         except FileNotFoundError:
             continue  # removed while we were looking
+        except OSError:
+            stamps[f"{prefix}/{item.name}"] = _UNREADABLE
 
 
 def stamp(path: str) -> str | None:
@@ -133,16 +140,24 @@ def stamp(path: str) -> str | None:
 def read(path: str) -> Entry | None:
     """The file at this path, or None if there is none."""
     try:
-        if not (found := file(path)).is_file():
+        if not S_ISREG(mode := (found := file(path)).stat().st_mode):
+            if S_ISDIR(mode):
+                os.scandir(found).close()  # which names a folder that cannot be read
             return None
         with found.open("rb") as opened:
             stat = os.fstat(opened.fileno())
             data = opened.read(min(stat.st_size + 4096, reading.MAX_NOTE_BYTES + 1))
-    except FileNotFoundError:
-        return None
+    except (FileNotFoundError, NotADirectoryError):
+        return Entry(path, _UNREADABLE, problem="its name is not UTF-8; rename it") if _is_misnamed(path) else None
     except OSError as error:
-        return Entry(path, problem=f"it cannot be read: {error.strerror}")
+        return Entry(path, _UNREADABLE, problem=f"it cannot be read: {error.strerror}")
     return entry_of(path, data, stat)
+
+
+def _is_misnamed(path: str) -> bool:
+    """`scan` gave such a name a ? for each byte that is not text."""
+    folder, name = file(path).parent, file(path).name
+    return "?" in name and folder.is_dir() and any(encodable(each.name) == name for each in folder.iterdir())
 
 
 def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
@@ -157,8 +172,7 @@ def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
 
 def move_to_trash(path: str) -> None:
     """Obsidian's own trash, from which the user can take it back."""
-    trash = settings.MEMEM.obsidian_vault / ".trash"
-    source = file(path)
+    trash, source = _trash(), file(path)
     with writing():
         trash.mkdir(exist_ok=True)
         target, number = trash / source.name, 1
@@ -166,3 +180,18 @@ def move_to_trash(path: str) -> None:
             number += 1
             target = trash / f"{source.stem} {number}.md"
         shutil.move(source, target)
+
+
+def take_from_trash(path: str, file_hash: str) -> bool:
+    """Put back the file with this content, if the trash still has it."""
+    with writing():
+        for candidate in _trash().rglob(f"{glob.escape(file(path).stem)}*"):
+            if candidate.is_file() and hash_of(candidate.read_bytes()) == file_hash:
+                file(path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(candidate, file(path))
+                return True
+    return False
+
+
+def _trash() -> Path:
+    return Path(settings.MEMEM.obsidian_vault, ".trash")

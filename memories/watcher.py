@@ -10,6 +10,7 @@ import watchfiles
 
 from memories import sync, vault
 from memories.errors import VaultUnavailableError
+from memories.files import encodable
 from memories.importers import original
 
 SWEEP_SECONDS = 60  # events can be lost, and none come through a symlinked subfolder
@@ -42,7 +43,7 @@ def _follow(folder: Path, stopping: threading.Event, synced: threading.Event) ->
         if _identity() != watched:
             return
         names = {os.path.relpath(path, folder) for _, path in changes}
-        notes = [path for name in names if vault.is_note_path(path := f"{vault.NOTES}/{name}")]
+        notes = [path for name in names if vault.is_note_path(path := encodable(f"{vault.NOTES}/{name}"))]
         if (started := time.monotonic()) >= sweep_due or len(notes) > _MANY or any(map(_may_be_folder, names)):
             _sweep()
             sweep_due = started + max(SWEEP_SECONDS, 300 * min(time.monotonic() - started, 2))

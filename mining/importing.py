@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -64,15 +64,7 @@ def import_path(
 
 def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
     if path.is_dir():
-        known = [
-            each
-            for each in sorted(path.iterdir())
-            if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"
-        ]
-        for file in known:
-            yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard)
-        if not known:
-            yield from documents.read_folder(path, guard)
+        yield from _read_folder(path, guard)
         return
     if not path.is_file():
         raise ValueError("there is no such file or folder")
@@ -91,6 +83,19 @@ def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
         raise ValueError("it is not Markdown, text, a claude-mem database or a chat export")
 
 
+def _read_folder(folder: Path, guard: Guard) -> Iterator[Found | Chat]:
+    files = sorted(folder.iterdir())
+    exports = [each for each in files if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"]
+    for file in exports:
+        yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard)
+    yield from _beside_an_export(map(str, folder.rglob("*"))) if exports else documents.read_folder(folder, guard)
+
+
+def _beside_an_export(names: Iterable[str]) -> list[Skipped]:
+    texts = [name for name in names if name.lower().endswith((*documents.SUFFIXES, "memories.json", "projects.json"))]
+    return [Skipped(name, "it lies beside an export, of which only the export is read") for name in sorted(texts)]
+
+
 def _read_archive(path: Path) -> Iterator[Found | Chat]:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -103,6 +108,7 @@ def _read_archive(path: Path) -> Iterator[Found | Chat]:
             for member in members:
                 with archive.open(member) as opened:  # no more than it declares, whatever it holds
                     yield from _read_json(f"{path}: {member.filename}", opened.read(member.file_size))
+            yield from _beside_an_export(f"{path}: {name}" for name in archive.namelist())
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"it is not a sound zip archive ({error})") from None
 

@@ -39,6 +39,11 @@ class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
         return super().changelist_view(request, {"title": self.heading, **self.list_context(request)})
 
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        return redirect("../change/")
+
+    delete_view = history_view
+
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
         return {}
 

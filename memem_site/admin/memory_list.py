@@ -46,6 +46,8 @@ class MemoryAdmin(ListAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
+        if "content" in request.POST and not self.get_object(request, object_id):
+            return memory_page.rescue(request)
         return memory_page.show(request, self.row(request, object_id))
 
     def get_queryset(self, request: HttpRequest) -> Memories:

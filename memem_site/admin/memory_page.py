@@ -49,6 +49,16 @@ class MemoryForm(forms.Form):
     )
     file_hash = forms.CharField(required=False, widget=forms.HiddenInput)
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for field in self.visible_fields():
+            field.field.show_hidden_initial = True  # so that `changed_data` is about the note as it was opened
+
+    def rebase(self) -> None:
+        """After a clash: the file's present values, with the user's changes on top."""
+        typed = {key: self.data.get(key) for key in self.changed_data if key != "file_hash"}
+        self.data = {**self.initial, **{f"initial-{key}": value for key, value in self.initial.items()}, **typed}
+
     def fields_that_differ(self) -> dict[str, Any]:
         """From `initial`. What the user did not touch is not written."""
         given = {key: _lf(value) for key, value in self.cleaned_data.items() if key != "file_hash"}
@@ -69,6 +79,13 @@ def add(request: HttpRequest) -> HttpResponse:
             messages.success(request, saved.reason or "Saved.")
             return redirect(page_of(queries.get_memory(saved.id)))
         form.add_error(None, saved.reason)
+    return Page(request, "memory", "Add a memory", form=form, projects=queries.active_by_project())
+
+
+def rescue(request: HttpRequest) -> HttpResponse:
+    """The note went away while its form was open."""
+    form = MemoryForm(request.POST)
+    form.add_error(None, "That note has left the vault, or cannot be read. Save this to keep it as a new memory.")
     return Page(request, "memory", "Add a memory", form=form, projects=queries.active_by_project())
 
 
@@ -106,10 +123,7 @@ def _save(form: MemoryForm, memory: Memory) -> bool:
     try:
         services.edit_memory(memory, expected_hash=form.cleaned_data["file_hash"], **form.fields_that_differ())
     except ConflictError:
-        form.data = {
-            **{key: form.data.get(key) for key in form.fields},
-            "file_hash": form.initial["file_hash"],
-        }
+        form.rebase()
         form.add_error(None, forms.ValidationError("The file changed while you were editing.", code="conflict"))
     except MememError as error:
         form.add_error(None, str(error))

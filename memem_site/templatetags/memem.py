@@ -3,7 +3,9 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
+from memories import screening
 from memories.models import Memory
+from memories.steering import revealed
 
 register = template.Library()
 
@@ -19,3 +21,10 @@ def markdown(text: str) -> SafeString:
 @register.filter
 def page_of(memory: Memory) -> str:
     return reverse("admin:memories_memory_change", args=[memory.key])
+
+
+@register.filter
+def as_scanned(memory: Memory) -> str:
+    """All of a note that the scanner objects to. Rendered, Markdown can hide the very words to be judged."""
+    note = memory.as_note()
+    return revealed(screening.scanned_text(note)) if screening.objection(note) else ""

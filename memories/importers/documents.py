@@ -21,6 +21,7 @@ SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
 _INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
+_RETIRED = re.compile("deprecat|archived|obsolete|supersed|rejected|withdrawn|废弃")
 _AUTO_KINDS = {
     "user": Kind.PREFERENCE,
     "feedback": Kind.PREFERENCE,
@@ -33,16 +34,28 @@ Guard = Callable[[Path], str]  # why a file must not be read, or nothing
 
 def read_folder(folder: Path, guard: Guard) -> Iterator[Found]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not vault.is_ignored(name) and name != "node_modules")
-        for file in (Path(parent, name) for name in sorted(names) if not vault.is_ignored(name)):
-            if file.resolve().is_relative_to(vault.root().resolve()):
-                yield Skipped(str(file), "it is in memem's own part of the vault")
-            elif reason := guard(file):
-                yield Skipped(str(file), reason)
-            elif file.suffix.lower() in SUFFIXES and file.is_file():
-                yield from read_file(file)
+        is_a_vault = vault.NOTES in folders and ("_index.md" in names or "playbooks" in folders)
+        paths = [Path(parent, name) for name in sorted([*names, *folders]) if not name.startswith(".")]
+        folders.clear()
+        for path in paths:
+            if reason := _why_not(path, is_a_vault) or ("" if path.is_dir() else guard(path)):
+                yield Skipped(str(path), reason)
+            elif path.is_dir():
+                folders.append(path.name)
             else:
-                yield Skipped(str(file), "it is not a Markdown or text file")
+                yield from read_file(path)
+
+
+def _why_not(path: Path, in_a_vault: bool) -> str:
+    if os.path.realpath(path).startswith(f"{vault.root().resolve()}/"):
+        return "it is in memem's own part of the vault"
+    if in_a_vault and path.name != vault.NOTES:
+        return "memem generated it from the notes beside it"
+    if vault.is_ignored(path.name) or path.name == "node_modules":
+        return "it is a template, a temporary file or a package folder"
+    if path.is_dir():
+        return "it is a link to a folder; import that by itself" if path.is_symlink() else ""
+    return "" if path.suffix.lower() in SUFFIXES and path.is_file() else "it is not a Markdown or text file"
 
 
 def read_file(file: Path) -> Iterator[Found]:
@@ -50,7 +63,7 @@ def read_file(file: Path) -> Iterator[Found]:
         with file.open("rb") as opened:
             data = opened.read(reading.MAX_NOTE_BYTES + 1)
         front, body = reading.read_parts(data)
-        items = list(_items(file, data, front, body))
+        items = list(_items(file, _in_our_terms(front), body))
     except UnreadableNoteError as error:
         yield Skipped(str(file), str(error))
     except OSError as error:
@@ -59,8 +72,20 @@ def read_file(file: Path) -> Iterator[Found]:
         yield from items or [Skipped(str(file), "it has no text of its own")]
 
 
-def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterator[Found]:
-    note = reading.parse(data, path=file.name, modified=date.fromtimestamp(file.stat().st_mtime)).note  # noqa: DTZ012
+def _in_our_terms(front: dict[str, Any]) -> dict[str, Any]:
+    """Other tools give these keys other meanings, such as a decision record's `status: accepted`."""
+    status = str(front.get("status")).lower()
+    ours = {"status": Status.DEPRECATED if _RETIRED.search(status) else status if status == Status.HELD else ""}
+    return {key: value for key, value in front.items() if key not in ("id", "project") or _is_single(value)} | ours
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and len(value) == 1 and _is_single(value[0]))
+
+
+def _items(file: Path, front: dict[str, Any], body: str) -> Iterator[Found]:
+    modified = date.fromtimestamp(file.stat().st_mtime)  # noqa: DTZ012
+    note = reading.from_parts(front, body, path=file.name, modified=modified).note
     if note.status != Status.ACTIVE:
         yield Skipped(str(file), f"it is {note.status}")
         return
@@ -77,8 +102,11 @@ def _items(file: Path, data: bytes, front: dict[str, Any], body: str) -> Iterato
         yield Skipped(str(file), private.UNCLOSED)
     # Cleaned as a whole, since a private passage or a key may span several parts.
     text = clean(_INDEX_LINE.sub("", body) if file.name == "MEMORY.md" else note.content)
+    text, comments = splitting.without_comments(text)
+    yield from (Skipped(f"{file}: {comment[:60]}", "it is commented out") for comment in comments)
     is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS
     parts = [(title, text)] if is_one_note and len(text) <= _WHOLE_NOTE_CHARS else splitting.sections(text)
+    title = title or reading.title_in_name(file.name)
     yield from (Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip())
 
 

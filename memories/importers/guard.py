@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 _OPEN_FOLDERS = (".claude", ".claude-mem", ".codex", ".cursor", ".github")  # the hidden ones that hold notes
+_KEY_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", "gcloud"}  # even as the project
 _KEY_FILE = re.compile(
     r"id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:pem|key|p12|pfx|ppk|jks|keystore|kdbx|env|gpg|asc)"
-    r"|(?:.*[_.-])?(?:credentials?|secrets?|service.account)(?:\.(?!md$)\w+)?|auth\.json|keychains",
+    r"|(?:.*[_.-])?(?:credentials?|secrets?|passwords?|tokens?|keys?|service.account)(?:\.(?!md$)\w+)?"
+    r"|auth\.json|keychains",
     re.IGNORECASE,
 )
 
@@ -15,10 +17,10 @@ def refusal(path: Path, project_root: Path | None) -> str:
     """Why this path is off limits, with symlinks resolved. Empty if it is not."""
     real = path.resolve()
     # A session that was started at the top of the disk has no project to speak of.
-    bases = [Path.home().resolve(), *([project_root.resolve()] if project_root and project_root.name else [])]
+    bases = [*([project_root.resolve()] if project_root and project_root.name else []), Path.home().resolve()]
     if not (base := next((each for each in bases if real.is_relative_to(each)), None)):
         return "it is outside the home folder and the project"
-    for name in real.relative_to(base).parts:
+    for name in [*_KEY_FOLDERS.intersection(base.parts), *real.relative_to(base).parts]:
         if _KEY_FILE.fullmatch(name) or (name.startswith(".") and name.lower() not in _OPEN_FOLDERS):
             return f"{name} may hold credentials"
     return ""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memories import audit, pages, services, tombstones
+from memories import audit, pages, screening, services, tombstones
 from memories.models import Memory
 from memories.note import GENERAL, Note, Source, fingerprint
 
@@ -57,7 +57,9 @@ def store(
         else:
             seen.add(note.id)
             report.created += 1
-            report.held += not dry_run and services.save_memory(note, actor=audit.IMPORT).outcome == "held"
+            report.held += bool(screening.objection(note))
+            if not dry_run:
+                services.save_memory(note, actor=audit.IMPORT)
         progress(done, len(found))
     pages.refresh()
     return report

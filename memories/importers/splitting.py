@@ -1,6 +1,7 @@
 """Cutting a long Markdown document into parts that make sense alone. No text is lost, and no fence is cut."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
@@ -8,10 +9,30 @@ from markdown_it import MarkdownIt
 PART_CHARS = 1500  # a longer section is cut between its paragraphs and list items
 
 _parser = MarkdownIt().disable("inline").disable("html_block")
+_with_html = MarkdownIt().disable("inline")
+_SENTENCE = re.compile(r"\w\W+\w|[\u4e00-\u9fff]{5}")  # and not a label such as "TODO"
 
 
-def sections(text: str) -> Iterator[tuple[str, str]]:
+def without_comments(text: str) -> tuple[str, list[str]]:
+    """The text without its HTML comments, and those. One inside a line or a code fence stays."""
+    lines, comments = text.split("\n"), []
+    for token in reversed(_with_html.parse(text) if "<!--" in text else []):
+        block = token.content.strip()
+        if token.map and token.type == "html_block" and block.startswith("<!--") and block.endswith("-->"):
+            del lines[token.map[0] : token.map[1]]
+            comments.append(" ".join(block.split()))
+    return "\n".join(lines), comments[::-1]
+
+
+def sections(text: str) -> list[tuple[str, str]]:
     """Each part's title, from the headings above it, and its text."""
+    parts = list(_parts(text))
+    # The same words under "Staging" and under "Production" are two facts.
+    counts = Counter(part for _, part in set(parts))
+    return [(title, f"{title}: {part}" if counts[part] > 1 and title else part) for title, part in parts]
+
+
+def _parts(text: str) -> Iterator[tuple[str, str]]:
     lines = text.split("\n")
     headings, blocks = _outline(text)
     trail: dict[int, str] = {}
@@ -23,7 +44,7 @@ def sections(text: str) -> Iterator[tuple[str, str]]:
         names = [name for depth, name in trail.items() if name and (depth > 1 or depth == level)]
         cuts = [line for line in range(begin + 1, end) if line in blocks]
         pieces = ["\n".join(lines[a:b]) for a, b in zip([begin, *cuts], [*cuts, end], strict=True)]
-        says_it_all = heading and levels.get(end, 0) <= level  # with nothing under it, a heading is the rule
+        says_it_all = _SENTENCE.search(heading) and levels.get(end, 0) <= level  # with nothing under it
         parts = _packed(pieces) or [heading] * bool(says_it_all)
         yield from ((": ".join(names[-2:]), part) for part in parts)
 

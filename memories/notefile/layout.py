@@ -16,9 +16,10 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a 
 _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
-_FREE_TEXT = re.compile(r"(?im)^((?:title|project|evidence|reason) *:)[ \t]+(\S.*)$")
+_MISTYPED_KEY = re.compile(r"(?im)^(?:id|title|project|tags|status)[:：]")
+_FREE_TEXT = re.compile(r"(?im)^((?:title|name|description|project|evidence|reason) *:)[ \t]+(\S.*)$")
 _HAS_A_COLON = re.compile(r"(?m)^([\w-]++:)[ \t]++(\w[^#:\n]*+: .*)$")  # in any key, it would not be valid YAML
-_LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths) *:)(.*(?:\n *- .*)*)")
+_LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths|globs) *:)(.*(?:\n *- .*)*)")
 _QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(?:\s+#.*)?\s*""")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*)?$")
 
@@ -40,7 +41,7 @@ def split(text: str) -> Layout:
     closing = _CLOSING.search(text, opening.end())
     front = text[opening.end() : closing.start() if closing else None]
     first = next((line for line in front.splitlines() if line.strip() and line.lstrip()[0] != "#"), "")
-    if front.strip() and not KEY_LINE.match(first.lstrip()) and not KEY_LINE.search(front):
+    if front.strip() and not (KEY_LINE.match(first.lstrip()) or KEY_LINE.search(front) or _MISTYPED_KEY.search(front)):
         return Layout("", "", "", text)  # prose between two rules
     if not closing:
         raise UnreadableNoteError("its front matter has no closing ---")
@@ -67,7 +68,7 @@ def load(front: str) -> dict[str, Any]:
         cause = getattr(error, "problem", None) or getattr(error, "reason", "")
         raise UnreadableNoteError(f"its front matter is not valid YAML{where}: {cause}") from None
     if not isinstance(values, dict):
-        raise UnreadableNoteError("its front matter is not a list of keys and values")
+        raise UnreadableNoteError("its front matter has no `key: value` lines, with a plain colon and a space")
     return {key_name(key): value for key, value in values.items()}
 
 

@@ -11,13 +11,16 @@ from typing import Any
 
 from memories.errors import UnreadableNoteError
 from memories.files import decode
-from memories.note import GENERAL, SCHEMA_VERSION, Kind, Note, Source, Status, project_name, title_from
+from memories.note import GENERAL, SCHEMA_VERSION, Kind, Note, Source, Status, project_name, title_from, title_mark
 from memories.notefile import layout, values
 
 MAX_NOTE_BYTES = 1_000_000
 
 # What Dropbox, Nextcloud, Obsidian Sync and Syncthing add to the name of the losing copy.
-CONFLICT_MARK = re.compile(r" ?\([^()]*(?:conflict|冲突)[^()]*\)|\.sync-conflict-[\w-]+", re.IGNORECASE)
+CONFLICT_MARK = re.compile(
+    r" ?\((?=[^()]*(?:conflict|冲突))[^()]*(?:\d[^()]*|copy|副本|conflict(?:ed)?|冲突)\)|\.sync-conflict-[\w-]+",
+    re.IGNORECASE,
+)
 # The original memem ended a note with a generated list of links.
 RELATED_SECTION = re.compile(r"\n## Related\r?\n(?:- \[\[[^\n]*\]\](?:\r?\n|\Z))++\s*+\Z")
 
@@ -46,7 +49,10 @@ class Parsed:
 
 def parse(data: bytes, *, path: str, modified: date) -> Parsed:
     """Read a note. `path` and `modified` stand in for a missing id and missing dates."""
-    front, body = read_parts(data)
+    return from_parts(*read_parts(data), path=path, modified=modified)
+
+
+def from_parts(front: dict[str, Any], body: str, *, path: str, modified: date) -> Parsed:
     if (version := str(front.get("schema_version", ""))).isdecimal() and float(version) > SCHEMA_VERSION:
         raise UnreadableNoteError(f"its schema_version is {version}; a newer memem wrote it")
     found, warnings = _read_fields(front)
@@ -57,7 +63,7 @@ def parse(data: bytes, *, path: str, modified: date) -> Parsed:
     created = found.get("created") or found.get("updated") or modified
     settled = {
         "id": found.get("id") or _id_from(path),
-        "title": " ".join(found.get("title", "").split()) or title_from(content),
+        "title": _title(" ".join(found.get("title", "").split()), front.get("auto_title"), content, path),
         "content": content or found.get("title", ""),
         "project": project_name(found.get("project", GENERAL)),
         "created": created,
@@ -97,6 +103,19 @@ def _read_fields(front: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
                 raise UnreadableNoteError(complaint) from None
             warnings.append(complaint)
     return found, warnings
+
+
+def title_in_name(path: str) -> str:
+    """In Obsidian a file's name is its title, if a person typed it: several words, or Chinese."""
+    name = unicodedata.normalize("NFC", PurePosixPath(CONFLICT_MARK.sub("", path)).stem)
+    is_typed = re.search(r"[^\W\d] +[^\W\d]|[\u4e00-\u9fff]{2}", name)
+    return name if is_typed and not re.search(r"^未命名|-[0-9a-f]{8}$", name) else ""
+
+
+def _title(stated: str, mark: object, content: str, path: str) -> str:
+    if stated:
+        return title_from(content) if content and mark == title_mark(stated) else stated
+    return ("" if content.startswith("# ") else title_in_name(path)) or title_from(content)
 
 
 def _invalid_since(front: dict[str, Any], fallback: date) -> date | None:

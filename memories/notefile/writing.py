@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import date
 
 from memories.files import encoding_of
-from memories.note import SCHEMA_VERSION, Note, Status
+from memories.note import SCHEMA_VERSION, Note, Status, title_from, title_mark
 from memories.notefile import layout
 from memories.notefile.reading import RELATED_SECTION
 
@@ -18,6 +18,7 @@ _ALWAYS_WRITTEN = (
 _BARE = ("source_type", "status", "kind", "said_by")  # fixed words that need no quotes
 _BLOCK = re.compile(r"(?:(?:[ \t]*(?:#.*)?\r?\n)*(?:[ \t]+[^\s#]|-\s|\]).*\n)*")  # the lines under a key
 _TRAILING_COMMENT = re.compile(r"""[ \t]+# [^"'\r\n]*(?=\r?\n)""")
+_TIGHT_COMMENT = re.compile(r"[ \t]+#[^\r\n]*")  # after a word or a number, where it cannot be a tag
 
 
 def file_name(note: Note) -> str:
@@ -29,6 +30,7 @@ def file_name(note: Note) -> str:
 def render(note: Note) -> bytes:
     fields = asdict(note) | {"schema_version": SCHEMA_VERSION}
     content = fields.pop("content")
+    fields["auto_title"] = _auto_title(note)
     keys = [*_ALWAYS_WRITTEN, *(key for key in fields if fields[key] and key not in _ALWAYS_WRITTEN)]
     front = "".join(f"{_line(key, key, fields[key])}\n" for key in keys)
     return f"---\n{front}---\n{content}\n".encode()
@@ -55,12 +57,20 @@ def edit(data: bytes, before: Note, after: Note) -> bytes:
 
 def _changes(before: Note, after: Note, present: dict[str, object]) -> dict[str, object]:
     old, new = asdict(before), asdict(after)
-    # What was inferred from the file's name, date or first line must not drift once we touch it.
-    pinned = [key for key in ("id", "title", "created") if not present.get(key)]
+    # What was inferred from the file's name or date must not drift once we touch it.
+    pinned = [key for key in ("id", "created") if not present.get(key)]
     changes = {key: new[key] for key in new if key != "content" and (new[key] != old[key] or key in pinned)}
+    if "title" in changes and present.get("auto_title"):
+        changes["auto_title"] = _auto_title(after)
+    elif not present.get("title") and _auto_title(before) and _auto_title(after):
+        changes.pop("title", None)
     if present.get("invalid_at") and after.status != Status.DEPRECATED:
         changes["invalid_at"] = None
     return changes
+
+
+def _auto_title(note: Note) -> str:
+    return title_mark(note.title) if note.title == title_from(note.content) else ""
 
 
 def _set(front: str, key: str, value: object, end: str) -> str:
@@ -71,8 +81,9 @@ def _set(front: str, key: str, value: object, end: str) -> str:
     line_end = front.index("\n", entry.end()) + 1
     block = _BLOCK.match(front, line_end)
     assert block  # it matches the empty string
-    comment = _TRAILING_COMMENT.search(front, entry.end(), line_end)
-    kept = "".join(re.findall(r"(?m)^[ \t]*# .*\n", block[0]))
+    comments = _TIGHT_COMMENT if key in (*_BARE, "importance") else _TRAILING_COMMENT
+    comment = comments.search(front, entry.end(), line_end)
+    kept = "".join(re.findall(r"""(?m)^[ \t]*#.*\n|(?<=\S)[ \t]+# [^"'\n]*\n""", block[0]))
     line = _line(entry["key"], key, value) + (comment[0] if comment else "")
     return f"{front[: entry.start()]}{line}{end}{kept}{front[block.end() :]}"
 

@@ -78,6 +78,7 @@ def test_an_ambiguous_date_is_named_and_the_rest_is_read():
         ("---\nid: [a\n---\nText", "not valid YAML"),
         ("---\na: &x [1]\nb: *x\n---\nText", "alias"),
         ("---\na: " + "[" * 5000 + "]" * 5000 + "\n---\nText", "nest"),
+        ("---\ntitle：旧\nstatus：deprecated\n---\nText", "plain colon"),
         ("---\nstatus: maybe\n---\nText", "status is 'maybe'"),
         ("---\nschema_version: 2\n---\nText", "newer memem"),
         ("中文笔记".encode("gbk"), "save it as UTF-8"),
@@ -98,6 +99,15 @@ def test_an_edit_changes_one_line_and_no_other_byte(codec):
     edited = writing.edit(text.encode(codec), note, replace(note, importance=2))
 
     assert edited == text.replace("Importance: 4", "Importance: 2").encode(codec)
+
+
+def test_comments_survive_an_edit_of_their_key():
+    text = "---\nstatus: active #keep\ntags:\n  - one # why\n  #- two\n---\nText\n"
+    note = parse(text).note
+
+    edited = writing.edit(text.encode(), note, replace(note, status="held", tags=["three"])).decode()
+
+    assert 'status: held #keep\ntags: ["three"]\n # why\n  #- two\n' in edited
 
 
 LINE = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).map(lambda text: " ".join(text.split()))

@@ -1,6 +1,7 @@
 import shutil
+from pathlib import Path
 
-from memories import pages, playbooks, projects, services
+from memories import pages, playbooks, projects, services, sync
 from memories.models import Memory
 
 
@@ -36,3 +37,21 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
 
     assert Memory.objects.get().project == projects.for_folder(str(home.project)) == "store"
     assert "My own line." in playbooks.read("store") and not playbooks.read("shop")
+
+
+def test_a_note_that_still_has_a_projects_former_name_counts_for_the_present_one(home):
+    home.note("uneditable", "---\n  id: aaaa1111\n  project: shop\n---\nFirst.")
+    sync.sync()
+    services.move_project("shop", "store")
+    home.note("late", "Second.", project="shop")
+    sync.sync()
+
+    assert [each.project for each in Memory.objects.all()] == ["store", "store"]
+
+
+def test_a_damaged_record_of_projects_is_kept_and_reported(home):
+    (home.state / "projects.json").write_text('{"excluded": {"shop": true},}')
+    projects.for_folder(str(home.repository("blog")))
+
+    (problem,) = home.json("status")["problems"]
+    assert "exclusions are off" in problem["message"] and '"shop"' in Path(problem["path"]).read_text()

@@ -1,5 +1,7 @@
+import os
 import shutil
 import unicodedata
+from contextlib import suppress
 
 import pytest
 
@@ -55,6 +57,26 @@ def test_a_copy_never_shadows_the_original(home, name):
     assert contents() == ["Original."]
 
 
+def test_a_name_that_cannot_be_opened_is_reported_and_stops_nothing(home):
+    home.note("good", "Good.")
+    (home.notes / "loop.md").symlink_to("loop.md")
+    with suppress(OSError):  # macOS refuses such a name
+        (home.notes / os.fsdecode(b"caf\xe9.md")).write_text("Text.")
+
+    assert contents() == ["Good."] and sync.differences() == ([], [])
+    assert len(queries.problems()) == len(list(home.notes.iterdir())) - 1
+
+
+def test_a_file_name_that_a_person_typed_is_the_title_and_a_link_to_it_works(home):
+    home.note("Redis port", "6380 in staging.")
+    home.note("Merge (conflict resolution)", "Rebase first.", related=["[[Redis port]]"])
+    home.note("Merge", "Squash.")
+
+    assert len(contents()) == 3
+    assert [each.memory.title for each in ranking.recall("redis", None)] == ["Redis port"]
+    assert Memory.objects.named(Memory.objects.get(content="Rebase first.").related).get().title == "Redis port"
+
+
 def test_trash_templates_and_temporary_files_are_ignored(home):
     for name in (".trash/a", "templates/b", ".tmp_c", "~d"):
         home.note(name, "Not a memory.")
@@ -77,7 +99,7 @@ def test_a_secret_typed_by_hand_is_reported_kept_out_of_recall_and_left_in_the_f
     services.edit_memory(Memory.objects.get(), importance=5)
 
     assert "secret" in queries.problems()[0]["message"]
-    assert home.files_holding(secret) == [file.name]
+    assert home.files_holding(secret) == [file.name] and file.read_text().count(secret) == 1
 
 
 def test_an_edit_made_from_what_recall_shows_loses_nothing_hidden(home):

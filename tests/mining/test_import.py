@@ -15,6 +15,7 @@ from mining.models import Message, Session
 from recall.passages import search_transcripts
 from tests.support import secrets
 from tests.support.model import lesson
+from tests.support.tools import FIXTURES
 
 GUIDE = """# Shop
 
@@ -210,3 +211,42 @@ def test_claude_may_not_import_credentials_even_through_a_symlink(home, tmp_path
     assert home.request("POST", "/api/v1/import", {"path": "~/.ssh"})[0] == 400
     assert len(home.api("/import", {"path": ".", "folder": str(home.project)})["skipped"]) == len(names) + 1
     assert Memory.objects.get().content == "The text of shop/fine.md"
+
+
+def test_a_project_in_a_hidden_folder_is_open_to_claude_unless_that_holds_keys(home):
+    worktree, keys = home.path / "repo/.worktrees/a", home.path / ".ssh"
+
+    assert not guard.refusal(worktree / "CLAUDE.md", worktree)
+    assert guard.refusal(keys / "notes.md", keys) and guard.refusal(home.path / "passwords.txt", worktree)
+
+
+@pytest.mark.parametrize(
+    "front", ["status: accepted", "project: [a, b]", "globs: *.tsx", "description: `uv run` it", "description: [WIP] a"]
+)
+def test_other_tools_front_matter_does_not_stop_an_import(home, front):
+    (file := home.path / "Redis port.md").write_text(f"---\n{front}\n---\n6380 in staging.")
+
+    assert import_path(file)["skipped"] == [] and Memory.objects.get().title == "Redis port"
+
+
+def test_comments_and_empty_headings_are_left_out_and_the_same_words_under_two_headings_are_kept(home):
+    text = "<!--\n## Old\nUse yarn\n-->\n## TODO\n## Staging\nUse TLS.\n## Production\nUse TLS."
+    (file := home.project / "CLAUDE.md").write_text(text)
+
+    assert [each["reason"] for each in import_path(file)["skipped"]] == ["it is commented out"]
+    assert [each.content for each in Memory.objects.order_by("key")] == ["Staging: Use TLS.", "Production: Use TLS."]
+
+
+def test_of_another_vault_only_the_active_notes_are_imported(home):
+    source = FIXTURES / "original" / "memem-0.7" / "memem"
+    active = [file for file in (source / "memories").iterdir() if "status: deprecated" not in file.read_text()]
+
+    assert import_path(source)["created"] == len(active)
+    assert not Memory.objects.filter(title__contains="runs on Redis").exists()
+
+
+def test_notes_beside_an_export_are_reported(home):
+    (home.project / "conversations.json").write_text(json.dumps([CHATGPT]))
+    (home.project / "notes.md").write_text("Mine.")
+
+    assert [each["source"] for each in import_path(home.project)["skipped"]] == [str(home.project / "notes.md")]

@@ -37,7 +37,7 @@ def test_editing_works_in_both_directions_and_a_clash_loses_neither(home, page):
     expect(page.locator("ins").first).to_contain_text("6380")
     assert "6380" in file.read_text()
 
-    file.write_text(file.read_text().replace("6380", "6381").replace("status:", "aliases: [x]\nstatus:"))
+    file.write_text(file.read_text().replace("6380", "6381").replace("tags: []", "aliases: [x]\ntags: [cache]"))
     page.get_by_label("Text").fill("Redis is on 7000.")
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".prose")).to_contain_text("6381")
@@ -46,11 +46,19 @@ def test_editing_works_in_both_directions_and_a_clash_loses_neither(home, page):
 
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".prose")).to_contain_text("7000")
-    assert "aliases: [x]" in file.read_text()
+    assert "aliases: [x]\ntags: [cache]" in file.read_text()
 
     file.write_text(file.read_text().replace("7000", "7001"))
     page.reload()
     expect(page.locator(".prose")).to_contain_text("7001")
+
+    page.get_by_label("Text").fill("Redis is on 7002.")
+    file.unlink()
+    eventually(lambda: not home.api("/status")["memories"]["active"])
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".notice")).to_contain_text("left the vault")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".prose")).to_contain_text("7002")
 
 
 def test_deprecating_and_undoing(home, page):

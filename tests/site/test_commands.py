@@ -51,6 +51,13 @@ def test_config_toml_is_read_and_the_environment_wins(home, codec):
     assert home.json("status", MEMEM_DAILY_CALLS="9")["calls"]["cap"] == 9
 
 
+@pytest.mark.parametrize(("value", "cause"), [('"notes"', "should start with /"), (r'"C:\Users"', "single quotes")])
+def test_a_vault_path_in_config_toml_must_be_whole(home, value, cause):
+    (home.state / "config.toml").write_text(f"obsidian_vault = {value}")
+
+    assert cause in home.memem("status").stderr and not list(home.project.iterdir())
+
+
 def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):
     save("Redis is on 6379.")
     assert checks(home) == ("HEALTHY", set())
@@ -61,6 +68,8 @@ def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):
     assert checks(home, "--fix") == ("HEALTHY", set())
 
     shutil.rmtree(home.vault)
+    assert checks(home, "--fix")[0] == "FAILING" and not home.vault.exists()
+    (home.state / "memem.db").write_text("junk" * 1000)
     assert checks(home, "--fix")[0] == "FAILING" and not home.vault.exists()
 
 

@@ -16,7 +16,7 @@ function tooltip(node) {
 
 function draw(node, canvas, zoom) {
   const hue = 170 + (projects.indexOf(node.project) * 360) / projects.length;
-  canvas.fillStyle = node.status === "active" ? `hsl(${hue} 50% 48%)` : colour("border-color");
+  canvas.fillStyle = node.status === "active" ? `hsl(${hue} 50% 48%)` : colour("related");
   canvas.beginPath();
   canvas.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
   canvas.fill();
