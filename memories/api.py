@@ -71,6 +71,8 @@ def as_json(memory: Memory) -> dict[str, Any]:
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
     fields = body.model_dump(include={"title", "importance", "kind", "cues", "paths"}, exclude_none=True)
     tags = values.items(body.tags or [])
+    if body.paths and body.folder:
+        fields["paths"] = [projects.relative(path, projects.root_of(body.folder)) for path in body.paths]
     note = services.draft(body.content, project=body.scope() or GENERAL, tags=tags, **fields)
     return services.save_memory(note, replaces=values.items(body.replaces or []))
 

@@ -75,6 +75,11 @@ def root_of(folder: str) -> Path:
     return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
 
 
+def relative(file: str, root: Path) -> str:
+    """As `paths` has it, so that it holds in every checkout."""
+    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file
+
+
 def checkouts(project: str) -> list[Path]:
     """The project's checkouts that exist now."""
     roots = [Path(root) for root, name in _record()["roots"].items() if canonical(name) == project]

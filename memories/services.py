@@ -62,6 +62,12 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
     with store.change(actor) as change:
         replaced = [queries.get_memory(id) for id in replaces]
         if twin := find_duplicate(note):
+            if (
+                actor == USER
+                and twin.status == Status.HELD
+                and not (twin.contradicts or screening.objection(twin.as_note()))
+            ):
+                twin = approve(change, twin)  # all that it lacked was the user's word
             _retire(change, replaced, twin)
             return Saved("duplicate", twin.id, f"The same text is already stored, and is {twin.status}.")
         note = screening.held_if_steering(note)

@@ -27,6 +27,8 @@ def _is_gone(pattern: str, roots: list[Path]) -> bool:
     path = plain(pattern)
     if path.startswith(("/", "~")) or ".." in path.split("/"):
         return False  # outside the repository
+    if path.rpartition("/")[2].startswith(".env"):
+        return False  # never committed, so most checkouts lack it
     if "*" in path:  # walking a whole tree for a glob costs too much, so only its folder is checked
         path = path.partition("*")[0].rpartition("/")[0]
     try:

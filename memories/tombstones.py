@@ -1,18 +1,34 @@
-"""Fingerprints of notes whose files the user deleted, so that mining and import do not write them again."""
+"""What the user deleted, so that mining and import do not write it again."""
 
 from collections.abc import Sequence
 
 from memories import state
+from memories.conflicts import looks_contradictory
 from memories.files import append_line
-from memories.models import Memory
+from memories.models import Event, Memory
+from memories.note import GENERAL, Note
+from memories.search.commonness import share_within, telling
+
+_MOST_COMPARED = 500
 
 
 def add(memories: Sequence[Memory]) -> None:
     append_line(state.path(".deleted"), "\n".join(f"{each.fingerprint} {each.project}" for each in memories))
 
 
-def contains(fingerprint: str, project: str | None = None) -> bool:
-    """Whether that text was deleted from this project, or from any."""
+def contains(fingerprint: str, project: str) -> bool:
+    """Whether that very text was deleted from this project."""
     file = state.path(".deleted")
-    line = fingerprint if project is None else f"{fingerprint} {project}\n"
-    return file.exists() and line.encode() in file.read_bytes()
+    return file.exists() and f"{fingerprint} {project}\n".encode() in file.read_bytes()
+
+
+def resembles(note: Note) -> bool:
+    """Whether it says much the same as a note that was deleted lately."""
+    said = telling(note.content)
+    deletions = Event.objects.filter(op="delete", project__in=[note.project, GENERAL]).order_by("-pk")
+    for id, text in deletions.values_list("memory_id", "before__content")[:_MOST_COMPARED]:
+        gone = telling(str(text)[:2000])
+        is_alike = min(share_within(said, set(gone)), share_within(gone, set(said))) >= 0.6
+        if is_alike and not looks_contradictory(str(text), note.content) and not Memory.objects.filter(id=id).exists():
+            return True
+    return False

@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memories import backup, state
+from memories import backup, projects, state
 from memories.files import encodable
 from memories.redaction import clean
 from memories.search.terms import any_of, terms
@@ -84,7 +84,7 @@ def _erase(messages: QuerySet[Message]) -> None:
 
 def _messages(session: Session, turn: Turn, root: Path) -> list[Message]:
     text = clean(turn.text).strip()
-    files = [clean(relative(file, root)) for file in turn.files]
+    files = [clean(projects.relative(file, root)) for file in turn.files]
     return [
         Message(
             session=session,
@@ -99,7 +99,3 @@ def _messages(session: Session, turn: Turn, root: Path) -> list[Message]:
         )
         for start in range(0, len(text), PART_CHARS)
     ]
-
-
-def relative(file: str, root: Path) -> str:
-    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file

@@ -6,13 +6,17 @@ from collections.abc import Iterable
 
 from memories.models import Memory
 from memories.redaction import clean
-from memories.search.commonness import share_within, telling
+from memories.search.commonness import share_within
+from memories.search.terms import terms
 from mining.models import Message, Role, Session
 from mining.pieces import Piece
 from mining.reading import CITATION
 
 _IGNORED = re.compile(r"""[\s"'`“”‘’„«»「」『』*]+""")
 _SHORTEST = 4  # characters; "ok" is in every conversation
+_LABEL = re.compile(rf"{CITATION.pattern}|\d{{4}}-\d\d-\d\d")
+_DENIALS = {*terms("not no never isn't don't doesn't aren't can't cannot"), "不", "没", "别"}
+_CHANGES = {*terms("now longer anymore instead rather outdated wrong actually moved switched"), "改", "再", "过时"}
 
 
 def find(quote: str, piece: Piece) -> Message | None:
@@ -27,13 +31,19 @@ def locate(quote: str, messages: Iterable[Message]) -> Message | None:
 
 
 def is_echo(quote: str, source: Message, session: Session) -> bool:
-    """Whether Claude was only repeating what memem had told it."""
+    """Whether Claude was only repeating what memem had told it, and not correcting it."""
     if source.role == Role.USER:
         return False
-    if Memory.objects.named(CITATION.findall(quote)).exists():
-        return True
-    said = telling(quote)
-    return any(share_within(said, set(statement.split())) >= 0.6 for statement in session.recalled)
+    said = terms(_LABEL.sub("", quote))
+    cited = [set(terms(f"{each.title} {each.content}")) for each in Memory.objects.named(CITATION.findall(quote))]
+    similar = [told for each in session.recalled if share_within(said, told := set(each.split())) >= 0.6]
+    return any(not _departs(set(said), told) for told in [*cited, *similar])
+
+
+def _departs(said: set[str], told: set[str]) -> bool:
+    """It has a number, a denial or a word of change that the memory lacks."""
+    new = said - told
+    return any(map(str.isdecimal, new)) or bool(new & _CHANGES) or bool(said & _DENIALS and not told & _DENIALS)
 
 
 def _plain(text: str) -> str:

@@ -1,5 +1,6 @@
 """Asking the model for the lessons in a piece of dialogue, and turning each into a note."""
 
+import re
 import uuid
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from memories import projects, services
 from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
-from mining import dialogue, evidence, gateway
+from mining import evidence, gateway
 from mining.models import Message, Purpose, Session
 from mining.pieces import OVERLAP_CHARS, Piece
 
@@ -37,7 +38,7 @@ def extract(session: Session, piece: Piece) -> list[Lesson]:
         "project": project_of(session),
         "earlier": [{"from": each.role, "text": each.text[-OVERLAP_CHARS:]} for each in piece.earlier],
         "dialogue": [{"from": each.role, "text": each.text} for each in piece.messages],
-        "files": list(dict.fromkeys(file for each in piece.messages for file in each.files))[:_MAX_FILES],
+        "files": _files(piece)[:_MAX_FILES],
     }
     return gateway.ask(Purpose.EXTRACT, data, Lessons, project=project_of(session)).memories
 
@@ -53,12 +54,12 @@ def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[No
         source = evidence.find(lesson.evidence, piece)
         if source and evidence.is_echo(lesson.evidence, source, session):
             continue
-        note = _note(lesson, session, source or piece.messages[-1])
+        note = _note(lesson, session, source or piece.messages[-1], _files(piece))
         notes.append(note if source else replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by=""))
     return [note for note in notes if not services.refusal(note.content)]
 
 
-def _note(lesson: Lesson, session: Session, source: Message) -> Note:
+def _note(lesson: Lesson, session: Session, source: Message, files: list[str]) -> Note:
     project = GENERAL if lesson.scope == "general" else project_of(session)
     root = projects.root_of(session.cwd)
     return services.draft(
@@ -73,12 +74,23 @@ def _note(lesson: Lesson, session: Session, source: Message) -> Note:
         importance=lesson.importance,
         kind=lesson.kind.value,
         cues=short_list(lesson.cues),
-        paths=short_list([dialogue.relative(path, root) for path in lesson.paths]),
+        paths=short_list([_whole_path(projects.relative(path, root), files) for path in lesson.paths]),
         evidence=lesson.evidence.strip()[:1000],
         said_by=str(source.role),
         said_at=source.said_at,
         branch=source.branch,
     )
+
+
+def _files(piece: Piece) -> list[str]:
+    return list(dict.fromkeys(file for each in piece.messages for file in each.files))
+
+
+def _whole_path(path: str, files: list[str]) -> str:
+    """The model may give "email.js:42" for "src/jobs/email.js"."""
+    path = re.sub(r"(?::\d+(?:-\d+)?)+$", "", path)
+    fitting = [file for file in files if f"/{file}".endswith(f"/{path}")]
+    return fitting[0] if len(fitting) == 1 else path
 
 
 def short_list(items: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Acting on the model's judgement of one note. The model proposes; the rules here decide."""
 
+import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from pathlib import PurePosixPath
@@ -7,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import conflicts, queries, screening, services, store
+from memories import conflicts, queries, review, screening, services, store, tombstones
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.neighbours import neighbours
@@ -19,6 +20,7 @@ MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 MAX_RELATED = 3
 _EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
 _COVERED = "Another memory covers it."
+_FORGOTTEN = "It resembles a memory that you had memem forget."
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Judgement:
     content: str = ""
     related: list[Memory] = field(default_factory=list)
     reason: str = ""
+    also: list[Memory] = field(default_factory=list)  # more memories that it replaces
 
 
 class Settlement:
@@ -41,14 +44,22 @@ class Settlement:
     def apply(self, judgement: Judgement | None) -> None:
         if self.note.status == Status.HELD:
             self.change.create(self.note)
+        elif not (self.stored or (judgement and judgement.target)) and tombstones.resembles(self.note):
+            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
         elif not judgement:
             self._add_unjudged()
         elif not judgement.target:
             self._add(judgement.related)
         elif target := _still_as_judged(judgement.target):
             self._meet(target, judgement)
+            self._replace_the_rest(judgement)
         elif not self.stored:
             self._add_unjudged()
+
+    def _replace_the_rest(self, judgement: Judgement) -> None:
+        for target in filter(None, map(_still_as_judged, judgement.also)):
+            if (now := Memory.objects.active().filter(id=self.note.id).first()) and target.status == Status.ACTIVE:
+                Settlement(self.change, now.as_note(), now)._replace(target, judgement)
 
     def _meet(self, target: Memory, judgement: Judgement) -> None:
         agrees = judgement.action in ("known", "merge")
@@ -74,14 +85,24 @@ class Settlement:
             self._replace(successor, judgement)  # the user has gone back to the earlier choice
         elif agrees and not self.by_human:
             self._yield_to(successor or target)
-        elif successor and not agrees:
+        elif successor and not agrees and not self._is_beside(successor):
             self._ask_user(successor, "It contradicts a memory that has been replaced since.")
+        elif target.forgotten and judgement.action == "conflict" and not self.by_human:
+            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
         else:
             self._add(judgement.related)
+
+    def _is_beside(self, other: Memory) -> bool:
+        """Two lessons of one session may each replace a part of one memory."""
+        same_session = self.note.source_session and self.note.source_session == other.source_session
+        return bool(same_session) and not conflicts.looks_contradictory(other.content, self.note.content)
 
     def _replace(self, target: Memory, judgement: Judgement) -> None:
         if _said(self.note) < _said(target) and target.status == Status.ACTIVE:
             self._be_outdated_by(target)
+        elif target.status == Status.HELD and (rivals := review.rivals_of(target)):  # it takes over the dispute
+            self._ask_user(rivals[0], target.reason)
+            self.change.deprecate(target, successor=Memory.objects.get(id=self.note.id), reason=judgement.reason)
         elif reason := self._why_not_replace(target):
             self._ask_user(target, f"{reason} {judgement.reason}")
         else:
@@ -132,6 +153,7 @@ class Settlement:
         if target.status == Status.HELD and target.reason == NO_EVIDENCE and self.note.said_by:
             evidence = {key: getattr(self.note, key) for key in _EVIDENCE}
             self.change.update(target, status=Status.ACTIVE.value, reason="", **evidence)
+            Memory.objects.filter(id=target.id).update(pending=True)  # a held note was never judged
         elif not target.by_human and target.status == Status.ACTIVE:
             cues = target.cues or self.note.cues
             self.change.update(target, cues=cues, **self._newer_evidence(target))
@@ -167,7 +189,7 @@ class Settlement:
     def _add_unjudged(self) -> None:
         near, said = neighbours(self.note), telling(self.note.content)
         if any(each.forgotten and share_within(said, set(telling(each.content))) >= 0.5 for each in near):
-            self._keep(status=Status.HELD.value, reason="It resembles a memory that you had memem forget.")
+            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
             return
         rivals = conflicts.rivals(self.note)
         flags: dict[str, Any] = (
@@ -202,7 +224,8 @@ def _said(note: Note | Memory) -> datetime:
 
 def _disagree(retired: Memory, successor: Memory) -> bool:
     """Whether it was retired as wrong, and not merely folded into its successor."""
-    return retired.reason != _COVERED and retired.content not in successor.content
+    is_part = re.search(rf"(?m)^{re.escape(retired.content)}(?!\w|\.\d)", successor.content)
+    return retired.reason != _COVERED and not is_part
 
 
 def _wiki_link(memory: Memory) -> str:

@@ -10,7 +10,7 @@ from memories import projects, usage
 from memories.files import encodable
 from memories.models import Memory
 from memories.redaction import clean
-from memories.search.commonness import telling
+from memories.search.terms import terms
 from mining import dialogue
 from mining.models import Message, Role, Session, State
 from mining.transcript import Reader, Turn
@@ -88,7 +88,7 @@ def _citations(messages: list[Message]) -> set[str]:
 def _statements(recalled: list[str]) -> list[str]:
     """The terms of each paragraph or list item that memem showed Claude."""
     parts = [part for text in recalled for part in re.split(r"\n(?=\n|- )", clean(text))]
-    return [" ".join(telling(part)[:200]) for part in parts if part.strip()]
+    return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in parts if part.strip()]
 
 
 def _first_words(session: Session) -> str:

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from memories import screening, services, store, tombstones
+from memories import conflicts, screening, services, store, tombstones
 from memories.audit import MINER
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
@@ -57,6 +58,9 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
         with store.change(MINER) as change:
             if not services.find_duplicate(note):  # saved by someone else while the model thought
                 Settlement(change, note).apply(judgements.get(note.id))
+    # The model saw each beside the stored memories, but not beside the others.
+    clashing = [b.id for a, b in combinations(fresh, 2) if conflicts.looks_contradictory(a.content, b.content)]
+    Memory.objects.active().filter(id__in=clashing).update(pending=True)
 
 
 def reconcile_pending(memories: Sequence[Memory]) -> None:
@@ -82,7 +86,7 @@ def _settled_by_its_text(note: Note) -> bool:
         twin = services.find_duplicate(note) or same.filter(status=Status.DEPRECATED).last()
         if twin and note.status == Status.ACTIVE:
             Settlement(change, note).apply(Judgement("known", twin))
-    return bool(twin) or tombstones.contains(text)
+    return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))
 
 
 def _judge(notes: Sequence[Note], project: str = "") -> dict[str, Judgement]:
@@ -105,8 +109,17 @@ def _judge(notes: Sequence[Note], project: str = "") -> dict[str, Judgement]:
         if 1 <= verdict.number <= len(asked):
             note = asked[verdict.number - 1]
             if judgement := _judgement(verdict, {labels[each.id]: each for each in near[note.id]}):
-                judgements[note.id] = judgement
+                judgements[note.id] = _joined(judgements.get(note.id), judgement)
     return judgements
+
+
+def _joined(first: Judgement | None, second: Judgement) -> Judgement:
+    """One statement may overturn several memories."""
+    if first and first.action == "replace":
+        return (
+            replace(first, also=[*first.also, second.target]) if second.action == "replace" and second.target else first
+        )
+    return second
 
 
 def _earlier_neighbours(note: Note, project: str) -> list[Memory]:

@@ -89,7 +89,8 @@ def _mine(session: Session) -> Piece:
         piece = Piece([each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier)
     elif piece.is_real_dialogue:
         lessons = [lesson.model_dump(mode="json") for lesson in extraction.extract(session, piece)]
-        _save(session, extracted={"up_to": piece.messages[-1].pk, "memories": gateway.cleaned(lessons)})
+        kept = [gateway.cleaned(lesson) for lesson in lessons if clean(lesson["content"]).strip()]
+        _save(session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})
     if session.extracted and piece.messages and _is_open(session):
         notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
         reconcile.store_candidates(notes, project=extraction.project_of(session), ask_model=True)

@@ -22,9 +22,9 @@ def standing(project: str, folder: str, seen: Collection[str] = ()) -> Context:
         for memory in Memory.objects.active()
         .filter(kind=kind, project__in=[project, GENERAL], importance__gte=least)
         .order_by("-importance", "-updated", "-key")[:20]
-        if memory.id not in seen and not memory.missing_paths
+        if memory.id not in seen
     ]
-    found.sort(key=lambda memory: -memory.importance - (memory.kind == Kind.PREFERENCE))
+    found.sort(key=lambda each: (bool(each.missing_paths), -each.importance - (each.kind == Kind.PREFERENCE)))
     return framing.pack(_HEADING, without_loaded(found, folder), lead=_profile(project), room=MAX_CHARS)
 
 

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from memories import history, playbooks, review, services, vault
@@ -198,3 +200,70 @@ def test_the_models_overview_loses_a_statement_with_its_source(home, model):
     services.deprecate_memory(Memory.objects.get(content="Fact 0."))
 
     assert "of the first" not in playbooks.read("shop") and "of the rest" in playbooks.read("shop")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("The cap is 5", "The cap is 50"), ("使用 Redis 队列", "不再使用 Redis 队列")]
+)
+def test_going_back_to_an_earlier_choice_wins(model, session, first, second):
+    model.judges("replace")
+    for text, day in [(first, "2026-01-01"), (second, "2026-02-01"), (first, "2026-03-01")]:
+        session(text, day=day)
+
+    assert recalled(first) == [first]
+
+
+def test_one_lesson_replaces_two_memories(model, session):
+    session("The job queue runs on Redis", "Redis holds the queue of jobs to retry", day="2026-01-01")
+    model.replies["reconcile"] = {"verdicts": [{"number": 1, "action": "replace", "target": m} for m in ("m1", "m2")]}
+
+    session("The job queue has left Redis for Postgres")
+
+    assert recalled("queue") == ["The job queue has left Redis for Postgres"]
+
+
+def test_two_lessons_replace_one_memory(model, session):
+    session("Redis backs the job queue and the page cache", day="2026-01-01")
+    model.judges("replace", "Redis backs")
+
+    session("The job queue is in Postgres", "The page cache is in memcached")
+
+    assert len(recalled("queue cache")) == 2 and not review.inbox()
+
+
+def test_lessons_of_one_reply_that_clash_are_reconciled(model, session):
+    model.judges("replace", "6379")
+
+    session(OLD, NEW)
+
+    assert recalled("redis") == [NEW]
+
+
+def test_replacing_a_held_note_does_not_get_round_review(model, session, save):
+    save(OLD, said_at=datetime(2026, 1, 1, tzinfo=UTC))
+    model.judges("replace", "6379")
+    session(NEW)
+    model.judges("replace", "6380")
+
+    session(NEW.replace("6380", "6381"), day="2026-07-01")
+
+    assert recalled("redis") == [OLD] and "6381" in review.inbox().get().content
+
+
+@pytest.mark.parametrize("forget", [services.deprecate_memory, services.delete_memory])
+def test_a_rewording_of_what_the_user_removed_is_not_recalled(model, session, forget):
+    session(OLD)
+    forget(Memory.objects.get())
+    model.judges("conflict", "6379")
+
+    session("Redis for the shop listens on 6379")
+
+    assert recalled("redis") == [] and "forget" in review.inbox().get().reason
+
+
+def test_a_deletion_in_one_project_does_not_silence_another(session, save):
+    services.delete_memory(save(OLD, project="blog"))
+
+    session(OLD)
+
+    assert recalled("redis") == [OLD]

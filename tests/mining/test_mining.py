@@ -88,20 +88,22 @@ def test_small_talk_costs_nothing(home, model):
     assert home.json("mine").items() >= {"model_calls": 0, "waiting": 0}.items()
 
 
-def test_claude_repeating_a_recalled_memory_is_no_evidence(home, model):
+@pytest.mark.parametrize(("said", "created"), [(DECISION, 0), ("We no longer queue order emails in Postgres", 1)])
+def test_claude_repeating_a_recalled_memory_is_no_evidence_but_correcting_it_is(home, model, said, created):
     file = home.transcript(id="echo")
     told = {"type": "hook_additional_context", "content": [f"<memem>\n\n[0b9c6c1e, 2026-01-01] {DECISION}\n</memem>"]}
     file.write_text(json.dumps({"type": "attachment", "attachment": told}) + "\n")
-    home.transcript("How are order emails sent?", f"{DECISION}.", id="echo")
-    model.extracts(lesson(DECISION))
+    home.transcript("How are order emails sent?", f"{said}.", id="echo")
+    model.extracts(lesson(said))
 
-    assert home.json("mine").items() >= {"model_calls": 1, "created": 0}.items()
+    assert home.json("mine").items() >= {"model_calls": 1, "created": created}.items()
 
 
 def test_tool_output_stays_out_but_file_names_go_in(home, model):
+    model.extracts(lesson("Await the comparison.", paths=["auth.js:12"]), lesson("<private>All of it"))
     home.json("mine", next(FIXTURES.glob("claude-code/projects/*/5feb56b7*.jsonl")))
 
-    assert model.inputs("extract")[0]["files"] == ["src/auth.js"]
+    assert model.inputs("extract")[0]["files"] == Memory.objects.get().paths == ["src/auth.js"]
     assert "expected null, got a token" not in model.messages[0].text
 
 
