@@ -35,7 +35,7 @@ def test_saving_at_once_while_mining_and_editing(home, model):
 
 @on_linux
 def test_kill_9_at_random_moments(home, model):
-    assert len(faults.kill_at_random(home, model, kills=6)) > 1
+    assert len(faults.kill_at_random(home, model, kills=6)) == 3
 
 
 @on_linux

@@ -61,21 +61,24 @@ def save_at_once(home, model, *, processes, each):
 
 def kill_at_random(home, model, *, kills):
     chance, texts, victims = random.Random(1), [], Counter()
+    lifetimes = {"serve": 4, "work": 2.5, "--model": 0.6}
     server = None
-    while victims.total() < kills:  # a process may end by itself first
+    while victims.total() < kills:
+        assert len(texts) < 40 * kills, "the processes to kill never run"
         number = len(texts)
         texts += keep_mining_busy(home, model, [number])
         server = server if server and server.poll() is None else home.serve()
         texts.append(f"Acknowledged ak{number}x")
         home.api("/memories", {"content": texts[-1], "project": "saved"})
         home.api("/hooks", home.event("SessionEnd"))
-        role = chance.choice(["serve", "work", "--model"])
-        victim = _await_process(home, role)
-        time.sleep(chance.uniform(0, {"serve": 4, "work": 2.5, "--model": 0.6}[role]))
-        with suppress(ProcessLookupError):
-            os.kill(victim or server.pid, signal.SIGKILL)
-            victims[role if victim else "serve"] += 1
-        if role == "serve" or not victim:
+        role = min(lifetimes, key=victims.__getitem__)
+        victim = server.pid if role == "serve" else _await_process(home, role)
+        time.sleep(chance.uniform(0, lifetimes[role]))
+        if victim and _kill(victim):
+            victims[role] += 1
+        else:  # it ended by itself first, on a quick machine
+            lifetimes[role] *= 0.7
+        if role == "serve":
             server.wait()
     server.kill()
     eventually(lambda: not home.processes())
@@ -113,6 +116,13 @@ def call_hooks(home, model, *, sessions, calls):
 
 def resident_mb(pid):
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") // 10**6
+
+
+def _kill(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+        return True
+    return False
 
 
 def _await_process(home, argument):
