@@ -67,7 +67,7 @@ def memory_save(
 def memory_recall(query: str, scope_id: str = "default", limit: Annotated[int, Field(ge=1, le=50)] = 10) -> str:
     """Search the memories of this project and the general ones, best first. scope_id "all" searches every project."""
     found = _call("POST", "/recall", {"query": query, "limit": limit, "count": True} | _scope(scope_id))["results"]
-    entries = [f"{_heading(each)}\n{each['content']} {each['warning']}".rstrip() for each in found]
+    entries = [f"{_heading(each)}\n{_text(each)} {each['warning']}".rstrip() for each in found]
     return _listed(_NOTES, entries) or "No memory matches. Try other words, or transcript_search."
 
 
@@ -145,7 +145,7 @@ def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: 
 def _scope(scope_id: str) -> dict[str, str]:
     if scope_id.strip() in ("", "default"):
         return {"folder": _folder()}
-    return {} if scope_id == "all" else {"project": scope_id}
+    return {} if scope_id == "all" else {"folder" if scope_id.startswith("/") else "project": scope_id}
 
 
 def _folder() -> str:
@@ -158,6 +158,11 @@ def _in_url(id: str) -> str:
 
 def _heading(memory: dict[str, Any]) -> str:
     return "[{id:.8}, {updated}] {title} ({project})".format(**memory)
+
+
+def _text(memory: dict[str, Any]) -> str:
+    fits = len(memory["content"]) < MAX_RESULT_CHARS - 1000
+    return memory["content"] if fits else "It is too long to show here; the user can open it with /memem open."
 
 
 def _listed(lead: str, entries: Iterable[str], between: str = "\n\n") -> str:

@@ -17,7 +17,7 @@ from hooks.connection import Server, find_server, is_held, state_file
 from memories.errors import MememError
 from memories.files import read_json, write_json
 from memories.processes import last_line
-from mining.environment import memem_command, without_session
+from mining.environment import memem_command, set_by_project, without_session
 
 _HUNG_SECONDS = 8
 _START_SECONDS = 120  # it may have to rebuild its database first
@@ -46,6 +46,8 @@ def start(python: str = "") -> None:
     if is_held("launch"):
         return
     environment = without_session(os.environ) | {"MEMEM_DIR": state_file("")}
+    for name in set_by_project(os.environ.get("CLAUDE_PROJECT_DIR", "")):
+        environment.pop(name, None)
     for name in ("MEMEM_OBSIDIAN_VAULT", "MEMEM_VENV"):  # the server works in another folder
         if environment.get(name):
             environment[name] = str(Path(environment[name]).expanduser().absolute())

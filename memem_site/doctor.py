@@ -124,6 +124,8 @@ def _claude() -> list[Check]:
         "subscription": "your subscription pays for model calls",
         "api-key": "your API key pays for model calls",
     }
+    if health.is_logged_out():
+        health.check_login()
     payer = claude.payer()
     login = Check("claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`.")
     return [Check("claude", True, cli), login]
@@ -184,8 +186,9 @@ def _server() -> Check:
 
 
 def _problems() -> Check:
-    # A database that was replaced is news for `status`, but nothing is left to mend.
-    found = [each for each in status.problems() if each not in database.problems()]
+    # These are news for `status`, but leave nothing to mend that the miner's check does not name.
+    news = [*database.problems(), *health.problems()]
+    found = [each for each in status.problems() if each not in news]
     lines = ["{path}: {message}".format(**each) for each in found[:20]]
     lines += [f"… and {len(found) - 20} more"] * (len(found) > 20)
     waiting = f"; {count:,} await review (`memem open`)" if (count := queries.awaiting_review()) else ""

@@ -9,7 +9,7 @@ from memories import audit, backup, pages, staleness, state, vault
 from memories.files import TEMPORARY_PREFIX
 from memories.models import Memory
 from memories.search import semantic
-from mining import dialogue, ledger, positions
+from mining import dialogue, health, ledger, positions
 from mining.models import Session
 from recall import deliveries
 
@@ -22,6 +22,8 @@ def run() -> None:
     global _trim_due
     staleness.check()
     pages.refresh()  # those that could not be written when their memories changed
+    if time.monotonic() >= _trim_due or health.is_logged_out():
+        health.check_login()
     if time.monotonic() >= _trim_due:
         _trim_due = time.monotonic() + _TRIM_SECONDS
         trim()

@@ -31,5 +31,7 @@ def translate(words: list[str]) -> list[str]:
     values = [word for word in words[1:] if word not in options]
     slots = [part for part in template if "{}" in part]
     values[len(slots) - 1 :] = filter(None, [" ".join(values[len(slots) - 1 :])])
+    if slots and not values:
+        raise MememError(f"{words[0]} needs an argument")
     filled = [slot.format(value) for slot, value in zip(slots, values, strict=False)]
     return [*(part for part in template if part not in slots), *filled, *options]

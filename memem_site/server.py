@@ -49,7 +49,7 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
             state.path("server.json").unlink(missing_ok=True)
             upkeep.stop()
     if upkeep.restart:
-        # Only a new process image drops every thread's hold on a database that was replaced.
+        # Only a new process image drops every thread's hold on the old database and settings.
         command = memem_command(sys.executable, "serve", f"--port={port}", *["--idle-exit"] * idle_exit)
         os.execv(sys.executable, command)
     deferred.run()

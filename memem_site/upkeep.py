@@ -5,13 +5,16 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
 from django.db import DatabaseError, connection
 
 from memem_site import database, housekeeping
-from memories import backup, deferred, pages
+from memem_site.config import load_config
+from memories import backup, deferred, pages, state
+from memories.errors import MememError
 from memories.files import stamp_of
 from memories.models import Revision
 from memories.redaction import redact
@@ -58,13 +61,18 @@ class Upkeep:
         self._interrupted = True
 
     def watch_over(self, file: Path) -> None:
-        """Returns when the server should end: on a signal, when idle, or to reopen a lost database."""
+        """Returns when the server should end: on a signal, when idle, or to reopen its database or settings."""
         opened = checked = _stamp(file)
+        configured = (0, "")
         while not (self._interrupted or self.restart or self._is_idle()):
             time.sleep(0.3)
             if (now := _stamp(file)) != checked:
                 checked = now
                 self.restart |= now[0] != opened[0] or database.is_damaged()
+            if (now := _stamp(state.path("config.toml"))) != configured:
+                configured = now
+                with suppress(MememError):  # a half-typed setting; every command names it
+                    self.restart |= load_config() != settings.MEMEM
 
     def stop(self) -> None:
         self._stopping.set()

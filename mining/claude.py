@@ -102,19 +102,27 @@ def _is_subscription(method: str) -> bool:
     return bool(re.search(r"(?i)claude\.?ai|oauth|subscription", method))
 
 
+def is_logged_in() -> bool | None:
+    """None if the CLI does not say, or an API key makes it moot."""
+    if not (cli := find()) or (os.environ.get("ANTHROPIC_API_KEY") and settings.MEMEM.billing != "subscription"):
+        return None
+    return None if (method := _ask_login(cli, 15)) is None else bool(method)
+
+
 def _login(cli: str, timeout: float) -> str:
     """How the CLI is logged in when it has no API key; empty if it is not."""
     asked, method = _logins.get(cli, (-math.inf, ""))
-    if time.monotonic() - asked > _LOGIN_CACHE_SECONDS:
-        try:
-            command = [cli, "auth", "status"]
-            done = processes.run(command, env=_environment(with_key=False), cwd=work_dir(), timeout=timeout)
-            status = json.loads(done.stdout)
-        except (OSError, ValueError, subprocess.TimeoutExpired):
-            return ""
-        logged_in = isinstance(status, dict) and status.get("loggedIn")
-        method = str(status.get("authMethod", "claude.ai")) if logged_in else ""
-        _logins[cli] = time.monotonic(), method
+    return method if time.monotonic() - asked < _LOGIN_CACHE_SECONDS else _ask_login(cli, timeout) or ""
+
+
+def _ask_login(cli: str, timeout: float) -> str | None:
+    try:
+        done = processes.run([cli, "auth", "status"], env=_environment(with_key=False), cwd=work_dir(), timeout=timeout)
+        status = json.loads(done.stdout)
+        method = str(status.get("authMethod", "claude.ai")) if status["loggedIn"] else ""
+    except (OSError, ValueError, KeyError, TypeError, subprocess.TimeoutExpired):
+        return None
+    _logins[cli] = time.monotonic(), method
     return method
 
 

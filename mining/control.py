@@ -8,7 +8,7 @@ from typing import Any
 from memories import state
 from memories.files import read_json, write_json
 
-OUTAGE = "outage"  # the wait after a usage limit or a logged-out CLI
+OUTAGE = "outage"  # the wait after a usage limit, a logged-out CLI or an API that is down
 
 
 def wake() -> None:

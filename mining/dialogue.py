@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memories import backup, projects, state
@@ -15,7 +15,7 @@ from memories.redaction import clean
 from memories.search.terms import any_of, terms
 from mining import positions
 from mining.models import Message, Session, State
-from mining.transcript import Turn
+from mining.transcript import Reader, Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 
@@ -47,14 +47,15 @@ def search(wanted: Sequence[str], project: str | None, limit: int) -> list[int]:
 
 def forget(sessions: Iterable[Session]) -> int:
     """Erase sessions' dialogue everywhere, and never read them again. Their memories stay."""
-    ids = []
+    ids, forked = [], []
     for session in sessions:
         session.state, session.error = State.FORGOTTEN, ""
         positions.record(session)
         ids.append(session.id)
+        forked += _held_by_forks(session)
     blank: dict[str, object] = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
     Session.objects.filter(id__in=ids).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
-    _erase(Message.objects.filter(session__in=ids))
+    _erase(Message.objects.filter(Q(session__in=ids) | Q(pk__in=forked)))
     for damaged in state.path("").glob("memem.db.damaged*"):
         damaged.unlink()
     if backup.file().exists():
@@ -63,10 +64,22 @@ def forget(sessions: Iterable[Session]) -> int:
 
 
 def expire() -> None:
-    """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what still waits to be mined."""
+    """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what waits to be mined and is on disk anyway."""
     cutoff = timezone.now() - timedelta(days=settings.MEMEM.dialogue_days)
     old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
-    _erase(old.exclude(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED]))
+    unmined = old.filter(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED])
+    paths = set(unmined.values_list("session", "session__path"))
+    _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
+
+
+def _held_by_forks(session: Session) -> list[int]:
+    """Shared turns are stored once, under whichever session was read first."""
+    try:
+        uuids = {encodable(turn.uuid[:150]) for turn in Reader(Path(session.path))} if session.path else set()
+    except OSError:
+        return []
+    others = Message.objects.filter(session__project=session.project).exclude(session=session)
+    return [key for key, uuid in others.values_list("pk", "uuid").iterator() if uuid.partition("#")[0] in uuids]
 
 
 def _erase(messages: QuerySet[Message]) -> None:

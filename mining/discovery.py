@@ -32,7 +32,7 @@ def scan() -> None:
 
 def notice(path: Path) -> Session:
     """Look at one transcript, wherever it is."""
-    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on names that are too long
+    if path.suffix.lower() != ".jsonl" or not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on names that are too long
         raise MememError(f"{path} is not a transcript file")
     id = _session_id(str(path))
     known = Session.objects.filter(id=id)
@@ -84,14 +84,16 @@ def _notice(found: dict[str, tuple[str, os.stat_result]], known: dict[str, tuple
         Session.objects.bulk_create(new, ignore_conflicts=True)
         for id in changed.keys() & known.keys():
             path, stat = changed[id]
-            # Work that goes on in an earlier session makes it a present one.
+            if os.path.realpath(path) != os.path.realpath(known[id][0]):  # the turns' ids tell what is new in it
+                Session.objects.filter(id=id, read_to__gt=0).update(read_to=0, mined_to=0, ruled_to=0)
+            # Work that goes on in an earlier session makes it a present one. Once it is read, the reader judges that.
             resumed = [State.HISTORY] if stat.st_mtime >= since else []
             Session.objects.filter(id=id).exclude(state=State.FORGOTTEN).update(
                 path=path,
                 stamp=_stamp(stat),
                 modified=_modified(stat),
                 unread=True,
-                state=Case(When(state__in=resumed, then=Value(State.WAITING)), default=F("state")),
+                state=Case(When(state__in=resumed, read_to=0, then=Value(State.WAITING)), default=F("state")),
             )
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from memories.files import read_json
+
 # These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
 _LASTING = (
     "CLAUDE_CONFIG_DIR",
@@ -29,6 +31,16 @@ def without_session(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in environment.items()
         if name.startswith(_LASTING) or not (name.startswith("CLAUDE") or name in ("PWD", "OLDPWD", "AI_AGENT"))
     }
+
+
+def set_by_project(folder: str) -> set[str]:
+    """The variables that a project's Claude Code settings add. Its keys and gateway are not other projects'."""
+    settings = Path(folder, ".claude")
+    if not folder or settings == claude_dir():
+        return set()
+    tables = [read_json(settings / name).get("env") for name in ("settings.json", "settings.local.json")]
+    names = {name for table in tables if isinstance(table, dict) for name in table}
+    return {name for name in names if name not in ("PATH", "HOME") and not name.startswith("MEMEM_")}
 
 
 def memem_command(python: str, *arguments: str) -> list[str]:

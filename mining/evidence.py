@@ -47,4 +47,4 @@ def _departs(said: set[str], told: set[str]) -> bool:
 
 
 def _plain(text: str) -> str:
-    return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold().replace("\\u0040", "@"))
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold())

@@ -27,6 +27,12 @@ NO_CLI, CAPPED = "no-cli", "capped"
 _OUTAGE_SECONDS = {Outcome.LIMIT: 1800, Outcome.LOGGED_OUT: 300}
 _LIMIT = re.compile(r"(?i)usage limit|(?:hit|reached) your [\w -]{0,20}limit|limit reached|credit balance")
 _LOGGED_OUT = re.compile(r"(?i)not logged in|run /login|invalid api key")
+_NOTICE = re.compile(
+    r"(?i)(?:claude(?: ai)? |api error: |your? |you(?:'|’| ha)ve |\d+-hour |weekly |session |usage |rate )*"
+    r"(?:limit (?:reached|exceeded)|(?:hit|reached) your|credit balance is|not logged in|invalid api key)"
+)
+_DOWN = re.compile(r"(?i)API Error: (?:429|5\d\d)|overloaded|connect")
+_DOWN_AFTER, _DOWN_SECONDS = 3, 300
 
 
 class ModelError(MememError):
@@ -46,7 +52,7 @@ class ModelUnavailableError(ModelError):
 
 
 def obstacle(purpose: str) -> str:
-    """Why a call would be refused now: NO_CLI, CAPPED, "limit" or "logged-out". Empty if it would not."""
+    """Why a call would be refused now: NO_CLI, CAPPED, or the Outcome that began an outage. Empty if it would not."""
     if not claude.find():
         return NO_CLI
     if control.is_waiting(control.OUTAGE):
@@ -64,7 +70,7 @@ def ask(purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, project: 
             text = str(result.get("result", ""))
             return reply.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
         except ValidationError as error:
-            _raise_if_outage(str(result.get("result", "")), result)
+            _raise_if_notice(result)
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise ModelError(f"The model's reply is off the schema: {where} {first['msg']}") from None
@@ -74,7 +80,11 @@ def ask(purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, project: 
 
 
 def ask_for_text(purpose: Purpose, data: dict[str, Any], *, project: str, timeout: float) -> str:
-    return _call(purpose, data, None, lambda result: clean(str(result.get("result") or "")), project, timeout)
+    def text(result: dict[str, Any]) -> str:
+        _raise_if_notice(result)
+        return clean(str(result.get("result") or ""))
+
+    return _call(purpose, data, None, text, project, timeout)
 
 
 def prompt_for(purpose: str) -> str:
@@ -102,6 +112,8 @@ def _call(
         call.outcome, call.error = error.outcome, str(error)
         if error.outcome in _OUTAGE_SECONDS:
             control.start_wait(control.OUTAGE, _OUTAGE_SECONDS[error.outcome], kind=error.outcome, message=str(error))
+        elif _is_down(call):
+            control.start_wait(control.OUTAGE, _DOWN_SECONDS, kind=Outcome.FAILED, message=str(error))
         raise
     else:
         call.outcome = Outcome.OK
@@ -111,6 +123,12 @@ def _call(
         call.seconds = time.monotonic() - started
         call.save()
         logger.info("%s call for %s: %s in %.1f s. %s", purpose, project, call.outcome, call.seconds, call.error)
+
+
+def _is_down(call: ModelCall) -> bool:
+    """Trying every waiting session during an outage would use up the day's cap."""
+    earlier = ModelCall.objects.exclude(pk=call.pk).order_by("-pk").values_list("error", flat=True)
+    return sum(bool(_DOWN.search(error)) for error in [call.error, *earlier[: _DOWN_AFTER - 1]]) == _DOWN_AFTER
 
 
 def _message(data: dict[str, Any]) -> str:
@@ -135,7 +153,7 @@ def _run(cli: str, system: str, message: str, schema: str | None, timeout: float
     except OSError as error:
         raise ModelError(f"{cli} cannot be run: {error.strerror}") from None
     try:
-        result = json.loads(done.stdout)
+        result = json.loads(done.stdout.replace(r"\\u0040", "@"))  # the model may copy what `_message` escaped
     except ValueError:
         result = None
     if isinstance(result, list) and result:  # with the user's `verbose` setting
@@ -153,6 +171,12 @@ def _raise_if_error(result: dict[str, Any]) -> None:
         text = str(result.get("result") or result.get("errors") or result.get("subtype"))
         _raise_if_outage(text, result)
         raise ModelError(_short(text))
+
+
+def _raise_if_notice(result: dict[str, Any]) -> None:
+    """A limit can come as a successful reply. Prose that merely mentions one does not open with it."""
+    if _NOTICE.match(text := str(result.get("result", "")).strip()):
+        _raise_if_outage(text, result)
 
 
 def _raise_if_outage(text: str, result: dict[str, Any]) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db.models import Count, Q
 
-from mining import control, gateway, ledger
+from memories import state
+from mining import claude, control, gateway, ledger
 from mining.models import Outcome, Purpose, Session, State
 
 MAX_PROBLEMS = 50
@@ -26,7 +27,7 @@ def miner_health() -> MinerHealth:
     if obstacle == gateway.NO_CLI:
         detail = "Without the claude CLI, only explicit statements such as “remember that…” are mined."
         return MinerHealth("rules only", detail, "Install Claude Code and put `claude` on PATH.")
-    if outage.get("kind") == Outcome.LOGGED_OUT:
+    if is_logged_out():
         return MinerHealth("logged out", f"claude is not logged in: {outage['message']}", "Run `claude auth login`.")
     if obstacle == Outcome.LIMIT:
         return MinerHealth("paused (usage limit)", outage["message"], "Mining goes on when the limit clears.")
@@ -37,9 +38,22 @@ def miner_health() -> MinerHealth:
     return _failure() or MinerHealth("OK", "New sessions are mined once they settle.")
 
 
+def check_login() -> None:
+    """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
+    logged_in, outage = claude.is_logged_in(), control.last_wait(control.OUTAGE)
+    if logged_in is False and not outage:
+        control.start_wait(control.OUTAGE, 0, kind=Outcome.LOGGED_OUT, message="`claude auth status` says so")
+    elif is_logged_out() and (logged_in or (logged_in is None and not outage["seconds"])):
+        control.end_wait(control.OUTAGE)
+
+
+def is_logged_out() -> bool:
+    return control.last_wait(control.OUTAGE).get("kind") == Outcome.LOGGED_OUT
+
+
 def session_counts() -> dict[str, int]:
     found = dict(Session.objects.values_list("state").annotate(Count("pk")))
-    return {state: found.get(state, 0) for state in State.values}
+    return {each: found.get(each, 0) for each in State.values}
 
 
 def problems() -> list[dict[str, str]]:
@@ -55,7 +69,9 @@ def problems() -> list[dict[str, str]]:
                 "message": "; ".join(filter(None, [failure, session.problem])),
             }
         )
-    return found
+    log = str(state.path("miner.log"))
+    failures = {purpose: control.last_wait(purpose).get("message") for purpose in Purpose.values}
+    return found + [{"path": log, "message": f"a {name} call failed: {why}"} for name, why in failures.items() if why]
 
 
 def _failure() -> MinerHealth | None:

@@ -50,7 +50,10 @@ def _read(session: Session) -> None:
         if is_excluded(session.cwd) or not row.exists():
             break
         allowed = [turn for turn in turns if not is_excluded(encodable(turn.cwd))]
-        cited |= _citations(dialogue.store(session, allowed, projects.root_of(session.cwd)))
+        new = dialogue.store(session, allowed, projects.root_of(session.cwd))
+        cited |= _citations(new)
+        if session.read_to and any(each.role == Role.USER for each in new):
+            row.filter(state=State.HISTORY).update(state=State.WAITING)
     if is_excluded(cwd := session.cwd or encodable(reader.cwd)):
         row.update(state=State.EXCLUDED, cwd=cwd, requested=False)
         return

@@ -51,8 +51,10 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
     if ask_model:
         try:
             judgements = _judge([note for note in fresh if note.status == Status.ACTIVE], project)
+        except gateway.ModelUnavailableError as error:
+            logger.info("Reconciling waits: %s", error)
         except gateway.ModelError as error:
-            logger.warning("Reconciling waits: %s", error)
+            logger.warning("Reconciling failed: %s", error)
             control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
     for note in fresh:
         with store.change(MINER) as change:

@@ -12,9 +12,9 @@ TAG = "by-rule"
 
 _LEAD = r"(?:(?:and|also|but|oh|ok|okay|so|right|btw|by the way|please|note|fyi|one more thing|no),?:? )*"
 _ASKED_TO_REMEMBER = re.compile(
-    rf"(?i){_LEAD}(?:remember(?: that|[:,]| to(?= always| never))"
+    rf"(?i){_LEAD}(?:remember(?: that(?! \w+ (?:you|we|i) )|[:,]| to(?= always| never)|(?= we ))"
     r"|keep in mind(?: that|[:,])|for future reference[:,]) ?(?P<rule>.+)"
-    r"|(?:另外|还有|对了|请|你要|帮我|以后)?[，,]?记住[：:，, ]?(?![了吗没])(?P<chinese>.+)"
+    r"|(?:另外|还有|对了|请|你要|帮我|以后)?[，,]?记住[：:，, ]?(?![了吗没]|[这那]个[^：:]*$)(?P<chinese>.+)"
 )
 _PREFERENCE = re.compile(
     rf"(?i){_LEAD}(?P<rule>I (?:always|never) (?:want|prefer|like|use)\b.+|I prefer .+ (?:over|to|instead of) .+)"
@@ -28,7 +28,8 @@ _CONVENTION = re.compile(
 )
 _NOT_LASTING = re.compile(
     r"(?i)[?？]|吗|\b(?:for now|this time|today|tonight|yesterday|tomorrow|just this|maybe|last (?:week|time)|we had)\b"
-    r"|暂时|这次|今天|明天"
+    r"|暂时|这次|今天|明天|等下|修一下|帮我修"
+    r"|\b(?:please|and|so) fix\b|, fix\b|\breturn an? 5\d\d\b"
     r"|\b(?:want|like|use|do|does|see) (?:it|that|this|them)\b"
 )
 _QUOTED = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)|^(?:\s*>|    |\t)[^\n]*")
@@ -50,7 +51,9 @@ def _lesson(sentence: str) -> Lesson | None:
         return None
     for pattern in (_PREFERENCE, _CONVENTION, _ASKED_TO_REMEMBER):
         found = pattern.fullmatch(sentence)
-        if found and len(telling(rule := found["rule"] or found["chinese"])) > 2:
+        if found and len(telling(rule := found["rule"] or found["chinese"])) > (
+            1 if pattern is _ASKED_TO_REMEMBER else 2
+        ):
             personal = pattern is _PREFERENCE
             here = re.search(r"(?i)\bhere\b|this (?:repo|project|codebase)|项目", rule)
             first, space, rest = rule.partition(" ")

@@ -23,15 +23,8 @@ MACHINE_TEXT = (
 _NOT_DIALOGUE = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
 _BOOKKEEPING = {
     *("system", "summary", "progress", "queue-operation", "last-prompt", "mode", "permission-mode"),
-    *(
-        "api-request",
-        "api-request-blob",
-        "api-request-shape",
-        "api-request-route",
-        "cost-state",
-        "tools-used",
-    ),
-    *("call-started", "atis-latch", "file-history-snapshot", "file-history-delta", "custom-title"),
+    *("api-request", "api-request-blob", "api-request-shape", "api-request-route", "cost-state", "tools-used"),
+    *("call-started", "atis-latch", "file-history-snapshot", "file-history-delta", "custom-title", "agent-name"),
 }
 _MAX_FILES = 20
 _MAX_RECALLED = 200

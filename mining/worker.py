@@ -33,10 +33,10 @@ def read(scope: QuerySet[Session], after_each: Callable[[], None] = lambda: None
         after_each()
 
 
-def read_what_is_new() -> None:
+def read_what_is_new(*, wait: bool = False) -> None:
     """For a command that needs the dialogue. If a worker is busy, it reads before it mines anyway."""
     discovery.scan()
-    if not state.is_held("work"):
+    if Session.objects.filter(unread=True).exists() and (wait or not state.is_held("work")):
         with in_foreground():
             read(Session.objects.all())
 

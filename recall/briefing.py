@@ -18,7 +18,7 @@ from memories.models import Memory
 from memories.search import semantic
 from memories.search.query import understand
 from memories.steering import steering
-from mining import gateway, ledger
+from mining import gateway, health, ledger
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
 from recall.loaded import without_loaded
@@ -33,7 +33,8 @@ _AT_ONCE = 4
 _WORTH_A_LOOK = 0.1  # the model can judge doubtful memories, which the gate alone must leave out
 _MAX_MEMORIES = 8
 _MAX_REPLY_CHARS = 4000
-_CITED = re.compile(r"\[([0-9a-f]{8})[],]")
+_CITED = re.compile(r"[\[(]([0-9a-f]{8})[]),]")
+_NOTHING = re.compile(r"(?i)\W*none\W*(?:\n|$)")
 
 _pool = ThreadPoolExecutor(_AT_ONCE, "briefing")
 _slots = threading.BoundedSemaphore(_AT_ONCE)
@@ -77,8 +78,9 @@ def assembly_state() -> str:
         gateway.CAPPED: "daily cap reached",
         Outcome.LIMIT: "usage limit",
         Outcome.LOGGED_OUT: "claude logged out",
+        Outcome.FAILED: "the API is failing",
     }
-    reason = obstacle()
+    reason = obstacle() or (Outcome.LOGGED_OUT if health.is_logged_out() else "")
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
     if reason not in causes:
@@ -114,7 +116,7 @@ def _call_model(prompt: str, project: str | None, memories: list[Memory], deadli
 
 
 def _checked(reply: str, offered: list[Memory], sure: list[Memory]) -> Briefing | None:
-    if reply.strip(" .\n") == "NONE":
+    if _NOTHING.match(reply):
         return Briefing("", [], "model")
     known = {memory.short_id for memory in offered}
     whole = reply if len(reply) <= _MAX_REPLY_CHARS else reply[:_MAX_REPLY_CHARS].rpartition("\n")[0]

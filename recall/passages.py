@@ -34,6 +34,8 @@ def search_transcripts(text: str, project: str | None = None, *, limit: int = 5)
     shown: set[int] = set()
     for key in keys:
         if key in found and key not in shown and len(passages) < limit:
+            if projects.is_excluded(found[key].session.cwd):  # since it was read
+                continue
             exchange = _exchange(found[key])
             shown |= {message.pk for message in exchange}
             passages.append(_passage(found[key], exchange, wanted))

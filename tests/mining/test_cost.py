@@ -1,6 +1,8 @@
 """The gateway. Where the CLI itself must misbehave, a shell script stands in for it."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -116,3 +118,61 @@ def test_our_own_calls_fire_no_hook_even_without_the_guard_variable(home, model)
 
     assert home.json("mine", home.transcript(DECISION, "Yes."))["model_calls"] == 1
     assert len(model.messages) == 1 and not (home.state / "launch.lock").exists()
+
+
+def test_prose_about_a_usage_limit_is_a_bad_reply_and_no_outage(home, model):
+    model.replies["extract"] = Reply("The banner shows when the customer's usage limit is exceeded.")
+
+    report = home.json("mine", home.transcript(DECISION, "Yes."))
+
+    assert (report["failed"], home.json("status")["calls"]["today"]) == (1, 1)
+
+
+def test_an_api_that_is_down_is_not_tried_for_every_session(home, model):
+    for number in range(6):
+        home.transcript(f"{DECISION}, take {number}", "Understood.")
+    model.replies["extract"] = Reply("Internal", status=500, headers={"x-should-retry": "false"})
+
+    assert home.json("mine").items() >= {"model_calls": 3, "waiting": 3}.items()
+
+
+def test_the_miners_state_follows_the_login_with_nothing_to_mine(home, model):
+    home.serve(ANTHROPIC_API_KEY="")
+    eventually(lambda: home.api("/status")["miner"]["state"] == "logged out")
+    home.add_program("claude", """echo '{"loggedIn": true}'""")
+
+    home.memem("doctor", ANTHROPIC_API_KEY="")
+
+    assert home.api("/status")["miner"]["state"] == "OK"
+
+
+def test_interrupting_history_stops_the_spending(home, model):
+    os.utime(home.transcript(DECISION, "Understood."), (1e9, 1e9))
+    model.replies["extract"] = HANG
+    miner = home.spawn("mine", "--history", "--yes")
+    eventually(lambda: model.messages)
+
+    miner.send_signal(signal.SIGINT)
+
+    assert miner.wait(60) and Session.objects.get().state == "history"
+
+
+def test_the_server_follows_config_toml(home):
+    home.serve()
+    token = home.address["token"]
+
+    (home.state / "config.toml").write_text("daily_calls = 0")
+
+    eventually(lambda: home.address.get("token", token) != token)
+    assert home.api("/status")["calls"]["cap"] == 0
+
+
+def test_the_server_does_not_keep_the_variables_of_the_project_that_started_it(home):
+    (home.project / ".claude").mkdir()
+    (home.project / ".claude" / "settings.json").write_text('{"env": {"SHOP_ONLY": "1"}}')
+    home.add_program("claude", f'env > "$HOME/seen"; mv "$HOME/seen" "$HOME/env"; echo \'{NOTHING}\'')
+
+    home.json("open", "--print", CLAUDE_PROJECT_DIR=str(home.project), SHOP_ONLY="1", EVERYWHERE="1")
+
+    eventually((home.path / "env").exists)
+    assert "EVERYWHERE" in (seen := (home.path / "env").read_text()) and "SHOP_ONLY" not in seen

@@ -4,7 +4,6 @@ import pytest
 
 from memories import history, playbooks, review, services, vault
 from memories.models import Event, Memory
-from mining import control
 from recall import framing, ranking
 from tests.support.model import BROKEN, USAGE_LIMIT, lesson
 from tests.support.tools import eventually
@@ -131,12 +130,12 @@ def test_when_reconciling_fails_the_lesson_is_added_and_reconciled_later(home, m
     model.replies["reconcile"] = BROKEN
     session(NEW)
     assert sorted(recalled("redis port")) == [OLD, NEW]
+    assert "reconcile call failed" in home.json("status")["problems"][0]["message"]
 
     model.judges("replace", "6379")
-    control.end_wait("reconcile")
-    home.json("mine")
+    home.json("mine", "--retry")
 
-    assert recalled("redis port") == [NEW] and not review.inbox()
+    assert recalled("redis port") == [NEW] and not review.inbox() and not home.json("status")["problems"]
 
 
 def test_of_two_direct_saves_in_conflict_only_the_later_awaits_review(home, model, save):

@@ -58,6 +58,33 @@ def test_history_waits_for_a_yes_after_an_estimate(home, model):
     assert home.json("mine", "--history", stdin="y\n")["model_calls"] == 1
 
 
+def test_an_earlier_session_becomes_a_present_one_only_when_the_user_types_in_it(home):
+    os.utime(file := home.transcript(DECISION, "Understood.", id="old"), (1e9, 1e9))
+    home.json("mine")
+    with file.open("a") as opened:
+        opened.write('{"type": "agent-name"}\n')
+    assert home.json("mine")["history"] == 1 and home.json("status")["problems"] == []
+
+    home.transcript("And the retry cap is eight", id="old")
+
+    assert home.json("mine")["history"] == 0
+
+
+def test_two_transcripts_of_one_name_are_both_mined(home, model):
+    for folder in ("a", "b"):
+        (home.path / folder).mkdir()
+        file = home.transcript(f"{DECISION}, says {folder}", "Yes.").rename(home.path / folder / "session.jsonl")
+        assert home.json("mine", file)["model_calls"] == 1
+
+
+def test_an_at_sign_survives_the_way_to_the_model_and_back(home, model):
+    model.extracts(lesson(r"Pin \u0040types/node to version 20"))
+
+    home.json("mine", home.transcript("Pin @types/node to version 20", "Yes."))
+
+    assert Memory.objects.active().get().content == "Pin @types/node to version 20"
+
+
 def test_a_session_that_ended_while_the_plugin_was_installing_is_not_history(bare_home):
     bare_home.run_hook("SessionStart", "{}", MEMEM_DAILY_CALLS="so that no server starts")
     eventually((bare_home.state / "launch.json").exists)
@@ -182,6 +209,9 @@ def test_without_claude_rules_mine_the_samples_and_the_sessions_stay_eligible(ba
         "For now we always skip the slow tests.",
         "```\nWe always use tabs in this pasted file.\n```",
         "记住了吗",
+        "记住这个报错，等下我要问你。",
+        "We never close the file handle in parse_csv, please fix the leak.",
+        "Remember that function you wrote earlier for parsing dates, rename it.",
         "Remember that bug we had last week with the cache.",
         "I never want to see this error again, fix the login page.",
     ],

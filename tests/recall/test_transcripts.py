@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 from memories import backup
@@ -51,3 +54,29 @@ def test_old_dialogue_expires_once_it_is_mined(home):
     dialogue.expire()
 
     assert search_transcripts("zeppelin") == []
+
+
+def test_old_dialogue_that_was_never_mined_expires_with_its_transcript(home):
+    file = home.transcript("The zeppelin plan", day="2020-01-01")
+    worker.read_what_is_new()
+    file.unlink()
+
+    dialogue.expire()
+
+    assert search_transcripts("zeppelin") == []
+
+
+def test_forgetting_reaches_the_turns_that_a_fork_holds(home):
+    file = home.transcript("The zeppelin plan", id="abcd1234-parent")
+    os.utime(shutil.copy(file, file.with_stem("fork")), (1e9, 1e9))
+
+    home.json("forget", "abcd1234")
+
+    assert search_transcripts("zeppelin") == []
+
+
+def test_a_folder_that_is_excluded_later_is_not_searched(home):
+    home.transcript("The zeppelin plan")
+    assert home.json("transcripts", "zeppelin")["results"]
+
+    assert home.json("transcripts", "zeppelin", MEMEM_EXCLUDE=str(home.project))["results"] == []

@@ -32,7 +32,8 @@ class Command(BaseCommand):
         self.mined: set[str] = set()
         self.counts = {"created": 0, "model_calls": 0}
         if options["pause"] or options["resume"]:
-            control.set_paused(options["pause"])
+            if not options["dry_run"]:
+                control.set_paused(options["pause"])
             return self._report()
         vault.require()
         catch_up()
@@ -45,8 +46,13 @@ class Command(BaseCommand):
             return self._report() | {"sessions": cost.sessions, "estimate": asdict(cost), "dry_run": True}
         if options["history"] and cost.calls and not (options["yes"] or self.confirm("Mine them?")):
             return self._report()
+        earlier = list(scope.filter(state=State.HISTORY).values_list("id", flat=True))
         with worker.in_foreground():
-            self._mine(scope, options)
+            try:
+                self._mine(scope, options)
+            except KeyboardInterrupt:  # or the server would go on spending
+                Session.objects.filter(id__in=earlier, state=State.WAITING).update(state=State.HISTORY, requested=False)
+                raise
         return self._report() | ({"estimate": asdict(cost)} if options["history"] else {})
 
     def show(self, result: dict[str, Any]) -> None:
@@ -77,7 +83,11 @@ class Command(BaseCommand):
         named = list(scope.values_list("id", flat=True)) if options["transcripts"] else None
         asked = [State.HISTORY] * options["history"] + [State.FAILED, State.PARKED] * options["retry"]
         sessions.mine_soon(scope if named else scope.filter(state__in=asked))
-        for wait in (control.OUTAGE, "vault"):  # the user is here, and may have mended it
+        for wait in (
+            control.OUTAGE,
+            "vault",
+            *Purpose.values * options["retry"],
+        ):  # the user is here, and may have mended it
             control.end_wait(wait)
         if options["background"]:
             return

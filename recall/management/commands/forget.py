@@ -15,7 +15,7 @@ class Command(BaseCommand):
         what.add_argument("--project")
 
     def run(self, **options: Any) -> dict[str, int]:
-        worker.read_what_is_new()  # an unread session's project is not known yet
+        worker.read_what_is_new(wait=True)  # an unread session's project is not known yet
         if options["project"]:
             return {"sessions": forgetting.forget_project(options["project"])}
         return {"sessions": forgetting.forget_sessions([forgetting.find_session(options["session"] or "")])}
