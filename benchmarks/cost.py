@@ -12,9 +12,10 @@ from pathlib import Path
 
 from harness import eventually, large_vault, recall_sets, seconds, table, temporary_home
 
-from tests.support.faults import resident_mb
+from tests.support.faults import keep_mining_busy, resident_mb
 from tests.support.home import HOOKS
-from tests.support.tools import ROOT
+from tests.support.model import Model
+from tests.support.tools import ROOT, claude_cli
 
 QUERIES = recall_sets.rows(recall_sets.DEVELOPER / "queries.jsonl")
 REALLY_EMBEDDED = 1000  # the other notes borrow these vectors, which saves half an hour and changes no timing
@@ -44,7 +45,24 @@ def measure(notes):
         found["Idle server"] = _idle_share(server.pid)
         texts = [{"content": f"{each['query'][:300]} (saved)", "project": each["project"]} for each in QUERIES[:60]]
         found["One save"] = f"{1000 * statistics.median(seconds(home.api, '/memories', each) for each in texts):.0f} ms"
+        home.json("stop")
+        found["Prompt hook while mining"] = _while_mining(home)
         return found
+
+
+def _while_mining(home):
+    """Through the real CLI and the scripted API, which answers at once and so keeps the miner at its busiest."""
+    if not claude_cli():
+        return "needs claude"
+    with Model() as model:
+        home.add_claude(claude_cli(), model)
+        keep_mining_busy(home, model, range(150))
+        _serve_until_quiet(home, MEMEM_MINER_SETTLE_SECONDS="0", MEMEM_DAILY_CALLS="1000")
+        eventually(lambda: model.messages, 300)
+        timing = _prompt_hook(home, "mining", QUERIES)
+        assert home.api("/status")["sessions"]["waiting"]
+        home.json("stop")
+    return timing
 
 
 def _serve_until_quiet(home, **env):

@@ -1,4 +1,4 @@
-"""Fits the gate's weights, and cross-validates them by project: python benchmarks/fit_gate.py [FOLDER]
+"""Fits the gate's weights, and cross-validates them by project: python benchmarks/fit_gate.py [FOLDER...]
 
 Copy the two dictionaries that it prints into recall/gate.py.
 """
@@ -16,7 +16,8 @@ from recall import gate
 MODELS = {"WITH_MEANING": gate.WITH_MEANING, "KEYWORDS_ONLY": gate.KEYWORDS_ONLY}
 VAULT_WEIGHTS = {"as given": 1.0, "3 to 9 notes": 0.4, "2,000 more notes": 0.5}
 ACCEPTABLE_WEIGHT = 0.3  # such a memory does no harm, but is not what the prompt needed
-SILENCE_WEIGHT = 2.0  # most real prompts need no memory, unlike most of a test set's
+# Most real prompts need no memory, unlike most of a test set's; and a large vault has more notes to be wrong with.
+SILENCE_WEIGHTS = {"as given": 2.0, "3 to 9 notes": 2.0, "2,000 more notes": 4.0}
 
 
 def vaults(corpus, queries):
@@ -35,8 +36,10 @@ def vaults(corpus, queries):
         yield "3 to 9 notes", kept, [each for each in asked if each["relevant"]] + unanswered[seed % 4 :: 4]
 
 
-def observe(corpus, queries):
+def observe(folder):
     """For each query in each setting, the signals of its five best matches."""
+    corpus, queries = (recall_sets.rows(folder / f"{name}.jsonl") for name in ("corpus", "queries"))
+    name = "developer" if folder == recall_sets.DEVELOPER else folder.name
     with temporary_home(semantic=True) as home:
         for cues in (True, False):
             for vault, notes, asked in vaults(corpus, queries):
@@ -45,7 +48,7 @@ def observe(corpus, queries):
                 recall_sets.write_notes(home.vault, notes, cues=cues)
                 home.json("sync", timeout=3600)
                 for semantic in (True, False):
-                    yield from (((vault, cues, semantic), *each) for each in _ask(home, asked, semantic))
+                    yield from (((vault, name, cues, semantic), *each) for each in _ask(home, asked, semantic))
 
 
 def _ask(home, queries, semantic):
@@ -64,13 +67,13 @@ def _ask(home, queries, semantic):
 def fit(observations, model):
     """Weighted logistic regression by Newton's method."""
     rows, labels, weights = [], [], []
-    for (vault, _, semantic), query, candidates in observations:
+    for (vault, _, _, semantic), query, candidates in observations:
         relevant, acceptable = (recall_sets.short_ids(query[key]) for key in ("relevant", "acceptable"))
         for id, signals in candidates:
             if _model_for(signals) == model and semantic == (model == "WITH_MEANING"):
                 rows.append([(signals | {"bias": 1})[name] for name in MODELS[model]])
                 labels.append(id in relevant | acceptable)
-                weight = (ACCEPTABLE_WEIGHT if id in acceptable else 1) * (1 if relevant else SILENCE_WEIGHT)
+                weight = (ACCEPTABLE_WEIGHT if id in acceptable else 1) * (1 if relevant else SILENCE_WEIGHTS[vault])
                 weights.append(VAULT_WEIGHTS[vault] * weight)
     x, y, w = np.array(rows), np.array(labels), np.array(weights)
     fitted, ridge = np.zeros(x.shape[1]), 0.05 * np.diag([name != "bias" for name in MODELS[model]])
@@ -88,7 +91,8 @@ def cross_validate(observations):
         fitted = {model: fit(others, model) for model in MODELS}
         for setting, query, candidates in (each for each in observations if each[1]["project"] == project):
             sure = {id: gate.confidence(signals, fitted[_model_for(signals)]) for id, signals in candidates}
-            injected = [id for id in sorted(sure, key=sure.get, reverse=True) if sure[id] >= gate.BAR]
+            surest = sorted(sure, key=sure.get, reverse=True)
+            injected = [id for place, id in enumerate(surest) if sure[id] >= gate.bar(place)]
             results[setting].append((query, [], injected[: gate.MOST]))
     for setting in sorted(results, reverse=True):
         found = recall_sets.metrics(results[setting])
@@ -100,8 +104,8 @@ def _model_for(signals):
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1]) if sys.argv[1:] else recall_sets.DEVELOPER
-    observations = list(observe(*(recall_sets.rows(folder / f"{name}.jsonl") for name in ("corpus", "queries"))))
-    table(["Vault", "Cues", "Embeddings", "delivered", "silent", "precision"], cross_validate(observations))
+    folders = list(map(Path, sys.argv[1:])) or [recall_sets.DEVELOPER, Path(__file__).parent / "sets" / "second"]
+    observations = [each for folder in folders for each in observe(folder)]
+    table(["Vault", "Set", "Cues", "Embeddings", "delivered", "silent", "precision"], cross_validate(observations))
     for model in MODELS:
         print(f"{model} = {fit(observations, model)}")

@@ -1,11 +1,12 @@
-"""The decision to speak or stay silent: a logistic model over a few signals, and one absolute bar.
+"""The decision to speak or stay silent: a logistic model over a few signals, and an absolute bar.
 
 `benchmarks/fit_gate.py` fits the weights.
 """
 
 import math
 
-BAR = 0.4
+BAR = 0.27
+BAR_FOR_MORE = 0.35  # once the best memory is given, another adds less
 MOST = 3  # memories for one prompt
 
 Signals = dict[str, float]
@@ -13,6 +14,7 @@ Signals = dict[str, float]
 SIGNALS = {
     "keywords": "BM25, scaled to the vault's size and the prompt's length",
     "meaning": "the cosine between the prompt and the note",
+    "cues": "how much of that the note's cues have",
     "phrase": "how much of the title, or of one cue, the prompt has",
     "behind": "how far it trails the best match",
     "ahead": "how far it leads the next match",
@@ -22,23 +24,28 @@ SIGNALS = {
 }
 
 WITH_MEANING = {
-    "bias": -4.03,
-    "keywords": 2.1,
-    "meaning": 9.52,
-    "phrase": 1.33,
-    "behind": -2.69,
-    "ahead": 1.77,
-    "vault": -0.3,
+    "bias": -3.7,
+    "keywords": 2.18,
+    "meaning": 8.87,
+    "phrase": 1.3,
+    "behind": -2.38,
+    "ahead": 2.05,
+    "vault": -0.4,
 }
 KEYWORDS_ONLY = {
-    "bias": -4.91,
-    "keywords": 5.96,
-    "phrase": 1.98,
-    "behind": -1.23,
-    "length": 0.27,
-    "cjk": 1.11,
-    "vault": -0.22,
+    "bias": -5.25,
+    "keywords": 5.83,
+    "cues": 2.47,
+    "phrase": 0.52,
+    "behind": -1.04,
+    "length": 0.47,
+    "cjk": 0.99,
+    "vault": -0.29,
 }
+
+
+def bar(place: int) -> float:
+    return BAR_FOR_MORE if place else BAR
 
 
 def weights_for(signals: Signals) -> dict[str, float]:

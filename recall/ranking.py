@@ -17,7 +17,10 @@ from recall import gate
 SHARES = {"relevance": 0.50, "recency": 0.15, "use": 0.15, "importance": 0.20}
 _DECAY_PER_HOUR = 0.995
 _MANY_USES = 20
-_KEYWORD_WEIGHT = 0.35  # beside a cosine; twice that without one
+_KEYWORD_WEIGHT = 0.3  # beside a cosine; twice that without one
+_PHRASE_WEIGHT = 0.13  # beside the keywords
+# Other things being equal, the project's own note is meant before a general one, and a live note before a replaced one.
+_GENERAL_HANDICAP, _REPLACED_HANDICAP = 0.08, 0.1
 # Relevance falls by a factor of e for each such step behind the best match. It is steep so that
 # recency, use and importance reorder close matches but cannot lift a weak one.
 _STEP = 0.1
@@ -56,10 +59,10 @@ def rank(text: str, project: str | None, *, most: int, retired: bool = False) ->
     query = understand(text)
     found = matches.find(query, project, retired=retired, limit=max(most, matches.CANDIDATES))
     best = _best_matches(found, project, retired, most)
-    uses = Usage.objects.in_bulk([memory.id for memory, _ in best])
-    strengths = [_strength(match, found) for _, match in best]
+    uses = Usage.objects.in_bulk([memory.id for memory, _, _ in best])
+    strengths = [strength for _, _, strength in best]
     ranked = []
-    for place, (memory, match) in enumerate(best):
+    for place, (memory, match, _) in enumerate(best):
         behind = strengths[0] - strengths[place]
         ahead = 0 if place else strengths[0] - [*strengths, 0][1]
         signals = _signals(match, found, query) | {"behind": behind, "ahead": ahead}
@@ -68,19 +71,24 @@ def rank(text: str, project: str | None, *, most: int, retired: bool = False) ->
     return sorted(_gated(ranked, query), key=lambda each: -each.score)
 
 
-def _best_matches(found: Found, project: str | None, retired: bool, most: int) -> list[tuple[Memory, Match]]:
-    """Strongest first. A replaced note's match counts for its successor."""
+def _best_matches(found: Found, project: str | None, retired: bool, most: int) -> list[tuple[Memory, Match, float]]:
+    """Strongest first, each with its strength. A replaced note's match counts for its successor."""
     real = [each for each in found.matches if each.keywords or (each.cosine or 0) >= _NEAR_IN_MEANING]
     real = sorted(real, key=lambda each: (-_strength(each, found), -each.key))[:most]
     rows = Memory.objects.in_bulk([match.key for match in real])
-    best: dict[Memory, Match] = {}
-    for match in real:
-        memory = rows.get(match.key)
-        if memory and memory.status != Status.ACTIVE and not retired:
-            memory = queries.live_successor(memory)
+    matched = [(rows[each.key], each) for each in real if each.key in rows]
+    weighed = [(row, match, _strength(match, found) - _handicap(row, project)) for row, match in matched]
+    best: dict[int, tuple[Memory, Match, float]] = {}
+    for row, match, strength in sorted(weighed, key=lambda each: -each[2]):
+        memory = row if retired else queries.live_successor(row)
         if memory and (project is None or memory.project in (project, GENERAL)):
-            best.setdefault(memory, match)
-    return list(best.items())
+            best.setdefault(memory.key, (memory, match, strength))
+    return list(best.values())
+
+
+def _handicap(memory: Memory, project: str | None) -> float:
+    is_wider = project is not None and memory.project != project
+    return _GENERAL_HANDICAP * is_wider + _REPLACED_HANDICAP * (memory.status == Status.DEPRECATED)
 
 
 def _keywords(match: Match, found: Found) -> float:
@@ -90,12 +98,14 @@ def _keywords(match: Match, found: Found) -> float:
 def _strength(match: Match, found: Found) -> float:
     """Keywords and meaning, fused by score. Until a note has its vector, its keywords stand in for that."""
     understood = 0 if match.cosine is None else found.understood
-    return _KEYWORD_WEIGHT * (2 - understood) * _keywords(match, found) + understood * (match.cosine or 0)
+    words = _keywords(match, found) + _PHRASE_WEIGHT * match.phrase
+    return _KEYWORD_WEIGHT * (2 - understood) * words + understood * (match.cosine or 0)
 
 
 def _signals(match: Match, found: Found, query: Query) -> gate.Signals:
     signals = {
         "keywords": _keywords(match, found),
+        "cues": match.cued / math.sqrt(found.query_weight + 1),
         "phrase": match.phrase,
         "length": math.log1p(found.query_weight),
         "cjk": query.cjk_share,
@@ -126,6 +136,6 @@ def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
 def _objection(ranked: Ranked, place: int, query: Query) -> str:
     if not query.says_something:
         return "the prompt says too little"
-    if ranked.confidence < gate.BAR:
-        return f"its confidence is under {gate.BAR}"
+    if ranked.confidence < (bar := gate.bar(place)):
+        return f"its confidence is under {bar}"
     return f"{gate.MOST} others fit better" if place >= gate.MOST else ""

@@ -5,6 +5,7 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ CANDIDATES = 20  # from each of the two searches
 _ASSUMED_NOTES = 50  # added to a small vault's size, whose own counts say little
 _MOST_COUNTED = 5000  # size counts only by its logarithm, and counting further would cost every save
 _TYPICAL_TERMS = 70
+_PAIR_BONUS = 0.13
 
 _embedding = ThreadPoolExecutor(2, "embedding")
 
@@ -34,6 +36,7 @@ class Match:
 
     key: int
     keywords: float  # BM25, scaled so that one rare word is worth about 1
+    cued: float  # on the same scale, the words that its cues have
     coverage: float  # the share of the query that the note has
     phrase: float  # the share of the note's title, or of its best cue, that the query has
     cosine: float | None  # None without a vector
@@ -66,7 +69,8 @@ def find(
         index.discard(list(deleted))
     notes = _count_notes(settings.MEMEM.dir, Revision.current(), projects)
     weights = {term: max(weight(term), 0.05) * _rarity(count, notes) for term, count in counts.items()}
-    matches = [_match(document, weights, cosines.get(document.key)) for document in documents]
+    pairs = _pairs(query.terms)
+    matches = [_match(document, weights, pairs, cosines.get(document.key)) for document in documents]
     return Found(matches, notes, sum(weights.values()), understood)
 
 
@@ -90,22 +94,27 @@ def _rarity(count: int, notes: int) -> float:
     return math.log(size / max(count, 1)) / math.log(size)
 
 
-def _match(document: Document, weights: dict[str, float], cosine: float | None) -> Match:
-    every = [
-        *document.title,
-        *document.title,
-        *document.body,
-        *(term for cue in document.cues for term in cue),
-    ]
+def _pairs(terms: list[str]) -> set[frozenset[str]]:
+    """Telling words that stand side by side. Chinese terms are pairs already."""
+    words = [term for term in terms if term.isascii() and weight(term)]
+    return {frozenset(pair) for pair in pairwise(words)}
+
+
+def _match(document: Document, weights: dict[str, float], pairs: set[frozenset[str]], cosine: float | None) -> Match:
+    cues = [term for cue in document.cues for term in cue]
+    every = [*document.title, *document.title, *document.body, *cues]
     counts = Counter(filter(weights.__contains__, every))
     damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
     bm25 = sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items())
     asked = set(counts)
+    if any(pair <= asked for pair in pairs):
+        bm25 += _PAIR_BONUS * sum(weights[term] for pair in pairs & _pairs(every) for term in pair)
     phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
     return Match(
         document.key,
         # Everyday words, such as "add a new", say little unless a telling one stands beside them.
         keywords=bm25 if any(weight(term) > 0.5 for term in counts) else bm25 / 2,
+        cued=sum(weights[term] for term in asked.intersection(cues)),
         coverage=sum(weights[term] for term in counts) / sum(weights.values()),
         phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
         cosine=cosine,

@@ -74,9 +74,9 @@ def metrics(results):
 
 def ask(home, queries):
     """Each query goes to a running server's search, and to its prompt hook as the first prompt of a session."""
-    for number, query in enumerate(queries):
+    for query in queries:
         found = home.api("/recall", {"query": query["query"], "project": query["project"], "limit": 5})["results"]
         folder = "" if query["project"] == "general" else str(home.path / query["project"])
-        event = home.event("UserPromptSubmit", session_id=f"s{number}", cwd=folder, prompt=query["query"])
+        event = home.event("UserPromptSubmit", session_id=str(uuid.uuid4()), cwd=folder, prompt=query["query"])
         context = home.api("/hooks", event).get("hookSpecificOutput", {}).get("additionalContext", "")
         yield query, [each["id"][:8] for each in found], re.findall(r"(?m)^\[([0-9a-f]{8}), ", context)
