@@ -3,7 +3,7 @@
 from datetime import date, datetime
 from typing import Any
 
-from memories import audit, pages, queries, store, sync, vault
+from memories import audit, pages, queries, store, sync, trash, vault
 from memories.errors import ConflictError
 from memories.models import Event, Memory
 from memories.note import Note, Status
@@ -53,7 +53,7 @@ def _bring_back(change: store.Change, values: dict[str, Any]) -> None:
     file = values.pop("file", None)
     if file and vault.file(file["path"]).exists():
         raise ConflictError(f"{file['path']} is still in the vault; mend that file instead.")
-    if file and vault.take_from_trash(**file):
+    if file and trash.take_back(**file):
         sync.refresh([file["path"]])
     else:
         change.create(Note(**values))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from memories import playbooks, queries, state, vault
+from memories import playbooks, queries, state, trash, vault
 from memories.errors import ConflictError, MememError
 from memories.files import write_atomically
 from memories.models import Memory, Playbook
@@ -55,7 +55,7 @@ def move_playbook(old: str, new: str) -> None:
             raise MememError(f"The playbooks were left as they are: {error}") from None
         _replace(playbooks.file_for(new), f"{page}\n{own}\n" if own else page)
         if playbooks.file_for(old).exists() and not playbooks.file_for(old).samefile(playbooks.file_for(new)):
-            vault.move_to_trash(f"playbooks/{playbooks.file_for(old).name}")
+            trash.put(f"playbooks/{playbooks.file_for(old).name}")
         Playbook.objects.filter(project=old).delete()
     refresh()
 

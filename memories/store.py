@@ -8,7 +8,7 @@ from typing import Any
 from django.utils import timezone
 from filelock import FileLock
 
-from memories import mirror, private, screening, state, sync, vault
+from memories import mirror, private, screening, state, sync, trash, vault
 from memories.audit import MINER, Author
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.files import write_atomically
@@ -107,7 +107,7 @@ class Change:
     def delete(self, memory: Memory) -> None:
         path = current(memory).path
         self.unlink_conflicts(memory)
-        vault.move_to_trash(path)
+        trash.put(path)
         mirror.drop([path], self.author)
 
     def _edited(self, before: Note, fields: dict[str, Any]) -> Note:

@@ -1,10 +1,8 @@
 """The vault's folders and files. Paths of notes are relative to its memem/ folder."""
 
-import glob
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -168,30 +166,3 @@ def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
         return Entry(path, stamp_of(stat), data, problem=str(error))
     note = parsed.note if parsed.note.content else None
     return Entry(path, stamp_of(stat), data, note, parsed.has_id, "; ".join(parsed.warnings))
-
-
-def move_to_trash(path: str) -> None:
-    """Obsidian's own trash, from which the user can take it back."""
-    trash, source = _trash(), file(path)
-    with writing():
-        trash.mkdir(exist_ok=True)
-        target, number = trash / source.name, 1
-        while target.exists():
-            number += 1
-            target = trash / f"{source.stem} {number}.md"
-        shutil.move(source, target)
-
-
-def take_from_trash(path: str, file_hash: str) -> bool:
-    """Put back the file with this content, if the trash still has it."""
-    with writing():
-        for candidate in _trash().rglob(f"{glob.escape(file(path).stem)}*"):
-            if candidate.is_file() and hash_of(candidate.read_bytes()) == file_hash:
-                file(path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(candidate, file(path))
-                return True
-    return False
-
-
-def _trash() -> Path:
-    return Path(settings.MEMEM.obsidian_vault, ".trash")

@@ -14,6 +14,7 @@ from memories.note import Kind
 from memories.steering import steering
 from mining import control, gateway, reconcile, rules
 from mining.extraction import short_list
+from mining.failures import ModelUnavailableError
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def do(purpose: str) -> None:
     control.start_wait(purpose, reconcile.RETRY_SECONDS, doubling=True)
     try:
         chores[Purpose(purpose)]()
-    except gateway.ModelUnavailableError as error:
+    except ModelUnavailableError as error:
         logger.info("The %s chore waits: %s", purpose, error)
     except MememError as error:
         logger.warning("The %s chore failed: %s", purpose, error)

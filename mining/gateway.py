@@ -1,8 +1,7 @@
-"""The one door to the model: redaction, the cap, the deadline, the ledger and what a failure means."""
+"""The one door to the model: redaction, the cap, the deadline, and the ledger."""
 
 import json
 import logging
-import re
 import subprocess
 import time
 from collections.abc import Callable
@@ -13,9 +12,9 @@ from django.conf import settings
 from pydantic import BaseModel, ValidationError
 
 from memories import processes
-from memories.errors import MememError
 from memories.redaction import clean
-from mining import claude, control, ledger
+from mining import claude, control, failures, ledger
+from mining.failures import ModelError, ModelTimeoutError, ModelUnavailableError
 from mining.models import ModelCall, Outcome, Purpose
 
 logger = logging.getLogger(__name__)
@@ -24,31 +23,6 @@ Reply = TypeVar("Reply", bound=BaseModel)
 T = TypeVar("T")
 
 NO_CLI, CAPPED = "no-cli", "capped"
-_OUTAGE_SECONDS = {Outcome.LIMIT: 1800, Outcome.LOGGED_OUT: 300}
-_LIMIT = re.compile(r"(?i)usage limit|(?:hit|reached) your [\w -]{0,20}limit|limit reached|credit balance")
-_LOGGED_OUT = re.compile(r"(?i)not logged in|run /login|invalid api key")
-_NOTICE = re.compile(
-    r"(?i)(?:claude(?: ai)? |api error: |your? |you(?:'|’| ha)ve |\d+-hour |weekly |session |usage |rate )*"
-    r"(?:limit (?:reached|exceeded)|(?:hit|reached) your|credit balance is|not logged in|invalid api key)"
-)
-_DOWN = re.compile(r"(?i)API Error: (?:429|5\d\d)|overloaded|connect")
-_DOWN_AFTER, _DOWN_SECONDS = 3, 300
-
-
-class ModelError(MememError):
-    outcome = Outcome.FAILED
-
-
-class ModelTimeoutError(ModelError):
-    outcome = Outcome.TIMEOUT
-
-
-class ModelUnavailableError(ModelError):
-    """No call can be made for now. That is not the fault of the work in hand, which waits."""
-
-    def __init__(self, message: str, outcome: Outcome = Outcome.FAILED) -> None:
-        super().__init__(message)
-        self.outcome = outcome
 
 
 def obstacle(purpose: str) -> str:
@@ -70,7 +44,7 @@ def ask(purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, project: 
             text = str(result.get("result", ""))
             return reply.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
         except ValidationError as error:
-            _raise_if_notice(result)
+            failures.raise_if_notice(result)
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
             raise ModelError(f"The model's reply is off the schema: {where} {first['msg']}") from None
@@ -81,7 +55,7 @@ def ask(purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, project: 
 
 def ask_for_text(purpose: Purpose, data: dict[str, Any], *, project: str, timeout: float) -> str:
     def text(result: dict[str, Any]) -> str:
-        _raise_if_notice(result)
+        failures.raise_if_notice(result)
         return clean(str(result.get("result") or ""))
 
     return _call(purpose, data, None, text, project, timeout)
@@ -106,14 +80,11 @@ def _call(
     try:
         result = _run(cli, prompt_for(purpose), _message(data), schema, timeout)
         _note_usage(call, result)
-        _raise_if_error(result)
+        failures.raise_if_error(result)
         answer = read(result)
     except ModelError as error:
         call.outcome, call.error = error.outcome, str(error)
-        if error.outcome in _OUTAGE_SECONDS:
-            control.start_wait(control.OUTAGE, _OUTAGE_SECONDS[error.outcome], kind=error.outcome, message=str(error))
-        elif _is_down(call):
-            control.start_wait(control.OUTAGE, _DOWN_SECONDS, kind=Outcome.FAILED, message=str(error))
+        failures.pause_if_outage(call)
         raise
     else:
         call.outcome = Outcome.OK
@@ -123,12 +94,6 @@ def _call(
         call.seconds = time.monotonic() - started
         call.save()
         logger.info("%s call for %s: %s in %.1f s. %s", purpose, project, call.outcome, call.seconds, call.error)
-
-
-def _is_down(call: ModelCall) -> bool:
-    """Trying every waiting session during an outage would use up the day's cap."""
-    earlier = ModelCall.objects.exclude(pk=call.pk).order_by("-pk").values_list("error", flat=True)
-    return sum(bool(_DOWN.search(error)) for error in [call.error, *earlier[: _DOWN_AFTER - 1]]) == _DOWN_AFTER
 
 
 def _message(data: dict[str, Any]) -> str:
@@ -160,35 +125,9 @@ def _run(cli: str, system: str, message: str, schema: str | None, timeout: float
         result = result[-1]
     if not isinstance(result, dict):
         text = processes.last_line(clean(done.stderr or done.stdout))
-        _raise_if_outage(text, {})
+        failures.raise_if_outage(text, {})
         raise ModelError(f"claude exited with {done.returncode} and no result: {text}")
     return result | {"is_error": result.get("is_error") or done.returncode != 0}
-
-
-def _raise_if_error(result: dict[str, Any]) -> None:
-    """`subtype` says "success" on most failures, so it is only a last source of words."""
-    if result["is_error"]:
-        text = str(result.get("result") or result.get("errors") or result.get("subtype"))
-        _raise_if_outage(text, result)
-        raise ModelError(_short(text))
-
-
-def _raise_if_notice(result: dict[str, Any]) -> None:
-    """A limit can come as a successful reply. Prose that merely mentions one does not open with it."""
-    if _NOTICE.match(text := str(result.get("result", "")).strip()):
-        _raise_if_outage(text, result)
-
-
-def _raise_if_outage(text: str, result: dict[str, Any]) -> None:
-    cause = result.get("api_error")
-    if cause == "usage_limit_reached" or _LIMIT.search(text[:200]):
-        raise ModelUnavailableError(_short(text), Outcome.LIMIT)
-    if cause == "no_credential" or result.get("api_error_status") == 401 or _LOGGED_OUT.search(text[:200]):
-        raise ModelUnavailableError(_short(text), Outcome.LOGGED_OUT)
-
-
-def _short(text: str) -> str:
-    return " ".join(clean(text).split())[:300]
 
 
 def _note_usage(call: ModelCall, result: dict[str, Any]) -> None:

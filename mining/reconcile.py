@@ -17,6 +17,7 @@ from memories.neighbours import neighbours
 from memories.note import GENERAL, Note, Status, fingerprint
 from memories.search import semantic
 from mining import control, gateway
+from mining.failures import ModelError, ModelUnavailableError
 from mining.judgements import Judgement, Settlement
 from mining.models import Purpose
 
@@ -51,9 +52,9 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
     if ask_model:
         try:
             judgements = _judge([note for note in fresh if note.status == Status.ACTIVE], project)
-        except gateway.ModelUnavailableError as error:
+        except ModelUnavailableError as error:
             logger.info("Reconciling waits: %s", error)
-        except gateway.ModelError as error:
+        except ModelError as error:
             logger.warning("Reconciling failed: %s", error)
             control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
     for note in fresh:

@@ -14,6 +14,7 @@ from memories.errors import VaultUnavailableError
 from memories.redaction import clean
 from mining import control, extraction, gateway, pieces, positions, reconcile, rules
 from mining.extraction import Lessons
+from mining.failures import ModelError, ModelUnavailableError
 from mining.models import Session, State
 from mining.pieces import Piece
 
@@ -37,7 +38,7 @@ def mine_piece(session: Session) -> None:
     try:
         vault.require()
         _advance(session, _mine(session))
-    except (gateway.ModelUnavailableError, VaultUnavailableError) as error:
+    except (ModelUnavailableError, VaultUnavailableError) as error:
         logger.info("Session %s waits: %s", session.short_id, error)
         _save(session, starts=0)
         if isinstance(error, VaultUnavailableError):
@@ -47,7 +48,7 @@ def mine_piece(session: Session) -> None:
             "Session %s failed: %s",
             session.short_id,
             error,
-            exc_info=not isinstance(error, gateway.ModelError),
+            exc_info=not isinstance(error, ModelError),
         )
         _fail(session, str(error) or type(error).__name__)
 

@@ -19,6 +19,7 @@ from memories.search import semantic
 from memories.search.query import understand
 from memories.steering import steering
 from mining import gateway, health, ledger
+from mining.failures import ModelError
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
 from recall.loaded import without_loaded
@@ -97,7 +98,7 @@ def _ask(prompt: str, project: str | None, memories: list[Memory], deadline: flo
     call.add_done_callback(lambda _: _slots.release())
     try:
         return call.result(deadline - time.monotonic())
-    except (gateway.ModelError, TimeoutError) as error:
+    except (ModelError, TimeoutError) as error:
         logger.info("The briefing is local: %s", error)
         return ""
 
