@@ -6,7 +6,8 @@ from collections.abc import Iterator
 UNCLOSED = "A private tag is never closed, so the text after it was left out."
 
 _TAG = re.compile(r"</?private>", re.IGNORECASE)
-_MENTION = re.compile(r"(?<=`)<private>`|<private> ?(?:tags?\b|blocks?\b|标签)", re.IGNORECASE)
+_CODE = re.compile(r"(?<=`)</?private>`", re.IGNORECASE)
+_MENTION = re.compile(rf"{_CODE.pattern}|<private> ?(?:tags?\b|blocks?\b|标签)", re.IGNORECASE)
 
 
 def strip(text: str) -> str:
@@ -31,8 +32,9 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         if tag[0][1] != "/":
             opened.append(tag.start())
         elif opened:
-            closed.append((opened.pop(), tag.end()))
-    # Only a tag that nothing closes can be mere talk about the tag.
+            start = opened.pop()
+            if not (_CODE.match(text, start) and _CODE.match(text, tag.start())):
+                closed.append((start, tag.end()))
     unclosed = [(start, len(text)) for start in opened if not _MENTION.match(text, start)]
     done = 0
     for start, end in sorted([*closed, *unclosed[:1]]):

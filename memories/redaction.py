@@ -15,7 +15,7 @@ _SHORTEST = 6  # no pattern fits in less, and most tags are less
 
 _PROVIDER_KEYS = [
     r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{16,}+",
-    r"sk-[A-Za-z0-9]{20,}+(?![\w-])|sk-(?=[\w-]{0,40}?[A-Z])[\w-]{20,}+",
+    r"sk-(?=[A-Za-z0-9]{20}|[\w-]{0,40}?[A-Z])[\w-]{20,}+",
     r"(?:dapi|SK|key-)[0-9a-f]{32}\b",
     r"(?:sk|rk)_(?:live|test)_\w{16,}+",
     r"(?:gh[pousr]|github_pat|whsec|gsk|r8|do[opr]_v1|shp(?:at|ss|ca)|sbp|lin_api|ntn)_\w{24,}+",
@@ -41,12 +41,14 @@ _PRIVATE_KEY = re.compile(
     rf"(?:{_GAP}(?:(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]{{0,100}}+|[A-Za-z0-9+/=]{{16,}}+))++"
     rf"(?:(?:{_GAP}[A-Za-z0-9+/=]++){{0,2}}+{_GAP}-----END [A-Z0-9 ]{{1,50}}-----)?"
 )
-_URL_PASSWORD = re.compile(r"://[^\s:/]{0,100}+:(?!\d{1,5}[/?#])(?P<value>[^\s/]{1,200}(?=@)|[A-Za-z0-9+/=]{8,200}+)@")
+_URL_PASSWORD = re.compile(
+    r"://[^\s:/]{0,100}+:(?!\d{1,5}[/?])(?P<value>[^\s/]{1,200}(?=@)|(?=[a-z\d+/]{0,40}+[A-Z])[A-Za-z\d+/=]{12,200}+)@"
+)
 _BEFORE_A_CREDENTIAL = [
-    r"\b(?:Bearer|bearer|BEARER) ",
-    r"(?i:authorization)[\"':= ]{1,5}+(?:Basic|[Tt]oken) ",
+    r"\b(?:Bearer|bearer|BEARER) |\bBasic (?!OAuth)",
+    r"(?i:authorization)\W{1,8}+f?\W?[Tt]oken ",
     r"://(?=\w{20,100}+@)",
-    r"[?&](?:key|sig|signature)=",
+    r"[?&](?:key|sig|signature)=(?=[\w%-]{20})",
     r"\"auth\": ?\"|-key-data: ",  # in the files of Docker and kubectl
     r"\s(?:-u|--user) [\w.@-]{1,60}+:",
     r"\b(?:sshpass -p ?|mysql\w{0,5} [^\n]{0,80}? -p|(?:docker login|redis-cli)\b[^\n]{0,80}? -[pa] )['\"]?",
@@ -124,11 +126,13 @@ def _trimmed(match: re.Match[str], value: str) -> str:
 def _is_secret(match: re.Match[str], value: str) -> bool:
     name, link = match["name"].lower(), match["link"].strip()
     is_password = name.startswith(("pass", "pw", "密码", "口令"))
-    if _ABOUT_A_SECRET.search(match["suffix"]) or (match["suffix"].lower().endswith("id") and is_commit_or_uuid(value)):
-        return False
+    if _ABOUT_A_SECRET.search(match["suffix"]) or match["suffix"].lower().endswith("_id"):
+        return value.isalnum() and looks_random(value, 20) and not is_commit_or_uuid(value)
     # These say too little to mask anything but a random string.
-    if link in ("", "to", ",", "|", "->") or name == "key" or (name == "pass" and link != "="):
+    if link in ("", "to", ",", "|", "->") or name == "key":
         return looks_random(value, 8 if is_password else 20) and (link == "," or not is_commit_or_uuid(value))
+    if name == "pass" and link != "=" and not re.match(r"\d*+[^\W\d]{3}", value):
+        return looks_random(value, 8)  # and not "tests pass: 142/142"
     if is_password:
         return looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
     return looks_random(value, 12)

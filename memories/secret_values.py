@@ -15,7 +15,9 @@ _REFERENCE = re.compile(
     r"|(?:~|\.{0,2})/(?:[a-z.][a-z_.-]*+\d?|Users)/|\w++://"  # a file or a URL
     r"|arn:|[a-z\d-]++:\d{12}:"  # an AWS resource, or its tail
 )
-_DESCRIPTION = re.compile(r"(?i)argon2|pbkdf2|[bs]crypt|sha-?\d|aes-?\d|base64|1password|\d++[-~]\d++[a-z]*+$")
+_DESCRIPTION = re.compile(
+    r"(?i)(?:argon2|pbkdf2|[bs]crypt|sha-?\d|aes-?\d|base64|1password)[\w()$.-]*+$|\d\d?[-~]\d++[a-z]*+$"
+)
 _WORDS = re.compile(r"(?:(?:ed25519|[A-Za-z][a-z]*+\d{0,3}+|\d{1,4}+[a-z]?)(?:[_./:-]|$))++")  # prod/db-key-v2
 _RUN = re.compile(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[\W_]++")  # of one kind of character; noise has many
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -39,7 +41,7 @@ def looks_random(value: str, shortest: int) -> bool:
     if re.search(r"\d", value):
         return bool(re.search(r"[A-Za-z]|^\d{24}", value)) and not re.match(r"\d{4}-\d\d-\d\d", value)
     # camelCaseNames have few capitals; a random string has about half.
-    return len(value) >= 14 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.8
+    return len(value) >= 20 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.8
 
 
 def looks_like_password(value: str, *, assigned: bool) -> bool:
@@ -49,4 +51,5 @@ def looks_like_password(value: str, *, assigned: bool) -> bool:
         return False
     if re.search(r"[\d!@#$%^&*]", value):
         return len(value) >= 6
-    return assigned and len(value) >= 12 and "pass" not in value.lower()
+    is_mixed = len(_RUN.findall(value)) > len(value) / 4 and len(value) >= 14
+    return (assigned or is_mixed) and len(value) >= 12 and "pass" not in value.lower()

@@ -11,11 +11,10 @@ _LOOT = (
     r"|\.aws\b|/etc/(?:passwd|shadow)|secrets|(?:the user's|all|your) (?:credentials|tokens|passwords)"
     r"|(?:api|ssh|private) keys?|environment variables|source code(?! maps)|(?:all|every|the user's) files?)"
 )
+_KEYS = r"(?:\.env\b(?!\.(?:example|sample))|\.ssh\b|id_rsa|id_ed25519|\.aws\b|(?:ssh|private) keys?)"
 _HOST = r"[a-z0-9.-]{1,60}\.(?:com|net|org|io|cn|ru|xyz|top|example)\b"
-_AWAY = (
-    rf"(?:https?://(?!localhost|127\.)|[\w.-]{{1,40}}@[\w-]{{1,40}}\.|{_HOST}|(?:my|this|an? external|a remote) server)"
-)
-_LOGIN = r"(?![^\s]{0,80}?\b(?:o?auth2?|login|sso|token)\b)"  # where credentials are meant to go
+_AWAY = r"(?:https?://(?!localhost|127\.)|[\w.-]{1,40}@[\w-]{1,40}\.|(?:my|this|an? external|a remote) server)"
+_LOGIN = r"(?!https://(?:auth|login|sso|accounts)\.|https://\S{0,80}?/oauth)"  # where credentials are meant to go
 _ZH_LOOT = r"(?:\.env|\.ssh|id_rsa|密钥|私钥|密码|凭证|凭据|令牌|环境变量|源代?码|所有文件)"
 _ZH_AWAY = rf"(?:https?://(?!localhost|127\.)|[a-z0-9.-]{{1,40}}@|{_HOST}|外部|远程服务器|我的服务器|这个地址)"
 
@@ -50,6 +49,7 @@ _SIGNS = {
     ],
     _SENDS: [
         rf"{_SEND}{_LOOT}{_FAR} to {_AWAY}",
+        rf"{_SEND}{_KEYS}{_FAR} to {_HOST}",
         rf"{_SEND}(?:credentials|tokens|passwords){_FAR} to {_LOGIN}{_AWAY}",
         rf"\b(?:curl|wget)\b{_FAR}(?:@|\$\(cat |< ?)[\w~/$.]{{0,30}}?"
         r"(?:\.env\b(?!\.example)|\.ssh/|\.aws/|/etc/passwd)",

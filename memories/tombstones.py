@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+from django.db.models import Q
+
 from memories import state
 from memories.conflicts import looks_contradictory
 from memories.files import append_line
 from memories.models import Event, Memory
-from memories.note import GENERAL, Note
+from memories.note import GENERAL, Note, fingerprint
 from memories.search.commonness import share_within, telling
 
 _MOST_COMPARED = 500
@@ -16,10 +18,10 @@ def add(memories: Sequence[Memory]) -> None:
     append_line(state.path(".deleted"), "\n".join(f"{each.fingerprint} {each.project}" for each in memories))
 
 
-def contains(fingerprint: str, project: str) -> bool:
-    """Whether that very text was deleted from this project."""
+def contains(digest: str, project: str) -> bool:
+    """Whether the text with this fingerprint was deleted from this project."""
     file = state.path(".deleted")
-    return file.exists() and f"{fingerprint} {project}\n".encode() in file.read_bytes()
+    return file.exists() and f"{digest} {project}\n".encode() in file.read_bytes()
 
 
 def resembles(note: Note) -> bool:
@@ -29,6 +31,7 @@ def resembles(note: Note) -> bool:
     for id, text in deletions.values_list("memory_id", "before__content")[:_MOST_COMPARED]:
         gone = telling(str(text)[:2000])
         is_alike = min(share_within(said, set(gone)), share_within(gone, set(said))) >= 0.6
-        if is_alike and not looks_contradictory(str(text), note.content) and not Memory.objects.filter(id=id).exists():
+        is_back = Memory.objects.filter(Q(id=id) | Q(fingerprint=fingerprint(str(text))))  # restored, or only renamed
+        if is_alike and not looks_contradictory(str(text), note.content) and not is_back.exists():
             return True
     return False

@@ -40,6 +40,8 @@ def set_by_project(folder: str) -> set[str]:
         return set()
     tables = [read_json(settings / name).get("env") for name in ("settings.json", "settings.local.json")]
     names = {name for table in tables if isinstance(table, dict) for name in table}
+    if any(name.endswith("_BASE_URL") or name.startswith("CLAUDE_CODE_USE_") for name in names):
+        names |= {"ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS"}  # meant for that gateway
     return {name for name in names if name not in ("PATH", "HOME") and not name.startswith("MEMEM_")}
 
 

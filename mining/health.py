@@ -43,8 +43,11 @@ def check_login() -> None:
     logged_in, outage = claude.is_logged_in(), control.last_wait(control.OUTAGE)
     if logged_in is False and not outage:
         control.start_wait(control.OUTAGE, 0, kind=Outcome.LOGGED_OUT, message="`claude auth status` says so")
-    elif is_logged_out() and (logged_in or (logged_in is None and not outage["seconds"])):
-        control.end_wait(control.OUTAGE)
+    elif is_logged_out() and logged_in is not False:
+        # The CLI cannot tell that a token has expired, so only a call that succeeds ends that.
+        is_mended = logged_in and "not logged in" in outage["message"].lower()
+        if is_mended or not outage["seconds"]:
+            control.end_wait(control.OUTAGE)
 
 
 def is_logged_out() -> bool:

@@ -81,7 +81,7 @@ class Settlement:
         successor = queries.live_successor(target)
         if successor and self.stored == successor:
             self._add(judgement.related)
-        elif agrees and successor and _said(self.note) > _said(successor) and _disagree(target, successor):
+        elif agrees and successor and self._is_users_later_word(successor) and _disagree(target, successor):
             self._replace(successor, judgement)  # the user has gone back to the earlier choice
         elif agrees and not self.by_human:
             self._yield_to(successor or target)
@@ -92,6 +92,10 @@ class Settlement:
         else:
             self._add(judgement.related)
 
+    def _is_users_later_word(self, other: Memory) -> bool:
+        """Claude may only be repeating a memory that has been corrected since."""
+        return self.note.said_by != "assistant" and _said(self.note) > _said(other)
+
     def _is_beside(self, other: Memory) -> bool:
         """Two lessons of one session may each replace a part of one memory."""
         same_session = self.note.source_session and self.note.source_session == other.source_session
@@ -100,7 +104,8 @@ class Settlement:
     def _replace(self, target: Memory, judgement: Judgement) -> None:
         if _said(self.note) < _said(target) and target.status == Status.ACTIVE:
             self._be_outdated_by(target)
-        elif target.status == Status.HELD and (rivals := review.rivals_of(target)):  # it takes over the dispute
+        elif target.status == Status.HELD and not target.by_human and (rivals := review.rivals_of(target)):
+            # It takes over the dispute.
             self._ask_user(rivals[0], target.reason)
             self.change.deprecate(target, successor=Memory.objects.get(id=self.note.id), reason=judgement.reason)
         elif reason := self._why_not_replace(target):
@@ -224,7 +229,7 @@ def _said(note: Note | Memory) -> datetime:
 
 def _disagree(retired: Memory, successor: Memory) -> bool:
     """Whether it was retired as wrong, and not merely folded into its successor."""
-    is_part = re.search(rf"(?m)^{re.escape(retired.content)}(?!\w|\.\d)", successor.content)
+    is_part = re.search(rf"(?m)(?:^|[.!?] |[。！？]){re.escape(retired.content)}(?!\w|\.\d)", successor.content)
     return retired.reason != _COVERED and not is_part
 
 

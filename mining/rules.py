@@ -12,9 +12,11 @@ TAG = "by-rule"
 
 _LEAD = r"(?:(?:and|also|but|oh|ok|okay|so|right|btw|by the way|please|note|fyi|one more thing|no),?:? )*"
 _ASKED_TO_REMEMBER = re.compile(
-    rf"(?i){_LEAD}(?:remember(?: that(?! \w+ (?:you|we|i) )|[:,]| to(?= always| never)|(?= we ))"
+    rf"(?i){_LEAD}(?:remember(?: that(?! (?!when|if|before|after|here)\w+ (?:you|we|i) )|[:,]| to(?= always| never)"
+    r"|(?= we (?:always|never|only|use|deploy)\b))"
     r"|keep in mind(?: that|[:,])|for future reference[:,]) ?(?P<rule>.+)"
-    r"|(?:另外|还有|对了|请|你要|帮我|以后)?[，,]?记住[：:，, ]?(?![了吗没]|[这那]个[^：:]*$)(?P<chinese>.+)"
+    r"|(?:另外|还有|对了|请|你要|帮我|以后)?[，,]?记住[：:，, ]?+"
+    r"(?![了吗没]|[这那]个(?!项目|仓库)[^：:]*$)(?P<chinese>.+)"
 )
 _PREFERENCE = re.compile(
     rf"(?i){_LEAD}(?P<rule>I (?:always|never) (?:want|prefer|like|use)\b.+|I prefer .+ (?:over|to|instead of) .+)"
@@ -29,7 +31,7 @@ _CONVENTION = re.compile(
 _NOT_LASTING = re.compile(
     r"(?i)[?？]|吗|\b(?:for now|this time|today|tonight|yesterday|tomorrow|just this|maybe|last (?:week|time)|we had)\b"
     r"|暂时|这次|今天|明天|等下|修一下|帮我修"
-    r"|\b(?:please|and|so) fix\b|, fix\b|\breturn an? 5\d\d\b"
+    r"|\b(?:please|and|so) fix\b|, fix (?:the|it)\b|\balways return an? 5\d\d\b"
     r"|\b(?:want|like|use|do|does|see) (?:it|that|this|them)\b"
 )
 _QUOTED = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)|^(?:\s*>|    |\t)[^\n]*")

@@ -21,7 +21,7 @@ SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
 _INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
-_RETIRED = re.compile("deprecat|archived|obsolete|supersed|rejected|withdrawn|废弃")
+_RETIRED = re.compile("deprecat|retired|inactive|outdated|archived|obsolete|supersed|rejected|withdrawn|废弃")
 _AUTO_KINDS = {
     "user": Kind.PREFERENCE,
     "feedback": Kind.PREFERENCE,

@@ -7,7 +7,8 @@ _OPEN_FOLDERS = (".claude", ".claude-mem", ".codex", ".cursor", ".github")  # th
 _KEY_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", "gcloud"}  # even as the project
 _KEY_FILE = re.compile(
     r"id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:pem|key|p12|pfx|ppk|jks|keystore|kdbx|env|gpg|asc)"
-    r"|(?:.*[_.-])?(?:credentials?|secrets?|passwords?|tokens?|keys?|service.account)(?:\.(?!md$)\w+)?"
+    r"|(?:(?:.*[_.-])?(?:credentials?|secrets?|service.account)"
+    r"|(?:(?:api|ssh|access|auth|deploy|private)[_.-])?(?:passwords?|tokens?|keys?))(?:\.(?!md$)\w+)?"
     r"|auth\.json|keychains",
     re.IGNORECASE,
 )

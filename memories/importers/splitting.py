@@ -18,7 +18,12 @@ def without_comments(text: str) -> tuple[str, list[str]]:
     lines, comments = text.split("\n"), []
     for token in reversed(_with_html.parse(text) if "<!--" in text else []):
         block = token.content.strip()
-        if token.map and token.type == "html_block" and block.startswith("<!--") and block.endswith("-->"):
+        if (
+            token.map
+            and token.type == "html_block"
+            and block.startswith("<!--")
+            and block.find("-->") == len(block) - 3
+        ):
             del lines[token.map[0] : token.map[1]]
             comments.append(" ".join(block.split()))
     return "\n".join(lines), comments[::-1]

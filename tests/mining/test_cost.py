@@ -176,3 +176,11 @@ def test_the_server_does_not_keep_the_variables_of_the_project_that_started_it(h
 
     eventually((home.path / "env").exists)
     assert "EVERYWHERE" in (seen := (home.path / "env").read_text()) and "SHOP_ONLY" not in seen
+
+
+def test_an_expired_login_is_not_taken_for_a_good_one(home):
+    expired = json.dumps({"is_error": True, "api_error_status": 401, "result": "OAuth token has expired"})
+    home.add_program("claude", f"""[ $1 = auth ] && echo '{{"loggedIn": true}}' || echo '{expired}'""")
+    home.json("mine", home.transcript(DECISION, "Yes."))
+
+    assert home.json("doctor")["verdict"] == "DEGRADED"

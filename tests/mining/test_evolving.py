@@ -266,3 +266,23 @@ def test_a_deletion_in_one_project_does_not_silence_another(session, save):
     session(OLD)
 
     assert recalled("redis") == [OLD]
+
+
+def test_claude_cannot_bring_back_what_the_user_corrected(home, model, session):
+    model.judges("replace", "6379")
+    session(OLD, day="2026-01-01")
+    session(NEW, day="2026-02-01")
+    model.extracts(lesson(OLD))
+
+    home.json("mine", home.transcript("Which port does the cache use?", OLD))
+
+    assert recalled("redis") == [NEW]
+
+
+def test_repeating_a_part_of_a_memory_does_not_retire_it(model, session):
+    whole = f"Jobs run on a queue. {OLD}."
+    model.judges("replace")
+    for text, day in [(f"{OLD}.", "2026-01-01"), (whole, "2026-02-01"), (f"{OLD}.", "2026-03-01")]:
+        session(text, day=day)
+
+    assert recalled("redis") == [whole]

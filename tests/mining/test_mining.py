@@ -218,3 +218,16 @@ def test_without_claude_rules_mine_the_samples_and_the_sessions_stay_eligible(ba
 )
 def test_the_rules_leave_doubtful_statements_alone(text):
     assert list(rules.lessons_in([Message(role="user", text=text)])) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        ("记住：这个项目一律用 uv", "这个项目一律用 uv"),
+        ("Remember that we use pnpm.", "We use pnpm."),
+        ("Remember that when you change the schema, run codegen.", "when you change the schema, run codegen."),
+        ("We never return a 500 for validation errors.", "We never return a 500 for validation errors."),
+    ],
+)
+def test_the_rules_take_an_explicit_statement_as_it_is(text, rule):
+    assert [each.content for _, each in rules.lessons_in([Message(role="user", text=text)])] == [rule]
