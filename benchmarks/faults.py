@@ -37,7 +37,6 @@ def hooks(home, model):
 
 
 def bad_disk(home, model):
-    home.vault.mkdir()
     if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", home.vault]).returncode:
         return "not run: it cannot mount a file system here"
     try:
@@ -47,6 +46,7 @@ def bad_disk(home, model):
 
 
 def _on_a_small_disk(home, model):
+    home.notes.mkdir(parents=True)
     home.json("save", "The first note")
     texts = faults.keep_mining_busy(home, model, [0])
     subprocess.run(["dd", "if=/dev/zero", f"of={home.vault}/filler"], capture_output=True, check=False)
