@@ -68,7 +68,7 @@ def drop(paths: Sequence[str], author: Author) -> list[str]:
 
 
 def _upsert(rows: list[Memory]) -> None:
-    """`bulk_create` does the same, but preparing so many columns took a quarter of a large vault's first sync."""
+    """`bulk_create` does the same, but preparing so many columns would take a quarter of a large vault's first sync."""
     with connection.cursor() as cursor:
         cursor.executemany(_UPSERT, [[_as_column(getattr(row, name)) for name in _COLUMNS] for row in rows])
     keys = dict(Memory.objects.filter(id__in=[row.id for row in rows]).values_list("id", "key"))

@@ -30,8 +30,9 @@ def resembles(note: Note) -> bool:
     deletions = Event.objects.filter(op="delete", project__in=[note.project, GENERAL]).order_by("-pk")
     for id, text in deletions.values_list("memory_id", "before__content")[:_MOST_COMPARED]:
         gone = telling(str(text)[:2000])
-        is_alike = min(share_within(said, set(gone)), share_within(gone, set(said))) >= 0.6
-        is_back = Memory.objects.filter(Q(id=id) | Q(fingerprint=fingerprint(str(text))))  # restored, or only renamed
-        if is_alike and not looks_contradictory(str(text), note.content) and not is_back.exists():
+        if min(share_within(said, set(gone)), share_within(gone, set(said))) < 0.6:
+            continue
+        back = Memory.objects.filter(Q(id=id) | Q(fingerprint=fingerprint(str(text))))  # restored, or only renamed
+        if not (back.exists() or looks_contradictory(str(text), note.content)):
             return True
     return False

@@ -1,6 +1,7 @@
 """The stored dialogue: redacted turns and their search index. It outlives Claude Code's own clean-up."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -47,15 +48,14 @@ def search(wanted: Sequence[str], project: str | None, limit: int) -> list[int]:
 
 def forget(sessions: Iterable[Session]) -> int:
     """Erase sessions' dialogue everywhere, and never read them again. Their memories stay."""
-    ids, forked = [], []
+    sessions = list(sessions)
+    ids = [session.id for session in sessions]
     for session in sessions:
         session.state, session.error = State.FORGOTTEN, ""
         positions.record(session)
-        ids.append(session.id)
-        forked += _held_by_forks(session)
     blank: dict[str, object] = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
     Session.objects.filter(id__in=ids).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
-    _erase(Message.objects.filter(Q(session__in=ids) | Q(pk__in=forked)))
+    _erase(Message.objects.filter(Q(session__in=ids) | Q(pk__in=_held_by_forks(sessions))))
     for damaged in state.path("").glob("memem.db.damaged*"):
         damaged.unlink()
     if backup.file().exists():
@@ -72,14 +72,16 @@ def expire() -> None:
     _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
 
 
-def _held_by_forks(session: Session) -> list[int]:
+def _held_by_forks(sessions: Sequence[Session]) -> list[int]:
     """Shared turns are stored once, under whichever session was read first."""
-    try:
-        uuids = {encodable(turn.uuid[:150]) for turn in Reader(Path(session.path))} if session.path else set()
-    except OSError:
+    in_project = Message.objects.filter(session__project__in={each.project for each in sessions})
+    if not (others := list(in_project.exclude(session__in=sessions).values_list("pk", "uuid"))):
         return []
-    others = Message.objects.filter(session__project=session.project).exclude(session=session)
-    return [key for key, uuid in others.values_list("pk", "uuid").iterator() if uuid.partition("#")[0] in uuids]
+    uuids: set[str] = set()
+    for path in filter(None, (each.path for each in sessions)):
+        with suppress(OSError):
+            uuids.update(encodable(turn.uuid[:150]) for turn in Reader(Path(path)))
+    return [key for key, uuid in others if uuid.partition("#")[0] in uuids]
 
 
 def _erase(messages: QuerySet[Message]) -> None:
