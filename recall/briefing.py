@@ -33,7 +33,7 @@ TOO_SLOW = f"the model timed out {MAX_TIMEOUTS} times in a row"
 _AT_ONCE = 4
 _WORTH_A_LOOK = 0.1  # the model can judge doubtful memories, which the gate alone must leave out
 _MAX_MEMORIES = 8
-_MAX_REPLY_CHARS = 4000
+_MAX_REPLY_BYTES = 3200  # about 800 tokens, in English or Chinese
 _CITED = re.compile(r"[\[(]([0-9a-f]{8})[]),]")
 _NOTHING = re.compile(r"(?i)\W*none\W*(?:\n|$)")
 
@@ -120,7 +120,7 @@ def _checked(reply: str, offered: list[Memory], sure: list[Memory]) -> Briefing 
     if _NOTHING.match(reply):
         return Briefing("", [], "model")
     known = {memory.short_id for memory in offered}
-    whole = reply if len(reply) <= _MAX_REPLY_CHARS else reply[:_MAX_REPLY_CHARS].rpartition("\n")[0]
+    whole = f"{reply}\n".encode()[:_MAX_REPLY_BYTES].rpartition(b"\n")[0].decode()
     text = "\n".join(line for line in whole.splitlines() if known.issuperset(_CITED.findall(line))).strip()
     if not text or steering(text):
         return None

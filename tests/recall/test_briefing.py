@@ -71,3 +71,13 @@ def test_an_excluded_folders_prompt_reaches_neither_the_model_nor_the_log(home, 
     assert NOTE in context_of(home.hook("UserPromptSubmit", prompt=f"{PROMPT} Zanzibar"))
     home.json("stop")
     assert model.inputs("briefing") == [] and home.files_holding("Zanzibar") == []
+
+
+@pytest.mark.parametrize("point", ["Order emails are retried eight times. " * 3, "订单邮件最多重试八次。" * 4])
+def test_a_long_briefing_is_cut_between_its_points(model, memory, point):
+    line = f"- {point}[{memory.short_id}, 2026-01-01]"
+    model.replies["briefing"] = Reply("\n".join([line] * 100))
+
+    points = [each for each in briefing.brief(PROMPT, "shop").text.splitlines() if each.startswith("- ")]
+
+    assert set(points) == {line} and 3000 < len("\n".join(points).encode()) <= 3200
