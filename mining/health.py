@@ -73,7 +73,7 @@ def problems() -> list[dict[str, str]]:
             }
         )
     log = str(state.path("miner.log"))
-    failures = {purpose: control.last_wait(purpose).get("message") for purpose in Purpose.values}
+    failures = {each: control.last_wait(each)["message"] for each in Purpose.values if control.is_waiting(each)}
     return found + [{"path": log, "message": f"a {name} call failed: {why}"} for name, why in failures.items() if why]
 
 

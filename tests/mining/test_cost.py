@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from memories.models import Memory
-from mining import positions
+from mining import control, positions
 from mining.models import ModelCall, Session
 from tests.support.mock_api import Reply
 from tests.support.model import HANG, USAGE_LIMIT, lesson
@@ -183,4 +183,10 @@ def test_an_expired_login_is_not_taken_for_a_good_one(home):
     home.add_program("claude", f"""[ $1 = auth ] && echo '{{"loggedIn": true}}' || echo '{expired}'""")
     home.json("mine", home.transcript(DECISION, "Yes."))
 
-    assert home.json("doctor")["verdict"] == "DEGRADED"
+    assert [each["name"] for each in home.json("doctor")["checks"] if not each["ok"]] == ["miner"]
+
+
+def test_a_failed_chore_is_reported_only_until_its_next_try(home):
+    for seconds, problems in [(900, 1), (0, 0)]:
+        control.start_wait("cues", seconds, message="The request is wrong")
+        assert len(home.json("status")["problems"]) == problems
