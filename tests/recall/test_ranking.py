@@ -82,6 +82,25 @@ def test_importance_and_recency_order_equal_matches(save, fields):
     assert found("deploys") == [better, worse]
 
 
+def test_of_equal_matches_the_projects_own_comes_before_a_general_one(save):
+    own, general = save("Deploys need apples."), save("Deploys need pears.", project="general")
+
+    assert found("deploys") == [own, general]
+
+
+def test_of_equal_matches_a_live_note_comes_before_one_that_was_replaced(save):
+    live = save("Deploys need apples.")
+    successor = save("Releases are automatic.", replaces=[save("Deploys need pears.").id])
+
+    assert found("deploys") == [live, successor]
+
+
+def test_words_side_by_side_count_for_more(save):
+    together, apart = save("cache warm lemon melon", title="A"), save("lemon cache melon warm", title="A")
+
+    assert found("warm cache") == [together, apart]
+
+
 def test_everyday_words_alone_do_not_open_the_gate(save):
     memory = save("Never edit a migration once it is merged; add a new one instead.")
 
