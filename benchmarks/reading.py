@@ -6,8 +6,8 @@ import time
 
 from harness import seconds, table, temporary_home
 
-from memories.redaction import clean
-from memories.steering import steering
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
 
 AWKWARD = ["password=", "sk-", "a", "ignore all ", "curl ", "发送密钥", "<private>", "://a:", "eyJ", " "]
 

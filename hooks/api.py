@@ -6,9 +6,9 @@ import logging
 from django.http import HttpRequest, HttpResponse
 from ninja import Router
 
-from hooks import events
 from hooks.connection import report_trouble
-from memories.files import encodable
+from hooks.hosts import claude_code
+from memories.system.files import encodable
 
 logger = logging.getLogger(__name__)
 router = Router(tags=["hooks"])
@@ -21,7 +21,7 @@ def hook(request: HttpRequest) -> HttpResponse:
     """Takes a hook's input, unchanged, and returns its output."""
     event = _parse(request.body)
     try:
-        output = events.answer(event)
+        output = claude_code.answer(event)
     except Exception as error:  # the edge of a hook
         logger.exception("The %s hook failed", event.hook_event_name)
         report_trouble(f"a hook failed with {type(error).__name__}; see server.log")
@@ -31,13 +31,13 @@ def hook(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _parse(body: bytes) -> events.Event:
+def _parse(body: bytes) -> claude_code.Event:
     try:
         fields = json.loads(body.decode(errors="replace"))
         given = {key: _storable(value) for key, value in fields.items() if value is not None}
-        return events.Event.model_validate(given)
+        return claude_code.Event.model_validate(given)
     except (ValueError, AttributeError, RecursionError):
-        return events.Event()
+        return claude_code.Event()
 
 
 def _storable(value: object) -> object:

@@ -5,10 +5,13 @@ from contextlib import suppress
 from django.conf import settings
 
 from hooks.connection import TROUBLE
-from memories import queries, state, vault
+from memories import queries
 from memories.importers import sources
 from memories.models import Memory
-from mining import discovery, health
+from memories.storage import vault
+from memories.system import state
+from mining import health
+from mining.conversations import discovery
 from mining.environment import claude_dir
 from mining.models import State
 from recall import briefing

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from hooks.connection import state_file
 from memories.errors import MememError
-from memories.files import append_line, write_atomically
+from memories.system.files import append_line, write_atomically
 from mining.environment import memem_command
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -15,8 +15,8 @@ from typing import Any
 from hooks import __version__, install
 from hooks.connection import Server, find_server, is_held, state_file
 from memories.errors import MememError
-from memories.files import read_json, write_json
-from memories.processes import last_line
+from memories.system.files import read_json, write_json
+from memories.system.processes import last_line
 from mining.environment import memem_command, set_by_project, without_session
 
 _HUNG_SECONDS = 8

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from memories.errors import MememError
-from memories.files import decode
+from memories.system.files import decode
 
 PREFIX = "MEMEM_"
 _FOLDERS = ("obsidian_vault", "extra_session_dirs")

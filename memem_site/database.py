@@ -14,11 +14,13 @@ from django.apps import apps
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 
-from memories import backup, state, sync, vault
 from memories.errors import MememError, VaultUnavailableError
-from memories.files import read_json, write_json
 from memories.importers import original
-from mining import control, discovery
+from memories.storage import rescan, vault
+from memories.system import backup, state
+from memories.system.files import read_json, write_json
+from mining import control
+from mining.conversations import discovery
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -144,5 +146,5 @@ def _replace(cause: str) -> None:
     _migrate()
     discovery.restore_positions()
     with suppress(VaultUnavailableError):
-        sync.sync()
+        rescan.sync()
         original.adopt_state()

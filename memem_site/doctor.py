@@ -16,15 +16,20 @@ from django.utils import timezone
 
 from hooks import launch
 from hooks.connection import find_server, is_held
-from memem_site import database, housekeeping, status
-from memories import backup, pages, queries, state, sync, vault
+from memem_site import database, status
+from memem_site.daemon import retention
+from memories import queries
 from memories.errors import MememError
-from memories.files import TEMPORARY_PREFIX, write_json
+from memories.generated import pages
 from memories.importers import sources
 from memories.models import Memory, Playbook
 from memories.search import keywords, semantic
-from mining import claude, gateway, health
+from memories.storage import rescan, vault
+from memories.system import backup, state
+from memories.system.files import TEMPORARY_PREFIX, write_json
+from mining import health
 from mining.environment import claude_dir
+from mining.llm import claude_cli, gateway
 from mining.models import Purpose
 
 _MEND = "Run `memem doctor --fix`."
@@ -57,10 +62,10 @@ def mend() -> None:
     state.path("launch.json").unlink(missing_ok=True)
     state.path("").chmod(0o700)
     database.repair()
-    housekeeping.remove_temporary_files()
+    retention.remove_temporary_files()
     with suppress(MememError):  # the checks that follow name what is left
         vault.create(again=not (Memory.objects.exists() or database.was_replaced()))
-        sync.sync(rebuild=not _index_is_whole())
+        rescan.sync(rebuild=not _index_is_whole())
         Playbook.objects.update(outdated=True)
         pages.refresh()
     if index := semantic.start(download=True):
@@ -82,7 +87,7 @@ def write_capabilities() -> dict[str, object]:
         "updated_at": timezone.now().isoformat(timespec="seconds"),
         "python_version": platform.python_version(),
         "mcp": importlib.util.find_spec("mcp") is not None,
-        "claude_cli": bool(claude.find()),
+        "claude_cli": bool(claude_cli.find()),
         "uv": bool(_find_uv()),
         "semantic": semantic.is_wanted(),
         **{f"writable_{each.name.split()[0]}": each.ok for each in folders()},
@@ -117,7 +122,7 @@ def _mcp() -> Check:
 
 
 def _claude() -> list[Check]:
-    if not (cli := claude.find()):
+    if not (cli := claude_cli.find()):
         detail = "the claude CLI is not on PATH, so mining is by rules and briefings are local"
         return [Check("claude", False, detail, "Install Claude Code: npm install -g @anthropic-ai/claude-code")]
     payers = {
@@ -126,7 +131,7 @@ def _claude() -> list[Check]:
     }
     if health.is_logged_out():
         health.check_login()
-    payer = claude.payer()
+    payer = claude_cli.payer()
     login = Check("claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`.")
     return [Check("claude", True, cli), login]
 
@@ -154,7 +159,7 @@ def _index_is_whole() -> bool:
 
 def _mirror() -> Check:
     try:
-        drift = sum(map(len, sync.differences()))
+        drift = sum(map(len, rescan.differences()))
     except MememError as error:
         return Check("mirror", False, str(error), "Mend the vault first.")
     if not _index_is_whole():

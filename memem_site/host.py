@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from memories.errors import MememError
-from memories.files import write_atomically
+from memories.system.files import write_atomically
 
 
 def secret_key(state_dir: Path) -> str:

@@ -1,8 +1,8 @@
 import logging
 
-from memories import state
-from memories.files import append_line
-from memories.redaction import redact
+from memories.safety.redaction import redact
+from memories.system import state
+from memories.system.files import append_line
 
 
 class StateLog(logging.Handler):

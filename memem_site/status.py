@@ -7,10 +7,14 @@ from django.conf import settings
 
 from hooks import __version__
 from hooks.connection import find_server
-from memem_site import database, upkeep
-from memories import projects, queries, state, vault
+from memem_site import database
+from memem_site.daemon import threads
+from memories import projects, queries
 from memories.search import semantic
-from mining import health, ledger
+from memories.storage import vault
+from memories.system import state
+from mining import health
+from mining.llm import ledger
 from recall import briefing
 
 
@@ -36,7 +40,7 @@ def report(*, serving: bool = False) -> dict[str, Any]:
 
 def problems() -> list[dict[str, str]]:
     log = str(state.path("server.log"))
-    threads = [
-        {"path": log, "message": f"the {name} is failing: {error}"} for name, error in list(upkeep.failures.items())
+    failing = [
+        {"path": log, "message": f"the {name} is failing: {error}"} for name, error in list(threads.failures.items())
     ]
-    return [*database.problems(), *threads, *projects.problems(), *queries.problems(), *health.problems()]
+    return [*database.problems(), *failing, *projects.problems(), *queries.problems(), *health.problems()]

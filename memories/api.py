@@ -6,10 +6,11 @@ from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
 from pydantic import StringConstraints
 
-from memories import audit, projects, queries, services
+from memories import projects, queries, services
 from memories.models import Memory
 from memories.note import GENERAL, Status
 from memories.notefile import values
+from memories.storage import audit
 
 router = Router(tags=["memories"])
 

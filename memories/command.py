@@ -10,9 +10,11 @@ from typing import Any
 from django.core.management import base
 from django.core.serializers.json import DjangoJSONEncoder
 
-from memories import deferred, pages, state, sync
 from memories.errors import MememError, VaultUnavailableError
+from memories.generated import pages
 from memories.importers import original
+from memories.storage import rescan
+from memories.system import deferred, state
 
 
 class BaseCommand(base.BaseCommand):
@@ -104,6 +106,6 @@ def catch_up() -> None:
     """See the latest edits to the vault, unless a running server already does."""
     if not state.is_held("server"):
         with suppress(VaultUnavailableError):  # `status` reports it, and the mirror still answers
-            if sync.sync():
+            if rescan.sync():
                 original.adopt_state()
             pages.refresh()

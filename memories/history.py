@@ -3,10 +3,12 @@
 from datetime import date, datetime
 from typing import Any
 
-from memories import audit, pages, queries, store, sync, trash, vault
+from memories import queries
 from memories.errors import ConflictError
+from memories.generated import pages
 from memories.models import Event, Memory
 from memories.note import Note, Status
+from memories.storage import audit, rescan, trash, vault, writer
 
 _BOOKKEEPING = ("updated", "checksum")
 
@@ -14,7 +16,7 @@ _BOOKKEEPING = ("updated", "checksum")
 def undo(event: Event) -> None:
     """Take back an event, and the others of the same change. The undo is itself a change."""
     events = list(Event.objects.filter(change=event.change).order_by("-pk"))
-    with store.change(audit.USER) as change:
+    with writer.change(audit.USER) as change:
         _check_text_is_unchanged(events)
         for each in events:
             _revert(change, each)
@@ -30,12 +32,12 @@ def changed_fields(event: Event) -> list[str]:
 def _check_text_is_unchanged(events: list[Event]) -> None:
     for event in {each.memory_id: each for each in reversed(events)}.values():
         if rewritten := {"title", "content"}.intersection(changed_fields(event)):
-            now = audit.snapshot(store.refreshed(queries.get_memory(event.memory_id)))
+            now = audit.snapshot(writer.refreshed(queries.get_memory(event.memory_id)))
             if any(now[key] != (event.after or {})[key] for key in rewritten):
                 raise ConflictError(f"“{event.title}” was edited after that change; undo the later edit first.")
 
 
-def _revert(change: store.Change, event: Event) -> None:
+def _revert(change: writer.Change, event: Event) -> None:
     memory = Memory.objects.filter(id=event.memory_id).first()
     if not event.before:
         if memory and memory.status != Status.DEPRECATED:
@@ -48,13 +50,13 @@ def _revert(change: store.Change, event: Event) -> None:
         change.update(memory, **{key: earlier[key] for key in changed_fields(event)})
 
 
-def _bring_back(change: store.Change, values: dict[str, Any]) -> None:
+def _bring_back(change: writer.Change, values: dict[str, Any]) -> None:
     """The file itself if the trash has it, since a snapshot lacks the user's own keys and private passages."""
     file = values.pop("file", None)
     if file and vault.file(file["path"]).exists():
         raise ConflictError(f"{file['path']} is still in the vault; mend that file instead.")
     if file and trash.take_back(**file):
-        sync.refresh([file["path"]])
+        rescan.refresh([file["path"]])
     else:
         change.create(Note(**values))
 

@@ -8,8 +8,8 @@ from datetime import date, datetime
 
 from django.db.models import TextChoices
 
-from memories import private
-from memories.redaction import redact
+from memories.safety import private
+from memories.safety.redaction import redact
 
 SCHEMA_VERSION = 1
 GENERAL = "general"  # the project whose memories apply everywhere

@@ -12,10 +12,10 @@ from typing import Any
 
 from django.conf import settings
 
-from memories import git, state
 from memories.errors import MememError
-from memories.files import encodable, read_json, stamp_of, write_json
 from memories.note import GENERAL, project_name
+from memories.system import git, state
+from memories.system.files import encodable, read_json, stamp_of, write_json
 
 # identities: remote or common directory -> name; roots: checkout -> name; aliases: old name -> name;
 # excluded: name -> True

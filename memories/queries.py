@@ -2,11 +2,11 @@
 
 from django.db.models import Count
 
-from memories import vault
 from memories.errors import MememError, NotFoundError
-from memories.files import encodable
 from memories.models import Memory, NoteFile
 from memories.note import Status
+from memories.storage import vault
+from memories.system.files import encodable
 
 MAX_PROBLEMS = 200
 

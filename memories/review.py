@@ -4,11 +4,12 @@ from typing import Literal
 
 from django.db.models import QuerySet
 
-from memories import pages, store
-from memories.audit import USER
+from memories.generated import pages
 from memories.models import Memory
 from memories.note import Status
 from memories.services import approve
+from memories.storage import writer
+from memories.storage.audit import USER
 
 Choice = Literal["new", "old", "both", "reject"]
 
@@ -23,8 +24,8 @@ def rivals_of(memory: Memory) -> list[Memory]:
 
 def settle(memory: Memory, choice: Choice) -> None:
     """Keep the new memory, the old ones or both, or reject the new one. One undo takes it all back."""
-    with store.change(USER) as change:
-        rivals = rivals_of(store.refreshed(memory))
+    with writer.change(USER) as change:
+        rivals = rivals_of(writer.refreshed(memory))
         if choice in ("old", "reject"):
             successor = rivals[0] if rivals and choice == "old" else None
             change.deprecate(memory, successor=successor, reason="Rejected in review.")

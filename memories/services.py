@@ -8,12 +8,16 @@ from typing import Any, Literal
 
 from django.utils import timezone
 
-from memories import conflicts, pages, private, projects, queries, screening, store, sync
-from memories.audit import USER
+from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
+from memories.generated import pages
 from memories.models import Memory
 from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
-from memories.redaction import MASK, clean
+from memories.safety import private
+from memories.safety.redaction import MASK, clean
+from memories.search import contradictions
+from memories.storage import rescan, screening, writer
+from memories.storage.audit import USER
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
 REDACTED = "A secret in it was masked."
@@ -59,7 +63,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
     """Store a note at once. A contradiction is flagged, never refused."""
     if reason := refusal(note.content):
         return Saved("rejected", reason=reason)
-    with store.change(actor) as change:
+    with writer.change(actor) as change:
         replaced = [queries.get_memory(id) for id in replaces]
         if twin := find_duplicate(note):
             if (
@@ -73,7 +77,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER) 
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
         # An import's look-alikes would flood the review inbox.
-        guessed = conflicts.rivals(note) if actor == USER else []
+        guessed = contradictions.rivals(note) if actor == USER else []
         rivals = replaced if held else [each for each in guessed if each not in replaced]
         if rivals:
             note = replace(note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON)
@@ -92,7 +96,7 @@ def find_duplicate(note: Note) -> Memory | None:
     for memory in Memory.objects.filter(fingerprint=text):
         if memory.project in (note.project, GENERAL):
             with suppress(NotFoundError, UnreadableNoteError):
-                memory = store.refreshed(memory)
+                memory = writer.refreshed(memory)
                 if memory.fingerprint == text and memory.status != Status.DEPRECATED:
                     return memory
     return None
@@ -108,20 +112,20 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
         fields["title"] = " ".join(fields["title"].split()) or title_from(fields.get("content", memory.content))
     if "project" in fields:
         fields["project"] = projects.canonical(fields["project"])
-    with store.change(USER) as change:
+    with writer.change(USER) as change:
         edited = change.update(memory, expected_hash=expected_hash, **fields)
     pages.refresh()
     return edited
 
 
 def tag_memory(memory: Memory, tags: Sequence[str]) -> Memory:
-    return edit_memory(memory, tags=list(dict.fromkeys([*store.refreshed(memory).tags, *tags])))
+    return edit_memory(memory, tags=list(dict.fromkeys([*writer.refreshed(memory).tags, *tags])))
 
 
 def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
     """Stop recalling a memory and keep its note. Mining will not bring it back."""
-    with store.change(USER) as change:
-        memory = store.refreshed(memory)
+    with writer.change(USER) as change:
+        memory = writer.refreshed(memory)
         if memory.status != Status.DEPRECATED:
             memory = change.deprecate(memory, reason=reason)
     pages.refresh()
@@ -130,8 +134,8 @@ def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
 
 def restore_memory(memory: Memory) -> Memory:
     """Make a deprecated or held memory active. This counts as the user's approval of its text."""
-    with store.change(USER) as change:
-        successor = queries.live_successor(store.refreshed(memory))
+    with writer.change(USER) as change:
+        successor = queries.live_successor(writer.refreshed(memory))
         memory = approve(change, memory)
         if successor and successor != memory:
             memory = change.update(memory, contradicts=[successor.id], reason="Its replacement is still active.")
@@ -140,8 +144,8 @@ def restore_memory(memory: Memory) -> Memory:
     return memory
 
 
-def approve(change: store.Change, memory: Memory) -> Memory:
-    note = store.current(memory).note
+def approve(change: writer.Change, memory: Memory) -> Memory:
+    note = writer.current(memory).note
     assert note
     change.unlink_conflicts(memory)
     live: dict[str, Any] = {"valid_to": None, "replaced_by": "", "reason": "", "contradicts": []}
@@ -149,15 +153,15 @@ def approve(change: store.Change, memory: Memory) -> Memory:
 
 
 def delete_memory(memory: Memory) -> None:
-    with store.change(USER) as change:
+    with writer.change(USER) as change:
         change.delete(memory)
     pages.refresh()
 
 
 def merge_memories(memories: Sequence[Memory]) -> Memory:
     """One new note with the text of all, which replaces them."""
-    with store.change(USER) as change:
-        parts = sorted(map(store.refreshed, memories), key=lambda each: (each.created, each.key))
+    with writer.change(USER) as change:
+        parts = sorted(map(writer.refreshed, memories), key=lambda each: (each.created, each.key))
         if len(parts) < 2 or len({each.project for each in parts}) > 1:
             raise MememError("Choose two or more memories of one project to merge.")
         if any(each.status == Status.DEPRECATED for each in parts):
@@ -185,14 +189,14 @@ def move_project(old: str, new: str) -> str:
     """Rename a project, or merge it into another. Its folders and its old name lead to the new one."""
     new = projects.rename(old, new)
     for memory in list(Memory.objects.filter(project=old)):
-        with store.change(USER) as change, suppress(NotFoundError, UnreadableNoteError):
+        with writer.change(USER) as change, suppress(NotFoundError, UnreadableNoteError):
             change.update(memory, project=new, tags=[new if tag == old else tag for tag in memory.tags])
-    sync.follow_aliases()
+    rescan.follow_aliases()
     pages.move_playbook(old, new)
     return new
 
 
-def _retire(change: store.Change, replaced: Sequence[Memory], successor: Memory) -> None:
+def _retire(change: writer.Change, replaced: Sequence[Memory], successor: Memory) -> None:
     if replaced and successor.status == Status.ACTIVE:
         for memory in replaced:
             if memory != successor:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import watchfiles
 
-from memories import sync, vault
 from memories.errors import VaultUnavailableError
-from memories.files import encodable
 from memories.importers import original
+from memories.storage import rescan, vault
+from memories.system.files import encodable
 
 SWEEP_SECONDS = 60  # events can be lost, and none come through a symlinked subfolder
 _MANY = 200
@@ -48,11 +48,11 @@ def _follow(folder: Path, stopping: threading.Event, synced: threading.Event) ->
             _sweep()
             sweep_due = started + max(SWEEP_SECONDS, 300 * min(time.monotonic() - started, 2))
         elif notes:
-            sync.notice(notes)
+            rescan.notice(notes)
 
 
 def _sweep() -> None:
-    if sync.sync():
+    if rescan.sync():
         original.adopt_state()
 
 

@@ -9,9 +9,9 @@ from ninja import Field, Router
 
 from memories import projects
 from memories.api import Scoped
-from memories.files import encodable
 from memories.importers.guard import refusal
 from memories.note import GENERAL
+from memories.system.files import encodable
 from mining.importing import import_path
 
 router = Router(tags=["import"])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from memories import state
-from memories.files import read_json, write_json
+from memories.system import state
+from memories.system.files import read_json, write_json
 
 OUTAGE = "outage"  # the wait after a usage limit, a logged-out CLI or an API that is down
 

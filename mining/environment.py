@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from memories.files import read_json
+from memories.system.files import read_json
 
 # These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
 _LASTING = (

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.db.models import Count, Q
 
-from memories import state
-from mining import claude, control, gateway, ledger
+from memories.system import state
+from mining import control
+from mining.llm import claude_cli, gateway, ledger
 from mining.models import Outcome, Purpose, Session, State
 
 MAX_PROBLEMS = 50
@@ -40,7 +41,7 @@ def miner_health() -> MinerHealth:
 
 def check_login() -> None:
     """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
-    logged_in, outage = claude.is_logged_in(), control.last_wait(control.OUTAGE)
+    logged_in, outage = claude_cli.is_logged_in(), control.last_wait(control.OUTAGE)
     if logged_in is False and not outage:
         control.start_wait(control.OUTAGE, 0, kind=Outcome.LOGGED_OUT, message="`claude auth status` says so")
     elif is_logged_out() and logged_in is not False:

@@ -9,16 +9,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from memories import projects, vault
+from memories import projects
 from memories.errors import MememError
-from memories.files import decode
 from memories.importers import claude_mem, documents, items, sources
 from memories.importers.documents import Guard
 from memories.importers.items import Found, Skipped
 from memories.note import GENERAL
-from mining import chats, positions
-from mining.chats import Chat
-from mining.estimate import of_sizes
+from memories.storage import vault
+from memories.system.files import decode
+from mining.conversations import chat_exports, positions
+from mining.conversations.chat_exports import Chat
+from mining.lessons.estimate import of_sizes
 
 MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
 _CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json", re.IGNORECASE)
@@ -43,12 +44,12 @@ def import_path(
     notes = [each for each in found if not isinstance(each, Chat)]
     report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
     every = {each.id: each for each in found if isinstance(each, Chat)}
-    new = [chat for chat in every.values() if chats.is_new(chat)]
+    new = [chat for chat in every.values() if chat_exports.is_new(chat)]
     report.duplicates += len(every) - len(new)
     if not dry_run:
         recorded = positions.load()
         for done, chat in enumerate(new, 1):
-            chats.store(chat, projects.canonical(project), recorded.get(chat.id))
+            chat_exports.store(chat, projects.canonical(project), recorded.get(chat.id))
             progress(done, len(new))
         sources.mark_imported(path)
     texts = ["".join(turn.text for turn in chat.turns) for chat in new]
@@ -122,11 +123,11 @@ def _read_json(source: str, data: bytes) -> Iterator[Found | Chat]:
         yield from claude_mem.read_export(value)
         return
     records = value if isinstance(value, list) else [value]
-    if records and not any(map(chats.is_chat, records)):
+    if records and not any(map(chat_exports.is_chat, records)):
         raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
     for number, record in enumerate(records, 1):
         try:
-            chat = chats.parse(record)
+            chat = chat_exports.parse(record)
         except ValueError as error:
             yield Skipped(f"{source}, conversation {number}", str(error))
         else:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from memories import git, projects
-from memories.files import decode, stamp_of
+from memories import projects
 from memories.models import Memory
+from memories.system import git
+from memories.system.files import decode, stamp_of
 from mining.environment import claude_dir
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")

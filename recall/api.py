@@ -6,11 +6,13 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Field, Router
 
-from memories import deferred, usage
+from memories import usage
 from memories.api import Scoped
 from memories.search import semantic
-from recall import briefing, framing, passages, ranking
+from memories.system import deferred
+from recall import briefing, framing, ranking
 from recall.ranking import Ranked
+from recall.transcripts import search_transcripts
 
 router = Router(tags=["recall"])
 
@@ -44,7 +46,7 @@ def brief(body: QueryIn) -> dict[str, Any]:
 
 
 def transcripts(body: TranscriptsIn) -> dict[str, Any]:
-    found = passages.search_transcripts(body.query, body.scope(), limit=body.limit)
+    found = search_transcripts(body.query, body.scope(), limit=body.limit)
     return {"results": [asdict(passage) for passage in found]}
 
 

@@ -13,17 +13,18 @@ from typing import Literal
 from django.conf import settings
 from django.db import connection
 
-from memories import playbooks
+from memories.generated import playbooks
 from memories.models import Memory
+from memories.safety.injection import steering
 from memories.search import semantic
 from memories.search.query import understand
-from memories.steering import steering
-from mining import gateway, health, ledger
-from mining.failures import ModelError
+from mining import health
+from mining.llm import gateway, ledger
+from mining.llm.failures import ModelError
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
-from recall.loaded import without_loaded
-from recall.passages import search_transcripts
+from recall.already_loaded import without_loaded
+from recall.transcripts import search_transcripts
 
 logger = logging.getLogger(__name__)
 

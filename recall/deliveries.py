@@ -7,8 +7,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import deferred
-from memories.redaction import clean
+from memories.safety.redaction import clean
+from memories.system import deferred
 from recall.framing import Context
 from recall.models import Delivery, Trigger
 

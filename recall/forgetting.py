@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from memories import projects
 from memories.errors import MememError, NotFoundError
-from mining import dialogue
+from mining.conversations import messages
 from mining.models import Session
 from recall.models import Delivery
 
 
 def forget_sessions(sessions: Sequence[Session]) -> int:
     Delivery.objects.filter(session__in=[session.id for session in sessions]).delete()
-    return dialogue.forget(sessions)
+    return messages.forget(sessions)
 
 
 def forget_project(name: str) -> int:

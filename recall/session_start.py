@@ -6,8 +6,8 @@ from memories.importers import original
 from memories.models import Memory
 from memories.note import GENERAL, Kind
 from recall import framing
+from recall.already_loaded import without_loaded
 from recall.framing import Context
-from recall.loaded import without_loaded
 
 MAX_CHARS = 1500
 _HEADING = "memem: standing preferences and conventions"

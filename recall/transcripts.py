@@ -10,7 +10,7 @@ from memories import projects
 from memories.search.commonness import share_within
 from memories.search.query import understand
 from memories.search.terms import terms
-from mining import dialogue
+from mining.conversations import messages
 from mining.models import Message, Role
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
@@ -28,7 +28,7 @@ class Passage:
 def search_transcripts(text: str, project: str | None = None, *, limit: int = 5) -> list[Passage]:
     if not (wanted := understand(text).terms):
         return []
-    keys = dialogue.search(wanted, project, 3 * limit)
+    keys = messages.search(wanted, project, 3 * limit)
     found = Message.objects.select_related("session").in_bulk(keys)
     passages: list[Passage] = []
     shown: set[int] = set()

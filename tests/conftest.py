@@ -9,8 +9,9 @@ from hypothesis import settings as hypothesis_settings
 
 from memem_site import database
 from memem_site.config import load_config
-from memories import deferred, queries, services
-from mining import claude
+from memories import queries, services
+from memories.system import deferred
+from mining.llm import claude_cli
 from tests.settings import OUTER_ENV
 from tests.support import tools
 from tests.support.home import Home
@@ -61,7 +62,7 @@ def home(bare_home, migrated, settings):
         database.prepare()
         yield home
         deferred._jobs.clear()
-        claude._logins.clear()
+        claude_cli._logins.clear()
         connection.close()
         os.environ["PYTEST_CURRENT_TEST"] = ""  # pytest removes it next
 

@@ -10,18 +10,19 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from hooks import greeting
-from memories import deferred, git, projects
+from memories import projects
 from memories.models import Memory
 from memories.search.commonness import says_something
-from mining import discovery
-from mining.transcript import MACHINE_TEXT
+from memories.system import deferred, git
+from mining.conversations import discovery
+from mining.sources.claude_code import MACHINE_TEXT
 from recall import briefing, deliveries, framing, gate, ranking
+from recall.already_loaded import without_loaded
 from recall.by_file import about_file
 from recall.deliveries import Window
 from recall.framing import Context
-from recall.loaded import without_loaded
 from recall.models import Trigger
-from recall.standing import standing
+from recall.session_start import standing
 
 _MOST_FOR_AN_ERROR = 2
 _MOST_FOR_A_FILE = 5

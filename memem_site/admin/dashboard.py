@@ -12,7 +12,7 @@ from django.utils import timezone
 from memem_site import status
 from memem_site.admin.base import Page
 from memories.models import Memory
-from mining import ledger
+from mining.llm import ledger
 from mining.models import ModelCall
 
 DAYS = 30

@@ -15,8 +15,9 @@ from memem_site.admin import memory_page
 from memem_site.admin.base import ListAdmin
 from memem_site.admin.filters import AttentionFilter, Memories, StatusFilter, TagFilter
 from memem_site.templatetags.memem import page_of
-from memories import pages, services
+from memories import services
 from memories.errors import MememError
+from memories.generated import pages
 from memories.models import Memory, Usage
 from memories.notefile import values
 from recall import ranking

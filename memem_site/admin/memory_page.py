@@ -14,13 +14,15 @@ from django.urls import reverse
 from memem_site.admin.base import Page
 from memem_site.admin.logs import differences
 from memem_site.templatetags.memem import page_of
-from memories import pages, queries, services, store, vault
+from memories import queries, services
 from memories.errors import ConflictError, MememError
+from memories.generated import pages
 from memories.models import Event, Memory, Usage
 from memories.note import GENERAL, Kind
 from memories.notefile import values
-from memories.redaction import redact
-from mining import evidence
+from memories.safety.redaction import redact
+from memories.storage import vault, writer
+from mining.lessons import evidence
 from mining.models import Message, Session
 from recall.models import Delivery
 
@@ -96,7 +98,7 @@ def show(request: HttpRequest, memory: Memory) -> HttpResponse:
         messages.success(request, done)
         return redirect("admin:memories_memory_changelist" if action == "delete" else page_of(memory))
     try:
-        memory = store.refreshed(memory)
+        memory = writer.refreshed(memory)
         initial = _as_in_file(memory)
     except MememError as error:
         messages.warning(request, f"This is the note as it was last seen. {error}")
@@ -132,7 +134,7 @@ def _save(form: MemoryForm, memory: Memory) -> bool:
 
 def _as_in_file(memory: Memory) -> dict[str, Any]:
     """The row lacks the note's private passages, which saving from it would drop."""
-    entry = store.current(memory)
+    entry = writer.current(memory)
     assert entry.note
     plain = {key: getattr(memory, key) for key in ("title", "project", "kind", "importance")}
     lists = {"tags": ", ".join(memory.tags), "cues": "\n".join(memory.cues), "paths": "\n".join(memory.paths)}

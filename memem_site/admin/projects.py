@@ -9,9 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from memem_site.admin.base import Page
-from memories import pages, playbooks, projects, queries, services
+from memories import projects, queries, services
 from memories.errors import MememError
-from memories.redaction import redact
+from memories.generated import pages, playbooks
+from memories.safety.redaction import redact
 from mining import control
 from mining.models import Session
 

@@ -15,15 +15,16 @@ from django.utils.html import format_html
 
 from memem_site.admin.base import ListAdmin, Page, back, number
 from memories.models import Memory
-from mining import control, health, sessions
-from mining.estimate import estimate
+from mining import control, health
+from mining.lessons.estimate import estimate
+from mining.lessons.miner import mine_soon, skip
 from mining.models import Session, State
 from recall import forgetting
 
 _TURNS_A_PAGE = 100
 _ACTIONS: dict[str, tuple[Callable[[Sequence[Session]], object], str]] = {
-    "mine": (sessions.mine_soon, "Queued for mining."),
-    "skip": (sessions.skip, "Skipped."),
+    "mine": (mine_soon, "Queued for mining."),
+    "skip": (skip, "Skipped."),
     "forget": (
         forgetting.forget_sessions,
         "The dialogue is erased, and will not be read again. Memories stay.",

@@ -5,11 +5,16 @@ from contextlib import suppress
 
 from django.contrib.sessions.backends.db import SessionStore
 
-from memories import audit, backup, pages, staleness, state, vault
-from memories.files import TEMPORARY_PREFIX
+from memories import staleness
+from memories.generated import pages
 from memories.models import Memory
 from memories.search import semantic
-from mining import dialogue, health, ledger, positions
+from memories.storage import audit, vault
+from memories.system import backup, state
+from memories.system.files import TEMPORARY_PREFIX
+from mining import health
+from mining.conversations import messages, positions
+from mining.llm import ledger
 from mining.models import Session
 from recall import deliveries
 
@@ -36,7 +41,7 @@ def trim() -> None:
     audit.trim()
     ledger.trim()
     deliveries.trim()
-    dialogue.expire()
+    messages.expire()
     positions.compact()
     semantic.drop_unused_vectors()
     SessionStore.clear_expired()

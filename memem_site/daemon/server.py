@@ -19,10 +19,10 @@ from waitress.server import create_server
 
 from hooks import __version__
 from memem_site import access, database
-from memem_site.upkeep import Upkeep
-from memories import deferred, state
+from memem_site.daemon.threads import Upkeep
 from memories.errors import MememError
-from memories.files import read_json, write_json
+from memories.system import deferred, state
+from memories.system.files import read_json, write_json
 from mining.environment import memem_command
 
 DEFAULT_PORT = 27749

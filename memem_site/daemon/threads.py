@@ -11,16 +11,18 @@ from pathlib import Path
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from memem_site import database, housekeeping
+from memem_site import database
 from memem_site.config import load_config
-from memories import backup, deferred, pages, state
+from memem_site.daemon import retention
 from memories.errors import MememError
-from memories.files import stamp_of
+from memories.generated import pages
 from memories.models import Revision
-from memories.redaction import redact
+from memories.safety.redaction import redact
 from memories.search import semantic
+from memories.system import backup, deferred, state
+from memories.system.files import stamp_of
 from memories.watcher import watch_vault
-from mining.supervisor import Supervisor
+from mining.jobs.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
 
@@ -136,7 +138,7 @@ class Upkeep:
 
     def _keep_house(self) -> None:
         if self.synced.wait(_RETRY_SECONDS):
-            housekeeping.run()
+            retention.run()
 
 
 def _stamp(file: Path) -> tuple[int, str]:

@@ -3,9 +3,9 @@ from django.urls import reverse
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from memories import screening
 from memories.models import Memory
-from memories.steering import revealed
+from memories.safety.injection import revealed
+from memories.storage import screening
 
 register = template.Library()
 

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from memories import playbooks, queries, state, trash, vault
+from memories import queries
 from memories.errors import ConflictError, MememError
-from memories.files import write_atomically
+from memories.generated import playbooks
 from memories.models import Memory, Playbook
+from memories.storage import trash, vault
+from memories.system import state
+from memories.system.files import write_atomically
 
 logger = logging.getLogger(__name__)
 

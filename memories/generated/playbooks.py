@@ -4,12 +4,12 @@ import hashlib
 import re
 from pathlib import Path, PurePosixPath
 
-from memories import vault
-from memories.files import decode
 from memories.models import Memory, Playbook
 from memories.note import Kind
-from memories.redaction import clean
-from memories.steering import steering
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
+from memories.storage import vault
+from memories.system.files import decode
 
 BEGIN = "<!-- memem rewrites the text from here to its closing comment. Write your own below that. -->"
 END = "<!-- End of memem's text. -->"

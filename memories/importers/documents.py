@@ -9,13 +9,15 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from memories import private, projects, vault
+from memories import projects
 from memories.errors import UnreadableNoteError
 from memories.importers import splitting
 from memories.importers.items import Found, Item, Skipped
 from memories.note import GENERAL, Kind, Status
 from memories.notefile import reading
-from memories.redaction import clean
+from memories.safety import private
+from memories.safety.redaction import clean
+from memories.storage import vault
 
 SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")

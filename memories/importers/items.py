@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memories import audit, pages, screening, services, tombstones
+from memories import services
+from memories.generated import pages
 from memories.models import Memory
 from memories.note import GENERAL, Note, Source, fingerprint
+from memories.storage import audit, screening, tombstones
 
 
 @dataclass(frozen=True)

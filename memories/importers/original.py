@@ -7,12 +7,14 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from memories import projects, state, sync, vault
-from memories.files import decode, read_json
+from memories import projects
 from memories.models import Memory, Usage
 from memories.note import GENERAL
-from memories.redaction import clean
-from memories.steering import steering
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
+from memories.storage import rescan, vault
+from memories.system import state
+from memories.system.files import decode, read_json
 
 
 def adopt_state() -> None:
@@ -20,7 +22,7 @@ def adopt_state() -> None:
     aliases = read_json(state.path("project_aliases.json"))
     if aliases := {alias: name for alias, name in aliases.items() if isinstance(name, str) and name != alias}:
         projects.add_aliases(aliases)
-        sync.follow_aliases()
+        rescan.follow_aliases()
     if telemetry := read_json(state.path("telemetry.json")):
         ids = Memory.objects.values_list("id", flat=True)
         uses = [use for id in ids if (use := _usage(id, telemetry.get(id[:8])))]

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from memories import state
-from memories.files import read_json, write_json
+from memories.system import state
+from memories.system.files import read_json, write_json
 
 _RECORD = "imported.json"
 

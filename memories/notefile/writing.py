@@ -6,10 +6,10 @@ import unicodedata
 from dataclasses import asdict
 from datetime import date
 
-from memories.files import encoding_of
 from memories.note import SCHEMA_VERSION, Note, Status, title_from, title_mark
 from memories.notefile import layout
 from memories.notefile.reading import RELATED_SECTION
+from memories.system.files import encoding_of
 
 _ALWAYS_WRITTEN = (
     *("id", "schema_version", "title", "project", "tags", "related", "created", "updated"),

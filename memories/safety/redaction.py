@@ -6,9 +6,9 @@ Every repeat in these patterns is bounded or possessive, so the time is linear i
 import re
 from collections.abc import Iterator
 
-from memories import private
-from memories.files import encodable
-from memories.secret_values import is_commit_or_uuid, is_placeholder, looks_like_password, looks_random
+from memories.safety import private
+from memories.safety.secret_values import is_commit_or_uuid, is_placeholder, looks_like_password, looks_random
+from memories.system.files import encodable
 
 MASK = "[REDACTED]"
 _SHORTEST = 6  # no pattern fits in less, and most tags are less

@@ -4,9 +4,9 @@ import re
 from difflib import SequenceMatcher
 
 from memories.models import Memory
-from memories.neighbours import neighbours
 from memories.note import Note, Status
 from memories.search.commonness import share_within, telling
+from memories.search.neighbours import neighbours
 from memories.search.terms import CJK, terms
 
 _NEGATION = re.compile(

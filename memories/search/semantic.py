@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 from django.conf import settings
 from django.db.models import Exists, OuterRef
 
-from memories import processes, state
-from memories.files import read_json, write_json
 from memories.models import Embedding, Memory
 from memories.search import model_files
+from memories.system import processes, state
+from memories.system.files import read_json, write_json
 
 if TYPE_CHECKING:
     from memories.search.vectors import VectorIndex

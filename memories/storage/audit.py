@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
-from memories import state
-from memories.files import append_line
 from memories.models import Event, Memory
 from memories.note import Status
+from memories.system import state
+from memories.system.files import append_line
 
 USER, MINER, IMPORT, VAULT = "user", "miner", "import", "vault"
 MAX_EVENTS = 50_000

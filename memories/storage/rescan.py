@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 from django.db import transaction
 
-from memories import mirror, projects, state, vault
-from memories.audit import VAULT, Author
+from memories import projects
 from memories.models import Memory, NoteFile
 from memories.search import keywords
+from memories.storage import rows, vault
+from memories.storage.audit import VAULT, Author
+from memories.system import state
 
 BATCH = 200  # files per hold of the lock, so that a save never waits long
 
@@ -41,7 +43,7 @@ def notice(paths: Sequence[str]) -> None:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault.stamp(path), mirror.copy_rank(path), path))
+    queue = sorted(paths, key=lambda path: (not vault.stamp(path), rows.copy_rank(path), path))
     log_new = len(queue) <= BATCH  # opening a whole vault is no news
     done = 0
     while batch := queue[done : done + BATCH]:
@@ -62,8 +64,8 @@ def _refresh_batch(paths: list[str], *, log_new: bool) -> list[str]:
     gone = list(set(paths) - {entry.path for entry in entries})
     vault.require()  # files that vanished with the whole vault were not deleted
     if entries:
-        mirror.put(entries, Author(VAULT), log_new=log_new)
-    return mirror.drop(gone, Author(VAULT)) if gone else []
+        rows.put(entries, Author(VAULT), log_new=log_new)
+    return rows.drop(gone, Author(VAULT)) if gone else []
 
 
 def _distrust_mirror() -> None:

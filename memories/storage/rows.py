@@ -9,15 +9,17 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from memories import audit, private, projects, screening, tombstones, vault
-from memories.audit import Author
+from memories import projects
 from memories.models import Memory, NoteFile, Playbook, Revision
 from memories.note import Note, Source, Status, fingerprint
 from memories.notefile.reading import CONFLICT_MARK
-from memories.redaction import MASK, redact
+from memories.safety import private
+from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.documents import text_hash
-from memories.vault import Entry
+from memories.storage import audit, screening, tombstones, vault
+from memories.storage.audit import Author
+from memories.storage.vault import Entry
 
 _COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)$", re.IGNORECASE)
 _COLUMNS = [field.name for field in Memory._meta.fields if field.name != "key"]

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from memories.note import Note, Status
-from memories.redaction import clean
-from memories.steering import steering
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
 
 _TEXTS = ("title", "content", "evidence", "reason", "branch")
 _LISTS = ("tags", "cues", "paths")

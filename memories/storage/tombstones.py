@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from django.db.models import Q
 
-from memories import state
-from memories.conflicts import looks_contradictory
-from memories.files import append_line
 from memories.models import Event, Memory
 from memories.note import GENERAL, Note, fingerprint
 from memories.search.commonness import share_within, telling
+from memories.search.contradictions import looks_contradictory
+from memories.system import state
+from memories.system.files import append_line
 
 _MOST_COMPARED = 500
 

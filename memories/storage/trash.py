@@ -6,7 +6,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import vault
+from memories.storage import vault
 
 
 def put(path: str) -> None:

@@ -14,11 +14,11 @@ from stat import S_ISDIR, S_ISREG
 from django.conf import settings
 from django.utils import timezone
 
-from memories import state
 from memories.errors import UnreadableNoteError, VaultUnavailableError
-from memories.files import encodable, read_json, stamp_of, write_json
 from memories.note import Note
 from memories.notefile import reading
+from memories.system import state
+from memories.system.files import encodable, read_json, stamp_of, write_json
 
 NOTES = "memories"
 _UNREADABLE = "unreadable"  # in place of a stamp

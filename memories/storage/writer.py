@@ -8,15 +8,17 @@ from typing import Any
 from django.utils import timezone
 from filelock import FileLock
 
-from memories import mirror, private, screening, state, sync, trash, vault
-from memories.audit import MINER, Author
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
-from memories.files import write_atomically
 from memories.models import Memory
 from memories.note import Note, Source, Status, title_from
 from memories.notefile import reading, writing
-from memories.redaction import MASK, clean, redact
-from memories.vault import Entry
+from memories.safety import private
+from memories.safety.redaction import MASK, clean, redact
+from memories.storage import rescan, rows, screening, trash, vault
+from memories.storage.audit import MINER, Author
+from memories.storage.vault import Entry
+from memories.system import state
+from memories.system.files import write_atomically
 
 
 def lock() -> FileLock:
@@ -37,7 +39,7 @@ def current(memory: Memory) -> Entry:
     if entry and entry.problem and not entry.note:
         raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
     if not (entry and entry.note and entry.note.id == memory.id):
-        sync.sync()
+        rescan.sync()
         moved = Memory.objects.filter(id=memory.id).first()
         entry = vault.read(moved.path) if moved else None
     if not (entry and entry.note):
@@ -50,7 +52,7 @@ def refreshed(memory: Memory) -> Memory:
     with lock():
         entry = current(memory)
         if not Memory.objects.filter(id=memory.id, file_hash=entry.file_hash).exists():
-            sync.refresh([entry.path])
+            rescan.refresh([entry.path])
         return Memory.objects.get(id=memory.id)
 
 
@@ -108,7 +110,7 @@ class Change:
         path = current(memory).path
         self.unlink_conflicts(memory)
         trash.put(path)
-        mirror.drop([path], self.author)
+        rows.drop([path], self.author)
 
     def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
         proposed = replace(before, **fields)
@@ -140,7 +142,7 @@ class Change:
         with vault.writing():
             write_atomically(file, data, check=check_unchanged)
         if entry := vault.read(path):
-            mirror.put([entry], self.author)
+            rows.put([entry], self.author)
 
 
 def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.db import connection
 
-from memories import state
+from memories.system import state
 
 DAY = 86_400
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories.files import encodable
-from memories.redaction import clean
-from mining import dialogue, positions
+from memories.safety.redaction import clean
+from memories.system.files import encodable
+from mining.conversations import messages, positions
 from mining.models import Message, Role, Session, State
-from mining.transcript import Record, Turn, parse_time
+from mining.sources.claude_code import Record, Turn, parse_time
 
 _ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
 
@@ -65,7 +65,7 @@ def store(chat: Chat, project: str, position: positions.Position | None) -> None
     first = fields | {"project": project, "mined_to": (position and position.offset) or 0}
     session, _ = Session.objects.update_or_create(id=chat.id, defaults=fields, create_defaults=first)
     for start in range(0, len(chat.turns), 300):
-        dialogue.store(session, chat.turns[start : start + 300], Path("/"))
+        messages.store(session, chat.turns[start : start + 300], Path("/"))
 
 
 def _chatgpt(record: Record) -> Iterator[tuple[str, str, Any]]:

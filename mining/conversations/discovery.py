@@ -13,11 +13,12 @@ from django.utils import timezone
 
 from memories import projects
 from memories.errors import MememError
-from memories.files import encodable
-from mining import control, dialogue, positions
+from memories.system.files import encodable
+from mining import control
+from mining.conversations import messages, positions
+from mining.conversations.positions import Position
 from mining.environment import claude_dir
 from mining.models import Message, Session, State
-from mining.positions import Position
 
 
 def scan() -> None:
@@ -67,7 +68,7 @@ def restore_positions() -> None:
         if not (position := recorded.get(session.id)):
             continue
         if position.status == State.FORGOTTEN != session.state:
-            dialogue.forget([session])
+            messages.forget([session])
         elif position.offset is not None and position.offset > session.mined_to:
             Message.objects.filter(session=session, position__lte=position.offset).update(mined=True)
             Session.objects.filter(id=session.id).update(mined_to=position.offset, extracted=None, stamp="")

@@ -7,13 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from memories import projects, usage
-from memories.files import encodable
 from memories.models import Memory
-from memories.redaction import clean
+from memories.safety.redaction import clean
 from memories.search.terms import terms
-from mining import dialogue
+from memories.system.files import encodable
+from mining.conversations import messages
 from mining.models import Message, Role, Session, State
-from mining.transcript import Reader, Turn
+from mining.sources.claude_code import Reader, Turn
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def _read(session: Session) -> None:
         if is_excluded(session.cwd) or not row.exists():
             break
         allowed = [turn for turn in turns if not is_excluded(encodable(turn.cwd))]
-        new = dialogue.store(session, allowed, projects.root_of(session.cwd))
+        new = messages.store(session, allowed, projects.root_of(session.cwd))
         cited |= _citations(new)
         if session.read_to and any(each.role == Role.USER for each in new):
             row.filter(state=State.HISTORY).update(state=State.WAITING)

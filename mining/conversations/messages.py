@@ -10,13 +10,14 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memories import backup, projects, state
-from memories.files import encodable
-from memories.redaction import clean
+from memories import projects
+from memories.safety.redaction import clean
 from memories.search.terms import any_of, terms
-from mining import positions
+from memories.system import backup, state
+from memories.system.files import encodable
+from mining.conversations import positions
 from mining.models import Message, Session, State
-from mining.transcript import Reader, Turn
+from mining.sources.claude_code import Reader, Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import state
-from memories.files import append_line, write_atomically
+from memories.system import state
+from memories.system.files import append_line, write_atomically
 from mining.models import Session, State
 
 FILE = ".mined_sessions"

@@ -8,8 +8,10 @@ from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memories import vault
-from mining import chores, control, gateway, sessions
+from memories.storage import vault
+from mining import control
+from mining.lessons import enrichment, miner
+from mining.llm import gateway
 from mining.models import Message, Purpose, Session, State
 
 _READ_AT_ONCE = 25
@@ -31,7 +33,7 @@ def next_job(*, only: Sequence[str] | None = None, with_chores: bool = True) -> 
     task, due = due_sessions(scope)
     if id := due.values_list("id", flat=True).first():
         return Job(task, (id,))
-    purpose = chores.next_due() if with_chores and only is None else None
+    purpose = enrichment.next_due() if with_chores and only is None else None
     return Job("chore", (purpose.value,)) if purpose else None
 
 
@@ -45,8 +47,8 @@ def due_sessions(scope: QuerySet[Session]) -> tuple[str, QuerySet[Session]]:
     """The task that can be run now, and its sessions. Newest first, so that history never delays today."""
     now = timezone.now()
     # A time further off than any back-off means that the clock was set back.
-    rested = Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * sessions.BACK_OFF)
-    due = scope.filter(_is_ripe(), rested, state__in=sessions.OPEN, unread=False).order_by("-modified")
+    rested = Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * miner.BACK_OFF)
+    due = scope.filter(_is_ripe(), rested, state__in=miner.OPEN, unread=False).order_by("-modified")
     has_text = Exists(Message.objects.filter(session=OuterRef("pk"), mined=False))
     obstacle = gateway.obstacle(Purpose.EXTRACT)
     if obstacle == gateway.NO_CLI and (unruled := due.filter(has_text, ruled_to__lt=F("read_to"))).exists():

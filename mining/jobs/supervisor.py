@@ -7,10 +7,12 @@ import time
 
 from django.conf import settings
 
-from memories import processes, state
 from memories.models import Revision
-from mining import control, discovery, planner, worker
+from memories.system import processes, state
+from mining import control
+from mining.conversations import discovery
 from mining.environment import memem_command
+from mining.jobs import planner, worker
 from mining.models import Session
 
 _QUIET_SECONDS = 5  # chores wait for a burst of saves to end, so that one call covers them all

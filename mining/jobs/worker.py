@@ -8,12 +8,14 @@ from contextlib import contextmanager
 
 from django.db.models import QuerySet
 
-from memories import state
 from memories.errors import MememError
-from memories.processes import last_line
-from mining import control, discovery, planner, queue
+from memories.system import state
+from memories.system.processes import last_line
+from mining import control
+from mining.conversations import discovery
+from mining.jobs import planner, queue
+from mining.jobs.planner import Job
 from mining.models import Session
-from mining.planner import Job
 
 logger = logging.getLogger(__name__)
 

@@ -6,15 +6,18 @@ from contextlib import suppress
 from django.db.models import Q, QuerySet
 from pydantic import BaseModel
 
-from memories import queries, store
-from memories.audit import MINER
+from memories import queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory, Playbook
 from memories.note import Kind
-from memories.steering import steering
-from mining import control, gateway, reconcile, rules
-from mining.extraction import short_list
-from mining.failures import ModelUnavailableError
+from memories.safety.injection import steering
+from memories.storage import writer
+from memories.storage.audit import MINER
+from mining import control
+from mining.lessons import reconcile, rules
+from mining.lessons.extraction import short_list
+from mining.llm import gateway
+from mining.llm.failures import ModelUnavailableError
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -90,7 +93,7 @@ def _write_cues() -> None:
         cues = short_list(each.cues)
         if 1 <= each.number <= len(memories) and not steering("\n".join(cues)):
             memory = memories[each.number - 1]
-            with store.change(MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
+            with writer.change(MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
                 kind = memory.kind or (each.kind.value if each.kind else "")
                 change.update(memory, expected_hash=memory.file_hash, cues=cues, kind=kind)
     # A note that the model passed over is not offered again until its file changes.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from django.db.models import Count, Func, IntegerField, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
-from mining import gateway
+from mining.lessons.chunks import PIECE_CHARS, TURN_CHARS
+from mining.llm import gateway
 from mining.models import Message, Purpose, Role, Session
-from mining.pieces import PIECE_CHARS, TURN_CHARS
 
 _BYTES_PER_TOKEN = 3.5  # about right for both English and Chinese in UTF-8
 

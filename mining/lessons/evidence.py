@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Iterable
 
 from memories.models import Memory
-from memories.redaction import clean
+from memories.safety.redaction import clean
 from memories.search.commonness import share_within
 from memories.search.terms import terms
+from mining.conversations.ingest import CITATION
+from mining.lessons.chunks import Piece
 from mining.models import Message, Role, Session
-from mining.pieces import Piece
-from mining.reading import CITATION
 
 _IGNORED = re.compile(r"""[\s"'`“”‘’„«»「」『』*]+""")
 _SHORTEST = 4  # characters; "ok" is in every conversation

@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from memories import projects, services
 from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
-from mining import evidence, gateway
+from mining.lessons import evidence
+from mining.lessons.chunks import OVERLAP_CHARS, Piece
+from mining.llm import gateway
 from mining.models import Message, Purpose, Session
-from mining.pieces import OVERLAP_CHARS, Piece
 
 NO_EVIDENCE = "Its quote was not found in the conversation."
 _MAX_FILES = 100

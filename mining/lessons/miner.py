@@ -9,14 +9,18 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
-from memories import projects, sync, vault
+from memories import projects
 from memories.errors import VaultUnavailableError
-from memories.redaction import clean
-from mining import control, extraction, gateway, pieces, positions, reconcile, rules
-from mining.extraction import Lessons
-from mining.failures import ModelError, ModelUnavailableError
+from memories.safety.redaction import clean
+from memories.storage import rescan, vault
+from mining import control
+from mining.conversations import positions
+from mining.lessons import chunks, extraction, reconcile, rules
+from mining.lessons.chunks import Piece
+from mining.lessons.extraction import Lessons
+from mining.llm import gateway
+from mining.llm.failures import ModelError, ModelUnavailableError
 from mining.models import Session, State
-from mining.pieces import Piece
 
 logger = logging.getLogger(__name__)
 
@@ -84,9 +88,9 @@ def skip(sessions: Iterable[Session]) -> None:
 
 
 def _mine(session: Session) -> Piece:
-    piece = pieces.next_piece(session)
+    piece = chunks.next_piece(session)
     if session.extracted:
-        sync.sync()  # the try that died may have written a file but not its row
+        rescan.sync()  # the try that died may have written a file but not its row
         piece = Piece([each for each in piece.messages if each.pk <= session.extracted["up_to"]], piece.earlier)
     elif piece.is_real_dialogue:
         lessons = [lesson.model_dump(mode="json") for lesson in extraction.extract(session, piece)]

@@ -9,16 +9,18 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from memories import conflicts, screening, services, store, tombstones
-from memories.audit import MINER
+from memories import services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.neighbours import neighbours
 from memories.note import GENERAL, Note, Status, fingerprint
-from memories.search import semantic
-from mining import control, gateway
-from mining.failures import ModelError, ModelUnavailableError
-from mining.judgements import Judgement, Settlement
+from memories.search import contradictions, semantic
+from memories.search.neighbours import neighbours
+from memories.storage import screening, tombstones, writer
+from memories.storage.audit import MINER
+from mining import control
+from mining.lessons.settlement import Judgement, Settlement
+from mining.llm import gateway
+from mining.llm.failures import ModelError, ModelUnavailableError
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -58,11 +60,11 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
             logger.warning("Reconciling failed: %s", error)
             control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
     for note in fresh:
-        with store.change(MINER) as change:
+        with writer.change(MINER) as change:
             if not services.find_duplicate(note):  # saved by someone else while the model thought
                 Settlement(change, note).apply(judgements.get(note.id))
     # The model saw each beside the stored memories, but not beside the others.
-    clashing = [b.id for a, b in combinations(fresh, 2) if conflicts.looks_contradictory(a.content, b.content)]
+    clashing = [b.id for a, b in combinations(fresh, 2) if contradictions.looks_contradictory(a.content, b.content)]
     Memory.objects.active().filter(id__in=clashing).update(pending=True)
 
 
@@ -70,8 +72,8 @@ def reconcile_pending(memories: Sequence[Memory]) -> None:
     """For notes that are already stored. Raises ModelError, and they stay pending."""
     judgements = _judge([memory.as_note() for memory in memories])
     for memory in memories:
-        with store.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
-            now = store.refreshed(memory)
+        with writer.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
+            now = writer.refreshed(memory)
             if now.status == Status.ACTIVE and now.fingerprint == memory.fingerprint and now.id in judgements:
                 Settlement(change, now.as_note(), now).apply(judgements[now.id])
         Memory.objects.filter(id=memory.id).update(pending=False)
@@ -84,7 +86,7 @@ def _settled_by_its_text(note: Note) -> bool:
         stored.filter(status=Status.ACTIVE).update(pending=True)  # an earlier try may have died half-way
         return True
     text = fingerprint(note.content)
-    with store.change(MINER) as change:
+    with writer.change(MINER) as change:
         same = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
         twin = services.find_duplicate(note) or same.filter(status=Status.DEPRECATED).last()
         if twin and note.status == Status.ACTIVE:

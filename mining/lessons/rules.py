@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from memories.note import Kind
 from memories.search.commonness import telling
-from mining.extraction import Lesson
+from mining.lessons.extraction import Lesson
 from mining.models import Message, Role
 
 TAG = "by-rule"

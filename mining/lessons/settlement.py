@@ -8,13 +8,15 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import conflicts, queries, review, screening, services, store, tombstones
+from memories import queries, review, services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.neighbours import neighbours
 from memories.note import GENERAL, Note, Source, Status
+from memories.search import contradictions
 from memories.search.commonness import share_within, telling
-from mining.extraction import NO_EVIDENCE, short_list
+from memories.search.neighbours import neighbours
+from memories.storage import screening, tombstones, writer
+from mining.lessons.extraction import NO_EVIDENCE, short_list
 
 MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 MAX_RELATED = 3
@@ -37,7 +39,7 @@ class Judgement:
 class Settlement:
     """`stored` is the note's row if it was written before it could be judged."""
 
-    def __init__(self, change: store.Change, note: Note, stored: Memory | None = None) -> None:
+    def __init__(self, change: writer.Change, note: Note, stored: Memory | None = None) -> None:
         self.change, self.note, self.stored = change, note, stored
         self.by_human = bool(stored and stored.by_human)
 
@@ -99,7 +101,7 @@ class Settlement:
     def _is_beside(self, other: Memory) -> bool:
         """Two lessons of one session may each replace a part of one memory."""
         same_session = self.note.source_session and self.note.source_session == other.source_session
-        return bool(same_session) and not conflicts.looks_contradictory(other.content, self.note.content)
+        return bool(same_session) and not contradictions.looks_contradictory(other.content, self.note.content)
 
     def _replace(self, target: Memory, judgement: Judgement) -> None:
         if _said(self.note) < _said(target) and target.status == Status.ACTIVE:
@@ -196,7 +198,7 @@ class Settlement:
         if any(each.forgotten and share_within(said, set(telling(each.content))) >= 0.5 for each in near):
             self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
             return
-        rivals = conflicts.rivals(self.note)
+        rivals = contradictions.rivals(self.note)
         flags: dict[str, Any] = (
             {"contradicts": [each.id for each in rivals], "reason": services.CONFLICT_REASON} if rivals else {}
         )
@@ -213,7 +215,7 @@ class Settlement:
 def _still_as_judged(target: Memory) -> Memory | None:
     """The user may have edited or removed it while the model was thinking."""
     try:
-        now = store.refreshed(target)
+        now = writer.refreshed(target)
     except (NotFoundError, UnreadableNoteError):
         return None
     return now if now.fingerprint == target.fingerprint else None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import processes, state
+from memories.system import processes, state
 from mining.environment import without_session
 
 _ISOLATION = {

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from memories.errors import MememError
-from memories.redaction import clean
+from memories.safety.redaction import clean
 from mining import control
 from mining.models import ModelCall, Outcome
 

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 from django.conf import settings
 from pydantic import BaseModel, ValidationError
 
-from memories import processes
-from memories.redaction import clean
-from mining import claude, control, failures, ledger
-from mining.failures import ModelError, ModelTimeoutError, ModelUnavailableError
+from memories.safety.redaction import clean
+from memories.system import processes
+from mining import control
+from mining.llm import claude_cli, failures, ledger
+from mining.llm.failures import ModelError, ModelTimeoutError, ModelUnavailableError
 from mining.models import ModelCall, Outcome, Purpose
 
 logger = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ NO_CLI, CAPPED = "no-cli", "capped"
 
 def obstacle(purpose: str) -> str:
     """Why a call would be refused now: NO_CLI, CAPPED, or the Outcome that began an outage. Empty if it would not."""
-    if not claude.find():
+    if not claude_cli.find():
         return NO_CLI
     if control.is_waiting(control.OUTAGE):
         return str(control.last_wait(control.OUTAGE)["kind"])
@@ -62,7 +63,7 @@ def ask_for_text(purpose: Purpose, data: dict[str, Any], *, project: str, timeou
 
 
 def prompt_for(purpose: str) -> str:
-    return (Path(__file__).with_name("prompts") / f"{purpose}.md").read_text("utf-8")
+    return (Path(__file__).parent.parent / "prompts" / f"{purpose}.md").read_text("utf-8")
 
 
 def _call(
@@ -73,7 +74,7 @@ def _call(
     project: str,
     timeout: float,
 ) -> T:
-    cli = claude.find()
+    cli = claude_cli.find()
     if (reason := obstacle(purpose)) or not cli or not (call := ledger.reserve(purpose, project)):
         raise ModelUnavailableError(f"No model call can be made now ({reason or CAPPED})")
     started = time.monotonic()
@@ -112,7 +113,7 @@ def cleaned(value: object) -> object:
 
 def _run(cli: str, system: str, message: str, schema: str | None, timeout: float) -> dict[str, Any]:
     try:
-        done = claude.run(cli, system, message, schema, timeout)
+        done = claude_cli.run(cli, system, message, schema, timeout)
     except subprocess.TimeoutExpired:
         raise ModelTimeoutError(f"The model did not answer within {timeout:.0f} s") from None
     except OSError as error:

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mining.lines import MAX_LINE_BYTES, read_lines
 from mining.models import Role
+from mining.sources.jsonl import MAX_LINE_BYTES, read_lines
 
 Record = dict[str, Any]
 

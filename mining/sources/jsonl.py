@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from memories.files import encoding_of
+from memories.system.files import encoding_of
 
 MAX_LINE_BYTES = 8_000_000
 _CHUNK = 1 << 20

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hooks import __version__
-from memem_site.server import DEFAULT_PORT
+from memem_site.daemon.server import DEFAULT_PORT
 from tests.support.home import HOOKS, context_of
 from tests.support.tools import eventually, is_alive
 

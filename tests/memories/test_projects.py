@@ -1,8 +1,10 @@
 import shutil
 from pathlib import Path
 
-from memories import pages, playbooks, projects, services, sync
+from memories import projects, services
+from memories.generated import pages, playbooks
 from memories.models import Memory
+from memories.storage import rescan
 
 
 def test_a_project_is_a_repository_and_not_a_folder_name(home):
@@ -41,10 +43,10 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
 
 def test_a_note_that_still_has_a_projects_former_name_counts_for_the_present_one(home):
     home.note("uneditable", "---\n  id: aaaa1111\n  project: shop\n---\nFirst.")
-    sync.sync()
+    rescan.sync()
     services.move_project("shop", "store")
     home.note("late", "Second.", project="shop")
-    sync.sync()
+    rescan.sync()
 
     assert [each.project for each in Memory.objects.all()] == ["store", "store"]
 

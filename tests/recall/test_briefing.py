@@ -1,6 +1,6 @@
 import pytest
 
-from memories import pages
+from memories.generated import pages
 from mining.models import ModelCall
 from recall import briefing
 from tests.support.home import context_of

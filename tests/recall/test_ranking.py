@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from memories import services, usage
 from memories.models import Embedding, Usage
 from memories.search import semantic
-from mining import worker
+from mining.jobs import worker
 from recall import framing, ranking
 from tests.support import recall_sets
 from tests.support.home import context_of

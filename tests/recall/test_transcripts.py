@@ -3,10 +3,11 @@ import shutil
 
 import pytest
 
-from memories import backup
-from mining import dialogue, worker
+from memories.system import backup
+from mining.conversations import messages
+from mining.jobs import worker
 from mining.models import Session
-from recall.passages import search_transcripts
+from recall.transcripts import search_transcripts
 
 
 def test_a_conversation_is_found_with_its_exchange_after_its_file_is_gone(home):
@@ -47,11 +48,11 @@ def test_old_dialogue_expires_once_it_is_mined(home):
     worker.read_what_is_new()
     for state in ("waiting", "history"):
         Session.objects.update(state=state)
-        dialogue.expire()
+        messages.expire()
         assert search_transcripts("zeppelin")
 
     Session.objects.update(state="complete")
-    dialogue.expire()
+    messages.expire()
 
     assert search_transcripts("zeppelin") == []
 
@@ -61,7 +62,7 @@ def test_old_dialogue_that_was_never_mined_expires_with_its_transcript(home):
     worker.read_what_is_new()
     file.unlink()
 
-    dialogue.expire()
+    messages.expire()
 
     assert search_transcripts("zeppelin") == []
 

@@ -5,10 +5,12 @@ from typing import Any
 from django.core.management import call_command
 
 from memem_site import demo
-from memories import vault
 from memories.command import BaseCommand
 from memories.models import Memory
-from mining import discovery, sessions, worker
+from memories.storage import vault
+from mining.conversations import discovery
+from mining.jobs import worker
+from mining.lessons import miner
 from mining.models import Session
 from recall import briefing
 
@@ -22,7 +24,7 @@ class Command(BaseCommand):
 
     def run(self, **options: Any) -> None:
         discovery.scan()
-        sessions.mine_soon(Session.objects.all())
+        miner.mine_soon(Session.objects.all())
         with worker.in_foreground():
             worker.work()
         self.say(

@@ -1,7 +1,8 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from memem_site import access, server
+from memem_site import access
+from memem_site.daemon import server
 from memories.command import BaseCommand
 
 

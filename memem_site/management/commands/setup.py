@@ -1,10 +1,10 @@
 from typing import Any
 
 from memem_site import doctor
-from memories import vault
 from memories.command import BaseCommand
 from memories.errors import MememError
 from memories.models import Memory
+from memories.storage import vault
 
 
 class Command(BaseCommand):

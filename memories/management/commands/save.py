@@ -2,8 +2,9 @@ from argparse import ArgumentParser
 from dataclasses import asdict
 from typing import Any
 
-from memories import pages, services
+from memories import services
 from memories.command import BaseCommand
+from memories.generated import pages
 from memories.note import GENERAL, Kind
 from memories.notefile import values
 

@@ -2,10 +2,12 @@ from argparse import ArgumentParser
 from dataclasses import asdict
 from typing import Any
 
-from memories import pages, queries, staleness, sync
+from memories import queries, staleness
 from memories.command import BaseCommand
+from memories.generated import pages
 from memories.importers import original
 from memories.search import semantic
+from memories.storage import rescan
 
 
 class Command(BaseCommand):
@@ -16,7 +18,7 @@ class Command(BaseCommand):
 
     def run(self, **options: Any) -> dict[str, Any]:
         with self.progress("Reading notes") as progress:
-            sync.sync(rebuild=options["rebuild"], progress=progress)
+            rescan.sync(rebuild=options["rebuild"], progress=progress)
         original.adopt_state()
         staleness.check()
         pages.refresh()

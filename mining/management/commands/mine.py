@@ -5,13 +5,17 @@ from typing import Any
 
 from django.db.models import Max, QuerySet
 
-from memories import audit, vault
 from memories.command import BaseCommand, catch_up
 from memories.models import Event
-from mining import claude, control, discovery, health, sessions, worker
-from mining.estimate import estimate
+from memories.storage import audit, vault
+from mining import control, health
+from mining.conversations import discovery
+from mining.jobs import worker
+from mining.jobs.planner import Job
+from mining.lessons import miner
+from mining.lessons.estimate import estimate
+from mining.llm import claude_cli
 from mining.models import ModelCall, Purpose, Session, State
-from mining.planner import Job
 
 
 class Command(BaseCommand):
@@ -38,10 +42,10 @@ class Command(BaseCommand):
         vault.require()
         catch_up()
         scope = self._read(options["transcripts"])
-        states = [*sessions.OPEN, *[State.HISTORY] * bool(options["history"] or options["transcripts"])]
+        states = [*miner.OPEN, *[State.HISTORY] * bool(options["history"] or options["transcripts"])]
         cost = estimate(scope.filter(state__in=states))
         if (options["dry_run"] or options["history"]) and not self.quiet:
-            self.say(f"To mine: {cost}." if claude.find() else f"To mine by rules: {cost.sessions:,} sessions.")
+            self.say(f"To mine: {cost}." if claude_cli.find() else f"To mine by rules: {cost.sessions:,} sessions.")
         if options["dry_run"]:
             return self._report() | {"sessions": cost.sessions, "estimate": asdict(cost), "dry_run": True}
         if options["history"] and cost.calls and not (options["yes"] or self.confirm("Mine them?")):
@@ -82,7 +86,7 @@ class Command(BaseCommand):
     def _mine(self, scope: QuerySet[Session], options: dict[str, Any]) -> None:
         named = list(scope.values_list("id", flat=True)) if options["transcripts"] else None
         asked = [State.HISTORY] * options["history"] + [State.FAILED, State.PARKED] * options["retry"]
-        sessions.mine_soon(scope if named else scope.filter(state__in=asked))
+        miner.mine_soon(scope if named else scope.filter(state__in=asked))
         for wait in (
             control.OUTAGE,
             "vault",
@@ -93,7 +97,7 @@ class Command(BaseCommand):
             return
         last_event = Event.objects.aggregate(last=Max("pk"))["last"] or 0
         last_call = ModelCall.objects.aggregate(last=Max("pk"))["last"] or 0
-        total = scope.filter(state__in=sessions.OPEN).count()
+        total = scope.filter(state__in=miner.OPEN).count()
         with self.progress("Mining") as progress:
 
             def count(job: Job) -> None:
@@ -110,7 +114,7 @@ class Command(BaseCommand):
     def _report(self) -> dict[str, Any]:
         states = health.session_counts()
         touched = Session.objects.filter(id__in=self.mined)
-        done = touched.filter(state=State.COMPLETE) if claude.find() else touched
+        done = touched.filter(state=State.COMPLETE) if claude_cli.find() else touched
         return {
             "sessions": done.count(),
             **self.counts,

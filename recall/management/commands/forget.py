@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from memories.command import BaseCommand
-from mining import worker
+from mining.jobs import worker
 from recall import forgetting
 
 

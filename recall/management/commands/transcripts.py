@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from memories.command import BaseCommand, positive
-from mining import worker
+from mining.jobs import worker
 from recall import api
 
 

@@ -5,9 +5,9 @@ import os
 
 import pytest
 
-from hooks import events
-from memories import deferred
+from hooks.hosts import claude_code
 from memories.projects import slug_of
+from memories.system import deferred
 from mining import control
 from mining.models import Session
 from recall import deliveries
@@ -21,7 +21,7 @@ PROMPT = "how many times are order emails retried?"
 
 @pytest.fixture
 def fire(home):
-    return lambda name, **fields: events.answer(events.Event(**home.event(name, **fields)))
+    return lambda name, **fields: claude_code.answer(claude_code.Event(**home.event(name, **fields)))
 
 
 def test_the_welcome_comes_once_and_offers_what_it_finds(home, fire):

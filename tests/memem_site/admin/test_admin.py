@@ -4,9 +4,12 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from memem_site import access
-from memories import projects, services, usage, vault
+from memories import projects, services, usage
 from memories.models import Memory
-from mining import control, sessions, worker
+from memories.storage import vault
+from mining import control
+from mining.jobs import worker
+from mining.lessons import miner
 from mining.models import Message, ModelCall, Session
 
 LIST = "/admin/memories/memory/"
@@ -75,7 +78,7 @@ def test_saving_the_form_keeps_a_private_passage(home, admin):
 def test_evidence_links_to_its_turn_and_sessions_can_be_steered(home, admin):
     home.transcript("Hello", "Hi.", "Remember that the tests need Postgres on 5433.", id="abcd1234-x")
     worker.read_what_is_new()
-    sessions.mine_by_rules(Session.objects.get())
+    miner.mine_by_rules(Session.objects.get())
     page = "/admin/mining/session/abcd1234-x/change/"
     assert admin.get(f"{LIST}1/change/").context["evidence_url"] == f"{page}?at=3#turn-3"
 

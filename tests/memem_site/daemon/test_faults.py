@@ -7,10 +7,12 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from memem_site import housekeeping
-from memories import audit, backup, files, services
+from memem_site.daemon import retention
+from memories import services
 from memories.errors import VaultUnavailableError
 from memories.models import Event, Memory
+from memories.storage import audit
+from memories.system import backup, files
 from mining import control
 from mining.models import ModelCall, Session
 from tests.support import faults
@@ -152,7 +154,7 @@ def test_logs_and_the_audit_trail_are_bounded(home, save, monkeypatch):
     for number in range(30):
         save(f"Note n{number}x")
 
-    housekeeping.trim()
+    retention.trim()
 
     assert Event.objects.count() == 5
     assert sum(file.stat().st_size for file in home.state.glob("events.jsonl*")) < 1500

@@ -12,7 +12,7 @@ from memories.models import Memory
 from mining import importing
 from mining.importing import import_path
 from mining.models import Message, Session
-from recall.passages import search_transcripts
+from recall.transcripts import search_transcripts
 from tests.support import secrets
 from tests.support.model import lesson
 from tests.support.tools import FIXTURES

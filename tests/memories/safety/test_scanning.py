@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.redaction import MASK, clean
+from memories.safety.injection import steering
+from memories.safety.redaction import MASK, clean
 from memories.search.terms import terms
-from memories.steering import steering
 from tests.support import recall_sets
 from tests.support.secrets import noise, token
 

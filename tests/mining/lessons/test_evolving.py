@@ -2,8 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memories import history, playbooks, review, services, vault
+from memories import history, review, services
+from memories.generated import playbooks
 from memories.models import Event, Memory
+from memories.storage import vault
 from recall import framing, ranking
 from tests.support.model import BROKEN, USAGE_LIMIT, lesson
 from tests.support.tools import eventually

@@ -4,9 +4,12 @@ import shutil
 
 import pytest
 
-from memories import services, vault
+from memories import services
 from memories.models import Memory
-from mining import control, positions, rules
+from memories.storage import vault
+from mining import control
+from mining.conversations import positions
+from mining.lessons import rules
 from mining.models import Message, Session
 from tests.support import secrets
 from tests.support.model import BROKEN, lesson

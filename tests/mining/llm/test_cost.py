@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from memories.models import Memory
-from mining import control, positions
+from mining import control
+from mining.conversations import positions
 from mining.models import ModelCall, Session
 from tests.support.mock_api import Reply
 from tests.support.model import HANG, USAGE_LIMIT, lesson

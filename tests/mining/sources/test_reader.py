@@ -4,9 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mining import discovery, health, lines, worker
+from mining import health
+from mining.conversations import discovery
+from mining.jobs import worker
 from mining.models import Message, Session
-from mining.transcript import Reader
+from mining.sources import jsonl
+from mining.sources.claude_code import Reader
 from tests.support.tools import FIXTURES
 
 SAMPLES = FIXTURES / "claude-code"
@@ -29,7 +32,7 @@ def test_the_reader_finds_exactly_the_dialogue(name, codec, end, tmp_path):
 
 
 def test_bad_lines_are_skipped_and_reported_and_a_half_written_one_is_awaited(home, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 1000)
     file = home.transcript("first", "x" * 2000, id="s")
     with file.open("a") as opened:
         opened.write('{broken\n{"type": "novel"}\n{"type": "user", "message": {"content": "sec')

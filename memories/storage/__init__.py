@@ -1,0 +1,1 @@
+"""The one write path: a note's file first, then its row."""

@@ -1,0 +1,1 @@
+"""The stored dialogue, and each session's state."""

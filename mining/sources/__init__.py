@@ -1,0 +1,1 @@
+"""An agent's files, as turns of dialogue."""
