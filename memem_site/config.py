@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from memories.errors import MememError
@@ -27,8 +27,13 @@ class Config(BaseSettings):
     daily_calls: int = Field(200, ge=0)
     model: str = "haiku"
     model_timeout_seconds: float = Field(120, gt=0, le=600)
+    model_url: str = ""
+    model_key: SecretStr = SecretStr("")
     billing: Literal["auto", "subscription", "api-key"] = "auto"
     assembly: Literal["model", "local"] = "model"
+    start_chars: int = Field(2000, ge=0, le=8900)
+    guard: bool = True
+    show_recalls: bool = True
     semantic: bool = True
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     dialogue_days: int = Field(365, ge=0, le=36500)

@@ -53,6 +53,11 @@ class Memory(models.Model):
     reason = models.TextField()
     checksum = models.CharField(max_length=64)
     reviewed = models.CharField(max_length=64)
+    commands = models.JSONField(default=list)
+    errors = models.JSONField(default=list)
+    guard = models.BooleanField(default=False)
+    pinned = models.BooleanField(default=False)
+    only_on_branch = models.CharField(max_length=200, default="")
 
     path = models.TextField(db_index=True)  # relative to the vault's memem/ folder
     file_hash = models.CharField(max_length=64)

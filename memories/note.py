@@ -69,6 +69,11 @@ class Note:
     reason: str = ""  # why it is held, deprecated or in conflict
     checksum: str = ""  # `digest` when the miner last wrote the text; a mismatch means a human edited it
     reviewed: str = ""  # `digest` when the user approved the text
+    commands: list[str] = field(default_factory=list)  # beginnings of the shell commands that it is about
+    errors: list[str] = field(default_factory=list)  # literal fragments of the error that it cures
+    guard: bool = False  # a matching tool call is stopped once in each context
+    pinned: bool = False  # every context starts with it, in full
+    only_on_branch: str = ""  # the unmerged branch that it holds on
 
     @property
     def digest(self) -> str:

@@ -27,7 +27,9 @@ RELATED_SECTION = re.compile(r"\n## Related\r?\n(?:- \[\[[^\n]*\]\](?:\r?\n|\Z))
 _READERS: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
     **dict.fromkeys(("id", "source_type", "source_session", "kind", "said_by", "branch"), values.word),
-    **dict.fromkeys(("checksum", "reviewed"), values.word),
+    **dict.fromkeys(("checksum", "reviewed", "only_on_branch"), values.word),
+    **dict.fromkeys(("commands", "errors"), values.literals),
+    **dict.fromkeys(("guard", "pinned"), values.switch),
     **dict.fromkeys(("cues", "paths", "see_also"), values.items),
     **dict.fromkeys(("related", "contradicts"), values.ids),
     **dict.fromkeys(("created", "updated", "valid_to"), values.day),

@@ -11,6 +11,8 @@ from memories.note import Status
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _IMPORTANCE = {"lowest": 1, "trivial": 1, "low": 2, "medium": 3, "normal": 3, "high": 4, "highest": 5}
 _IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4}
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1", "是"), True)
+_SWITCH |= dict.fromkeys(("false", "no", "off", "0", "否", ""), False)
 _STATUS = {status.value: status.value for status in Status} | {"": Status.ACTIVE.value}
 _STATUS |= dict.fromkeys(("archived", "obsolete", "superseded", "已废弃", "废弃"), Status.DEPRECATED.value)
 
@@ -34,6 +36,18 @@ def items(value: object) -> list[str]:
     if not isinstance(value, list):
         raise ValueError("it should be a list")
     return _distinct([flat for item in value for flat in _flatten(item)])
+
+
+def literals(value: object) -> list[str]:
+    """Commands and error messages have commas and semicolons of their own, so one string is one item."""
+    return items([word(value)] if isinstance(value, str) else value)
+
+
+def switch(value: object) -> bool:
+    spelled = word(value).lower()
+    if spelled not in _SWITCH:
+        raise ValueError("it should be true or false")
+    return _SWITCH[spelled]
 
 
 def tags(value: object) -> list[str]:

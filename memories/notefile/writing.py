@@ -98,6 +98,8 @@ def _new_body(body: str, before: Note, after: Note, end: str) -> str:
 def _line(spelling: str, key: str, value: object) -> str:
     if isinstance(value, list):
         written = f"[{', '.join(map(layout.quote, value))}]"
+    elif isinstance(value, bool):
+        written = "true" if value else "false"
     elif isinstance(value, date):
         written = value.isoformat()
     elif isinstance(value, str) and key not in _BARE:

@@ -7,8 +7,8 @@ from memories.note import Note, Status
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 
-_TEXTS = ("title", "content", "evidence", "reason", "branch")
-_LISTS = ("tags", "cues", "paths")
+_TEXTS = ("title", "content", "evidence", "reason", "branch", "only_on_branch")
+_LISTS = ("tags", "cues", "paths", "commands", "errors")
 
 
 def cleaned(note: Note) -> Note:

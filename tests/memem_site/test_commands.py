@@ -135,7 +135,7 @@ def test_the_reference_names_every_setting_with_its_default():
 
     assert rows.keys() - defaults.keys() == {"MEMEM_VENV", "MEMEM_SKIP_SYNC", "MEMEM_HOOK_DISABLE"}
     for name, default in defaults.items():
-        assert rows[name] == ("none" if default == [] else f"`{int(default) if default is True else default}`")
+        assert rows[name] == (f"`{int(default) if default is True else default}`" if default else "none")
 
 
 def test_the_reference_names_every_command_with_its_flags(home):

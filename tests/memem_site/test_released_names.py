@@ -13,9 +13,9 @@ RELEASED = (FIXTURES / "release-0.1" / "names.txt").read_text("utf-8").splitline
 
 
 def member(owner, name):
-    if not hasattr(owner, name) and name in getattr(owner, "model_fields", ()):
-        return owner.model_fields[name]
-    return getattr(owner, name)
+    """Schemas and forms keep their fields in a table of their own."""
+    fields = {**getattr(owner, "model_fields", {}), **getattr(owner, "base_fields", {})}
+    return fields[name] if name in fields else getattr(owner, name)
 
 
 def check_calls(function, arguments):
