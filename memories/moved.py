@@ -1,11 +1,12 @@
 """Modules that a release had at another path. Importing an old path gives the module that now does its job.
 
-Where a released signature has changed, the old path leads to a wrapper in its package's `released` folder instead.
+Where a released signature has changed, its package's `released` folder has a wrapper of the old name, which wins.
 """
 
 import sys
 from importlib import import_module
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 
 MOVED = {
@@ -74,7 +75,10 @@ class _OldPaths:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(MOVED[module.__name__])
+        package, _, name = module.__name__.partition(".")
+        has_wrapper = Path(sys.modules[package].__path__[0], "released", f"{name}.py").exists()
+        successor = f"{package}.released.{name}" if has_wrapper else MOVED[module.__name__]
+        sys.modules[module.__name__] = import_module(successor)
 
 
 # First, or a file that an upgrade left at an old path would be loaded beside its successor.
