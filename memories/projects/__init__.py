@@ -5,15 +5,13 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
-
 from memories.errors import MememError
 from memories.note import GENERAL, project_name
+from memories.projects import globs
 from memories.system import git, state
 from memories.system.files import encodable, read_json, stamp_of, write_json
 
@@ -88,14 +86,17 @@ def checkouts(project: str) -> list[Path]:
 
 def is_excluded(folder: str) -> bool:
     """By MEMEM_EXCLUDE, where a glob also covers what is under it, or by the project's own switch."""
-    globs = [os.path.expanduser(glob).rstrip("/") for glob in settings.MEMEM.exclude]  # noqa: PTH111
-    globs += [glob.rstrip("*")[:-1] for glob in globs if glob.endswith("/**")]
-    if folder and globs:
-        paths = {Path(folder), Path(os.path.realpath(folder.replace("\0", "")))}
-        names = {form for path in paths for each in (path, *path.parents) for form in (str(each), each.name)}
-        if any(fnmatchcase(name, glob) for name in names for glob in globs):
-            return True
+    if folder and globs.cover(Path(folder.replace("\0", ""))):
+        return True
     return bool(excluded()) and for_folder(folder) in excluded()
+
+
+def is_project_excluded(project: str) -> bool:
+    """By its switch, or because MEMEM_EXCLUDE covers every checkout of it."""
+    project = canonical(project)
+    if project in excluded():
+        return True
+    return project != GENERAL and all(map(globs.cover, checkouts(project) or [Path(project)]))
 
 
 def excluded() -> set[str]:

@@ -19,6 +19,12 @@ class Repository:
         hidden = self.common_dir.name.startswith(".")
         return self.common_dir.parent.name if hidden else self.common_dir.name.removesuffix(".git")
 
+    @property
+    def branch(self) -> str:
+        """The branch that this checkout is on; empty when its HEAD is detached."""
+        head = _text((_git_dir(self.root) or self.common_dir) / "HEAD")
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else ""
+
 
 def repository_at(folder: Path) -> Repository | None:
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on names that are too long
