@@ -4,14 +4,21 @@ This runs before every prompt, where `socket`, `json` and `pathlib` would each c
 socket also ignores `http_proxy`, which would otherwise be sent the token.
 """
 
+import _json
 import _socket
 import fcntl
 import os
+
+TYPE_CHECKING = False  # `typing` is slow to load too
+if TYPE_CHECKING:
+    from typing import Any
 
 TROUBLE = "hook-trouble"  # what went wrong in a hook, for the next banner
 
 
 class Server:
+    """A running server, from its record in server.json."""
+
     def __init__(self, record: dict[str, str]) -> None:
         self.port, self.pid = int(record["port"]), int(record["pid"])
         self.token, self.version = record["token"], record["version"]
@@ -57,10 +64,25 @@ def find_server() -> Server | None:
         return None
     try:
         with open(state_file("server.json"), "rb") as file:
-            pairs = [part.split(":") for part in file.read().decode().strip("{}\n ").split(",")]
-        return Server({key.strip('"\n '): value.strip('"\n ') for key, value in pairs})
-    except (OSError, ValueError, KeyError):
+            return Server(parse_json(file.read()))
+    except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+class _PlainJson:
+    """The options that `json` gives its parser by default."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_int, parse_float, parse_constant = int, float, float
+
+
+def parse_json(data: bytes) -> "Any":
+    """What `json.loads` does, by the same C parser, without the regular expressions that `json` would load."""
+    try:
+        return _json.make_scanner(_PlainJson)(data.decode().strip(), 0)[0]  # type: ignore[arg-type]
+    except (StopIteration, SystemError):  # how the parser fails while `json` is not loaded
+        raise ValueError("it is not JSON") from None
 
 
 def is_held(name: str) -> bool:
