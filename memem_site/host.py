@@ -1,10 +1,10 @@
 """What Django's settings need to learn from this machine."""
 
-import os
 import secrets
-import zoneinfo
 from pathlib import Path
+from zoneinfo import ZoneInfoNotFoundError
 
+import tzlocal
 from filelock import FileLock
 
 from memories.errors import MememError
@@ -28,10 +28,7 @@ def secret_key(state_dir: Path) -> str:
 
 def local_time_zone() -> str:
     """The machine's zone, so that dates and the daily cap follow the user's day."""
-    name = os.environ.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())
-    name = name.rpartition("zoneinfo/")[2]
     try:
-        zoneinfo.ZoneInfo(name)
-    except (ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
+        return tzlocal.get_localzone_name() or "UTC"
+    except ZoneInfoNotFoundError:  # the system's files name different zones
         return "UTC"
-    return name
