@@ -15,7 +15,7 @@ is_up_to_date() {
 }
 
 if ! is_up_to_date; then
-    find_python || { echo "$no_python" >&2; exit 1; }
+    find_python || fetch_python || { echo "$no_python" >&2; exit 1; }
     "$any_python" -I -X utf8 "$root/hooks/entry.py" install $locks || exit 1
 fi
 

@@ -121,7 +121,7 @@ def _base_python() -> Path:
 
 def _uv() -> Path:
     private = state_dir() / "uv" / "bin" / "uv"
-    if found := shutil.which("uv"):
+    if found := shutil.which("uv") or shutil.which("uv", path=Path.home() / ".local" / "bin"):
         return Path(found)
     if not private.exists():
         wanted = ["install", "--disable-pip-version-check", "--require-hashes", "-r", str(_lock("uv"))]
@@ -170,7 +170,8 @@ def _run(*command: str | Path) -> None:
 
 def _environment() -> dict[str, str]:
     """uv does not read pip's settings, which is where most users keep their mirror."""
-    environment = {"UV_NATIVE_TLS": "1", **os.environ}
+    # A company's proxy signs with a certificate that only the system knows. Older uv reads the second name.
+    environment = {"UV_SYSTEM_CERTS": "1", "UV_NATIVE_TLS": "1", **os.environ}
     if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (mirror := _pip_mirror()):
         environment["UV_DEFAULT_INDEX"] = mirror
     return environment

@@ -5,7 +5,7 @@ root=${0%/*}/..
 if is_installed core; then
     "$python" -I "$root/memem_site/cli.py" "$@" </dev/null 2>&1
     [ "$1" = help ] && echo "In a terminal, memem is $venv/bin/memem"
-elif find_python; then
+elif find_python || install_in_background; then
     echo "memem is not installed yet. It installs itself in the background; the end of $state/bootstrap.log says:"
     tail -n 5 "$state/bootstrap.log" 2>&1
 else

@@ -12,7 +12,7 @@ import pytest
 
 from hooks import __version__
 from tests.settings import OUTER_ENV
-from tests.support.tools import NETWORK_ENV, eventually, program, require
+from tests.support.tools import NETWORK_ENV, ROOT, eventually, program, require
 
 pytestmark = pytest.mark.skipif(not OUTER_ENV.get("CI"), reason="it downloads packages; set CI=true to run it")
 
@@ -96,3 +96,17 @@ def test_the_wheel_works_outside_the_checkout(fresh, checkout):
     assert [fresh.request("GET", f"/static/{name}")[0] for name in ("memem/memem.css", "admin/css/base.css")] == [
         200
     ] * 2
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14"])
+def test_the_locks_resolve_to_wheels_for_linux_and_both_kinds_of_mac(fresh, python):
+    uv = require(program("uv"), "uv")
+    command = [uv, "pip", "install", "--dry-run", "--only-binary", ":all:", "--require-hashes", "--target", "nowhere"]
+    locks = [f"--requirement={ROOT}/requirements/{name}.txt" for name in ("uv", "core", "semantic")]
+    for platform in ("x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "aarch64-apple-darwin", "x86_64-apple-darwin"):
+        target = ["--python", sys.executable, "--python-version", python, "--python-platform", platform]
+
+        done = fresh.run(*command, *target, *locks, MACOSX_DEPLOYMENT_TARGET="14.0", timeout=1200)
+
+        assert done.returncode == 0, done.stderr
+        assert ("onnxruntime" in done.stderr) == ((python, platform) != ("3.14", "x86_64-apple-darwin"))
