@@ -12,6 +12,7 @@ import memories.api
 import mining.api
 import recall.api
 from memem_site import access, status
+from memem_site.schemas import PingOut, StatusOut
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
@@ -31,12 +32,12 @@ api.add_router("", recall.api.router)
 api.add_router("/hooks", hooks.api.router)
 
 
-@api.get("/status", tags=["server"])
+@api.get("/status", response=StatusOut, tags=["server"])
 def get_status(request: HttpRequest) -> dict[str, Any]:
     return status.report(serving=True)
 
 
-@api.get("/ping", tags=["server"])
+@api.get("/ping", response=PingOut, tags=["server"])
 def ping(request: HttpRequest) -> dict[str, str]:
     """Touches no file, so it tells a busy server from one that hangs."""
     return {"version": hooks.__version__}
