@@ -35,8 +35,17 @@ def test_every_tool(home, save):
     (home.project / "NOTES.md").write_text("## Money\n\nPrices are integer cents.\n")
 
     async def conversation(call, tools):
-        assert len(tools) == 8
-        assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])) < 6000
+        assert len(json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])) < 10_000
+        assert {
+            tool.name: tool.annotations.destructive_hint for tool in tools if not tool.annotations.read_only_hint
+        } == {
+            "memory_save": False,
+            "memory_import": False,
+            "memory_update": True,
+            "memory_forget": True,
+        }
+        for arguments in (tool.input_schema["properties"] for tool in tools):
+            assert ("scope_id" in arguments) == ("project" in arguments)
 
         saved = await call("memory_save", content="Redis is on port 6379.", tags="cache, ops", cues=["缓存端口"])
         old = re.search(r"\[(\w{8})\]", saved)[1]
@@ -50,6 +59,9 @@ def test_every_tool(home, save):
         listed = await call("memory_list")
         assert "Cache port (shop)" in listed and "FTP" not in listed
         assert "FTP" in await call("memory_recall", query="deployed", scope_id="all")
+        assert "FTP" in await call("memory_recall", query="deployed", project="blog")
+        assert "6380" in await call("memory_get", id=new)
+        assert f"does not apply. [{new}] replaces it" in await call("memory_get", id=old)
         await call("memory_forget", id=new)
         assert "No memory matches" in await call("memory_recall", query="redis port")
 
@@ -74,6 +86,20 @@ def test_a_long_result_is_whole_memories_under_the_cap(home, save):
     async def conversation(call, tools):
         text = await call("memory_recall", query="部署", limit=50)
         assert len(text) < 21_000 and text.count("完") == text.count("(shop)") > 1 and "did not fit" in text
+
+    talk(home, conversation)
+
+
+def test_a_long_list_is_read_to_its_end_by_offset(home):
+    for number in range(230):
+        home.note(f"n{number}", "Text.", title=f"Rule {number} {'of some length ' * 8}", project="shop")
+    home.json("sync")
+
+    async def conversation(call, tools):
+        pages = [await call("memory_list")]
+        while more := re.search(r"with offset (\d+)", pages[-1]):
+            pages.append(await call("memory_list", offset=int(more[1])))
+        assert sorted(map(int, re.findall(r"Rule (\d+)", "".join(pages)))) == list(range(230))
 
     talk(home, conversation)
 
