@@ -4,10 +4,11 @@ import json
 import logging
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Router
+from ninja import Router, Schema
 
+from hooks import answers, hosts
 from hooks.connection import report_trouble
-from hooks.hosts import claude_code
+from hooks.hosts.base import Json, host_for
 from memories.system.files import encodable
 
 logger = logging.getLogger(__name__)
@@ -16,29 +17,40 @@ router = Router(tags=["hooks"])
 _ANY_OBJECT = {"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}}
 
 
-@router.post("", openapi_extra=_ANY_OBJECT)
-def hook(request: HttpRequest) -> HttpResponse:
+class HookOut(Schema):
+    """In the terms of the agent that asked. It is empty when there is nothing to say."""
+
+    model_config = {"extra": "allow"}
+
+    systemMessage: str | None = None
+    hookSpecificOutput: dict[str, str] | None = None
+
+
+@router.post("", response=HookOut, openapi_extra=_ANY_OBJECT)
+def hook(request: HttpRequest, agent: str = hosts.DEFAULT) -> HttpResponse:
     """Takes a hook's input, unchanged, and returns its output."""
-    event = _parse(request.body)
+    return HttpResponse(reply(agent, request.body), content_type="application/json")
+
+
+def reply(agent: str, body: bytes) -> bytes:
+    host = host_for(agent)
     try:
-        output = claude_code.answer(event)
+        output = answers.respond(host, _parse(body))
     except Exception as error:  # the edge of a hook
-        logger.exception("The %s hook failed", event.hook_event_name)
+        logger.exception("A hook of %s failed", agent)
         report_trouble(f"a hook failed with {type(error).__name__}; see server.log")
         output = {}
-    return HttpResponse(
-        json.dumps(output, ensure_ascii=False).encode(errors="replace"), content_type="application/json"
-    )
+    return json.dumps(output, ensure_ascii=False).encode(errors="replace")
 
 
-def _parse(body: bytes) -> claude_code.Event:
+def _parse(body: bytes) -> Json:
     try:
-        fields = json.loads(body.decode(errors="replace"))
-        given = {key: _storable(value) for key, value in fields.items() if value is not None}
-        return claude_code.Event.model_validate(given)
-    except (ValueError, AttributeError, RecursionError):
-        return claude_code.Event()
+        payload = json.loads(body.decode(errors="replace"), object_hook=_storable)
+    except (ValueError, RecursionError):
+        return {}
+    return payload if isinstance(payload, dict) else {}
 
 
-def _storable(value: object) -> object:
-    return encodable(value).replace("\0", "") if isinstance(value, str) else value
+def _storable(record: Json) -> Json:
+    texts = {key: encodable(text).replace("\0", "") for key, text in record.items() if isinstance(text, str)}
+    return {key: value for key, value in record.items() if value is not None} | texts

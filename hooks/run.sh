@@ -1,11 +1,11 @@
 #!/bin/sh
-# Every hook. It exits 0 whatever happens, because any other status can block the user's prompt.
+# Every hook: run.sh [start] [--agent NAME]. It exits 0 whatever happens, as any other status can block a prompt.
 exec 2>/dev/null
 [ -n "$MEMEM_HOOK_DISABLE" ] && [ "$MEMEM_HOOK_DISABLE" != 0 ] && exit 0
 root=${0%/*}/..
 . "$root/hooks/environment.sh"
 if find_python; then
-    "$any_python" -I -S -X utf8 "$root/hooks/entry.py" client
+    "$any_python" -I -S -X utf8 "$root/hooks/entry.py" client "$@"
 elif [ "$1" = start ]; then
     printf '{"systemMessage": "[memem] not running: %s"}' "$no_python"
 fi

@@ -26,15 +26,15 @@ def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
     return [memory for memory in memories if _plain(memory.content) not in loaded]
 
 
-def _texts(folder: Path) -> Iterator[str]:
+def claude_files(folder: Path) -> list[Path]:
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
     files = [each / name for each in (folder, *folder.parents) for name in _NAMES]
-    for file in [
-        *files,
-        claude_dir() / "CLAUDE.md",
-        claude_dir() / "projects" / slug / "memory" / "MEMORY.md",
-    ]:
+    return [*files, claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]
+
+
+def _texts(folder: Path) -> Iterator[str]:
+    for file in claude_files(folder):
         text, included = _read(file)
         yield text
         yield from (_read(file.parent / name.replace("~", str(Path.home())))[0] for name in included)

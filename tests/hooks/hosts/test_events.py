@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from hooks import answers
 from hooks.hosts import claude_code
 from memories.projects import slug_of
 from memories.system import deferred
@@ -21,7 +22,7 @@ PROMPT = "how many times are order emails retried?"
 
 @pytest.fixture
 def fire(home):
-    return lambda name, **fields: claude_code.answer(claude_code.Event(**home.event(name, **fields)))
+    return lambda name, **fields: answers.respond(claude_code, home.event(name, **fields))
 
 
 def test_the_welcome_comes_once_and_offers_what_it_finds(home, fire):
@@ -76,7 +77,7 @@ def test_a_memory_is_given_once_per_context_even_across_a_restart(fire, save):
     assert NOTE in context_of(fire("UserPromptSubmit", prompt=PROMPT))
 
 
-@pytest.mark.parametrize("prompt", ["ok", "继续", f"/review {PROMPT}", f"<task-notification>{PROMPT}"])
+@pytest.mark.parametrize("prompt", ["ok", "继续", "/review", f"<task-notification>{PROMPT}"])
 def test_what_is_not_a_real_prompt_gets_nothing_and_leaves_the_briefing_for_later(fire, save, prompt):
     save(f"{NOTE} OK to 继续.")
 

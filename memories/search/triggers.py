@@ -1,0 +1,101 @@
+"""Matching a note's `commands` and `errors`, and telling a useful trigger from one that would always fire."""
+
+import re
+from collections.abc import Sequence
+
+from memories.search import shell
+from memories.search.shell import Words
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_SHORTEST_ERROR = 4  # such as a linter's code
+
+# Programs that do too many things for their name alone to say what is being done.
+_EVERYDAY_PROGRAMS = """
+    awk bash cargo cat cd chmod cp curl cut diff docker echo env export find gh git go grep head jq ls mkdir mv node npm
+    npx pnpm printf pwd python python3 rg rm sed sh sleep sort source sudo tail tee test touch tr true uniq uv wc which
+    xargs yarn zsh
+"""
+_EVERYDAY_COMMANDS = {
+    *((program,) for program in _EVERYDAY_PROGRAMS.split()),
+    *(("git", action) for action in ("status", "diff", "log", "show")),
+    *((runner, "run") for runner in ("npm", "pnpm", "yarn", "bun", "uv")),
+    ("ls", "-la"),
+}
+# What the errors of every program are made of.
+_EVERYDAY_ERROR_WORDS = """
+    a aborted an argument assertion assertionerror at attributeerror bad bash build call can cannot code command
+    compilation could denied directory does enoent err error errors exception exist exists exit exited expected fail
+    failed failing fails failure fatal file find for found has in invalid is keyerror last line missing module most no
+    non not npm occurred of open or out panic permission process recent returned runtimeerror sh stack status such
+    syntax syntaxerror test tests the timed timeout to trace traceback type typeerror unable undefined unexpected
+    unknown usage valueerror warn warning was with zero 错误 失败 异常 警告 报错
+"""
+_GENERIC = frozenset(_EVERYDAY_ERROR_WORDS.split())
+
+
+def runs(line: str, trigger: str) -> bool:
+    """Whether any command in a shell line begins as the trigger does."""
+    return begins_any(shell.commands_in(line), shell.split(trigger))
+
+
+def begins_any(commands: Sequence[Words], trigger: Sequence[Words]) -> bool:
+    """`runs`, for a line and a trigger that are split already. A trigger of several commands needs them all."""
+    return bool(trigger) and all(any(_begins(words, wanted) for words in commands) for wanted in trigger)
+
+
+def shows(output: str, fragment: str) -> bool:
+    """Whether the output has the fragment, letter for letter."""
+    wanted = plain(fragment)
+    return bool(wanted) and wanted in plain(output)
+
+
+def plain(output: str) -> str:
+    """Without colours, and without the spacing that depends on a terminal's width."""
+    return " ".join(_COLOUR.sub("", output).split())
+
+
+def is_specific_command(trigger: str) -> bool:
+    return any(words not in _EVERYDAY_COMMANDS for words in shell.split(trigger))
+
+
+def is_specific_error(fragment: str) -> bool:
+    text = plain(fragment).casefold()
+    own_words = [word for word in re.findall(r"\w+", text) if word not in _GENERIC and not re.fullmatch(r"\d\d?", word)]
+    return len(text) >= _SHORTEST_ERROR and bool(own_words)
+
+
+def _begins(words: Words, wanted: Words) -> bool:
+    """Options may come in between or later: `git -C app push origin --force` begins as `git push --force`."""
+    if words[0] != wanted[0]:
+        return False
+    place = 1
+    for number, word in enumerate(wanted[1:], start=1):
+        if word.startswith("-"):
+            if not any(_is_word(each, word) for each in words[1:]):
+                return False
+        elif wanted[number - 1].startswith("-"):  # it may be that option's value, and so come wherever that does
+            if not any(_is_word(each, word) for each in words[place:]):
+                return False
+        elif not (place := _place_after(word, words, place)):
+            return False
+    return True
+
+
+def _place_after(wanted: str, words: Words, start: int) -> int:
+    """Where the words go on after the next one that is no option or option's value, or 0 if that is another."""
+    for place in range(start, len(words)):
+        if _is_word(words[place], wanted):
+            return place + 1
+        if not words[place].startswith("-") and not _may_take_value(words[place - 1]):
+            break
+    return 0
+
+
+def _may_take_value(word: str) -> bool:
+    return word.startswith("-") and not word.startswith("--no-") and "=" not in word
+
+
+def _is_word(word: str, wanted: str) -> bool:
+    if len(wanted) > 1 and wanted.endswith(("/", ":", "=")):  # the start of a path, a task's name or a value
+        return word.startswith(wanted)
+    return word == wanted or word.startswith(f"{wanted}=")

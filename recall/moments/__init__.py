@@ -1,0 +1,1 @@
+"""What to say at each moment of a session, whichever agent runs it."""

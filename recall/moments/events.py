@@ -1,0 +1,118 @@
+"""What happens in a session, and memem's answer, in terms that hold for every agent."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from recall import already_loaded, framing
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What recall has to know of the program that it speaks to."""
+
+    name: str
+    # The files of instructions that it loads by itself in a folder. What they say is not said again.
+    instruction_files: Callable[[Path], Iterable[Path]] = already_loaded.claude_files
+    # How it measures a text against its limit for one answer, which is taken to be 10,000.
+    size: Callable[[str], int] = framing.size
+    # If not, only a guard speaks before a tool, and the call's notes come with its result.
+    takes_context_before_tools: bool = True
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an event happens."""
+
+    agent: Agent
+    session: str = ""
+    cwd: str = ""
+    subagent: str = ""  # its id, as it has a context of its own
+    transcript: str = ""
+
+
+class Start(StrEnum):
+    NEW = "startup"
+    RESUME = "resume"
+    FORK = "fork"
+    CLEAR = "clear"
+    COMPACT = "compact"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. Its files are absolute, or relative to the origin's `cwd`."""
+
+    command: str = ""  # a shell line
+    edits: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Started:
+    origin: Origin
+    how: Start = Start.NEW
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """The user's own words, without what the agent added. Of a slash command, only its arguments."""
+
+    origin: Origin
+    text: str
+
+
+@dataclass(frozen=True)
+class BeforeTool:
+    origin: Origin
+    call: Call
+
+
+@dataclass(frozen=True)
+class AfterTool:
+    origin: Origin
+    call: Call
+    output: str = ""
+    failed: bool = False  # known to have failed; an agent that does not say leaves this false
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """A subagent is about to be started with this task."""
+
+    origin: Origin
+    task: str
+    kind: str = ""  # the type of subagent
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class SubagentStarted:
+    """`origin.subagent` names it. Its task is that of the `Delegated` with this `call_id`, or else of this `kind`."""
+
+    origin: Origin
+    kind: str = ""
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class TurnEnded:
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The session, or the part of it that is about to be compacted, is ready to be mined."""
+
+    origin: Origin
+
+
+Event = Started | Prompted | BeforeTool | AfterTool | Delegated | SubagentStarted | TurnEnded | Ended
+
+
+@dataclass(frozen=True)
+class Answer:
+    context: str = ""  # for the model
+    message: str = ""  # for the user
+    refusal: str = ""  # why the tool call must not run, for the model; only ever answers BeforeTool
