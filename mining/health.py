@@ -30,7 +30,7 @@ def miner_health() -> MinerHealth:
         return MinerHealth("rules only", detail, "Install Claude Code and put `claude` on PATH.")
     if is_logged_out():
         return MinerHealth("logged out", f"claude is not logged in: {outage['message']}", "Run `claude auth login`.")
-    if obstacle == Outcome.LIMIT:
+    if obstacle == gateway.Obstacle.LIMIT:
         return MinerHealth("paused (usage limit)", outage["message"], "Mining goes on when the limit clears.")
     if obstacle == gateway.CAPPED:
         used = f"{ledger.today().count()} of {settings.MEMEM.daily_calls} calls"

@@ -7,12 +7,18 @@ import re
 import shutil
 import subprocess
 import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from django.conf import settings
 
+from memories.safety.redaction import clean
 from memories.system import processes, state
 from mining.environment import without_session
+from mining.llm import failures
+from mining.llm.backend import Answer, Finding, Question, Usage
+from mining.llm.failures import ModelError, ModelTimeoutError
 
 _ISOLATION = {
     "--safe-mode": [],
@@ -41,6 +47,43 @@ _LOGIN_CACHE_SECONDS = 120
 # The flags that a CLI has refused, by its file and that file's date.
 _unknown_flags: dict[tuple[Path, float], set[str]] = {}
 _logins: dict[str, tuple[float, str]] = {}
+
+
+@dataclass(frozen=True)
+class ClaudeCli:
+    program: str
+    profile: str = ""
+    name = "claude"
+    account = ""
+    login_fix = "Run `claude auth login`."
+
+    @property
+    def model(self) -> str:
+        return str(settings.MEMEM.model)
+
+    def ask(self, question: Question) -> Answer:
+        schema = json.dumps(question.schema, separators=(",", ":")) if question.schema else None
+        # An @ would make the CLI attach the file that it names.
+        result = _result(
+            self.program, question.instructions, question.message.replace("@", "\\u0040"), schema, question.timeout
+        )
+        failures.raise_if_error(result)
+        if result.get("structured_output") is not None:
+            return Answer(json.dumps(result["structured_output"]), _usage(result))
+        failures.raise_if_notice(result)
+        return Answer(str(result.get("result") or ""), _usage(result))
+
+    def is_logged_in(self) -> bool | None:
+        return is_logged_in()
+
+    def examine(self) -> list[Finding]:
+        payers = {
+            "subscription": "your subscription pays for model calls",
+            "api-key": "your API key pays for model calls",
+        }
+        found = payer()
+        login = Finding("claude login", bool(found), payers.get(found, "claude is not logged in"), self.login_fix)
+        return [Finding("claude", True, self.program), login]
 
 
 def find() -> str | None:
@@ -135,3 +178,34 @@ def _environment(*, with_key: bool) -> dict[str, str]:
     if not with_key:
         environment.pop("ANTHROPIC_API_KEY", None)
     return environment
+
+
+def _result(cli: str, system: str, message: str, schema: str | None, timeout: float) -> dict[str, Any]:
+    try:
+        done = run(cli, system, message, schema, timeout)
+    except subprocess.TimeoutExpired:
+        raise ModelTimeoutError(f"The model did not answer within {timeout:.0f} s") from None
+    except OSError as error:
+        raise ModelError(f"{cli} cannot be run: {error.strerror}") from None
+    try:
+        result = json.loads(done.stdout.replace(r"\\u0040", "@"))  # the model may copy what `_message` escaped
+    except ValueError:
+        result = None
+    if isinstance(result, list) and result:  # with the user's `verbose` setting
+        result = result[-1]
+    if not isinstance(result, dict):
+        text = processes.last_line(clean(done.stderr or done.stdout))
+        failures.raise_if_outage(text, {})
+        raise ModelError(f"claude exited with {done.returncode} and no result: {text}")
+    return result | {"is_error": result.get("is_error") or done.returncode != 0}
+
+
+def _usage(result: dict[str, Any]) -> Usage:
+    usage = result["usage"] if isinstance(result.get("usage"), dict) else {}
+    tokens = {key: max(count, 0) for key, count in usage.items() if isinstance(count, int)}
+    cost = result.get("total_cost_usd")
+    return Usage(
+        input_tokens=sum(count for key, count in tokens.items() if key.endswith("input_tokens")),
+        output_tokens=tokens.get("output_tokens", 0),
+        cost_usd=cost if isinstance(cost, float | int) else 0,
+    )

@@ -35,6 +35,14 @@ class ModelUnavailableError(ModelError):
         self.outcome = outcome
 
 
+class TooLongError(ModelUnavailableError):
+    """The call did not fit the model. `gateway.room()` is smaller now, so the work can be tried again at once."""
+
+
+class ExcludedError(ModelError):
+    """The call would have sent an excluded project's text."""
+
+
 def pause_if_outage(call: ModelCall) -> None:
     if seconds := _OUTAGE_SECONDS.get(call.outcome):
         control.start_wait(control.OUTAGE, seconds, kind=call.outcome, message=call.error)

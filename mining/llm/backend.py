@@ -1,0 +1,64 @@
+"""The seam between the gateway and a model. A new kind of model is one class that fits `Backend`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+Schema = dict[str, Any]  # JSON Schema
+
+
+@dataclass(frozen=True)
+class Question:
+    instructions: str
+    message: str
+    schema: Schema | None  # None asks for prose
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str  # JSON, if the question had a schema; the gateway validates it
+    usage: Usage = field(default_factory=Usage)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One line of `doctor`."""
+
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str:
+        """What a message calls it, such as "claude"."""
+
+    @property
+    def model(self) -> str:
+        """The model that it asks for."""
+
+    @property
+    def account(self) -> str:
+        """Tells its outages from those of other logins and servers. Empty for Claude Code's usual login."""
+
+    @property
+    def login_fix(self) -> str:
+        """What the user should do when it is logged out."""
+
+    def ask(self, question: Question) -> Answer:
+        """Make one call, with no tools, that leaves no trace. Raises the ModelError that says what a failure means."""
+
+    def is_logged_in(self) -> bool | None:
+        """None if only a call can tell."""
+
+    def examine(self) -> list[Finding]:
+        """Whether it is ready, and who pays, found out with no model call."""
