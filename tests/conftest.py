@@ -1,5 +1,6 @@
 import os
 import shutil
+from collections import Counter
 from unittest import mock
 
 import pytest
@@ -21,6 +22,18 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(each.longrepr[2].removeprefix("Skipped: ") for each in terminalreporter.stats.get("skipped", []))
+    if reasons:
+        terminalreporter.section(f"{reasons.total()} tests did not run")
+        for reason, count in reasons.most_common():
+            terminalreporter.line(f"{count:4}  {reason}")
+        terminalreporter.line(
+            "`.ci/run` installs what is missing and runs them all, on Debian or Ubuntu. Elsewhere, put claude, codex,\n"
+            "gemini, chromium and tmux on PATH, set MEMEM_TEST_MODEL as CONTRIBUTING.md shows, and set CI=true."
+        )
 
 
 @pytest.fixture(scope="session")

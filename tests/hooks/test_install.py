@@ -14,7 +14,7 @@ from hooks import __version__
 from tests.settings import OUTER_ENV
 from tests.support.tools import NETWORK_ENV, ROOT, eventually, program, require
 
-pytestmark = pytest.mark.skipif(not OUTER_ENV.get("CI"), reason="it downloads packages; set CI=true to run it")
+pytestmark = pytest.mark.skipif(not OUTER_ENV.get("CI"), reason="They download packages, and CI is not set")
 
 
 @pytest.fixture
