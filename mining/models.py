@@ -16,6 +16,33 @@ class State(models.TextChoices):
 class Role(models.TextChoices):
     USER = "user"
     ASSISTANT = "assistant"
+    TOOL = "tool"  # a command and its output, which nobody vouches for
+
+
+class TurnKind(models.TextChoices):
+    """The comments say what a turn's `text` is, and then its `about`."""
+
+    TEXT = "text"
+    REFUSAL = "refusal"  # the user's reason; the call or plan that was refused
+    ANSWER = "answer"  # the user's answer; the agent's question
+    COMMAND = "command"  # a slash command's arguments; its name
+    PLAN = "plan"  # the agent's plan; "approved", if that is known
+    REPORT = "report"  # a subagent's final report; its task
+    FAILURE = "failure"  # the lines that carry an error; the command that failed
+    CURE = "cure"  # the commands that then worked; the command that had failed
+
+
+CLAUDE_CODE = "claude-code"
+
+_LEAD_INS: dict[str, str] = {
+    TurnKind.REFUSAL: "(refusing {about}) ",
+    TurnKind.ANSWER: "(asked: {about}) ",
+    TurnKind.COMMAND: "{about} ",
+    TurnKind.PLAN: "({about} plan) ",
+    TurnKind.REPORT: "(a subagent's report: {about}) ",
+    TurnKind.FAILURE: "`{about}` failed:\n",
+    TurnKind.CURE: "After `{about}` failed, this worked:\n",
+}
 
 
 class Session(models.Model):
@@ -41,6 +68,16 @@ class Session(models.Model):
     problem = models.TextField(default="")  # what the reader had to skip
     recalled = models.JSONField(default=list)  # the terms of what memem told Claude in it
     extracted = models.JSONField(null=True)  # a reply that is paid for but not yet all in the vault
+    agent = models.CharField(max_length=20, default=CLAUDE_CODE)  # names its Source
+    profile = models.TextField(default="")  # the agent's configuration folder, whose login mines it
+    automated = models.BooleanField(default=False)  # a program ran it, and no person typed in it
+    branch = models.CharField(max_length=200, default="")  # the last one that it was on
+    edited = models.JSONField(default=list)  # the files that it changed
+    pull_request = models.TextField(default="")
+    handoff = models.JSONField(null=True)  # the model's; see conversations.handoffs
+    last_turn_at = models.DateTimeField(null=True, db_index=True)
+    read_mark = models.CharField(max_length=64, default="")  # a digest that tells whether the file was rewritten
+    reader_version = models.PositiveSmallIntegerField(default=0)
 
     def __str__(self) -> str:
         return self.title or self.short_id
@@ -62,12 +99,23 @@ class Message(models.Model):
     files = models.JSONField(default=list)  # that Claude read or changed just before it
     position = models.BigIntegerField()
     mined = models.BooleanField(default=False)
+    kind = models.CharField(max_length=10, choices=TurnKind.choices, default=TurnKind.TEXT)
+    about = models.TextField(default="")  # what it refers to, in someone else's words
+    on_request = models.BooleanField(default=False)  # found after its part of the session was mined
+    forks = models.ManyToManyField(Session, related_name="inherited")  # the other sessions that hold a copy
 
     class Meta:
         indexes = [models.Index(fields=["session"], condition=models.Q(mined=False), name="message_unmined")]
 
     def __str__(self) -> str:
         return f"{self.role}: {self.text[:60]}"
+
+    @property
+    def in_full(self) -> str:
+        """The text, led in by what it refers to, so that it can be read by itself."""
+        if not self.about:
+            return self.text
+        return _LEAD_INS[self.kind].format(about=self.about) + self.text
 
 
 class Purpose(models.TextChoices):

@@ -12,7 +12,8 @@ from memories.safety.redaction import clean
 from memories.system.files import encodable
 from mining.conversations import messages, positions
 from mining.models import Message, Role, Session, State
-from mining.sources.claude_code import Record, Turn, parse_time
+from mining.sources.records import Record, parse_time
+from mining.sources.turns import Turn
 
 _ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
 

@@ -13,7 +13,8 @@ from memories.search.terms import terms
 from memories.system.files import encodable
 from mining.conversations import messages
 from mining.models import Message, Role, Session, State
-from mining.sources.claude_code import Reader, Turn
+from mining.sources.claude_records import ClaudeReader as Reader
+from mining.sources.turns import Turn
 
 logger = logging.getLogger(__name__)
 

@@ -17,7 +17,8 @@ from memories.system import backup, state
 from memories.system.files import encodable
 from mining.conversations import positions
 from mining.models import Message, Session, State
-from mining.sources.claude_code import Reader, Turn
+from mining.sources.claude_records import ClaudeReader as Reader
+from mining.sources.turns import Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 

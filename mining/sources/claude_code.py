@@ -1,170 +1,90 @@
-"""Reading a Claude Code transcript: what the human typed and Claude's prose, by an allow-list.
+"""Claude Code as a Source: where it keeps its sessions."""
 
-The format is not a public interface, so anything unexpected is counted and skipped.
-"""
-
-import json
-from collections import Counter
+import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from mining.models import Role
-from mining.sources.jsonl import MAX_LINE_BYTES, read_lines
+from django.conf import settings
 
-Record = dict[str, Any]
+from memories.system import state
+from memories.system.files import encodable, read_json, write_json
+from mining import control
+from mining.environment import claude_dir
+from mining.models import CLAUDE_CODE
+from mining.sources.claude_records import MACHINE_TEXT as MACHINE_TEXT  # a hook's prompt can be such text too
+from mining.sources.claude_records import ClaudeReader
+from mining.sources.reader import Reader
+from mining.sources.source import Transcript
 
-MACHINE_TEXT = (
-    *("<command-", "<local-command-", "<bash-"),
-    *("<task-notification", "<system-reminder", "[Request interrupted"),
-)
-_NOT_DIALOGUE = ("isSidechain", "isMeta", "isCompactSummary", "isApiErrorMessage")
-_BOOKKEEPING = {
-    *("system", "summary", "progress", "queue-operation", "last-prompt", "mode", "permission-mode"),
-    *("api-request", "api-request-blob", "api-request-shape", "api-request-route", "cost-state", "tools-used"),
-    *("call-started", "atis-latch", "file-history-snapshot", "file-history-delta", "custom-title", "agent-name"),
-}
-_MAX_FILES = 20
-_MAX_RECALLED = 200
+PROFILES = "profiles.json"
 
 
-@dataclass(frozen=True)
-class Turn:
-    role: str
-    text: str
-    uuid: str
-    position: int
-    said_at: datetime | None = None
-    branch: str = ""
-    cwd: str = ""
-    files: list[str] = field(default_factory=list)
+class ClaudeCode:
+    agent = CLAUDE_CODE
+    name = "Claude Code"
+    speaker = "Claude"
+
+    def transcripts(self) -> Iterator[Transcript]:
+        for profile in profiles():
+            for path, stat in _walk(str(profile / "projects"), depth=1):
+                yield Transcript(_session_id(path), path, stat, self.agent, str(profile))
+        # Each of these may be a project's folder, a `projects` folder, or the one above that.
+        for folder in settings.MEMEM.extra_session_dirs:
+            for path, stat in _walk(str(folder / "projects" if (folder / "projects").is_dir() else folder), depth=2):
+                yield Transcript(_session_id(path), path, stat, self.agent)
+
+    def recognise(self, path: Path) -> Transcript | None:
+        if path.suffix.lower() != ".jsonl":
+            return None
+        profile = next((str(each) for each in profiles() if _is_within(path, each / "projects")), "")
+        return Transcript(_session_id(str(path)), str(path.absolute()), path.stat(), self.agent, profile)
+
+    def watches(self, path: Path) -> bool:
+        return any(_is_within(path, folder) for folder in folders())
+
+    def watched_since(self) -> float:
+        return control.installed_at()
+
+    def reader(self, path: Path, position: int = 0) -> Reader:
+        return ClaudeReader(path, position)
 
 
-class Reader:
-    """Iterate for the turns after `position`. The attributes tell what else was seen on the way."""
-
-    def __init__(self, path: Path, position: int = 0) -> None:
-        self.path, self.position = path, position
-        self.cwd = self.title = ""
-        self.skipped: Counter[str] = Counter()
-        self.unfinished = False
-        self.recalled: list[str] = []  # what memem told Claude
-        self._files: dict[str, None] = {}
-        self._memem_calls: set[str] = set()
-
-    def __iter__(self) -> Iterator[Turn]:
-        with self.path.open("rb") as file:
-            for line in read_lines(file, self.position):
-                record = _parse(line.text) if line.text else None
-                if record is None and line.text != "" and not line.finished:
-                    self.unfinished = True
-                    return
-                self.position = line.end
-                if line.text is None:
-                    self.skipped[f"over {MAX_LINE_BYTES // 10**6} MB"] += 1
-                elif record is not None:
-                    yield from self._turns(record)
-                elif line.text:
-                    self.skipped["broken"] += 1
-
-    def _turns(self, record: Record) -> Iterator[Turn]:
-        kind = _string(record, "type")
-        self.cwd = self.cwd or _string(record, "cwd")
-        if kind in _BOOKKEEPING or any(record.get(flag) for flag in _NOT_DIALOGUE):
-            return
-        if kind == "ai-title":
-            self.title = _string(record, "aiTitle")
-        elif kind not in ("user", "assistant", "attachment"):
-            self.skipped[f"of unknown type {kind[:30]!r}" if len(self.skipped) < 8 else "of other types"] += 1
-        elif kind != "attachment" and not isinstance(_object(record, "message").get("content"), str | list):
-            self.skipped["broken"] += 1
-        elif (text := self._prose(kind, record)).strip():
-            files, self._files = list(self._files), {}
-            yield Turn(
-                role=Role.ASSISTANT if kind == "assistant" else Role.USER,
-                text=text,
-                uuid=_string(record, "uuid") or f"{self.path.stem}@{self.position}",
-                position=self.position,
-                said_at=parse_time(record.get("timestamp")),
-                branch=_string(record, "gitBranch"),
-                cwd=_string(record, "cwd"),
-                files=files,
-            )
-
-    def _prose(self, kind: str, record: Record) -> str:
-        if kind == "attachment":
-            return self._attached(_object(record, "attachment"))
-        message = _object(record, "message")
-        for block in _blocks(message["content"]):
-            self._notice_tool(block)
-        if kind == "user":
-            return _typed(message["content"]) if _is_human(record) else ""
-        return "" if message.get("model") == "<synthetic>" else "\n".join(_texts(message["content"]))
-
-    def _attached(self, attachment: Record) -> str:
-        kind = attachment.get("type")
-        if kind == "hook_additional_context":
-            self._remember([text for text in _texts(attachment.get("content")) if "memem" in text])
-        # What the user types while Claude is working has no record of its own.
-        if kind == "queued_command" and attachment.get("commandMode") == "prompt" and _is_human(attachment):
-            return _typed(attachment.get("prompt"))
-        return ""
-
-    def _notice_tool(self, block: Record) -> None:
-        if block.get("type") == "tool_use":
-            if "memem__" in _string(block, "name"):
-                self._memem_calls.add(_string(block, "id"))
-            elif (path := _string(_object(block, "input"), "file_path")) and len(self._files) < _MAX_FILES:
-                self._files[path[:500]] = None
-        elif block.get("type") == "tool_result" and _string(block, "tool_use_id") in self._memem_calls:
-            self._remember(_texts(block.get("content")))
-
-    def _remember(self, texts: list[str]) -> None:
-        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[-_MAX_RECALLED:]
+def folders() -> list[Path]:
+    return [*(profile / "projects" for profile in profiles()), *settings.MEMEM.extra_session_dirs]
 
 
-def parse_time(value: object) -> datetime | None:
-    """An ISO timestamp, or seconds since 1970."""
-    try:
-        found = (
-            datetime.fromtimestamp(value, UTC) if isinstance(value, float | int) else datetime.fromisoformat(str(value))
-        )
-    except (ValueError, OverflowError, OSError):
-        return None
-    return found.replace(tzinfo=found.tzinfo or UTC) if 1970 < found.year < 3000 else None
+def profiles() -> list[Path]:
+    """The configuration folders: this process's own, and those that hooks have come from."""
+    return list(dict.fromkeys([claude_dir(), *map(Path, read_json(state.path(PROFILES)).get("folders", []))]))
 
 
-def _parse(text: str) -> Record | None:
-    try:
-        record = json.loads(text, strict=False)
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) else None
+def add_profile_of(transcript: Path) -> bool:
+    """Watch the configuration folder that a hook's transcript lies in. Returns whether it is a new one."""
+    if transcript.suffix != ".jsonl" or not transcript.is_absolute() or transcript.parent.parent.name != "projects":
+        return False
+    profile = transcript.parents[2]
+    if str(profile) in read_json(state.path(PROFILES)).get("folders", []) or not os.path.isdir(profile):  # noqa: PTH112  Path.is_dir raises on names that are too long
+        return False
+    with state.lock("profiles"):
+        known = read_json(state.path(PROFILES)).get("folders", [])
+        write_json(state.path(PROFILES), {"folders": [*known, str(profile)]})
+    return True
 
 
-def _is_human(record: Record) -> bool:
-    return _object(record, "origin").get("kind") in (None, "human")
+def _is_within(path: Path, folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
 
 
-def _typed(content: object) -> str:
-    return "\n".join(text for text in _texts(content) if not text.lstrip().startswith(MACHINE_TEXT))
+def _walk(folder: str, depth: int) -> Iterator[tuple[str, os.stat_result]]:
+    with suppress(OSError), os.scandir(folder) as items:
+        for item in items:
+            with suppress(OSError):  # deleted while we were looking
+                if item.name.endswith(".jsonl") and not item.name.startswith((".", "agent-")):
+                    yield encodable(item.path), item.stat()
+                elif depth and item.is_dir() and item.name != "subagents":
+                    yield from _walk(item.path, depth - 1)
 
 
-def _texts(content: object) -> list[str]:
-    return [_string(block, "text") for block in _blocks(content) if block.get("type") == "text"]
-
-
-def _blocks(content: object) -> list[Record]:
-    items = content if isinstance(content, list) else [content]
-    blocks = [{"type": "text", "text": item} if isinstance(item, str) else item for item in items]
-    return [block for block in blocks if isinstance(block, dict)]
-
-
-def _string(record: Record, key: str) -> str:
-    return value if isinstance(value := record.get(key), str) else ""
-
-
-def _object(record: Record, key: str) -> Record:
-    return value if isinstance(value := record.get(key), dict) else {}
+def _session_id(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".jsonl")

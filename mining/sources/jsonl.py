@@ -19,6 +19,7 @@ class Line:
 
 
 def read_lines(file: BinaryIO, start: int) -> Iterator[Line]:
+    file.seek(0)
     codec = _codec(file.read(4))
     newline = "\n".encode(codec)
     file.seek(start)

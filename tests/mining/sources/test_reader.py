@@ -9,7 +9,7 @@ from mining.conversations import discovery
 from mining.jobs import worker
 from mining.models import Message, Session
 from mining.sources import jsonl
-from mining.sources.claude_code import Reader
+from mining.sources.claude_records import ClaudeReader as Reader
 from tests.support.tools import FIXTURES
 
 SAMPLES = FIXTURES / "claude-code"

@@ -1,0 +1,129 @@
+"""Where each session stopped. A hand-off is stored with its session and erased with it; it is never a note."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from memories import projects
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
+from mining.conversations import lifecycle
+from mining.models import Message, Role, Session, TurnKind
+
+_PART_CHARS = 600
+_REQUEST_CHARS = 300
+_MAX_FILES = 10
+
+
+@dataclass(frozen=True)
+class Handoff:
+    session: str
+    agent: str
+    project: str
+    ended: datetime
+    title: str
+    goal: str  # `goal`, `done` and `left` are the model's, and empty until the session is mined
+    done: str
+    left: str
+    last_request: str  # these two are there when the model has not read the session to its end
+    last_reply: str
+    branch: str
+    files: list[str]
+    pull_request: str
+
+    @property
+    def text(self) -> str:
+        """All but the title, the date and the project, one part to a line."""
+        parts = {
+            "For": self.goal,
+            "Done": self.done,
+            "Left": self.left,
+            "Last request": self.last_request,
+            "Last reply": self.last_reply,
+            "Branch": self.branch,
+            "Files": ", ".join(self.files),
+            "Pull request": self.pull_request,
+        }
+        return "\n".join(f"{label}: {part}" for label, part in parts.items() if part)
+
+
+def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) -> None:
+    """Keep the model's account of a session as far as the message `up_to`, in place of its earlier one."""
+    written = {"goal": _part(goal), "done": _part(done), "left": _part(left)}
+    if any(written.values()):
+        lifecycle.update(session, handoff=written | {"position": up_to.position})
+
+
+def latest(
+    project: str | None, *, since: datetime | None = None, branch: str = "", but: str = "", limit: int = 10
+) -> list[Handoff]:
+    """Newest first, of every project if none is named. `branch` keeps to one, and `but` leaves a session out."""
+    sessions = worked_in(project).exclude(id=but).defer("recalled", "extracted")
+    if since:
+        sessions = sessions.filter(last_turn_at__gte=since)
+    if branch:
+        sessions = sessions.filter(branch=branch)
+    found: list[Handoff] = []
+    for session in sessions.iterator(limit):
+        if not projects.is_excluded(session.cwd):  # since it was read
+            found.append(of(session))
+        if len(found) == limit:
+            break
+    return found
+
+
+def worked_in(project: str | None) -> QuerySet[Session]:
+    """The sessions that have a hand-off, newest first."""
+    sessions = Session.objects.exclude(last_turn_at=None).exclude(state__in=lifecycle.CLOSED)
+    if project:
+        sessions = sessions.filter(project__in=names_of(project))
+    return sessions.order_by("-last_turn_at")
+
+
+def names_of(project: str) -> list[str]:
+    """Sessions keep the name that their project had when they were read."""
+    present = projects.canonical(project)
+    stored = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
+    return [name for name in stored if projects.canonical(name) == present]
+
+
+def of(session: Session) -> Handoff:
+    written = session.handoff or {}
+    unread_by_model = session.messages.filter(position__gt=written.get("position", -1)).exclude(text="")
+    request = unread_by_model.filter(role=Role.USER).order_by("pk").last()
+    reply = unread_by_model.filter(role=Role.ASSISTANT, kind__in=[TurnKind.TEXT, TurnKind.PLAN]).order_by("pk").last()
+    return Handoff(
+        session=session.id,
+        agent=session.agent,
+        project=projects.canonical(session.project) if session.project else "",
+        ended=session.last_turn_at or session.modified,
+        title=_harmless(session.title),
+        goal=written.get("goal", ""),
+        done=written.get("done", ""),
+        left=written.get("left", ""),
+        last_request=_start(request.in_full, _REQUEST_CHARS) if request else "",
+        last_reply=_end(reply.text, _PART_CHARS) if reply else "",
+        branch=session.branch,
+        files=session.edited[-_MAX_FILES:],
+        pull_request=session.pull_request,
+    )
+
+
+def _part(text: str) -> str:
+    return _start(clean(text), _PART_CHARS)
+
+
+def _start(text: str, chars: int) -> str:
+    text = " ".join(text.split())
+    return _harmless(text if len(text) <= chars else text[:chars] + "…")
+
+
+def _end(text: str, chars: int) -> str:
+    text = " ".join(text.split())
+    return _harmless(text if len(text) <= chars else "…" + text[-chars:])
+
+
+def _harmless(text: str) -> str:
+    """A hand-off goes into a later session with no review, so a part that would steer it is left out."""
+    return "" if steering(text) else text

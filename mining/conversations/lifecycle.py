@@ -1,0 +1,132 @@
+"""Every change of a session's state. Other modules say what happened, and this one says what follows.
+
+Each change is a conditional update of its own fields, since a scan, the miner and the user may act at once.
+"""
+
+import logging
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Min, QuerySet
+from django.utils import timezone
+
+from memories.safety.redaction import clean
+from mining import control
+from mining.conversations import positions
+from mining.models import Message, Session, State
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3
+MAX_STARTS = 10
+BACK_OFF = timedelta(minutes=5)  # four times as long after the second failure
+OPEN = (State.WAITING, State.FAILED)  # the miner takes these by itself
+DORMANT = (State.HISTORY, State.PARKED, State.SKIPPED)  # and these only when it is asked
+CLOSED = (State.FORGOTTEN, State.EXCLUDED)  # these are not even read
+
+
+def update(session: Session, **fields: Any) -> None:
+    """Store only these fields, and never over the user's forgetting."""
+    vars(session).update(fields)
+    _row(session).update(**fields)
+
+
+def is_open(session: Session) -> bool:
+    """The user may skip or forget a session while the model is reading it."""
+    return Session.objects.filter(id=session.id, state__in=OPEN).exists()
+
+
+# What the user asks for
+
+
+def request(sessions: Iterable[Session]) -> list[Session]:
+    """Have sessions mined now, with a fresh start for a dormant one. Returns those that have anything to mine."""
+    queued = []
+    for session in sessions:
+        if session.state in DORMANT:
+            with transaction.atomic():
+                session.messages.filter(on_request=True).update(on_request=False, mined=False)
+                update(session, state=State.WAITING, attempts=0, starts=0)
+        if session.state in OPEN or (session.unread and session.state not in CLOSED):
+            update(session, requested=True, retry_at=None)
+            queued.append(session)
+    control.wake()
+    return queued
+
+
+def withdraw(ids: Sequence[str]) -> None:
+    """The user broke off mining these earlier sessions, so the server must not go on with them."""
+    Session.objects.filter(id__in=ids, state=State.WAITING).update(state=State.HISTORY, requested=False)
+
+
+def skip(sessions: Iterable[Session]) -> list[Session]:
+    """Returns those that were not skipped, forgotten or excluded before."""
+    skipped = [session for session in sessions if session.state not in (State.SKIPPED, *CLOSED)]
+    for session in skipped:
+        update(session, state=State.SKIPPED, requested=False, error="")
+        positions.record(session)
+    return skipped
+
+
+def forget(session: Session) -> None:
+    """Blanks all that the row holds of the conversation. `messages.forget` erases the rest."""
+    blank: dict[str, Any] = {"title": "", "problem": "", "error": "", "branch": "", "pull_request": ""}
+    blank |= {"recalled": [], "edited": [], "extracted": None, "handoff": None, "last_turn_at": None}
+    vars(session).update(blank, state=State.FORGOTTEN)
+    positions.record(session)
+    Session.objects.filter(id=session.id).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
+
+
+def exclude(session: Session) -> None:
+    update(session, state=State.EXCLUDED, requested=False)
+
+
+def readmit(sessions: QuerySet[Session]) -> None:
+    """A session that is no longer excluded waits, like any earlier one, until the user asks."""
+    sessions.filter(state=State.EXCLUDED).update(state=State.HISTORY, unread=True)
+
+
+# What the miner reports
+
+
+def advance(session: Session, mined: Sequence[Message]) -> None:
+    """These messages are mined. Call it only once their memories are on disk."""
+    last = mined[-1].pk if mined else 0
+    unmined = session.messages.filter(mined=False, pk__gt=last).aggregate(first=Min("position"))["first"]
+    if not is_open(session):
+        return
+    if unmined is None:
+        session.state, session.mined_to = State.COMPLETE, max(session.read_to, session.mined_to)
+    else:
+        done = [each.position for each in mined if each.position < unmined]
+        session.state, session.mined_to = State.WAITING, max([session.mined_to, *done])
+    session.error = ""
+    positions.record(session)
+    with transaction.atomic():
+        session.messages.filter(pk__lte=last, mined=False).update(mined=True)
+        fresh: dict[str, Any] = {"attempts": 0, "starts": 0, "retry_at": None, "error": "", "extracted": None}
+        update(session, state=session.state, mined_to=session.mined_to, **fresh)
+        _row(session).filter(state=State.COMPLETE, unread=False).update(requested=False)
+    logger.info("Session %s is mined to byte %d (%s)", session.short_id, session.mined_to, session.state)
+
+
+def fail(session: Session, error: str, *, park: bool = False) -> None:
+    """It is tried again after a back-off, and parked once it has failed too often."""
+    if not is_open(session):
+        return
+    attempts = session.attempts + 1
+    update(
+        session,
+        state=State.PARKED if park or attempts >= MAX_ATTEMPTS else State.FAILED,
+        attempts=attempts,
+        starts=0,
+        error=" ".join(clean(error).split())[:300],
+        retry_at=timezone.now() + BACK_OFF * 4 ** min(attempts - 1, 1),
+    )
+    positions.record(session)
+
+
+def _row(session: Session) -> QuerySet[Session]:
+    return Session.objects.filter(id=session.id).exclude(state=State.FORGOTTEN)

@@ -1,0 +1,21 @@
+"""The agents whose sessions memem can read."""
+
+from pathlib import Path
+
+from mining.sources.claude_code import ClaudeCode
+from mining.sources.source import Source, Transcript
+
+# Claude Code comes last, because it takes any JSONL file that no other agent knows as its own.
+SOURCES: list[Source] = [ClaudeCode()]
+
+
+def named(agent: str) -> Source | None:
+    """None for a conversation from a chat export, which has no transcript."""
+    return next((source for source in SOURCES if source.agent == agent), None)
+
+
+def recognise(path: Path) -> Transcript | None:
+    for source in SOURCES:
+        if transcript := source.recognise(path):
+            return transcript
+    return None

@@ -1,0 +1,88 @@
+"""What a shell line is for, as far as telling a failure and its cure needs to know."""
+
+import re
+from functools import cached_property
+
+from memories.safety.redaction import clean
+
+_SHOWN_CHARS = 400
+_QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
+_HERE_DOCUMENT = re.compile(r"(?s)(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n\s*\2\b|\Z)")
+_WRITTEN_TEXT = re.compile(rf"\b(echo|printf)(?: -\w+)? (?:{_QUOTED.pattern})(?=\s*(?:>|\|\s*tee\b))")
+_REDIRECTION = re.compile(r"[\d&]?>>?\s*(?:&\d|\S+)")
+_SEPARATOR = re.compile(r"&&|\|\||[;|&\n()]")
+_PRELUDE = re.compile(r"\w+=.*|\d+[smh]?|sudo|env|time|timeout|nice|do|then|else|if|!")
+_PRINTERS = {"cat", "head", "tail", "less", "sed", "awk", "jq", "grep", "egrep", "rg", "nl", "bat", "diff"}
+_LOOKERS = {
+    *_PRINTERS,
+    *("cd", "ls", "pwd", "echo", "printf", "find", "tree", "wc", "sort", "uniq", "cut", "tr", "tee", "xargs", "which"),
+    *("type", "file", "stat", "test", "[", "true", "sleep", "for", "done", "fi", "ps", "pgrep", "lsof"),
+}
+_GIT_LOOKERS = {"status", "log", "diff", "show", "grep", "blame", "ls-files", "rev-parse"}
+_RUNNERS = {"run", "exec", "npx", "bunx"}  # they say nothing of what is run
+
+
+class Line:
+    def __init__(self, text: str) -> None:
+        # What a command writes into a file is a file's text.
+        self.text = _WRITTEN_TEXT.sub(r"\1 …", _HERE_DOCUMENT.sub(r"\1 …", text)).strip()
+        self._bare = _REDIRECTION.sub(" ", _QUOTED.sub("''", self.text))
+        commands = [_words(part) for part in _SEPARATOR.split(self._bare)]
+        self._commands = [words for words in commands if words]
+        self._doers = [words for words in self._commands if not _only_looks(words)]
+
+    @cached_property
+    def shown(self) -> str:
+        """Redacted before it is cut, or half a secret would get through."""
+        text = clean(self.text)
+        return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
+
+    @property
+    def words(self) -> list[str]:
+        """Of the commands that do something."""
+        return [word for words in self._doers for word in words]
+
+    @property
+    def only_looks(self) -> bool:
+        return not self._doers
+
+    @property
+    def prints_a_file(self) -> bool:
+        starts = [_words(part.partition("|")[0]) for part in re.split(r"&&|\|\||[;\n]", self._bare)]
+        return any(
+            words[0] in _PRINTERS or words[:2] in (["git", "show"], ["git", "diff"]) for words in starts if words
+        )
+
+    @property
+    def hides_status(self) -> bool:
+        """It exits 0 whatever happened, as it does when piped into `tail` or followed by `|| true`."""
+        return bool(re.search(r"[|;\n]", self._bare)) and not self.prints_a_file
+
+    def does_the_job_of(self, failed: "Line") -> bool:
+        """The same program on the same task, or another program on it: `pnpm install` after `npm install`."""
+        wanted = _task(failed._doers[-1])
+        for words in self._doers:
+            task = _task(words)
+            if all(word in task for word in wanted[:2]) or (wanted[1:] and wanted[1:2] == task[1:2]):
+                return True
+        return False
+
+
+def _words(command: str) -> list[str]:
+    """From the program's name on."""
+    words = command.split()
+    while words and _PRELUDE.fullmatch(words[0]):
+        words.pop(0)
+    if words[:2] == ["git", "-C"]:
+        del words[1:3]
+    return [words[0].rpartition("/")[2], *words[1:]] if words else []
+
+
+def _only_looks(words: list[str]) -> bool:
+    if words[0] == "git":
+        return bool(_GIT_LOOKERS.intersection(words[1:3]))
+    return words[0] in _LOOKERS and words[:2] != ["sed", "-i"]
+
+
+def _task(words: list[str]) -> list[str]:
+    return [word.removeprefix("./") for word in words if not word.startswith("-") and word not in _RUNNERS]
