@@ -58,6 +58,8 @@ class Memory(models.Model):
     guard = models.BooleanField(default=False)
     pinned = models.BooleanField(default=False)
     only_on_branch = models.CharField(max_length=200, default="")
+    replaces_on_merge = models.JSONField(default=list)
+    triggers_checked = models.BooleanField(default=False)
 
     path = models.TextField(db_index=True)  # relative to the vault's memem/ folder
     file_hash = models.CharField(max_length=64)
@@ -67,9 +69,12 @@ class Memory(models.Model):
     by_human = models.BooleanField(default=False)  # a person wrote, edited or approved it
     needs_review = models.BooleanField(default=False)  # held, or active and in conflict
     needs_cues = models.BooleanField(default=False)
+    needs_triggers = models.BooleanField(default=False)
     has_paths = models.BooleanField(default=False)
     pending = models.BooleanField(default=False)  # mining has yet to set it beside its neighbours
     missing_paths = models.JSONField(default=list)  # its `paths` that have left the repository
+    missing_since = models.DateField(null=True)  # when tidying first found all of them gone
+    dated = models.BooleanField(default=True)  # False: the note states no date, so its dates only serve to sort it
 
     objects = MemoryManager()
 
@@ -81,6 +86,7 @@ class Memory(models.Model):
             models.Index(fields=["kind", "project", "status", "-importance"], name="memory_by_kind"),
             models.Index(fields=["key"], condition=Q(needs_review=True), name="memory_to_review"),
             models.Index(fields=["key"], condition=Q(needs_cues=True), name="memory_to_cue"),
+            models.Index(fields=["key"], condition=Q(needs_triggers=True), name="memory_to_trigger"),
             models.Index(fields=["key"], condition=Q(pending=True), name="memory_pending"),
             models.Index(fields=["project"], condition=Q(has_paths=True), name="memory_with_paths"),
         ]
@@ -160,6 +166,89 @@ class Usage(models.Model):
         return f"{self.memory_id[:8]} used {self.count} times"
 
 
+class Match(models.Model):
+    """When a memory last fitted a prompt, a file, a command or an error."""
+
+    memory_id = models.CharField(max_length=200, primary_key=True)
+    day = models.DateField()
+
+    def __str__(self) -> str:
+        return f"{self.memory_id[:8]} matched on {self.day}"
+
+
+class WorkDay(models.Model):
+    """A day on which a project's memories had the chance to match."""
+
+    project = models.CharField(max_length=200)
+    day = models.DateField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "day"], name="one_row_per_work_day")]
+
+    def __str__(self) -> str:
+        return f"{self.project} on {self.day}"
+
+
+class RepeatCause(models.TextChoices):
+    SAID_AGAIN = "said", "You said it again"
+    ERROR_AGAIN = "error", "Its error came back"
+
+
+class Repeat(models.Model):
+    """A session in which a memory failed to do its job."""
+
+    memory_id = models.CharField(max_length=200)
+    session = models.CharField(max_length=200)
+    cause = models.CharField(max_length=10, choices=RepeatCause.choices)
+    timestamp = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["memory_id", "session"], name="one_repeat_per_session")]
+
+    def __str__(self) -> str:
+        return f"{self.memory_id[:8]} in {self.session[:8]}"
+
+
+class ProposalKind(models.TextChoices):
+    MERGE = "merge", "These say much the same"
+    PATHS_GONE = "paths_gone", "Its files are gone"
+    UNUSED = "unused", "It is never needed"
+    PIN = "pin", "It keeps being missed"
+    GUARD = "guard", "It keeps being broken"
+    REWOUND = "rewound", "It was taken back"
+    BRANCH_ABANDONED = "branch_abandoned", "Its branch was abandoned"
+    SHARED_OUTDATED = "shared_outdated", "Its shared copy is out of date"
+
+
+class Proposal(models.Model):
+    """Something that memem would do if the user agreed. A settled one stays, so that it is not made again."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        ACCEPTED = "accepted"
+        DISMISSED = "dismissed"
+
+    identity = models.CharField(max_length=64, unique=True)
+    kind = models.CharField(max_length=20, choices=ProposalKind.choices)
+    memory_ids = models.JSONField(default=list)
+    subject = models.TextField(default="")
+    reason = models.TextField()
+    state = models.CharField(max_length=10, choices=State.choices, default=State.OPEN, db_index=True)
+
+    def __str__(self) -> str:
+        return self.get_kind_display()
+
+
+class Absence(models.Model):
+    """What only the row knew of a note that has left the vault, kept for its return."""
+
+    memory_id = models.CharField(max_length=200, primary_key=True)
+    columns = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.memory_id[:8]
+
+
 class Event(models.Model):
     """One line of the audit trail. `before` is the version of the note that it ended."""
 
@@ -172,6 +261,8 @@ class Event(models.Model):
     project = models.CharField(max_length=200)
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)
+    label = models.TextField(default="")  # of its change set
+    undone_by = models.CharField(max_length=32, default="", db_index=True)  # the change set that took it back
 
     def __str__(self) -> str:
         return f"{self.op} {self.title}"

@@ -74,6 +74,8 @@ class Note:
     guard: bool = False  # a matching tool call is stopped once in each context
     pinned: bool = False  # every context starts with it, in full
     only_on_branch: str = ""  # the unmerged branch that it holds on
+    replaces_on_merge: list[str] = field(default_factory=list)  # the memories that it retires once that is merged
+    triggers_checked: bool = False  # the model has had its turn at giving it cues, `commands` and `errors`
 
     @property
     def digest(self) -> str:

@@ -1,14 +1,26 @@
 """Reading the mirror."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
 from django.db.models import Count
 
 from memories.errors import MememError, NotFoundError
-from memories.models import Memory, NoteFile
-from memories.note import Status
+from memories.models import Event, Memory, NoteFile
+from memories.note import Status, fingerprint
 from memories.storage import vault
 from memories.system.files import encodable
 
 MAX_PROBLEMS = 200
+
+
+@dataclass(frozen=True)
+class Retraction:
+    id: str
+    title: str  # as it was given
+    now: Memory | None  # the corrected memory itself, its successor, or None if nothing stands in its place
 
 
 def get_memory(id: str) -> Memory:
@@ -32,6 +44,29 @@ def live_successor(memory: Memory) -> Memory | None:
         seen.add(found.id)
         found = Memory.objects.named([found.replaced_by]).first()
     return found if found and found.status == Status.ACTIVE else None
+
+
+def retractions(given: Mapping[str, datetime]) -> list[Retraction]:
+    """Which of these memories, each given at its time, have been replaced, corrected or retired since."""
+    if not given:
+        return []
+    later = Event.objects.filter(memory_id__in=list(given), timestamp__gt=min(given.values()), before__isnull=False)
+    as_given: dict[str, Any] = {}
+    deleted = set()
+    for event in later.order_by("pk"):
+        if event.timestamp > given[event.memory_id]:
+            as_given.setdefault(event.memory_id, event.before)
+            if event.op == "delete":
+                deleted.add(event.memory_id)
+    rows = Memory.objects.in_bulk(list(as_given), field_name="id")
+    found = []
+    for id, version in as_given.items():
+        if id not in rows and id not in deleted:
+            continue  # its file is only away
+        now = live_successor(rows[id]) if id in rows else None
+        if not now or now.fingerprint != fingerprint(version["content"]):
+            found.append(Retraction(id, version["title"], now))
+    return found
 
 
 def counts() -> dict[str, int]:

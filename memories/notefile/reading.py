@@ -29,9 +29,9 @@ _READERS: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("id", "source_type", "source_session", "kind", "said_by", "branch"), values.word),
     **dict.fromkeys(("checksum", "reviewed", "only_on_branch"), values.word),
     **dict.fromkeys(("commands", "errors"), values.literals),
-    **dict.fromkeys(("guard", "pinned"), values.switch),
+    **dict.fromkeys(("guard", "pinned", "triggers_checked"), values.switch),
     **dict.fromkeys(("cues", "paths", "see_also"), values.items),
-    **dict.fromkeys(("related", "contradicts"), values.ids),
+    **dict.fromkeys(("related", "contradicts", "replaces_on_merge"), values.ids),
     **dict.fromkeys(("created", "updated", "valid_to"), values.day),
     "replaced_by": values.one_id,
     "tags": values.tags,
@@ -47,6 +47,7 @@ class Parsed:
     note: Note
     has_id: bool
     warnings: list[str]  # about values that had to be left out
+    dated: bool = True  # False: it states no date, and the note has the file's
 
 
 def parse(data: bytes, *, path: str, modified: date) -> Parsed:
@@ -73,7 +74,7 @@ def from_parts(front: dict[str, Any], body: str, *, path: str, modified: date) -
         "source_type": _source(found),
         "kind": kind if (kind := found.get("kind", "").lower()) in Kind.values else "",
     }
-    return Parsed(Note(**(found | settled)), "id" in found, warnings)
+    return Parsed(Note(**(found | settled)), "id" in found, warnings, dated="created" in found or "updated" in found)
 
 
 def read_parts(data: bytes) -> tuple[dict[str, Any], str]:

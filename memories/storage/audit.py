@@ -9,6 +9,7 @@ from typing import Any
 
 from memories.models import Event, Memory
 from memories.note import Status
+from memories.storage import changesets
 from memories.system import state
 from memories.system.files import append_line
 
@@ -17,6 +18,7 @@ MAX_EVENTS = 50_000
 MAX_LOG_BYTES = 5_000_000
 
 _STATUS_OPS: dict[str, str] = {Status.ACTIVE: "restore", Status.DEPRECATED: "deprecate", Status.HELD: "hold"}
+_SHOWN_ON_PAGES = ("title", "content", "project", "kind", "status", "importance")
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,36 @@ class Author:
     """Who makes a change. All the events of one Author are undone together."""
 
     actor: str
-    change: str = field(default_factory=lambda: uuid.uuid4().hex)
+    change: str = field(default_factory=lambda: changesets.current().id)
 
 
 def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]]) -> None:
-    events = [event for before, after in versions if (event := _event(author, before, after))]
-    if events:
-        Event.objects.bulk_create(events)
-        append_line(state.path("events.jsonl"), "\n".join(map(_line, events)), rotate_at=MAX_LOG_BYTES)
+    _store([event for before, after in versions if (event := _event(author, before, after))])
+
+
+def record_step(author: Author, op: str, title: str, *, project: str, before: Any, after: Any) -> None:
+    """Log a part of an action that is no change to a note. `history` knows how to take back each such `op`."""
+    step = Event(op=op, actor=author.actor, change=author.change, title=title, project=project)
+    step.before, step.after = before, after
+    _store([step])
+
+
+def _store(events: list[Event]) -> None:
+    if not events:
+        return
+    changes = changesets.current()
+    for event in events:
+        if event.actor != VAULT:
+            event.label = changes.label
+            changes.retracted |= _retracts(event)
+    Event.objects.bulk_create(events)
+    append_line(state.path("events.jsonl"), "\n".join(map(_line, events)), rotate_at=MAX_LOG_BYTES)
+
+
+def _retracts(event: Event) -> bool:
+    if not (event.memory_id and event.before):
+        return False
+    return not event.after or any(event.before[key] != event.after[key] for key in _SHOWN_ON_PAGES)
 
 
 def trim() -> None:

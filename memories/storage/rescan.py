@@ -7,7 +7,7 @@ from django.db import transaction
 from memories import projects
 from memories.models import Memory, NoteFile
 from memories.search import keywords
-from memories.storage import rows, vault
+from memories.storage import changesets, rows, vault
 from memories.storage.audit import VAULT, Author
 from memories.system import state
 
@@ -22,8 +22,9 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
         _distrust_mirror()
     changed, gone = differences()
     # What is gone comes last, so that a renamed note keeps its row.
-    refresh(changed, progress=progress)
-    refresh(gone)
+    with changesets.action():
+        refresh(changed, progress=progress)
+        refresh(gone)
     return len(changed) + len(gone)
 
 
@@ -46,12 +47,13 @@ def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     queue = sorted(paths, key=lambda path: (not vault.stamp(path), rows.copy_rank(path), path))
     log_new = len(queue) <= BATCH  # opening a whole vault is no news
     done = 0
-    while batch := queue[done : done + BATCH]:
-        with state.lock("vault"):
-            queue += _refresh_batch(batch, log_new=log_new)
-        done += len(batch)
-        if progress:
-            progress(done, len(queue))
+    with changesets.action():
+        while batch := queue[done : done + BATCH]:
+            with state.lock("vault"):
+                queue += _refresh_batch(batch, log_new=log_new)
+            done += len(batch)
+            if progress:
+                progress(done, len(queue))
 
 
 def follow_aliases() -> None:

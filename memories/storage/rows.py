@@ -17,7 +17,7 @@ from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.documents import text_hash
-from memories.storage import audit, screening, tombstones, vault
+from memories.storage import audit, changesets, screening, tombstones, vault
 from memories.storage.audit import Author
 from memories.storage.vault import Entry
 
@@ -157,9 +157,12 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         revision=revision,
         by_human=_by_human(entry.note, old, note, author),
         needs_review=note.status == Status.HELD or (active and bool(note.contradicts and note.reason)),
-        needs_cues=active and not note.cues,
+        needs_cues=active and not (note.cues or note.triggers_checked),
+        needs_triggers=active and not (note.commands or note.errors or note.triggers_checked),
         has_paths=active and bool(note.paths),
         pending=active and bool(old and old.pending),
+        dated=entry.dated,
+        missing_since=old.missing_since if old and old.paths == note.paths else None,
         missing_paths=[path for path in old.missing_paths if path in note.paths] if old else [],
     )
 
@@ -184,4 +187,5 @@ def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) ->
 
 def _outdate_pages(rows: Sequence[Memory]) -> None:
     marks = [Playbook(project=project, outdated=True) for project in {row.project for row in rows}]
+    changesets.current().wrote |= bool(marks)
     Playbook.objects.bulk_create(marks, update_conflicts=True, unique_fields=["project"], update_fields=["outdated"])

@@ -35,6 +35,7 @@ class Entry:
     note: Note | None = None
     has_id: bool = False
     problem: str = ""
+    dated: bool = True
 
     @property
     def file_hash(self) -> str:
@@ -165,4 +166,4 @@ def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
     except UnreadableNoteError as error:
         return Entry(path, stamp_of(stat), data, problem=str(error))
     note = parsed.note if parsed.note.content else None
-    return Entry(path, stamp_of(stat), data, note, parsed.has_id, "; ".join(parsed.warnings))
+    return Entry(path, stamp_of(stat), data, note, parsed.has_id, "; ".join(parsed.warnings), parsed.dated)

@@ -14,7 +14,7 @@ from memories.note import Note, Source, Status, title_from
 from memories.notefile import reading, writing
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact
-from memories.storage import rescan, rows, screening, trash, vault
+from memories.storage import changesets, rescan, rows, screening, trash, vault
 from memories.storage.audit import MINER, Author
 from memories.storage.vault import Entry
 from memories.system import state
@@ -28,7 +28,7 @@ def lock() -> FileLock:
 @contextmanager
 def change(actor: str) -> Iterator["Change"]:
     """Hold the vault for writes that belong together. Never call a model inside."""
-    with lock():
+    with changesets.action(), lock():
         vault.require()
         yield Change(Author(actor))
 
