@@ -101,6 +101,7 @@ class Message(models.Model):
     mined = models.BooleanField(default=False)
     kind = models.CharField(max_length=10, choices=TurnKind.choices, default=TurnKind.TEXT)
     about = models.TextField(default="")  # what it refers to, in someone else's words
+    project = models.CharField(max_length=200, default="")  # only where the work left the session's own
     on_request = models.BooleanField(default=False)  # found after its part of the session was mined
     forks = models.ManyToManyField(Session, related_name="inherited")  # the other sessions that hold a copy
 
