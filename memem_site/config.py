@@ -6,14 +6,15 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, HttpUrl, SecretStr, TypeAdapter, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from memories.errors import MememError
 from memories.system.files import decode
 
 PREFIX = "MEMEM_"
-_FOLDERS = ("obsidian_vault", "extra_session_dirs")
+_FOLDERS = ("obsidian_vault", "extra_session_dirs", "program_dirs")
+_MAY_HOLD_A_SECRET = ("model_key", "model_url")
 
 
 class Config(BaseSettings):
@@ -29,6 +30,7 @@ class Config(BaseSettings):
     model_timeout_seconds: float = Field(120, gt=0, le=600)
     model_url: str = ""
     model_key: SecretStr = SecretStr("")
+    program_dirs: Annotated[list[Path], NoDecode] = [Path("/opt/homebrew/bin"), Path("/usr/local/bin")]
     billing: Literal["auto", "subscription", "api-key"] = "auto"
     assembly: Literal["model", "local"] = "model"
     start_chars: int = Field(2000, ge=0, le=8900)
@@ -39,7 +41,7 @@ class Config(BaseSettings):
     dialogue_days: int = Field(365, ge=0, le=36500)
     idle_seconds: float = Field(1800, gt=0)
 
-    @field_validator("extra_session_dirs", "exclude", mode="before")
+    @field_validator("extra_session_dirs", "program_dirs", "exclude", mode="before")
     @classmethod
     def _split_like_path(cls, value: object) -> object:
         return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
@@ -49,7 +51,14 @@ class Config(BaseSettings):
     def _absolute(cls, path: Path) -> Path:
         return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises on ~nobody
 
-    @field_validator("extra_session_dirs")
+    @field_validator("model_url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        if url:
+            TypeAdapter(HttpUrl).validate_python(url)
+        return url.strip()
+
+    @field_validator("extra_session_dirs", "program_dirs")
     @classmethod
     def _all_absolute(cls, paths: list[Path]) -> list[Path]:
         return [cls._absolute(path) for path in paths]
@@ -64,7 +73,8 @@ def load_config() -> Config:
         first = error.errors()[0]
         key = str(first["loc"][0])
         name = f"{key} in {file}" if key in from_file else PREFIX + key.upper()
-        raise MememError(f"{name} is {first['input']!r}: {first['msg'].lower()}") from None
+        value = "wrong" if key in _MAY_HOLD_A_SECRET else repr(first["input"])
+        raise MememError(f"{name} is {value}: {first['msg'].lower()}") from None
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -73,8 +83,10 @@ def _read(file: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        hint = "; put a value with backslashes in 'single quotes'" * bool(re.search("hex|escape", str(error), re.I))
-        raise MememError(f"{file} cannot be read: {error}{hint}") from None
+        message = f"{file} cannot be read: {error}"
+        if re.search("hex|escape", str(error), re.IGNORECASE):
+            message += "; put a value with backslashes in 'single quotes'"
+        raise MememError(message) from None
     values = {key.lower().removeprefix(PREFIX.lower()): value for key, value in values.items() if value != ""}
     for key in values:
         if key in ("dir", "venv", "skip_sync"):

@@ -26,6 +26,9 @@ def throwaway_home() -> Iterator[None]:
             MEMEM_EXTRA_SESSION_DIRS=str(SAMPLES),
             MEMEM_SEMANTIC="0",
             CLAUDE_CONFIG_DIR=f"{folder}/claude",
-            PATH=folder,  # so `claude` is not found, and the demo cannot spend anything
+            # With these three no agent's CLI is found, so the demo cannot spend anything.
+            PATH=folder,
+            HOME=folder,
+            MEMEM_PROGRAM_DIRS=folder,
         )
         yield

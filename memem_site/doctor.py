@@ -29,7 +29,7 @@ from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX, write_json
 from mining import health
 from mining.environment import claude_dir
-from mining.llm import claude_cli, gateway
+from mining.llm import choice, claude_cli, gateway
 from mining.models import Purpose
 
 _MEND = "Run `memem doctor --fix`."
@@ -45,7 +45,7 @@ class Check:
 
 
 def examine() -> list[Check]:
-    checks = [_python(), _mcp(), *_claude(), _uv(), *folders(), _database(), _mirror()]
+    checks = [_python(), _mcp(), *_model(), _uv(), *folders(), _database(), _mirror()]
     checks += [_search(), _miner(), _server(), _problems(), _sources()]
     return [replace(each, fix="") if each.ok else each for each in checks]
 
@@ -121,19 +121,10 @@ def _mcp() -> Check:
     return Check("mcp", True, "the SDK loads")
 
 
-def _claude() -> list[Check]:
-    if not (cli := claude_cli.find()):
-        detail = "the claude CLI is not on PATH, so mining is by rules and briefings are local"
-        return [Check("claude", False, detail, "Install Claude Code: npm install -g @anthropic-ai/claude-code")]
-    payers = {
-        "subscription": "your subscription pays for model calls",
-        "api-key": "your API key pays for model calls",
-    }
+def _model() -> list[Check]:
     if health.is_logged_out():
         health.check_login()
-    payer = claude_cli.payer()
-    login = Check("claude login", bool(payer), payers.get(payer, "claude is not logged in"), "Run `claude auth login`.")
-    return [Check("claude", True, cli), login]
+    return [Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine()]
 
 
 def _uv() -> Check:
@@ -178,7 +169,7 @@ def _search() -> Check:
 
 def _miner() -> Check:
     miner = health.miner_health()
-    by_choice = miner.state == "paused" or gateway.obstacle(Purpose.EXTRACT) == gateway.CAPPED
+    by_choice = miner.state == "paused" or gateway.obstacle(Purpose.EXTRACT) == gateway.Obstacle.CAPPED
     return Check("miner", not miner.fix or by_choice, miner.detail, miner.fix)
 
 

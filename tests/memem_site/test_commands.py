@@ -31,6 +31,7 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
         (["status"], {"MEMEM_DAILY_CALLS": "many"}, "MEMEM_DAILY_CALLS is 'many'"),
         (["status"], {"MEMEM_DIR": "/dev/null/state"}, "MEMEM_DIR"),
         (["save", "x"], {"MEMEM_OBSIDIAN_VAULT": "/dev/null/vault"}, "vault is unavailable"),
+        (["status"], {"MEMEM_MODEL_URL": "localhost:11434"}, "MEMEM_MODEL_URL is wrong: url scheme"),
         (["mine", "missing.jsonl"], {}, "not a transcript"),
         (["import", "missing.md"], {}, "no such file"),
         (["recall", "x", "--limit", "0"], {}, "--limit"),
@@ -135,6 +136,7 @@ def test_the_reference_names_every_setting_with_its_default():
 
     assert rows.keys() - defaults.keys() == {"MEMEM_VENV", "MEMEM_SKIP_SYNC", "MEMEM_HOOK_DISABLE"}
     for name, default in defaults.items():
+        default = ":".join(map(str, default)) if isinstance(default, list) else default
         assert rows[name] == (f"`{int(default) if default is True else default}`" if default else "none")
 
 

@@ -32,6 +32,7 @@ class Home:
             "HOME": str(path),
             "PATH": os.pathsep.join([str(self.bin), *system]),
             "MEMEM_VENV": sys.prefix,
+            "MEMEM_PROGRAM_DIRS": str(self.bin),  # so that the developer's own agents are never found
             "MEMEM_SKIP_SYNC": "1",
             "MEMEM_SEMANTIC": "0",
             "MEMEM_ASSEMBLY": "local",
