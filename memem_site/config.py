@@ -10,7 +10,7 @@ from pydantic import Field, HttpUrl, SecretStr, TypeAdapter, ValidationError, fi
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from memories.errors import MememError
-from memories.system.files import decode
+from memories.system.files import decode, read_json
 
 PREFIX = "MEMEM_"
 _FOLDERS = ("obsidian_vault", "extra_session_dirs", "program_dirs")
@@ -68,13 +68,21 @@ def load_config() -> Config:
     file = Path(os.environ.get(f"{PREFIX}DIR") or "~/.memem").expanduser() / "config.toml"
     from_file = {key: value for key, value in _read(file).items() if not os.environ.get(PREFIX + key.upper())}
     try:
-        return Config(**from_file)
+        return Config(**_remembered(file.parent) | from_file)
     except ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0])
         name = f"{key} in {file}" if key in from_file else PREFIX + key.upper()
         value = "wrong" if key in _MAY_HOLD_A_SECRET else repr(first["input"])
         raise MememError(f"{name} is {value}: {first['msg'].lower()}") from None
+
+
+def _remembered(state_dir: Path) -> dict[str, Any]:
+    """The vault that a variable last named. A terminal often lacks a variable that the agent was started with."""
+    last = read_json(state_dir / "vault.json")
+    if last.get("from_environment") and not os.environ.get(f"{PREFIX}OBSIDIAN_VAULT"):
+        return {"obsidian_vault": last.get("path")}
+    return {}
 
 
 def _read(file: Path) -> dict[str, Any]:
