@@ -1,15 +1,17 @@
 """The one ranking behind the hooks, the API, the commands and the admin."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 
+from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 
-from memories import queries
 from memories.models import Memory, Usage
 from memories.note import GENERAL, Status
-from memories.search import matches
+from memories.search import chains, keywords, matches
+from memories.search.keywords import project_key
 from memories.search.matches import Found, Match
 from memories.search.query import Query, understand
 from recall import gate
@@ -25,6 +27,7 @@ _GENERAL_HANDICAP, _REPLACED_HANDICAP = 0.08, 0.1
 # recency, use and importance reorder close matches but cannot lift a weak one.
 _STEP = 0.1
 _NEAR_IN_MEANING = 0.2  # with no word in common, a lower cosine is no match at all
+_MOST_ORDERED = 100  # in a search of the admin's; the newest come first among the rest
 
 
 @dataclass(frozen=True)
@@ -54,11 +57,46 @@ def relevant(text: str, project: str | None) -> list[Memory]:
     return [each.memory for each in rank(text, project, most=2 * gate.MOST) if each.passes]
 
 
-def rank(text: str, project: str | None, *, most: int, retired: bool = False) -> list[Ranked]:
-    """The `most` strongest matches, in the order that recency, use and importance give them."""
+def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
+    """All that match among these memories, whatever their status, best first. An id finds its memory too."""
     query = understand(text)
-    found = matches.find(query, project, retired=retired, limit=max(most, matches.CANDIDATES))
-    best = _best_matches(found, project, retired, most)
+    keys = set(among.order_by().values_list("key", flat=True))
+    found = matches.find(query, None, retired=True, limit=_MOST_ORDERED, counts_for=chains.among(keys))
+    best = _best_matches(found, None, _MOST_ORDERED, lambda memory: memory.key in keys)
+    first = [*Memory.objects.named([text.strip()]).values_list("key", flat=True)[:5]]
+    first += [each.memory.key for each in _ranked(best, found, query)]
+    matching = Q(key__in=first)
+    if query.terms:
+        matching |= Q(key__in=keywords.keys_with(query.terms))
+    place = Case(*(When(key=key, then=number) for number, key in enumerate(first)), default=len(first))
+    return among.filter(matching).order_by(place, "-key")
+
+
+def rank(
+    text: str,
+    project: str | None,
+    *,
+    most: int,
+    retired: bool = False,
+    skip: Callable[[Memory], bool] | None = None,
+) -> list[Ranked]:
+    """The `most` strongest matches, in the order that recency, use and importance give them.
+
+    A memory that `skip` picks is left out before the gate, so that it takes no other's place.
+    """
+
+    def is_wanted(memory: Memory) -> bool:
+        in_scope = project is None or project_key(memory.project) in (project_key(project), GENERAL)
+        return in_scope and (retired or memory.status == Status.ACTIVE) and not (skip and skip(memory))
+
+    query = understand(text)
+    # Among retired notes, each version stands for itself.
+    counts_for = chains.itself if retired else chains.as_one()
+    found = matches.find(query, project, retired=retired, limit=max(most, matches.CANDIDATES), counts_for=counts_for)
+    return _ranked(_best_matches(found, project, most, is_wanted), found, query)
+
+
+def _ranked(best: list[tuple[Memory, Match, float]], found: Found, query: Query) -> list[Ranked]:
     uses = Usage.objects.in_bulk([memory.id for memory, _, _ in best])
     strengths = [strength for _, _, strength in best]
     ranked = []
@@ -71,24 +109,29 @@ def rank(text: str, project: str | None, *, most: int, retired: bool = False) ->
     return sorted(_gated(ranked, query), key=lambda each: -each.score)
 
 
-def _best_matches(found: Found, project: str | None, retired: bool, most: int) -> list[tuple[Memory, Match, float]]:
-    """Strongest first, each with its strength. A replaced note's match counts for its successor."""
+def _best_matches(
+    found: Found, project: str | None, most: int, is_wanted: Callable[[Memory], bool]
+) -> list[tuple[Memory, Match, float]]:
+    """Strongest first, each with its strength. A replaced note's match counts for its last version."""
     real = [each for each in found.matches if each.keywords or (each.cosine or 0) >= _NEAR_IN_MEANING]
-    real = sorted(real, key=lambda each: (-_strength(each, found), -each.key))[:most]
-    rows = Memory.objects.in_bulk([match.key for match in real])
-    matched = [(rows[each.key], each) for each in real if each.key in rows]
-    weighed = [(row, match, _strength(match, found) - _handicap(row, project)) for row, match in matched]
-    best: dict[int, tuple[Memory, Match, float]] = {}
-    for row, match, strength in sorted(weighed, key=lambda each: -each[2]):
-        memory = row if retired else queries.live_successor(row)
-        if memory and (project is None or memory.project in (project, GENERAL)):
-            best.setdefault(memory.key, (memory, match, strength))
-    return list(best.values())
+    by_chain: dict[int, Match] = {}
+    for match in sorted(real, key=lambda each: (-_strength(each, found), -each.key)):
+        by_chain.setdefault(match.counts_for, match)
+    keys = list(by_chain)
+    best: list[tuple[Memory, Match, float]] = []
+    while keys and len(best) < most:
+        batch, keys = keys[: most - len(best)], keys[most - len(best) :]
+        rows = Memory.objects.in_bulk(batch)
+        for memory in [rows[key] for key in batch if key in rows and is_wanted(rows[key])]:
+            match = by_chain[memory.key]
+            best.append((memory, match, _strength(match, found) - _handicap(memory, project)))
+    return sorted(best, key=lambda each: -each[2])
 
 
 def _handicap(memory: Memory, project: str | None) -> float:
-    is_wider = project is not None and memory.project != project
-    return _GENERAL_HANDICAP * is_wider + _REPLACED_HANDICAP * (memory.status == Status.DEPRECATED)
+    if project is not None and project_key(memory.project) != project_key(project):
+        return _GENERAL_HANDICAP
+    return _REPLACED_HANDICAP if memory.status == Status.DEPRECATED else 0
 
 
 def _keywords(match: Match, found: Found) -> float:
@@ -99,7 +142,8 @@ def _strength(match: Match, found: Found) -> float:
     """Keywords and meaning, fused by score. Until a note has its vector, its keywords stand in for that."""
     understood = 0 if match.cosine is None else found.understood
     words = _keywords(match, found) + _PHRASE_WEIGHT * match.phrase
-    return _KEYWORD_WEIGHT * (2 - understood) * words + understood * (match.cosine or 0)
+    fused = _KEYWORD_WEIGHT * (2 - understood) * words + understood * (match.cosine or 0)
+    return fused - _REPLACED_HANDICAP if match.is_replaced else fused
 
 
 def _signals(match: Match, found: Found, query: Query) -> gate.Signals:

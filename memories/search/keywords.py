@@ -2,21 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from django.db import connection
+from django.db.models.expressions import RawSQL
 
 from memories.models import Memory
 from memories.note import Status
+from memories.search import chains
 from memories.search.terms import any_of, terms
 
 SCHEMA = "CREATE VIRTUAL TABLE memory_terms USING fts5(title, body, cues, scope, tokenize='ascii')"
 COMMON = 1000  # counting a term's notes stops here, which bounds the work in a large vault
 POSTINGS = 2500  # and so many notes are scored for one query
 
-_RECALLABLE = "0recallable"
+_MATCHING = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s"
+
+
+class Standing(IntEnum):
+    RETIRED = 0  # held, or deprecated with no successor
+    ACTIVE = 1
+    REPLACED = 2  # it stays searchable, because its words lead to its successor
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,11 @@ def drop(keys: Sequence[int]) -> None:
             cursor.executemany("DELETE FROM memory_terms WHERE rowid = %s", [(key,) for key in keys])
 
 
+def purge() -> None:
+    """Remove the words of dropped notes from the file. FTS5 only marks them as deleted until it merges its segments."""
+    _rows("INSERT INTO memory_terms (memory_terms) VALUES ('optimize')")
+
+
 def recreate() -> None:
     _rows("DROP TABLE IF EXISTS memory_terms")
     _rows(SCHEMA)
@@ -51,30 +67,38 @@ def size() -> int:
     return int(_rows("SELECT count(*) FROM memory_terms_docsize")[0][0])
 
 
+def count_active(projects: Sequence[str] | None, most: int) -> int:
+    return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [_scope(projects, [Standing.ACTIVE]), most])[0][0])
+
+
 def frequencies(wanted: Sequence[str], projects: Sequence[str] | None, *, retired: bool) -> dict[str, int]:
-    """In how many notes of these projects each term occurs, up to COMMON."""
-    expressions = [_expression([term], projects, retired) for term in wanted]
+    """In how many notes of these projects each term occurs, up to COMMON. A chain counts by its last version."""
+    scope = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
     counts = _rows(
         "SELECT (SELECT count(*) FROM (SELECT 1 FROM memory_terms WHERE memory_terms MATCH each.value LIMIT %s))"
         " FROM json_each(%s) AS each",
-        [COMMON, json.dumps(expressions)],
+        [COMMON, json.dumps([f"{any_of([term])} AND {scope}" for term in wanted])],
     )
     return {term: count for term, (count,) in zip(wanted, counts, strict=True)}
 
 
-def best(counts: dict[str, int], projects: Sequence[str] | None, *, retired: bool, limit: int) -> list[int]:
+def best(
+    counts: dict[str, int],
+    projects: Sequence[str] | None,
+    *,
+    retired: bool,
+    limit: int,
+    counts_for: chains.CountsFor = chains.itself,
+) -> list[int]:
     """The keys of the best notes by the rarest terms. Common terms only help to rank them, later."""
-    present = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-    chosen, postings = [], 0
-    for term in present:
-        postings += counts[term]
-        if counts[term] == COMMON or postings > POSTINGS:
-            break
-        chosen.append(term)
-    found = _ranked(any_of(chosen), _expression(chosen, projects, retired), limit) if chosen else []
-    if len(found) < limit and (common := present[len(chosen) :]):
-        found += _newest_with_most(common, projects, retired, limit)
-    return found
+    scope = _scope(projects, list(Standing) if retired else [Standing.ACTIVE, Standing.REPLACED])
+    with closing(_best_first(counts, scope)) as keys:
+        return chains.first_of_each(keys, counts_for, limit)
+
+
+def keys_with(wanted: Sequence[str]) -> RawSQL:
+    """A subquery for the key of every note that has one of these terms."""
+    return RawSQL(_MATCHING, [any_of(wanted)])
 
 
 def documents(keys: Sequence[int]) -> list[Document]:
@@ -89,58 +113,67 @@ def documents(keys: Sequence[int]) -> list[Document]:
     ]
 
 
-def _ranked(words: str, in_scope: str, limit: int) -> list[int]:
-    """The scope stays out of the outer match, where bm25() would walk all of a project's notes to weigh it."""
-    rows = _rows(
-        "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s"
-        " AND +rowid IN (SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s)"
-        " ORDER BY bm25(memory_terms, 2, 1, 1, 0) LIMIT %s",
-        [words, in_scope, limit],
-    )
-    return [key for (key,) in rows]
+def standing_of(status: str, replaced_by: str) -> Standing:
+    if status == Status.ACTIVE:
+        return Standing.ACTIVE
+    return Standing.REPLACED if status == Status.DEPRECATED and replaced_by else Standing.RETIRED
 
 
-def _newest_with_most(common: list[str], projects: Sequence[str] | None, retired: bool, limit: int) -> list[int]:
-    """Notes that have several common terms at once, which is quick to ask however many there are."""
-    found: list[int] = []
-    query = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s ORDER BY rowid DESC LIMIT %s"
-    for count in sorted({min(len(common), most) for most in (4, 2, 1)}, reverse=True):
-        expression = " AND ".join([_expression(common[:1], projects, retired), *(f'"{t}"' for t in common[1:count])])
-        found += [key for (key,) in _rows(query, [expression, limit - len(found)])]
-        if len(found) >= limit:
+def leads_somewhere(status: str, replaced_by: str) -> bool:
+    return standing_of(status, replaced_by) != Standing.RETIRED
+
+
+def project_key(name: str) -> str:
+    """Project names are compared without regard to case or Unicode form."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
+def _best_first(counts: dict[str, int], scope: str) -> Generator[int]:
+    """Each search is made only if those before it gave too few notes."""
+    rarest_first = sorted(counts, key=counts.__getitem__)
+    rare, postings = [], 0
+    for term in rarest_first:
+        postings += counts[term]
+        if counts[term] == COMMON or postings > POSTINGS:
             break
-    return found
+        rare.append(term)
+    common = rarest_first[len(rare) :]
+    with connection.cursor() as cursor:
+        if rare:
+            # The scope stays out of the outer match, where bm25() would walk all of a project's notes to weigh it.
+            ranked = f"{_MATCHING} AND +rowid IN ({_MATCHING}) ORDER BY bm25(memory_terms, 2, 1, 1, 0)"
+            cursor.execute(ranked, [any_of(rare), f"({any_of(rare)}) AND {scope}"])
+            yield from (key for (key,) in cursor)
+        # The newest notes that have several common terms at once, which is quick to ask however many there are.
+        for count in sorted({len(common[:most]) for most in (4, 2, 1)} - {0}, reverse=True):
+            together = [any_of([term]) for term in common[:count]]
+            cursor.execute(f"{_MATCHING} ORDER BY rowid DESC", [" AND ".join([*together, scope])])
+            yield from (key for (key,) in cursor)
 
 
-def _expression(wanted: Sequence[str], projects: Sequence[str] | None, retired: bool) -> str:
-    states = (True, False) if retired else (True,)
-    scopes = [_scope(project, state) for project in projects or [] for state in states]
-    if projects is None:
-        scopes = [] if retired else [_RECALLABLE]
-    return f"({any_of(wanted)}) AND ({any_of(scopes)})" if scopes else f"({any_of(wanted)})"
+def _scope(projects: Sequence[str] | None, standings: Sequence[Standing]) -> str:
+    wanted = [None] if projects is None else projects
+    return f"({any_of(_scope_term(project, standing) for project in wanted for standing in standings)})"
 
 
-def _scope(project: str, recallable: bool) -> str:
-    """A term that no text produces, so that FTS5 itself can filter by project."""
-    return f"{int(recallable)}p{hashlib.sha256(project.encode()).hexdigest()[:16]}"
+def _scope_term(project: str | None, standing: Standing) -> str:
+    """A term that no text produces, so that FTS5 itself can filter. None stands for any project."""
+    if project is None:
+        return f"{standing:d}p0any0project"
+    return f"{standing:d}p{hashlib.sha256(project_key(project).encode()).hexdigest()[:16]}"
 
 
 def _row(memory: Memory) -> tuple[int, str, str, str, str]:
     tags = [tag for tag in memory.tags if tag not in ("mined", "imported", memory.project)]
     body = "\n".join([memory.content, *tags, *memory.paths])
-    recallable = leads_somewhere(memory.status, memory.replaced_by)
+    standing = standing_of(memory.status, memory.replaced_by)
     return (
         memory.key,
         " ".join(terms(memory.title)),
         " ".join(terms(body)),
         "\n".join(" ".join(terms(cue)) for cue in memory.cues),
-        _scope(memory.project, recallable) + f" {_RECALLABLE}" * recallable,
+        f"{_scope_term(memory.project, standing)} {_scope_term(None, standing)}",
     )
-
-
-def leads_somewhere(status: str, replaced_by: str) -> bool:
-    """A replaced note stays searchable, because its words lead to its successor."""
-    return status == Status.ACTIVE or (status == Status.DEPRECATED and bool(replaced_by))
 
 
 def _rows(query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

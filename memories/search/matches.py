@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from django.conf import settings
 
-from memories.models import Memory, Revision
+from memories.models import Revision
 from memories.note import GENERAL
-from memories.search import keywords, semantic
+from memories.search import chains, keywords, semantic
 from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document
 from memories.search.query import Query
@@ -40,6 +40,15 @@ class Match:
     coverage: float  # the share of the query that the note has
     phrase: float  # the share of the note's title, or of its best cue, that the query has
     cosine: float | None  # None without a vector
+    last_version: int | None = None  # the key of the note that has taken this one's place
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.last_version is not None
+
+    @property
+    def counts_for(self) -> int:
+        return self.key if self.last_version is None else self.last_version
 
 
 @dataclass(frozen=True)
@@ -51,26 +60,38 @@ class Found:
 
 
 def find(
-    query: Query, project: str | None, *, retired: bool = False, limit: int = CANDIDATES, by_meaning: bool = True
+    query: Query,
+    project: str | None,
+    *,
+    retired: bool = False,
+    limit: int = CANDIDATES,
+    by_meaning: bool = True,
+    counts_for: chains.CountsFor | None = None,
 ) -> Found:
-    """Search a project and `general`, or everything. `retired` adds held and forgotten notes."""
+    """Search a project and `general`, or everything. `retired` adds held and forgotten notes.
+
+    Matches that count for the same note take one of the `limit` places. By default, all versions in a chain do.
+    """
     projects = None if project is None else tuple({project, GENERAL})
     if not query.terms:
         return Found([], 0, 0, 0)
     vector, understood = _start_embedding(query) if by_meaning else (None, 0.0)
     counts = keywords.frequencies(query.terms, projects, retired=retired)
-    keys = keywords.best(counts, projects, retired=retired, limit=limit)
-    index = semantic.index()
-    cosines = (
-        index.compare(vector.result(), projects, retired=retired, limit=limit, also=keys) if index and vector else {}
-    )
+    counts_for = counts_for or chains.as_one()
+    keys = keywords.best(counts, projects, retired=retired, limit=limit, counts_for=counts_for)
+    keys += filter(None, map(counts_for, list(keys)))  # an earlier version is weighed against the last
+    index, cosines = semantic.index(), {}
+    if index and vector:
+        cosines = index.compare(
+            vector.result(), projects, retired=retired, limit=limit, also=keys, counts_for=counts_for
+        )
     documents = keywords.documents(list({*keys, *cosines}))
     if index and (deleted := cosines.keys() - {each.key for each in documents}):
         index.discard(list(deleted))
     notes = _count_notes(settings.MEMEM.dir, Revision.current(), projects)
     weights = {term: max(weight(term), 0.05) * _rarity(count, notes) for term, count in counts.items()}
     pairs = _pairs(query.terms)
-    matches = [_match(document, weights, pairs, cosines.get(document.key)) for document in documents]
+    matches = [_match(each, weights, pairs, cosines.get(each.key), counts_for(each.key)) for each in documents]
     return Found(matches, notes, sum(weights.values()), understood)
 
 
@@ -84,8 +105,7 @@ def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
 
 @lru_cache(maxsize=64)
 def _count_notes(state_dir: Path, revision: int, projects: tuple[str, ...] | None) -> int:
-    active = Memory.objects.active()
-    return (active if projects is None else active.filter(project__in=projects))[:_MOST_COUNTED].count()
+    return keywords.count_active(projects, _MOST_COUNTED)
 
 
 def _rarity(count: int, notes: int) -> float:
@@ -100,7 +120,13 @@ def _pairs(terms: list[str]) -> set[frozenset[str]]:
     return {frozenset(pair) for pair in pairwise(words)}
 
 
-def _match(document: Document, weights: dict[str, float], pairs: set[frozenset[str]], cosine: float | None) -> Match:
+def _match(
+    document: Document,
+    weights: dict[str, float],
+    pairs: set[frozenset[str]],
+    cosine: float | None,
+    counts_for: int | None,
+) -> Match:
     cues = [term for cue in document.cues for term in cue]
     every = [*document.title, *document.title, *document.body, *cues]
     counts = Counter(filter(weights.__contains__, every))
@@ -118,4 +144,5 @@ def _match(document: Document, weights: dict[str, float], pairs: set[frozenset[s
         coverage=sum(weights[term] for term in counts) / sum(weights.values()),
         phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
         cosine=cosine,
+        last_version=None if counts_for == document.key else counts_for,
     )

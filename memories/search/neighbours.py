@@ -1,16 +1,36 @@
 """The memories nearest to a note. Similarity only finds them; the model or the user judges them."""
 
 from memories.models import Memory
-from memories.note import Note
+from memories.note import GENERAL, Note
 from memories.search import matches
+from memories.search.keywords import project_key
+from memories.search.matches import Match
 from memories.search.query import understand
 
 
 def neighbours(note: Note, *, project: str = "", limit: int = 5, by_meaning: bool = True) -> list[Memory]:
-    """From this project, or else the note's, and `general`, held and deprecated ones included, nearest first."""
+    """From this project, or else the note's, and `general`, held and deprecated ones included, nearest first.
+
+    A chain of versions counts as one. Its last version is given, and then an earlier one if that is nearer.
+    """
+    project = project or note.project
     query = understand(" ".join(f"{note.title}. {note.content}".split())[:500])
-    found = matches.find(query, project or note.project, retired=True, by_meaning=by_meaning).matches
-    near = [each for each in found if each.coverage >= 0.15 or each.phrase >= 0.5 or (each.cosine or 0) >= 0.5]
-    near.sort(key=lambda each: each.coverage + max(each.cosine or 0, each.coverage), reverse=True)
-    rows = Memory.objects.in_bulk([each.key for each in near[: limit + 1]])
-    return [row for each in near if (row := rows.get(each.key)) and row.id != note.id][:limit]
+    found = matches.find(query, project, retired=True, by_meaning=by_meaning).matches
+    # Of equally near versions the last comes first.
+    near = sorted(filter(_is_near, found), key=lambda each: (-_nearness(each), each.is_replaced))
+    rows = Memory.objects.in_bulk([key for each in near for key in (each.key, each.counts_for)])
+    in_scope = (project_key(project), GENERAL)
+    by_chain: dict[int, list[Memory]] = {}
+    for match in near:
+        versions = [rows[key] for key in dict.fromkeys([match.counts_for, match.key]) if key in rows]
+        if others := [row for row in versions if row.id != note.id and project_key(row.project) in in_scope]:
+            by_chain.setdefault(match.counts_for, others)
+    return [row for versions in list(by_chain.values())[:limit] for row in versions]
+
+
+def _is_near(match: Match) -> bool:
+    return match.coverage >= 0.15 or match.phrase >= 0.5 or (match.cosine or 0) >= 0.5
+
+
+def _nearness(match: Match) -> float:
+    return match.coverage + max(match.cosine or 0, match.coverage)

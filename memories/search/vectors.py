@@ -1,16 +1,23 @@
 """Every memory's vector in one matrix, kept in step with the mirror. Needs the extra `semantic`."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from memories.models import Embedding, Memory, Revision
+from memories.search import chains
 from memories.search.documents import passages
 from memories.search.embedder import Embedder, Vector
-from memories.search.keywords import leads_somewhere
+from memories.search.keywords import Standing, project_key, standing_of
 
 import numpy as np  # isort: skip  # after `embedder` has limited its threads
 
+Numbers = np.typing.NDArray[np.integer]
+
 _BATCH = 500
+_ROWS_AT_ONCE = 256  # as floats, so many rows stay in the processor's cache
+_NO_VECTOR = -1  # in place of a standing
+# A vector is kept as bytes, a quarter of its size as floats. `scale` turns them back.
+_LABEL = np.dtype([("key", np.int32), ("project", np.int32), ("standing", np.int8), ("scale", np.float32)], align=True)
 
 
 class VectorIndex:
@@ -18,11 +25,11 @@ class VectorIndex:
         self.name, self.embedder = name, embedder
         self.revision = -1
         self._missing: set[int] = set()  # keys of memories that have no vector yet
-        self._rows: dict[int, int] = {}
         self._projects: dict[str, int] = {}
-        self._matrix = np.zeros((0, embedder.dimensions), dtype=np.float32)
-        self._labels = np.zeros((0, 3), dtype=np.int64)  # key, project, recallable
-        self._lock = threading.Lock()
+        self._used = 0
+        self._matrix = np.zeros((0, embedder.dimensions), dtype=np.int8)
+        self._labels = np.zeros(0, dtype=_LABEL)
+        self._lock = threading.RLock()
 
     @property
     def pending(self) -> int:
@@ -31,10 +38,11 @@ class VectorIndex:
     def load(self) -> None:
         """Take in what changed in the mirror, with the vectors that are already stored."""
         if (revision := Revision.current()) != self.revision:
-            keys = list(Memory.objects.filter(revision__gt=self.revision).values_list("key", flat=True))
-            self._reserve(len(keys))
+            changed = Memory.objects.filter(revision__gt=self.revision).values_list("key", flat=True)
+            keys = np.fromiter(changed.iterator(), dtype=np.int32)
+            self._reserve(len(np.setdiff1d(keys, self._keys(), assume_unique=True)))
             for start in range(0, len(keys), _BATCH):
-                self._load(keys[start : start + _BATCH])
+                self._load(keys[start : start + _BATCH].tolist())
             self.revision = revision
 
     def embed_missing(self, most: int | None = None, progress: Callable[[int, int], None] | None = None) -> None:
@@ -51,27 +59,47 @@ class VectorIndex:
                 progress(start + len(batch), len(keys))
 
     def compare(
-        self, query: Vector, projects: Sequence[str] | None, *, retired: bool, limit: int, also: Sequence[int]
+        self,
+        query: Vector,
+        projects: Sequence[str] | None,
+        *,
+        retired: bool,
+        limit: int,
+        also: Sequence[int],
+        counts_for: chains.CountsFor = chains.itself,
     ) -> dict[int, float]:
         """The cosines of the nearest memories in these projects, and of the keys in `also`."""
         with self._lock:
-            labels, matrix = self._labels[: len(self._rows)], self._matrix[: len(self._rows)]
-            allowed = labels[:, 2] >= (0 if retired else 1)
+            labels = self._labels[: self._used]
+            allowed = labels["standing"] >= (Standing.RETIRED if retired else Standing.ACTIVE)
             if projects is not None:
-                allowed &= np.isin(labels[:, 1], [self._projects.get(name, -1) for name in projects])
+                is_wanted = np.zeros(len(self._projects), dtype=bool)
+                is_wanted[[self._projects[name] for name in map(project_key, projects) if name in self._projects]] = 1
+                allowed &= is_wanted[labels["project"]]
             rows = np.flatnonzero(allowed)
-            # Copying rows out costs more than multiplying them, unless there are few.
-            cosines = matrix[rows] @ query if len(rows) * 4 < len(matrix) else (matrix @ query)[rows]
-            nearest = np.argpartition(-cosines, limit)[:limit] if len(rows) > limit else range(len(rows))
-            found = {int(labels[rows[i], 0]): float(cosines[i]) for i in nearest}
-            known = [key for key in also if key in self._rows and key not in self._missing]
-            return found | {key: float(matrix[self._rows[key]] @ query) for key in known}
+            cosines, keys = self._cosines(rows, query), labels["key"][rows]
+        nearest = chains.first_of_each(_nearest_first(keys, cosines, limit), counts_for, limit)
+        wanted = np.isin(keys, [*nearest, *also])
+        return dict(zip(keys[wanted].tolist(), cosines[wanted].tolist(), strict=True))
 
     def discard(self, keys: Sequence[int]) -> None:
         with self._lock:
-            for key in keys:
-                if key in self._rows:
-                    self._labels[self._rows[key], 2] = -1
+            self._labels["standing"][list(self._rows_of(keys).values())] = _NO_VECTOR
+
+    def _cosines(self, rows: Numbers, query: Vector) -> Vector:
+        products = np.empty(len(rows), dtype=np.float32)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            part = slice(start, start + _ROWS_AT_ONCE)
+            products[part] = self._matrix[rows[part]].astype(np.float32) @ query
+        products *= self._labels["scale"][rows]
+        return products
+
+    def _keys(self) -> Numbers:
+        return self._labels["key"][: self._used]
+
+    def _rows_of(self, keys: Sequence[int]) -> dict[int, int]:
+        rows = np.flatnonzero(np.isin(self._keys(), keys))
+        return dict(zip(self._keys()[rows].tolist(), rows.tolist(), strict=True))
 
     def _embedding(self, memory: Memory) -> Embedding:
         vector = self.embedder.note(passages(memory)).astype(np.float16)
@@ -82,25 +110,40 @@ class VectorIndex:
         memories = list(Memory.objects.filter(key__in=keys).values_list(*fields))
         found = Embedding.objects.filter(model=self.name, text_hash__in=[memory[-1] for memory in memories])
         stored = dict(found.values_list("text_hash", "vector"))
-        self._reserve(len(keys))
-        self.discard([key for key, *_, text_hash in memories if text_hash not in stored])
         with self._lock:
+            rows = self._rows_of(keys)
+            self._labels["standing"][list(rows.values())] = _NO_VECTOR
+            self._reserve(len(keys) - len(rows))
             self._missing.difference_update(keys)
             for key, project, status, replaced_by, text_hash in memories:
                 if text_hash not in stored:
                     self._missing.add(key)
                     continue
-                row = self._rows.setdefault(key, len(self._rows))
-                self._matrix[row] = np.frombuffer(stored[text_hash], dtype=np.float16)
-                code = self._projects.setdefault(project, len(self._projects))
-                self._labels[row] = key, code, leads_somewhere(status, replaced_by)
+                vector = np.frombuffer(stored[text_hash], dtype=np.float16).astype(np.float32)
+                scale = np.abs(vector).max() / 127
+                if not scale:  # the model could not read the note
+                    continue
+                if key not in rows:
+                    rows[key] = self._used
+                    self._used += 1
+                code = self._projects.setdefault(project_key(project), len(self._projects))
+                self._matrix[rows[key]] = np.rint(vector / scale)
+                self._labels[rows[key]] = key, code, standing_of(status, replaced_by), scale
 
     def _reserve(self, more: int) -> None:
-        used = len(self._rows)
-        if used + more > len(self._matrix):
-            size = int((used + more) * 1.2) + _BATCH
-            matrix = np.zeros((size, self.embedder.dimensions), dtype=np.float32)
-            labels = np.zeros((size, 3), dtype=np.int64)
-            with self._lock:
-                matrix[:used], labels[:used] = self._matrix[:used], self._labels[:used]
+        with self._lock:
+            if self._used + more > len(self._matrix):
+                size = int((self._used + more) * 1.2) + _BATCH
+                matrix = np.zeros((size, self.embedder.dimensions), dtype=np.int8)
+                labels = np.zeros(size, dtype=_LABEL)
+                matrix[: self._used], labels[: self._used] = self._matrix[: self._used], self._labels[: self._used]
                 self._matrix, self._labels = matrix, labels
+
+
+def _nearest_first(keys: Numbers, cosines: Vector, limit: int) -> Iterator[int]:
+    """Sorting all of a large vault is slow, and seldom needed. If it is, the first few keys come twice."""
+    few = 4 * limit
+    if len(keys) > few:
+        top = np.argpartition(-cosines, few)[:few]
+        yield from keys[top[np.argsort(-cosines[top], kind="stable")]].tolist()
+    yield from keys[np.argsort(-cosines, kind="stable")].tolist()
