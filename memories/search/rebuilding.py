@@ -1,10 +1,13 @@
 """Making the search index again from the mirror, when an upgrade may have changed how text is read."""
 
+import Stemmer
 from django.db import transaction
 
 from memories.models import Memory
 from memories.search import keywords
 
+# Raise the number when a text's terms change. The next start then makes every index again.
+VERSION = (2, Stemmer.version())
 _BATCH = 500
 
 
