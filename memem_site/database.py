@@ -14,8 +14,11 @@ from django.apps import apps
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 
+from hooks import __version__, launch
+from hooks.connection import find_server
 from memories.errors import MememError, VaultUnavailableError
 from memories.importers import original
+from memories.search import rebuilding
 from memories.storage import rescan, vault
 from memories.system import backup, state
 from memories.system.files import read_json, write_json
@@ -100,7 +103,7 @@ def _schema_version() -> int:
     """Changes with any migration. Comparing it takes far less time than asking `migrate`."""
     ours = [Path(apps.get_app_config(name).path, "migrations") for name in ("memories", "mining", "recall")]
     names = sorted(f"{folder.parent.name}/{each.name}" for folder in ours for each in folder.glob("0*.py"))
-    return zlib.crc32(repr([names, django.VERSION[:2], django_q.VERSION]).encode()) >> 1 or 1
+    return zlib.crc32(repr([names, django.VERSION[:2], django_q.VERSION, rebuilding.VERSION]).encode()) >> 1 or 1
 
 
 def _stored_version() -> int | None:
@@ -120,7 +123,10 @@ def _stored_version() -> int | None:
 def _migrate() -> None:
     if not file().exists():
         file().touch(mode=0o600)
+    if (server := find_server()) and server.is_older_than(__version__):
+        launch.stop()  # it could not write to the new tables; the next hook starts this version
     call_command("migrate", verbosity=0, skip_checks=True)
+    rebuilding.rebuild_index()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -130,7 +136,7 @@ def _migrate() -> None:
 def _replace(cause: str) -> None:
     connection.close()
     aside = f"{file().name}.damaged"
-    steps = [f"set aside as {aside}"] * file().exists()
+    steps = [f"set aside as {aside}"] if file().exists() else []
     for suffix in _SIDE_FILES:
         with suppress(FileNotFoundError):
             Path(f"{file()}{suffix}").replace(file().with_name(aside + suffix))
