@@ -1,10 +1,21 @@
 """Where work happens. Callers ask here, and need not know how a folder becomes a project."""
 
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from memories import projects
+from memories.projects import folders, globs, store, visits
+from memories.projects.visits import Visit
 from memories.system import git
+
+_FOLLOWED_SECONDS = 3600
+
+# By the folder that they started in: the session that was last heard from, and when.
+_last_heard: dict[str, tuple[str, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -16,15 +27,108 @@ class Scope:
     in_repository: bool = False
     parents: tuple[str, ...] = ()  # for a submodule, the projects around it, whose notes hold here too
 
+    @property
+    def projects(self) -> tuple[str, ...]:
+        return (self.project, *self.parents)
+
 
 def scope_of(folder: str) -> Scope:
     """Reads a few small files. It starts git only when a repository's configuration is new or has changed."""
-    root = projects.root_of(folder)
-    repository = git.repository_at(root)
-    return Scope(
-        project=projects.for_folder(folder),
-        root=root,
-        branch=repository.branch if repository else "",
-        excluded=projects.is_excluded(folder),
-        in_repository=repository is not None,
-    )
+    return _scope(folder, _repository(folder))
+
+
+def enter(session: str, cwd: str, file: str = "") -> Scope:
+    """The scope of a running session's event. `file` is the file that the event is about, if any."""
+    before = visits.load(session)
+    visit = before.model_copy(update={"start": before.start or cwd}, deep=True)
+    folder, repository = cwd, _repository(cwd)
+    if not repository and cwd:
+        folder = _folder_outside_git(visit, cwd, file)
+        repository = _repository(folder)
+    scope = _scope(folder, repository)
+    visit.present = str(scope.root)
+    if repository:
+        visit.keys[str(scope.root)] = folders.keys_of(repository)[0]
+    if session and cwd:
+        _last_heard[os.path.realpath(visit.start)] = (session, time.monotonic())
+        if visit != before:
+            visits.save(session, visit)
+    return scope
+
+
+def present_folder(launch_folder: str, session_id: str = "") -> str:
+    """Where the session that started in this folder is now. Without an id, it is the one last heard from."""
+    if session_id and (present := visits.load(session_id).present):
+        return present
+    session, heard = _last_heard.get(os.path.realpath(folders.path_of(launch_folder)), ("", 0.0))
+    if session and time.monotonic() - heard < _FOLLOWED_SECONDS:
+        return visits.load(session).present or launch_folder
+    return launch_folder
+
+
+def as_it_was(session: str, folder: str) -> Scope:
+    """A folder's scope when the session ran, if its hooks saw that, and otherwise as it is now."""
+    path, keys = folders.path_of(folder), visits.load(session).keys
+    root = next((each for each in (path, *path.parents) if str(each) in keys), None)
+    repository = _repository(folder)
+    if not root:
+        return _scope(folder, repository)
+    key = keys[str(root)]
+    is_unchanged = repository and key in folders.keys_of(repository)
+    is_nested = repository and root.resolve() in repository.root.parents
+    project = store.current().directory.project_of([key])
+    if is_unchanged or is_nested or not project:
+        return _scope(folder, repository)
+    return Scope(project, root, "", globs.cover(path) or projects.is_project_excluded(project), in_repository=True)
+
+
+def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[str] = ()) -> Scope:
+    """The repository in which most of these turns' folders and files lie, or else the scope of the start.
+
+    A file counts only under the start folder: to look into a library's checkout is not to work on it.
+    """
+    places = Counter(filter(None, folders))
+    places.update(str(Path(file).parent) for file in files if start and Path(file).is_relative_to(start))
+    scopes = {place: as_it_was(session, place) for place in places}
+    votes: Counter[Scope] = Counter()
+    for place, scope in scopes.items():
+        if scope.in_repository:
+            votes[scope] += places[place]
+    return votes.most_common(1)[0][0] if votes else as_it_was(session, start)
+
+
+def forget(session: str) -> None:
+    visits.forget(session)
+
+
+def _repository(folder: str) -> git.Repository | None:
+    return git.repository_at(folders.path_of(folder)) if folder else None
+
+
+def _scope(folder: str, repository: git.Repository | None) -> Scope:
+    if not repository:
+        return Scope(projects.for_folder(folder), projects.root_of(folder), "", projects.is_excluded(folder))
+    project = folders.for_repository(repository)
+    excluded = projects.is_excluded(folder)
+    root = folders.root_as_spelled(folders.path_of(folder), repository)
+    parents = []
+    outer = repository
+    while around := git.superproject(outer):
+        parents.append(folders.for_repository(around))
+        excluded = excluded or projects.is_excluded(str(around.root))
+        outer = around
+    return Scope(project, root, repository.branch, excluded, in_repository=True, parents=tuple(parents))
+
+
+def _folder_outside_git(visit: Visit, cwd: str, file: str) -> str:
+    """Under the start folder, a session is in the repository that it last touched, or else still at its start."""
+    if not Path(cwd).is_relative_to(visit.start) or projects.is_excluded(cwd):
+        return cwd
+    path = Path(os.path.normpath(folders.path_of(cwd) / folders.path_of(file)))
+    if file and path.is_relative_to(visit.start):
+        folder = next(each for each in path.parents if os.path.isdir(each))  # noqa: PTH112
+        if git.repository_at(folder):
+            return str(folder)
+    if Path(visit.present).is_relative_to(visit.start):
+        return visit.present
+    return visit.start

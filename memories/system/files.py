@@ -3,12 +3,13 @@
 import codecs
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 TEMPORARY_PREFIX = ".memem-tmp-"
+PRIVATE = 0o600
+BY_UMASK = 0o666  # for the vault and repositories, which a sync client may read as another user
 
 
 def encoding_of(data: bytes) -> str:
@@ -37,11 +38,14 @@ def encodable(text: str) -> str:
     return text.encode("utf-8", "replace").decode("utf-8")
 
 
-def write_atomically(path: Path, data: bytes, *, check: Callable[[], None] | None = None) -> None:
-    """Replace a file in one step. `check` runs at the last moment and may raise to call it off."""
+def write_atomically(path: Path, data: bytes, *, check: Callable[[], None] | None = None, mode: int = PRIVATE) -> None:
+    """Replace a file in one step. `check` runs at the last moment and may raise to call it off.
+
+    `mode` is for a new file; one that exists keeps its own.
+    """
     path = path.resolve()  # a symlink stays a symlink
-    descriptor, name = tempfile.mkstemp(prefix=TEMPORARY_PREFIX, dir=path.parent)
-    temporary = Path(name)
+    temporary = path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE if path.exists() else mode)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
@@ -86,3 +90,11 @@ def append_line(path: Path, text: str, *, rotate_at: int | None = None) -> None:
 def stamp_of(stat: os.stat_result) -> str:
     """Changes whenever the file does, so that unchanged files need not be opened."""
     return f"{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_size}"
+
+
+def stamp_at(path: Path | str) -> str:
+    """The stamp of a file or folder; empty if there is none."""
+    try:
+        return stamp_of(os.stat(path))  # noqa: PTH116  hooks ask often, and a Path costs more than the call
+    except OSError:
+        return ""

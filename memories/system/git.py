@@ -1,9 +1,10 @@
-"""What identifies a repository, read from its files: starting git would cost a hook several milliseconds."""
+"""The repository that a folder is in."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from memories.system import git_config
 
 
 @dataclass(frozen=True)
@@ -12,12 +13,16 @@ class Repository:
     common_dir: Path
     remote: str  # as host/owner/name, whatever the protocol; empty if there is none
     override: str  # `git config memem.project NAME`
+    other_addresses: tuple[str, ...] = ()  # of the same remote
 
     @property
     def name(self) -> str:
-        """The main checkout's folder."""
-        hidden = self.common_dir.name.startswith(".")
-        return self.common_dir.parent.name if hidden else self.common_dir.name.removesuffix(".git")
+        return self.main_folder.name.removesuffix(".git")
+
+    @property
+    def main_folder(self) -> Path:
+        """The checkout that the worktrees belong to, or the repository itself if it is bare or kept elsewhere."""
+        return self.common_dir.parent if self.common_dir.name.startswith(".") else self.common_dir
 
     @property
     def branch(self) -> str:
@@ -31,16 +36,26 @@ def repository_at(folder: Path) -> Repository | None:
         return None
     folder = folder.resolve()
     for root in (folder, *folder.parents):
-        # A dotfiles repository in the home folder must not swallow every folder under it.
-        if root == Path.home() != folder:
-            return None
         if git_dir := _git_dir(root):
+            # A dotfiles repository in the home folder must not swallow every folder under it.
+            if root != folder and root == Path.home().resolve():
+                return None
             common_dir = (git_dir / _text(git_dir / "commondir")).resolve()
-            config = _config(_text(common_dir / "config"))
-            remotes = [url for key, url in config.items() if key.startswith("remote.") and key.endswith(".url")]
-            remote = config.get("remote.origin.url") or next(iter(remotes), "")
-            return Repository(root, common_dir, _normalised(remote), config.get("memem.project", ""))
+            config = git_config.of(common_dir)
+            remote, *others = config.addresses or [""]
+            return Repository(root, common_dir, remote, config.project, tuple(others))
     return None
+
+
+def superproject(repository: Repository) -> Repository | None:
+    """The repository that this one is a submodule of."""
+    root = repository.root
+    outer = next((each for each in root.parents if os.path.exists(each / ".gitmodules")), None)  # noqa: PTH110
+    if not outer:
+        return None
+    lines = [line.partition("=") for line in _text(outer / ".gitmodules").splitlines()]
+    paths = [outer / value.strip(' \t"') for key, _, value in lines if key.strip() == "path"]
+    return repository_at(outer) if root in paths else None
 
 
 def _git_dir(root: Path) -> Path | None:
@@ -56,21 +71,3 @@ def _text(file: Path) -> str:
         return file.read_text("utf-8-sig", errors="replace").strip()
     except OSError:
         return ""
-
-
-def _config(text: str) -> dict[str, str]:
-    values, section = {}, ""
-    for line in map(str.strip, text.splitlines()):
-        if header := re.match(r'\[([\w.-]+)(?: "(.*)")?\]', line):
-            section = ".".join(filter(None, [header[1].lower(), header[2]]))
-        elif "=" in line:
-            key, _, value = line.partition("=")
-            values[f"{section}.{key.strip().lower()}"] = value.strip().strip('"')
-    return values
-
-
-def _normalised(url: str) -> str:
-    """Also drops any credentials in the URL."""
-    address = re.sub(r"^(?:[\w+]+://)?(?:[^/]*@)?", "", url)
-    address = re.sub(r"^([^/:]+):(?:\d+/)?", r"\1/", address)
-    return address.rstrip("/").removesuffix(".git").lower()

@@ -1,10 +1,25 @@
+import json
 import shutil
+import unicodedata
 from pathlib import Path
 
-from memories import projects, services
+import pytest
+
+from memories import projects, scope, services
 from memories.generated import pages, playbooks
 from memories.models import Memory
 from memories.storage import rescan
+from memories.system import git_config
+
+
+def git(home, folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
+    done = home.run("git", *identity, *arguments, cwd=folder)
+    assert done.returncode == 0, done.stderr
+
+
+def in_the_vault(home):
+    return "".join(f"{file.name}\n{file.read_text()}" for file in home.vault.rglob("*") if file.is_file())
 
 
 def test_a_project_is_a_repository_and_not_a_folder_name(home):
@@ -57,3 +72,176 @@ def test_a_damaged_record_of_projects_is_kept_and_reported(home):
 
     (problem,) = home.json("status")["problems"]
     assert "exclusions are off" in problem["message"] and '"shop"' in Path(problem["path"]).read_text()
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["git@github.com:Acme/shop.git", "git@work:acme/shop", "gh:acme/shop", "ssh://git@ssh.github.com:443/acme/shop"],
+        [
+            "git@ssh.dev.azure.com:v3/acme/Web%20Shop/shop",
+            "https://acme@dev.azure.com/acme/Web%20Shop/_git/shop",
+            "https://acme.visualstudio.com/DefaultCollection/Web%20Shop/_git/shop",
+            "acme@vs-ssh.visualstudio.com:v3/acme/Web%20Shop/shop",
+        ],
+        ["git@ssh.dev.azure.com:v3/acme/shop/shop", "https://dev.azure.com/acme/_git/shop"],
+        ["git@bitbucket.org:acme/shop.git", "https://ann@bitbucket.org/acme/shop.git"],
+        ["ssh://git@git.example.com:7999/WEB/shop.git", "https://git.example.com/bitbucket/scm/web/shop.git"],
+        ["/srv/git/shop.git", "file:///srv/git/shop.git"],
+    ],
+)
+def test_every_spelling_of_a_remote_is_one_project(home, spellings):
+    if "git@work:acme/shop" in spellings and not shutil.which("ssh"):
+        pytest.skip("ssh is not installed")
+    (home.path / ".ssh").mkdir()
+    (home.path / ".ssh" / "config").write_text("Host other work\n  HostName github.com\n")
+    git(home, home.path, "config", "--global", "url.git@github.com:.insteadOf", "gh:")
+    clones = [home.repository(f"clone{number}", url) for number, url in enumerate(spellings)]
+    another = home.repository("another", spellings[0].replace("shop", "blog"))
+
+    assert {projects.for_folder(str(each)) for each in clones} == {"clone0"}
+    assert projects.for_folder(str(another)) == "another"
+    assert "/srv" not in in_the_vault(home) and str(home.path) not in in_the_vault(home)
+
+
+def test_a_remote_with_several_urls_is_found_by_each(home):
+    first = home.repository("first", "git@example.com:acme/shop.git")
+    git(home, first, "remote", "set-url", "--add", "origin", "git@mirror.example.org:backup/shop.git")
+    git(home, first, "remote", "add", "template", "git@example.com:acme/template.git")
+    others = {"a": "https://mirror.example.org/backup/shop", "b": "https://example.com/acme/shop"}
+    others["c"] = "https://example.com/acme/template"
+
+    folders = [first, *(home.repository(name, url) for name, url in others.items())]
+
+    assert [projects.for_folder(str(each)) for each in folders] == ["first", "first", "first", "c"]
+
+
+def test_a_repository_keeps_its_project_when_it_gains_a_remote_or_changes_owner(home):
+    folder = home.repository("code/api")
+    names = [projects.for_folder(str(folder))]
+    for command in (["add", "origin", "git@example.com:ann/api"], ["set-url", "origin", "git@example.com:acme/api"]):
+        git(home, folder, "remote", *command)
+        names.append(projects.for_folder(str(folder)))
+
+    assert names == ["api", "api", "api"]
+
+
+def test_git_is_asked_only_when_its_configuration_changes_and_may_be_missing(home):
+    folder = home.repository("code")
+    (home.path / "extra").write_text('[memem]\n\tproject = "first" ; a comment\n')
+    git(home, folder, "config", "include.path", "~/extra")
+    assert projects.for_folder(str(folder)) == "first"
+    (home.path / "extra").write_text("[memem] project = second\n")
+    assert projects.for_folder(str(folder)) == "second"
+    unseen = home.repository("unseen", "git@example.com:a/b")
+
+    git_config._known.clear()  # as after a restart
+    home.add_program("git", f"touch {home.path}/started")
+    assert scope.scope_of(str(folder)).project == "second" and not (home.path / "started").exists()
+
+    (home.bin / "git").unlink()
+    home.configure(PATH=home.bin)
+    assert scope.scope_of(str(unseen)).project == "unseen"
+
+
+@pytest.mark.parametrize("name", [".worktrees/3", ".claude/worktrees/fix/src", "../blog.worktrees/3"])
+def test_a_removed_worktree_that_was_never_seen_belongs_to_its_repository(home, name):
+    folder = home.repository("blog", "git@example.com:a/blog")
+
+    assert projects.for_folder(str((folder / name).resolve())) == "blog"
+
+
+def test_a_submodule_has_its_own_project_and_its_parents(home):
+    parent, library = home.repository("app", "git@example.com:a/app"), home.repository("library")
+    git(home, parent, "submodule", "add", "-q", library, "vendor/library")
+
+    assert scope.scope_of(str(parent / "vendor" / "library")).projects == ("library", "app")
+    assert scope.scope_of(str(home.repository("app/unrelated"))).projects == ("unrelated",)
+
+
+def test_a_dotfiles_repository_in_a_linked_home_swallows_no_folder(home, tmp_path):
+    home.repository(".")
+    (tmp_path / "link").symlink_to(home.path)
+    home.configure(HOME=tmp_path / "link")
+    projects.for_folder(str(tmp_path / "link"))
+
+    assert [projects.for_folder(str(tmp_path / "link" / name)) for name in ("shop", "gone")] == ["shop", "gone"]
+
+
+def test_a_session_belongs_to_the_repository_that_it_worked_in(home):
+    code, blog = home.path / "code", home.repository("code/blog")
+    library = home.repository("library")
+    files = [str(blog / "new" / "post.md"), str(library / "a.py"), str(library / "b.py")]
+
+    assert scope.worked_in("s", str(code), [str(code)] * 5, files).project == "blog"
+    assert scope.worked_in("s", str(code), [str(code)], files[1:]).project == "code"
+    seen = [scope.enter("s", str(code), file).project for file in ("", files[1], files[0], "")]
+    assert seen == ["code", "code", "blog", "blog"]
+    assert scope.present_folder(str(code)) == str(blog)
+
+
+def test_a_session_keeps_the_project_that_its_folder_held_when_it_ran(home):
+    folder = home.repository("workspace", "git@example.com:a/api")
+    first = scope.enter("first", str(folder)).project
+    shutil.rmtree(folder)
+    home.repository("workspace", "git@example.com:b/api")
+    second = scope.enter("second", str(folder)).project
+
+    assert first != second
+    assert [scope.as_it_was(each, str(folder / "src")).project for each in ("first", "second")] == [first, second]
+
+
+def test_the_exclude_setting_covers_other_spellings_and_worktrees_elsewhere(home):
+    folder = home.repository(unicodedata.normalize("NFD", "Clients/Café"), "git@example.com:cafe/secret")
+    git(home, folder, "worktree", "add", "-q", home.path / "elsewhere")
+    home.configure(MEMEM_EXCLUDE="~/clients/CAFÉ")
+
+    assert scope.scope_of(str(folder)).excluded and scope.scope_of(str(home.path / "elsewhere")).excluded
+    shutil.rmtree(home.path / "elsewhere")
+    assert projects.is_excluded(str(home.path / "elsewhere"))
+    assert projects.is_project_excluded("café") and not projects.is_project_excluded("shop")
+    assert "secret" not in in_the_vault(home)
+
+
+def test_excluding_a_project_takes_its_name_and_remote_out_of_the_vault(home):
+    folder = home.repository("client", "git@example.com:bigcorp/portal")
+    projects.for_folder(str(folder))
+    assert "bigcorp" in in_the_vault(home)
+
+    projects.set_excluded("Client", True)
+    projects.rename("client", "customer")
+
+    assert projects.excluded() == {"customer"}
+    assert not any(word in in_the_vault(home) for word in ("client", "customer", "bigcorp", "portal"))
+    (home.state / "projects.json").unlink()  # all that another machine has is the vault
+    assert projects.is_excluded(str(folder)) and "bigcorp" not in in_the_vault(home)
+
+
+def test_the_record_of_version_0_1_moves_into_the_vault(home):
+    blog, client = home.repository("blog", "git@example.com:a/blog"), home.repository("client", "git@example.com:c/x")
+    former = {
+        "identities": {"example.com/a/blog": "blog", f"{blog}/.git": "blog", "example.com/c/x": "client"},
+        "roots": {str(blog): "blog", "/gone/worktree": "blog"},
+        "aliases": {"blog": "journal"},
+        "excluded": {"client": True},
+    }
+    (home.state / "projects.json").write_text(json.dumps(former))
+
+    assert projects.for_folder("/gone/worktree") == projects.for_folder(str(blog)) == "journal"
+    assert projects.excluded() == {"client"} and projects.is_excluded(str(client))
+    assert "client" not in in_the_vault(home) and str(home.path) not in in_the_vault(home)
+    (home.state / "projects.json").unlink()
+    assert projects.for_folder(str(home.repository("elsewhere", "https://example.com/a/blog"))) == "journal"
+
+
+@pytest.mark.parametrize("remote", [None, "", "git@example.com:acme/{}"])
+def test_a_name_that_is_used_again_takes_neither_its_former_folder_nor_its_exclusion(home, remote):
+    a, c = (home.path / name if remote is None else home.repository(name, remote.format(name)) for name in "ac")
+    projects.set_excluded(projects.for_folder(str(a)), True)
+    projects.for_folder(str(c))
+
+    projects.rename("a", "b")
+    projects.rename("c", "a")
+
+    assert [projects.for_folder(str(each)) for each in (a, c)] == ["b", "a"]
+    assert [projects.is_excluded(str(each)) for each in (a, c)] == [True, False]

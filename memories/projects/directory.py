@@ -1,0 +1,90 @@
+"""The projects as they are now, worked out by replaying the facts. It reads no file."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from pathlib import PurePosixPath
+
+from memories.projects.facts import Claim, Exclusion, Fact, Rename, Undo, digest, folded
+from memories.system.remotes import LOCAL
+
+
+class Directory:
+    """Every name that is a key here is folded."""
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        self.repositories: dict[str, str] = {}  # the project of each key
+        self.names: dict[str, str] = {}  # the project that each name, present or former, stands for
+        self.folders: dict[str, str] = {}  # where renames took a plain folder's name, even if it is in use again
+        self.digests: set[str] = set()  # of what is excluded
+        self.subjects: dict[str, str] = {}  # the project that each fact names, by the fact's id
+        ordered = sorted(facts, key=lambda fact: (fact.at, fact.id))
+        undone = {fact.fact for fact in ordered if isinstance(fact, Undo)}
+        for fact in ordered:
+            if fact.id in undone and isinstance(fact, Rename):
+                self.subjects[fact.id] = self.present(fact.former)
+            elif isinstance(fact, Claim):
+                self._claim(fact)
+            elif isinstance(fact, Rename):
+                self._rename(fact)
+            elif isinstance(fact, Exclusion):
+                self._exclude(fact)
+
+    def present(self, name: str) -> str:
+        return self.names.get(folded(name), name)
+
+    def project_of(self, keys: Sequence[str]) -> str:
+        return next((self.repositories[key] for key in keys if key in self.repositories), "")
+
+    def addresses(self, project: str) -> list[str]:
+        return [key for key, name in self.repositories.items() if name == project and not key.startswith("/")]
+
+    def is_excluded(self, project: str) -> bool:
+        return bool(self.digests) and any(digest(each) in self.digests for each in (project, *self.addresses(project)))
+
+    def free_name(self, wanted: str, key: str) -> str:
+        """The wanted name if no project has or had it, or else one that says which repository is meant."""
+        path = PurePosixPath(key.removesuffix("/.git"))
+        choices = [wanted, path.name]
+        if not path.parent.name.startswith(LOCAL):
+            choices.append(f"{path.parent.name}-{wanted}")
+        for choice in choices:
+            if folded(choice) not in self.names:
+                return choice
+        return next(name for number in count(2) if folded(name := f"{wanted}-{number}") not in self.names)
+
+    def _claim(self, claim: Claim) -> None:
+        project = self.present(claim.project)
+        is_taken = bool(self.addresses(project)) and not claim.is_local
+        if known := self.project_of(claim.keys):
+            # Two machines gave one repository two names before they met.
+            if not is_taken and folded(project) != folded(known):
+                self._move(project, known)
+            project = known
+        elif is_taken:
+            # They gave two repositories one name.
+            project = self.free_name(claim.project, claim.keys[0])
+        for key in claim.keys:
+            self.repositories.setdefault(key, project)
+        self.names[folded(project)] = project
+        self.subjects[claim.id] = project
+
+    def _rename(self, rename: Rename) -> None:
+        self._move(self.present(rename.former), rename.project)
+        self.subjects[rename.id] = rename.project
+
+    def _move(self, old: str, new: str) -> None:
+        for table in (self.repositories, self.names, self.folders, self.subjects):
+            for key, name in table.items():
+                if folded(name) in (folded(old), folded(new)):
+                    table[key] = new
+        self.names[folded(old)] = self.names[folded(new)] = new
+        self.folders.setdefault(folded(old), new)
+        if digest(old) in self.digests:
+            self.digests.remove(digest(old))
+            self.digests.add(digest(new))
+
+    def _exclude(self, exclusion: Exclusion) -> None:
+        if exclusion.lifted:
+            self.digests.difference_update(exclusion.digests)
+        else:
+            self.digests.update(exclusion.digests)

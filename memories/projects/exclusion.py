@@ -1,0 +1,46 @@
+"""What memem must not read, and must not send to a model."""
+
+from memories.projects import folders, globs, names, store
+from memories.projects.facts import Exclusion, digest, folded
+from memories.system import git
+
+
+def is_excluded(folder: str) -> bool:
+    """By MEMEM_EXCLUDE, where a glob also covers what is under it and its worktrees, or by the project's switch."""
+    if folder and globs.patterns() and _is_covered(folder):
+        return True
+    if not store.current().directory.digests:
+        return False
+    project = folders.for_folder(folder)
+    return store.current().directory.is_excluded(project)
+
+
+def is_project_excluded(project: str) -> bool:
+    """By its switch, or because MEMEM_EXCLUDE covers every clone of it."""
+    return store.current().is_excluded(names.canonical(project))
+
+
+def excluded() -> set[str]:
+    """The projects whose switch is set, among those that this machine knows by name."""
+    record = store.current()
+    known = {record.canonical(name) for name in (*record.directory.names, *record.spellings)}
+    return {project for project in known if record.directory.is_excluded(project)}
+
+
+def set_excluded(project: str, exclude: bool) -> None:
+    project = names.canonical(project)
+    with store.editing() as record:
+        record.spellings.setdefault(folded(project), project)
+        if exclude != record.directory.is_excluded(project):
+            digests = tuple(map(digest, [project, *record.directory.addresses(project)]))
+            record.add(Exclusion(at=record.now(), digests=digests, lifted=not exclude))
+
+
+def _is_covered(folder: str) -> bool:
+    path = folders.path_of(folder)
+    if globs.cover(path):
+        return True
+    if repository := git.repository_at(path):
+        return globs.cover(repository.main_folder)
+    root = folders.removed_root(path)
+    return root is not None and globs.cover(store.current().checkouts[str(root)].main_folder)

@@ -1,0 +1,167 @@
+"""Which project a folder belongs to."""
+
+import os
+import re
+from pathlib import Path
+
+from memories.note import GENERAL, project_name
+from memories.projects import globs, store
+from memories.projects.facts import folded
+from memories.projects.record import Checkout, Record
+from memories.system import git
+from memories.system.files import encodable, stamp_at
+
+_MOST_CHECKOUTS = 2000
+# shop/.worktrees/3, shop/.claude/worktrees/3, shop.worktrees/3 and shop-worktrees/3
+_WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.\w+)?(?:/\.?|[.-])worktrees?/[^/]+")
+
+
+def path_of(folder: str) -> Path:
+    return Path(encodable(folder).replace("\0", "").replace("\\", "/"))
+
+
+def for_folder(folder: str) -> str:
+    if not folder:
+        return GENERAL
+    path = path_of(folder)
+    if repository := git.repository_at(path):
+        return for_repository(repository)
+    record = store.current()
+    if root := removed_root(path):
+        return record.project_at(str(root))
+    if around := former_repository(path):
+        return for_repository(around)
+    if not os.path.exists(path) and (worktree := _WORKTREE.fullmatch(str(path))):  # noqa: PTH110
+        return for_folder(worktree["main"])
+    name = _unreserved(path.name)
+    return record.directory.folders.get(folded(name)) or record.canonical(name)
+
+
+def removed_root(path: Path) -> Path | None:
+    """For a folder that is gone, the checkout that it was seen in."""
+    if os.path.exists(path):  # noqa: PTH110  Path.exists raises on names that are too long
+        return None
+    checkouts = store.current().checkouts
+    real = Path(os.path.realpath(path))
+    return next((each for each in (real, *real.parents) if str(each) in checkouts and each != _home()), None)
+
+
+def former_repository(path: Path) -> git.Repository | None:
+    """For a folder that is gone, the repository that is still around it."""
+    if os.path.exists(path) or not path.is_absolute():  # noqa: PTH110
+        return None
+    nearest = next(each for each in path.parents if os.path.exists(each))  # noqa: PTH110
+    return None if nearest.resolve() == _home() else git.repository_at(nearest)
+
+
+def for_repository(repository: git.Repository) -> str:
+    """The first sight of a repository gives it a name."""
+    keys, checkout = keys_of(repository), checkout_of(repository)
+    record = store.current()
+    is_claimed = all(key in record.directory.repositories for key in keys)
+    if not is_claimed or record.checkouts.get(str(repository.root)) != checkout:
+        with store.editing() as record:
+            if not all(key in record.directory.repositories for key in keys):
+                _claim(record, repository)
+            record.checkouts[str(repository.root)] = checkout
+            record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
+    return record.directory.project_of(keys)
+
+
+def keys_of(repository: git.Repository) -> list[str]:
+    if repository.override:
+        return [encodable(f"{repository.common_dir}#{repository.override}")]
+    if repository.remote:
+        return [repository.remote, *repository.other_addresses]
+    return [encodable(str(repository.common_dir))]
+
+
+def checkout_of(repository: git.Repository) -> Checkout:
+    return Checkout(
+        key=keys_of(repository)[0],
+        main_folder=repository.main_folder,
+        born=stamp_at(repository.common_dir / "description"),
+        covered=globs.cover(repository.main_folder),
+    )
+
+
+def root_of(folder: str) -> Path:
+    """The top of the checkout that a folder is in, or else the folder itself."""
+    path = Path(encodable(folder).replace("\0", "") or "/nowhere")
+    repository = git.repository_at(path)
+    return root_as_spelled(path, repository) if repository else path
+
+
+def root_as_spelled(path: Path, repository: git.Repository) -> Path:
+    """The caller may have come to the checkout through a symlink."""
+    if path.is_relative_to(repository.root):
+        return repository.root
+    return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
+
+
+def relative(file: str, root: Path) -> str:
+    """As `paths` has it, so that it holds in every checkout."""
+    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file
+
+
+def checkouts(project: str) -> list[Path]:
+    """The project's checkouts that exist now."""
+    record = store.current()
+    roots = [Path(root) for root in record.checkouts if record.project_at(root) == project]
+    return [root for root in roots if os.path.exists(root / ".git")]  # noqa: PTH110
+
+
+def slug_of(folder: Path | str) -> str:
+    """The name of Claude Code's folder for the sessions that start here."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def for_slug(slug: str) -> str:
+    """The project of a known or existing folder with this slug, or else the slug's own name."""
+    record = store.current()
+    known = [root for root in record.checkouts if slug_of(root) == slug]
+    folder = Path("/")
+    while not known and slug_of(folder) != slug:
+        children = [each for each in folder.glob("*") if f"{slug}-".startswith(f"{slug_of(each)}-")]
+        if not children:
+            return record.canonical(project_name(slug.removeprefix(slug_of(folder)).strip("-")))
+        folder = max(children, key=lambda each: len(each.name))
+    return for_folder(known[0] if known else str(folder))
+
+
+def _claim(record: Record, repository: git.Repository) -> None:
+    keys, directory = keys_of(repository), record.directory
+    earlier = _earlier_key(record, repository)
+    if repository.override:
+        record.claim(record.canonical(project_name(repository.override)), keys)
+    elif known := directory.project_of(keys):
+        record.claim(known, keys)
+    elif earlier:
+        project = directory.repositories[earlier]
+        # Without one of the project's addresses, the claim would read as that of a namesake.
+        joined = directory.addresses(project)[:1] if repository.remote else []
+        record.claim(project, keys + joined)
+    else:
+        name = directory.free_name(_unreserved(repository.name), keys[0])
+        record.claim(record.canonical(_unreserved(name)), keys)
+
+
+def _earlier_key(record: Record, repository: git.Repository) -> str:
+    """The key that this very repository had before it gained or lost a remote, or changed owner."""
+    now = checkout_of(repository)
+    for checkout in reversed(record.checkouts.values()):
+        if checkout.main_folder != now.main_folder or checkout.born not in ("", now.born) or "#" in checkout.key:
+            continue
+        if checkout.key.startswith("/") or not repository.remote or Path(checkout.key).name == Path(now.key).name:
+            return checkout.key
+    return ""
+
+
+def _unreserved(folder_name: str) -> str:
+    """A folder that happens to be called "general" must not speak for every project."""
+    name = project_name(folder_name)
+    return f"{folder_name or 'root'}-folder" if name == GENERAL else name
+
+
+def _home() -> Path:
+    return Path.home().resolve()

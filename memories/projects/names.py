@@ -1,0 +1,83 @@
+"""A project's name: its one spelling, and where renames have taken it."""
+
+from memories.errors import MememError
+from memories.note import GENERAL, project_name
+from memories.projects import store
+from memories.projects.directory import Directory
+from memories.projects.facts import Exclusion, Rename, Undo, digest, folded
+from memories.system.files import encodable
+
+
+def canonical(name: str) -> str:
+    """A project's present name, after any renames and in whatever case it was given."""
+    return store.current().canonical(project_name(encodable(name)))
+
+
+def adopt(name: str) -> str:
+    """As `canonical`, for a name that a note carries. The first spelling of a new name becomes the project's."""
+    name = project_name(encodable(name))
+    record = store.current()
+    if name != GENERAL and folded(name) not in record.directory.names and folded(name) not in record.spellings:
+        with store.editing() as record:
+            record.spellings.setdefault(folded(name), name)
+    return record.canonical(name)
+
+
+def former_names() -> list[str]:
+    """With the other spellings that notes may have been filed under."""
+    record = store.current()
+    renamed = [fact.former for fact in record.facts if isinstance(fact, Rename)]
+    names = {*renamed, *record.spellings.values(), *record.directory.names}
+    return sorted(name for name in names if record.canonical(name) != name)
+
+
+def rename(old: str, new: str) -> str:
+    """Make the project's repositories and its old name lead to the new name, and return that."""
+    return record_rename(old, new).project
+
+
+def name_after_rename(old: str, new: str) -> str:
+    """The new name as it would be spelled. Raises if the project cannot be given it."""
+    old = canonical(old)
+    if old == GENERAL:
+        raise MememError("`general` cannot be renamed; move its memories instead.")
+    typed, new = new.strip(), project_name(encodable(new))
+    if not typed or new == old:
+        raise MememError("Give a new name for the project.")
+    if new == GENERAL:
+        raise MememError(
+            f"“{typed}” stands for `general`, whose memories apply in every project."
+            " Choose another name, or move the memories that should apply everywhere."
+        )
+    is_another_project = folded(canonical(new)) == folded(new) != folded(old)
+    return canonical(new) if is_another_project else new
+
+
+def record_rename(old: str, new: str) -> Rename:
+    old, new = canonical(old), name_after_rename(old, new)
+    with store.editing() as record:
+        fact = Rename(at=record.now(), project=new, former=old)
+        record.add(fact)
+    return fact
+
+
+def undo_rename(id: str) -> None:
+    """An exclusion made since then goes back with the project."""
+    with store.editing() as record:
+        fact = next((each for each in record.facts if each.id == id and isinstance(each, Rename)), None)
+        if not fact:
+            return
+        is_excluded = record.directory.is_excluded(record.directory.subjects[id])
+        was_excluded = Directory(each for each in record.facts if each.at <= fact.at).is_excluded(fact.project)
+        record.add(Undo(at=record.now(), fact=id))
+        if is_excluded and not was_excluded:
+            record.add(Exclusion(at=record.now(), digests=(digest(fact.former),)))
+
+
+def add_aliases(aliases: dict[str, str]) -> None:
+    """A name that was renamed once already stays as it is."""
+    with store.editing() as record:
+        renamed = {folded(fact.former) for fact in record.facts if isinstance(fact, Rename)}
+        for alias, name in aliases.items():
+            if folded(alias) not in renamed and project_name(alias) != GENERAL:
+                record.add(Rename(at=record.now(), project=record.canonical(project_name(name)), former=alias))

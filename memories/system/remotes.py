@@ -1,0 +1,77 @@
+"""One address for a repository, however its URL is spelled."""
+
+import hashlib
+import re
+import subprocess
+from pathlib import Path
+from urllib.parse import unquote
+
+LOCAL = "local-"  # begins the made-up host of a remote that is a folder
+
+_URL = re.compile(r"(?P<scheme>[\w+]+)://(?:[^/]*@)?(?P<host>[^/]+?)(?::\d*)?/(?P<path>.*)")
+_SCP_LIKE = re.compile(r"(?:[^/]*@)?(?P<host>[^/:]+):(?!//)(?P<path>.*)")
+# Each turns a hosting service's other spellings into its usual one.
+_SPELLINGS = [
+    (r"^(?:ssh\.dev\.azure|vs-ssh\.visualstudio)\.com/v3/", "dev.azure.com/"),
+    (r"^([^./]+)\.visualstudio\.com/(?:defaultcollection/)?", r"dev.azure.com/\1/"),
+    (r"^(dev\.azure\.com/[^/]+)/_git/([^/]+)$", r"\1/\2/\2"),  # a repository that has its project's name
+    (r"/_git/", "/"),
+    (r"^(?:www|ssh|altssh)\.(?=[^/]+\.)", ""),
+]
+_BITBUCKET_SERVER = re.compile(r"^(?:[^/]+/)?scm/(?=[^/]+/[^/]+$)")  # only over HTTP
+
+
+def ssh_config() -> Path:
+    return Path.home() / ".ssh" / "config"
+
+
+def addresses(url: str, rewrites: dict[str, str], root: Path) -> list[str]:
+    """The URL as host/owner/name, without credentials. `rewrites` are git's `insteadOf` rules.
+
+    What is written may name a real host as well as where it leads, as with a mirror. Then both are given.
+    """
+    prefix = max((each for each in rewrites if url.startswith(each)), key=len, default="")
+    target = rewrites.get(prefix, "") + url.removeprefix(prefix)
+    found = [_address(target, follow_alias=True) or _folder_address(root / target.removeprefix("file://"))]
+    written = _address(url, follow_alias=False)
+    if "." in written.partition("/")[0]:
+        found.append(written)
+    return found
+
+
+def usual_spelling(address: str) -> str:
+    for pattern, replacement in _SPELLINGS:
+        address = re.sub(pattern, replacement, address)
+    return address
+
+
+def _address(url: str, *, follow_alias: bool) -> str:
+    parts = _URL.fullmatch(url) or _SCP_LIKE.fullmatch(url)
+    if not parts or url.startswith("file:"):
+        return ""
+    host = parts["host"]
+    path = unquote(parts["path"]).lower().strip("/").removesuffix(".git")
+    if url.startswith("http") and "://" in url:
+        path = _BITBUCKET_SERVER.sub("", path)
+    elif follow_alias:
+        host = _ssh_host(host)
+    return usual_spelling(f"{host.lower()}/{path}")
+
+
+def _folder_address(folder: Path) -> str:
+    """Addresses go into the vault, which must hold no local path."""
+    path = Path(str(folder.resolve()).removesuffix(".git"))
+    return f"{LOCAL}{hashlib.sha256(bytes(path.parent)).hexdigest()[:8]}/{path.name.lower()}"
+
+
+def _ssh_host(alias: str) -> str:
+    """`ssh -G` only prints its settings. It connects to nothing."""
+    if not ssh_config().is_file():
+        return alias
+    command = ["ssh", "-G", "-F", str(ssh_config()), "-o", "CanonicalizeHostname=no", "--", alias]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=2, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return alias
+    host = re.search(r"(?m)^hostname (\S+)", done.stdout.decode(errors="replace"))
+    return host[1] if host else alias
