@@ -89,11 +89,11 @@ def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[
     """
     places = Counter(filter(None, folders))
     places.update(str(Path(file).parent) for file in files if start and Path(file).is_relative_to(start))
-    scopes = {place: as_it_was(session, place) for place in places}
     votes: Counter[Scope] = Counter()
-    for place, scope in scopes.items():
+    for place, times in places.items():
+        scope = as_it_was(session, place)
         if scope.in_repository:
-            votes[scope] += places[place]
+            votes[scope] += times
     return votes.most_common(1)[0][0] if votes else as_it_was(session, start)
 
 
@@ -107,7 +107,9 @@ def _repository(folder: str) -> git.Repository | None:
 
 def _scope(folder: str, repository: git.Repository | None) -> Scope:
     if not repository:
-        return Scope(projects.for_folder(folder), projects.root_of(folder), "", projects.is_excluded(folder))
+        former_root = folders.former_root(folders.path_of(folder))
+        root = former_root or projects.root_of(folder)
+        return Scope(projects.for_folder(folder), root, "", projects.is_excluded(folder), bool(former_root))
     project = folders.for_repository(repository)
     excluded = projects.is_excluded(folder)
     root = folders.root_as_spelled(folders.path_of(folder), repository)

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from memem_site.admin.base import Page
 from memories import projects, queries, services
 from memories.errors import MememError
-from memories.generated import pages, playbooks
+from memories.generated import overviews, pages, playbooks
 from memories.safety.redaction import redact
 from mining import control
 from mining.models import Session
@@ -45,7 +45,7 @@ def playbook(request: HttpRequest) -> Page:
     except (OSError, ValueError) as error:
         raise MememError(f"{playbooks.file_for(project)} cannot be read: {error}") from None
     text = re.sub(r"\[\[[^\]|]*\|([^\]]*)\]\]", r"**\1**", text.replace(playbooks.BEGIN, "").replace(playbooks.END, ""))
-    body = re.sub(r"\A\s*# .*", "", redact(text))
+    body = re.sub(r"\A\s*# .*", "", redact(overviews.COMMENT.sub("", text)))
     return Page(request, "playbook", f"{project} playbook", text=body, file=playbooks.file_for(project))
 
 

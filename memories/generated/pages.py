@@ -1,24 +1,27 @@
 """The pages that memem keeps in the vault: _index.md and the playbooks."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from memories import queries
+from memories import projects, queries
 from memories.errors import ConflictError, MememError
-from memories.generated import playbooks
+from memories.generated import overviews, playbooks
 from memories.models import Memory, Playbook
-from memories.storage import trash, vault
-from memories.system import state
-from memories.system.files import write_atomically
+from memories.storage import vault
+from memories.storage.changesets import ChangeSet
+from memories.system import git, state
+from memories.system.files import BY_UMASK, write_atomically
 
 logger = logging.getLogger(__name__)
 
 INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
 
+has_thread = threading.Event()  # set by the server, whose thread writes what is due
 
 _postponed = ContextVar("postponed", default=False)
 
@@ -34,6 +37,12 @@ def postponed() -> Iterator[None]:
         refresh()
 
 
+def follow(changes: ChangeSet) -> None:
+    """A page that only lacks a new note can wait for the server's thread. One that shows a retired note cannot."""
+    if changes.retracted or not has_thread.is_set():
+        refresh()
+
+
 def refresh() -> None:
     """Rewrite the pages whose memories changed. A page that cannot be written stays due."""
     due = Playbook.objects.filter(outdated=True)
@@ -41,51 +50,76 @@ def refresh() -> None:
         return
     with state.lock("vault"):
         written = [project for project in due.values_list("project", flat=True) if _write_playbook(project)]
-        try:
-            _replace(vault.file("_index.md"), _index())
-        except OSError as error:
-            logger.warning("_index.md cannot be written: %s", error.strerror)
-        Playbook.objects.filter(project__in=written).update(outdated=False)
+        if _write_index():
+            Playbook.objects.filter(project__in=written).update(outdated=False)
 
 
 def move_playbook(old: str, new: str) -> None:
     """Carry the user's own text over to the playbook of a project's new name."""
     with state.lock("vault"), vault.writing():
         try:
-            own = "".join(playbooks.around(playbooks.read(old))).replace(playbooks.MY_NOTES, "").strip()
-            page = playbooks.compose(new, playbooks.read(new))
+            _move_playbook(old, new)
         except ValueError as error:
             raise MememError(f"The playbooks were left as they are: {error}") from None
-        _replace(playbooks.file_for(new), f"{page}\n{own}\n" if own else page)
-        if playbooks.file_for(old).exists() and not playbooks.file_for(old).samefile(playbooks.file_for(new)):
-            trash.put(f"playbooks/{playbooks.file_for(old).name}")
-        Playbook.objects.filter(project=old).delete()
     refresh()
+
+
+def _move_playbook(old: str, new: str) -> None:
+    source, target = playbooks.file_for(old), playbooks.file_for(new)
+    overviews.carry_over(old, new)
+    if not playbooks.read(old):
+        return
+    if not target.exists() or source.samefile(target):  # on a Mac, names that differ in case are one file
+        source.rename(target)
+    own = playbooks.own_text(playbooks.read(old))
+    page = playbooks.compose(new, playbooks.read(new))
+    _replace(target, page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
+    if source.name.casefold() != target.name.casefold() and git.repository_at(vault.root()):
+        _replace(source, playbooks.MOVED)
+    elif source.exists() and not source.samefile(target):
+        source.unlink()
 
 
 def _write_playbook(project: str) -> bool:
     file = playbooks.file_for(project)
     try:
+        if projects.canonical(project) != project:
+            _move_playbook(project, projects.canonical(project))
+            return True
         page = playbooks.read(project)
         if page or Memory.objects.active().filter(project=project).exists():
+            overviews.adopt(project, page)
             _replace(file, playbooks.compose(project, page), project=project, was=page)
     except ConflictError:
         return False
     except (OSError, ValueError) as error:
         logger.warning("%s cannot be rewritten: %s", file, error)
+        return False
+    return True
+
+
+def _write_index() -> bool:
+    try:
+        _replace(vault.file("_index.md"), _index())
+    except OSError as error:
+        logger.warning("_index.md cannot be written: %s", error.strerror)
+        return False
     return True
 
 
 def _replace(file: Path, text: str, *, project: str | None = None, was: str = "") -> None:
+    """A page that would not change is left alone, so that a sync client has nothing to send."""
+
     def check_unchanged() -> None:
         if project and playbooks.read(project) != was:
             raise ConflictError(f"{file} is being edited")
 
-    if text != was:
+    present = file.read_bytes() if file.exists() else b""
+    if b"\r\n" in present:
+        text = text.replace("\n", "\r\n")
+    if text != was and text.encode() != present:
         file.parent.mkdir(exist_ok=True)
-        if was and b"\r\n" in file.read_bytes():
-            text = text.replace("\n", "\r\n")
-        write_atomically(file, text.encode(), check=check_unchanged)
+        write_atomically(file, text.encode(), check=check_unchanged, mode=BY_UMASK)
 
 
 def _index() -> str:
@@ -93,8 +127,9 @@ def _index() -> str:
     each = max(10, min(INDEX_PER_PROJECT, INDEX_LINES // max(len(counts), 1)))
     lines = ["# memem index", "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
     for project, count in counts.items():
-        memories = Memory.objects.active().filter(project=project).order_by("-importance", "-updated")
+        memories = Memory.objects.active().filter(project=project).order_by(*playbooks.ORDER)
         lines += ["", f"## {playbooks.one_line(project)} ({count:,})", ""]
         lines += [f"- {playbooks.link(memory)}" for memory in memories.only("path", "title")[:each]]
-        lines += [f"- … and {count - each:,} more"] * (count > each)
+        if count > each:
+            lines.append(f"- … and {count - each:,} more")
     return "\n".join(lines) + "\n"

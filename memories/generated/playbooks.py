@@ -2,9 +2,11 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from memories.models import Memory, Playbook
+from memories.generated import overviews
+from memories.models import Memory
 from memories.note import Kind
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
@@ -14,9 +16,12 @@ from memories.system.files import decode
 BEGIN = "<!-- memem rewrites the text from here to its closing comment. Write your own below that. -->"
 END = "<!-- End of memem's text. -->"
 MY_NOTES = "## My notes"
+MOVED = "<!-- This project has another name now. The page stays, so that git can merge older changes to it. -->\n"
 PER_KIND = 40
+ORDER = ("-importance", "-updated", "id")  # the same on every machine, so that equal notes give equal pages
 
 _EARLIER, _EARLIER_END = "### From the earlier playbook", "<!-- End of the earlier playbook. -->"
+_MERGED_IN = re.compile(f"{re.escape(BEGIN)}.*?{re.escape(END)}", re.DOTALL)  # another machine's, kept by a merge
 _HEADINGS = {
     Kind.DECISION: "Decisions",
     Kind.CONVENTION: "Conventions",
@@ -38,7 +43,7 @@ def file_for(project: str) -> Path:
 def read(project: str) -> str:
     """The page as it is on disk. Raises ValueError if it is not text."""
     file = file_for(project)
-    return decode(file.read_bytes()) if file.exists() else ""
+    return decode(file.read_bytes()).replace(MOVED, "") if file.exists() else ""
 
 
 def around(page: str) -> tuple[str, str]:
@@ -46,7 +51,7 @@ def around(page: str) -> tuple[str, str]:
     above, begin, rest = page.partition(BEGIN)
     _, end, below = rest.partition(END)
     if begin and end:
-        return above, below
+        return above, _MERGED_IN.sub("", below)
     # A page that we did not write, or whose comments are damaged, is all the user's.
     earlier = page.replace(BEGIN, "").replace(END, "").strip()
     return "", f"\n\n{MY_NOTES}\n" + (f"\n{_EARLIER}\n\n{earlier}\n\n{_EARLIER_END}\n" if earlier else "")
@@ -58,19 +63,31 @@ def compose(project: str, page: str) -> str:
     if statements := overview(project):
         sections.append("## Overview\n\n" + "\n".join(f"- {one_line(text)}" for text in statements))
     for kind, heading in _HEADINGS.items():
-        memories = Memory.objects.active().filter(kind=kind, project=project).order_by("-importance", "-key")
-        if lines := [f"- {link(each)}: {one_line(each.content, 400)}" for each in memories[:PER_KIND]]:
-            more = memories.count() - len(lines)
-            sections.append(f"## {heading}\n\n" + "\n".join(lines) + f"\n- … and {more:,} more" * bool(more))
+        memories = Memory.objects.active().filter(kind=kind, project=project).order_by(*ORDER)
+        lines = [f"- {link(each)}: {one_line(each.content, 400)}" for each in memories[:PER_KIND]]
+        if len(lines) == PER_KIND and (more := memories.count() - PER_KIND):
+            lines.append(f"- … and {more:,} more")
+        if lines:
+            sections.append(f"## {heading}\n\n" + "\n".join(lines))
+    if comment := overviews.as_comment(project):
+        sections.append(comment)
     return f"{above}{BEGIN}\n" + "\n\n".join(sections) + f"\n\n{END}{below}"
 
 
 def overview(project: str) -> list[str]:
     """The model's statements whose sources are all still active and unchanged."""
-    stored = Playbook.objects.filter(project=project).values_list("overview", flat=True).first() or []
-    sources = Memory.objects.filter(id__in={id for each in stored for id in each["sources"]})
-    live = {(each.id, each.fingerprint) for each in sources if (each.status, each.project) == ("active", project)}
-    return [each["text"] for each in stored if live.issuperset(each["sources"].items())]
+    return [each.text for each in overviews.current(project).statements]
+
+
+def adopt_overview(project: str) -> list[str]:
+    """Take over an overview that came in the page from another machine. Returns the notes that it was written from."""
+    with suppress(OSError, ValueError):
+        overviews.adopt(project, read(project))
+    return overviews.current(project).seen
+
+
+def own_text(page: str) -> str:
+    return "".join(around(page)).replace(MY_NOTES, "").strip()
 
 
 def summary(project: str) -> str:

@@ -13,7 +13,7 @@ from memories.system.files import encodable, stamp_at
 
 _MOST_CHECKOUTS = 2000
 # shop/.worktrees/3, shop/.claude/worktrees/3, shop.worktrees/3 and shop-worktrees/3
-_WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.\w+)?(?:/\.?|[.-])worktrees?/[^/]+")
+_WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.claude/|/\.?|[.-])worktrees?/[^/]+")
 
 
 def path_of(folder: str) -> Path:
@@ -29,10 +29,10 @@ def for_folder(folder: str) -> str:
     record = store.current()
     if root := removed_root(path):
         return record.project_at(str(root))
-    if around := former_repository(path):
-        return for_repository(around)
-    if not os.path.exists(path) and (worktree := _WORKTREE.fullmatch(str(path))):  # noqa: PTH110
+    if worktree := _removed_worktree(path):
         return for_folder(worktree["main"])
+    if around := _former_repository(path):
+        return for_repository(around)
     name = _unreserved(path.name)
     return record.directory.folders.get(folded(name)) or record.canonical(name)
 
@@ -46,7 +46,22 @@ def removed_root(path: Path) -> Path | None:
     return next((each for each in (real, *real.parents) if str(each) in checkouts and each != _home()), None)
 
 
-def former_repository(path: Path) -> git.Repository | None:
+def former_root(path: Path) -> Path | None:
+    """For a folder that is gone, the top of the checkout that it was in, if it was in one."""
+    if worktree := _removed_worktree(path):
+        return Path(worktree[0])
+    around = _former_repository(path)
+    return removed_root(path) or (around.root if around else None)
+
+
+def _removed_worktree(path: Path) -> re.Match[str] | None:
+    worktree = _WORKTREE.match(str(path))
+    if not worktree or os.path.exists(worktree[0]) or Path(worktree["main"]) == Path.home():  # noqa: PTH110
+        return None
+    return worktree
+
+
+def _former_repository(path: Path) -> git.Repository | None:
     """For a folder that is gone, the repository that is still around it."""
     if os.path.exists(path) or not path.is_absolute():  # noqa: PTH110
         return None

@@ -77,7 +77,12 @@ def test_a_damaged_record_of_projects_is_kept_and_reported(home):
 @pytest.mark.parametrize(
     "spellings",
     [
-        ["git@github.com:Acme/shop.git", "git@work:acme/shop", "gh:acme/shop", "ssh://git@ssh.github.com:443/acme/shop"],
+        [
+            "git@github.com:Acme/shop.git",
+            "git@work:acme/shop",
+            "gh:acme/shop",
+            "ssh://git@ssh.github.com:443/acme/shop",
+        ],
         [
             "git@ssh.dev.azure.com:v3/acme/Web%20Shop/shop",
             "https://acme@dev.azure.com/acme/Web%20Shop/_git/shop",
