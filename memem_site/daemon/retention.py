@@ -8,6 +8,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from memories import staleness
 from memories.generated import pages
 from memories.models import Memory
+from memories.projects import visits
 from memories.search import semantic
 from memories.storage import audit, vault
 from memories.system import backup, state
@@ -43,6 +44,7 @@ def trim() -> None:
     deliveries.trim()
     messages.expire()
     positions.compact()
+    visits.prune()
     semantic.drop_unused_vectors()
     SessionStore.clear_expired()
 

@@ -46,6 +46,7 @@ class Upkeep:
         self._pages_revision = -1
 
     def start(self) -> None:
+        pages.has_thread.set()
         steps = {
             "vault watcher": (self._watch, 1.0),
             "miner": (self._mine, 0.5),
