@@ -1,4 +1,4 @@
-"""Notes that hold only on an unmerged branch. What is here reads the note alone, so a hook may call it."""
+"""Notes that hold only on an unmerged branch. This module starts no git, so a hook may call it."""
 
 from memories.models import Memory
 
@@ -13,3 +13,11 @@ def label(memory: Memory) -> str:
     if not memory.only_on_branch:
         return ""
     return f"Only on the unmerged branch {memory.only_on_branch}."
+
+
+def overridden_on(project: str, branch: str) -> set[str]:
+    """The ids of the notes that still hold on the main line, but that a note of this branch replaces."""
+    if not branch:
+        return set()
+    own = Memory.objects.active().filter(project=project, only_on_branch=branch)
+    return {id for ids in own.values_list("replaces_on_merge", flat=True) for id in ids}
