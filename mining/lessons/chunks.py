@@ -1,15 +1,18 @@
 """Cutting a session's unmined dialogue into pieces that one model call can take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
 from memories.search.commonness import says_something, telling
+from mining.llm import gateway
 from mining.models import Message, Role, Session
 
 PIECE_CHARS = 60_000
 OVERLAP_CHARS = 4_000
-TURN_CHARS = 40  # what the JSON around a turn adds
+TURN_CHARS = 60  # what the JSON around a turn adds
+_SHARE_FILLED = 0.85  # a piece gives up no more than the rest of its room to end at a good place
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,10 @@ class Piece:
 
     @property
     def is_real_dialogue(self) -> bool:
-        """A greeting, or Claude talking to itself, is not worth a call."""
+        """A greeting, or the agent talking to itself, is not worth a call."""
         if any(each.role == Role.USER and len(telling(each.text[:2000])) > 1 for each in self.messages):
             return True
-        return bool(self.messages) and sum(len(each.text) for each in self.messages) > 60 and self._has_a_human
+        return sum(len(each.in_full) for each in self.messages) > 60 and self._has_a_human
 
     @property
     def _has_a_human(self) -> bool:
@@ -30,20 +33,51 @@ class Piece:
         return any(says_something(text[:2000]) for text in typed[:50])
 
 
+def piece_chars() -> int:
+    """Fewer than PIECE_CHARS once the model's context has proved small."""
+    return min(PIECE_CHARS, gateway.room())
+
+
+def overlap_chars() -> int:
+    return OVERLAP_CHARS * piece_chars() // PIECE_CHARS
+
+
+def size_of(message: Message) -> int:
+    return len(message.text) + len(message.about) + TURN_CHARS
+
+
 def next_piece(session: Session) -> Piece:
-    messages = _up_to(PIECE_CHARS, session.messages.filter(mined=False).order_by("pk"))
-    if not messages:
+    room = piece_chars()
+    waiting = _just_past(room, session.messages.filter(mined=False).order_by("pk"))
+    if not waiting:
         return Piece([], [])
-    before = session.messages.filter(pk__lt=messages[0].pk).exclude(text="").order_by("-pk")
-    return Piece(messages, _up_to(OVERLAP_CHARS, before)[::-1])
+    count = turns_that_fit([size_of(each) for each in waiting], [each.role for each in waiting], room)
+    before = session.messages.filter(pk__lt=waiting[0].pk).exclude(text="").order_by("-pk")
+    earlier = _just_past(overlap_chars(), before)
+    if len(earlier) > 1 and sum(map(size_of, earlier)) > overlap_chars():
+        earlier.pop()
+    return Piece(waiting[:count], earlier[::-1])
 
 
-def _up_to(chars: int, messages: QuerySet[Message]) -> list[Message]:
-    """At least one, if there is one."""
-    taken: list[Message] = []
-    for message in messages[: chars // TURN_CHARS].iterator(50):
-        chars -= len(message.text) + TURN_CHARS
-        if chars < 0 and taken:
-            break
+def turns_that_fit(sizes: Sequence[int], roles: Sequence[str], room: int) -> int:
+    """How many of these turns the next piece takes: at least one, and where it can, whole exchanges."""
+    filled = 0
+    before_a_prompt = 0
+    for count, (size, role) in enumerate(zip(sizes, roles, strict=True)):
+        if role == Role.USER and filled >= room * _SHARE_FILLED:
+            before_a_prompt = count
+        filled += size
+        if filled > room:
+            return before_a_prompt or max(count, 1)
+    return len(sizes)
+
+
+def _just_past(chars: int, messages: QuerySet[Message]) -> list[Message]:
+    """Those that fit, and the first one that does not."""
+    taken = []
+    for message in messages[: chars // TURN_CHARS + 1].iterator(50):
         taken.append(message)
+        chars -= size_of(message)
+        if chars < 0:
+            break
     return taken

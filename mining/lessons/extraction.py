@@ -1,21 +1,30 @@
-"""Asking the model for the lessons in a piece of dialogue, and turning each into a note."""
+"""Asking the model for the lessons in a piece of dialogue, and for the session's hand-off."""
 
-import re
-import uuid
-from dataclasses import replace
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, StringConstraints
+from django.utils import timezone
+from pydantic import (
+    BaseModel,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
-from memories import projects, services
-from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
-from mining.lessons import evidence
-from mining.lessons.chunks import OVERLAP_CHARS, Piece
+from memories import projects
+from memories.note import Kind
+from mining.conversations import handoffs
+from mining.lessons import chunks
+from mining.lessons.chunks import Piece
 from mining.llm import gateway
-from mining.models import Message, Purpose, Session
+from mining.llm.gateway import Origin
+from mining.models import Message, Purpose, Session, TurnKind
 
-NO_EVIDENCE = "Its quote was not found in the conversation."
-_MAX_FILES = 100
+_CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred with a whole piece
+_HANDOFF_PARTS = ("goal", "done", "left")
 
 
 class Lesson(BaseModel):
@@ -26,73 +35,90 @@ class Lesson(BaseModel):
     tags: list[str] = []
     cues: list[str] = []
     paths: list[str] = []
+    commands: list[str] = []
+    errors: list[str] = []
     evidence: str
     scope: Literal["project", "general"] = "project"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        """Models write null for a list that they have nothing for."""
+        if not isinstance(fields, dict):
+            return fields
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+class Handoff(BaseModel):
+    goal: str = ""
+    done: str = ""
+    left: str = ""
 
 
 class Lessons(BaseModel):
     memories: list[Lesson]
+    handoff: Handoff | None = None
+
+    @field_validator("handoff", mode="wrap")
+    @classmethod
+    def _dropped_if_bad(cls, value: object, validate: ValidatorFunctionWrapHandler) -> Any:
+        """A hand-off that is off the schema must not cost the lessons."""
+        try:
+            return validate(value)
+        except ValidationError:
+            return None
 
 
 def extract(session: Session, piece: Piece) -> list[Lesson]:
-    data = {
-        "project": project_of(session),
-        "earlier": [{"from": each.role, "text": each.text[-OVERLAP_CHARS:]} for each in piece.earlier],
-        "dialogue": [{"from": each.role, "text": each.text} for each in piece.messages],
-        "files": _files(piece)[:_MAX_FILES],
-    }
-    return gateway.ask(Purpose.EXTRACT, data, Lessons, project=project_of(session)).memories
+    """The hand-off comes with the same call, and is stored with the session."""
+    messages, earlier = _sendable(piece.messages), _sendable(piece.earlier)
+    origin = Origin.of(session).adding(each.project for each in [*earlier, *messages] if each.project)
+    lessons = []
+    for dialogue in _dialogues(messages):
+        data: dict[str, Any] = {
+            "project": project_of(session),
+            "earlier": [_turn(each, each.text[-chunks.overlap_chars() :]) for each in earlier],
+            "dialogue": dialogue,
+            "files": files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
+        }
+        if session.handoff:
+            data["handoff"] = {part: session.handoff.get(part, "") for part in _HANDOFF_PARTS}
+        reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=origin)
+        lessons += reply.memories
+        # Turns that a newer reader found in a part that is mined already do not say where the session stopped.
+        if reply.handoff and messages[-1].position > session.mined_to:
+            handoffs.store(session, **reply.handoff.model_dump(), up_to=messages[-1])
+    return lessons
 
 
 def project_of(session: Session) -> str:
     return projects.canonical(session.project or "unknown")
 
 
-def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[Note]:
-    """A lesson whose quote is not in the dialogue is held. One that only echoes a memory is dropped."""
-    notes = []
-    for lesson in lessons:
-        source = evidence.find(lesson.evidence, piece)
-        if source and evidence.is_echo(lesson.evidence, source, session):
-            continue
-        note = _note(lesson, session, source or piece.messages[-1], _files(piece))
-        notes.append(note if source else replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by=""))
-    return [note for note in notes if not services.refusal(note.content)]
+def files_in(messages: list[Message]) -> list[str]:
+    return list(dict.fromkeys(file for each in messages for file in each.files))
 
 
-def _note(lesson: Lesson, session: Session, source: Message, files: list[str]) -> Note:
-    project = GENERAL if lesson.scope == "general" else project_of(session)
-    root = projects.root_of(session.cwd)
-    return services.draft(
-        lesson.content,
-        # The same lesson gets the same id, so a task that runs twice stores it once.
-        id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{session.id}\n{source.uuid}\n{fingerprint(lesson.content)}")),
-        title=lesson.title[:200],
-        project=project,
-        tags=short_list(["mined", *[project] * (project != GENERAL), *lesson.tags]),
-        source_type=Source.MINED.value,
-        source_session=session.short_id,
-        importance=lesson.importance,
-        kind=lesson.kind.value,
-        cues=short_list(lesson.cues),
-        paths=short_list([_whole_path(projects.relative(path, root), files) for path in lesson.paths]),
-        evidence=lesson.evidence.strip()[:1000],
-        said_by=str(source.role),
-        said_at=source.said_at,
-        branch=source.branch,
-    )
+def _sendable(messages: list[Message]) -> list[Message]:
+    """The work may have led into a project that has been excluded since."""
+    return [each for each in messages if not (each.project and projects.is_project_excluded(each.project))]
 
 
-def _files(piece: Piece) -> list[str]:
-    return list(dict.fromkeys(file for each in piece.messages for file in each.files))
+def _dialogues(messages: list[Message]) -> Iterator[list[dict[str, str]]]:
+    """What each call is to mine. It takes several only for one turn that is longer than a small model's room."""
+    room = chunks.piece_chars()
+    if len(messages) == 1 and len(messages[0].text) > room:
+        text = messages[0].text
+        for start in range(0, len(text), room):
+            yield [_turn(messages[0], text[max(start - chunks.overlap_chars(), 0) : start + room])]
+    elif messages:
+        yield [_turn(each, each.text) for each in messages]
 
 
-def _whole_path(path: str, files: list[str]) -> str:
-    """The model may give "email.js:42" for "src/jobs/email.js"."""
-    path = re.sub(r"(?::\d+(?:-\d+)?)+$", "", path)
-    fitting = [file for file in files if f"/{file}".endswith(f"/{path}")]
-    return fitting[0] if len(fitting) == 1 else path
-
-
-def short_list(items: list[str]) -> list[str]:
-    return list(dict.fromkeys(" ".join(item.split())[:200] for item in items if item.strip()))[:12]
+def _turn(message: Message, text: str) -> dict[str, str]:
+    turn = {"from": message.role, "date": f"{timezone.localdate(message.said_at):%Y-%m-%d %a}"}
+    if message.kind != TurnKind.TEXT:
+        turn["kind"] = message.kind
+    if message.about:
+        turn["about"] = message.about
+    return turn | {"text": text}

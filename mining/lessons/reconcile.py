@@ -1,15 +1,15 @@
 """Setting new notes beside their nearest memories. One model call judges a whole batch."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
-from memories import services
+from memories import projects, services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import GENERAL, Note, Status, fingerprint
@@ -18,15 +18,21 @@ from memories.search.neighbours import neighbours
 from memories.storage import screening, tombstones, writer
 from memories.storage.audit import MINER
 from mining import control
+from mining.lessons import merging
+from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
 from mining.llm import gateway
 from mining.llm.failures import ModelError, ModelUnavailableError
+from mining.llm.gateway import Origin
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 900
 _SHOWN_CHARS = 2000
+_SHOWN_AT_LEAST = 8  # notes that must fit into one call: a candidate, its neighbours, and the JSON around them
+
+Near = dict[str, list[Memory]]  # each note's neighbours, by its id
 
 
 class Verdict(BaseModel):
@@ -43,7 +49,7 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]
 
 
-def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) -> None:
+def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, origin: Origin | None = None) -> None:
     """If the model is not asked or fails, the notes are added and reconciled later.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
@@ -52,8 +58,10 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
     fresh = [note for note in unique.values() if not _settled_by_its_text(note)]
     judgements: dict[str, Judgement] = {}
     if ask_model:
+        active = [note for note in fresh if note.status == Status.ACTIVE]
         try:
-            judgements = _judge([note for note in fresh if note.status == Status.ACTIVE], project)
+            for id, judgement in _judge(active, project, origin or Origin([])):
+                judgements[id] = judgement
         except ModelUnavailableError as error:
             logger.info("Reconciling waits: %s", error)
         except ModelError as error:
@@ -70,13 +78,38 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool) ->
 
 def reconcile_pending(memories: Sequence[Memory]) -> None:
     """For notes that are already stored. Raises ModelError, and they stay pending."""
-    judgements = _judge([memory.as_note() for memory in memories])
+    judgements = dict(_judge([memory.as_note() for memory in memories], "", Origin([])))
     for memory in memories:
         with writer.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
             now = writer.refreshed(memory)
             if now.status == Status.ACTIVE and now.fingerprint == memory.fingerprint and now.id in judgements:
                 Settlement(change, now.as_note(), now).apply(judgements[now.id])
         Memory.objects.filter(id=memory.id).update(pending=False)
+
+
+def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
+    """A title and a text that say what all these do, for a merge that the user has accepted.
+
+    None if no model can be asked, or if its text loses something.
+    """
+    *older, newest = memories
+    if any(len(each.content) > _shown_chars() for each in memories):
+        return None
+    labels = [f"m{number}" for number in range(1, len(older) + 1)]
+    data = {
+        "merge_approved": True,
+        "candidates": [{"number": 1, **_shown(newest), "neighbours": labels}],
+        "existing": [{"id": id, **_shown(each), "status": each.status} for id, each in zip(labels, older, strict=True)],
+    }
+    try:
+        reply = gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=Origin([each.project for each in memories]))
+    except ModelError as error:
+        logger.info("The model does not write this merge: %s", error)
+        return None
+    for verdict in reply.verdicts:
+        if verdict.content and merging.is_sound(verdict.content, [each.content for each in memories]):
+            return (verdict.title or newest.title)[:200], verdict.content
+    return None
 
 
 def _settled_by_its_text(note: Note) -> bool:
@@ -90,29 +123,52 @@ def _settled_by_its_text(note: Note) -> bool:
         same = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
         twin = services.find_duplicate(note) or same.filter(status=Status.DEPRECATED).last()
         if twin and note.status == Status.ACTIVE:
-            Settlement(change, note).apply(Judgement("known", twin))
+            Settlement(change, note).apply(Judgement(Action.KNOWN, twin))
     return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))
 
 
-def _judge(notes: Sequence[Note], project: str = "") -> dict[str, Judgement]:
+def _judge(notes: Sequence[Note], project: str, origin: Origin) -> Iterator[tuple[str, Judgement]]:
+    """By note id. A note of an excluded project gets no judgement, and one with no neighbours needs no call."""
+    notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
     near = {note.id: _earlier_neighbours(note, project) for note in notes}
-    judgements = {note.id: Judgement("add") for note in notes if not near[note.id]}
-    if not (asked := [note for note in notes if near[note.id]]):
-        return judgements
-    existing = {memory.id: memory for note in asked for memory in near[note.id]}
+    yield from ((note.id, Judgement(Action.ADD)) for note in notes if not near[note.id])
+    for batch in _batches([note for note in notes if near[note.id]], near):
+        yield from _ask(batch, near, origin).items()
+
+
+def _batches(notes: Sequence[Note], near: Near) -> Iterator[list[Note]]:
+    """As many to a call as the model has room for."""
+    batch: list[Note] = []
+    sizes: dict[str, int] = {}
+    for note in notes:
+        shown: list[Note | Memory] = [note, *near[note.id]]
+        own = {each.id: len(str(_shown(each))) for each in shown}
+        if batch and sum((sizes | own).values()) > gateway.room():
+            yield batch
+            batch, sizes = [], {}
+        batch.append(note)
+        sizes |= own
+    if batch:
+        yield batch
+
+
+def _ask(notes: list[Note], near: Near, origin: Origin) -> dict[str, Judgement]:
+    existing = {memory.id: memory for note in notes for memory in near[note.id]}
     labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
     data = {
         "candidates": [
             {"number": number, **_shown(note), "neighbours": [labels[each.id] for each in near[note.id]]}
-            for number, note in enumerate(asked, 1)
+            for number, note in enumerate(notes, 1)
         ],
         "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
     }
-    for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, project=asked[0].project).verdicts:
-        if 1 <= verdict.number <= len(asked):
-            note = asked[verdict.number - 1]
+    origin = origin.adding(note.project for note in notes).adding(each.project for each in existing.values())
+    judgements: dict[str, Judgement] = {}
+    for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=origin).verdicts:
+        if 1 <= verdict.number <= len(notes):
+            note = notes[verdict.number - 1]
             if judgement := _judgement(verdict, {labels[each.id]: each for each in near[note.id]}):
                 judgements[note.id] = _joined(judgements.get(note.id), judgement)
     return judgements
@@ -120,40 +176,39 @@ def _judge(notes: Sequence[Note], project: str = "") -> dict[str, Judgement]:
 
 def _joined(first: Judgement | None, second: Judgement) -> Judgement:
     """One statement may overturn several memories."""
-    if first and first.action == "replace":
-        return (
-            replace(first, also=[*first.also, second.target]) if second.action == "replace" and second.target else first
-        )
-    return second
+    if not first or first.action != Action.REPLACE:
+        return second
+    if second.action == Action.REPLACE and second.target:
+        return replace(first, also=[*first.also, second.target])
+    return first
 
 
 def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
     """Two notes that both await judgement are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
-    return [
-        each for each in neighbours(note, project=project) if not (stored and each.pending and each.key > stored.key)
-    ]
+    near = neighbours(note, project=project if note.project == GENERAL else "")
+    sendable = [each for each in near if not projects.is_project_excluded(each.project)]
+    return [each for each in sendable if not (stored and each.pending and each.key > stored.key)]
 
 
-def _shown(note: Note | Memory) -> dict[str, Any]:
-    return {"title": note.title, "content": note.content[:_SHOWN_CHARS]}
+def _shown_chars() -> int:
+    return min(_SHOWN_CHARS, gateway.room() // _SHOWN_AT_LEAST)
+
+
+def _shown(note: Note | Memory) -> dict[str, str]:
+    return {"title": note.title[:200], "content": note.content[: _shown_chars()]}
 
 
 def _judgement(verdict: Verdict, offered: dict[str, Memory]) -> Judgement | None:
     """None if the verdict names a memory that the model was not offered."""
     related = [offered[label] for label in verdict.related if label in offered]
-    judgement = Judgement("add", related=related, reason=verdict.reason[:300])
-    if verdict.action == "add":
-        return judgement
-    if not (target := offered.get(verdict.target or "")):
+    action, reason = Action(verdict.action), verdict.reason[:300]
+    if action == Action.ADD:
+        return Judgement(Action.ADD, related=related, reason=reason)
+    target = offered.get(verdict.target or "")
+    if not target:
         return None
     # A merge rewrites the target, which is only safe if the model saw all of it.
-    if verdict.action == "merge" and (not (verdict.content or "").strip() or len(target.content) > _SHOWN_CHARS):
-        return replace(judgement, related=[target, *related])
-    return replace(
-        judgement,
-        action=verdict.action,
-        target=target,
-        title=verdict.title or "",
-        content=verdict.content or "",
-    )
+    if action == Action.MERGE and len(target.content) > _shown_chars():
+        return Judgement(Action.ADD, related=[target, *related], reason=reason)
+    return Judgement(action, target, verdict.title or "", verdict.content or "", related, reason)

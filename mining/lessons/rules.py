@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memories.note import Kind
+from memories.search import shell
 from memories.search.commonness import telling
 from mining.lessons.extraction import Lesson
-from mining.models import Message, Role
+from mining.models import Message, Role, TurnKind
 
 TAG = "by-rule"
 
@@ -28,6 +29,18 @@ _CONVENTION = re.compile(
     r"|from now on,? .+)"
     r"|(?P<chinese>(?:以后|今后|从现在(?:起|开始))[^，。]{0,15}(?:都|一律|不要|别|必须).+|(?:我们|这个项目|本项目)(?:一律|从不|统一|禁止).+)"
 )
+_TOLD_BEFORE = re.compile(
+    rf"(?i){_LEAD}I(?:'ve| have)?(?: already)? told you(?: before| already| twice)?(?: that|[:,]| to(?= always| never))"
+    r" ?(?P<rule>.+)"
+    r"|(?:不对|不)?[，,]?我(?:已经|早就|之前|不是)?(?:跟你|和你)?说过了?[：:，,] ?(?P<chinese>.+)"
+)
+# A bare order may be for the task in hand. As the reason for refusing a call, these forms state a rule.
+_REASON_FOR_REFUSING = re.compile(
+    rf"(?i){_LEAD}(?P<rule>(?:always|never) (?!mind).+"
+    r"|(?:.+[,;:] )?(?:we|this (?:repo|project|codebase)) (?:only |do not |don't |does not |doesn't )?uses? .+"
+    r"|.+ in this (?:repo|project|codebase)\b.*)"
+    r"|(?P<chinese>(?:.+[，；])?(?:我们|这个项目|本项目)(?:只|都|不)?用.+|(?:永远|一律).+)"
+)
 _NOT_LASTING = re.compile(
     r"(?i)[?？]|吗|\b(?:for now|this time|today|tonight|yesterday|tomorrow|just this|maybe|last (?:week|time)|we had)\b"
     r"|暂时|这次|今天|明天|等下|修一下|帮我修"
@@ -35,39 +48,57 @@ _NOT_LASTING = re.compile(
     r"|\b(?:want|like|use|do|does|see) (?:it|that|this|them)\b"
 )
 _QUOTED = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)|^(?:\s*>|    |\t)[^\n]*")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|(?<=[。！？])|\n")
+_THIS_PROJECT = re.compile(r"(?i)\bhere\b|this (?:repo|project|codebase)|项目")
+_TOOL_NAME = re.compile(r"^\w+: ")
 _LONGEST_MESSAGE = 3000  # anything longer is mostly pasted, and not the user's own words
 
 
 def lessons_in(messages: Iterable[Message]) -> Iterator[tuple[Message, Lesson]]:
     for message in messages:
         if message.role == Role.USER and len(message.text) <= _LONGEST_MESSAGE:
-            for sentence in re.split(
-                r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|(?<=[。！？])|\n", _QUOTED.sub("", message.text)
-            ):
-                if lesson := _lesson(sentence.strip().lstrip("-* ")):
+            for sentence in _SENTENCE_END.split(_QUOTED.sub("", message.text)):
+                if lesson := _lesson(sentence.strip().lstrip("-* "), message):
                     yield message, lesson
 
 
-def _lesson(sentence: str) -> Lesson | None:
+def _lesson(sentence: str, message: Message) -> Lesson | None:
     if len(sentence) > 400 or _NOT_LASTING.search(sentence):
         return None
-    for pattern in (_PREFERENCE, _CONVENTION, _ASKED_TO_REMEMBER):
+    # Each with the fewest telling words that make a rule of it.
+    patterns = [(_PREFERENCE, 3), (_CONVENTION, 3), (_ASKED_TO_REMEMBER, 2), (_TOLD_BEFORE, 3)]
+    if message.kind == TurnKind.REFUSAL:
+        patterns.append((_REASON_FOR_REFUSING, 2))
+    for pattern, fewest in patterns:
         found = pattern.fullmatch(sentence)
-        if found and len(telling(rule := found["rule"] or found["chinese"])) > (
-            1 if pattern is _ASKED_TO_REMEMBER else 2
-        ):
-            personal = pattern is _PREFERENCE
-            here = re.search(r"(?i)\bhere\b|this (?:repo|project|codebase)|项目", rule)
-            first, space, rest = rule.partition(" ")
+        rule = (found["rule"] or found["chinese"]) if found else ""
+        if len(telling(rule)) >= fewest:
+            is_personal = pattern is _PREFERENCE
             return Lesson(
                 title="",
-                content=(first.capitalize() if first in ("we", "the", "from", "i", "in", "our") else first)
-                + space
-                + rest,
-                kind=Kind.PREFERENCE if personal else Kind.CONVENTION,
+                content=_capitalised(rule),
+                kind=Kind.PREFERENCE if is_personal else Kind.CONVENTION,
                 importance=4,
                 tags=[TAG],
+                commands=_refused_commands(message),
                 evidence=sentence,
-                scope="general" if personal and not here else "project",
+                scope="general" if is_personal and not _THIS_PROJECT.search(rule) else "project",
             )
     return None
+
+
+def _capitalised(rule: str) -> str:
+    """Any other first word may be a name from the code."""
+    first, space, rest = rule.partition(" ")
+    if first in ("we", "the", "from", "i", "in", "our", "always", "never", "use"):
+        return first.capitalize() + space + rest
+    return rule
+
+
+def _refused_commands(message: Message) -> list[str]:
+    """The program and its action, for each command of a refused shell line whose program the reason names."""
+    if message.kind != TurnKind.REFUSAL:
+        return []
+    named = set(re.findall(r"[\w-]+", message.text, re.ASCII))
+    commands = shell.commands_in(_TOOL_NAME.sub("", message.about))
+    return [" ".join(words[:2]) for words in commands if words[0] in named]

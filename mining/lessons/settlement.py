@@ -1,6 +1,5 @@
-"""Acting on the model's judgement of one note. The model proposes; the rules here decide."""
+"""Settling one lesson: gather the facts, let `decide` choose a step, and write it to the vault."""
 
-import re
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from pathlib import PurePosixPath
@@ -8,26 +7,44 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import queries, review, services
+from memories import repeats, review, services
 from memories.errors import NotFoundError, UnreadableNoteError
-from memories.models import Memory
-from memories.note import GENERAL, Note, Source, Status
+from memories.models import Memory, RepeatCause
+from memories.note import Note, Source, Status
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
 from memories.search import contradictions
 from memories.search.commonness import share_within, telling
 from memories.search.neighbours import neighbours
-from memories.storage import screening, tombstones, writer
-from mining.lessons.extraction import NO_EVIDENCE, short_list
+from memories.storage import tombstones, writer
+from mining.lessons import merging
+from mining.lessons.decision import (
+    COVERED,
+    FORGOTTEN,
+    Action,
+    Candidate,
+    Claim,
+    Decision,
+    Neighbour,
+    Ruling,
+    Speaker,
+    Step,
+    decide,
+)
+from mining.lessons.drafting import NO_EVIDENCE, RULE_FROM_OUTPUT
+from mining.lessons.labels import short_list
+from mining.lessons.origins import session_id_of
 
-MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 MAX_RELATED = 3
 _EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
-_COVERED = "Another memory covers it."
-_FORGOTTEN = "It resembles a memory that you had memem forget."
+_LABELS = ("tags", "cues", "paths", "commands", "errors")
 
 
 @dataclass(frozen=True)
 class Judgement:
-    action: str  # add, merge, replace, known or conflict
+    """A verdict, with the memories that its labels stand for."""
+
+    action: str  # an Action
     target: Memory | None = None  # as the model saw it
     title: str = ""
     content: str = ""
@@ -40,169 +57,151 @@ class Settlement:
     """`stored` is the note's row if it was written before it could be judged."""
 
     def __init__(self, change: writer.Change, note: Note, stored: Memory | None = None) -> None:
-        self.change, self.note, self.stored = change, note, stored
-        self.by_human = bool(stored and stored.by_human)
+        self.change = change
+        self.note = note
+        self.stored = stored
 
     def apply(self, judgement: Judgement | None) -> None:
         if self.note.status == Status.HELD:
-            self.change.create(self.note)
-        elif not (self.stored or (judgement and judgement.target)) and tombstones.resembles(self.note):
-            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
-        elif not judgement:
+            self._keep()
+        elif judgement is None:
             self._add_unjudged()
-        elif not judgement.target:
-            self._add(judgement.related)
+        elif judgement.target is None:
+            self._settle(None, judgement)
         elif target := _still_as_judged(judgement.target):
-            self._meet(target, judgement)
+            self._settle(target, judgement)
             self._replace_the_rest(judgement)
         elif not self.stored:
             self._add_unjudged()
 
     def _replace_the_rest(self, judgement: Judgement) -> None:
         for target in filter(None, map(_still_as_judged, judgement.also)):
-            if (now := Memory.objects.active().filter(id=self.note.id).first()) and target.status == Status.ACTIVE:
-                Settlement(self.change, now.as_note(), now)._replace(target, judgement)
+            now = Memory.objects.active().filter(id=self.note.id).first()
+            if now and target.status == Status.ACTIVE:
+                Settlement(self.change, now.as_note(), now)._settle(target, judgement)
 
-    def _meet(self, target: Memory, judgement: Judgement) -> None:
-        agrees = judgement.action in ("known", "merge")
-        is_wider = self.note.project == GENERAL != target.project
-        if target.status == Status.DEPRECATED:
-            self._meet_retired(target, judgement, agrees)
-        elif judgement.action == "conflict":
-            self._ask_user(target, f"It may contradict another memory. {judgement.reason}")
-        elif not agrees:
-            self._replace(target, judgement)
-        elif self.by_human or is_wider or (target.status == Status.HELD and judgement.action == "merge"):
-            self._add([target, *judgement.related])
-        elif judgement.action == "merge":
-            self._merge(target, judgement)
-        else:
-            self._confirm(target)
-
-    def _meet_retired(self, target: Memory, judgement: Judgement, agrees: bool) -> None:
-        successor = queries.live_successor(target)
-        if successor and self.stored == successor:
+    def _settle(self, target: Memory | None, judgement: Judgement) -> None:
+        lesson = Candidate(
+            note=self.note,
+            said=_said(self.stored or self.note),
+            by_human=bool(self.stored and self.stored.by_human),
+            resembles_deleted=not (target or self.stored) and tombstones.resembles(self.note),
+            replacements=_replacements_by(self.note.source_session),
+        )
+        ruling = Ruling(Action(judgement.action), judgement.reason, self._can_merge(target, judgement))
+        decision = decide(lesson, _neighbour(target) if target else None, ruling)
+        if decision.step == Step.ADD:
             self._add(judgement.related)
-        elif agrees and successor and self._is_users_later_word(successor) and _disagree(target, successor):
-            self._replace(successor, judgement)  # the user has gone back to the earlier choice
-        elif agrees and not self.by_human:
-            self._yield_to(successor or target)
-        elif successor and not agrees and not self._is_beside(successor):
-            self._ask_user(successor, "It contradicts a memory that has been replaced since.")
-        elif target.forgotten and judgement.action == "conflict" and not self.by_human:
-            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
+        elif decision.step == Step.HOLD:
+            self._keep(status=Status.HELD.value, reason=decision.reason)
         else:
-            self._add(judgement.related)
+            self._carry_out(decision, Memory.objects.get(id=decision.target), judgement)
 
-    def _is_users_later_word(self, other: Memory) -> bool:
-        """Claude may only be repeating a memory that has been corrected since."""
-        return self.note.said_by != "assistant" and _said(self.note) > _said(other)
+    def _carry_out(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
+        match decision.step:
+            case Step.ADD_BESIDE:
+                self._add([target, *judgement.related])
+            case Step.ASK | Step.FLAG | Step.ASK_TO_MERGE:
+                self._ask_user(decision, target, judgement)
+            case Step.TAKE_OVER_DISPUTE:
+                successor = self._dispute(review.rivals_of(target)[0], Status.HELD, target.reason)
+                self.change.deprecate(target, successor=successor, reason=decision.reason)
+            case Step.REPLACE:
+                successor = self._add([each for each in judgement.related if each != target])
+                self.change.deprecate(target, successor=successor, reason=decision.reason)
+            case Step.REPLACE_ON_MERGE:
+                self._add(judgement.related, replaces_on_merge=_joined(self.note.replaces_on_merge, [target.id]))
+            case Step.BE_OUTDATED:
+                self._be_outdated_by(target, decision.reason)
+            case Step.MERGE:
+                self._merge(target, judgement)
+            case Step.CONFIRM:
+                self._confirm(target)
+            case Step.DROP:
+                self._yield_to(target)
 
-    def _is_beside(self, other: Memory) -> bool:
-        """Two lessons of one session may each replace a part of one memory."""
-        same_session = self.note.source_session and self.note.source_session == other.source_session
-        return bool(same_session) and not contradictions.looks_contradictory(other.content, self.note.content)
+    def _can_merge(self, target: Memory | None, judgement: Judgement) -> bool:
+        if not target or judgement.action != Action.MERGE or steering(judgement.title[:200]):
+            return False
+        return merging.is_sound(judgement.content, [target.content, self.note.content])
 
-    def _replace(self, target: Memory, judgement: Judgement) -> None:
-        if _said(self.note) < _said(target) and target.status == Status.ACTIVE:
-            self._be_outdated_by(target)
-        elif target.status == Status.HELD and not target.by_human and (rivals := review.rivals_of(target)):
-            # It takes over the dispute.
-            self._ask_user(rivals[0], target.reason)
-            self.change.deprecate(target, successor=Memory.objects.get(id=self.note.id), reason=judgement.reason)
-        elif reason := self._why_not_replace(target):
-            self._ask_user(target, f"{reason} {judgement.reason}")
-        else:
-            successor = self._add([each for each in judgement.related if each != target])
-            self.change.deprecate(target, successor=successor, reason=judgement.reason)
+    def _ask_user(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
+        status = Status.ACTIVE if decision.step == Step.FLAG else Status.HELD
+        text = _merged_text(target, judgement) if decision.step == Step.ASK_TO_MERGE else {}
+        self._dispute(target, status, decision.reason, **text)
 
-    def _why_not_replace(self, target: Memory) -> str:
-        if target.by_human:
-            return "It would replace a note that you wrote or edited."
-        if target.project == GENERAL != self.note.project:
-            return "It would replace a memory that applies to every project."
-        from_session = Memory.objects.filter(source_session=self.note.source_session).values("id")
-        replaced = Memory.objects.filter(replaced_by__in=from_session)
-        if self.note.source_session and replaced.count() >= MAX_REPLACEMENTS:
-            return f"Its session has already replaced {MAX_REPLACEMENTS} memories."
-        return ""
+    def _dispute(self, rival: Memory, status: Status, reason: str, **fields: Any) -> Memory:
+        rivals = _joined(self.note.contradicts, [rival.id])
+        memory = self._keep(status=status.value, reason=reason, contradicts=rivals, **fields)
+        self.change.link_conflict(memory, rival)
+        return memory
 
-    def _be_outdated_by(self, target: Memory) -> None:
-        reason = "Something said later contradicts it."
-        if self.by_human:
-            self._ask_user(target, reason)
-        elif self.stored:
+    def _be_outdated_by(self, target: Memory, reason: str) -> None:
+        if self.stored:
             self.change.deprecate(self.stored, successor=target, reason=reason)
         else:
             ended = timezone.localdate(_said(target))
             self._keep(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
 
     def _merge(self, target: Memory, judgement: Judgement) -> None:
-        text: dict[str, Any] = {
-            "title": " ".join(judgement.title.split())[:200] or target.title,
-            "content": judgement.content.strip(),
-        }
-        if target.project == GENERAL != self.note.project or screening.objection(replace(self.note, **text)):
-            self._add([target])
-        elif target.by_human:
-            self.note = replace(self.note, **text)
-            self._ask_user(target, "It would extend a note that you wrote or edited.", **text)
-        else:
-            lists: dict[str, Any] = {
-                key: short_list(getattr(target, key) + getattr(self.note, key)) for key in ("tags", "cues", "paths")
-            }
-            importance = max(target.importance, self.note.importance)
-            self.change.update(target, **text, **lists, **self._newer_evidence(target), importance=importance)
-            self._yield_to(target)
+        fields = _merged_text(target, judgement) | self._newer_evidence(target)
+        for key in _LABELS:
+            fields[key] = short_list(getattr(target, key) + getattr(self.note, key))
+        self._count_repeat(target)
+        self.change.update(target, importance=max(target.importance, self.note.importance), **fields)
+        self._yield_to(target)
 
     def _confirm(self, target: Memory) -> None:
         """A repeat moves the date on, so that an older contradiction, mined later, loses."""
-        if target.status == Status.HELD and target.reason == NO_EVIDENCE and self.note.said_by:
-            evidence = {key: getattr(self.note, key) for key in _EVIDENCE}
+        self._count_repeat(target)
+        lacked_a_witness = target.status == Status.HELD and target.reason in (NO_EVIDENCE, RULE_FROM_OUTPUT)
+        if lacked_a_witness and self.note.said_by in (Speaker.USER, Speaker.ASSISTANT):
+            evidence = {key: getattr(self.note, key) for key in (*_EVIDENCE, "kind")}
             self.change.update(target, status=Status.ACTIVE.value, reason="", **evidence)
             Memory.objects.filter(id=target.id).update(pending=True)  # a held note was never judged
-        elif not target.by_human and target.status == Status.ACTIVE:
-            cues = target.cues or self.note.cues
-            self.change.update(target, cues=cues, **self._newer_evidence(target))
+        elif target.status == Status.ACTIVE and not target.by_human:
+            self.change.update(target, **self._missing_labels(target), **self._newer_evidence(target))
         self._yield_to(target)
 
+    def _count_repeat(self, target: Memory) -> None:
+        if target.status == Status.ACTIVE and self.note.said_by == Speaker.USER:
+            session = session_id_of(self.note)
+            if session not in ("", session_id_of(target)):
+                repeats.count(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
+
+    def _missing_labels(self, target: Memory) -> dict[str, Any]:
+        """A guard's commands are the user's to widen."""
+        keys = ("cues",) if target.guard else ("cues", "commands", "errors")
+        return {key: getattr(target, key) or getattr(self.note, key) for key in keys}
+
     def _newer_evidence(self, target: Memory) -> dict[str, Any]:
-        stronger = self.note.said_by == "user" or target.said_by != "user"
-        return (
-            {key: getattr(self.note, key) for key in _EVIDENCE} if stronger and _said(self.note) > _said(target) else {}
-        )
+        if _authority(self.note) < _authority(target) or _said(self.note) <= _said(target):
+            return {}
+        return {key: getattr(self.note, key) for key in _EVIDENCE}
 
     def _yield_to(self, target: Memory) -> None:
         if self.stored:
-            self.change.deprecate(self.stored, successor=target, reason=_COVERED)
+            self.change.deprecate(self.stored, successor=target, reason=COVERED)
 
-    def _ask_user(self, target: Memory, reason: str, **fields: Any) -> None:
-        """What the user saved stays active while it waits; what was mined does not."""
-        status = Status.ACTIVE if self.by_human else Status.HELD
-        rivals = list(dict.fromkeys([*self.note.contradicts, target.id]))
-        memory = self._keep(status=status.value, reason=reason.strip(), contradicts=rivals, **fields)
-        self.change.link_conflict(memory, target)
-
-    def _add(self, related: list[Memory]) -> Memory:
-        fields: dict[str, Any] = {}
+    def _add(self, related: list[Memory], **fields: Any) -> Memory:
         if self.stored and self.note.contradicts and self.note.reason:  # the guess that was made without the model
             self.change.unlink_conflicts(self.stored)
-            fields = {"contradicts": [], "reason": ""}
+            fields |= {"contradicts": [], "reason": ""}
         links = [each for each in dict.fromkeys(related) if each.status == Status.ACTIVE][:MAX_RELATED]
-        fields["related"] = list(dict.fromkeys([*self.note.related, *(each.id for each in links)]))
-        fields["see_also"] = list(dict.fromkeys([*self.note.see_also, *map(_wiki_link, links)]))
+        fields["related"] = _joined(self.note.related, [each.id for each in links])
+        fields["see_also"] = _joined(self.note.see_also, [_wiki_link(each) for each in links])
         return self._keep(**fields)
 
     def _add_unjudged(self) -> None:
-        near, said = neighbours(self.note), telling(self.note.content)
-        if any(each.forgotten and share_within(said, set(telling(each.content))) >= 0.5 for each in near):
-            self._keep(status=Status.HELD.value, reason=_FORGOTTEN)
+        """With no verdict, a guess stands in until the model has looked."""
+        if tombstones.resembles(self.note) or _resembles_forgotten(self.note):
+            self._keep(status=Status.HELD.value, reason=FORGOTTEN)
             return
-        rivals = contradictions.rivals(self.note)
-        flags: dict[str, Any] = (
-            {"contradicts": [each.id for each in rivals], "reason": services.CONFLICT_REASON} if rivals else {}
-        )
-        memory = self.change.create(replace(self.note, **flags), pending=True)
+        note = self.note
+        rivals = [each for each in contradictions.rivals(note) if each.only_on_branch == note.only_on_branch]
+        if rivals:
+            note = replace(note, contradicts=[each.id for each in rivals], reason=services.CONFLICT_REASON)
+        memory = self.change.create(note, pending=True)
         for rival in rivals:
             self.change.link_conflict(memory, rival)
 
@@ -210,6 +209,39 @@ class Settlement:
         if self.stored:
             return self.change.update(self.stored, **fields)
         return self.change.create(replace(self.note, **fields))
+
+
+def _neighbour(memory: Memory) -> Neighbour:
+    last = _end_of_chain(memory)
+    return Neighbour(
+        note=memory.as_note(),
+        said=_said(memory),
+        by_human=memory.by_human,
+        successor=Claim(note=last.as_note(), said=_said(last), by_human=last.by_human) if last else None,
+        in_dispute=bool(review.rivals_of(memory)),
+    )
+
+
+def _end_of_chain(memory: Memory) -> Memory | None:
+    """The last of the memories that replaced this one in turn. It may be deprecated too."""
+    chain = [memory]
+    while chain[-1].status == Status.DEPRECATED and chain[-1].replaced_by:
+        successor = Memory.objects.named([chain[-1].replaced_by]).first()
+        if not successor or successor in chain:
+            break
+        chain.append(successor)
+    return chain[-1] if len(chain) > 1 else None
+
+
+def _replacements_by(session: str) -> int:
+    if not session:
+        return 0
+    return Memory.objects.filter(replaced_by__in=Memory.objects.filter(source_session=session).values("id")).count()
+
+
+def _resembles_forgotten(note: Note) -> bool:
+    said = telling(note.content)
+    return any(each.forgotten and share_within(said, set(telling(each.content))) >= 0.5 for each in neighbours(note))
 
 
 def _still_as_judged(target: Memory) -> Memory | None:
@@ -229,10 +261,19 @@ def _said(note: Note | Memory) -> datetime:
     return note.said_at or day
 
 
-def _disagree(retired: Memory, successor: Memory) -> bool:
-    """Whether it was retired as wrong, and not merely folded into its successor."""
-    is_part = re.search(rf"(?m)(?:^|[.!?] |[。！？]){re.escape(retired.content)}(?!\w|\.\d)", successor.content)
-    return retired.reason != _COVERED and not is_part
+def _authority(note: Note | Memory) -> int:
+    """The user's word outranks the agent's, and that outranks a command's output."""
+    ranks: dict[str, int] = {Speaker.USER: 2, Speaker.OUTPUT: 0}
+    return ranks.get(note.said_by, 1)
+
+
+def _merged_text(target: Memory, judgement: Judgement) -> dict[str, Any]:
+    title = " ".join(clean(judgement.title[:200]).split())
+    return {"title": title or target.title, "content": judgement.content.strip()}
+
+
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))
 
 
 def _wiki_link(memory: Memory) -> str:

@@ -1,0 +1,226 @@
+"""The rules of correction. The model gives a verdict on a lesson; `decide` says what is done about it.
+
+Nothing here reads the database, the clock or a file. `settlement` gathers the facts and carries out the decision.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, StrEnum, auto
+
+from memories.note import GENERAL, Kind, Note, Status
+from memories.search.contradictions import looks_contradictory
+
+MAX_REPLACEMENTS = 5  # by one session, before the user is asked
+COVERED = "Another memory covers it."
+FORGOTTEN = "It resembles a memory that you had memem forget."
+OUTPUT_KINDS = (Kind.FIX, Kind.ISSUE)  # all that a command's output can teach
+
+
+class Speaker(StrEnum):
+    """The values of a note's `said_by`."""
+
+    USER = "user"
+    ASSISTANT = "assistant"
+    OUTPUT = "output"  # of a command, which anyone may have written
+
+
+class Action(StrEnum):
+    """What the model made of a lesson beside its neighbour."""
+
+    ADD = "add"
+    MERGE = "merge"
+    REPLACE = "replace"
+    KNOWN = "known"
+    CONFLICT = "conflict"
+
+
+class Step(Enum):
+    ADD = auto()  # store the lesson as it is
+    ADD_BESIDE = auto()  # the same, linked to the target
+    HOLD = auto()  # it waits in Review by itself
+    ASK = auto()  # it waits in Review, against the target
+    ASK_TO_MERGE = auto()  # the merged text waits in Review, against the target
+    FLAG = auto()  # it is active, and Review shows it against the target
+    TAKE_OVER_DISPUTE = auto()  # it waits in Review in the held target's place
+    REPLACE = auto()  # the target is deprecated, and points to the lesson
+    REPLACE_ON_MERGE = auto()  # the same, but only once the lesson's branch is merged
+    BE_OUTDATED = auto()  # the lesson is deprecated, and points to the target
+    MERGE = auto()  # the target takes the merged text
+    CONFIRM = auto()  # the target takes the lesson's date and evidence
+    DROP = auto()  # the target stands as it is, and the lesson adds nothing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    note: Note
+    said: datetime  # when it was last stated
+    by_human: bool = False  # a person wrote, edited or approved it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(Claim):
+    """The lesson."""
+
+    resembles_deleted: bool = False
+    replacements: int = 0  # memories that its session has replaced so far
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbour(Claim):
+    """The stored memory that the verdict is about."""
+
+    successor: Claim | None = None  # the end of its chain of replacements, whatever its status
+    in_dispute: bool = False  # it names a live memory that it contradicts
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """The model's verdict."""
+
+    action: Action
+    reason: str = ""
+    merge_is_sound: bool = False  # its merged text keeps what both sides say
+
+
+@dataclass(frozen=True)
+class Decision:
+    step: Step
+    target: str = ""  # a memory's id
+    reason: str = ""
+
+
+def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> Decision:
+    if neighbour is None or verdict.action == Action.ADD:
+        if lesson.resembles_deleted:
+            return Decision(Step.HOLD, reason=FORGOTTEN)
+        return Decision(Step.ADD)
+    if neighbour.note.status == Status.DEPRECATED:
+        if verdict.action in (Action.KNOWN, Action.MERGE):
+            return _repeats_retired(lesson, neighbour, verdict)
+        return _contradicts_retired(lesson, neighbour, verdict)
+    if verdict.action == Action.CONFLICT:
+        return _ask(lesson, neighbour, f"It may contradict another memory. {verdict.reason}")
+    if verdict.action == Action.REPLACE:
+        if neighbour.note.status == Status.HELD and neighbour.in_dispute and not neighbour.by_human:
+            return Decision(Step.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
+        return _replaces(lesson, neighbour, verdict)
+    if lesson.by_human or _is_wider(lesson, neighbour):
+        return Decision(Step.ADD_BESIDE, neighbour.note.id)
+    if verdict.action == Action.MERGE:
+        return _extends(lesson, neighbour, verdict)
+    return Decision(Step.CONFIRM, neighbour.note.id)
+
+
+def _replaces(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
+    if old.note.only_on_branch and not _on_same_branch(lesson, old):
+        return Decision(Step.ADD_BESIDE, old.note.id)  # each is true of its own checkout
+    if lesson.said < old.said and old.note.status == Status.ACTIVE:
+        reason = "Something said later contradicts it."
+        if lesson.by_human:
+            return _ask(lesson, old, reason)
+        return Decision(Step.BE_OUTDATED, old.note.id, reason)
+    if lesson.note.only_on_branch and not old.note.only_on_branch:
+        return Decision(Step.REPLACE_ON_MERGE, old.note.id)
+    if objection := _why_not_replace(lesson, old):
+        return _ask(lesson, old, f"{objection} {verdict.reason}")
+    return Decision(Step.REPLACE, old.note.id, verdict.reason)
+
+
+def _why_not_replace(lesson: Candidate, old: Claim) -> str:
+    if old.by_human:
+        return "It would replace a note that you wrote or edited."
+    if _is_wider(old, lesson):
+        return "It would replace a memory that applies to every project."
+    if _is_beyond_output(lesson, old):
+        return "It rests only on a command's output."
+    if lesson.replacements >= MAX_REPLACEMENTS:
+        return f"Its session has already replaced {MAX_REPLACEMENTS} memories."
+    return ""
+
+
+def _extends(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
+    if old.note.status == Status.HELD or _is_wider(old, lesson):
+        return Decision(Step.ADD_BESIDE, old.note.id)
+    if not _on_same_branch(lesson, old) or _is_beyond_output(lesson, old):
+        return Decision(Step.ADD_BESIDE, old.note.id)
+    if verdict.merge_is_sound and old.by_human:
+        return Decision(Step.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
+    if verdict.merge_is_sound:
+        return Decision(Step.MERGE, old.note.id)
+    if looks_contradictory(old.note.content, lesson.note.content):
+        step = Step.ASK if old.by_human else Step.FLAG
+        return Decision(step, old.note.id, "It may contradict another memory.")
+    return Decision(Step.ADD_BESIDE, old.note.id)
+
+
+def _repeats_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
+    successor = retired.successor
+    if successor and successor.note.id == lesson.note.id:
+        return Decision(Step.ADD)
+    # Without `replaced_by`, the user retired this very statement.
+    goes_back = bool(retired.note.replaced_by) and _is_users_later_word(lesson, successor or retired)
+    if successor and successor.note.status == Status.ACTIVE:
+        if goes_back and _was_overturned(retired, successor):
+            return _replaces(lesson, successor, verdict)
+        return _drop(lesson, successor)
+    if not goes_back:
+        return _drop(lesson, retired)
+    # What replaced it no longer stands either.
+    if lesson.by_human or (successor and _was_overturned(retired, successor)):
+        return Decision(Step.ADD)
+    return Decision(Step.HOLD, reason=FORGOTTEN)
+
+
+def _contradicts_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
+    successor = retired.successor
+    if successor and successor.note.status == Status.ACTIVE:
+        if successor.note.id == lesson.note.id or _is_sibling(lesson, successor):
+            return Decision(Step.ADD)
+        return _ask(lesson, successor, "It contradicts a memory that has been replaced since.")
+    if verdict.action == Action.CONFLICT and not retired.note.replaced_by and not lesson.by_human:
+        return Decision(Step.HOLD, reason=FORGOTTEN)
+    return Decision(Step.ADD)
+
+
+def _ask(lesson: Candidate, other: Claim, reason: str) -> Decision:
+    """What the user saved stays active while it waits; what was mined does not."""
+    return Decision(Step.FLAG if lesson.by_human else Step.ASK, other.note.id, reason.strip())
+
+
+def _drop(lesson: Candidate, other: Claim) -> Decision:
+    """What the user saved is never dropped."""
+    return Decision(Step.ADD) if lesson.by_human else Decision(Step.DROP, other.note.id)
+
+
+def _is_wider(one: Claim, other: Claim) -> bool:
+    return one.note.project == GENERAL and other.note.project != GENERAL
+
+
+def _on_same_branch(one: Claim, other: Claim) -> bool:
+    return one.note.only_on_branch == other.note.only_on_branch
+
+
+def _is_beyond_output(lesson: Claim, old: Claim) -> bool:
+    """Output may correct a fix or an issue, but not a rule, and nothing that the user said."""
+    if lesson.note.said_by != Speaker.OUTPUT:
+        return False
+    return old.note.kind not in OUTPUT_KINDS or old.note.said_by == Speaker.USER
+
+
+def _is_users_later_word(lesson: Claim, other: Claim) -> bool:
+    """The agent may only be repeating a memory that has been corrected since."""
+    return lesson.note.said_by not in (Speaker.ASSISTANT, Speaker.OUTPUT) and lesson.said > other.said
+
+
+def _is_sibling(lesson: Claim, other: Claim) -> bool:
+    """Two lessons of one session may each replace a part of one memory."""
+    if not lesson.note.source_session or lesson.note.source_session != other.note.source_session:
+        return False
+    return not looks_contradictory(other.note.content, lesson.note.content)
+
+
+def _was_overturned(retired: Claim, successor: Claim) -> bool:
+    """Whether it was retired as wrong, and not merely folded into its successor."""
+    sentence = rf"(?m)(?:^|[.!?] |[。！？]){re.escape(retired.note.content)}(?!\w|\.\d)"
+    return retired.note.reason != COVERED and not re.search(sentence, successor.note.content)
