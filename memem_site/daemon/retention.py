@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.contrib.sessions.backends.db import SessionStore
 
 from memories import staleness
+from memories.branches import following
 from memories.generated import pages
 from memories.models import Memory
 from memories.projects import visits
@@ -27,6 +28,7 @@ _trim_due = 0.0
 def run() -> None:
     global _trim_due
     staleness.check()
+    following.check()
     pages.refresh()  # those that could not be written when their memories changed
     if time.monotonic() >= _trim_due or health.is_logged_out():
         health.check_login()

@@ -8,9 +8,8 @@ from memem_site import demo
 from memories.command import BaseCommand
 from memories.models import Memory
 from memories.storage import vault
-from mining.conversations import discovery
+from mining.conversations import discovery, lifecycle
 from mining.jobs import worker
-from mining.lessons import miner
 from mining.models import Session
 from recall import briefing
 
@@ -24,7 +23,7 @@ class Command(BaseCommand):
 
     def run(self, **options: Any) -> None:
         discovery.scan()
-        miner.mine_soon(Session.objects.all())
+        lifecycle.request(Session.objects.all())
         with worker.in_foreground():
             worker.work()
         self.say(
