@@ -128,6 +128,8 @@ class Home:
 
     def transcript(self, *turns, id=None, cwd=None, day=None):
         """The turns alternate between the user and Claude. With the id of an earlier one, they are appended."""
+        if day:
+            self.installed_before(day)
         file = self.path / ".claude" / "projects" / "-shop" / f"{id or uuid.uuid4()}.jsonl"
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a", encoding="utf-8") as opened:
@@ -137,6 +139,14 @@ class Home:
                 time = f"{day}T12:00:00Z" if day else datetime.now(UTC).isoformat()
                 opened.write(json.dumps(record | {"cwd": str(cwd or self.project), "timestamp": time}) + "\n")
         return file
+
+    def installed_before(self, day):
+        """Dialogue from before the installation is history, which is not mined unasked."""
+        file = self.state / "miner.json"
+        if file.exists():
+            record = json.loads(file.read_text())
+            record["installed_at"] = min(record["installed_at"], datetime.fromisoformat(f"{day}T00:00Z").timestamp())
+            file.write_text(json.dumps(record))
 
     def repository(self, name, remote=""):
         folder = self.path / name
