@@ -3,10 +3,12 @@
 from pathlib import Path
 
 from mining.sources.claude_code import ClaudeCode
+from mining.sources.codex.source import Codex
+from mining.sources.gemini.source import Gemini
 from mining.sources.source import Source, Transcript
 
 # Claude Code comes last, because it takes any JSONL file that no other agent knows as its own.
-SOURCES: list[Source] = [ClaudeCode()]
+SOURCES: list[Source] = [Codex(), Gemini(), ClaudeCode()]
 
 
 def named(agent: str) -> Source | None:
