@@ -1,0 +1,1 @@
+"""Connecting other agents: their hooks, their MCP server, and leave to read their sessions."""

@@ -1,0 +1,101 @@
+"""Connecting and disconnecting an agent, and telling how each one stands."""
+
+import shutil
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hooks.connect import codex, gemini, launcher
+from hooks.connect.setup import Setup
+from memories.errors import MememError
+from memories.system import agents, state
+from memories.system.agents import Connection
+from mining import control
+from mining.models import Session
+from mining.sources import registry
+from mining.sources.source import Source
+
+SETUPS: dict[str, Setup] = {"codex": codex, "gemini": gemini}
+
+
+@dataclass
+class AgentStatus:
+    agent: str
+    name: str
+    connected: bool
+    sessions: int  # that memem knows of
+    on_path: bool
+    homes: list[str] = field(default_factory=list)
+    to_do: list[str] = field(default_factory=list)  # sentences for the user; empty when all works
+
+    @property
+    def summary(self) -> str:
+        if self.connected:
+            return f"connected, {self.sessions:,} {'session' if self.sessions == 1 else 'sessions'}"
+        return f"not connected (`memem connect {self.agent}`)" if self.on_path else "not connected"
+
+
+def connect(agent: str) -> list[Path]:
+    """Returns the agent's files that changed. None does unless all can be read; a second run finishes a broken one."""
+    setup = SETUPS[agent]
+    with state.lock("connect"):
+        files = [file for file in setup.edit(setup.home(), connected=True) if file.is_changed]
+        earlier = agents.connection(agent) or Connection(time.time(), [])
+        try:
+            launcher.write()
+            agents.record(agent, Connection(earlier.since, list(dict.fromkeys([*earlier.homes, setup.home()]))))
+        except OSError as error:
+            raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
+        for file in files:
+            file.save()
+    control.wake()
+    return [file.path for file in files]
+
+
+def disconnect(agent: str) -> list[Path]:
+    """Returns the agent's files that changed. What was learned from its sessions stays."""
+    setup = SETUPS[agent]
+    with state.lock("connect"):
+        connection = agents.connection(agent)
+        homes = {home.resolve(): home for home in [setup.home(), *(connection.homes if connection else [])]}
+        files = [file for home in homes.values() for file in setup.edit(home, connected=False) if file.is_changed]
+        for file in files:
+            file.save()
+        try:
+            agents.record(agent, None)
+        except OSError as error:
+            raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
+        if not any(map(agents.connection, SETUPS)):
+            launcher.path().unlink(missing_ok=True)
+    return [file.path for file in files]
+
+
+def describe_agents() -> list[AgentStatus]:
+    """Claude Code first. Of an agent that is not connected, no file is opened."""
+    return [_describe(source) for source in sorted(registry.SOURCES, key=lambda source: source.agent)]
+
+
+def describe(agent: str) -> AgentStatus:
+    return next(_describe(source) for source in registry.SOURCES if source.agent == agent)
+
+
+def _describe(source: Source) -> AgentStatus:
+    sessions = Session.objects.filter(agent=source.agent).count()
+    if source.agent not in SETUPS:  # Claude Code, which the plugin connects
+        return AgentStatus(source.agent, source.name, True, sessions, on_path=bool(shutil.which("claude")))
+    connection = agents.connection(source.agent)
+    status = AgentStatus(source.agent, source.name, bool(connection), sessions, bool(shutil.which(source.agent)))
+    for home in connection.homes if connection else []:
+        status.homes.append(str(home))
+        status.to_do += _to_do(source.agent, home)
+    return status
+
+
+def _to_do(agent: str, home: Path) -> list[str]:
+    setup = SETUPS[agent]
+    try:
+        if not launcher.path().exists() or any(file.is_changed for file in setup.edit(home, connected=True)):
+            return [f"memem's hooks or MCP server in {home} are missing or out of date: run `memem connect {agent}`."]
+        return setup.steps_left(home)
+    except MememError as error:
+        return [f"{error}."]
