@@ -16,7 +16,6 @@ HOOKS = (
     Hook("PreToolUse", 5, "Bash|apply_patch"),
     Hook("PostToolUse", 5, "Bash"),
     Hook("SubagentStart", 5),
-    Hook("Stop", 5),
     Hook("PreCompact", 5),
     Hook("SessionEnd", 3),  # the most that Codex allows
 )

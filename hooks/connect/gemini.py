@@ -12,7 +12,6 @@ HOOKS = (
     Hook("BeforeAgent", 15),
     Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file)$"),
     Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file)$"),
-    Hook("AfterAgent", 5),
     Hook("SessionEnd", 5),
 )
 

@@ -55,8 +55,6 @@ def read(payload: Json) -> Event | None:
             return events.AfterTool(origin, call, output, failed=not call.reads and _looks_failed(output))
         case "SubagentStart":
             return events.SubagentStarted(origin, given.agent_type)
-        case "Stop":
-            return events.TurnEnded(origin)
         case "PreCompact" | "SessionEnd":
             return events.Ended(origin)
     return None

@@ -68,8 +68,6 @@ def read(payload: Json) -> Event | None:
             ended = speech.shell_output(speech.text_of(given.tool_response.llmContent)) if call.command else None
             output, failed = ended or ("", False)
             return events.AfterTool(origin, call, output, failed)
-        case "AfterAgent":
-            return events.TurnEnded(origin)
         case "SessionEnd":
             return events.Ended(origin)
     return None

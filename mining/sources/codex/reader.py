@@ -26,6 +26,7 @@ _SILENT_EVENTS = {
     *("thread_settings_applied", "thread_name_updated", "thread_goal_updated", "undo_completed", "sub_agent_activity"),
     *("exec_command_end", "mcp_tool_call_end", "web_search_end", "image_generation_end", "view_image_tool_call"),
 }
+_ATTACHMENTS = {"image", "local_image", "audio", "local_audio", "skill", "mention"}
 _SILENT_ITEMS = {
     *("Reasoning", "ContextCompaction", "HookPrompt", "FunctionCallOutput", "DynamicToolCall", "WebSearch", "Sleep"),
     *("CollabAgentToolCall", "SubAgentActivity", "ImageView", "ImageGeneration", "Extension"),
@@ -110,7 +111,7 @@ class CodexReader(ConnectedReader):
                 return [Speech(Role.ASSISTANT, text_of(blocks))]
             case {"type": "Plan", "text": str(plan)}:
                 return [Speech(Role.ASSISTANT, plan, TurnKind.PLAN)]
-            case {"type": "CommandExecution", "command": _}:
+            case {"type": "CommandExecution", "command": _} if "exit_code" in item or item.get("status") != "completed":
                 return self._executed(item)
             case {"type": "FileChange"}:
                 self._patched(item)
@@ -173,5 +174,4 @@ class CodexReader(ConnectedReader):
 
 
 def _are_known(blocks: list[object]) -> bool:
-    """An image or a mention has no text, but a block that is called text must."""
-    return all("text" in block for block in blocks_in(blocks) if string_at(block, "type").lower() in ("text", ""))
+    return all("text" in block or string_at(block, "type") in _ATTACHMENTS for block in blocks_in(blocks))

@@ -12,12 +12,12 @@ from memories.system import agents
 MY_HOOK = {"hooks": [{"type": "command", "command": "say done"}]}
 FILES = {
     "codex": {
-        ".codex/hooks.json": json.dumps({"hooks": {"Stop": [MY_HOOK]}}, indent=4),
+        ".codex/hooks.json": json.dumps({"hooks": {"SessionEnd": [MY_HOOK]}}, indent=4),
         ".codex/config.toml": '# Modèle\nmodel = "o3"   # fast\n\n[mcp_servers.docs]\ncommand = "docs"\n',
     },
     "gemini": {
         ".gemini/settings.json": '{\n\t// Thème\n\t"ui": {"theme": "Dracula"},\n'
-        f'\t"hooks": {{"AfterAgent": [{json.dumps(MY_HOOK)}]}} // mine\n}}\n'
+        f'\t"hooks": {{"SessionEnd": [{json.dumps(MY_HOOK)}]}} // mine\n}}\n'
     },
 }
 each_agent = pytest.mark.parametrize("agent", FILES)
@@ -57,7 +57,7 @@ def test_connecting_keeps_the_users_settings_and_disconnecting_restores_them(hom
 
     assert services.connect(agent)
     connected, since = contents(home, agent), agents.connection(agent).since
-    mine, memems = hooks_of(home, agent)["Stop" if agent == "codex" else "AfterAgent"]
+    mine, memems = hooks_of(home, agent)["SessionEnd"]
     assert mine == MY_HOOK
     assert f"--agent {agent}" in memems["hooks"][0]["command"]
 
@@ -117,7 +117,7 @@ def test_a_linked_dotfile_stays_a_link_with_its_mode(home):
         (".codex/config.toml", b"model = o3\n", "line 1"),
         (".codex/config.toml", b"# caf\xe9\n", "not UTF-8"),
         (".codex/config.toml", b"mcp_servers = 3\n", "mcp_servers should be"),
-        (".codex/hooks.json", b'{"hooks": {"Stop": {}}}', "hooks.Stop should be a list"),
+        (".codex/hooks.json", b'{"hooks": {"SessionEnd": {}}}', "hooks.SessionEnd should be a list"),
         (".gemini/settings.json", b'{\n"ui": {},\n}', "line [23]"),
         (".gemini/settings.json", b"[]", "its content should be"),
         pytest.param(".gemini/settings.json", b" " * 3_000_000, "over 2 MB", id="huge"),
@@ -139,13 +139,13 @@ def test_a_server_or_hook_that_the_user_added_is_theirs(home):
     before = contents(home, "codex")["config.toml"]
     services.connect("codex")
     hooks = hooks_of(home, "codex")
-    hooks["Stop"][0]["hooks"] += MY_HOOK["hooks"]
+    hooks["SessionEnd"][0]["hooks"] += MY_HOOK["hooks"]
     write(home, {".codex/hooks.json": json.dumps({"hooks": hooks})})
 
     services.disconnect("codex")
 
     assert contents(home, "codex")["config.toml"] == before
-    assert hooks_of(home, "codex") == {"Stop": [MY_HOOK]}
+    assert hooks_of(home, "codex") == {"SessionEnd": [MY_HOOK]}
 
 
 @pytest.mark.parametrize("writes_left", range(4))
