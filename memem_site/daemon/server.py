@@ -13,11 +13,13 @@ from contextlib import suppress
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import filelock
+from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.urls import resolve
 from waitress.server import create_server
 
-from hooks import __version__
+import hooks.api
+from hooks import __version__, hosts
 from memem_site import access, database
 from memem_site.daemon.threads import Upkeep
 from memories.errors import MememError
@@ -27,6 +29,7 @@ from mining.environment import memem_command
 
 DEFAULT_PORT = 27749
 THREADS = 8  # briefings, which wait for the model, take at most half
+_HOOK_ROUTE = "/api/v1/hooks"
 _FIRST_SYNC_SECONDS = 2  # a vault that takes longer to read is served while it is read
 
 
@@ -50,7 +53,9 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
             upkeep.stop()
     if upkeep.restart:
         # Only a new process image drops every thread's hold on the old database and settings.
-        command = memem_command(sys.executable, "serve", f"--port={port}", *["--idle-exit"] * idle_exit)
+        command = memem_command(sys.executable, "serve", f"--port={port}")
+        if idle_exit:
+            command.append("--idle-exit")
         os.execv(sys.executable, command)
     deferred.run()
 
@@ -89,10 +94,24 @@ def _application(upkeep: Upkeep) -> WSGIApplication:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # whitenoise misses the collected static folder, which we do without
         django = get_wsgi_application()
-    resolve("/api/v1/hooks")  # imports every route now, and not during the first prompt
+    resolve(_HOOK_ROUTE)  # imports every route now, and not during the first prompt
 
     def application(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         upkeep.last_request = time.monotonic()
-        return django(environ, start)
+        if not (agent := _agent_of_hook(environ)):
+            return django(environ, start)
+        # Django's middleware and routing would take longer than most answers.
+        body = hooks.api.reply(agent, environ["wsgi.input"].read())
+        start("200 OK", [("Content-Type", "application/json"), ("Content-Length", str(len(body)))])
+        return [body]
 
     return application
+
+
+def _agent_of_hook(environ: WSGIEnvironment) -> str:
+    """The agent, if this is exactly the request that the hook client makes. Django judges any other."""
+    request = (environ["REQUEST_METHOD"], environ["PATH_INFO"], environ.get("HTTP_HOST"))
+    agent = environ["QUERY_STRING"].removeprefix("agent=")
+    if request != ("POST", _HOOK_ROUTE, "127.0.0.1") or agent not in hosts.AGENTS:
+        return ""
+    return agent if access.Bearer()(WSGIRequest(environ)) else ""

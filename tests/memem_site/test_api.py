@@ -49,6 +49,8 @@ def test_every_route_refuses_a_missing_or_wrong_token_and_a_foreign_host(home):
             ({"Host": "x"}, 400),
         ]:
             assert home.request(method, path.replace("{id}", "0"), {}, **headers)[0] == status, (method, path)
+    for headers, status in [({}, 200), ({"Authorization": "Bearer wrong"}, 401), ({"Authorization": ""}, 401)]:
+        assert home.request("POST", "/api/v1/hooks?agent=claude-code", {}, Host="127.0.0.1", **headers)[0] == status
     for path in ("/admin/", "/api/v1/docs", "/api/v1/openapi.json"):
         assert [home.request("GET", path, **headers)[0] for headers in ({}, {"Host": "x"})] == [302, 400]
 
