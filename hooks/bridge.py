@@ -145,7 +145,7 @@ def memory_forget(id: str, reason: str = "") -> str:
 @adds
 def memory_import(source_path: str, scope_id: str = "default", project: str = "") -> str:
     """Import notes, CLAUDE.md, auto-memory, a claude-mem database or a chat export from the home or project folder."""
-    body = {"path": source_path, "folder": _folder()} | _scope(scope_id, project)
+    body = {"path": source_path, "folder": _here()["folder"]} | _scope(scope_id, project)
     report = _call("POST", "/import", body, timeout=600)
     lead = f"Imported {report['created']:,} memories; {report['duplicates']:,} were already known. {report['next']}"
     return _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report["skipped"]), "\n") or lead
@@ -172,6 +172,8 @@ def main() -> None:
 
 
 def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: float = 60) -> Any:
+    if os.environ.get("MEMEM_OFF", "").strip().lower() not in ("", "0", "false", "no", "off"):
+        raise ToolError("The user has turned memem off for this session (MEMEM_OFF).")
     try:
         status, reply = launch.require_server().request(method, route, json.dumps(body or {}).encode(), timeout)
         answer = json.loads(reply)
@@ -191,7 +193,7 @@ def _scope(scope_id: str, project: str) -> dict[str, str]:
     if name in ("", "default"):
         name = scope_id.strip()
     if name in ("", "default"):
-        return {"folder": _folder()}
+        return _here()
     if name == "all":
         return {}
     if name.startswith("/"):
@@ -199,8 +201,10 @@ def _scope(scope_id: str, project: str) -> dict[str, str]:
     return {"project": name}
 
 
-def _folder() -> str:
-    return os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
+def _here() -> dict[str, str]:
+    """The bridge stays in the folder that it was started in. The hooks tell the server where the agent has gone."""
+    folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
+    return {"folder": folder, "follow": "true", "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
 
 
 def _in_url(id: str) -> str:
