@@ -178,7 +178,9 @@ def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: 
         status, reply = launch.require_server().request(method, route, json.dumps(body or {}).encode(), timeout)
         answer = json.loads(reply)
     except (MememError, OSError, ValueError) as error:
-        raise ToolError(f"memem is not answering ({error}). Ask the user to run /memem-doctor.") from None
+        raise ToolError(
+            f"memem is not answering ({error}). Ask the user to run `memem doctor` or /memem-doctor."
+        ) from None
     if status != 200:
         cause = f"{str(answer['detail']).rstrip('.')}."
         if status == 404 and route.startswith("/memories"):
@@ -217,7 +219,7 @@ def _heading(memory: dict[str, Any]) -> str:
 
 def _text(memory: dict[str, Any]) -> str:
     fits = len(memory["content"]) < MAX_RESULT_CHARS - 1000
-    return memory["content"] if fits else "It is too long to show here; the user can open it with /memem open."
+    return memory["content"] if fits else "It is too long to show here; the user can open it with `memem open`."
 
 
 def _listed(lead: str, entries: Iterable[str], between: str = "\n\n") -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 from django.utils import timezone
 
 from hooks import launch
+from hooks.connect.services import describe_agents
 from hooks.connection import find_server, is_held
 from memem_site import database, status
 from memem_site.daemon import retention
@@ -45,7 +46,7 @@ class Check:
 
 
 def examine() -> list[Check]:
-    checks = [_python(), _mcp(), *_model(), _uv(), *folders(), _database(), _mirror()]
+    checks = [_python(), _mcp(), *_model(), *_agents(), _uv(), *folders(), _database(), _mirror()]
     checks += [_search(), _miner(), _server(), _problems(), _sources()]
     return [replace(each, fix="") if each.ok else each for each in checks]
 
@@ -127,6 +128,10 @@ def _model() -> list[Check]:
     return [Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine()]
 
 
+def _agents() -> list[Check]:
+    return [Check(each.name, not each.to_do, each.summary, " ".join(each.to_do)) for each in describe_agents()]
+
+
 def _uv() -> Check:
     """Only an environment that memem installed itself needs uv, for its updates."""
     found, needed = _find_uv(), sys.prefix == str(state.path("venv"))
@@ -186,9 +191,14 @@ def _problems() -> Check:
     news = [*database.problems(), *health.problems()]
     found = [each for each in status.problems() if each not in news]
     lines = ["{path}: {message}".format(**each) for each in found[:20]]
-    lines += [f"… and {len(found) - 20} more"] * (len(found) > 20)
-    waiting = f"; {count:,} await review (`memem open`)" if (count := queries.awaiting_review()) else ""
-    return Check("files", not found, "\n".join(lines) or f"every note is readable{waiting}", "Mend each file named.")
+    if len(found) > 20:
+        lines.append(f"… and {len(found) - 20} more")
+    if found:
+        return Check("files", False, "\n".join(lines), "Mend each file named.")
+    detail = "every note is readable"
+    if count := queries.awaiting_review():
+        detail += f"; waiting for `memem review`: {count:,}"
+    return Check("files", True, detail)
 
 
 def _sources() -> Check:

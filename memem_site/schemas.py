@@ -29,6 +29,17 @@ class Miner(Schema):
     fix: str
 
 
+class Agent(Schema):
+    agent: str
+    name: str
+    connected: bool
+    sessions: int
+    on_path: bool
+    homes: list[str]
+    to_do: list[str]
+    summary: str
+
+
 class Calls(Schema):
     today: int
     cap: int
@@ -47,6 +58,7 @@ class StatusOut(Schema):
     review: int
     search: Search
     miner: Miner
+    agents: list[Agent]
     assembly: str
     sessions: dict[str, int]
     calls: Calls

@@ -6,6 +6,7 @@ from typing import Any
 from django.conf import settings
 
 from hooks import __version__
+from hooks.connect.services import describe_agents
 from hooks.connection import find_server
 from memem_site import database
 from memem_site.daemon import threads
@@ -29,6 +30,7 @@ def report(*, serving: bool = False) -> dict[str, Any]:
         "review": queries.awaiting_review(),
         "search": asdict(semantic.describe(serving=serving)),
         "miner": asdict(health.miner_health()),
+        "agents": [asdict(each) | {"summary": each.summary} for each in describe_agents()],
         "assembly": briefing.assembly_state(),
         "sessions": health.session_counts(),
         "calls": {"today": ledger.today().count(), "cap": settings.MEMEM.daily_calls},

@@ -20,6 +20,7 @@ from waitress.server import create_server
 
 import hooks.api
 from hooks import __version__, hosts
+from hooks.connect import launcher
 from memem_site import access, database
 from memem_site.daemon.threads import Upkeep
 from memories.errors import MememError
@@ -43,6 +44,8 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
         raise MememError(f"memem is already running (port {running}); try `memem open` or `memem stop`") from None
     with held:
         state.path("server.json").unlink(missing_ok=True)
+        with suppress(OSError):  # on a full disk the earlier script stays
+            launcher.refresh()
         listener = _listen(port)
         port = listener.getsockname()[1]
         upkeep = Upkeep(idle_exit=idle_exit)

@@ -24,7 +24,9 @@ class Command(BaseCommand):
 
     def show(self, result: dict[str, Any]) -> None:
         for check in result["checks"]:
-            lines = [*check["detail"].splitlines(), *[f"Fix: {check['fix']}"] * (not check["ok"])]
+            lines = check["detail"].splitlines()
+            if not check["ok"]:
+                lines.append(f"Fix: {check['fix']}")
             self.say(f"{'ok' if check['ok'] else '!!'}  {check['name']:13} " + ("\n" + " " * 18).join(lines))
         self.say("", result["verdict"])
 

@@ -22,12 +22,12 @@ class Command(BaseCommand):
 
     def show(self, result: dict[str, Any]) -> None:
         miner, search, server = result["miner"], result["search"], result["server"]
-        largest = sorted(result["projects"].items(), key=lambda each: -each[1])
+        agents = {each["name"]: ". ".join([each["summary"], *each["to_do"]]) for each in result.get("agents", [])}
         rows = {
             "Memories": "{active:,} active, {deprecated:,} deprecated, {held:,} held".format(**result["memories"]),
-            "Review": result["review"] and f"{result['review']:,} waiting; `memem open` shows them",
-            "Projects": ", ".join([f"{name} ({count:,})" for name, count in largest[:12]] + ["…"] * (len(largest) > 12))
-            or "none",
+            "Review": result["review"] and f"{result['review']:,} waiting; `memem review` settles them",
+            "Projects": _largest(result["projects"]) or "none",
+            **agents,
             "Miner": f"{miner['state']}. {miner['detail']} {miner['fix']}".rstrip(),
             "Sessions": ", ".join(f"{count:,} {name}" for name, count in result["sessions"].items() if count) or "none",
             "Calls today": "{today:,} of {cap:,}".format(**result["calls"]),
@@ -41,3 +41,11 @@ class Command(BaseCommand):
         self.say(f"memem {result['version']}", *(f"{name:12} {value}" for name, value in rows.items() if value))
         for problem in result["problems"]:
             self.say("Problem      {path}: {message}".format(**problem))
+
+
+def _largest(projects: dict[str, int]) -> str:
+    names = sorted(projects, key=lambda name: -projects[name])
+    shown = [f"{name} ({projects[name]:,})" for name in names[:12]]
+    if len(names) > len(shown):
+        shown.append("…")
+    return ", ".join(shown)
