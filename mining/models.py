@@ -26,10 +26,17 @@ class TurnKind(models.TextChoices):
     REFUSAL = "refusal"  # the user's reason; the call or plan that was refused
     ANSWER = "answer"  # the user's answer; the agent's question
     COMMAND = "command"  # a slash command's arguments; its name
-    PLAN = "plan"  # the agent's plan; "approved", if that is known
+    PLAN = "plan"  # the agent's plan; "proposed" or "approved"
     REPORT = "report"  # a subagent's final report; its task
     FAILURE = "failure"  # the lines that carry an error; the command that failed
     CURE = "cure"  # the commands that then worked; the command that had failed
+
+
+class Bar(models.TextChoices):
+    """Why a session is excluded whatever its project."""
+
+    OFF = "off", "It ran with MEMEM_OFF=1."
+    OBSERVER = "observer", "It is another memory tool's own session."
 
 
 CLAUDE_CODE = "claude-code"
@@ -71,6 +78,9 @@ class Session(models.Model):
     agent = models.CharField(max_length=20, default=CLAUDE_CODE)  # names its Source
     profile = models.TextField(default="")  # the agent's configuration folder, whose login mines it
     automated = models.BooleanField(default=False)  # a program ran it, and no person typed in it
+    wanted = models.BooleanField(default=False)  # the user named it, so it counts as theirs whoever ran it
+    barred = models.CharField(max_length=10, choices=Bar.choices, default="")
+    is_fork = models.BooleanField(default=False)  # it is known to begin with another session's turns
     branch = models.CharField(max_length=200, default="")  # the last one that it was on
     edited = models.JSONField(default=list)  # the files that it changed
     pull_request = models.TextField(default="")
@@ -82,9 +92,19 @@ class Session(models.Model):
     def __str__(self) -> str:
         return self.title or self.short_id
 
+    def dialogue(self) -> models.QuerySet["Message"]:
+        """The messages that are not erased, in the order in which they were said."""
+        return self.messages.exclude(text="").order_by("position", "pk")
+
     @property
     def short_id(self) -> str:
         return self.id[:8]
+
+    @property
+    def reference(self) -> str:
+        """The short id, or the whole one where another session shares that."""
+        twins = Session.objects.filter(id__gte=self.short_id, id__lt=self.short_id + "\uffff").exclude(id=self.id)
+        return self.id if twins.exists() else self.short_id
 
 
 class Message(models.Model):
@@ -134,6 +154,10 @@ class Outcome(models.TextChoices):
     TIMEOUT = "timeout"
     LIMIT = "limit", "Usage limit"
     LOGGED_OUT = "logged-out", "Logged out"
+    DENIED = "denied"  # the account may not use this model
+    OFFLINE = "offline"
+    DOWN = "down", "Server error"
+    TOO_LONG = "too-long", "Too long"
 
 
 class ModelCall(models.Model):
@@ -148,6 +172,7 @@ class ModelCall(models.Model):
     output_tokens = models.PositiveIntegerField(default=0)
     cost_usd = models.FloatField("reported cost", default=0)
     seconds = models.FloatField(default=0)
+    automated = models.BooleanField(default=False)  # for a session that a program ran
 
     def __str__(self) -> str:
         return f"{self.purpose} call ({self.outcome})"

@@ -10,7 +10,7 @@ from memories import projects
 from memories.search.commonness import share_within
 from memories.search.query import understand
 from memories.search.terms import terms
-from mining.conversations import messages
+from mining.conversations import exclusions, messages
 from mining.models import Message, Role
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
@@ -34,7 +34,7 @@ def search_transcripts(text: str, project: str | None = None, *, limit: int = 5)
     shown: set[int] = set()
     for key in keys:
         if key in found and key not in shown and len(passages) < limit:
-            if projects.is_excluded(found[key].session.cwd):  # since it was read
+            if exclusions.is_excluded(found[key].session):
                 continue
             exchange = _exchange(found[key])
             shown |= {message.pk for message in exchange}
@@ -52,7 +52,7 @@ def _exchange(message: Message) -> list[Message]:
 def _passage(match: Message, exchange: list[Message], wanted: list[str]) -> Passage:
     text = "\n".join(
         f"{'User' if each.role == Role.USER else 'Claude'}: "
-        + _excerpt(each.text, set(wanted), _MATCH_CHARS if each == match else _AROUND_CHARS)
+        + _excerpt(each.in_full, set(wanted), _MATCH_CHARS if each == match else _AROUND_CHARS)
         for each in exchange
     )
     project = projects.canonical(match.session.project)

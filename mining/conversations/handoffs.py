@@ -8,12 +8,15 @@ from django.db.models import QuerySet
 from memories import projects
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
-from mining.conversations import lifecycle
+from memories.system import state
+from mining.conversations import discovery, exclusions, ingest, lifecycle, messages
+from mining.conversations.messages import names_of as names_of
 from mining.models import Message, Role, Session, TurnKind
 
 _PART_CHARS = 600
 _REQUEST_CHARS = 300
 _MAX_FILES = 10
+_CATCH_UP_SESSIONS, _CATCH_UP_BYTES = 8, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,20 @@ def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) 
         lifecycle.update(session, handoff=written | {"position": up_to.position})
 
 
+def catch_up(project: str) -> None:
+    """Read the project's newest sessions now, settled or not, as far as a hook has time for."""
+    discovery.scan()
+    if state.is_held("read"):  # a long read must not hold up a prompt
+        return
+    unread = Session.objects.filter(unread=True, project__in=["", *messages.names_of(project)])
+    room = _CATCH_UP_BYTES
+    for session in unread.order_by("-modified")[:_CATCH_UP_SESSIONS]:
+        size = ingest.bytes_to_read(session)
+        if size <= room:
+            room -= size
+            ingest.read_session(session)
+
+
 def latest(
     project: str | None, *, since: datetime | None = None, branch: str = "", but: str = "", limit: int = 10
 ) -> list[Handoff]:
@@ -66,7 +83,7 @@ def latest(
         sessions = sessions.filter(branch=branch)
     found: list[Handoff] = []
     for session in sessions.iterator(limit):
-        if not projects.is_excluded(session.cwd):  # since it was read
+        if not exclusions.is_excluded(session):
             found.append(of(session))
         if len(found) == limit:
             break
@@ -77,22 +94,15 @@ def worked_in(project: str | None) -> QuerySet[Session]:
     """The sessions that have a hand-off, newest first."""
     sessions = Session.objects.exclude(last_turn_at=None).exclude(state__in=lifecycle.CLOSED)
     if project:
-        sessions = sessions.filter(project__in=names_of(project))
+        sessions = sessions.filter(project__in=messages.names_of(project))
     return sessions.order_by("-last_turn_at")
-
-
-def names_of(project: str) -> list[str]:
-    """Sessions keep the name that their project had when they were read."""
-    present = projects.canonical(project)
-    stored = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
-    return [name for name in stored if projects.canonical(name) == present]
 
 
 def of(session: Session) -> Handoff:
     written = session.handoff or {}
-    unread_by_model = session.messages.filter(position__gt=written.get("position", -1)).exclude(text="")
-    request = unread_by_model.filter(role=Role.USER).order_by("pk").last()
-    reply = unread_by_model.filter(role=Role.ASSISTANT, kind__in=[TurnKind.TEXT, TurnKind.PLAN]).order_by("pk").last()
+    unread_by_model = session.dialogue().filter(position__gt=written.get("position", -1))
+    request = unread_by_model.filter(role=Role.USER).last()
+    reply = unread_by_model.filter(role=Role.ASSISTANT, kind__in=[TurnKind.TEXT, TurnKind.PLAN]).last()
     return Handoff(
         session=session.id,
         agent=session.agent,

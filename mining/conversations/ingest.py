@@ -1,106 +1,171 @@
 """Taking a transcript's new lines into the stored dialogue. No model is involved."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Iterator
-from functools import cache
+from itertools import groupby
 from pathlib import Path
 
-from memories import projects, usage
+from memories import usage
 from memories.models import Memory
-from memories.safety.redaction import clean
-from memories.search.terms import terms
+from memories.scope import Scope
+from memories.system import state
 from memories.system.files import encodable
-from mining.conversations import messages
-from mining.models import Message, Role, Session, State
-from mining.sources.claude_records import ClaudeReader as Reader
+from mining.conversations import exclusions, lifecycle, messages, origins, summary
+from mining.conversations.workplace import Workplace
+from mining.models import Message, Role, Session, TurnKind
+from mining.sources import registry
+from mining.sources.reader import Reader
+from mining.sources.source import Source
 from mining.sources.turns import Turn
 
 logger = logging.getLogger(__name__)
 
+READER_VERSION = 1  # raise it when the readers find more, and sessions read before gain that for search
 CITATION = re.compile(r"(?<![0-9A-Za-z])[0-9a-f]{8}(?![0-9A-Za-z])")
-_UNFINISHED = "its last line is half-written"
 _BATCH_TURNS, _BATCH_CHARS = 300, 500_000
-_MAX_RECALLED = 500
+_MARK_BYTES = 4096
 
 
 def read_session(session: Session) -> None:
-    row = Session.objects.filter(id=session.id).exclude(state=State.FORGOTTEN)
-    if session.path and session.state not in (State.FORGOTTEN, State.EXCLUDED):
-        try:
-            _read(session)
-        except FileNotFoundError:
-            logger.info("The transcript of %s is gone", session.short_id)
-        except OSError as error:
-            row.update(problem=f"it cannot be read: {error.strerror}")
-    # If a scan saw the file grow meanwhile, it stays unread.
-    Session.objects.filter(id=session.id, stamp=session.stamp).update(unread=False)
+    """Any process may call this at any time."""
+    with state.lock("read"):
+        session.refresh_from_db()
+        source = registry.named(session.agent)
+        if source and session.path and session.state not in lifecycle.CLOSED:
+            try:
+                _read(session, source)
+            except FileNotFoundError:
+                logger.info("The transcript of %s is gone", session.short_id)
+            except OSError as error:
+                lifecycle.update(session, problem=f"it cannot be read: {error.strerror}")
+        # If a scan saw the file grow meanwhile, it stays unread.
+        Session.objects.filter(id=session.id, stamp=session.stamp).update(unread=False)
 
 
-def _read(session: Session) -> None:
-    row = Session.objects.filter(id=session.id).exclude(state=State.FORGOTTEN)
-    path = Path(session.path)
-    if path.stat().st_size < session.read_to:  # rewritten; the turns' ids tell what is new
-        session.read_to = session.mined_to = 0
-        row.update(mined_to=0, ruled_to=0)
-    reader = Reader(path, session.read_to)
-    is_excluded = cache(projects.is_excluded)
-    cited: set[str] = set()
-    for turns in _batches(reader):
-        session.cwd = session.cwd or encodable(reader.cwd)
-        if is_excluded(session.cwd) or not row.exists():
-            break
-        allowed = [turn for turn in turns if not is_excluded(encodable(turn.cwd))]
-        new = messages.store(session, allowed, projects.root_of(session.cwd))
-        cited |= _citations(new)
-        if session.read_to and any(each.role == Role.USER for each in new):
-            row.filter(state=State.HISTORY).update(state=State.WAITING)
-    if is_excluded(cwd := session.cwd or encodable(reader.cwd)):
-        row.update(state=State.EXCLUDED, cwd=cwd, requested=False)
+def bytes_to_read(session: Session) -> int:
+    """As far as the last scan can tell."""
+    size = int(session.stamp.partition(":")[2] or 0)
+    return size - session.read_to if session.reader_version == READER_VERSION and size >= session.read_to else size
+
+
+def _read(session: Session, source: Source) -> None:
+    if bar := exclusions.bar_before_reading(session):
+        lifecycle.exclude(session, barred=bar)
         return
-    row.update(
-        cwd=cwd,
-        project=session.project or (projects.for_folder(cwd) if cwd else ""),
-        read_to=reader.position,
-        title=clean(reader.title)[:200] or session.title or _first_words(session),
-        problem=_problem(session, reader),
-        recalled=list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],
-    )
-    if session.messages.filter(mined=False).exists():
-        row.filter(state=State.COMPLETE).update(state=State.WAITING)
-    usage.count_uses(Memory.objects.named(sorted(cited)).values_list("id", flat=True))
+    path, is_first = Path(session.path), not session.read_to
+    if _is_rewritten(session, path):
+        lifecycle.start_over(session)
+    is_outdated = bool(session.read_to) and session.reader_version < READER_VERSION
+    if is_outdated and not session.extracted:
+        messages.drop(session, session.messages.filter(mined=False))  # they come back in order, among the new ones
+    start = 0 if is_outdated else session.read_to
+    reading = _Reading(session, holds_back_old_turns=is_outdated)
+    reader = source.reader(path, start)
+    is_admitted = reading.store(reader)
+    if is_admitted and start and reader.needs_whole_file:
+        start, reader = 0, source.reader(path)
+        is_admitted = reading.store(reader)
+    if is_admitted:
+        _drop_abandoned(session, reader)
+        reading.finish(reader, is_whole=not start)
+        lifecycle.was_read(session, since=source.watched_since(), is_first=is_first, new_prompt=reading.new_prompt)
 
 
-def _batches(reader: Reader) -> Iterator[list[Turn]]:
-    batch: list[Turn] = []
-    size = 0
+class _Reading:
+    """Stores the turns that a reader finds, a batch at a time."""
+
+    def __init__(self, session: Session, *, holds_back_old_turns: bool) -> None:
+        self.new_prompt: Message | None = None  # the latest
+        self._session, self._workplace = session, Workplace(session)
+        self._holds_back_old_turns = holds_back_old_turns
+        self._branch = session.branch
+        self._cited: set[str] = set()
+
+    def store(self, reader: Reader) -> bool:
+        """Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
+        for batch in _batches(reader):
+            if not self._admit(reader) or lifecycle.is_forgotten(self._session):
+                return False
+            for scope, exchanges in groupby(batch, self._workplace.of):
+                self._store(scope, [turn for exchange in exchanges for turn in self._workplace.allowed(exchange)])
+        return self._admit(reader)
+
+    def finish(self, reader: Reader, *, is_whole: bool) -> None:
+        session = self._session
+        scope = self._workplace.settle()
+        if scope.excluded:
+            lifecycle.exclude(session)
+            return
+        lifecycle.update(
+            session,
+            **summary.of(session, reader, scope.root, branch=self._branch, is_whole=is_whole),
+            read_to=reader.position,
+            read_mark=_mark(reader.path, reader.position),
+            reader_version=READER_VERSION,
+        )
+        if self._cited:
+            usage.count_uses(Memory.objects.named(sorted(self._cited)).values_list("id", flat=True))
+
+    def _admit(self, reader: Reader) -> bool:
+        session = self._session
+        session.cwd = session.cwd or encodable(reader.cwd).replace("\0", "")
+        bar = exclusions.bar_found_by(reader)
+        if bar or (session.cwd and self._workplace.home.excluded):
+            lifecycle.exclude(session, barred=bar, cwd=session.cwd)
+            return False
+        return True
+
+    def _store(self, scope: Scope, turns: list[Turn]) -> None:
+        if scope.excluded or not turns:
+            return
+        self._branch = turns[-1].branch or self._branch
+        project = "" if scope.project == self._workplace.home.project else scope.project
+        new = messages.store(self._session, turns, scope.root, project=project)
+        if self._holds_back_old_turns:
+            Message.objects.filter(pk__in=[message.pk for message in new if message.mined]).update(on_request=True)
+        for message in new:
+            if message.position <= self._session.read_to:  # an earlier read has counted it
+                continue
+            if message.role == Role.USER:
+                self.new_prompt = message
+            elif message.role == Role.ASSISTANT and not message.mined:
+                self._cited.update(CITATION.findall(message.text))
+
+
+def _drop_abandoned(session: Session, reader: Reader) -> None:
+    if reader.abandoned and (abandoned := messages.of_turns(reader.abandoned)).exists():
+        origins.question_notes_from(session, abandoned)
+        messages.drop(session, abandoned)
+
+
+def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
+    """Lists of exchanges: each is a prompt and the turns that follow it."""
+    batch: list[list[Turn]] = []
+    count = size = 0
     for turn in reader:
-        batch.append(turn)
-        size += len(turn.text)
-        if len(batch) >= _BATCH_TURNS or size >= _BATCH_CHARS:
+        if not batch or (turn.role == Role.USER and turn.kind in (TurnKind.TEXT, TurnKind.COMMAND)):
+            batch.append([])
+        batch[-1].append(turn)
+        count, size = count + 1, size + len(turn.text)
+        if count >= _BATCH_TURNS or size >= _BATCH_CHARS:
             yield batch
-            batch, size = [], 0
+            batch, count, size = [], 0, 0
     if batch:
         yield batch
 
 
-def _citations(messages: list[Message]) -> set[str]:
-    said = [each.text for each in messages if each.role == Role.ASSISTANT and not each.mined]
-    return {id for text in said for id in CITATION.findall(text)}
+def _is_rewritten(session: Session, path: Path) -> bool:
+    if path.stat().st_size < session.read_to:
+        return True
+    return bool(session.read_mark) and session.read_mark != _mark(path, session.read_to)
 
 
-def _statements(recalled: list[str]) -> list[str]:
-    """The terms of each paragraph or list item that memem showed Claude."""
-    parts = [part for text in recalled for part in re.split(r"\n(?=\n|- )", clean(text))]
-    return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in parts if part.strip()]
-
-
-def _first_words(session: Session) -> str:
-    first = session.messages.filter(role=Role.USER).order_by("pk").first()
-    return " ".join(first.text[:100].split()) if first else ""
-
-
-def _problem(session: Session, reader: Reader) -> str:
-    earlier = [part for part in session.problem.split("; ") if part.startswith("skipped") and session.read_to]
-    skipped = [f"skipped {count} line{'s' * (count > 1)} ({kind})" for kind, count in reader.skipped.items()]
-    return clean("; ".join([*(earlier + skipped)[-10:], *[_UNFINISHED] * reader.unfinished]))
+def _mark(path: Path, position: int) -> str:
+    """A digest of both ends of what has been read."""
+    length = min(position, _MARK_BYTES)
+    with path.open("rb") as file:
+        start = file.read(length)
+        file.seek(position - length)
+        return hashlib.sha256(start + file.read(length)).hexdigest()

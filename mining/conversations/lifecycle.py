@@ -5,7 +5,7 @@ Each change is a conditional update of its own fields, since a scan, the miner a
 
 import logging
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db import transaction
@@ -15,6 +15,7 @@ from django.utils import timezone
 from memories.safety.redaction import clean
 from mining import control
 from mining.conversations import positions
+from mining.conversations.positions import Position
 from mining.models import Message, Session, State
 
 logger = logging.getLogger(__name__)
@@ -25,6 +26,8 @@ BACK_OFF = timedelta(minutes=5)  # four times as long after the second failure
 OPEN = (State.WAITING, State.FAILED)  # the miner takes these by itself
 DORMANT = (State.HISTORY, State.PARKED, State.SKIPPED)  # and these only when it is asked
 CLOSED = (State.FORGOTTEN, State.EXCLUDED)  # these are not even read
+# The session in which memem is installed may have had its last turn some hours before.
+_GRACE = timedelta(hours=6)
 
 
 def update(session: Session, **fields: Any) -> None:
@@ -36,6 +39,66 @@ def update(session: Session, **fields: Any) -> None:
 def is_open(session: Session) -> bool:
     """The user may skip or forget a session while the model is reading it."""
     return Session.objects.filter(id=session.id, state__in=OPEN).exists()
+
+
+def is_forgotten(session: Session) -> bool:
+    return not _row(session).exists()
+
+
+# What scans and reads find
+
+
+def first_state(position: Position | None, *, is_recent: bool) -> str:
+    """`position` is what .mined_sessions says of a session that the database does not know."""
+    if position and position.status in (State.COMPLETE, State.SKIPPED, State.FORGOTTEN):
+        return position.status
+    return State.WAITING if is_recent else State.HISTORY
+
+
+def file_changed(id: str, *, is_recent: bool, **fields: Any) -> None:
+    """Work that goes on in an earlier session makes it a present one. `was_read` has the last word on that."""
+    row = Session.objects.filter(id=id).exclude(state=State.FORGOTTEN)
+    row.update(**fields)
+    if is_recent:
+        row.filter(state=State.HISTORY, read_to=0).update(state=State.WAITING)
+
+
+def start_over(session: Session) -> None:
+    """Its file was rewritten, so old offsets mean nothing. The turns' ids tell what is new."""
+    with transaction.atomic():
+        session.messages.update(position=1)  # before every turn of the new file
+        handoff = session.handoff and session.handoff | {"position": 1}
+        update(session, read_to=0, read_mark="", mined_to=0, ruled_to=0, handoff=handoff)
+    if session.id in positions.load():
+        positions.record(session)
+
+
+def was_read(session: Session, *, since: float, is_first: bool, new_prompt: Message | None) -> None:
+    """History is judged by the dates inside: a copied file is new, and its dialogue is not."""
+    watched = datetime.fromtimestamp(since, UTC) - _GRACE
+    if is_first and not session.mined_to:
+        if session.last_turn_at and session.last_turn_at < watched:
+            _row(session).filter(state=State.WAITING, requested=False).update(state=State.HISTORY)
+    elif new_prompt and new_prompt.said_at >= watched:
+        _row(session).filter(state=State.HISTORY).update(state=State.WAITING)
+    take_up_unmined(session)
+
+
+def take_up_unmined(session: Session) -> None:
+    """A complete session may have gained turns. Those in a part that is already paid for wait to be asked for."""
+    complete = _row(session).filter(state=State.COMPLETE)
+    with transaction.atomic():
+        if not complete.exists():
+            return
+        if session.messages.filter(mined=False).exists():
+            complete.update(state=State.WAITING)
+        elif session.messages.filter(on_request=True).exists():
+            complete.update(state=State.HISTORY)
+
+
+def hurry(session: Session) -> None:
+    """It has ended, so it need not settle."""
+    _row(session).filter(state__in=OPEN).update(requested=True)
 
 
 # What the user asks for
@@ -79,13 +142,20 @@ def forget(session: Session) -> None:
     Session.objects.filter(id=session.id).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
 
 
-def exclude(session: Session) -> None:
-    update(session, state=State.EXCLUDED, requested=False)
+def exclude(session: Session, **fields: Any) -> None:
+    update(session, state=State.EXCLUDED, requested=False, **fields)
 
 
-def readmit(sessions: QuerySet[Session]) -> None:
+def shelve(agent: str) -> None:
+    """The agent is disconnected, so what is left of its sessions is neither read nor mined unasked."""
+    sessions = Session.objects.filter(agent=agent)
+    sessions.filter(state__in=OPEN).update(state=State.HISTORY, requested=False)
+    sessions.filter(unread=True).update(unread=False, stamp="")  # a scan finds them again once it is connected
+
+
+def readmit(session: Session) -> None:
     """A session that is no longer excluded waits, like any earlier one, until the user asks."""
-    sessions.filter(state=State.EXCLUDED).update(state=State.HISTORY, unread=True)
+    _row(session).filter(state=State.EXCLUDED).update(state=State.HISTORY, unread=True)
 
 
 # What the miner reports
@@ -94,21 +164,22 @@ def readmit(sessions: QuerySet[Session]) -> None:
 def advance(session: Session, mined: Sequence[Message]) -> None:
     """These messages are mined. Call it only once their memories are on disk."""
     last = mined[-1].pk if mined else 0
-    unmined = session.messages.filter(mined=False, pk__gt=last).aggregate(first=Min("position"))["first"]
-    if not is_open(session):
-        return
-    if unmined is None:
-        session.state, session.mined_to = State.COMPLETE, max(session.read_to, session.mined_to)
-    else:
-        done = [each.position for each in mined if each.position < unmined]
-        session.state, session.mined_to = State.WAITING, max([session.mined_to, *done])
-    session.error = ""
-    positions.record(session)
-    with transaction.atomic():
+    with transaction.atomic():  # a read may be adding messages
+        if not is_open(session):
+            return
+        unmined = session.messages.filter(mined=False, pk__gt=last).aggregate(first=Min("position"))["first"]
+        if unmined is None:
+            session.state, session.mined_to = State.COMPLETE, max(session.read_to, session.mined_to)
+        else:
+            done = [each.position for each in mined if each.position < unmined]
+            session.state, session.mined_to = State.WAITING, max([session.mined_to, *done])
+        session.error = ""
+        positions.record(session)
         session.messages.filter(pk__lte=last, mined=False).update(mined=True)
         fresh: dict[str, Any] = {"attempts": 0, "starts": 0, "retry_at": None, "error": "", "extracted": None}
         update(session, state=session.state, mined_to=session.mined_to, **fresh)
         _row(session).filter(state=State.COMPLETE, unread=False).update(requested=False)
+        take_up_unmined(session)
     logger.info("Session %s is mined to byte %d (%s)", session.short_id, session.mined_to, session.state)
 
 
@@ -126,6 +197,12 @@ def fail(session: Session, error: str, *, park: bool = False) -> None:
         retry_at=timezone.now() + BACK_OFF * 4 ** min(attempts - 1, 1),
     )
     positions.record(session)
+
+
+def excuse(session: Session) -> None:
+    """An outage met this session. That parks nothing, and the next try goes to another session first."""
+    _row(session).filter(state=State.PARKED).update(state=State.FAILED, attempts=MAX_ATTEMPTS - 1)
+    _row(session).filter(state=State.WAITING).update(retry_at=timezone.now())
 
 
 def _row(session: Session) -> QuerySet[Session]:

@@ -1,51 +1,83 @@
-"""The stored dialogue: redacted turns and their search index. It outlives Claude Code's own clean-up."""
+"""The stored dialogue: redacted turns, each kept once however many forks hold it. It outlives the transcripts."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import connection, transaction
-from django.db.models import Q, QuerySet
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from memories import projects
+from memories import projects, scope
 from memories.safety.redaction import clean
-from memories.search.terms import any_of, terms
 from memories.system import backup, state
 from memories.system.files import encodable
-from mining.conversations import positions
-from mining.models import Message, Session, State
-from mining.sources.claude_records import ClaudeReader as Reader
+from mining.conversations import dialogue_index, lifecycle
+from mining.models import Message, Role, Session, State, TurnKind
+from mining.sources.error_lines import cut_paste
 from mining.sources.turns import Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
+_ABOUT_CHARS = 500
 
 
-def store(session: Session, turns: Sequence[Turn], root: Path) -> list[Message]:
+def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str = "") -> list[Message]:
     """Add the turns that are not stored yet, under this session or the one it was forked from."""
-    messages = {each.uuid: each for turn in turns for each in _messages(session, turn, root)}
-    indexed = {uuid: " ".join(terms(message.text)) for uuid, message in messages.items()}
+    return add(session, [each for turn in turns for each in _messages(session, turn, root, project)])
+
+
+def add(session: Session, messages: Sequence[Message]) -> list[Message]:
+    """Save and index a session's redacted messages. Returns those that were new."""
+    by_uuid = {message.uuid: message for message in messages}
+    entries = {uuid: dialogue_index.entry_for(message) for uuid, message in by_uuid.items()}
     with transaction.atomic():
-        known = set(Message.objects.filter(uuid__in=list(messages)).values_list("uuid", flat=True))
-        new = Message.objects.bulk_create([each for each in messages.values() if each.uuid not in known])
-        with connection.cursor() as cursor:
-            rows = [(each.pk, indexed[each.uuid]) for each in new]
-            cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", rows)
+        known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
+        for uuid, _, _ in known:
+            del by_uuid[uuid]
+        if copied := [key for _, key, holder in known if holder != session.id]:
+            session.inherited.add(*copied)
+        new = Message.objects.bulk_create(by_uuid.values())
+        dialogue_index.add({message.pk: entries[message.uuid] for message in new})
     return new
 
 
-def search(wanted: Sequence[str], project: str | None, limit: int) -> list[int]:
+def search(
+    wanted: Sequence[str],
+    project: str | None,
+    limit: int,
+    *,
+    since: datetime | None = None,
+    before: datetime | None = None,
+) -> list[int]:
     """The keys of the messages that match best."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT t.rowid FROM dialogue_terms AS t CROSS JOIN mining_message AS m ON m.id = t.rowid"
-            " CROSS JOIN mining_session AS s ON s.id = m.session_id"
-            " WHERE dialogue_terms MATCH %s AND (%s IS NULL OR s.project = %s) ORDER BY bm25(dialogue_terms) LIMIT %s",
-            [any_of(wanted), project, project, limit],
-        )
-        return [key for (key,) in cursor.fetchall()]
+    return dialogue_index.search(wanted, names_of(project) if project else None, since, before, limit)
+
+
+def names_of(project: str) -> list[str]:
+    """Dialogue keeps the name that its project had when it was read."""
+    present = projects.canonical(project)
+    stored = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
+    return list({present, *(name for name in stored if projects.canonical(name) == present)})
+
+
+def of_turns(uuids: Iterable[str]) -> QuerySet[Message]:
+    """With all parts of a long turn."""
+    names = [_stored_name(uuid) for uuid in uuids]
+    long = Message.objects.filter(uuid__in=[f"{name}#{PART_CHARS}" for name in names]).values_list("uuid", flat=True)
+    later_parts = [Q(uuid__startswith=uuid.rpartition("#")[0] + "#") for uuid in long]
+    return Message.objects.filter(Q(Q(uuid__in=names), *later_parts, _connector=Q.OR))
+
+
+def drop(session: Session, messages: QuerySet[Message]) -> None:
+    """Take messages out of a session. Those that a fork holds as well become the fork's."""
+    with transaction.atomic():
+        session.inherited.remove(*messages.filter(forks=session))
+        for fork in _forks_holding(messages.filter(session=session), but=[session.id]):
+            _hand_over(messages.filter(session=session), fork)
+        own = messages.filter(session=session)
+        dialogue_index.remove(list(own.values_list("pk", flat=True)))
+        own.delete()
 
 
 def forget(sessions: Iterable[Session]) -> int:
@@ -53,11 +85,10 @@ def forget(sessions: Iterable[Session]) -> int:
     sessions = list(sessions)
     ids = [session.id for session in sessions]
     for session in sessions:
-        session.state, session.error = State.FORGOTTEN, ""
-        positions.record(session)
-    blank: dict[str, object] = {"title": "", "problem": "", "error": "", "recalled": [], "extracted": None}
-    Session.objects.filter(id__in=ids).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
-    _erase(Message.objects.filter(Q(session__in=ids) | Q(pk__in=_held_by_forks(sessions))))
+        _settle_shared_turns(session, ids)
+        lifecycle.forget(session)
+        scope.forget(session.id)
+    _erase(Message.objects.filter(session__in=ids))
     for damaged in state.path("").glob("memem.db.damaged*"):
         damaged.unlink()
     if backup.file().exists():
@@ -71,48 +102,70 @@ def expire() -> None:
     old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
     unmined = old.filter(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED])
     paths = set(unmined.values_list("session", "session__path"))
+    has_text = Exists(Message.objects.filter(session=OuterRef("pk")).exclude(text=""))
     _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
+    Session.objects.filter(~has_text, last_turn_at__lt=cutoff).update(handoff=None, last_turn_at=None)
 
 
-def _held_by_forks(sessions: Sequence[Session]) -> list[int]:
-    """Shared turns are stored once, under whichever session was read first."""
-    in_project = Message.objects.filter(session__project__in={each.project for each in sessions})
-    if not (others := list(in_project.exclude(session__in=sessions).values_list("pk", "uuid"))):
-        return []
-    uuids: set[str] = set()
-    for path in filter(None, (each.path for each in sessions)):
-        with suppress(OSError):
-            uuids.update(encodable(turn.uuid[:150]) for turn in Reader(Path(path)))
-    return [key for key, uuid in others if uuid.partition("#")[0] in uuids]
+def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
+    """A shared turn is stored under whichever session was read first. It belongs to the one it was said in."""
+    has_turns_of_its_own = session.messages.filter(forks=None).exists()
+    for other in _forks_holding(session.messages.all(), but=forgotten):
+        if session.is_fork or (has_turns_of_its_own and not other.is_fork):
+            _hand_over(session.messages.all(), other)
+    for other in Session.objects.filter(messages__forks=session).distinct():
+        if not session.is_fork and (other.is_fork or not has_turns_of_its_own):
+            _hand_over(other.messages.all(), session)
+
+
+def _forks_holding(messages: QuerySet[Message], but: list[str]) -> list[Session]:
+    forks = Session.objects.filter(inherited__in=messages).exclude(id__in=but).exclude(state=State.FORGOTTEN)
+    return list(forks.distinct())
+
+
+def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
+    keys = list(messages.filter(forks=fork).values_list("pk", flat=True))
+    with transaction.atomic():
+        Message.objects.filter(pk__in=keys).update(session=fork)
+        fork.inherited.remove(*keys)
+        lifecycle.take_up_unmined(fork)
 
 
 def _erase(messages: QuerySet[Message]) -> None:
     """The empty rows stay, so that a fork of the session cannot bring the text back."""
-    if not (keys := list(messages.values_list("pk"))):
+    keys = list(messages.values_list("pk", flat=True))
+    if not keys:
         return
-    with transaction.atomic(), connection.cursor() as cursor:
-        messages.update(text="", files=[], branch="", mined=True)
-        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", keys)
-        # FTS5 only marks a row as deleted until its segments are merged.
-        cursor.execute("INSERT INTO dialogue_terms (dialogue_terms) VALUES ('optimize')")
-    with connection.cursor() as cursor:
-        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    with transaction.atomic():
+        messages.update(text="", about="", files=[], branch="", mined=True, on_request=False)
+        dialogue_index.remove(keys)
+    dialogue_index.purge()
 
 
-def _messages(session: Session, turn: Turn, root: Path) -> list[Message]:
+def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Message]:
     text = clean(turn.text).strip()
+    # Only once it is clean: a cut could part a private passage from its tag, or a key from its first line.
+    if turn.role == Role.USER or turn.kind == TurnKind.REPORT:
+        text = cut_paste(text)
     files = [clean(projects.relative(file, root)) for file in turn.files]
     return [
         Message(
             session=session,
-            uuid=encodable(turn.uuid[:150]) + (f"#{start}" if start else ""),
+            uuid=_stored_name(turn.uuid) + (f"#{start}" if start else ""),
             role=turn.role,
+            kind=turn.kind,
             text=text[start : start + PART_CHARS],
+            about=clean(turn.about)[:_ABOUT_CHARS],
             said_at=turn.said_at or session.modified,
             branch=clean(turn.branch[:200]),
             files=files,
+            project=project,
             position=turn.position,
             mined=turn.position <= session.mined_to,
         )
         for start in range(0, len(text), PART_CHARS)
     ]
+
+
+def _stored_name(uuid: str) -> str:
+    return encodable(uuid[:150]).replace("\0", "")

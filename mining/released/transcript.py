@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from mining.models import Role, TurnKind
-from mining.sources.claude_records import MACHINE_TEXT, ClaudeReader
+from mining.sources.claude.prompts import MACHINE_TEXT
+from mining.sources.claude.transcript import ClaudeReader
 from mining.sources.records import Record, parse_time
 from mining.sources.turns import Turn
 

@@ -7,17 +7,13 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories.system import state
-from memories.system.files import encodable, read_json, write_json
-from mining import control
-from mining.environment import claude_dir
+from memories.system.files import encodable
+from mining import control, profiles
 from mining.models import CLAUDE_CODE
-from mining.sources.claude_records import MACHINE_TEXT as MACHINE_TEXT  # a hook's prompt can be such text too
-from mining.sources.claude_records import ClaudeReader
+from mining.sources.claude.prompts import MACHINE_TEXT as MACHINE_TEXT  # a hook's prompt can be such text too
+from mining.sources.claude.transcript import ClaudeReader
 from mining.sources.reader import Reader
 from mining.sources.source import Transcript
-
-PROFILES = "profiles.json"
 
 
 class ClaudeCode:
@@ -26,7 +22,7 @@ class ClaudeCode:
     speaker = "Claude"
 
     def transcripts(self) -> Iterator[Transcript]:
-        for profile in profiles():
+        for profile in profiles.known():
             for path, stat in _walk(str(profile / "projects"), depth=1):
                 yield Transcript(_session_id(path), path, stat, self.agent, str(profile))
         # Each of these may be a project's folder, a `projects` folder, or the one above that.
@@ -37,7 +33,7 @@ class ClaudeCode:
     def recognise(self, path: Path) -> Transcript | None:
         if path.suffix.lower() != ".jsonl":
             return None
-        profile = next((str(each) for each in profiles() if _is_within(path, each / "projects")), "")
+        profile = next((str(each) for each in profiles.known() if _is_within(path, each / "projects")), "")
         return Transcript(_session_id(str(path)), str(path.absolute()), path.stat(), self.agent, profile)
 
     def watches(self, path: Path) -> bool:
@@ -51,25 +47,7 @@ class ClaudeCode:
 
 
 def folders() -> list[Path]:
-    return [*(profile / "projects" for profile in profiles()), *settings.MEMEM.extra_session_dirs]
-
-
-def profiles() -> list[Path]:
-    """The configuration folders: this process's own, and those that hooks have come from."""
-    return list(dict.fromkeys([claude_dir(), *map(Path, read_json(state.path(PROFILES)).get("folders", []))]))
-
-
-def add_profile_of(transcript: Path) -> bool:
-    """Watch the configuration folder that a hook's transcript lies in. Returns whether it is a new one."""
-    if transcript.suffix != ".jsonl" or not transcript.is_absolute() or transcript.parent.parent.name != "projects":
-        return False
-    profile = transcript.parents[2]
-    if str(profile) in read_json(state.path(PROFILES)).get("folders", []) or not os.path.isdir(profile):  # noqa: PTH112  Path.is_dir raises on names that are too long
-        return False
-    with state.lock("profiles"):
-        known = read_json(state.path(PROFILES)).get("folders", [])
-        write_json(state.path(PROFILES), {"folders": [*known, str(profile)]})
-    return True
+    return [*(profile / "projects" for profile in profiles.known()), *settings.MEMEM.extra_session_dirs]
 
 
 def _is_within(path: Path, folder: Path) -> bool:

@@ -16,6 +16,7 @@ _ANNOUNCED = re.compile(
     | ^(?:E\s+|Uncaught\ |Caused\ by:\ )?(?:[\w.]+\.|\w+::)?[A-Z]\w*(?:Error|Exception)(?:\ \[\w+\])?:\ \S
     | ^(?:npm\ (?:ERR!|error)|ERR_PNPM_|E:\ |error\ [A-Z]|ERROR\b|\[ERROR\]|FAILED\b|FAIL\b|---\ FAIL:|BUILD\ FAIL)
     | ^(?:Traceback\ \(most|Segmentation\ fault|Exception\ in\ thread|thread\ '.{1,80}'\ panicked)
+    | ^[\w./-]+:\ (?:cannot|can't|could\ not|couldn't|unable\ to|failed\ to)\  | ^Error\ response\ from
     | ^g?make(?:\[\d+\])?:\ \*\*\* | ^\S+\.go:\d+:\d+:\ \S
     | :\ (?:command\ not\ found|not\ found$|No\ such\ file\ or\ directory|Permission\ denied|No\ module\ named)
     """,

@@ -46,8 +46,8 @@ class FailedCommands:
 
     def ran(self, command: str, output: str, *, failed: bool) -> list[Speech]:
         line = Line(command)
-        if line.only_looks:  # its output is a file's text or a listing, and a search that finds nothing exits 1
-            return []
+        if line.only_looks:
+            return _complaints(line, output) if failed else []
         self._since_test_edit += 1
         for failure in self._open:
             failure.age += 1
@@ -68,14 +68,22 @@ class FailedCommands:
     def _worked(self, line: Line) -> list[Speech]:
         cured = [failure for failure in self._open if line.does_the_job_of(failure.line)]
         self._open = [failure for failure in self._open if failure not in cured]
-        for failure in self._open:
-            failure.steps.append(line.shown)
+        if not cured:
+            for failure in self._open:
+                failure.steps.append(line.shown)
         # A test that went green by more than edits was stopped by its surroundings, which is worth knowing.
         surprises = [each for each in cured if each.is_expected and not each.edits]
         told = [each for each in cured if not each.is_expected or each in surprises]
         if not told:
             return []
         return [*(failure.speech() for failure in surprises), _cure(told[0], line)]
+
+
+def _complaints(line: Line, output: str) -> list[Speech]:
+    """Its output is a file's text or a listing, and a search that finds nothing exits 1. Only `ls: …` is an error."""
+    starts = tuple(f"{program}: " for program in (*line.programs, "bash", "/bin/bash", "sh", "zsh"))
+    found = [each for each in error_lines.lines_of(clean(output)) if each.startswith(starts)]
+    return [Speech(Role.TOOL, "\n".join(found[:MAX_ERROR_LINES]), TurnKind.FAILURE, line.shown)] if found else []
 
 
 def _error_in(output: str, *, may_be_a_file: bool) -> str:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from mining.sources import jsonl
 from mining.sources.failed_commands import FailedCommands
-from mining.sources.records import Record, records_in
+from mining.sources.records import Record, digest, records_in
 from mining.sources.turns import Speech, Turn
 
 LOOK_BACK_BYTES = 4_000_000
@@ -42,6 +42,8 @@ class Reader(ABC):
         self.recalled: list[str] = []  # what memem told the agent
         self.abandoned: set[str] = set()  # the uuids of turns that the user took back, earlier reads' included
         self.needs_whole_file = False  # what was read depends on something further back than the reader looked
+        self.is_fork = False  # it begins with copies of another session's turns
+        self.forked_from: set[str] = set()  # the ids of those sessions, where the copies tell them
         self.skipped: Counter[str] = Counter()
         self.unfinished = False
         self._files: dict[str, None] = {}
@@ -51,6 +53,10 @@ class Reader(ABC):
     def read(self, record: Record) -> Iterator[Turn]:
         """The turns in one record, made with `turns`."""
 
+    def held_back(self) -> Iterator[Turn]:
+        """The turns that were still waiting for a later record when the file ended."""
+        return iter(())
+
     def __iter__(self) -> Iterator[Turn]:
         with self.path.open("rb") as file:
             if self.position:
@@ -59,7 +65,7 @@ class Reader(ABC):
                 records, is_whole = records_in(line.text or "")
                 if not line.finished and (line.text is None or not is_whole):
                     self.unfinished = True
-                    return
+                    break
                 self.position = line.end
                 if line.text is None:
                     self.skip(f"over {jsonl.MAX_LINE_BYTES // 10**6} MB")
@@ -67,6 +73,7 @@ class Reader(ABC):
                     self.skip("broken")
                 for record in records:
                     yield from self.read(record)
+        yield from self.held_back()
 
     def turns(
         self, speeches: Iterable[Speech], *, uuid: str, said_at: datetime | None, branch: str = "", cwd: str = ""
@@ -116,7 +123,7 @@ class Reader(ABC):
 
     def _name_for(self, speech: Speech) -> str:
         """For a record with no id of its own."""
-        return f"{self.path.stem}@{self.position}"
+        return f"{self.path.stem}@{self.position}:{digest(speech.text)}"
 
     def _look_back(self, file: BinaryIO) -> None:
         end = self.position
@@ -126,6 +133,7 @@ class Reader(ABC):
         self._replay(jsonl.read_lines(file, start), end)
         self.position, self.needs_whole_file = end, False
         self.skipped.clear()
+        self.abandoned.clear()
 
     def _replay(self, lines: Iterable[jsonl.Line], end: int) -> None:
         for line in lines:

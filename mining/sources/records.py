@@ -1,5 +1,6 @@
 """Taking values from JSON records whose format is no public interface. A value of the wrong type counts as absent."""
 
+import hashlib
 import json
 from datetime import UTC, datetime
 from typing import Any
@@ -45,6 +46,11 @@ def blocks_in(content: object) -> list[Record]:
 
 def texts_in(content: object) -> list[str]:
     return [string_at(block, "text") for block in blocks_in(content) if block.get("type") == "text"]
+
+
+def digest(text: str) -> str:
+    """Part of the name of a turn that has no id of its own."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
 def parse_time(value: object) -> datetime | None:

@@ -8,7 +8,7 @@ from memories.safety.redaction import clean
 _SHOWN_CHARS = 400
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
 _HERE_DOCUMENT = re.compile(r"(?s)(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n\s*\2\b|\Z)")
-_WRITTEN_TEXT = re.compile(rf"\b(echo|printf)(?: -\w+)? (?:{_QUOTED.pattern})(?=\s*(?:>|\|\s*tee\b))")
+_WRITTEN_TEXT = re.compile(rf"\b(echo|printf)(?: -\w+)? (?:{_QUOTED.pattern})(?=\s*(?:>(?!&)|\|\s*tee\b))")
 _REDIRECTION = re.compile(r"[\d&]?>>?\s*(?:&\d|\S+)")
 _SEPARATOR = re.compile(r"&&|\|\||[;|&\n()]")
 _PRELUDE = re.compile(r"\w+=.*|\d+[smh]?|sudo|env|time|timeout|nice|do|then|else|if|!")
@@ -41,6 +41,10 @@ class Line:
     def words(self) -> list[str]:
         """Of the commands that do something."""
         return [word for words in self._doers for word in words]
+
+    @property
+    def programs(self) -> list[str]:
+        return [words[0] for words in self._commands]
 
     @property
     def only_looks(self) -> bool:

@@ -9,7 +9,7 @@ from mining.conversations import discovery
 from mining.jobs import worker
 from mining.models import Message, Session
 from mining.sources import jsonl
-from mining.sources.claude_records import ClaudeReader as Reader
+from mining.sources.claude.transcript import ClaudeReader as Reader
 from tests.support.tools import FIXTURES
 
 SAMPLES = FIXTURES / "claude-code"
@@ -27,7 +27,8 @@ def test_the_reader_finds_exactly_the_dialogue(name, codec, end, tmp_path):
     file.write_bytes((SAMPLES / name).read_text("utf-8").replace("\n", end).encode(codec))
     reader = Reader(file)
 
-    assert [{"role": turn.role, "text": turn.text, "uuid": turn.uuid} for turn in reader] == EXPECTED[name]
+    prose = [turn for turn in reader if turn.kind == "text"]
+    assert [{"role": turn.role, "text": turn.text, "uuid": turn.uuid} for turn in prose] == EXPECTED[name]
     assert not reader.skipped
 
 

@@ -1,0 +1,60 @@
+"""Where a session's work was done, which need not be where it started."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, partial
+
+from django.db import transaction
+
+from memories import scope
+from memories.scope import Scope
+from mining.conversations import lifecycle
+from mining.models import Session
+from mining.sources.turns import Turn
+
+
+class Workplace:
+    """Follows one read of a session, an exchange at a time."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._scope_of = cache(partial(scope.as_it_was, session.id))
+        self._latest: Scope | None = None
+        self._exchanges: Counter[Scope] = Counter()
+
+    @property
+    def home(self) -> Scope:
+        """Where the session is filed so far."""
+        return self._scope_of(self._session.cwd)
+
+    def of(self, exchange: Sequence[Turn]) -> Scope:
+        """Talk that touches no repository is about the one last worked in."""
+        start = self._session.cwd
+        folders = [turn.cwd for turn in exchange]
+        files = [file for turn in exchange for file in turn.files]
+        has_stayed = set(folders) <= {start, ""} and (self.home.in_repository or not files)
+        found = self.home if has_stayed else scope.worked_in(self._session.id, start, folders, files)
+        if found.in_repository:
+            self._latest = found
+            self._exchanges[found] += 1
+        return self._latest or found
+
+    def allowed(self, exchange: Sequence[Turn]) -> list[Turn]:
+        return [turn for turn in exchange if not (turn.cwd and self._scope_of(turn.cwd).excluded)]
+
+    def settle(self) -> Scope:
+        """File the session under the repository most worked in. Once it is in a repository, it stays there."""
+        session, home = self._session, self.home
+        is_settled = home.in_repository and session.project
+        worked_in = [each for each, _ in self._exchanges.most_common() if not (each.excluded and home.in_repository)]
+        if is_settled or not worked_in or worked_in[0].project == home.project:
+            if session.cwd and not session.project:
+                lifecycle.update(session, project=home.project)
+            return home
+        main = worked_in[0]
+        with transaction.atomic():
+            if home.in_repository:
+                session.messages.filter(project="").update(project=home.project)
+            session.messages.filter(project=main.project).update(project="")
+            lifecycle.update(session, project=main.project, cwd=str(main.root))
+        return main

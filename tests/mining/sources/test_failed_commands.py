@@ -1,0 +1,114 @@
+import pytest
+
+from mining.sources.error_lines import cut_paste
+from mining.sources.failed_commands import MAX_ERROR_LINES, FailedCommands
+from tests.support import secrets
+
+
+def kept(*steps):
+    """A step is a file that is edited, or a command with its output and exit status."""
+    commands, speeches = FailedCommands(), []
+    for step in steps:
+        if isinstance(step, str):
+            commands.edited(step)
+        else:
+            command, output, status = step
+            speeches += commands.ran(command, output, failed=bool(status))
+    return [(speech.kind, speech.text) for speech in speeches]
+
+
+@pytest.mark.parametrize(
+    ("failed", "cure"),
+    [
+        ("go build ./...", "CGO_ENABLED=0 go build ./..."),
+        ("npm install", "pnpm install"),
+        ("python app.py", "python3 app.py"),
+        ("cd api && pytest -q", "uv run pytest"),
+        ("pytest tests/a.py", "python -m pytest tests/a.py"),
+        ("./deploy.sh", "bash deploy.sh --force"),
+        ("make", "make CC=clang"),
+    ],
+)
+def test_the_command_that_then_does_the_same_job_is_the_cure(failed, cure):
+    assert kept((failed, "error: no", 1), ("ls -la", "a b", 0), (cure, "plenty of output", 0), (cure, "", 0)) == [
+        ("failure", "error: no"),
+        ("cure", cure),
+    ]
+
+
+def test_a_cure_has_the_steps_that_led_to_it():
+    steps = [("npm test", "ECONNREFUSED :5432", 1), ("docker compose up -d", "", 0), "/a/.env", ("npm test", "", 0)]
+
+    assert kept(*steps)[1] == ("cure", "(edited .env)\ndocker compose up -d\nnpm test")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "src/a.ts(3,1): error TS2304: Cannot find name 'x'.",
+        "ModuleNotFoundError: No module named 'yaml'",
+        "./main.go:5:2: undefined: run",
+        "error[E0432]: unresolved import",
+        "npm ERR! code ERESOLVE",
+        "\x1b[31mFAILED\x1b[0m tests/test_a.py::test_b",
+        "ld: cannot find -lssl",
+        "Error: connect ECONNREFUSED 127.0.0.1:5432",
+    ],
+)
+@pytest.mark.parametrize("ending", ["2>&1 | tail -20", "| grep -v warn", "|| true", "; echo done"])
+def test_a_failure_whose_status_is_hidden_is_kept(error, ending):
+    ((kind, text),) = kept((f"make all {ending}", f"compiling\n{error}\nfinished", 0))
+
+    assert kind == "failure" and text.endswith(error[-12:]) and "compiling" not in text
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        ("cat build.log | tail", "error: an old one", 0),
+        ("grep -rn TODO src", "", 1),
+        ("git diff --exit-code", "+raise ValueError: no", 1),
+        ("cd src && sed -n 1,9p a.py; python a.py", "ValueError: in the file's text", 0),
+        ("npm test | tail", "12 passed, 0 failed, 0 errors\nok handles an error", 0),
+        ("python report.py", "Error: a row of the report", 0),
+    ],
+)
+def test_a_files_text_and_ordinary_output_are_left_out(step):
+    assert kept(step) == []
+
+
+def test_of_a_command_that_only_looks_just_its_own_complaint_is_kept():
+    output = "error: in the first file\ncat: b.yml: No such file or directory"
+
+    assert kept(("cat a.log b.yml", output, 1)) == [("failure", "cat: b.yml: No such file or directory")]
+
+
+def test_a_test_that_is_being_written_is_left_out_unless_its_surroundings_stopped_it():
+    red, green = ("pytest -q", "FAILED test_tax - assert 1 == 2", 1), ("pytest -q", "1 passed", 0)
+    assert kept("/shop/tests/test_tax.py", red, "/shop/tax.py", green) == []
+    assert kept("/shop/src/tax.test.ts", ("npx vitest run", "FAIL tax", 1)) == []
+
+    no_database = ("pytest -q", "OperationalError: connection refused", 1)
+    assert kept("/shop/tests/test_tax.py", no_database, ("make db", "", 0), green) == [
+        ("failure", "OperationalError: connection refused"),
+        ("cure", "make db\npytest -q"),
+    ]
+
+
+def test_a_failure_is_bounded_and_redacted_and_has_no_text_that_it_wrote():
+    secret = secrets.token()
+    output = f"error: bad token {secret}\n" + "".join(f"error: {'x' * length}\n" for length in range(1, 900))
+    command = f"cat > a.py <<'EOF'\nthe file's text\nEOF\nTOKEN={secret} python a.py"
+
+    (speech,) = FailedCommands().ran(command, output, failed=True)
+
+    assert speech.text.startswith("error: bad token [REDACTED]") and len(speech.text.splitlines()) == MAX_ERROR_LINES
+    assert len(speech.text) < 2000 and secret not in speech.about and "file's text" not in speech.about
+
+
+def test_a_huge_paste_is_cut_to_its_ends_and_one_error_line_of_each_shape():
+    routine = "".join(f"INFO request {number} served\nWARN retry {number} failed\n" for number in range(8000))
+    text = cut_paste(f"Why is it down?\n{routine}FATAL the pool is exhausted\n{routine}Never restart it by hand.")
+
+    assert text.startswith("Why is it down?") and text.endswith("Never restart it by hand.")
+    assert "FATAL the pool is exhausted" in text and len(text) < 13_000
