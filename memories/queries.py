@@ -10,6 +10,7 @@ from django.db.models import Count
 from memories.errors import MememError, NotFoundError
 from memories.models import Event, Memory, NoteFile
 from memories.note import Status, fingerprint
+from memories.search import chains
 from memories.storage import vault
 from memories.system.files import encodable
 
@@ -31,6 +32,8 @@ def get_memory(id: str) -> Memory:
         return exact[0]
     if len(found) > 1:
         raise MememError(f"More than one memory starts with {id}; give the whole id")
+    if not found and len(id) < 8:
+        raise NotFoundError(f"No memory has the id {id!r}; an id is given by its first eight characters or more")
     if not found:
         raise NotFoundError(f"No memory has the id {id[:40]!r}")
     return found[0]
@@ -38,12 +41,9 @@ def get_memory(id: str) -> Memory:
 
 def live_successor(memory: Memory) -> Memory | None:
     """The active memory that now stands for this one: itself, or the end of its chain of replacements."""
-    seen: set[str] = set()
-    found: Memory | None = memory
-    while found and found.status == Status.DEPRECATED and found.id not in seen:
-        seen.add(found.id)
-        found = Memory.objects.named([found.replaced_by]).first()
-    return found if found and found.status == Status.ACTIVE else None
+    if memory.status != Status.DEPRECATED:
+        return memory if memory.status == Status.ACTIVE else None
+    return Memory.objects.active().filter(key=chains.last_versions().get(memory.key, memory.key)).first()
 
 
 def retractions(given: Mapping[str, datetime]) -> list[Retraction]:

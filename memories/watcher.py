@@ -42,7 +42,8 @@ def _follow(folder: Path, stopping: threading.Event, synced: threading.Event) ->
     for changes in batches:
         if _identity() != watched:
             return
-        names = {os.path.relpath(path, folder) for _, path in changes}
+        files = [Path(path) for _, path in changes]
+        names = {os.path.relpath(file.with_name(vault.real_name(file.name)), folder) for file in files}
         notes = [path for name in names if vault.is_note_path(path := encodable(f"{vault.NOTES}/{name}"))]
         if (started := time.monotonic()) >= sweep_due or len(notes) > _MANY or any(map(_may_be_folder, names)):
             _sweep()

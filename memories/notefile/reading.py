@@ -16,13 +16,18 @@ from memories.system.files import decode
 
 MAX_NOTE_BYTES = 1_000_000
 
-# What Dropbox, Nextcloud, Obsidian Sync and Syncthing add to the name of the losing copy.
+# What Dropbox, Nextcloud, Obsidian Sync, Syncthing and OneDrive add to the name of the losing copy.
 CONFLICT_MARK = re.compile(
-    r" ?\((?=[^()]*(?:conflict|冲突))[^()]*(?:\d[^()]*|copy|副本|conflict(?:ed)?|冲突)\)|\.sync-conflict-[\w-]+",
+    r" ?\((?=[^()]*(?:conflict|冲突))[^()]*(?:\d[^()]*|copy|副本|conflict(?:ed)?|冲突)\)|\.sync-conflict-[\w-]+"
+    r"|(?-i:-(?:DESKTOP|LAPTOP)-[A-Z0-9]{7,8}|-(?:[^-/]+[’']s |\w+s-)?(?:MacBook[ -](?:Pro|Air)|iMac)(?=\.md$))",
     re.IGNORECASE,
 )
 # The original memem ended a note with a generated list of links.
 RELATED_SECTION = re.compile(r"\n## Related\r?\n(?:- \[\[[^\n]*\]\](?:\r?\n|\Z))++\s*+\Z")
+
+_MERGE_MARKER = re.compile(r"^(?:<{7}|>{7}) \S", re.MULTILINE)
+_FENCE = re.compile(r"^(?:```|~~~)", re.MULTILINE)
+_ABOUT_MERGING = re.compile(r"conflict|marker|\bmerg|rebas|冲突|合并", re.IGNORECASE)
 
 _READERS: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
@@ -87,8 +92,18 @@ def read_parts(data: bytes) -> tuple[dict[str, Any], str]:
         raise UnreadableNoteError(str(error)) from None
     if "\0" in text:
         raise UnreadableNoteError("it holds binary data, not text")
+    if has_merge_markers(text):
+        raise UnreadableNoteError("it holds the markers of an unfinished git merge (<<<<<<<); resolve the conflict")
     parts = layout.split(text)
     return layout.load(parts.front), parts.body
+
+
+def has_merge_markers(text: str) -> bool:
+    """A note about merging may show such markers in a code block."""
+    if not _MERGE_MARKER.search(text):
+        return False
+    prose = "".join(_FENCE.split(text)[::2])
+    return bool(_MERGE_MARKER.search(prose)) or not _ABOUT_MERGING.search(prose)
 
 
 def _read_fields(front: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from memories.note import Status
 
+_NOT_IN_A_TAG = re.compile(r"""[\s!"$%&'()*,.:;<=>?@\[\\\]^`{|}~\u2000-\u206f]+""")
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _IMPORTANCE = {"lowest": 1, "trivial": 1, "low": 2, "medium": 3, "normal": 3, "high": 4, "highest": 5}
 _IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4}
@@ -55,6 +56,13 @@ def tags(value: object) -> list[str]:
     if isinstance(value, str) and len(found) == 1:
         found = found[0].split()
     return _distinct([part.lstrip("#") for tag in found for part in (tag.split() if tag[0] == "#" else [tag])])
+
+
+def obsidian_tag(tag: str) -> str:
+    """The nearest spelling that Obsidian takes: no spaces, no punctuation but _ - /, and not digits alone."""
+    spelled = tag.strip().lstrip("#").replace("+", "plus").replace("#", "sharp")
+    spelled = _NOT_IN_A_TAG.sub("-", spelled).strip("-/")
+    return f"_{spelled}" if spelled.isdecimal() else spelled
 
 
 def ids(value: object) -> list[str]:

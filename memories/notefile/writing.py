@@ -17,8 +17,8 @@ _ALWAYS_WRITTEN = (
 )
 _BARE = ("source_type", "status", "kind", "said_by")  # fixed words that need no quotes
 _BLOCK = re.compile(r"(?:(?:[ \t]*(?:#.*)?\r?\n)*(?:[ \t]+[^\s#]|-\s|\]).*\n)*")  # the lines under a key
-_TRAILING_COMMENT = re.compile(r"""[ \t]+# [^"'\r\n]*(?=\r?\n)""")
-_TIGHT_COMMENT = re.compile(r"[ \t]+#[^\r\n]*")  # after a word or a number, where it cannot be a tag
+_TRAILING_COMMENT = re.compile(r"""(?<![ \t])[ \t]++# [^"'\r\n]*+(?=\r?\n)""")
+_TIGHT_COMMENT = re.compile(r"(?<![ \t])[ \t]++#[^\r\n]*")  # after a word or a number, where it cannot be a tag
 
 
 def file_name(note: Note) -> str:
@@ -57,9 +57,12 @@ def edit(data: bytes, before: Note, after: Note) -> bytes:
 
 def _changes(before: Note, after: Note, present: dict[str, object]) -> dict[str, object]:
     old, new = asdict(before), asdict(after)
-    # What was inferred from the file's name or date must not drift once we touch it.
-    pinned = [key for key in ("id", "created") if not present.get(key)]
-    changes = {key: new[key] for key in new if key != "content" and (new[key] != old[key] or key in pinned)}
+    changes = {key: new[key] for key in new if key != "content" and new[key] != old[key]}
+    # What was inferred from the file's name, or from its other date, must not drift once we touch it.
+    if not present.get("id"):
+        changes["id"] = after.id
+    if present.get("updated") and not present.get("created"):
+        changes["created"] = after.created
     if "title" in changes and present.get("auto_title"):
         changes["auto_title"] = _auto_title(after)
     elif not present.get("title") and _auto_title(before) and _auto_title(after):

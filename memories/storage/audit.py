@@ -14,6 +14,7 @@ from memories.system import state
 from memories.system.files import append_line
 
 USER, MINER, IMPORT, VAULT = "user", "miner", "import", "vault"
+SAVE, DELETE, LEAVE, RETURN = "save", "delete", "leave", "return"  # a note that leaves may well return
 MAX_EVENTS = 50_000
 MAX_LOG_BYTES = 5_000_000
 
@@ -29,8 +30,9 @@ class Author:
     change: str = field(default_factory=lambda: changesets.current().id)
 
 
-def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]]) -> None:
-    _store([event for before, after in versions if (event := _event(author, before, after))])
+def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]], *, op: str = "") -> None:
+    """Log each change from one version to the next. Without `op`, the versions tell what it was."""
+    _store([event for before, after in versions if (event := _event(author, before, after, op))])
 
 
 def record_step(author: Author, op: str, title: str, *, project: str, before: Any, after: Any) -> None:
@@ -44,6 +46,7 @@ def _store(events: list[Event]) -> None:
     if not events:
         return
     changes = changesets.current()
+    changes.wrote = True
     for event in events:
         if event.actor != VAULT:
             event.label = changes.label
@@ -68,17 +71,13 @@ def snapshot(memory: Memory) -> dict[str, Any]:
     return {key: value.isoformat() if isinstance(value, date) else value for key, value in fields.items()}
 
 
-def _event(author: Author, before: Memory | None, after: Memory | None) -> Event | None:
+def _event(author: Author, before: Memory | None, after: Memory | None, op: str) -> Event | None:
     memory = after or before
     if not memory or (before and after and before.as_note() == after.as_note()):
         return None
-    if before and after:
-        op = "update" if before.status == after.status else _STATUS_OPS[after.status]
-    else:
-        op = "save" if after else "delete"
     whereabouts = {} if after else {"file": {"path": memory.path, "file_hash": memory.file_hash}}
     return Event(
-        op=op,
+        op=op or _op(before, after),
         # Edits that one sweep happens to find together have nothing to do with each other.
         change=uuid.uuid4().hex if author.actor == VAULT else author.change,
         actor=author.actor,
@@ -88,6 +87,14 @@ def _event(author: Author, before: Memory | None, after: Memory | None) -> Event
         before=snapshot(before) | whereabouts if before else None,
         after=snapshot(after) if after else None,
     )
+
+
+def _op(before: Memory | None, after: Memory | None) -> str:
+    if not after:
+        return DELETE
+    if not before:
+        return SAVE
+    return "update" if before.status == after.status else _STATUS_OPS[after.status]
 
 
 def _line(event: Event) -> str:

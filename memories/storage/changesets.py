@@ -18,6 +18,7 @@ class ChangeSet:
     id: str
     label: str = ""  # what the history calls it, such as "the mining of session 1a2b3c4d"
     wrote: bool = False
+    read_vault: bool = False  # it took in files that were changed outside memem
     retracted: bool = False  # memem retired, removed or rewrote a note, so a page that shows it is now wrong
 
 

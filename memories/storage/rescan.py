@@ -7,7 +7,7 @@ from django.db import transaction
 from memories import projects
 from memories.models import Memory, NoteFile
 from memories.search import keywords
-from memories.storage import changesets, rows, vault
+from memories.storage import changesets, copies, rows, vault
 from memories.storage.audit import VAULT, Author
 from memories.system import state
 
@@ -25,6 +25,7 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
     with changesets.action():
         refresh(changed, progress=progress)
         refresh(gone)
+    vault.mark_mirrored()
     return len(changed) + len(gone)
 
 
@@ -44,13 +45,14 @@ def notice(paths: Sequence[str]) -> None:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault.stamp(path), rows.copy_rank(path), path))
-    log_new = len(queue) <= BATCH  # opening a whole vault is no news
+    queue = sorted(paths, key=lambda path: (not vault.stamp(path), copies.copy_rank(path), path))
+    is_few = len(queue) <= BATCH
     done = 0
-    with changesets.action():
+    with changesets.action() as changes:
         while batch := queue[done : done + BATCH]:
+            changes.read_vault = True
             with state.lock("vault"):
-                queue += _refresh_batch(batch, log_new=log_new)
+                queue += _refresh_batch(batch, is_few=is_few)
             done += len(batch)
             if progress:
                 progress(done, len(queue))
@@ -61,13 +63,17 @@ def follow_aliases() -> None:
     refresh(Memory.objects.filter(project__in=projects.former_names()).values_list("path", flat=True))
 
 
-def _refresh_batch(paths: list[str], *, log_new: bool) -> list[str]:
+def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
     entries = [entry for path in paths if (entry := vault.read(path))]
     gone = list(set(paths) - {entry.path for entry in entries})
     vault.require()  # files that vanished with the whole vault were not deleted
     if entries:
-        rows.put(entries, Author(VAULT), log_new=log_new)
-    return rows.drop(gone, Author(VAULT)) if gone else []
+        rows.put(entries, Author(VAULT), log_new=is_few)  # opening a whole vault is no news
+    if not gone:
+        return []
+    # People delete notes one at a time. Several go at once with git, a sync client or a change of vault.
+    by_hand = is_few and Memory.objects.filter(path__in=gone).count() == 1 and vault.is_mirrored()
+    return rows.drop(gone, Author(VAULT), deleted=by_hand)
 
 
 def _distrust_mirror() -> None:

@@ -1,10 +1,8 @@
-"""Turning files that were just read into rows. Callers hold `store.lock()`."""
+"""Turning files that were just read into rows. Callers hold `writer.lock()`."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime
-from pathlib import PurePosixPath
 from typing import Any
 
 from django.db import connection, transaction
@@ -12,26 +10,19 @@ from django.db import connection, transaction
 from memories import projects
 from memories.models import Memory, NoteFile, Playbook, Revision
 from memories.note import Note, Source, Status, fingerprint
-from memories.notefile.reading import CONFLICT_MARK
 from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.documents import text_hash
-from memories.storage import audit, changesets, screening, tombstones, vault
+from memories.storage import absences, audit, changesets, copies, screening, tombstones
 from memories.storage.audit import Author
 from memories.storage.vault import Entry
 
-_COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)$", re.IGNORECASE)
-_COLUMNS = [field.name for field in Memory._meta.fields if field.name != "key"]
+_COLUMNS = [field.name for field in Memory._meta.fields]
 _UPSERT = (
     f"INSERT INTO memories_memory ({', '.join(_COLUMNS)}) VALUES ({', '.join(['%s'] * len(_COLUMNS))})"
-    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _COLUMNS)}"
+    f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _COLUMNS[1:])}"
 )
-
-
-def copy_rank(path: str) -> int:
-    """0 for an ordinary name; higher for what file managers and sync tools call their copies."""
-    return 2 if CONFLICT_MARK.search(path) else int(bool(_COPY_NAME.search(path[:-3])))
 
 
 @transaction.atomic
@@ -39,12 +30,14 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
     ids = [entry.note.id for entry in entries if entry.note]
     old = {row.id: row for row in Memory.objects.filter(id__in=ids)}
     files = {entry.path: NoteFile(entry.path, entry.stamp, redact(entry.problem)) for entry in entries}
-    owners = _choose_owners(entries, old, files)
+    owners = copies.choose_owners(entries, old, files)
+    returned = absences.end([id for id in owners if id not in old])
+    earlier = old | returned
     revision = Revision.advance()
-    rows = [_row(entry, old.get(id), author, revision, files[entry.path]) for id, entry in owners.items()]
+    rows = [_row(entry, earlier.get(id), author, revision, files[entry.path]) for id, entry in owners.items()]
     # A path that now holds another note, or none that can be read, no longer backs its old row.
-    vacated = Memory.objects.filter(path__in=list(files)).exclude(id__in=list(owners))
-    _remove(list(vacated), author)
+    seen = [entry.path for entry in entries if not entry.offloaded]
+    _remove(list(Memory.objects.filter(path__in=seen).exclude(id__in=list(owners))), author, audit.LEAVE)
     _upsert(rows)
     NoteFile.objects.bulk_create(
         files.values(),
@@ -53,19 +46,26 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
         update_fields=["stamp", "problem", "copy_of"],
     )
     keywords.put(rows)
-    audit.record(author, [(old.get(row.id), row) for row in rows if log_new or row.id in old])
+    tombstones.lift(rows)
+    staying = [row for row in rows if row.id not in returned]
+    audit.record(author, [(old.get(row.id), row) for row in staying if log_new or row.id in old])
+    audit.record(author, [(None, row) for row in rows if row.id in returned], op=audit.RETURN)
     _outdate_pages([*rows, *old.values()])
 
 
 @transaction.atomic
-def drop(paths: Sequence[str], author: Author) -> list[str]:
-    """Forget files that are gone. Returns the paths of their copies, which may now stand in for them."""
+def drop(paths: Sequence[str], author: Author, *, deleted: bool = True) -> list[str]:
+    """Forget files that were deleted, or are only away. Returns their copies' paths, which may now stand in."""
     NoteFile.objects.filter(path__in=paths).delete()
     if not (rows := list(Memory.objects.filter(path__in=paths))):
         return []
     Revision.advance()
-    tombstones.add(rows)
-    _remove(rows, author)
+    _remove(rows, author, audit.DELETE if deleted else audit.LEAVE)
+    if deleted:
+        # A note without an id that is renamed lives on under another.
+        same_text = Memory.objects.filter(fingerprint__in=[row.fingerprint for row in rows])
+        living = set(same_text.values_list("fingerprint", "project"))
+        tombstones.add([row for row in rows if (row.fingerprint, row.project) not in living])
     return list(NoteFile.objects.filter(copy_of__in=[row.id for row in rows]).values_list("path", flat=True))
 
 
@@ -86,60 +86,13 @@ def _as_column(value: object) -> Any:
     return str(value) if isinstance(value, date) else value
 
 
-def _remove(rows: list[Memory], author: Author) -> None:
+def _remove(rows: list[Memory], author: Author, op: str) -> None:
     keys = [row.key for row in rows]
+    absences.remember(rows)
     keywords.drop(keys)
     Memory.objects.filter(key__in=keys).delete()
-    audit.record(author, [(row, None) for row in rows])
+    audit.record(author, [(row, None) for row in rows], op=op)
     _outdate_pages(rows)
-
-
-def _choose_owners(entries: Sequence[Entry], old: dict[str, Memory], files: dict[str, NoteFile]) -> dict[str, Entry]:
-    """One file for each id. The others are marked in `files` as copies."""
-    owners: dict[str, Entry] = {}
-    for entry in entries:
-        if not (note := entry.note):
-            continue
-        if twin := _same_text_elsewhere(entry, note, owners):
-            files[entry.path] = _copy(entry, *twin)
-            continue
-        row = old.get(note.id)
-        rival = owners.get(note.id) or (vault.read(row.path) if row and row.path != entry.path else None)
-        if rival and rival.note and rival.note.id == note.id and not _same_file(entry, rival):
-            winner, loser = sorted((entry, rival), key=lambda each: _claim(each.path, note, row))
-            files[loser.path] = _copy(loser, note.id, winner.path)
-            files[winner.path] = NoteFile(winner.path, winner.stamp, redact(winner.problem))
-            owners[note.id] = winner
-        else:
-            owners[note.id] = entry
-    return owners
-
-
-def _same_file(one: Entry, other: Entry) -> bool:
-    """After a rename that only changes case, a Mac still opens the old name."""
-    return one.path.casefold() == other.path.casefold() and one.stamp == other.stamp
-
-
-def _claim(path: str, note: Note, row: Memory | None) -> tuple[int, bool, bool, int, str]:
-    named_by_memem = PurePosixPath(path).stem.endswith(note.id[:8])
-    return copy_rank(path), not (row and row.path == path), not named_by_memem, len(path), path
-
-
-def _same_text_elsewhere(entry: Entry, note: Note, owners: dict[str, Entry]) -> tuple[str, str] | None:
-    """The id and path of the note that an id-less file such as "name 1.md" merely repeats."""
-    if entry.has_id or not copy_rank(entry.path):
-        return None
-    for id, owner in owners.items():
-        if owner.note and (owner.note.content, owner.note.project) == (note.content, note.project):
-            return id, owner.path
-    same = Memory.objects.filter(fingerprint=fingerprint(note.content), project=note.project)
-    others = same.exclude(path=entry.path).values_list("id", "path")
-    return next(((id, path) for id, path in others if vault.file(path).exists()), None)
-
-
-def _copy(entry: Entry, id: str, original: str) -> NoteFile:
-    problem = f"it is a copy of {original} with the same id and is ignored; merge or delete it"
-    return NoteFile(entry.path, entry.stamp, problem, copy_of=id)
 
 
 def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: NoteFile) -> Memory:
@@ -147,8 +100,11 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
     note = screening.cleaned(screening.held_if_steering(entry.note))
     if note != entry.note:
         file.problem = "; ".join(filter(None, [file.problem, *_left_out(entry.note, note)]))
+    if author.actor == audit.VAULT:
+        note = absences.with_enrichment(note, old)
     active = note.status == Status.ACTIVE
     return Memory(
+        key=old.key if old else None,
         **vars(note) | {"project": projects.canonical(note.project)},
         path=entry.path,
         file_hash=entry.file_hash,
@@ -180,7 +136,7 @@ def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) ->
     if not old:
         return False
     # The checksum is the better witness: a miner that crashed before its row was written also shows up here.
-    edited = not written.checksum and old.as_note().digest != shown.digest
+    edited = not written.checksum and (old.title, old.content) != (shown.title, shown.content)
     revived = old.status != Status.ACTIVE == shown.status
     return old.by_human or (author.actor == audit.VAULT and (edited or revived))
 

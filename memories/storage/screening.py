@@ -20,7 +20,7 @@ def cleaned(note: Note) -> Note:
 
 def approval(note: Note) -> str:
     """The `reviewed` of a note that the user approves. Harmless cues and tags may change under it."""
-    labels = "\n".join([*note.cues, *note.tags])
+    labels = "\n".join(_labels(note))
     return replace(note, title=f"{note.title}\n{labels}").digest if steering(labels) else note.digest
 
 
@@ -32,7 +32,11 @@ def objection(note: Note) -> str:
 
 
 def scanned_text(note: Note) -> str:
-    return "\n".join([note.title, note.content, *note.cues, *note.tags])
+    return "\n".join([note.title, note.content, *_labels(note)])
+
+
+def _labels(note: Note) -> list[str]:
+    return [*note.cues, *note.tags, *note.commands, *note.errors]
 
 
 def held_if_steering(note: Note) -> Note:

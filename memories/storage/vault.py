@@ -22,6 +22,11 @@ from memories.system.files import encodable, read_json, stamp_of, write_json
 
 NOTES = "memories"
 _UNREADABLE = "unreadable"  # in place of a stamp
+_OFFLOADED = "offloaded"
+_RECORD = "vault.json"
+_PLACEHOLDER = re.compile(
+    r"\.(.+\.md)\.icloud", re.IGNORECASE
+)  # what iCloud leaves of a file that it took off the disk
 _IGNORED = re.compile(r"[.~]|#.*#$|_?templates?$|模板$", re.IGNORECASE)
 
 
@@ -36,6 +41,11 @@ class Entry:
     has_id: bool = False
     problem: str = ""
     dated: bool = True
+
+    @property
+    def offloaded(self) -> bool:
+        """The note exists, but only in the cloud."""
+        return self.stamp == _OFFLOADED
 
     @property
     def file_hash(self) -> str:
@@ -72,12 +82,29 @@ def require() -> None:
 
 def create(*, again: bool = False) -> None:
     """Make the folders on first use. A vault that was here before may be unmounted, so it is left missing."""
-    record = state.path("vault.json")
-    if not again and read_json(record).get("path") == str(settings.MEMEM.obsidian_vault):
-        return
-    with writing():
-        file(NOTES).mkdir(parents=True, exist_ok=True)
-    write_json(record, {"path": str(settings.MEMEM.obsidian_vault)})
+    path = str(settings.MEMEM.obsidian_vault)
+    was = read_json(state.path(_RECORD))
+    record = dict(was)
+    if was.get("path") != path:
+        record = {"path": path, "mirrored": was.get("mirrored") or was.get("path") or path}
+    if os.environ.get("MEMEM_OBSIDIAN_VAULT"):
+        record["from_environment"] = True  # so that a terminal without the variable finds the same vault
+    if again or was.get("path") != path:
+        with writing():
+            file(NOTES).mkdir(parents=True, exist_ok=True)
+    if record != was:
+        write_json(state.path(_RECORD), record)
+
+
+def is_mirrored() -> bool:
+    """False from a change of vault until the next sync, while the rows are still the former vault's."""
+    return read_json(state.path(_RECORD)).get("mirrored") in (None, str(settings.MEMEM.obsidian_vault))
+
+
+def mark_mirrored() -> None:
+    if not is_mirrored():
+        record = read_json(state.path(_RECORD))
+        write_json(state.path(_RECORD), record | {"mirrored": str(settings.MEMEM.obsidian_vault)})
 
 
 @contextmanager
@@ -91,6 +118,12 @@ def writing() -> Iterator[None]:
 def is_ignored(name: str) -> bool:
     """Hidden and temporary files, Obsidian's trash, and templates."""
     return bool(_IGNORED.match(name))
+
+
+def real_name(name: str) -> str:
+    """The name of the note that an iCloud placeholder stands for. Any other name is its own."""
+    placeholder = _PLACEHOLDER.fullmatch(name)
+    return placeholder[1] if placeholder else name
 
 
 def is_note_path(path: str) -> bool:
@@ -114,10 +147,12 @@ def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set
         return
     visited.add(real)
     with os.scandir(folder) as found:
-        items = [item for item in found if not is_ignored(item.name)]
+        items = [item for item in found if not is_ignored(real_name(item.name))]
     for item in items:
         try:
-            if encodable(item.name) != item.name and (item.is_dir() or item.name.lower().endswith(".md")):
+            if item.name.startswith("."):
+                stamps.setdefault(encodable(f"{prefix}/{real_name(item.name)}"), _OFFLOADED)
+            elif encodable(item.name) != item.name and (item.is_dir() or item.name.lower().endswith(".md")):
                 stamps[encodable(f"{prefix}/{item.name}")] = _UNREADABLE
             elif item.is_dir():
                 _scan_folder(Path(item.path), f"{prefix}/{item.name}", stamps, visited)
@@ -133,7 +168,7 @@ def stamp(path: str) -> str | None:
     try:
         return stamp_of(file(path).stat())
     except OSError:
-        return None
+        return _OFFLOADED if _is_offloaded(path) else None
 
 
 def read(path: str) -> Entry | None:
@@ -147,10 +182,23 @@ def read(path: str) -> Entry | None:
             stat = os.fstat(opened.fileno())
             data = opened.read(min(stat.st_size + 4096, reading.MAX_NOTE_BYTES + 1))
     except (FileNotFoundError, NotADirectoryError):
-        return Entry(path, _UNREADABLE, problem="its name is not UTF-8; rename it") if _is_misnamed(path) else None
+        return _stand_in(path)
     except OSError as error:
         return Entry(path, _UNREADABLE, problem=f"it cannot be read: {error.strerror}")
     return entry_of(path, data, stat)
+
+
+def _stand_in(path: str) -> Entry | None:
+    """For a note that is there although no file has its name."""
+    if _is_offloaded(path):
+        return Entry(path, _OFFLOADED, problem="iCloud has taken it off this disk; choose Keep Downloaded in Finder")
+    if _is_misnamed(path):
+        return Entry(path, _UNREADABLE, problem="its name is not UTF-8; rename it")
+    return None
+
+
+def _is_offloaded(path: str) -> bool:
+    return os.path.lexists(file(path).with_name(f".{file(path).name}.icloud"))
 
 
 def _is_misnamed(path: str) -> bool:

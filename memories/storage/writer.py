@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from django.utils import timezone
@@ -11,10 +12,10 @@ from filelock import FileLock
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import Note, Source, Status, title_from
-from memories.notefile import reading, writing
+from memories.notefile import reading, values, writing
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact
-from memories.storage import changesets, rescan, rows, screening, trash, vault
+from memories.storage import absences, audit, changesets, rescan, rows, screening, trash, vault
 from memories.storage.audit import MINER, Author
 from memories.storage.vault import Entry
 from memories.system import state
@@ -60,9 +61,13 @@ class Change:
     def __init__(self, author: Author) -> None:
         self.author = author
 
-    def create(self, note: Note, *, pending: bool = False) -> Memory:
-        """Write a new note. `pending` asks mining to set it beside its neighbours later."""
+    def create(self, note: Note, *, pending: bool = False, as_typed: str = "") -> Memory:
+        """Write a new note. `pending` asks mining to set it beside its neighbours later.
+
+        `as_typed` is its text with the private passages, where the user wants those in the file.
+        """
         note = self._signed(screening.held_if_steering(screening.cleaned(note)))
+        note = replace(note, tags=_valid_tags(note.tags, theirs=[]), content=redact(as_typed) or note.content)
         path = f"{vault.NOTES}/{writing.file_name(note)}"
         if vault.file(path).exists():
             path = f"{vault.NOTES}/{note.id}.md"
@@ -71,15 +76,37 @@ class Change:
             Memory.objects.filter(id=note.id).update(pending=True)
         return Memory.objects.get(id=note.id)
 
+    def add_file(self, path: str, data: bytes) -> Memory:
+        """Take in a note's file byte for byte, at this path or, if that is taken, beside it."""
+        target = PurePosixPath(path)
+        if vault.file(path).exists():
+            path = str(target.with_stem(f"{target.stem}-{vault.hash_of(data)[:6]}"))
+        with vault.writing():
+            vault.file(path).parent.mkdir(parents=True, exist_ok=True)
+        self._write(path, data, replacing=None)
+        if not (memory := Memory.objects.filter(path=path).first()):
+            raise UnreadableNoteError(f"{path} is empty, or has the id of another note")
+        return memory
+
+    def record(self, op: str, title: str, before: Any, after: Any, *, project: str = "") -> None:
+        """Log a part of the action that is no change to a note. `history.UNDOERS[op]` takes it back."""
+        audit.record_step(self.author, op, title, project=project, before=before, after=after)
+
     def update(self, memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
-        """Change some fields of a note and leave the rest of its file as it is."""
-        entry = current(refreshed(memory))
+        """Change some fields of a note and leave the rest of its file as it is.
+
+        With `expected_hash`, the caller has seen the file itself, so its text stands for the private passages too.
+        """
+        memory = refreshed(memory)
+        entry = current(memory)
         assert entry.note
-        if expected_hash is not None and entry.file_hash != expected_hash:
+        saw_file = expected_hash is not None
+        if saw_file and entry.file_hash != expected_hash:
             raise ConflictError(f"{entry.path} has changed since it was opened")
         if "content" in fields:
-            fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=expected_hash is not None)
-        before, after = entry.note, self._edited(entry.note, fields)
+            fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=saw_file)
+        fields = absences.lost_enrichment(entry.note, memory) | fields
+        before, after = entry.note, self._edited(entry.note, fields, saw_file=saw_file)
         if after != before:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
         return Memory.objects.get(id=memory.id)
@@ -101,32 +128,35 @@ class Change:
 
     def unlink_conflicts(self, memory: Memory) -> None:
         """Take this memory out of the `contradicts` of the notes that it names."""
-        for rival in Memory.objects.named(Memory.objects.get(id=memory.id).contradicts):
+        for rival in Memory.objects.named(refreshed(memory).contradicts):
             left = [id for id in rival.contradicts if not memory.id.startswith(id)]
             settled = {"reason": ""} if not left and rival.status == Status.ACTIVE else {}
             self.update(rival, contradicts=left, **settled)
 
     def delete(self, memory: Memory) -> None:
-        path = current(memory).path
+        path = refreshed(memory).path
         self.unlink_conflicts(memory)
         trash.put(path)
         rows.drop([path], self.author)
 
-    def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
+    def _edited(self, before: Note, fields: dict[str, Any], *, saw_file: bool) -> Note:
         proposed = replace(before, **fields)
         # Only what changes is cleaned: a secret that the user typed elsewhere in the file is theirs.
         safe = screening.cleaned(proposed)
         changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}
-        if "content" in changed and "<private>" in before.content.lower():
+        if "tags" in changed:
+            changed["tags"] = _valid_tags(safe.tags, theirs=before.tags)
+        if "content" in changed and (saw_file or private.passages(before.content)):
             changed["content"] = redact(proposed.content)
         if "content" in changed and "title" not in changed and before.title == title_from(before.content):
             changed["title"] = title_from(changed["content"])
         after = replace(before, **changed)
         if after.digest == before.digest:
             return after
+        updated = fields.get("updated") or timezone.localdate()
         if before.source_type == Source.MINED and not before.checksum:
             after = replace(after, checksum=before.digest)
-        return self._signed(screening.held_if_steering(replace(after, updated=timezone.localdate())))
+        return self._signed(screening.held_if_steering(replace(after, updated=updated)))
 
     def _signed(self, note: Note) -> Note:
         return replace(note, checksum=note.digest) if self.author.actor == MINER else note
@@ -145,11 +175,18 @@ class Change:
             rows.put([entry], self.author)
 
 
+def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
+    """Tags that the user wrote into the file stay as they are."""
+    valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
+    return list(dict.fromkeys(filter(None, valid)))
+
+
 def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
     """An edit usually starts from what recall shows, which lacks the file's secrets and private passages."""
     assert entry.note
     old = entry.note.content
-    if content.strip() in (clean(old).strip(), redact(old).strip()):
+    as_shown = redact(old) if saw_private else clean(old)
+    if content.strip() in (as_shown.strip(), redact(old).strip()):
         return old
     if MASK in content and redact(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
