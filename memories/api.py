@@ -10,7 +10,6 @@ from memories import projects, queries, services
 from memories.models import Memory
 from memories.note import GENERAL, Status
 from memories.notefile import values
-from memories.storage import audit
 
 router = Router(tags=["memories"])
 
@@ -38,6 +37,10 @@ class MemoryIn(Scoped):
     kind: KindName | None = None
     cues: Lines | None = None
     paths: Lines | None = None
+    commands: Lines | Line | None = None
+    errors: Lines | Line | None = None
+    guard: bool | None = None
+    pinned: bool | None = None
     replaces: Lines | Line | None = None
 
 
@@ -50,6 +53,10 @@ class MemoryPatch(Schema):
     kind: KindName | None = None
     cues: Lines | None = None
     paths: Lines | None = None
+    commands: Lines | Line | None = None
+    errors: Lines | Line | None = None
+    guard: bool | None = None
+    pinned: bool | None = None
 
 
 class SavedOut(Schema):
@@ -59,26 +66,77 @@ class SavedOut(Schema):
     contradicts: list[str]
 
 
+class MemoryOut(Schema):
+    """The note's keys and text, as recall may show them."""
+
+    id: str
+    title: str
+    content: str
+    project: str
+    tags: list[str]
+    related: list[str]
+    created: str | None = Field(description="Null, like `updated`, if the note states no date")
+    updated: str | None
+    source_type: str
+    source_session: str
+    importance: int
+    status: str
+    valid_to: str | None
+    contradicts: list[str]
+    kind: str
+    cues: list[str]
+    paths: list[str]
+    evidence: str
+    said_by: str
+    said_at: str | None
+    branch: str
+    replaced_by: str
+    see_also: list[str]
+    reason: str
+    checksum: str
+    reviewed: str
+    commands: list[str]
+    errors: list[str]
+    guard: bool
+    pinned: bool
+    only_on_branch: str
+    path: str
+    missing_paths: list[str]
+
+
+class PageOut(Schema):
+    total: int
+    results: list[MemoryOut]
+
+
 class Listing(Scoped):
     limit: int = Field(100, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=10**9)
 
 
 def as_json(memory: Memory) -> dict[str, Any]:
-    return audit.snapshot(memory) | {"path": memory.path, "missing_paths": memory.missing_paths}
+    return queries.described(memory)
+
+
+def _given(body: MemoryIn | MemoryPatch) -> dict[str, Any]:
+    """The note's fields that the request names."""
+    fields = body.model_dump(include=set(MemoryPatch.model_fields), exclude_none=True)
+    for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
+        if key in fields:
+            fields[key] = read(fields[key])
+    return fields
 
 
 @router.post("", response=SavedOut)
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
-    fields = body.model_dump(include={"title", "importance", "kind", "cues", "paths"}, exclude_none=True)
-    tags = values.items(body.tags or [])
+    fields, replaces = _given(body), values.items(body.replaces or [])
     if body.paths and body.folder:
         fields["paths"] = [projects.relative(path, projects.root_of(body.folder)) for path in body.paths]
-    note = services.draft(body.content, project=body.scope() or GENERAL, tags=tags, **fields)
-    return services.save_memory(note, replaces=values.items(body.replaces or []))
+    fields["project"] = body.project or services.project_of(replaces) or body.scope() or GENERAL
+    return services.save_memory(services.draft(**fields), replaces=replaces)
 
 
-@router.get("")
+@router.get("", response=PageOut)
 def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, Any]:
     found = Memory.objects.filter(status=Status.ACTIVE).order_by("-importance", "-updated", "-key")
     if project := listing.scope():
@@ -87,24 +145,21 @@ def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, Any]
     return {"total": found.count(), "results": [as_json(memory) for memory in page]}
 
 
-@router.get("/{id}")
+@router.get("/{id}", response=MemoryOut)
 def get(request: HttpRequest, id: str) -> dict[str, Any]:
     return as_json(queries.get_memory(id))
 
 
-@router.patch("/{id}")
+@router.patch("/{id}", response=MemoryOut)
 def edit(request: HttpRequest, id: str, body: MemoryPatch) -> dict[str, Any]:
-    fields: dict[str, Any] = body.model_dump(exclude_none=True) | (
-        {} if body.tags is None else {"tags": values.items(body.tags)}
-    )
-    return as_json(services.edit_memory(queries.get_memory(id), **fields))
+    return as_json(services.edit_memory(queries.get_memory(id), **_given(body)))
 
 
-@router.post("/{id}/deprecate")
+@router.post("/{id}/deprecate", response=MemoryOut)
 def deprecate(request: HttpRequest, id: str, reason: Line = "") -> dict[str, Any]:
     return as_json(services.deprecate_memory(queries.get_memory(id), reason=reason))
 
 
-@router.post("/{id}/restore")
+@router.post("/{id}/restore", response=MemoryOut)
 def restore(request: HttpRequest, id: str) -> dict[str, Any]:
     return as_json(services.restore_memory(queries.get_memory(id)))

@@ -11,7 +11,6 @@ from django.core.management import base
 from django.core.serializers.json import DjangoJSONEncoder
 
 from memories.errors import MememError, VaultUnavailableError
-from memories.generated import pages
 from memories.importers import original
 from memories.storage import rescan
 from memories.system import deferred, state
@@ -108,4 +107,3 @@ def catch_up() -> None:
         with suppress(VaultUnavailableError):  # `status` reports it, and the mirror still answers
             if rescan.sync():
                 original.adopt_state()
-            pages.refresh()

@@ -16,3 +16,13 @@ class VaultUnavailableError(MememError):
 
 class UnreadableNoteError(MememError):
     pass
+
+
+class ChangedSinceError(ConflictError):
+    """An undo would overwrite later changes, so the user must say that they want it."""
+
+    def __init__(self, what: str, obstacles: list[str]) -> None:
+        self.what, self.obstacles = what, obstacles
+        more = f", and so on for {len(obstacles) - 3:,} more" if len(obstacles) > 3 else ""
+        self.summary = f"Cannot simply take back {what}: {'; '.join(obstacles[:3])}{more}."
+        super().__init__(f"{self.summary} Undo it anyway, or undo the later edit first.")

@@ -24,7 +24,7 @@ class MemoryManager(models.Manager["Memory"]):
 
 
 class Memory(models.Model):
-    """A note as recall may show it: redacted, and held if the scanner objects. Only `mirror` writes it."""
+    """A note as recall may show it: redacted, and held if the scanner objects. Only `rows` writes it."""
 
     key = models.AutoField(primary_key=True)  # the search indexes need an integer
     id = models.CharField(max_length=200, unique=True)
@@ -70,6 +70,8 @@ class Memory(models.Model):
     needs_review = models.BooleanField(default=False)  # held, or active and in conflict
     needs_cues = models.BooleanField(default=False)
     needs_triggers = models.BooleanField(default=False)
+    needs_comparing = models.BooleanField(default=False)  # tidying has yet to look for its near-duplicates
+    first_seen = models.DateField(default=timezone.localdate)
     has_paths = models.BooleanField(default=False)
     pending = models.BooleanField(default=False)  # mining has yet to set it beside its neighbours
     missing_paths = models.JSONField(default=list)  # its `paths` that have left the repository
@@ -87,6 +89,7 @@ class Memory(models.Model):
             models.Index(fields=["key"], condition=Q(needs_review=True), name="memory_to_review"),
             models.Index(fields=["key"], condition=Q(needs_cues=True), name="memory_to_cue"),
             models.Index(fields=["key"], condition=Q(needs_triggers=True), name="memory_to_trigger"),
+            models.Index(fields=["key"], condition=Q(needs_comparing=True), name="memory_to_compare"),
             models.Index(fields=["key"], condition=Q(pending=True), name="memory_pending"),
             models.Index(fields=["project"], condition=Q(has_paths=True), name="memory_with_paths"),
         ]
@@ -249,6 +252,12 @@ class Absence(models.Model):
         return self.memory_id[:8]
 
 
+class EventManager(models.Manager["Event"]):
+    def standing(self) -> models.QuerySet["Event"]:
+        """Those that have not been undone, and are no undo themselves."""
+        return self.filter(undone_by="").exclude(change__in=self.filter(undone_by__gt="").values("undone_by"))
+
+
 class Event(models.Model):
     """One line of the audit trail. `before` is the version of the note that it ended."""
 
@@ -263,6 +272,8 @@ class Event(models.Model):
     after = models.JSONField(null=True)
     label = models.TextField(default="")  # of its change set
     undone_by = models.CharField(max_length=32, default="", db_index=True)  # the change set that took it back
+
+    objects = EventManager()
 
     def __str__(self) -> str:
         return f"{self.op} {self.title}"

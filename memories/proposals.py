@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
-from memories.models import Memory, Proposal, ProposalKind
+from memories.models import Event, Memory, Proposal
+from memories.models import ProposalKind as ProposalKind
+from memories.storage.writer import Change
 
-__all__ = ["ProposalKind", "memories_of", "propose", "waiting", "withdraw"]
+OP = "proposal"  # in the audit trail
 
 
 def propose(kind: ProposalKind, memories: Sequence[Memory], reason: str, *, subject: str = "") -> bool:
@@ -24,6 +26,18 @@ def withdraw(kind: ProposalKind, memory: Memory) -> None:
     for proposal in Proposal.objects.filter(kind=kind, state=Proposal.State.OPEN):
         if memory.id in proposal.memory_ids:
             proposal.delete()
+
+
+def settle(change: Change, proposal: Proposal, state: str) -> None:
+    before = {"proposal": proposal.pk, "state": proposal.state}
+    Proposal.objects.filter(pk=proposal.pk).update(state=state)
+    change.record(OP, str(proposal), before, before | {"state": state})
+
+
+def undo_settling(change: Change, event: Event) -> None:
+    assert event.before
+    if proposal := Proposal.objects.filter(pk=event.before["proposal"]).first():
+        settle(change, proposal, event.before["state"])
 
 
 def waiting() -> list[Proposal]:

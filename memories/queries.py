@@ -7,11 +7,12 @@ from typing import Any
 
 from django.db.models import Count
 
+from memories import proposals
 from memories.errors import MememError, NotFoundError
 from memories.models import Event, Memory, NoteFile
 from memories.note import Status, fingerprint
 from memories.search import chains
-from memories.storage import vault
+from memories.storage import audit, vault
 from memories.system.files import encodable
 
 MAX_PROBLEMS = 200
@@ -39,6 +40,14 @@ def get_memory(id: str) -> Memory:
     return found[0]
 
 
+def described(memory: Memory) -> dict[str, Any]:
+    """A memory as the API and the commands give it in JSON."""
+    fields = audit.snapshot(memory) | {"path": memory.path, "missing_paths": memory.missing_paths}
+    if not memory.dated:
+        fields |= {"created": None, "updated": None}
+    return fields
+
+
 def live_successor(memory: Memory) -> Memory | None:
     """The active memory that now stands for this one: itself, or the end of its chain of replacements."""
     if memory.status != Status.DEPRECATED:
@@ -56,7 +65,7 @@ def retractions(given: Mapping[str, datetime]) -> list[Retraction]:
     for event in later.order_by("pk"):
         if event.timestamp > given[event.memory_id]:
             as_given.setdefault(event.memory_id, event.before)
-            if event.op == "delete":
+            if event.op == audit.DELETE:
                 deleted.add(event.memory_id)
     rows = Memory.objects.in_bulk(list(as_given), field_name="id")
     found = []
@@ -79,7 +88,7 @@ def active_by_project() -> dict[str, int]:
 
 
 def awaiting_review() -> int:
-    return Memory.objects.filter(needs_review=True).count()
+    return Memory.objects.filter(needs_review=True).count() + len(proposals.waiting())
 
 
 def problems() -> list[dict[str, str]]:

@@ -1,7 +1,7 @@
 import django.utils.timezone
 from django.db import migrations, models
 
-WANT_TRIGGERS = "UPDATE memories_memory SET needs_triggers = (status = 'active')"
+WANT_UPKEEP = "UPDATE memories_memory SET needs_triggers = 1, needs_comparing = 1 WHERE status = 'active'"
 READ_AGAIN = "UPDATE memories_notefile SET stamp = ''"  # the next sync fills in the new columns
 
 
@@ -100,8 +100,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="memory",
+            name="first_seen",
+            field=models.DateField(default=django.utils.timezone.localdate),
+        ),
+        migrations.AddField(
+            model_name="memory",
             name="missing_since",
             field=models.DateField(null=True),
+        ),
+        migrations.AddField(
+            model_name="memory",
+            name="needs_comparing",
+            field=models.BooleanField(default=False),
         ),
         migrations.AddField(
             model_name="memory",
@@ -122,6 +132,10 @@ class Migration(migrations.Migration):
             model_name="memory",
             index=models.Index(condition=models.Q(("needs_triggers", True)), fields=["key"], name="memory_to_trigger"),
         ),
+        migrations.AddIndex(
+            model_name="memory",
+            index=models.Index(condition=models.Q(("needs_comparing", True)), fields=["key"], name="memory_to_compare"),
+        ),
         migrations.AddConstraint(
             model_name="repeat",
             constraint=models.UniqueConstraint(fields=("memory_id", "session"), name="one_repeat_per_session"),
@@ -130,5 +144,5 @@ class Migration(migrations.Migration):
             model_name="workday",
             constraint=models.UniqueConstraint(fields=("project", "day"), name="one_row_per_work_day"),
         ),
-        migrations.RunSQL([WANT_TRIGGERS, READ_AGAIN], migrations.RunSQL.noop),
+        migrations.RunSQL([WANT_UPKEEP, READ_AGAIN], migrations.RunSQL.noop),
     ]

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from memories import projects
 from memories.models import Memory, NoteFile
+from memories.projects import store
 from memories.search import keywords
 from memories.storage import changesets, copies, rows, vault
 from memories.storage.audit import VAULT, Author
@@ -18,6 +19,7 @@ Progress = Callable[[int, int], None]
 
 def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
     """Pick up added, edited, renamed and deleted notes. Returns how many files differed."""
+    store.exchange()
     if rebuild:
         _distrust_mirror()
     changed, gone = differences()
@@ -25,6 +27,7 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
     with changesets.action():
         refresh(changed, progress=progress)
         refresh(gone)
+        follow_aliases()
     vault.mark_mirrored()
     return len(changed) + len(gone)
 
@@ -60,7 +63,9 @@ def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
 
 def follow_aliases() -> None:
     """Give the notes of a renamed project its present name, whatever their files say."""
-    refresh(Memory.objects.filter(project__in=projects.former_names()).values_list("path", flat=True))
+    names = Memory.objects.values_list("project", flat=True).distinct()
+    former = [name for name in names if projects.adopt(name) != name]
+    refresh(Memory.objects.filter(project__in=former).values_list("path", flat=True))
 
 
 def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:

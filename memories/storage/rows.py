@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
 from django.db import connection, transaction
+from django.utils import timezone
 
 from memories import projects
 from memories.models import Memory, NoteFile, Playbook, Revision
@@ -102,13 +104,19 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         file.problem = "; ".join(filter(None, [file.problem, *_left_out(entry.note, note)]))
     if author.actor == audit.VAULT:
         note = absences.with_enrichment(note, old)
+    if old and not entry.dated:
+        note = replace(note, created=old.created or note.created, updated=old.updated or note.updated)
     active = note.status == Status.ACTIVE
+    if active and screening.is_blind_guard(note):
+        file.problem = "; ".join(filter(None, [file.problem, screening.BLIND_GUARD]))
+    text = fingerprint(note.content)
+    was_compared = old and not old.needs_comparing and (old.fingerprint, old.status) == (text, note.status)
     return Memory(
         key=old.key if old else None,
-        **vars(note) | {"project": projects.canonical(note.project)},
+        **vars(note) | {"project": projects.adopt(note.project)},
         path=entry.path,
         file_hash=entry.file_hash,
-        fingerprint=fingerprint(note.content),
+        fingerprint=text,
         text_hash=text_hash(note),
         revision=revision,
         by_human=_by_human(entry.note, old, note, author),
@@ -117,7 +125,10 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         needs_triggers=active and not (note.commands or note.errors or note.triggers_checked),
         has_paths=active and bool(note.paths),
         pending=active and bool(old and old.pending),
+        needs_comparing=active
+        and (not old or old.needs_comparing or (old.fingerprint, old.status) != (text, "active")),
         dated=entry.dated,
+        first_seen=old.first_seen if old else timezone.localdate(),
         missing_since=old.missing_since if old and old.paths == note.paths else None,
         missing_paths=[path for path in old.missing_paths if path in note.paths] if old else [],
     )

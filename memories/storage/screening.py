@@ -7,6 +7,8 @@ from memories.note import Note, Status
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 
+BLIND_GUARD = "it is a guard with no commands or paths, so it can match nothing"
+
 _TEXTS = ("title", "content", "evidence", "reason", "branch", "only_on_branch")
 _LISTS = ("tags", "cues", "paths", "commands", "errors")
 
@@ -37,6 +39,10 @@ def scanned_text(note: Note) -> str:
 
 def _labels(note: Note) -> list[str]:
     return [*note.cues, *note.tags, *note.commands, *note.errors]
+
+
+def is_blind_guard(note: Note) -> bool:
+    return note.guard and not (note.commands or note.paths)
 
 
 def held_if_steering(note: Note) -> Note:

@@ -20,15 +20,11 @@ def add(memories: Sequence[Memory]) -> None:
 
 def lift(memories: Sequence[Memory]) -> None:
     stored = _read()
-    back = {(each.fingerprint, each.project) for each in memories}
-    digests = {digest for digest, _ in back}
-    left = [
-        (digest, name)
-        for digest, name in stored
-        if digest not in digests or (digest, projects.canonical(name)) not in back
-    ]
-    if left != stored:
-        write_atomically(state.path(_FILE), "".join(f"{digest} {name}\n" for digest, name in left).encode())
+    back = {each.fingerprint: each.project for each in memories}
+    lifted = {(digest, name) for digest, name in stored if digest in back and back[digest] == projects.canonical(name)}
+    if lifted:
+        lines = [f"{digest} {name}\n" for digest, name in stored if (digest, name) not in lifted]
+        write_atomically(state.path(_FILE), "".join(lines).encode())
 
 
 def move(old: str, new: str) -> None:

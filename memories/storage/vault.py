@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
@@ -19,14 +18,14 @@ from memories.note import Note
 from memories.notefile import reading
 from memories.system import state
 from memories.system.files import encodable, read_json, stamp_of, write_json
+from memories.system.vault_location import NOTES as NOTES
+from memories.system.vault_location import is_available as is_available
+from memories.system.vault_location import root as root
 
-NOTES = "memories"
 _UNREADABLE = "unreadable"  # in place of a stamp
 _OFFLOADED = "offloaded"
 _RECORD = "vault.json"
-_PLACEHOLDER = re.compile(
-    r"\.(.+\.md)\.icloud", re.IGNORECASE
-)  # what iCloud leaves of a file that it took off the disk
+_PLACEHOLDER = re.compile(r"\.(.+\.md)\.icloud", re.IGNORECASE)  # what iCloud leaves of a file
 _IGNORED = re.compile(r"[.~]|#.*#$|_?templates?$|模板$", re.IGNORECASE)
 
 
@@ -56,23 +55,8 @@ def hash_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def root() -> Path:
-    vault: Path = settings.MEMEM.obsidian_vault
-    ours, former = _roots(vault)
-    return former if not os.path.exists(ours) and os.path.isdir(former / NOTES) else ours  # noqa: PTH110, PTH112
-
-
-@cache
-def _roots(vault: Path) -> tuple[Path, Path]:
-    return vault / "memem", vault / "cortex"  # the original memem's first name
-
-
 def file(path: str) -> Path:
     return root() / path
-
-
-def is_available() -> bool:
-    return os.path.isdir(file(NOTES))  # noqa: PTH112  Path.is_dir raises when a parent is unreadable
 
 
 def require() -> None:

@@ -19,7 +19,7 @@ from memories.storage import absences, audit, changesets, rescan, rows, screenin
 from memories.storage.audit import MINER, Author
 from memories.storage.vault import Entry
 from memories.system import state
-from memories.system.files import write_atomically
+from memories.system.files import BY_UMASK, write_atomically
 
 
 def lock() -> FileLock:
@@ -38,6 +38,7 @@ def current(memory: Memory) -> Entry:
     """A memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
     entry = vault.read(memory.path)
     if entry and entry.problem and not entry.note:
+        rescan.notice([memory.path])
         raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
     if not (entry and entry.note and entry.note.id == memory.id):
         rescan.sync()
@@ -111,6 +112,26 @@ class Change:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
         return Memory.objects.get(id=memory.id)
 
+    def rewrite(self, memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
+        """Put these bytes in the place of a note's file, dated and screened like any other edit."""
+        entry = current(refreshed(memory))
+        assert entry.note
+        if entry.file_hash != expected_hash:
+            raise ConflictError(f"{entry.path} has changed since it was opened")
+        typed = reading.parse(data, path=entry.path, modified=entry.note.updated)
+        if typed.note.id != memory.id:
+            raise MememError(f"Its id must stay {memory.id}")
+        if mistakes := [warning for warning in typed.warnings if warning not in entry.problem]:
+            raise MememError(mistakes[0])
+        fields = {key: value for key, value in vars(typed.note).items() if value != getattr(entry.note, key)}
+        after = self._edited(entry.note, fields, saw_file=True)
+        if redact(entry.note.content) != entry.note.content:
+            after = replace(after, content=typed.note.content)  # a secret that was in the file is the user's
+        if after != typed.note:
+            data = _checked_edit(replace(entry, data=data), typed.note, after)
+        self._write(entry.path, data, replacing=entry.data)
+        return Memory.objects.get(id=memory.id)
+
     def deprecate(self, memory: Memory, *, successor: Memory | None = None, reason: str = "") -> Memory:
         self.unlink_conflicts(memory)
         return self.update(
@@ -170,7 +191,7 @@ class Change:
 
         reading.read_parts(data)  # never write what could not be read back
         with vault.writing():
-            write_atomically(file, data, check=check_unchanged)
+            write_atomically(file, data, check=check_unchanged, mode=BY_UMASK)
         if entry := vault.read(path):
             rows.put([entry], self.author)
 
@@ -185,8 +206,7 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
     """An edit usually starts from what recall shows, which lacks the file's secrets and private passages."""
     assert entry.note
     old = entry.note.content
-    as_shown = redact(old) if saw_private else clean(old)
-    if content.strip() in (as_shown.strip(), redact(old).strip()):
+    if content.strip() in (clean(old).strip(), redact(old).strip()):
         return old
     if MASK in content and redact(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")

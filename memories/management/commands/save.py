@@ -3,8 +3,7 @@ from dataclasses import asdict
 from typing import Any
 
 from memories import services
-from memories.command import BaseCommand
-from memories.generated import pages
+from memories.command import BaseCommand, catch_up
 from memories.note import GENERAL, Kind
 from memories.notefile import values
 
@@ -15,16 +14,19 @@ class Command(BaseCommand):
     def arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("text")
         parser.add_argument("--title", default="")
-        parser.add_argument("--project", default=GENERAL, help="default: general, which applies everywhere")
+        parser.add_argument("--project", help="default: that of what it replaces, or general, which applies everywhere")
         parser.add_argument("--tags", default="", help="separated by commas")
         parser.add_argument("--kind", default="", choices=Kind.values)
         parser.add_argument("--replaces", action="append", default=[], metavar="ID")
 
     def run(self, **options: Any) -> dict[str, Any]:
-        fields = {key: options[key] for key in ("title", "project", "kind")}
+        if options["replaces"]:
+            catch_up()
+        fields = {key: options[key] for key in ("title", "kind")}
+        fields["project"] = options["project"] or services.project_of(options["replaces"]) or GENERAL
         note = services.draft(options["text"], tags=values.items(options["tags"]), **fields)
         saved = services.save_memory(note, replaces=options["replaces"])
-        pages.refresh()
+
         if saved.outcome == "rejected":
             self.stderr.write(f"memem: {saved.reason}")
         return asdict(saved)

@@ -3,7 +3,9 @@ from dataclasses import asdict
 from typing import Any
 
 from memories import queries, staleness
+from memories.branches import following
 from memories.command import BaseCommand
+from memories.curation import tidying
 from memories.generated import pages
 from memories.importers import original
 from memories.search import semantic
@@ -21,7 +23,9 @@ class Command(BaseCommand):
             rescan.sync(rebuild=options["rebuild"], progress=progress)
         original.adopt_state()
         staleness.check()
-        pages.refresh()
+        following.check()
+        tidying.run()
+        pages.refresh()  # those that could not be written when their memories changed
         search = semantic.describe()
         if (search.pending or search.semantic == "off") and (index := semantic.start(download=True)):
             with self.progress("Embedding") as progress:

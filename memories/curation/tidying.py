@@ -1,0 +1,104 @@
+"""Finding what could be tidied. It only proposes, and asks no model."""
+
+import re
+from datetime import timedelta
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memories import proposals
+from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
+from memories.note import GENERAL, Status
+from memories.search.commonness import share_within, telling
+from memories.search.contradictions import looks_contradictory
+from memories.search.neighbours import neighbours
+
+GONE_DAYS = 30
+UNUSED_WORK_DAYS = 90
+MOST_WAITING = 20  # of one kind, so that a large vault does not bury Review
+COMPARED_AT_A_TIME = 50
+
+_NUMBER = re.compile(r"\d+")
+
+
+def run() -> None:
+    """Cheap enough to call whenever Review is opened. A large vault is worked through over many runs."""
+    _propose_merges()
+    _propose_those_without_files()
+    _propose_the_unused()
+
+
+def _room(kind: ProposalKind) -> int:
+    return MOST_WAITING - sum(proposal.kind == kind for proposal in proposals.waiting())
+
+
+def _propose_merges() -> None:
+    room = _room(ProposalKind.MERGE)
+    for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:COMPARED_AT_A_TIME]:
+        if room <= 0:
+            return
+        twins = (each for each in neighbours(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))
+        if twin := next(twins, None):
+            room -= proposals.propose(ProposalKind.MERGE, [twin, memory], "One note could stand for both.")
+        Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_comparing=False)
+
+
+def _say_the_same(one: Memory, other: Memory) -> bool:
+    """A different number or a negation makes a correction, however alike the rest is."""
+    if other.status != Status.ACTIVE or (one.project, one.only_on_branch) != (other.project, other.only_on_branch):
+        return False
+    if other.id in one.contradicts or looks_contradictory(one.content, other.content):
+        return False
+    numbers, other_numbers = set(_NUMBER.findall(one.content)), set(_NUMBER.findall(other.content))
+    if numbers - other_numbers and other_numbers - numbers:
+        return False
+    terms, other_terms = telling(one.content), telling(other.content)
+    less, more = sorted([share_within(terms, set(other_terms)), share_within(other_terms, set(terms))])
+    return less >= 0.55 and more >= 0.8
+
+
+def _propose_those_without_files() -> None:
+    today, room = timezone.localdate(), _room(ProposalKind.PATHS_GONE)
+    concerned = Memory.objects.filter(has_paths=True, only_on_branch="")
+    for memory in concerned.filter(~Q(missing_paths=[]) | Q(missing_since__isnull=False)):
+        row = Memory.objects.filter(key=memory.key)
+        if set(memory.paths) != set(memory.missing_paths):
+            if memory.missing_since:
+                row.update(missing_since=None)
+                proposals.withdraw(ProposalKind.PATHS_GONE, memory)
+        elif not memory.missing_since:
+            row.update(missing_since=today)
+        elif room > 0 and today - memory.missing_since >= timedelta(days=GONE_DAYS):
+            reason = f"Not in the repository since {memory.missing_since}: {', '.join(memory.paths)}"
+            room -= proposals.propose(ProposalKind.PATHS_GONE, [memory], reason)
+
+
+def _propose_the_unused() -> None:
+    _withdraw_those_used_since()
+    room = _room(ProposalKind.UNUSED)
+    reason = f"It has not matched anything in {UNUSED_WORK_DAYS} days of work in its project."
+    for project in {GENERAL, *WorkDay.objects.values_list("project", flat=True).distinct()}:
+        for memory in _unused_in(project):
+            if room <= 0:
+                return
+            room -= proposals.propose(ProposalKind.UNUSED, [memory], reason)
+
+
+def _withdraw_those_used_since() -> None:
+    for proposal in Proposal.objects.filter(kind=ProposalKind.UNUSED, state=Proposal.State.OPEN):
+        for memory in proposals.memories_of(proposal):
+            if not _unused_in(memory.project).filter(key=memory.key).exists():
+                proposals.withdraw(ProposalKind.UNUSED, memory)
+
+
+def _unused_in(project: str) -> QuerySet[Memory]:
+    """Pinned notes and guards work without matching."""
+    worked = WorkDay.objects.all() if project == GENERAL else WorkDay.objects.filter(project=project)
+    days = list(worked.order_by("-day").values_list("day", flat=True).distinct()[:UNUSED_WORK_DAYS])
+    if len(days) < UNUSED_WORK_DAYS:
+        return Memory.objects.none()
+    since = days[-1]
+    old = Memory.objects.active().filter(project=project, first_seen__lte=since, updated__lte=since)
+    matched = Match.objects.filter(day__gte=since).values("memory_id")
+    used = Usage.objects.filter(last_used__date__gte=since).values("memory_id")
+    return old.filter(pinned=False, guard=False).exclude(id__in=matched).exclude(id__in=used).order_by("importance")
