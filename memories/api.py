@@ -1,15 +1,16 @@
 """The routes for single memories."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from django.http import HttpRequest
 from ninja import Field, Query, Router, Schema
-from pydantic import StringConstraints
+from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
 from memories.models import Memory
 from memories.note import GENERAL, Status
 from memories.notefile import values
+from memories.scope import present_folder
 
 router = Router(tags=["memories"])
 
@@ -22,6 +23,14 @@ KindName = Literal["decision", "convention", "fix", "preference", "issue", "fact
 class Scoped(Schema):
     project: Line | None = None
     folder: Annotated[str, Field(max_length=4096)] | None = Field(None, description="Used if `project` is not")
+    follow: bool = Field(False, description="Use the folder that the session which started in `folder` is in now")
+    session: Line = Field("", description="That session's id, if it is known")
+
+    @model_validator(mode="after")
+    def _follow_the_session(self) -> Self:
+        if self.follow and self.folder:
+            self.folder = present_folder(self.folder, self.session)
+        return self
 
     def scope(self) -> str | None:
         if self.project:

@@ -125,8 +125,7 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         needs_triggers=active and not (note.commands or note.errors or note.triggers_checked),
         has_paths=active and bool(note.paths),
         pending=active and bool(old and old.pending),
-        needs_comparing=active
-        and (not old or old.needs_comparing or (old.fingerprint, old.status) != (text, "active")),
+        needs_comparing=active and not was_compared,
         dated=entry.dated,
         first_seen=old.first_seen if old else timezone.localdate(),
         missing_since=old.missing_since if old and old.paths == note.paths else None,
