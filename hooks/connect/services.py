@@ -5,12 +5,16 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from django.template.defaultfilters import pluralize
+
 from hooks.connect import codex, gemini, launcher
 from hooks.connect.setup import Setup
 from memories.errors import MememError
 from memories.system import agents, state
 from memories.system.agents import Connection
 from mining import control
+from mining.conversations import lifecycle
+from mining.llm import claude_cli
 from mining.models import Session
 from mining.sources import registry
 from mining.sources.source import Source
@@ -31,7 +35,7 @@ class AgentStatus:
     @property
     def summary(self) -> str:
         if self.connected:
-            return f"connected, {self.sessions:,} {'session' if self.sessions == 1 else 'sessions'}"
+            return f"connected, {self.sessions:,} session{pluralize(self.sessions)}"
         return f"not connected (`memem connect {self.agent}`)" if self.on_path else "not connected"
 
 
@@ -65,6 +69,7 @@ def disconnect(agent: str) -> list[Path]:
             agents.record(agent, None)
         except OSError as error:
             raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
+        lifecycle.shelve(agent)
         if not any(map(agents.connection, SETUPS)):
             launcher.path().unlink(missing_ok=True)
     return [file.path for file in files]
@@ -81,8 +86,9 @@ def describe(agent: str) -> AgentStatus:
 
 def _describe(source: Source) -> AgentStatus:
     sessions = Session.objects.filter(agent=source.agent).count()
-    if source.agent not in SETUPS:  # Claude Code, which the plugin connects
-        return AgentStatus(source.agent, source.name, True, sessions, on_path=bool(shutil.which("claude")))
+    if source.agent not in SETUPS:  # Claude Code, whose sessions are read wherever it is found
+        is_found = bool(claude_cli.find())
+        return AgentStatus(source.agent, source.name, is_found or bool(sessions), sessions, is_found)
     connection = agents.connection(source.agent)
     status = AgentStatus(source.agent, source.name, bool(connection), sessions, bool(shutil.which(source.agent)))
     for home in connection.homes if connection else []:

@@ -44,17 +44,16 @@ class ConnectedSource(ABC):
             for id, paths in files.items():
                 with suppress(OSError):
                     path = self.present_file(paths[0]) if len(paths) > 1 else paths[0]
-                    yield Transcript(id, encodable(str(path)), path.stat(), self.agent, str(home))
+                    yield Transcript(id, encodable(str(path)), path.stat(), self.agent)
 
     def recognise(self, path: Path) -> Transcript | None:
-        home = self._home_of(path)
-        if not (home or self.is_header(header_of(path))):
+        if not (self._is_in_a_home(path) or self.is_header(header_of(path))):
             return None
         path = self.present_file(path.absolute())
-        return Transcript(self.session_id(path) or path.stem, str(path), path.stat(), self.agent, str(home or ""))
+        return Transcript(self.session_id(path) or path.stem, str(path), path.stat(), self.agent)
 
     def watches(self, path: Path) -> bool:
-        return bool(self._home_of(path) and self.session_id(path))
+        return self._is_in_a_home(path) and bool(self.session_id(path))
 
     def watched_since(self) -> float:
         connection = agents.connection(self.agent)
@@ -64,14 +63,14 @@ class ConnectedSource(ABC):
         connection = agents.connection(self.agent)
         return connection.homes if connection else []
 
-    def _home_of(self, path: Path) -> Path | None:
+    def _is_in_a_home(self, path: Path) -> bool:
         real = Path(os.path.realpath(path))
         for home in self._homes():
             for pattern in self.patterns:
                 folder, _, rest = pattern.partition("/")
                 if real.is_relative_to((home / folder).resolve()) and real.match(rest):
-                    return home
-        return None
+                    return True
+        return False
 
 
 def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:

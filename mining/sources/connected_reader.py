@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mining.models import Role, TurnKind
 from mining.sources.reader import LOOK_BACK_BYTES, Reader
-from mining.sources.shell import Line
 from mining.sources.turns import Speech, Turn
 
 
@@ -32,7 +31,7 @@ class ConnectedReader(Reader):
         self.prompt_places.append(len(self._uuids))
         if not (self.refused and speeches and (speeches[0].role, speeches[0].kind) == (Role.USER, TurnKind.TEXT)):
             return speeches
-        call, self.refused = Line(self.refused).shown, ""
+        call, self.refused = self.refused, ""
         return [replace(speeches[0], kind=TurnKind.REFUSAL, about=call), *speeches[1:]]
 
     def take_back_prompts(self, count: int) -> None:

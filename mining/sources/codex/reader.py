@@ -15,6 +15,7 @@ from mining.sources.codex.commands import CallResults, Command
 from mining.sources.codex.speech import text_of
 from mining.sources.connected_reader import ConnectedReader
 from mining.sources.records import Record, blocks_in, object_at, parse_time, string_at
+from mining.sources.shell import Line
 from mining.sources.turns import Speech, Turn
 
 _BOOKKEEPING = {
@@ -67,6 +68,8 @@ class CodexReader(ConnectedReader):
         self._meta = meta
         self.cwd = self._folder = string_at(meta, "cwd")
         self.automated = meta.get("source") in ("exec", "mcp")
+        if string_at(meta, "forked_from_id") and "history_base" not in meta:
+            self.is_fork, self.forked_from = True, {meta["forked_from_id"]}
         for part, kept_bytes in self._earlier_parts.items():
             earlier = CodexReader(part)
             for turn in earlier:
@@ -159,7 +162,7 @@ class CodexReader(ConnectedReader):
 
     def _command(self, command: Command) -> list[Speech]:
         if command.refused:
-            self.refused = command.line
+            self.refused = f"Shell: {Line(command.line).shown}"
         elif command.exit_code is not None:
             return self.ran(command.line, command.output, failed=command.exit_code != 0)
         return []
@@ -167,7 +170,7 @@ class CodexReader(ConnectedReader):
     def _patched(self, patch: Record) -> None:
         paths = list(object_at(patch, "changes"))
         if patch.get("status") == "declined":
-            self.refused = f"an edit of {', '.join(Path(path).name for path in paths)}"
+            self.refused = f"Edit: {', '.join(Path(path).name for path in paths)}"
         elif patch.get("status") != "failed":
             for path in paths:
                 self.touched(path, edited=True)

@@ -15,6 +15,7 @@ from mining.sources.connected_reader import ConnectedReader
 from mining.sources.gemini import speech
 from mining.sources.gemini.speech import text_of
 from mining.sources.records import Record, blocks_in, object_at, parse_time, records_in, string_at
+from mining.sources.shell import Line
 from mining.sources.turns import Speech, Turn
 
 MAX_WHOLE_FILE_BYTES = 50_000_000
@@ -116,7 +117,7 @@ class GeminiReader(ConnectedReader):
         self._notice_memem(result)
         if call["status"] == "cancelled":
             if "User denied" in result:
-                self.refused = command or f"{name} {file}".strip()
+                self.refused = f"Shell: {Line(command).shown}" if command else f"{name}: {file}".removesuffix(": ")
         elif name == "run_shell_command":
             ended = speech.shell_output(result)
             return self.ran(command, ended[0], failed=ended[1]) if ended else []

@@ -1,10 +1,13 @@
 import errno
 import json
 import os
+import shutil
+import sys
 import tomllib
 
 import pytest
 
+from hooks import install
 from hooks.connect import json_text, launcher, services
 from memories.errors import MememError
 from memories.system import agents
@@ -171,9 +174,28 @@ def test_a_full_disk_tears_no_file_and_a_second_run_finishes(home, monkeypatch, 
 
 
 @each_agent
-def test_a_hook_succeeds_even_after_memem_is_deleted(home, agent):
+def test_a_hook_succeeds_even_after_memem_is_deleted(home, monkeypatch, agent):
+    monkeypatch.setattr(install, "ROOT", home.path / "deleted")
+    monkeypatch.setattr(sys, "prefix", str(home.path / "deleted"))
     services.connect(agent)
+    assert "moved or removed" in run_hook(home, agent)["systemMessage"]
+
     launcher.path().unlink()
 
     assert run_hook(home, agent) == {}
     assert f"run `memem connect {agent}`" in services.describe(agent).to_do[0]
+
+
+def test_hooks_find_their_state_folder_and_follow_the_code_when_it_moves(home, checkout):
+    state = home.path / "memem's state"
+    old, new = (shutil.copytree(checkout, home.path / version) for version in ("1.0", "1.1"))
+    home.run(sys.executable, old / "manage.py", "connect", "gemini", MEMEM_DIR=str(state)).check_returncode()
+    settings = contents(home, "gemini")
+    shutil.rmtree(old)
+
+    home.run(sys.executable, new / "manage.py", "open", "--print", MEMEM_DIR=str(state)).check_returncode()
+
+    assert run_hook(home, "gemini", MEMEM_VENV="")["hookSpecificOutput"]["hookEventName"] == "SessionStart"
+    assert not home.address
+    assert str(new) in (state / launcher.NAME).read_text()
+    assert contents(home, "gemini") == settings

@@ -61,7 +61,7 @@ def test_what_was_said_in_dialogs_is_kept():
     reader, turns = read(FIRST_PART)
 
     assert [each for each in said(turns) if each[1] != "text"] == [
-        ("user", "refusal", "npm install", "No, this repository uses pnpm, never npm."),
+        ("user", "refusal", "Shell: npm install", "No, this repository uses pnpm, never npm."),
         ("user", "answer", "Where should the cache live?", "Redis\nthe workers share it"),
         ("assistant", "plan", "", "# Plan\n1. Cache prices in Redis."),
         ("user", "answer", "Which port?", "8100"),

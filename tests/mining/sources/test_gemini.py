@@ -59,7 +59,7 @@ def test_what_was_said_in_dialogs_is_kept_and_what_was_rewound_is_not():
     reader, turns = read(DIALOGS)
 
     assert [(turn.kind, turn.about, turn.text.strip()) for turn in turns if turn.kind != "text"] == [
-        ("refusal", "npm install", "No, this repository uses pnpm, never npm."),
+        ("refusal", "Shell: npm install", "No, this repository uses pnpm, never npm."),
         ("answer", "Which database do the tests use?", "Postgres"),
         ("command", "/fix", "the login page"),
         ("plan", "", "# Plan\n1. Cache prices in Redis."),
