@@ -1,18 +1,18 @@
-from typing import Any
-
 from django.apps import AppConfig
-
-from memories.storage import changesets
 
 
 class MemoriesConfig(AppConfig):
     name = "memories"
 
     def ready(self) -> None:
-        changesets.finished.connect(_after_changes)
+        """The write path lies below the rooms that must follow it, so it reaches them by signals."""
+        from memories import history
+        from memories.generated import pages
+        from memories.sharing import syncing
+        from memories.storage import changesets, renaming
 
-
-def _after_changes(changes: changesets.ChangeSet, **signal: Any) -> None:
-    from memories.generated import pages  # which needs the models
-
-    pages.follow(changes)
+        changesets.finished.connect(pages.follow)
+        changesets.finished.connect(syncing.follow)
+        renaming.renamed.connect(pages.follow_rename)
+        renaming.taken_back.connect(pages.take_rename_back)
+        history.UNDOERS |= {renaming.RENAME: renaming.undo, renaming.UNRENAME: renaming.redo}

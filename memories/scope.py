@@ -40,7 +40,7 @@ def scope_of(folder: str) -> Scope:
 def enter(session: str, cwd: str, file: str = "") -> Scope:
     """The scope of a running session's event. `file` is the file that the event is about, if any."""
     before = visits.load(session)
-    visit = before.model_copy(update={"start": before.start or cwd}, deep=True)
+    visit = before.model_copy(update={"start": before.start or cwd, "ended": False}, deep=True)
     folder, repository = cwd, _repository(cwd)
     if not repository and cwd:
         folder = _folder_outside_git(visit, cwd, file)
@@ -56,10 +56,18 @@ def enter(session: str, cwd: str, file: str = "") -> Scope:
     return scope
 
 
+def leave(session: str) -> None:
+    """The session has ended. After `/clear`, its MCP server goes on to serve the next one under the old id."""
+    visit = visits.load(session)
+    if visit.start:
+        visits.save(session, visit.model_copy(update={"ended": True}))
+
+
 def present_folder(launch_folder: str, session_id: str = "") -> str:
-    """Where the session that started in this folder is now. Without an id, it is the one last heard from."""
-    if session_id and (present := visits.load(session_id).present):
-        return present
+    """Where the session that started in this folder is now. Without a live id, it is the one last heard from."""
+    visit = visits.load(session_id)
+    if visit.present and not visit.ended:
+        return visit.present
     session, heard = _last_heard.get(os.path.realpath(folders.path_of(launch_folder)), ("", 0.0))
     if session and time.monotonic() - heard < _FOLLOWED_SECONDS:
         return visits.load(session).present or launch_folder

@@ -2,37 +2,49 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 
 from django.contrib import messages
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 
 from memem_site.admin.base import Page
-from memories import projects, queries, services
+from memories import projects, queries
 from memories.errors import MememError
 from memories.generated import overviews, pages, playbooks
 from memories.safety.redaction import redact
-from mining import control
+from memories.storage import renaming
+from mining import control, refiling
 from mining.models import Session
 
 
+@dataclass(frozen=True)
+class Row:
+    name: str
+    memories: int
+    sessions: int
+    switched_off: bool
+    excluded: bool  # by its switch, or by MEMEM_EXCLUDE
+
+
 def overview(request: HttpRequest) -> HttpResponse:
+    if request.POST.get("action") == "preview":
+        plan = renaming.plan(request.POST.get("project", ""), request.POST.get("name", ""))
+        title = "Merge projects" if plan.is_merge else "Rename a project"
+        return Page(request, "rename", title, plan=plan, preview=refiling.preview(plan))
     if request.method == "POST":
         _act(request, request.POST.get("action", ""), request.POST.get("project", ""))
         return redirect("admin:projects")
-    memories, excluded = queries.active_by_project(), projects.excluded()
+    memories = queries.active_by_project()
     sessions: Counter[str] = Counter()
     for name, count in Session.objects.exclude(project="").values_list("project").annotate(Count("pk")):
         sessions[projects.canonical(name)] += count
+    switched_off = projects.excluded()
     rows = [
-        {
-            "name": name,
-            "memories": memories.get(name, 0),
-            "sessions": sessions[name],
-            "excluded": name in excluded,
-        }
-        for name in sorted({*memories, *sessions, *excluded}, key=str.casefold)
+        Row(name, memories.get(name, 0), sessions[name], name in switched_off, projects.is_project_excluded(name))
+        for name in sorted({*memories, *sessions, *switched_off}, key=str.casefold)
     ]
     return Page(request, "projects", "Projects", rows=rows)
 
@@ -51,9 +63,9 @@ def playbook(request: HttpRequest) -> Page:
 
 def _act(request: HttpRequest, action: str, project: str) -> None:
     if action == "rename":
-        new = services.move_project(project, request.POST.get("name", ""))
-        Session.objects.filter(project=project).update(project=new)
-        messages.success(request, f"{project} is now {new}.")
+        plan = renaming.rename(project, request.POST.get("name", ""))
+        moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
+        messages.success(request, f"{plan.old} is now {plan.new}; {moved} moved.")
     elif action in ("exclude", "include"):
         projects.set_excluded(project, action == "exclude")
         control.wake()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from memories import projects, queries
 from memories.errors import ConflictError, MememError
@@ -18,6 +19,7 @@ from memories.system.files import BY_UMASK, write_atomically
 
 logger = logging.getLogger(__name__)
 
+INDEX_HEADING = "# memem index"
 INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
 
@@ -37,7 +39,7 @@ def postponed() -> Iterator[None]:
         refresh()
 
 
-def follow(changes: ChangeSet) -> None:
+def follow(changes: ChangeSet, **signal: Any) -> None:
     """A page that only lacks a new note can wait for the server's thread. One that shows a retired note cannot."""
     if changes.retracted or not has_thread.is_set():
         refresh()
@@ -48,6 +50,8 @@ def refresh() -> None:
     due = Playbook.objects.filter(outdated=True)
     if _postponed.get() or not due.exists() or not vault.is_available():
         return
+    if git.is_rebasing(vault.root()):  # a changed page would stop it halfway
+        return
     with state.lock("vault"):
         written = [project for project in due.values_list("project", flat=True) if _write_playbook(project)]
         if _write_index():
@@ -56,12 +60,42 @@ def refresh() -> None:
 
 def move_playbook(old: str, new: str) -> None:
     """Carry the user's own text over to the playbook of a project's new name."""
+    with _moving():
+        _move_playbook(old, new)
+    refresh()
+
+
+def take_in(project: str, page: str) -> None:
+    """Keep the user's own text, and the overview, of a playbook from another vault."""
+    with _moving():
+        overviews.adopt(project, page)
+        _add_own_text(project, playbooks.own_text(page))
+
+
+def follow_rename(old: str, new: str, memo: dict[str, Any], **signal: Any) -> None:
+    with _moving():
+        memo["own_text"] = playbooks.own_text(playbooks.read(old))
+        _move_playbook(old, new)
+
+
+def take_rename_back(old: str, new: str, was_merge: bool, memo: dict[str, Any], **signal: Any) -> None:
+    own = memo.get("own_text")
+    with _moving():
+        if not was_merge:
+            _move_playbook(new, old)
+        elif own:
+            _replace(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
+            if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
+                _replace(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
+
+
+@contextmanager
+def _moving() -> Iterator[None]:
     with state.lock("vault"), vault.writing():
         try:
-            _move_playbook(old, new)
+            yield
         except ValueError as error:
             raise MememError(f"The playbooks were left as they are: {error}") from None
-    refresh()
 
 
 def _move_playbook(old: str, new: str) -> None:
@@ -69,15 +103,18 @@ def _move_playbook(old: str, new: str) -> None:
     overviews.carry_over(old, new)
     if not playbooks.read(old):
         return
-    if not target.exists() or source.samefile(target):  # on a Mac, names that differ in case are one file
+    if not playbooks.read(new) or source.samefile(target):  # on a Mac, names that differ in case are one file
         source.rename(target)
-    own = playbooks.own_text(playbooks.read(old))
-    page = playbooks.compose(new, playbooks.read(new))
-    _replace(target, page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
+    _add_own_text(new, playbooks.own_text(playbooks.read(old)))
     if source.name.casefold() != target.name.casefold() and git.repository_at(vault.root()):
         _replace(source, playbooks.MOVED)
     elif source.exists() and not source.samefile(target):
         source.unlink()
+
+
+def _add_own_text(project: str, own: str) -> None:
+    page = playbooks.compose(project, playbooks.read(project))
+    _replace(playbooks.file_for(project), page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
 
 
 def _write_playbook(project: str) -> bool:
@@ -125,7 +162,7 @@ def _replace(file: Path, text: str, *, project: str | None = None, was: str = ""
 def _index() -> str:
     counts = queries.active_by_project()
     each = max(10, min(INDEX_PER_PROJECT, INDEX_LINES // max(len(counts), 1)))
-    lines = ["# memem index", "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
+    lines = [INDEX_HEADING, "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
     for project, count in counts.items():
         memories = Memory.objects.active().filter(project=project).order_by(*playbooks.ORDER)
         lines += ["", f"## {playbooks.one_line(project)} ({count:,})", ""]

@@ -16,6 +16,7 @@ _KEPT_SECONDS = 90 * 24 * 3600
 class Visit(BaseModel):
     start: str = ""  # the session's first folder
     present: str = ""
+    ended: bool = False
     keys: dict[str, str] = {}  # the key of each repository that it was in, by its root
 
 

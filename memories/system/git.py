@@ -47,6 +47,11 @@ def repository_at(folder: Path) -> Repository | None:
     return None
 
 
+def is_rebasing(folder: Path) -> bool:
+    repository = repository_at(folder)
+    return bool(repository and any(repository.common_dir.glob("rebase-*")))
+
+
 def superproject(repository: Repository) -> Repository | None:
     """The repository that this one is a submodule of."""
     root = repository.root

@@ -1,0 +1,43 @@
+"""Telling git how to merge a vault, so that what memem writes on two machines never conflicts."""
+
+import logging
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from memories.sharing import merge_driver
+from memories.storage import vault
+from memories.system import git, git_config, state
+from memories.system.files import BY_UMASK, write_atomically
+
+logger = logging.getLogger(__name__)
+
+_ATTRIBUTES = """\
+# memem wrote this. Git keeps both sides of a generated page, and memem then writes the page afresh.
+/_index.md merge=union
+/playbooks/*.md merge=union
+/memories/**/*.md merge=memem
+"""
+
+
+def ensure() -> None:
+    """The attributes travel with the vault. A driver cannot, so each clone's own configuration is given it."""
+    attributes = vault.file(".gitattributes")
+    try:
+        # Not in an empty vault, where an untracked file would stand in the way of the first pull.
+        if vault.file("_index.md").exists() and not attributes.exists():
+            write_atomically(attributes, _ATTRIBUTES.encode(), mode=BY_UMASK)
+        repository = git.repository_at(vault.root())
+        if repository and git_config.of(repository.common_dir).merge_driver != _driver():
+            git_config.set_value(repository.common_dir, "merge.memem.driver", _driver())
+    except (OSError, subprocess.SubprocessError) as error:
+        logger.info("Git could not be told how to merge the vault: %s", error)
+
+
+def _driver() -> str:
+    """If memem has moved or gives up, git's ordinary merge runs."""
+    package_folder = str(Path(__file__).parents[2])
+    ours = shlex.join(["env", f"PYTHONPATH={package_folder}", sys.executable, "-P", "-m", merge_driver.__name__])
+    log = shlex.quote(str(state.path("events.jsonl")))
+    return f"{ours} %O %A %B %P {log} || git merge-file -L ours -L base -L theirs %A %O %B"
