@@ -12,7 +12,7 @@ from memories.api import Scoped
 from memories.importers.guard import refusal
 from memories.note import GENERAL
 from memories.system.files import encodable
-from mining.importing import import_path
+from mining.importing import Imported, import_path
 
 router = Router(tags=["import"])
 
@@ -22,7 +22,7 @@ class ImportIn(Scoped):
     dry_run: bool = False
 
 
-@router.post("")
+@router.post("", response=Imported)
 def post_import(request: HttpRequest, body: ImportIn) -> dict[str, Any]:
     name = encodable(body.path)
     path = Path.home() / name[2:] if name.startswith("~/") else Path(encodable(body.folder or "") or Path.home(), name)

@@ -4,25 +4,44 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from memories import projects
 from memories.errors import MememError
-from memories.importers import claude_mem, documents, items, sources
+from memories.importers import claude_mem, documents, items, sources, whole
 from memories.importers.documents import Guard
-from memories.importers.items import Found, Skipped
+from memories.importers.items import Found, Item, Progress, Report, Skipped
 from memories.note import GENERAL
-from memories.storage import vault
+from memories.storage import changesets, vault
 from memories.system.files import decode
+from mining import exporting
 from mining.conversations import chat_exports, positions
 from mining.conversations.chat_exports import Chat
-from mining.lessons.estimate import of_sizes
+from mining.exporting import Dialogue
+from mining.lessons.estimate import Estimate, of_sizes
 
 MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
 _CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Imported:
+    created: int
+    duplicates: int
+    held: int  # of those created
+    skipped: list[Skipped]
+    sessions: int
+    estimate: Estimate  # of mining those sessions
+    next: str
+    dry_run: bool
+
+
+def _no_guard(file: Path) -> str:
+    return ""
 
 
 def import_path(
@@ -31,19 +50,43 @@ def import_path(
     project: str = "",
     fallback: str = GENERAL,
     dry_run: bool = False,
-    guard: Guard = lambda file: "",
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    guard: Guard = _no_guard,
+    progress: Progress = lambda done, total: None,
 ) -> dict[str, Any]:
+    """Returns the fields of `Imported`. All the notes that it writes are one change set."""
     vault.require()
-    try:
+    with _reading(path):
         if reason := guard(path):
             raise MememError(f"{path} is not imported: {reason}. The user can run `memem import` on it.")
-        found = list(_read(path, guard))
-    except (OSError, ValueError, RuntimeError) as error:
+        found = list(_read_anything(path, guard, project))
+    with changesets.action(f"the import of {path.name}"):
+        notes = [each for each in found if isinstance(each, Item | Skipped)]
+        report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
+        for each in found:
+            if isinstance(each, whole.Contents):
+                whole.store(each, report, dry_run=dry_run, progress=progress)
+    chats = _store_chats([each for each in found if isinstance(each, Chat)], report, project, dry_run, progress)
+    dialogues = _store_dialogue([each for each in found if isinstance(each, Dialogue)], report, dry_run)
+    if not dry_run:
+        sources.mark_imported(path)
+    unmined = ["".join(turn.text for turn in chat.turns) for chat in chats]
+    unmined += filter(None, ["".join(turn.text for turn in each.turns if not turn.mined) for each in dialogues])
+    cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in unmined])
+    next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if unmined else ""
+    sessions = len(chats) + len(dialogues)
+    return asdict(Imported(**vars(report), sessions=sessions, estimate=cost, next=next_step, dry_run=dry_run))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise MememError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
-    notes = [each for each in found if not isinstance(each, Chat)]
-    report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
-    every = {each.id: each for each in found if isinstance(each, Chat)}
+
+
+def _store_chats(chats: list[Chat], report: Report, project: str, dry_run: bool, progress: Progress) -> list[Chat]:
+    every = {each.id: each for each in chats}
     new = [chat for chat in every.values() if chat_exports.is_new(chat)]
     report.duplicates += len(every) - len(new)
     if not dry_run:
@@ -51,16 +94,34 @@ def import_path(
         for done, chat in enumerate(new, 1):
             chat_exports.store(chat, projects.canonical(project), recorded.get(chat.id))
             progress(done, len(new))
-        sources.mark_imported(path)
-    texts = ["".join(turn.text for turn in chat.turns) for chat in new]
-    cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in texts])
-    next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if new else ""
-    return asdict(report) | {
-        "sessions": len(new),
-        "estimate": asdict(cost),
-        "next": next_step,
-        "dry_run": dry_run,
-    }
+    return new
+
+
+def _store_dialogue(dialogues: list[Dialogue], report: Report, dry_run: bool) -> list[Dialogue]:
+    new = exporting.new_among(dialogues)
+    report.duplicates += len(dialogues) - len(new)
+    if not dry_run:
+        for each in new:
+            exporting.restore(each)
+    return new
+
+
+def _read_anything(path: Path, guard: Guard, project: str) -> Iterator[Found | Chat | whole.Contents | Dialogue]:
+    """A note that comes whole keeps its approval and its guard, so only the user's own command takes one in so."""
+    takes_whole = guard is _no_guard and not project
+    if path.is_file() and exporting.is_export(path):
+        if not takes_whole:
+            raise MememError(f"{path} is an export of memem's. Only `memem import`, without --project, reads that.")
+        with zipfile.ZipFile(path) as archive:
+            exporting.check(archive)
+            yield whole.read(zipfile.Path(archive))
+            yield from exporting.dialogue_in(archive)
+    elif takes_whole and (other := whole.vault_at(path)):
+        yield whole.read(other)
+        if other.parent == path:
+            yield from documents.read_folder(path, guard, leaving_out=other)
+    else:
+        yield from _read(path, guard)
 
 
 def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:

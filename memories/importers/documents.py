@@ -1,4 +1,4 @@
-"""Markdown and text: one file, CLAUDE.md, a folder of notes, or Claude Code's auto-memory."""
+"""Markdown and text: one file, an agent's rules, a folder of notes, or Claude Code's auto-memory."""
 
 import json
 import os
@@ -11,16 +11,16 @@ from typing import Any
 
 from memories import projects
 from memories.errors import UnreadableNoteError
-from memories.importers import splitting
+from memories.importers import rules, splitting
 from memories.importers.items import Found, Item, Skipped
-from memories.note import GENERAL, Kind, Status
+from memories.note import Kind, Status
 from memories.notefile import reading
 from memories.safety import private
 from memories.safety.redaction import clean
 from memories.storage import vault
 
 SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
-INSTRUCTIONS = ("claude.md", "claude.local.md", "agents.md")
+INSTRUCTIONS = rules.INSTRUCTIONS
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
 _INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
 _RETIRED = re.compile("deprecat|retired|inactive|outdated|archived|obsolete|supersed|rejected|withdrawn|废弃")
@@ -34,16 +34,19 @@ _AUTO_KINDS = {
 Guard = Callable[[Path], str]  # why a file must not be read, or nothing
 
 
-def read_folder(folder: Path, guard: Guard) -> Iterator[Found]:
+def read_folder(folder: Path, guard: Guard, *, leaving_out: Path | None = None) -> Iterator[Found]:
     for parent, folders, names in os.walk(folder):
         is_a_vault = vault.NOTES in folders and ("_index.md" in names or "playbooks" in folders)
         paths = [Path(parent, name) for name in sorted([*names, *folders]) if not name.startswith(".")]
+        hidden = [path for name in rules.HIDDEN if os.path.exists(path := Path(parent, name))]  # noqa: PTH110
         folders.clear()
-        for path in paths:
+        for path in [*paths, *hidden]:
+            if path == leaving_out:
+                continue
             if reason := _why_not(path, is_a_vault) or ("" if path.is_dir() else guard(path)):
                 yield Skipped(str(path), reason)
             elif path.is_dir():
-                folders.append(path.name)
+                folders.append(os.path.relpath(path, parent))
             else:
                 yield from read_file(path)
 
@@ -53,6 +56,8 @@ def _why_not(path: Path, in_a_vault: bool) -> str:
         return "it is in memem's own part of the vault"
     if in_a_vault and path.name != vault.NOTES:
         return "memem generated it from the notes beside it"
+    if path.name in rules.HIDDEN and path.is_file():
+        return ""
     if vault.is_ignored(path.name) or path.name == "node_modules":
         return "it is a template, a temporary file or a package folder"
     if path.is_dir():
@@ -92,10 +97,8 @@ def _items(file: Path, front: dict[str, Any], body: str) -> Iterator[Found]:
         yield Skipped(str(file), f"it is {note.status}")
         return
     fields = {key: getattr(note, key) for key in ("tags", "cues", "paths", "importance", "kind", "created", "updated")}
-    project, title = (
-        note.project if "project" in front else _project_of(file),
-        note.title if "title" in front else "",
-    )
+    project = note.project if "project" in front else _project_of(file)
+    title = note.title if "title" in front else ""
     if _auto_memory_folder(file):
         nested = front["metadata"] if isinstance(front.get("metadata"), dict) else {}
         fields["kind"] = str(_AUTO_KINDS.get(str((front | nested).get("type")), ""))
@@ -107,6 +110,11 @@ def _items(file: Path, front: dict[str, Any], body: str) -> Iterator[Found]:
     text, comments = splitting.without_comments(text)
     yield from (Skipped(f"{file}: {comment[:60]}", "it is commented out") for comment in comments)
     is_one_note = (title or "id" in front) and file.name.lower() not in INSTRUCTIONS
+    if folder := rules.folder_of(file):
+        fields["paths"] = rules.paths(front.get("paths") or front.get("globs"), folder)
+        title = title or str(front.get("description") or "")
+        text, included = rules.without_includes(text)
+        yield from (Skipped(f"{file}: @{name}", "it only includes that file; import it by itself") for name in included)
     parts = [(title, text)] if is_one_note and len(text) <= _WHOLE_NOTE_CHARS else splitting.sections(text)
     title = title or reading.title_in_name(file.name)
     yield from (Item(str(file), part, heading or title, project, fields) for heading, part in parts if part.strip())
@@ -115,9 +123,8 @@ def _items(file: Path, front: dict[str, Any], body: str) -> Iterator[Found]:
 def _project_of(file: Path) -> str:
     if folder := _auto_memory_folder(file):
         return _project_of_transcripts(folder.parent)
-    if file.name.lower() in INSTRUCTIONS:
-        folder = file.parent.parent if file.parent.name in (".claude", ".codex") else file.parent
-        return GENERAL if folder == Path.home() else projects.for_folder(str(folder))
+    if folder := rules.folder_of(file):
+        return rules.project_of(folder)
     return ""
 
 

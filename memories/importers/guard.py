@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-_OPEN_FOLDERS = (".claude", ".claude-mem", ".codex", ".cursor", ".github")  # the hidden ones that hold notes
+_OPEN_NAMES = (".claude", ".claude-mem", ".codex", ".cursor", ".cursorrules", ".github")  # hidden, but hold notes
 _KEY_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", "gcloud"}  # even as the project
 _KEY_FILE = re.compile(
     r"id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:pem|key|p12|pfx|ppk|jks|keystore|kdbx|env|gpg|asc)"
@@ -22,6 +22,6 @@ def refusal(path: Path, project_root: Path | None) -> str:
     if not (base := next((each for each in bases if real.is_relative_to(each)), None)):
         return "it is outside the home folder and the project"
     for name in [*_KEY_FOLDERS.intersection(base.parts), *real.relative_to(base).parts]:
-        if _KEY_FILE.fullmatch(name) or (name.startswith(".") and name.lower() not in _OPEN_FOLDERS):
+        if _KEY_FILE.fullmatch(name) or (name.startswith(".") and name.lower() not in _OPEN_NAMES):
             return f"{name} may hold credentials"
     return ""

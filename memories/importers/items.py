@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memories import services
-from memories.generated import pages
 from memories.models import Memory
 from memories.note import GENERAL, Note, Source, fingerprint
 from memories.storage import audit, screening, tombstones
@@ -28,6 +27,7 @@ class Skipped:
 
 
 Found = Item | Skipped
+Progress = Callable[[int, int], None]
 
 
 @dataclass
@@ -44,7 +44,7 @@ def store(
     project: str,
     fallback: str,
     dry_run: bool,
-    progress: Callable[[int, int], None],
+    progress: Progress,
 ) -> Report:
     """`project` overrides what the source says; `fallback` is for what says nothing."""
     report = Report()
@@ -63,7 +63,7 @@ def store(
             if not dry_run:
                 services.save_memory(note, actor=audit.IMPORT)
         progress(done, len(found))
-    pages.refresh()
+
     return report
 
 

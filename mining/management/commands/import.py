@@ -9,7 +9,7 @@ _SHOWN = 30
 
 
 class Command(BaseCommand):
-    help = "Import notes, CLAUDE.md, auto-memory, a claude-mem database or a chat export."
+    help = "Import notes, an agent's rules, auto-memory, a claude-mem database, a chat export, or memem's own export."
 
     def arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("path", type=Path)
@@ -26,6 +26,8 @@ class Command(BaseCommand):
         skipped = result["skipped"]
         counts = f"{result['created']:,} new · {result['duplicates']:,} already known · {len(skipped):,} skipped"
         self.say(f"{'Would import' if result['dry_run'] else 'Imported'}: {counts}")
+        if result["sessions"]:
+            self.say(f"Sessions: {result['sessions']:,}")
         for each in skipped[:_SHOWN]:
             self.say("  {source}: {reason}".format(**each))
         if len(skipped) > _SHOWN:
