@@ -40,6 +40,7 @@ class Bar(models.TextChoices):
 
 
 CLAUDE_CODE = "claude-code"
+CHAT = "chat"  # the agent of a conversation from a chat export
 
 _LEAD_INS: dict[str, str] = {
     TurnKind.REFUSAL: "(refusing {about}) ",

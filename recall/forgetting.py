@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from memories import projects
 from memories.errors import MememError, NotFoundError
-from mining.conversations import messages
+from mining.conversations import ingest, messages
 from mining.models import Session
 from recall.models import Delivery
 
 
 def forget_sessions(sessions: Sequence[Session]) -> int:
+    for session in sessions:
+        if session.unread:  # or the turns that it shares with a fork are not known
+            ingest.read_session(session)
     Delivery.objects.filter(session__in=[session.id for session in sessions]).delete()
     return messages.forget(sessions)
 

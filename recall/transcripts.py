@@ -1,19 +1,23 @@
-"""Transcript search: the places in earlier conversations that match, each with its surrounding exchange."""
+"""Transcript search: the places in earlier conversations that match, each with the turns around it."""
 
 import re
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, time, timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from memories import projects
+from memories.errors import NotFoundError
 from memories.search.commonness import share_within
 from memories.search.query import understand
 from memories.search.terms import terms
 from mining.conversations import exclusions, messages
 from mining.models import Message, Role
+from mining.sources import registry
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
+_OPENED_CHARS = 2000  # of each turn around an opened hit
 
 
 @dataclass(frozen=True)
@@ -23,41 +27,96 @@ class Passage:
     date: date
     text: str
     coverage: float  # the share of the query that it has
+    turn: int = 0  # the one that matched, which `open_hit` takes
 
 
-def search_transcripts(text: str, project: str | None = None, *, limit: int = 5) -> list[Passage]:
+@dataclass(frozen=True)
+class Said:
+    turn: int
+    speaker: str
+    time: datetime
+    text: str
+
+
+@dataclass(frozen=True)
+class Opened:
+    session: str
+    project: str
+    title: str
+    turns: list[Said]
+
+
+def search_transcripts(
+    text: str, project: str | None = None, *, limit: int = 5, since: date | None = None, until: date | None = None
+) -> list[Passage]:
+    """Both days are local, and included."""
     if not (wanted := understand(text).terms):
         return []
-    keys = messages.search(wanted, project, 3 * limit)
+    before = start_of(until) + timedelta(days=1) if until else None
+    keys = messages.search(wanted, project, 3 * limit, since=start_of(since) if since else None, before=before)
     found = Message.objects.select_related("session").in_bulk(keys)
     passages: list[Passage] = []
     shown: set[int] = set()
     for key in keys:
-        if key in found and key not in shown and len(passages) < limit:
-            if exclusions.is_excluded(found[key].session):
-                continue
-            exchange = _exchange(found[key])
+        if key in found and key not in shown and len(passages) < limit and not _is_excluded(found[key]):
+            exchange = _with_neighbours(found[key], 1)
             shown |= {message.pk for message in exchange}
             passages.append(_passage(found[key], exchange, wanted))
     return passages
 
 
-def _exchange(message: Message) -> list[Message]:
-    turns = Message.objects.filter(session=message.session_id).exclude(text="")
-    before = turns.filter(pk__lt=message.pk).order_by("-pk").first()
-    after = turns.filter(pk__gt=message.pk).order_by("pk").first()
-    return [each for each in (before, message, after) if each]
+def open_hit(turn: int, around: int = 5) -> Opened:
+    """A turn in full, with so many turns before and after it."""
+    hit = Message.objects.select_related("session").exclude(text="").filter(pk=turn).first()
+    if not hit or _is_excluded(hit):
+        raise NotFoundError(f"No stored turn has the number {turn}")
+    turns = []
+    for each in _with_neighbours(hit, around):
+        text = each.in_full if each == hit else _excerpt(each.in_full, set(), _OPENED_CHARS)
+        turns.append(Said(each.pk, speaker_of(each, hit.session.agent), each.said_at, text))
+    return Opened(hit.session_id, _project_of(hit), hit.session.title, turns)
+
+
+def start_of(day: date) -> datetime:
+    return timezone.make_aware(datetime.combine(day, time.min))
+
+
+def speaker_of(message: Message, agent: str) -> str:
+    if message.role == Role.USER:
+        return "User"
+    if message.role == Role.TOOL:
+        return "Shell"
+    source = registry.named(agent)
+    return source.speaker if source else "Assistant"
+
+
+def _is_excluded(message: Message) -> bool:
+    if message.project and projects.is_project_excluded(message.project):
+        return True
+    return exclusions.is_excluded(message.session)
+
+
+def _project_of(message: Message) -> str:
+    return projects.canonical(message.project or message.session.project)
+
+
+def _with_neighbours(message: Message, count: int) -> list[Message]:
+    turns = message.session.dialogue()
+    is_earlier = Q(position__lt=message.position) | Q(position=message.position, pk__lt=message.pk)
+    before = list(turns.filter(is_earlier).reverse()[:count])
+    after = turns.exclude(is_earlier).exclude(pk=message.pk)[:count]
+    nearby = [*reversed(before), message, *after]
+    return [each for each in nearby if not (each.project and projects.is_project_excluded(each.project))]
 
 
 def _passage(match: Message, exchange: list[Message], wanted: list[str]) -> Passage:
-    text = "\n".join(
-        f"{'User' if each.role == Role.USER else 'Claude'}: "
-        + _excerpt(each.in_full, set(wanted), _MATCH_CHARS if each == match else _AROUND_CHARS)
-        for each in exchange
-    )
-    project = projects.canonical(match.session.project)
-    day = timezone.localdate(match.said_at)
-    return Passage(match.session_id, project, day, text, share_within(wanted, set(terms(text))))
+    lines = []
+    for each in exchange:
+        excerpt = _excerpt(each.in_full, set(wanted), _MATCH_CHARS if each == match else _AROUND_CHARS)
+        lines.append(f"{speaker_of(each, match.session.agent)}: {excerpt}")
+    text = "\n".join(lines)
+    coverage = share_within(wanted, set(terms(text)))
+    return Passage(match.session_id, _project_of(match), timezone.localdate(match.said_at), text, coverage, match.pk)
 
 
 def _excerpt(text: str, wanted: set[str], chars: int) -> str:
@@ -66,5 +125,7 @@ def _excerpt(text: str, wanted: set[str], chars: int) -> str:
         return text
     starts = range(0, len(text) - chars // 2, chars // 2)
     start = max(starts, key=lambda start: len(wanted.intersection(terms(text[start : start + chars]))))
-    excerpt = re.sub(r"^[A-Za-z]{1,20} " if start else "^", "", text[start : start + chars])
-    return "…" * bool(start) + excerpt + "…" * (start + chars < len(text))
+    excerpt = text[start : start + chars]
+    if start:
+        excerpt = "…" + re.sub(r"^[A-Za-z]{1,20} ", "", excerpt)
+    return excerpt + "…" if start + chars < len(text) else excerpt

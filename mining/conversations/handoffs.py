@@ -58,12 +58,14 @@ def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) 
         lifecycle.update(session, handoff=written | {"position": up_to.position})
 
 
-def catch_up(project: str) -> None:
+def catch_up(project: str | None) -> None:
     """Read the project's newest sessions now, settled or not, as far as a hook has time for."""
     discovery.scan()
     if state.is_held("read"):  # a long read must not hold up a prompt
         return
-    unread = Session.objects.filter(unread=True, project__in=["", *messages.names_of(project)])
+    unread = Session.objects.filter(unread=True)
+    if project:  # which is not known of a session that was never read
+        unread = unread.filter(project__in=["", *messages.names_of(project)])
     room = _CATCH_UP_BYTES
     for session in unread.order_by("-modified")[:_CATCH_UP_SESSIONS]:
         size = ingest.bytes_to_read(session)

@@ -96,6 +96,11 @@ def take_up_unmined(session: Session) -> None:
             complete.update(state=State.HISTORY)
 
 
+def imported(session: Session, **fields: Any) -> None:
+    """What a chat export adds waits until the user asks."""
+    update(session, state=State.HISTORY, **fields)
+
+
 def hurry(session: Session) -> None:
     """It has ended, so it need not settle."""
     _row(session).filter(state__in=OPEN).update(requested=True)

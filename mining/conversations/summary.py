@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 from memories import projects
 from memories.safety.redaction import clean
 from memories.search.terms import terms
-from mining.models import Role, Session
+from mining.models import Role, Session, TurnKind
 from mining.sources.reader import Reader
 
 _UNFINISHED = "its last line is half-written"
@@ -19,12 +19,13 @@ _MAX_EDITED = 200
 
 def of(session: Session, reader: Reader, root: Path, *, branch: str, is_whole: bool) -> dict[str, object]:
     """The session's fields, with what earlier reads found."""
+    work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
     was_attended = not is_whole and session.last_turn_at and not session.automated
     return {
         "title": clean(reader.title)[:200] or session.title or _first_words(session),
         "cwd": session.cwd,
         "branch": "" if branch == "HEAD" else clean(branch)[:200],  # which stands for none
-        "last_turn_at": session.dialogue().aggregate(last=Max("said_at"))["last"],
+        "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
         "problem": _problem("" if is_whole else session.problem, reader),
         "recalled": list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],
         "edited": list(dict.fromkeys(session.edited + _edited(reader, root)))[-_MAX_EDITED:],

@@ -13,7 +13,8 @@ class Migration(migrations.Migration):
                 " WHERE path != '' AND read_to > 0 AND state NOT IN ('forgotten', 'excluded')",
                 "UPDATE mining_session SET agent = 'chat' WHERE path = ''",
                 "UPDATE mining_session SET last_turn_at ="
-                " (SELECT MAX(said_at) FROM mining_message WHERE session_id = mining_session.id AND text != '')",
+                " (SELECT MAX(said_at) FROM mining_message WHERE session_id = mining_session.id AND text != '')"
+                " WHERE path != ''",
             ],
             migrations.RunSQL.noop,
         )
