@@ -90,6 +90,11 @@ def speaker_of(message: Message, agent: str) -> str:
     return source.speaker if source else "Assistant"
 
 
+def agent_name(agent: str) -> str:
+    source = registry.named(agent)
+    return source.name if source else "Chat export"
+
+
 def _is_excluded(message: Message) -> bool:
     if message.project and projects.is_project_excluded(message.project):
         return True

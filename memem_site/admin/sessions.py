@@ -1,101 +1,117 @@
 """Sessions, and the miner's controls."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
-from django.db.models import Count, OuterRef, QuerySet, Subquery
-from django.db.models.functions import Left
+from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Concat, Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.template.defaultfilters import pluralize
+from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
 
+from memem_site.admin import timeline
 from memem_site.admin.base import ListAdmin, Page, back, number
 from memories.models import Memory
 from mining import control, health
+from mining.conversations import exclusions, handoffs, lifecycle, origins
 from mining.lessons.estimate import estimate
-from mining.lessons.miner import mine_soon, skip
 from mining.models import Session, State
 from recall import forgetting
+from recall.transcripts import agent_name, speaker_of
 
 _TURNS_A_PAGE = 100
-_ACTIONS: dict[str, tuple[Callable[[Sequence[Session]], object], str]] = {
-    "mine": (mine_soon, "Queued for mining."),
-    "skip": (skip, "Skipped."),
-    "forget": (
-        forgetting.forget_sessions,
-        "The dialogue is erased, and will not be read again. Memories stay.",
-    ),
-}
 
 
 class SessionAdmin(ListAdmin):
     heading = "Sessions"
     change_list_template = "memem/sessions.html"
-    list_display = ["name", "project", "standing", "memories", "when", "trouble"]
-    list_filter = ["state", "project"]
+    list_display = ["name", "project", "program", "standing", "memories", "when", "trouble"]
+    list_filter = ["state", "project", "agent"]
     search_fields = ["title", "id"]
     ordering = ["-modified"]
     actions = ["mine", "skip", "forget"]
+
+    def get_urls(self) -> list[URLPattern]:
+        return [path("timeline/", self.admin_site.admin_view(timeline.page), name="timeline"), *super().get_urls()]
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
         return _miner_context()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
-        mined = Memory.objects.filter(source_session=Left(OuterRef("id"), 8)).values("source_session")
-        counted = Subquery(mined.annotate(count=Count("key")).values("count"))
-        return Session.objects.defer("recalled", "extracted").annotate(memory_count=counted)
+        short_id = Left(OuterRef("id"), 8)
+        mined = Memory.objects.filter(source_session=short_id).values("source_session")
+        namesakes = Session.objects.filter(id__gte=short_id, id__lt=Concat(short_id, Value("\uffff")))
+        return Session.objects.defer("recalled", "extracted").annotate(
+            memory_count=Subquery(mined.annotate(count=Count("key")).values("count")),
+            has_namesake=Exists(namesakes.exclude(id=OuterRef("id"))),
+        )
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         session = self.row(request, object_id)
-        if (action := request.POST.get("action", "")) in _ACTIONS:
-            _act(request, action, [session])
+        if action := _ACTIONS.get(request.POST.get("action", "")):
+            action(request, [session])
             return back(request)
-        turns = session.messages.exclude(text="").order_by("pk")
-        first = turns.filter(pk__lt=number(request.GET.get("at"))).count() // _TURNS_A_PAGE + 1
+        keys = list(session.dialogue().values_list("pk", flat=True))
+        wanted = number(request.GET.get("at"))
+        first = keys.index(wanted) // _TURNS_A_PAGE + 1 if wanted in keys else 1
+        turns = Paginator(session.dialogue(), _TURNS_A_PAGE).get_page(request.GET.get("page", first))
         return Page(
             request,
             "session",
             str(session),
             session=session,
-            turns=Paginator(turns, _TURNS_A_PAGE).get_page(request.GET.get("page", first)),
-            memories=Memory.objects.filter(source_session__in=[session.short_id, session.id])[:100],
+            agent=agent_name(session.agent),
+            turns=turns,
+            dialogue=[(turn, speaker_of(turn, session.agent)) for turn in turns],
+            memories=origins.notes_from(session)[:100],
+            handoff=handoffs.of(session) if session.last_turn_at else None,
         )
 
     @admin.display(description="Session", ordering="title")
     def name(self, session: Session) -> str:
         return str(session)[:80]
 
+    @admin.display(description="Agent", ordering="agent")
+    def program(self, session: Session) -> str:
+        name = agent_name(session.agent)
+        return f"{name}, run by a program" if session.automated else name
+
     @admin.display(description="State", ordering="state")
     def standing(self, session: Session) -> str:
         return format_html('<span class="badge {0}">{0}</span>', session.state)
 
     def memories(self, session: Session) -> int:
+        if getattr(session, "has_namesake", False):
+            return len(origins.notes_from(session))
         return getattr(session, "memory_count", None) or 0
 
     @admin.display(description="Last active", ordering="modified")
     def when(self, session: Session) -> str:
-        return f"{timezone.localtime(session.modified):%Y-%m-%d %H:%M}"
+        return f"{timezone.localtime(session.last_turn_at or session.modified):%Y-%m-%d %H:%M}"
 
     def trouble(self, session: Session) -> str:
         return (session.error or session.problem)[:120]
 
     @admin.action(description="Mine now, or retry")
     def mine(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _act(request, "mine", list(chosen))
+        _mine(request, list(chosen))
 
     @admin.action(description="Skip")
     def skip(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _act(request, "skip", list(chosen))
+        _skip(request, list(chosen))
 
     @admin.action(description="Forget the dialogue")
     def forget(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _act(request, "forget", list(chosen))
+        _forget(request, list(chosen))
 
 
 def miner(request: HttpRequest) -> HttpResponse:
@@ -104,7 +120,7 @@ def miner(request: HttpRequest) -> HttpResponse:
     if action in ("pause", "resume"):
         control.set_paused(action == "pause")
     elif action == "history":
-        _act(request, "mine", list(Session.objects.filter(state=State.HISTORY)))
+        _queue(request, list(Session.objects.filter(state=State.HISTORY)))
     return back(request) if action else render(request, "memem/parts/miner.html", _miner_context())
 
 
@@ -121,8 +137,41 @@ def _miner_context() -> dict[str, Any]:
     }
 
 
-def _act(request: HttpRequest, action: str, chosen: Sequence[Session]) -> None:
-    change, done = _ACTIONS[action]
-    change(chosen)
-    paused = action == "mine" and control.is_paused()
-    messages.success(request, done + " Mining is paused; resume it to go on." * paused)
+def _mine(request: HttpRequest, chosen: Sequence[Session]) -> None:
+    for session in _queue(request, chosen):
+        lifecycle.update(session, wanted=True)
+
+
+def _queue(request: HttpRequest, chosen: Sequence[Session]) -> list[Session]:
+    for session in chosen:
+        if session.state not in (State.COMPLETE, *lifecycle.CLOSED) and exclusions.is_excluded(session):
+            lifecycle.exclude(session)
+    queued = lifecycle.request(chosen)
+    _report(request, "Queued for mining", queued, chosen)
+    if queued and control.is_paused():
+        messages.warning(request, "Mining is paused; resume it to go on.")
+    return queued
+
+
+def _skip(request: HttpRequest, chosen: Sequence[Session]) -> None:
+    _report(request, "Skipped", lifecycle.skip(chosen), chosen)
+
+
+def _forget(request: HttpRequest, chosen: Sequence[Session]) -> None:
+    remembered = [session for session in chosen if session.state != State.FORGOTTEN]
+    forgetting.forget_sessions(remembered)
+    _report(request, "The dialogue is erased for good, and the memories stay", remembered, chosen)
+
+
+def _report(request: HttpRequest, done: str, changed: Sequence[Session], chosen: Sequence[Session]) -> None:
+    """What happened to how many, and why not to the rest."""
+    if changed:
+        messages.success(request, f"{done}: {len(changed):,} session{pluralize(len(changed))}.")
+    left = Counter(session.state for session in set(chosen) - set(changed))
+    for state, count in left.items():
+        messages.warning(request, f"Nothing to do for {count:,} session{pluralize(count, ' that is,s that are')} {state}.")
+    if not chosen:
+        messages.warning(request, "No session is left for that.")
+
+
+_ACTIONS = {"mine": _mine, "skip": _skip, "forget": _forget}

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from memories.importers import documents
 from memories.importers.items import Skipped
@@ -43,7 +43,7 @@ def parse_json(data: bytes) -> object:
 
 
 def chats_in(source: str, value: object) -> Iterator[Chat | Skipped]:
-    records = value if isinstance(value, list) else [value]
+    records: list[Any] = value if isinstance(value, list) else [value]
     if records and not any(map(chat_exports.is_chat, records)):
         raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
     for number, record in enumerate(records, 1):

@@ -10,7 +10,6 @@ from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.system import state
 from mining.conversations import discovery, exclusions, ingest, lifecycle, messages
-from mining.conversations.messages import names_of as names_of
 from mining.models import Message, Role, Session, TurnKind
 
 _PART_CHARS = 600
@@ -36,8 +35,8 @@ class Handoff:
     pull_request: str
 
     @property
-    def text(self) -> str:
-        """All but the title, the date and the project, one part to a line."""
+    def parts(self) -> list[tuple[str, str]]:
+        """All but the title, the date and the project, with their labels."""
         parts = {
             "For": self.goal,
             "Done": self.done,
@@ -48,7 +47,11 @@ class Handoff:
             "Files": ", ".join(self.files),
             "Pull request": self.pull_request,
         }
-        return "\n".join(f"{label}: {part}" for label, part in parts.items() if part)
+        return [(label, part) for label, part in parts.items() if part]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(f"{label}: {part}" for label, part in self.parts)
 
 
 def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) -> None:
@@ -78,9 +81,7 @@ def latest(
     project: str | None, *, since: datetime | None = None, branch: str = "", but: str = "", limit: int = 10
 ) -> list[Handoff]:
     """Newest first, of every project if none is named. `branch` keeps to one, and `but` leaves a session out."""
-    sessions = worked_in(project).exclude(id=but).defer("recalled", "extracted")
-    if since:
-        sessions = sessions.filter(last_turn_at__gte=since)
+    sessions = worked_in(project, since=since).exclude(id=but)
     if branch:
         sessions = sessions.filter(branch=branch)
     found: list[Handoff] = []
@@ -92,12 +93,14 @@ def latest(
     return found
 
 
-def worked_in(project: str | None) -> QuerySet[Session]:
+def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet[Session]:
     """The sessions that have a hand-off, newest first."""
     sessions = Session.objects.exclude(last_turn_at=None).exclude(state__in=lifecycle.CLOSED)
     if project:
         sessions = sessions.filter(project__in=messages.names_of(project))
-    return sessions.order_by("-last_turn_at")
+    if since:
+        sessions = sessions.filter(last_turn_at__gte=since)
+    return sessions.defer("recalled", "extracted").order_by("-last_turn_at")
 
 
 def of(session: Session) -> Handoff:

@@ -104,7 +104,8 @@ def expire() -> None:
     paths = set(unmined.values_list("session", "session__path"))
     has_text = Exists(Message.objects.filter(session=OuterRef("pk")).exclude(text=""))
     _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
-    Session.objects.filter(~has_text, last_turn_at__lt=cutoff).update(handoff=None, last_turn_at=None)
+    is_old = Q(last_turn_at__lt=cutoff) | Q(modified__lt=cutoff, handoff__isnull=False)
+    Session.objects.filter(is_old, ~has_text).update(handoff=None, last_turn_at=None)
 
 
 def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:

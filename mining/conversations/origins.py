@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from memories import proposals
 from memories.models import Memory, ProposalKind
+from memories.note import Note
 from mining.models import Message, Role, Session
 
 
@@ -16,7 +17,7 @@ def notes_from(session: Session) -> list[Memory]:
     return [memory for memory in named if session_of(memory) == session]
 
 
-def session_of(memory: Memory) -> Session | None:
+def session_of(memory: Memory | Note) -> Session | None:
     if not memory.source_session:
         return None
     if named := Session.objects.filter(id=memory.source_session).first():
@@ -40,7 +41,7 @@ def question_notes_from(session: Session, abandoned: QuerySet[Message]) -> None:
             proposals.propose(ProposalKind.REWOUND, [memory], reason)
 
 
-def _is_quoted(memory: Memory, messages: Iterable[Message]) -> bool:
+def _is_quoted(memory: Memory | Note, messages: Iterable[Message]) -> bool:
     quote = _letters(memory.evidence)
     return bool(quote) and any(quote in _letters(message.in_full) for message in messages)
 

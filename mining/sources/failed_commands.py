@@ -15,6 +15,8 @@ _LAST_LINES = 3  # stand in where no line looks like an error
 _MAX_STEPS = 4
 _PATIENCE = 25  # later commands, after which one that works is no longer taken for the cure
 _TEST_FILE = re.compile(r"(?:^|/)(?:tests?|__tests__|specs?)/|(?:^|/)test_|[._-](?:test|spec)\.\w+$|Tests?\.\w+$")
+_SETTINGS_FILE = re.compile(r"(?:^|\.)(?:env|toml|ini|cfg|conf|config|json|ya?ml|\w+rc)\b|^(?:Make|Docker)file")
+_ASSERTION = re.compile(r"(?i)assert|\bexpect|\bwant(?:ed)?\b")
 _TEST_COMMAND = re.compile(r"(?<![a-z])(?:tests?|pytest|unittest|jest|vitest|mocha|rspec|phpunit|ctest|tox)(?![a-z])")
 
 
@@ -22,13 +24,17 @@ _TEST_COMMAND = re.compile(r"(?<![a-z])(?:tests?|pytest|unittest|jest|vitest|moc
 class _Failure:
     line: Line
     error: str
-    is_expected: bool  # the red of a test that is being written
+    is_expected: bool  # a test is red while it or its code is being written
     steps: list[str] = field(default_factory=list)  # the commands that changed something since
     edits: list[str] = field(default_factory=list)
     age: int = 0
 
     def speech(self) -> Speech:
         return Speech(Role.TOOL, self.error, TurnKind.FAILURE, self.line.shown)
+
+    def was_about_the_code(self, cure: Line) -> bool:
+        """Otherwise its surroundings had stopped the test, which is worth knowing."""
+        return cure.variables <= self.line.variables and not all(map(_SETTINGS_FILE.search, self.edits))
 
 
 class FailedCommands:
@@ -46,6 +52,9 @@ class FailedCommands:
 
     def ran(self, command: str, output: str, *, failed: bool) -> list[Speech]:
         line = Line(command)
+        if not failed:
+            for path in line.edits:
+                self.edited(path)
         if line.only_looks:
             return _complaints(line, output) if failed else []
         self._since_test_edit += 1
@@ -60,7 +69,8 @@ class FailedCommands:
         error = _error_in(output, may_be_a_file=line.prints_a_file)
         if any((failure.line.text, failure.error) == (line.text, error) for failure in self._open):
             return []
-        is_expected = self._since_test_edit < _PATIENCE and bool(_TEST_COMMAND.search(" ".join(line.words)))
+        runs_tests = bool(_TEST_COMMAND.search(" ".join(line.words)))
+        is_expected = runs_tests and (self._since_test_edit < _PATIENCE or bool(_ASSERTION.search(error)))
         failure = _Failure(line, error, is_expected)
         self._open.append(failure)
         return [] if is_expected else [failure.speech()]
@@ -71,8 +81,7 @@ class FailedCommands:
         if not cured:
             for failure in self._open:
                 failure.steps.append(line.shown)
-        # A test that went green by more than edits was stopped by its surroundings, which is worth knowing.
-        surprises = [each for each in cured if each.is_expected and not each.edits]
+        surprises = [each for each in cured if each.is_expected and not each.was_about_the_code(line)]
         told = [each for each in cured if not each.is_expected or each in surprises]
         if not told:
             return []

@@ -9,6 +9,7 @@ _SHOWN_CHARS = 400
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
 _HERE_DOCUMENT = re.compile(r"(?s)(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n\s*\2\b|\Z)")
 _WRITTEN_TEXT = re.compile(rf"\b(echo|printf)(?: -\w+)? (?:{_QUOTED.pattern})(?=\s*(?:>(?!&)|\|\s*tee\b))")
+_WRITTEN_FILE = re.compile(r"(?<![\d&])>>?\s*(?!/dev/)([\w./-]+)|\btee (?:-a )?([\w./-]+)|\bsed -i.* ([\w./-]+)")
 _REDIRECTION = re.compile(r"[\d&]?>>?\s*(?:&\d|\S+)")
 _SEPARATOR = re.compile(r"&&|\|\||[;|&\n()]")
 _PRELUDE = re.compile(r"\w+=.*|\d+[smh]?|sudo|env|time|timeout|nice|do|then|else|if|!")
@@ -45,6 +46,17 @@ class Line:
     @property
     def programs(self) -> list[str]:
         return [words[0] for words in self._commands]
+
+    @property
+    def variables(self) -> set[str]:
+        return set(re.findall(r"(?<!\S)[A-Z][A-Z0-9_]*=\S*", self.text))
+
+    @property
+    def edits(self) -> list[str]:
+        """The files that it writes text of its own into, as `cat > a.py <<EOF` does."""
+        if any(words[:2] != ["sed", "-i"] for words in self._doers):
+            return []
+        return ["".join(names) for names in _WRITTEN_FILE.findall(_QUOTED.sub("''", self.text))]
 
     @property
     def only_looks(self) -> bool:

@@ -87,6 +87,9 @@ def test_a_test_that_is_being_written_is_left_out_unless_its_surroundings_stoppe
     red, green = ("pytest -q", "FAILED test_tax - assert 1 == 2", 1), ("pytest -q", "1 passed", 0)
     assert kept("/shop/tests/test_tax.py", red, "/shop/tax.py", green) == []
     assert kept("/shop/src/tax.test.ts", ("npx vitest run", "FAIL tax", 1)) == []
+    assert kept(red, ("cat > tax.py <<EOF\nRATE = 2\nEOF", "", 0), green) == []
+    assert [kind for kind, _ in kept(red, "/shop/tax.py", ("TZ=UTC pytest -q", "", 0))] == ["failure", "cure"]
+    assert [kind for kind, _ in kept(red, "/shop/pytest.ini", green)] == ["failure", "cure"]
 
     no_database = ("pytest -q", "OperationalError: connection refused", 1)
     assert kept("/shop/tests/test_tax.py", no_database, ("make db", "", 0), green) == [
