@@ -1,0 +1,74 @@
+import pytest
+from django.test import Client
+from playwright.sync_api import expect
+
+from memem_site import access
+from memories import projects
+from mining.jobs import worker
+from mining.models import Session
+from tests.support.browser import logged_in
+from tests.support.transcripts import DIALOGS, copy_into
+
+LIST = "/admin/mining/session/"
+
+
+@pytest.fixture
+def admin(home):
+    client = Client(headers={"host": "127.0.0.1"})
+    client.get(access.login_link(80))
+    return client
+
+
+def test_an_action_says_what_it_did_and_why_not_the_rest(home, admin):
+    for state in ("complete", "forgotten", "excluded", "parked"):
+        Session.objects.create(id=state, state=state)
+    Session.objects.create(id="client", state="history", project="client")
+    projects.set_excluded("client", True)
+
+    def act(action, *ids):
+        page = admin.post(LIST, {"action": action, "_selected_action": ids}, follow=True)
+        return sorted(map(str, page.context["messages"]))
+
+    assert act("mine", "complete", "forgotten", "excluded", "client", "parked") == [
+        "Nothing to do for 1 session that is complete.",
+        "Nothing to do for 1 session that is forgotten.",
+        "Nothing to do for 2 sessions that are excluded.",
+        "Queued for mining: 1 session.",
+    ]
+    assert act("forget", "forgotten") == act("skip", "forgotten") == ["Nothing to do for 1 session that is forgotten."]
+
+
+def test_the_history_estimate_leaves_out_excluded_projects(home, admin):
+    for folder in ("/shop", "/client"):
+        home.transcript("We always deploy on Tuesdays, after the standup.", "Noted.", cwd=folder)
+    worker.read_what_is_new()
+    Session.objects.update(state="history")
+    projects.set_excluded("client", True)
+
+    assert admin.get(LIST).context["estimate"].sessions == 1
+
+
+def test_the_timeline_leads_from_a_hit_to_its_turn(home, admin):
+    copy_into(home, DIALOGS)
+    home.transcript("Another project's work")
+
+    page = admin.get(f"{LIST}timeline/", {"project": "project", "q": "pnpm"})
+
+    assert "Starting on the cache." in page.text and "Another project" not in page.text
+    turn = page.context["hits"][0].turn
+    session = admin.get(f"{LIST}{DIALOGS.stem}/change/", {"at": turn}).text
+    assert f'#turn-{turn}"' in page.text and f'id="turn-{turn}"' in session
+    assert "(refusing Bash: npm install) We use pnpm" in session and "Claude Code" in admin.get(LIST).text
+
+
+def test_the_table_follows_the_miner_and_keeps_what_is_ticked(home):
+    home.transcript("We always deploy on Tuesdays.", id="s")
+    worker.read_what_is_new()
+    with logged_in(home) as page:
+        page.goto(LIST)
+        page.locator(".action-select").check()
+
+        Session.objects.update(state="complete")
+
+        expect(page.locator(".field-standing")).to_have_text("complete", timeout=30_000)
+        expect(page.locator(".action-select")).to_be_checked()
