@@ -15,7 +15,9 @@ def node(parent, role, *parts, time=1.7e9, **fields):
 
 
 def chat(*texts, id="chat", time=1.7e9):
-    nodes = {str(at): node(str(at - 1), ("user", "assistant")[at % 2], text, time=time) for at, text in enumerate(texts)}
+    nodes = {
+        str(at): node(str(at - 1), ("user", "assistant")[at % 2], text, time=time) for at, text in enumerate(texts)
+    }
     return {"id": id, "mapping": nodes}
 
 
@@ -55,7 +57,10 @@ def test_a_folder_of_parts_is_read(home):
     report = importing.import_path(folder)
 
     assert sorted(said()) == ["Part 0", "Part 1"]
-    assert [each["source"].rpartition("/")[2] for each in report["skipped"]] == ["conversations-002.zip", "memories-000.zip"]
+    assert [each["source"].rpartition("/")[2] for each in report["skipped"]] == [
+        "conversations-002.zip",
+        "memories-000.zip",
+    ]
 
 
 def test_the_limit_covers_inner_archives(home, monkeypatch):
