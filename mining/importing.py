@@ -1,10 +1,8 @@
 """`import`: recognising what a path holds, and handing it to its importer."""
 
-import json
-import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,15 +15,14 @@ from memories.importers.documents import Guard
 from memories.importers.items import Found, Item, Progress, Report, Skipped
 from memories.note import GENERAL
 from memories.storage import changesets, vault
-from memories.system.files import decode
 from mining import exporting
-from mining.conversations import chat_exports, positions
+from mining.conversations import chat_exports, export_files, positions
 from mining.conversations.chat_exports import Chat
+from mining.conversations.export_files import Export
 from mining.exporting import Dialogue
 from mining.lessons.estimate import Estimate, of_sizes
 
 MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
-_CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ def import_path(
     dialogues = _store_dialogue([each for each in found if isinstance(each, Dialogue)], report, dry_run)
     if not dry_run:
         sources.mark_imported(path)
-    unmined = ["".join(turn.text for turn in chat.turns) for chat in chats]
+    unmined = [chat.text for chat in chats]
     unmined += filter(None, ["".join(turn.text for turn in each.turns if not turn.mined) for each in dialogues])
     cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in unmined])
     next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if unmined else ""
@@ -121,12 +118,12 @@ def _read_anything(path: Path, guard: Guard, project: str) -> Iterator[Found | C
         if other.parent == path:
             yield from documents.read_folder(path, guard, leaving_out=other)
     else:
-        yield from _read(path, guard)
+        yield from _read(path, guard, Export(MAX_EXPORT_BYTES))
 
 
-def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
+def _read(path: Path, guard: Guard, export: Export) -> Iterator[Found | Chat]:
     if path.is_dir():
-        yield from _read_folder(path, guard)
+        yield from _read_folder(path, guard, export)
         return
     if not path.is_file():
         raise ValueError("there is no such file or folder")
@@ -135,66 +132,35 @@ def _read(path: Path, guard: Guard) -> Iterator[Found | Chat]:
     if start.startswith(b"SQLite format 3"):
         yield from claude_mem.read_database(path)
     elif start.startswith(b"PK\3\4") or path.suffix.lower() == ".zip":
-        yield from _read_archive(path)
+        yield from export.read_archive(path)
     elif path.suffix.lower() == ".json":
-        _check_size(path.stat().st_size)
-        yield from _read_json(str(path), path.read_bytes())
+        yield from _read_json(path, export)
     elif path.suffix.lower() in ("", *documents.SUFFIXES):
         yield from documents.read_file(path)
     else:
         raise ValueError("it is not Markdown, text, a claude-mem database or a chat export")
 
 
-def _read_folder(folder: Path, guard: Guard) -> Iterator[Found | Chat]:
+def _read_folder(folder: Path, guard: Guard, export: Export) -> Iterator[Found | Chat]:
     files = sorted(folder.iterdir())
-    exports = [each for each in files if _CONVERSATIONS.fullmatch(each.name) or each.name == "claude-mem.db"]
-    for file in exports:
-        yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard)
-    yield from _beside_an_export(map(str, folder.rglob("*"))) if exports else documents.read_folder(folder, guard)
+    parts = [each for each in files if export_files.is_part(each.name) or each.name == "claude-mem.db"]
+    if not parts:
+        yield from documents.read_folder(folder, guard)
+        return
+    for file in parts:
+        try:
+            yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard, export)
+        except ValueError as error:  # one bad part does not spoil the others
+            if len(parts) == 1 or isinstance(error, export_files.TooLargeError):
+                raise
+            yield Skipped(str(file), str(error))
+    yield from export_files.left_unread(map(str, folder.rglob("*")))
 
 
-def _beside_an_export(names: Iterable[str]) -> list[Skipped]:
-    texts = [name for name in names if name.lower().endswith((*documents.SUFFIXES, "memories.json", "projects.json"))]
-    return [Skipped(name, "it lies beside an export, of which only the export is read") for name in sorted(texts)]
-
-
-def _read_archive(path: Path) -> Iterator[Found | Chat]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = [
-                each for each in archive.infolist() if _CONVERSATIONS.fullmatch(re.split(r"[/\\]", each.filename)[-1])
-            ]
-            if not members:
-                raise ValueError("the archive has no conversations.json")
-            _check_size(sum(member.file_size for member in members))
-            for member in members:
-                with archive.open(member) as opened:  # no more than it declares, whatever it holds
-                    yield from _read_json(f"{path}: {member.filename}", opened.read(member.file_size))
-            yield from _beside_an_export(f"{path}: {name}" for name in archive.namelist())
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-        raise ValueError(f"it is not a sound zip archive ({error})") from None
-
-
-def _read_json(source: str, data: bytes) -> Iterator[Found | Chat]:
-    try:
-        value = json.loads(decode(data), strict=False)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"it is not valid JSON ({error})") from None
+def _read_json(path: Path, export: Export) -> Iterator[Found | Chat]:
+    export.count(path.stat().st_size)
+    value = export_files.parse_json(path.read_bytes())
     if isinstance(value, dict) and "observations" in value:
         yield from claude_mem.read_export(value)
-        return
-    records = value if isinstance(value, list) else [value]
-    if records and not any(map(chat_exports.is_chat, records)):
-        raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
-    for number, record in enumerate(records, 1):
-        try:
-            chat = chat_exports.parse(record)
-        except ValueError as error:
-            yield Skipped(f"{source}, conversation {number}", str(error))
-        else:
-            yield chat if chat.turns else Skipped(f"{source}, conversation {number}", "it has no dialogue")
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_EXPORT_BYTES:
-        raise ValueError(f"its JSON is over the limit of {MAX_EXPORT_BYTES // 10**6:,} MB")
+    else:
+        yield from export_files.chats_in(str(path), value)

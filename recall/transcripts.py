@@ -87,7 +87,7 @@ def speaker_of(message: Message, agent: str) -> str:
     if message.role == Role.TOOL:
         return "Shell"
     source = registry.named(agent)
-    return source.speaker if source else "Assistant"
+    return source.speaker if source else "Claude"
 
 
 def agent_name(agent: str) -> str:

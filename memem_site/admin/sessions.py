@@ -169,9 +169,8 @@ def _report(request: HttpRequest, done: str, changed: Sequence[Session], chosen:
         messages.success(request, f"{done}: {len(changed):,} session{pluralize(len(changed))}.")
     left = Counter(session.state for session in set(chosen) - set(changed))
     for state, count in left.items():
-        messages.warning(
-            request, f"Nothing to do for {count:,} session{pluralize(count, ' that is,s that are')} {state}."
-        )
+        which = pluralize(count, "session that is,sessions that are")
+        messages.warning(request, f"Nothing to do for {count:,} {which} {state}.")
     if not chosen:
         messages.warning(request, "No session is left for that.")
 

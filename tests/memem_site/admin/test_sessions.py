@@ -62,13 +62,13 @@ def test_the_timeline_leads_from_a_hit_to_its_turn(home, admin):
 
 
 def test_the_table_follows_the_miner_and_keeps_what_is_ticked(home):
-    home.transcript("We always deploy on Tuesdays.", id="s")
+    file = home.transcript("We always deploy on Tuesdays.")
     worker.read_what_is_new()
     with logged_in(home) as page:
         page.goto(LIST)
         page.locator(".action-select").check()
 
-        Session.objects.update(state="complete")
+        home.json("mine", file)
 
-        expect(page.locator(".field-standing")).to_have_text("complete", timeout=30_000)
+        expect(page.locator(".field-memories")).to_have_text("1", timeout=30_000)
         expect(page.locator(".action-select")).to_be_checked()
