@@ -1,12 +1,15 @@
-"""The hook: it passes an agent's input to the server and prints the answer. On any failure it prints nothing."""
+"""The hook: it passes an agent's input to the server and prints the answer. On any failure it prints nothing.
+
+It runs around every command, so what it imports on its usual path is counted in tenths of a millisecond.
+"""
 
 import _signal  # type: ignore[import-not-found]  # `signal` would load `enum`
 import _socket
-import os
+import posix
 import sys
 
 from hooks import __version__, hosts
-from hooks.connection import Server, find_server, receive, report_trouble, state_file
+from hooks.connection import Server, find_server, is_off, parse_json, receive, report_trouble, state_file
 
 AGENT = sys.argv[-1] if sys.argv[-2:-1] == ["--agent"] else hosts.DEFAULT
 START, PROMPT = hosts.AGENTS[AGENT]
@@ -15,22 +18,18 @@ START, PROMPT = hosts.AGENTS[AGENT]
 _DEADLINES = {PROMPT: 13, START: 7, b"": 2}
 _START_SECONDS = 4
 _PATIENCE_SECONDS = 1.2
-_MAX_BYTES = 3_900_000  # the server's limit
+_WHOLE_OUTPUT_BYTES, _OUTPUT_END_BYTES = 100_000, 8_000  # the model too is shown only the ends of a long output
+_WHOLE_PROMPT_BYTES, _PROMPT_END_BYTES = 3_900_000, 100_000  # the first is the server's limit
 
 
 def main() -> None:
-    _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
+    _signal.signal(_signal.SIGALRM, lambda *_: posix._exit(0))
     _signal.alarm(2)  # the input may never end
     payload = sys.stdin.buffer.read()
-    if not payload.lstrip().startswith(b"{"):
-        return None
-    # Inside a JSON string these quotation marks would be escaped, so only a whole value can match.
-    event = next(name for name in _DEADLINES if name in payload)
-    _signal.alarm(_DEADLINES[event])
+    if not payload[:100].lstrip().startswith(b"{"):
+        return
     try:
-        if os.environ.get("MEMEM_OFF", "").strip().lower() not in ("", "0", "false", "no", "off"):
-            return _keep_out(payload)
-        output = _answer(_shortened(payload) if len(payload) > _MAX_BYTES else payload, event)
+        output = _output(payload)
     except Exception as error:  # noqa: BLE001  the edge of a hook
         report_trouble(f"a hook failed ({error})")
     else:
@@ -38,16 +37,38 @@ def main() -> None:
         sys.stdout.flush()
 
 
+def _output(whole: bytes) -> bytes:
+    payload = _within(whole, _WHOLE_OUTPUT_BYTES, _OUTPUT_END_BYTES)
+    if is_off():
+        _keep_out(payload)
+        return b""
+    # Inside a JSON string these quotation marks would be escaped, so only a whole value can match.
+    event = next(name for name in _DEADLINES if name in payload)
+    _signal.alarm(_DEADLINES[event])
+    if event == PROMPT:
+        payload = _within(whole, _WHOLE_PROMPT_BYTES, _PROMPT_END_BYTES)
+    return _answer(payload, event)
+
+
+def _within(payload: bytes, most: int, ends: int) -> bytes:
+    if len(payload) <= most:
+        return payload
+    from hooks.shortening import shortened
+
+    return shortened(payload, ends)
+
+
 def _keep_out(payload: bytes) -> None:
     """Leave a mark that stops this session from ever being read. It needs no server, nor an installed memem."""
-    import json
     from pathlib import Path
 
-    if name := Path(json.loads(payload).get("session_id", "")).name:
+    event = parse_json(payload.decode(errors="replace").encode())
+    if name := Path(event.get("session_id") or "").name:
         folder = Path(state_file("off"))
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         (folder / name).touch(mode=0o600)
+        (folder / name).write_text(event.get("transcript_path") or "", "utf-8", "replace")
 
 
 def _answer(payload: bytes, event: bytes) -> bytes:
@@ -82,14 +103,3 @@ def _wait_while_it_lives(line: _socket.socket, server: Server) -> None:
                 raise TimeoutError("the server did not answer") from None
         else:
             return
-
-
-def _shortened(payload: bytes) -> bytes:
-    """Only the two ends of a huge paste or file are ever read."""
-    import json
-
-    def cut(record: dict[str, object]) -> dict[str, object]:
-        long = {key: text for key, text in record.items() if isinstance(text, str) and len(text) > 200_000}
-        return record | {key: f"{text[:100_000]}\n{text[-100_000:]}" for key, text in long.items()}
-
-    return json.dumps(json.loads(payload, object_hook=cut)).encode()

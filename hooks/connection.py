@@ -1,13 +1,14 @@
 """Finding the server and talking to it.
 
-This runs before every prompt, where `socket`, `json` and `pathlib` would each cost more than the request. A raw
+This runs in every hook, where `os`, `socket`, `json` and `pathlib` would each cost more than the request. A raw
 socket also ignores `http_proxy`, which would otherwise be sent the token.
 """
 
 import _json
 import _socket
 import fcntl
-import os
+import posix
+import sys
 
 TYPE_CHECKING = False  # `typing` is slow to load too
 if TYPE_CHECKING:
@@ -96,11 +97,26 @@ def is_held(name: str) -> bool:
 
 
 def state_file(name: str) -> str:
-    return os.path.abspath(os.path.join(os.path.expanduser(os.environ.get("MEMEM_DIR") or "~/.memem"), name))
+    folder = variable("MEMEM_DIR") or f"{variable('HOME') or '~'}/.memem"
+    if not folder.startswith("/"):
+        import os
+
+        folder = os.path.abspath(os.path.expanduser(folder))
+    return f"{folder.rstrip('/')}/{name}"
+
+
+def is_off() -> bool:
+    """Whether the user started this session with MEMEM_OFF."""
+    return variable("MEMEM_OFF").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def variable(name: str) -> str:
+    """From the environment; empty if it is not set."""
+    return posix.environ.get(name.encode(), b"").decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def report_trouble(message: str) -> None:
-    with open(os.open(state_file(TROUBLE), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with open(posix.open(state_file(TROUBLE), posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600), "wb") as file:
         file.write(message.encode(errors="replace"))
 
 

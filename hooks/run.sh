@@ -6,6 +6,8 @@ root=${0%/*}/..
 . "$root/hooks/environment.sh"
 if find_python; then
     "$any_python" -I -S -X utf8 "$root/hooks/entry.py" client "$@"
+elif [ "$1" = start ] && install_in_background; then
+    printf '{"systemMessage": "[memem] installing in the background, with a Python that uv fetches; the log is bootstrap.log"}'
 elif [ "$1" = start ]; then
     printf '{"systemMessage": "[memem] not running: %s"}' "$no_python"
 fi
