@@ -1,22 +1,28 @@
 """Answering a session's events, whichever agent sent them."""
 
+from dataclasses import replace
 from functools import partial
-from os.path import normpath
-from pathlib import Path
 
 from hooks import greeting
 from hooks.hosts.base import Host, Json
-from memories import projects
-from memories.search.commonness import says_something
 from memories.system import deferred
+from mining import profiles
 from mining.conversations import discovery
-from recall import briefing, gate, ranking
-from recall.by_file import about_file
-from recall.framing import Context
-from recall.models import Trigger
-from recall.moments.events import AfterTool, Answer, BeforeTool, Ended, Event, Prompted, Start, Started
+from recall import briefing
+from recall.moments import prompts, starts, tools
+from recall.moments.events import (
+    AfterTool,
+    Answer,
+    BeforeTool,
+    Delegated,
+    Ended,
+    Event,
+    Prompted,
+    Start,
+    Started,
+    SubagentStarted,
+)
 from recall.moments.place import Place
-from recall.session_start import standing
 
 
 def respond(host: Host, payload: Json) -> Json:
@@ -29,62 +35,63 @@ def respond(host: Host, payload: Json) -> Json:
 
 def answer(event: Event) -> Answer:
     match event:
-        case Started():
-            return _on_start(event)
-        case Prompted():
-            return _on_prompt(event)
-        case BeforeTool() | AfterTool():
-            return _on_tool(event)
+        case Delegated():
+            starts.on_delegation(event)
         case Ended():
+            starts.on_end(event)
+            profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
+        case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool():
+            place = Place.of(event)
+            with place.window.lock:
+                return _answer_in(place, event)
     return Answer()
 
 
-def _on_start(event: Started) -> Answer:
-    place = Place(event.origin)
-    greeted = place.window.greeted or event.how == Start.COMPACT
-    if event.how == Start.CLEAR:
-        place.window.briefed = False
-    if event.how in (Start.COMPACT, Start.CLEAR):
-        text = place.give(Trigger.RESET, event.how, standing(place.project, place.folder))
-    elif not place.window.started:
-        text = place.give(Trigger.START, event.how, standing(place.project, place.folder, place.window.seen))
-    else:
-        text = ""
+def _answer_in(place: Place, event: Event) -> Answer:
+    match event:
+        case Started():
+            return _on_start(place, event.how)
+        case Prompted():
+            return _on_prompt(place, event.text)
+        case BeforeTool():
+            return tools.before(place, event.call)
+        case AfterTool():
+            return tools.after(place, event.call, event.output, failed=event.failed)
+        case SubagentStarted():
+            starts.on_subagent_start(place, event)
+    return place.answer()
+
+
+def _on_start(place: Place, how: Start) -> Answer:
+    profile = profiles.register(place.origin.transcript)
     # A resumed session may be days old, and the miner may have stopped since.
-    return Answer(text) if greeted and event.how != Start.RESUME else _with_greeting(place, text)
+    is_greeting_due = how == Start.RESUME or not (place.window.greeted or how == Start.COMPACT)
+    starts.on_start(place, how)
+    return _with_greeting(place, profile) if is_greeting_due else place.answer()
 
 
-def _on_prompt(event: Prompted) -> Answer:
-    prompt = event.text
-    if len(prompt) < 200 and not says_something(prompt):
-        return Answer()
-    place = Place(event.origin)
-    if place.window.briefed:
-        return place.give_unseen(Trigger.PROMPT, prompt, ranking.relevant(prompt, place.project), gate.MOST)
-    greeted, obstacle = place.window.greeted, briefing.obstacle()
-    found = briefing.brief(prompt, place.project, folder=place.folder, seen=place.window.seen, local=place.is_private)
-    text = place.give(Trigger.BRIEFING, prompt, Context(found.text, found.ids))
-    if not greeted:
-        return _with_greeting(place, text)
-    gave_up = not obstacle and briefing.obstacle() == briefing.TOO_SLOW
-    return Answer(text, f"[memem] assembly {briefing.assembly_state()}" if gave_up else "")
+def _on_prompt(place: Place, prompt: str) -> Answer:
+    if place.window.briefed or not prompts.is_real(prompt):
+        prompts.on_prompt(place, prompt)
+        return place.answer()
+    profile = profiles.register(place.origin.transcript)
+    was_greeted, was_too_slow = place.window.greeted, briefing.is_too_slow()
+    prompts.on_prompt(place, prompt, profile=profile)
+    if not was_greeted:
+        return _with_greeting(place, profile)
+    if not was_too_slow and briefing.is_too_slow():
+        return _with_message(place.answer(), f"[memem] assembly {briefing.assembly_state(profile)}")
+    return place.answer()
 
 
-def _on_tool(event: BeforeTool | AfterTool) -> Answer:
-    if isinstance(event, BeforeTool) and not event.origin.agent.takes_context_before_tools:
-        return Answer()
-    place = Place(event.origin)
-    if isinstance(event, AfterTool) and event.failed and event.output:
-        return place.give_unseen(Trigger.ERROR, event.output, ranking.relevant(event.output, place.project), 2)
-    names = [*event.call.edits, *event.call.reads]
-    files = [Path(normpath(Path(event.origin.cwd, name))) for name in names]
-    memories = [each for file in files for each in about_file(file, projects.root_of(place.folder), place.project)]
-    return place.give_unseen(Trigger.FILE, ", ".join(names), list(dict.fromkeys(memories)), 5)
-
-
-def _with_greeting(place: Place, text: str) -> Answer:
+def _with_greeting(place: Place, profile: str) -> Answer:
     place.window.greeted = True
+    found = place.answer()
     if welcome := greeting.welcome():
-        return Answer("\n\n".join(filter(None, [welcome, text])))
-    return Answer(text, greeting.banner())
+        return replace(found, context="\n\n".join(filter(None, [welcome, found.context])))
+    return _with_message(found, greeting.banner())
+
+
+def _with_message(found: Answer, message: str) -> Answer:
+    return replace(found, message="\n".join(filter(None, [message, found.message])))

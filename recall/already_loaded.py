@@ -1,7 +1,10 @@
-"""What Claude Code has already put in the context: CLAUDE.md files and its own memory index."""
+"""What an agent has put in the context by itself: its files of instructions, and what they include."""
 
+import itertools
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,49 +15,91 @@ from memories.system.files import decode, stamp_of
 from mining.environment import claude_dir
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
-_INCLUDE = re.compile(r"(?m)(?:^|\s)@([\w~./-]+\.md)\b")
-_MARKUP = re.compile(r"(?m)^\s*(?:[-*+]|#+|\d+\.)\s|[*`]|[.。]\s*$")
+_INCLUDE = re.compile(r"(?:^|[\s(])@((?:[\w~./-]|\\ )*\w)")
+_CODE_BLOCK = re.compile(r"(?ms)^```.*?^```")
+_FOR_SOME_PATHS = re.compile(r"---\s*\n(?:(?!---).*\n)*?paths:")
+_MARKUP = re.compile(r"(?m)^\s*(?:[-*+>]|#+|\d+\.)\s|[*`]")
+_SENTENCE_END = re.compile(r"[.!?;:](?:\s+|$)|[。！？；]")
 _MAX_BYTES = 1_000_000
-_INDEX_LINES = 200  # Claude Code loads no more of MEMORY.md
+_MAX_FILES = 200
+_MAX_HOPS = 5  # Claude Code follows includes no further
+_INDEX_LINES = 200  # and loads no more of MEMORY.md
+
+
+@dataclass(frozen=True)
+class _File:
+    text: str = ""
+    includes: tuple[str, ...] = ()
+    for_some_paths: bool = False  # it is loaded only once the agent works on those
+
+
+class Loaded:
+    def __init__(self, files: Iterable[Path]) -> None:
+        found = list(_with_includes(files))
+        self._always = " ".join(file.text for file in found if not file.for_some_paths)
+        self._with_files = " ".join(file.text for file in found)
+
+    def says(self, memory: Memory) -> bool:
+        """Whether each of its sentences is there word for word."""
+        text = self._with_files if memory.paths else self._always
+        if not text.strip():
+            return False
+        return all(sentence in text for sentence in _sentences(memory.content))
 
 
 def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
-    """Leave out what those files say word for word."""
+    """Leave out what Claude Code has loaded in this folder."""
     if not (memories and folder):
         return list(memories)
-    loaded = " ".join(_texts(Path(folder)))
-    return [memory for memory in memories if _plain(memory.content) not in loaded]
+    loaded = Loaded(claude_files(Path(folder)))
+    return [memory for memory in memories if not loaded.says(memory)]
 
 
 def claude_files(folder: Path) -> list[Path]:
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
-    files = [each / name for each in (folder, *folder.parents) for name in _NAMES]
-    return [*files, claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]
+    folders = [folder, *folder.parents]
+    files = [each / name for each in folders for name in _NAMES]
+    files += [claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]
+    for rules in [*(each / ".claude" / "rules" for each in folders), claude_dir() / "rules"]:
+        files += itertools.islice(_markdown_under(rules), _MAX_FILES)
+    return files
 
 
-def _texts(folder: Path) -> Iterator[str]:
-    for file in claude_files(folder):
-        text, included = _read(file)
-        yield text
-        yield from (_read(file.parent / name.replace("~", str(Path.home())))[0] for name in included)
+def _markdown_under(folder: Path) -> Iterator[Path]:
+    for parent, _, names in os.walk(folder, followlinks=True):
+        yield from (Path(parent, name) for name in names if name.endswith(".md"))
 
 
-def _read(file: Path) -> tuple[str, list[str]]:
+def _with_includes(files: Iterable[Path]) -> Iterator[_File]:
+    done: set[Path] = set()
+    for _ in range(1 + _MAX_HOPS):
+        included = []
+        for path in files:
+            if path not in done:
+                done.add(path)
+                yield (file := _read(path))
+                included += [path.parent / os.path.expanduser(name) for name in file.includes]  # noqa: PTH111
+        files = included[:_MAX_FILES]
+
+
+def _read(path: Path) -> _File:
     try:
-        return _parsed(file, stamp_of(file.stat())) if file.is_file() else ("", [])
+        return _parsed(path, stamp_of(path.stat())) if path.is_file() else _File()
     except (OSError, ValueError):
-        return "", []
+        return _File()
 
 
-@lru_cache(maxsize=32)
-def _parsed(file: Path, stamp: str) -> tuple[str, list[str]]:
-    text = decode(file.read_bytes()) if file.stat().st_size <= _MAX_BYTES else ""
-    if file.name == "MEMORY.md":
+@lru_cache(maxsize=_MAX_FILES)
+def _parsed(path: Path, stamp: str) -> _File:
+    text = decode(path.read_bytes()) if path.stat().st_size <= _MAX_BYTES else ""
+    if path.name == "MEMORY.md":
         text = "\n".join(text.splitlines()[:_INDEX_LINES])
-    return _plain(text), _INCLUDE.findall(text)[:20]
+    includes = [name.replace("\\ ", " ") for name in _INCLUDE.findall(_CODE_BLOCK.sub("", text))]
+    return _File(" ".join(_sentences(text)), tuple(includes), bool(_FOR_SOME_PATHS.match(text)))
 
 
-def _plain(text: str) -> str:
-    lines = (_MARKUP.sub("", line.strip()) for line in text.casefold().splitlines())
-    return " ".join(" ".join(lines).replace(". ", " ").split())
+def _sentences(text: str) -> list[str]:
+    """Without their markup, case and line breaks."""
+    parts = _SENTENCE_END.split(_MARKUP.sub("", text.casefold()))
+    return [" ".join(part.split()) for part in parts]

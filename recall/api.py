@@ -1,20 +1,27 @@
 """The routes that search. The commands call the same functions, so that both give the same JSON."""
 
 from dataclasses import asdict
-from typing import Any
+from datetime import date
+from typing import Any, Literal
 
 from django.http import HttpRequest
-from ninja import Field, Router
+from ninja import Field, Router, Schema
 
 from memories import usage
 from memories.api import Scoped
 from memories.search import semantic
+from memories.search.commonness import share_within
+from memories.search.query import understand
+from memories.search.terms import terms
 from memories.system import deferred
-from recall import briefing, framing, ranking
+from recall import briefing, framing, history, ranking
 from recall.ranking import Ranked
 from recall.transcripts import search_transcripts
 
 router = Router(tags=["recall"])
+
+_FITTING_CONFIDENCE = 0.15
+_FITTING_SHARE = 0.6  # of the query's words
 
 
 class QueryIn(Scoped):
@@ -31,13 +38,47 @@ class TranscriptsIn(QueryIn):
     limit: int = Field(5, ge=1, le=100)
 
 
+class ExplanationOut(Schema):
+    parts: dict[str, float]
+    signals: dict[str, float]
+    confidence: float
+    injected: bool
+    objection: str
+
+
+class ResultOut(Schema):
+    id: str
+    title: str
+    content: str
+    project: str
+    updated: date
+    dated: bool = Field(description="If not, the note states no date, and `updated` should not be shown")
+    score: float = Field(description="Orders the results. It does not say whether any of them is relevant.")
+    fits: bool = Field(description="Whether it is likely to bear on the query at all")
+    warning: str
+    explain: ExplanationOut | None = None
+
+
+class RecallOut(Schema):
+    results: list[ResultOut]
+    search: Literal["hybrid", "keyword"]
+
+
+class BriefingOut(Schema):
+    text: str
+    ids: list[str]
+    assembly: Literal["model", "local"]
+
+
 def recall(body: RecallIn) -> dict[str, Any]:
     ranked = ranking.recall(body.query, body.scope(), limit=body.limit)
-    if body.count and ranked:
-        # The tail of a list was not what Claude was looking for.
-        used = [each.memory.id for each in ranked if each.passes] or [ranked[0].memory.id]
+    fitting = [each for each in ranked if _fits(each, body.query)]
+    if body.count and fitting:
+        # The tail of a list was not what the agent was looking for.
+        used = [each.memory.id for each in fitting if each.passes] or [fitting[0].memory.id]
         deferred.submit(lambda: usage.count_uses(used))
-    results = [_result(each) | (_explanation(each) if body.explain else {}) for each in ranked]
+        history.report_matches(used)
+    results = [_result(each, fits=each in fitting) | (_explanation(each) if body.explain else {}) for each in ranked]
     return {"results": results, "search": "hybrid" if semantic.index() else "keyword"}
 
 
@@ -50,12 +91,12 @@ def transcripts(body: TranscriptsIn) -> dict[str, Any]:
     return {"results": [asdict(passage) for passage in found]}
 
 
-@router.post("/recall")
+@router.post("/recall", response=RecallOut, exclude_unset=True)
 def post_recall(request: HttpRequest, body: RecallIn) -> dict[str, Any]:
     return recall(body)
 
 
-@router.post("/briefing")
+@router.post("/briefing", response=BriefingOut)
 def post_briefing(request: HttpRequest, body: QueryIn) -> dict[str, Any]:
     return brief(body)
 
@@ -65,9 +106,16 @@ def post_transcripts(request: HttpRequest, body: TranscriptsIn) -> dict[str, Any
     return transcripts(body)
 
 
-def _result(ranked: Ranked) -> dict[str, Any]:
-    fields = {key: getattr(ranked.memory, key) for key in ("id", "title", "content", "project", "updated")}
-    return fields | {"score": round(ranked.score, 4), "warning": framing.warning(ranked.memory)}
+def _result(ranked: Ranked, *, fits: bool) -> dict[str, Any]:
+    fields = {key: getattr(ranked.memory, key) for key in ("id", "title", "content", "project", "updated", "dated")}
+    return fields | {"score": round(ranked.score, 4), "fits": fits, "warning": framing.warning(ranked.memory)}
+
+
+def _fits(ranked: Ranked, query: str) -> bool:
+    """Someone who searches means each word, and can discard a doubtful note, so the bar is lower than a hook's."""
+    memory = ranked.memory
+    has = set(terms(" ".join([memory.title, memory.content, *memory.cues, *memory.tags])))
+    return ranked.confidence >= _FITTING_CONFIDENCE or share_within(understand(query).terms, has) >= _FITTING_SHARE
 
 
 def _explanation(ranked: Ranked) -> dict[str, Any]:

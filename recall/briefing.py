@@ -4,15 +4,17 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 from django.conf import settings
 from django.db import connection
 
+from memories import projects
 from memories.generated import playbooks
 from memories.models import Memory
 from memories.safety.injection import steering
@@ -21,9 +23,12 @@ from memories.search.query import understand
 from mining import health
 from mining.llm import gateway, ledger
 from mining.llm.failures import ModelError
+from mining.llm.gateway import Obstacle
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
 from recall.already_loaded import without_loaded
+from recall.framing import Frame
+from recall.ranking import Ranked
 from recall.transcripts import search_transcripts
 
 logger = logging.getLogger(__name__)
@@ -33,10 +38,19 @@ MAX_TIMEOUTS = 3
 TOO_SLOW = f"the model timed out {MAX_TIMEOUTS} times in a row"
 _AT_ONCE = 4
 _WORTH_A_LOOK = 0.1  # the model can judge doubtful memories, which the gate alone must leave out
-_MAX_MEMORIES = 8
+MAX_MEMORIES = 8
 _MAX_REPLY_BYTES = 3200  # about 800 tokens, in English or Chinese
 _CITED = re.compile(r"[\[(]([0-9a-f]{8})[]),]")
 _NOTHING = re.compile(r"(?i)\W*none\W*(?:\n|$)")
+_CAUSES: dict[str, str] = {
+    Obstacle.NO_MODEL: "claude CLI missing",
+    Obstacle.CAPPED: "daily cap reached",
+    Obstacle.LIMIT: "usage limit",
+    Obstacle.LOGGED_OUT: "claude logged out",
+    Obstacle.DENIED: "model access denied",
+    Obstacle.OFFLINE: "the model cannot be reached",
+    Obstacle.DOWN: "the API is failing",
+}
 
 _pool = ThreadPoolExecutor(_AT_ONCE, "briefing")
 _slots = threading.BoundedSemaphore(_AT_ONCE)
@@ -49,53 +63,92 @@ class Briefing:
     assembly: Literal["model", "local"]
 
 
+@dataclass(frozen=True)
+class _Request:
+    prompt: str
+    project: str | None
+    memories: list[Memory]
+    profile: str
+
+
 def brief(
     prompt: str, project: str | None, *, folder: str = "", seen: Collection[str] = (), local: bool = False
 ) -> Briefing:
-    deadline = time.monotonic() + DEADLINE_SECONDS - 0.3  # the rest is for the hook's own way there and back
-    ranked = [each for each in ranking.rank(prompt, project, most=_MAX_MEMORIES) if each.memory.id not in seen]
-    sure = without_loaded([each.memory for each in ranked if each.passes], folder)
-    if sure and not local and not obstacle():
-        likely = without_loaded([each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK], folder)
-        offered = list(dict.fromkeys([*sure, *likely]))[:_MAX_MEMORIES]
-        if written := _checked(_ask(prompt, project, offered, deadline), offered, sure):
+    def is_wanted(memory: Memory) -> bool:
+        return memory.id not in seen and bool(without_loaded([memory], folder))
+
+    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES)
+    local = local or projects.is_excluded(folder)
+    return assemble(prompt, project, ranked, is_wanted, Frame(framing.BRIEFING), local=local)
+
+
+def assemble(
+    prompt: str,
+    project: str | None,
+    ranked: list[Ranked],
+    is_wanted: Callable[[Memory], bool],
+    frame: Frame,
+    *,
+    profile: str = "",
+    local: bool = False,
+) -> Briefing:
+    """The model writes it if it can, and may. Otherwise it is the memories that pass the gate."""
+    deadline = time.monotonic() + DEADLINE_SECONDS - 0.5  # the rest is for the search, and the hook's way back
+    sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
+    if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project for memory in sure)):
+        likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
+        offered = [*sure, *(memory for memory in likely if _may_send(memory.project) and is_wanted(memory))]
+        reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], profile), deadline)
+        if written := _checked(reply, offered, sure, frame):
             return written
-    context = framing.pack(framing.BRIEFING, sure)
-    return Briefing(context.text, context.ids, "local")
+    for memory in sure:
+        frame.add_whole(memory)
+    return Briefing(frame.context().text, frame.ids, "local")
 
 
-def obstacle() -> str:
+def obstacle(profile: str = "") -> str:
     """Why briefings are local now: "setting", TOO_SLOW, or one of the gateway's reasons. Empty if they are not."""
     if settings.MEMEM.assembly == "local":
         return "setting"
+    return gateway.obstacle(Purpose.BRIEFING, profile) or (TOO_SLOW if is_too_slow() else "")
+
+
+def is_too_slow() -> bool:
+    """Whether today's latest briefings all timed out. Calls that waited at the same time met one slow moment."""
+    if settings.MEMEM.assembly == "local":
+        return False
     calls = ledger.today().filter(purpose=Purpose.BRIEFING).exclude(outcome=Outcome.STARTED)
-    latest = list(calls.order_by("-pk").values_list("outcome", flat=True)[:MAX_TIMEOUTS])
-    return gateway.obstacle(Purpose.BRIEFING) or (TOO_SLOW if latest == [Outcome.TIMEOUT] * MAX_TIMEOUTS else "")
+    moments = 0
+    later_start = None
+    for outcome, started, seconds in calls.order_by("-started").values_list("outcome", "started", "seconds"):
+        if outcome != Outcome.TIMEOUT:
+            break
+        if later_start is None or started + timedelta(seconds=seconds) <= later_start:
+            moments += 1
+        later_start = started
+    return moments >= MAX_TIMEOUTS
 
 
-def assembly_state() -> str:
+def assembly_state(profile: str = "") -> str:
     """In words that follow "assembly" in the banner."""
-    causes = {
-        gateway.NO_CLI: "claude CLI missing",
-        gateway.CAPPED: "daily cap reached",
-        Outcome.LIMIT: "usage limit",
-        Outcome.LOGGED_OUT: "claude logged out",
-        Outcome.FAILED: "the API is failing",
-    }
-    reason = obstacle() or (Outcome.LOGGED_OUT if health.is_logged_out() else "")
+    reason = obstacle(profile) or (Obstacle.LOGGED_OUT if health.is_logged_out() else "")
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
-    if reason not in causes:
+    if reason not in _CAUSES:
         return "local" if reason else "OK"
     fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
-    return f"degraded ({causes[reason]} — {fallback})"
+    return f"degraded ({_CAUSES[reason]} — {fallback})"
 
 
-def _ask(prompt: str, project: str | None, memories: list[Memory], deadline: float) -> str:
+def _may_send(*names: str | None) -> bool:
+    return not any(projects.is_project_excluded(name) for name in set(names) if name)
+
+
+def _ask(request: _Request, deadline: float) -> str:
     """The model's reply, or nothing. In a thread, so that not even a busy database can outlast the deadline."""
     if not _slots.acquire(blocking=False):
         return ""
-    call = _pool.submit(_call_model, prompt, project, memories, deadline - 0.2)
+    call = _pool.submit(_call_model, request, deadline - 0.2)
     call.add_done_callback(lambda _: _slots.release())
     try:
         return call.result(deadline - time.monotonic())
@@ -104,28 +157,33 @@ def _ask(prompt: str, project: str | None, memories: list[Memory], deadline: flo
         return ""
 
 
-def _call_model(prompt: str, project: str | None, memories: list[Memory], deadline: float) -> str:
-    passages = [each for each in search_transcripts(prompt, project, limit=3) if each.coverage >= 0.5]
+def _call_model(request: _Request, deadline: float) -> str:
+    prompt, project = request.prompt, request.project
+    found = search_transcripts(prompt, project, limit=3)
+    passages = [each for each in found if each.coverage >= 0.5 and _may_send(each.project) and not steering(each.text)]
     data = {
         "prompt": prompt if len(prompt) <= 4000 else understand(str(gateway.cleaned(prompt))).text,
-        "memories": [framing.entry(memory) for memory in memories if len(memory.content) < framing.MAX_CHARS],
+        "memories": [framing.entry(memory) for memory in request.memories if len(memory.content) < framing.MAX_CHARS],
         "playbook": playbooks.summary(project) if project else "",
-        "passages": [{"date": str(each.date), "text": each.text} for each in passages if not steering(each.text)],
+        "passages": [{"date": str(each.date), "text": each.text} for each in passages],
     }
+    senders = [project or "", *(each.project for each in request.memories), *(each.project for each in passages)]
+    origin = gateway.Origin(senders, profile=request.profile)
     timeout = max(0.1, deadline - time.monotonic())
     with closing(connection):  # this thread may now idle for hours
-        return gateway.ask_for_text(Purpose.BRIEFING, data, project=project or "", timeout=timeout)
+        return gateway.ask_for_text(Purpose.BRIEFING, data, origin=origin, timeout=timeout)
 
 
-def _checked(reply: str, offered: list[Memory], sure: list[Memory]) -> Briefing | None:
+def _checked(reply: str, offered: list[Memory], sure: list[Memory], frame: Frame) -> Briefing | None:
     if _NOTHING.match(reply):
         return Briefing("", [], "model")
     known = {memory.short_id for memory in offered}
     whole = f"{reply}\n".encode()[:_MAX_REPLY_BYTES].rpartition(b"\n")[0].decode()
     text = "\n".join(line for line in whole.splitlines() if known.issuperset(_CITED.findall(line))).strip()
-    if not text or steering(text):
+    if not text or steering(text) or not frame.add_text(text):
         return None
     cited = [memory.id for memory in offered if memory.short_id in text]
-    # With no citation nobody can tell what it rests on, so the memories themselves go with it.
-    context = framing.pack(framing.BRIEFING, [] if cited else sure, lead=[text])
-    return Briefing(context.text, cited or context.ids, "model")
+    if not cited:  # nobody can tell what it rests on, so the memories themselves go with it
+        for memory in sure:
+            frame.add_whole(memory)
+    return Briefing(frame.context().text, cited or frame.ids, "model")

@@ -1,48 +1,29 @@
 """The memories whose `paths` name a file."""
 
-from collections import defaultdict
-from fnmatch import fnmatchcase
-from functools import lru_cache
-from pathlib import Path, PurePosixPath
+import os
+from pathlib import Path
 
-from django.conf import settings
-
-from memories.models import Memory, Revision
+from memories.models import Memory
 from memories.note import GENERAL
-from memories.staleness import plain
+from memories.system import git
+from recall import triggered
 
-Entries = dict[str, list[tuple[str, int]]]  # by the folder or file that they start from: (glob or "", key)
+Entries = dict[str, list[tuple[str, int]]]  # a released name
 
 
 def about_file(file: Path, root: Path, project: str) -> list[Memory]:
-    """The most important first. An entry of `paths` is a file, a folder or a glob."""
-    entries = _entries(settings.MEMEM.dir, Revision.current(), project)
-    spellings = [file, file.relative_to(root)] if file.is_relative_to(root) else [file]
-    keys = {
-        key
-        for path in spellings
-        for start in (path, *path.parents)
-        for glob, key in entries.get(start.as_posix(), ())
-        if not glob or _fits(path.as_posix(), glob)
-    }
-    if not keys:
-        return []
-    return list(Memory.objects.active().filter(key__in=sorted(keys)[-500:]).order_by("-importance", "-updated")[:50])
+    """The most important first."""
+    return triggered.memories_of(triggered.by_file(spellings(file, root), [project, GENERAL])[:50])
 
 
-def _fits(path: str, glob: str) -> bool:
-    glob = glob.replace("[", "[[]")  # brackets are common in route folders, and rare as a glob
-    return fnmatchcase(path, glob) or fnmatchcase(path, glob.replace("**/", ""))
-
-
-@lru_cache(maxsize=16)
-def _entries(state_dir: Path, revision: int, project: str) -> Entries:
-    entries: Entries = defaultdict(list)
-    with_paths = Memory.objects.filter(has_paths=True, project__in=[project, GENERAL])
-    for key, paths in with_paths.values_list("key", "paths"):
-        for path in map(plain, paths):
-            if "*" in path:
-                entries[PurePosixPath(path.partition("*")[0] + "x").parent.as_posix()].append((path, key))
-            elif path != ".":
-                entries[path].append(("", key))
-    return entries
+def spellings(file: Path, root: Path) -> list[Path]:
+    """The ways in which `paths` may name a file, for a session whose checkout is `root`."""
+    found = [file]
+    if file.is_relative_to(root):
+        found.append(file.relative_to(root))
+    # It may be in another worktree of the same repository, or be reached through a symlink.
+    folder = next((each for each in file.parents if os.path.isdir(each)), root)  # noqa: PTH112  is_dir can raise
+    theirs = git.repository_at(folder)
+    if theirs and theirs.root != root and (ours := git.repository_at(root)) and ours.common_dir == theirs.common_dir:
+        found.append((folder.resolve() / file.relative_to(folder)).relative_to(theirs.root))
+    return found

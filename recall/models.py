@@ -4,11 +4,17 @@ from django.utils import timezone
 
 class Trigger(models.TextChoices):
     START = "start", "Session start"
+    LATE_START = "late", "Session start, made up for"
     RESET = "reset", "Context cleared"
     BRIEFING = "briefing", "First prompt"
     PROMPT = "prompt"
+    TASK = "task", "Subagent's task"
     FILE = "file"
+    COMMAND = "command"
     ERROR = "error", "Failed command"
+    GUARD = "guard"
+    RETRACTION = "retraction"
+    HANDOFF = "handoff", "Hand-off"
 
 
 class Delivery(models.Model):
@@ -19,8 +25,10 @@ class Delivery(models.Model):
     agent = models.CharField(max_length=200, default="")  # a subagent has a context of its own
     project = models.CharField(max_length=200)
     trigger = models.CharField(max_length=10, choices=Trigger.choices)
-    cause = models.TextField(default="")  # the start of the prompt, the file or the error, redacted
-    ids = models.JSONField(default=list)
+    cause = models.TextField(default="")  # the start of the prompt, the file, the command or the error, redacted
+    ids = models.JSONField(default=list)  # the notes that it gave whole
+    listed = models.JSONField(default=list)  # those that it gave by title
+    withdrawn = models.JSONField(default=list)  # those that it took back
     text = models.TextField(default="")
 
     class Meta:
@@ -28,3 +36,18 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"{self.trigger} in {self.session[:8]}"
+
+
+class Visit(models.Model):
+    """A session's work in a project, as far as the hooks saw it. It holds no text."""
+
+    session = models.CharField(max_length=200)
+    project = models.CharField(max_length=200)
+    started = models.DateTimeField(default=timezone.now, db_index=True)
+    matches = models.JSONField(default=dict)  # by a note's id, how surely it fitted something, from 0 to 1
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "session"], name="one_visit_per_session")]
+
+    def __str__(self) -> str:
+        return f"{self.session[:8]} in {self.project}"

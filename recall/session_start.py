@@ -1,36 +1,109 @@
-"""What a context starts with: the user's preferences and the project's main conventions."""
+"""What a context starts with: pinned notes whole, and the titles of the rules and traps that it most likely needs.
 
-from collections.abc import Collection
+A prompt such as "ok, commit it" matches nothing, and a command's note arrives only after the command. So a place in
+the list goes to what is often needed and cannot be counted on to arrive in time by any other way.
+"""
 
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+
+from memories import repeats
 from memories.importers import original
 from memories.models import Memory
 from memories.note import GENERAL, Kind
-from recall import framing
-from recall.already_loaded import without_loaded
-from recall.framing import Context
+from recall import history
+from recall.already_loaded import Loaded, claude_files
+from recall.framing import Context, Frame
 
-MAX_CHARS = 1500
-_HEADING = "memem: standing preferences and conventions"
+MAX_CHARS = 2000  # the default of MEMEM_START_CHARS
+HEADING = "memem: standing rules and known traps"
 _PROFILE_CHARS = 600
-_LEAST_IMPORTANCE = {Kind.PREFERENCE: 2, Kind.CONVENTION: 3}
+_MOST_WEIGHED = 1000
+_RULES = (Kind.PREFERENCE, Kind.CONVENTION)
+_TRAPS = (Kind.FIX, Kind.ISSUE)
+_OFTEN = 0.25  # a note of another kind is listed once it fits this share of sessions
+
+# The steps that work goes through whatever it is about. A rule on one of them holds in nearly every session.
+_ROUTINE = re.compile(
+    r"(?i)\b(?:git|gh|commit|push|branch|merg|rebas|worktree|prs?\b|pull request|review|test|lint|format|build|install"
+    r"|releas|deploy|plan|issue|ticket|ask|answer|repl[yi]|explain|shell)"
+    r"|提交|推送|分支|合并|评审|审查|测试|构建|安装|发布|部署|计划|回答|回复"
+)
 
 
 def standing(project: str, folder: str, seen: Collection[str] = ()) -> Context:
-    found = [
-        memory
-        for kind, least in _LEAST_IMPORTANCE.items()
-        for memory in Memory.objects.active()
-        .filter(kind=kind, project__in=[project, GENERAL], importance__gte=least)
-        .order_by("-importance", "-updated", "-key")[:20]
-        if memory.id not in seen
-    ]
-    found.sort(key=lambda each: (bool(each.missing_paths), -each.importance - (each.kind == Kind.PREFERENCE)))
-    return framing.pack(_HEADING, without_loaded(found, folder), lead=_profile(project), room=MAX_CHARS)
+    loaded = Loaded(claude_files(Path(folder)) if folder else [])
+    return start_list(Frame(HEADING), [project, GENERAL], lambda each: each.id not in seen and not loaded.says(each))
 
 
-def _profile(project: str) -> list[str]:
+def start_list(listing: Frame, projects: list[str], is_wanted: Callable[[Memory], bool], *, taken: int = 0) -> Context:
+    """The first of `projects` is the session's own.
+
+    It has the room that MEMEM_START_CHARS leaves after `taken` characters. Only pinned notes can take it past that.
+    """
+    notes = Memory.objects.active().filter(project__in=projects)
+    for memory in filter(is_wanted, notes.filter(pinned=True).order_by("-importance", "-updated")):
+        listing.add_whole_or_title(memory)
+    listing.shrink_to(settings.MEMEM.start_chars - taken)
+    if profile := _profile(projects[0]):
+        listing.add_text(profile)
+    _add_titles(listing, notes.filter(pinned=False), projects[0], is_wanted)
+    return listing.context()
+
+
+def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted: Callable[[Memory], bool]) -> None:
+    shares, failures = history.shares(project), repeats.totals()
+    proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
+    has_triggers = ~Q(commands=[]) | ~Q(errors=[])
+    candidates = notes.filter(Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven))
+    weighed = {
+        *candidates.order_by("-importance", "-updated", "-key")[:_MOST_WEIGHED],
+        *candidates.filter(id__in=[*shares, *failures]),
+    }
+    wanted = list(filter(is_wanted, weighed))
+    wanted.sort(key=lambda each: (_worth(each, shares, failures), each.updated, each.key), reverse=True)
+    total = candidates.count() - len(weighed) + len(wanted)
+
+    kept_for_ending = listing.measure(f"\n{_ending(total)}")
+    if not total or listing.room < kept_for_ending:
+        return
+    listing.room -= kept_for_ending
+    listed = listing.add_titles(wanted)
+    listing.room += kept_for_ending
+    listing.add_line(_ending(total - listed))
+
+
+def _worth(memory: Memory, shares: Mapping[str, float], failures: Mapping[str, int]) -> float:
+    """In steps of importance. What this project has shown counts most; without that, the note's own form has to do."""
+    worth = memory.importance + 4 * math.sqrt(shares.get(memory.id, 0)) + 1.5 * min(failures.get(memory.id, 0), 4)
+    if memory.kind in _RULES:
+        worth += 1
+    if _ROUTINE.search(" ".join([memory.title, *memory.commands])):
+        worth += 1.5
+    if memory.commands:
+        worth += 1  # its trigger fires too late
+    elif memory.paths:
+        worth -= 1  # it comes with its files
+    if memory.errors:
+        worth += 1  # it has cost a failed command at least once
+    if memory.missing_paths:
+        worth -= 3
+    return worth
+
+
+def _ending(more: int) -> str:
+    fetch = "memory_get fetches a note by its id."
+    return f"{more} more, which memory_list shows. {fetch}" if more else fetch
+
+
+def _profile(project: str) -> str:
     text = ""
     for line in original.profile_lines(project):
         if len(text) + len(line) < _PROFILE_CHARS:
             text += f"\n- {line}"
-    return [f"From the user's profile:{text}"] if text else []
+    return f"From the user's profile:{text}" if text else ""

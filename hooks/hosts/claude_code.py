@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, JsonValue
 
 from hooks.hosts.base import Json
+from memories.system.files import read_json
 from mining.sources.claude_code import MACHINE_TEXT
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
@@ -33,6 +34,7 @@ class Payload(BaseModel):
     cwd: str = ""
     transcript_path: str = ""
     source: str = ""
+    reason: str = ""
     prompt: str = ""
     tool_name: str = ""
     tool_use_id: str = ""
@@ -52,13 +54,11 @@ def read(payload: Json) -> Event | None:
         case "SessionStart":
             return events.Started(given.origin, Start(given.source) if given.source in set(Start) else Start.NEW)
         case "UserPromptSubmit" if not given.prompt.lstrip().startswith(MACHINE_TEXT):
-            return events.Prompted(given.origin, _own_words(given.prompt.strip()))
+            return events.Prompted(given.origin, own_words(given.prompt.strip()))
         case "SubagentStart":
-            return events.SubagentStarted(given.origin, given.agent_type)
-        case "Stop":
-            return events.TurnEnded(given.origin)
+            return events.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
         case "PreCompact" | "SessionEnd":
-            return events.Ended(given.origin)
+            return events.Ended(given.origin, cleared=given.reason == "clear")
     return _tool_event(given)
 
 
@@ -103,7 +103,13 @@ def _output(given: Payload) -> str:
     return "\n".join(text for text in streams if text and isinstance(text, str))
 
 
-def _own_words(prompt: str) -> str:
+def _starting_call(given: Payload) -> str:
+    """The id of the tool call that started a subagent, which tells apart those that start together."""
+    folder = Path(given.transcript_path.removesuffix(".jsonl"), "subagents")
+    return str(read_json(folder / f"agent-{given.agent_id}.meta.json").get("toolUseId", ""))
+
+
+def own_words(prompt: str) -> str:
     """A slash command's name says little of the task. A path, as in "/tmp is full", is no command."""
     name = _SLASH_COMMAND.match(prompt)
     if not name or Path(name[0]).exists():

@@ -5,13 +5,15 @@ from datetime import date, timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Count
 from django.http import HttpRequest
 from django.utils import timezone
 
+from hooks.connect.services import describe_agents
 from memem_site import status
+from memem_site.admin import repeats
 from memem_site.admin.base import Page
-from memories.models import Memory
+from memories.models import Event, Memory
+from memories.storage import audit
 from mining.llm import ledger
 from mining.models import ModelCall
 
@@ -20,7 +22,8 @@ DAYS = 30
 
 def page(request: HttpRequest) -> Page:
     report = status.report(serving=True)
-    added = Memory.objects.filter(created__gte=_days()[0]).values_list("created").annotate(Count("key"))
+    # A note's own date is that of the conversation, which may be long before it was mined.
+    added = Event.objects.filter(op=audit.SAVE, timestamp__gte=timezone.now() - timedelta(days=DAYS))
     largest = sorted(report["projects"].items(), key=lambda each: -each[1])[:10]
     return Page(
         request,
@@ -29,7 +32,9 @@ def page(request: HttpRequest) -> Page:
         status=report,
         is_empty=not any(report["memories"].values()),
         projects=[(name, count, 100 * count // largest[0][1]) for name, count in largest],
-        added=_chart(dict(added)),
+        repeats=repeats.headline(),
+        agents=describe_agents(),
+        added=_chart(Counter(map(timezone.localdate, added.values_list("timestamp", flat=True)))),
         calls=calls_chart(),
         latest=Memory.objects.active().order_by("-updated", "-key")[:8],
     )

@@ -96,6 +96,10 @@ def _may_take_value(word: str) -> bool:
 
 
 def _is_word(word: str, wanted: str) -> bool:
-    if len(wanted) > 1 and wanted.endswith(("/", ":", "=")):  # the start of a path, a task's name or a value
-        return word.startswith(wanted)
-    return word == wanted or word.startswith(f"{wanted}=")
+    """A path, a task's name or an option may go on, as `docs/plan.md` does from `docs`. `builder` is not `build`."""
+    if not word.startswith(wanted):
+        return False
+    if word == wanted or (len(wanted) > 1 and wanted.endswith(("/", ":", "="))):
+        return True
+    following = word[len(wanted)]
+    return following in "/:=@." or (following.isdecimal() and wanted[-1:].isalpha())

@@ -97,18 +97,15 @@ class SubagentStarted:
 
 
 @dataclass(frozen=True)
-class TurnEnded:
-    origin: Origin
-
-
-@dataclass(frozen=True)
 class Ended:
     """The session, or the part of it that is about to be compacted, is ready to be mined."""
 
     origin: Origin
+    cleared: bool = False  # the user goes on in a new session
+    forgets: bool = False  # its context is about to be emptied, and no `Started` will say so
 
 
-Event = Started | Prompted | BeforeTool | AfterTool | Delegated | SubagentStarted | TurnEnded | Ended
+Event = Started | Prompted | BeforeTool | AfterTool | Delegated | SubagentStarted | Ended
 
 
 @dataclass(frozen=True)

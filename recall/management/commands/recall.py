@@ -23,8 +23,11 @@ class Command(BaseCommand):
         return api.recall(api.RecallIn.model_construct(**fields))
 
     def show(self, result: dict[str, Any]) -> None:
+        if result["results"] and not any(each["fits"] for each in result["results"]):
+            self.say("No memory fits that. These come nearest:\n")
         for each in result["results"]:
-            self.say("{id:.8}  {score:.2f}  {title}  ({project}, {updated})".format(**each))
+            day = each["updated"] if each["dated"] else "undated"
+            self.say("{id:.8}  {score:.2f}  {title}  ({project}, {day})".format(**each, day=day))
             self.say(textwrap.indent(f"{each['content']} {each['warning']}".rstrip(), "    "))
             if explanation := each.get("explain"):
                 self._explain(explanation)

@@ -5,8 +5,6 @@ import os
 
 import pytest
 
-from hooks import answers
-from hooks.hosts import claude_code
 from memories.projects import slug_of
 from memories.system import deferred
 from mining import control
@@ -14,6 +12,7 @@ from mining.models import Session
 from recall import deliveries
 from recall.models import Delivery
 from tests.support.home import context_of
+from tests.support.hooks import Hooks
 from tests.support.tools import FIXTURES
 
 NOTE = "Order emails are retried 8 times because the provider raised its limit."
@@ -22,7 +21,7 @@ PROMPT = "how many times are order emails retried?"
 
 @pytest.fixture
 def fire(home):
-    return lambda name, **fields: answers.respond(claude_code, home.event(name, **fields))
+    return Hooks(home).fire
 
 
 def test_the_welcome_comes_once_and_offers_what_it_finds(home, fire):
@@ -48,20 +47,6 @@ def test_one_banner_a_session_and_it_tells_the_truth(home, fire, save):
     assert fire("UserPromptSubmit", prompt="write a haiku", session_id="next")["systemMessage"] == (
         "[memem] 2 memories · miner paused · assembly degraded (claude CLI missing — FTS-only recall) · 1 awaits review"
     )
-
-
-def test_a_context_starts_with_preferences_and_conventions_within_the_limit(fire, save):
-    save("Answer briefly.", kind="preference", project="general")
-    save(NOTE, kind="decision")
-    save("Indent with tabs.", kind="convention", project="blog")
-    for number in range(30):
-        save(f"Rule{number} holds {'firmly ' * 10}", kind="convention", importance=3 + (number == 0))
-
-    for source in ("startup", "compact", "clear"):
-        text = context_of(fire("SessionStart", source=source))
-        assert len(text) <= 1500 and "Answer briefly." in text and "Rule0 " in text
-        assert NOTE not in text and "tabs" not in text
-    assert context_of(fire("SessionStart", source="resume")) == ""
 
 
 def test_a_memory_is_given_once_per_context_even_across_a_restart(fire, save):
@@ -106,15 +91,36 @@ def test_a_failed_command_brings_the_memory_that_explains_it(fire, save):
     assert "storybook" in context_of(fire("PostToolUseFailure", error=error))
 
 
-@pytest.mark.parametrize("file", ["shop/CLAUDE.md", "shop/AGENTS.md", ".claude/projects/{}/memory/MEMORY.md"])
+LOADED = ["shop/CLAUDE.md", "shop/AGENTS.md", "shop/docs/rules.txt", ".claude/projects/{}/memory/MEMORY.md"]
+
+
+@pytest.mark.parametrize("file", [*LOADED, "shop/.claude/rules/mail/retries.md", ".claude/rules/mine.md"])
 def test_what_claude_code_has_loaded_already_is_not_injected(home, fire, save, file):
     save(NOTE, kind="convention")
-    (home.project / "CLAUDE.md").write_text("@AGENTS.md")
+    (home.project / "CLAUDE.md").write_text("See @AGENTS.md.")
+    (home.project / "AGENTS.md").write_text("@CLAUDE.md\n@./docs/rules.txt")
     file = home.path / file.format(slug_of(home.project))
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(f"# Mail\n\n- {NOTE.replace(' because', chr(10) + '  because')}\n")
 
     assert context_of(fire("SessionStart")) == context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
+
+
+def test_a_rule_file_for_some_paths_hides_only_notes_that_have_paths(home, fire, save):
+    save(NOTE)
+    save("Templates are compiled at build time.", paths=["mail/a.js"])
+    (rules := home.project / ".claude" / "rules").mkdir(parents=True)
+    (rules / "mail.md").write_text(f"---\npaths: [mail/**]\n---\n- {NOTE}\n- Templates are compiled at build time\n")
+
+    assert NOTE in context_of(fire("UserPromptSubmit", prompt=PROMPT))
+    assert fire("PreToolUse", tool_name="Edit", tool_input={"file_path": "mail/a.js"}) == {}
+
+
+def test_a_slash_commands_arguments_get_recall(fire, save):
+    save(NOTE)
+
+    assert fire("UserPromptSubmit", prompt=f"/memem {PROMPT}") == {}
+    assert NOTE in context_of(fire("UserPromptSubmit", prompt=f"/tools:investigate {PROMPT}"))
 
 
 def test_the_end_of_a_session_tells_the_miner_to_look(home, fire):

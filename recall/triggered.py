@@ -1,0 +1,168 @@
+"""The notes whose `commands`, `errors` or `paths` fit a tool call. With nothing to find, it costs one small query."""
+
+import re
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from datetime import date
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.db.models import Q
+
+from memories.models import Memory, Revision
+from memories.note import Status
+from memories.search import shell, triggers
+from memories.staleness import plain as plain_path
+
+_WORD = re.compile(r"[A-Za-z0-9]+")
+_BETWEEN_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
+_EVERY_OUTPUT = b""
+
+
+class Entry(NamedTuple):
+    """As much of a note as choosing among thousands needs."""
+
+    key: int
+    id: str
+    project: str
+    importance: int
+    updated: date
+    guard: bool
+    commands: tuple[str, ...]
+    errors: tuple[str, ...]
+    paths: tuple[str, ...]
+
+
+class Hit(NamedTuple):
+    note: Entry
+    trigger: str
+
+
+def by_command(line: str, projects: Collection[str]) -> list[Hit]:
+    index, commands = _current(), shell.commands_in(line)
+    notes = index.notes(index.by_program, {words[0] for words in commands}, projects)
+    wanted = {trigger for note in notes for trigger in note.commands}
+    run = {trigger for trigger in wanted if triggers.begins_any(commands, _split(trigger))}
+    return _best_first(Hit(note, trigger) for note in notes for trigger in note.commands if trigger in run)
+
+
+def by_error(output: str, projects: Collection[str]) -> list[Hit]:
+    index = _current()
+    if not (index.by_word and output):
+        return []
+    text = triggers.plain(output)
+    words = {_EVERY_OUTPUT, *text.encode(errors="replace").translate(_BETWEEN_WORDS).split()}
+    notes = index.notes(index.by_word, words, projects)
+    return _best_first(Hit(note, fragment) for note in notes for fragment in note.errors if fragment in text)
+
+
+def by_file(spellings: Collection[Path], projects: Collection[str]) -> list[Hit]:
+    """A file is spelled both in full and from its checkout. An entry of `paths` is a file, a folder or a glob."""
+    index = _current()
+    names = {path.as_posix() for path in spellings}
+    starts = {start.as_posix() for path in spellings for start in (path, *path.parents)}
+    notes = index.notes(index.by_folder, starts, projects)
+    wanted = {path for note in notes for path in note.paths}
+    fitting = {path for path in wanted if path in starts or any(_fits(name, path) for name in names)}
+    return _best_first(Hit(note, path) for note in notes for path in note.paths if path in fitting)
+
+
+def memories_of(hits: Iterable[Hit]) -> list[Memory]:
+    """In order, and without those that have been deleted since."""
+    keys = list(dict.fromkeys(hit.note.key for hit in hits))
+    rows = Memory.objects.active().in_bulk(keys)
+    return [rows[key] for key in keys if key in rows]
+
+
+class _Index:
+    """The tables only narrow a search, so a key that no longer belongs in one can stay there."""
+
+    def __init__(self) -> None:
+        self.revision = -1
+        self.lock = threading.Lock()
+        self.entries: dict[int, Entry] = {}
+        self.by_program: dict[str, list[int]] = defaultdict(list)
+        self.by_word: dict[bytes, list[int]] = defaultdict(list)
+        self.by_folder: dict[str, list[int]] = defaultdict(list)  # or by the file itself
+
+    def catch_up(self) -> None:
+        with self.lock:
+            revision = Revision.current()
+            if revision == self.revision:
+                return
+            changed = Memory.objects.filter(revision__gt=self.revision)
+            if not self.entries:
+                changed = changed.filter(Q(has_paths=True) | ~Q(commands=[]) | ~Q(errors=[]))
+            for row in changed.values("status", *Entry._fields).iterator():
+                self.entries.pop(row["key"], None)
+                if row.pop("status") == Status.ACTIVE and (row["commands"] or row["errors"] or row["paths"]):
+                    self._add(_entry(row))
+            self.revision = revision
+
+    def notes(self, table: dict[Any, list[int]], names: Iterable[Any], projects: Collection[str]) -> list[Entry]:
+        with self.lock:
+            keys = {key for name in table.keys() & names for key in table[name]}
+            return [note for key in keys if (note := self.entries.get(key)) and note.project in projects]
+
+    def _add(self, note: Entry) -> None:
+        self.entries[note.key] = note
+        for trigger in note.commands:
+            for words in _split(trigger)[:1]:
+                self.by_program[words[0]].append(note.key)
+        for fragment in note.errors:
+            self.by_word[_whole_word(fragment)].append(note.key)
+        for path in note.paths:
+            self.by_folder[_fixed_part(path)].append(note.key)
+
+
+def _current() -> _Index:
+    index = _index(settings.MEMEM.dir)
+    index.catch_up()
+    return index
+
+
+@lru_cache(maxsize=1)
+def _index(state_dir: Path) -> _Index:
+    return _Index()
+
+
+def _entry(row: dict[str, Any]) -> Entry:
+    paths = (plain_path(each) for each in row["paths"])
+    row["paths"] = tuple(path for path in paths if path not in ("", "."))
+    row["errors"] = tuple(filter(None, map(triggers.plain, row["errors"])))
+    row["commands"] = tuple(row["commands"])
+    row["project"] = sys.intern(row["project"])
+    return Entry(**row)
+
+
+_split = lru_cache(maxsize=5000)(shell.split)
+
+
+def _whole_word(fragment: str) -> bytes:
+    """A word that any output with this fragment has. Those at its ends may be parts of longer ones."""
+    inner = [word[0] for word in _WORD.finditer(fragment) if word.start() > 0 and word.end() < len(fragment)]
+    return max(inner, key=len).encode() if inner else _EVERY_OUTPUT
+
+
+def _fixed_part(path: str) -> str:
+    """The folder in which a glob starts to vary."""
+    return PurePosixPath(path.partition("*")[0] + "x").parent.as_posix() if "*" in path else path
+
+
+def _fits(name: str, glob: str) -> bool:
+    if "*" not in glob:
+        return False
+    glob = glob.replace("[", "[[]")  # brackets are common in route folders, and rare as a glob
+    return fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("**/", ""))
+
+
+def _best_first(hits: Iterator[Hit]) -> list[Hit]:
+    def worth(hit: Hit) -> tuple[int, int, date, int]:
+        return hit.note.importance, len(hit.trigger), hit.note.updated, hit.note.key
+
+    return sorted(hits, key=worth, reverse=True)
