@@ -13,7 +13,7 @@ from recall.models import Delivery
 
 @pytest.fixture
 def worked(home, save):
-    save("A vault that is not empty gets no welcome.")
+    save("Invoices are numbered without gaps.")
 
     def worked(subject, days_ago=0, **options):
         day = timezone.localdate() - timedelta(days=days_ago) if days_ago else None
