@@ -14,11 +14,12 @@ from memories.search.commonness import share_within
 from memories.search.query import understand
 from memories.search.terms import terms
 from memories.system import deferred
-from recall import briefing, framing, history, ranking
+from recall import briefing, conversations_api, framing, history, ranking
+from recall.conversations_api import TranscriptsIn, post_transcripts, transcripts  # noqa: F401  released names
 from recall.ranking import Ranked
-from recall.transcripts import search_transcripts
 
 router = Router(tags=["recall"])
+router.add_router("", conversations_api.router)
 
 _FITTING_CONFIDENCE = 0.15
 _FITTING_SHARE = 0.6  # of the query's words
@@ -32,10 +33,6 @@ class RecallIn(QueryIn):
     limit: int = Field(10, ge=1, le=200)
     explain: bool = False
     count: bool = Field(False, description="Count the results that pass the gate as used. The MCP bridge does.")
-
-
-class TranscriptsIn(QueryIn):
-    limit: int = Field(5, ge=1, le=100)
 
 
 class ExplanationOut(Schema):
@@ -86,11 +83,6 @@ def brief(body: QueryIn) -> dict[str, Any]:
     return asdict(briefing.brief(body.query, body.scope(), folder=body.folder or ""))
 
 
-def transcripts(body: TranscriptsIn) -> dict[str, Any]:
-    found = search_transcripts(body.query, body.scope(), limit=body.limit)
-    return {"results": [asdict(passage) for passage in found]}
-
-
 @router.post("/recall", response=RecallOut, exclude_unset=True)
 def post_recall(request: HttpRequest, body: RecallIn) -> dict[str, Any]:
     return recall(body)
@@ -99,11 +91,6 @@ def post_recall(request: HttpRequest, body: RecallIn) -> dict[str, Any]:
 @router.post("/briefing", response=BriefingOut)
 def post_briefing(request: HttpRequest, body: QueryIn) -> dict[str, Any]:
     return brief(body)
-
-
-@router.post("/transcripts/search")
-def post_transcripts(request: HttpRequest, body: TranscriptsIn) -> dict[str, Any]:
-    return transcripts(body)
 
 
 def _result(ranked: Ranked, *, fits: bool) -> dict[str, Any]:
