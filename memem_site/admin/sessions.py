@@ -47,7 +47,8 @@ class SessionAdmin(ListAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
         short_id = Left(OuterRef("id"), 8)
         mined = Memory.objects.filter(source_session=short_id).values("source_session")
-        namesakes = Session.objects.filter(id__gte=short_id, id__lt=Concat(short_id, Value("\uffff")))
+        nearby = Session.objects.filter(id__gte=short_id, id__lt=Concat(short_id, Value("\uffff")))  # by the index
+        namesakes = nearby.alias(start=Left("id", 8)).filter(start=short_id)
         return Session.objects.defer("recalled", "extracted").annotate(
             memory_count=Subquery(mined.annotate(count=Count("key")).values("count")),
             has_namesake=Exists(namesakes.exclude(id=OuterRef("id"))),
