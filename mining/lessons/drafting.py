@@ -4,7 +4,7 @@ import uuid
 from dataclasses import replace
 from pathlib import Path
 
-from memories import projects, services
+from memories import projects, scope, services
 from memories.branches.following import tied_to_branch
 from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
 from memories.safety.injection import steering
@@ -70,7 +70,7 @@ def _note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> No
 def _root(session: Session, source: Message) -> Path:
     """The top of the checkout in which the turn was said."""
     elsewhere = projects.checkouts(projects.canonical(source.project)) if source.project else []
-    return elsewhere[0] if elsewhere else projects.root_of(session.cwd)
+    return elsewhere[0] if elsewhere else scope.as_it_was(session.id, session.cwd).root
 
 
 def _with_triggers(note: Note, lesson: Lesson, session: Session) -> Note:

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel
 
 from memories import projects, queries
-from memories.generated import pages
+from memories.generated import pages, playbooks
 from memories.models import Memory, Playbook
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
@@ -33,7 +33,8 @@ def next_outgrown() -> str:
     for project, count in queries.active_by_project().items():
         if count < PLAYBOOK_CHANGES or projects.is_project_excluded(project):
             continue
-        if _has_outgrown(project, seen.get(project, [])):
+        # Another machine may have paid for a newer overview, which then came with the playbook's page.
+        if _has_outgrown(project, seen.get(project, [])) and _has_outgrown(project, playbooks.adopt_overview(project)):
             return project
     return ""
 

@@ -1,0 +1,193 @@
+"""Lessons of a branch, with real git repositories."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from memories import branches, proposals
+from memories.branches import following
+from memories.models import Memory
+from memories.storage import rescan
+from mining.lessons import drafting, reconcile
+from mining.lessons.chunks import next_piece
+from mining.lessons.extraction import Lesson
+from tests.support import scenes
+from tests.support.model import lesson
+
+SEED = "Fill the test database with seed.sh"
+CONFIG = "name = shop\nretries = 5\n\n[mail]\nhost = relay\nsender = shop\n"
+
+
+class Shop:
+    """A repository on main, and a worktree on the branch `seed`."""
+
+    def __init__(self, home):
+        self.home, self.main, self.tree = home, home.repository("shop"), home.path / "shop-seed"
+        self.git("branch", "-M", "main")
+        self.commit(self.main, {"config.ini": CONFIG, "src/money.py": "def to_cents(): ..."})
+        self.git("worktree", "add", "-b", "seed", self.tree)
+
+    def git(self, *arguments, cwd=None, **env):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        done = self.home.run("git", *identity, *arguments, cwd=cwd or self.main, **env)
+        assert done.returncode == 0, done.stderr
+
+    def commit(self, folder, files, **env):
+        for name, text in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+        self.git("add", "-A", cwd=folder)
+        self.git("commit", "-m", f"Change {', '.join(files)}", cwd=folder, **env)
+
+    def land(self, way):
+        if way == "squash":
+            self.git("merge", "--squash", "seed")
+            self.git("commit", "-m", "Some work")
+        elif way == "cherry-pick":
+            self.git("cherry-pick", "main..seed")
+        else:
+            self.git("merge", "--no-edit", "seed")
+
+    def delete_branch(self):
+        self.git("worktree", "remove", "--force", self.tree)
+        self.git("branch", "-D", "seed")
+
+
+@pytest.fixture
+def shop(home):
+    return Shop(home)
+
+
+@pytest.fixture
+def learn(home, shop, read):
+    def learn(text, time=None, **fields):
+        session = read(scenes.write(home, {"user": text}, cwd=shop.tree, branch="seed", time=time))
+        notes = drafting.notes_from([Lesson(**lesson(text, **fields))], session, next_piece(session))
+        reconcile.store_candidates(notes, project="shop", ask_model=False)
+        return Memory.objects.get(content=text)
+
+    return learn
+
+
+def checked():
+    """The branch that the notes are tied to after a check, and what Review proposes."""
+    following.check()
+    return Memory.objects.get().only_on_branch, [each.kind for each in proposals.waiting()]
+
+
+def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):
+    changes = {"config.ini": CONFIG.replace("5", "8"), "src/tax.py": "def vat_rate(): to_cents()", "tools/a.py": "x"}
+    shop.commit(shop.tree, changes)
+    (shop.tree / "seed.sh").write_text("not committed yet")
+    cases = [
+        (SEED, {}, "seed"),
+        ("Jobs get 8 retries", {"paths": ["config.ini"]}, "seed"),
+        ("Ask vat_rate for the tax", {}, "seed"),
+        ("Helpers live in their own folder", {"paths": ["tools/"]}, "seed"),
+        ("Mail leaves through the relay host", {"paths": ["config.ini"]}, ""),
+        ("Money goes through to_cents", {"paths": ["src/", "src/money.py"]}, ""),
+        ("I want to read seed.sh before it runs", {"kind": "preference", "paths": ["seed.sh"]}, ""),
+    ]
+
+    assert [learn(text, **fields).only_on_branch for text, fields, _ in cases] == [branch for *_, branch in cases]
+
+
+@pytest.mark.parametrize("way", ["merge", "squash", "cherry-pick"])
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_note_holds_everywhere_once_its_work_is_on_main(shop, learn, way, deleted):
+    shop.commit(shop.tree, {"config.ini": CONFIG.replace("5", "8")})
+    memory = learn("Jobs get 8 retries", paths=["config.ini"])
+    assert branches.is_elsewhere(memory, "main") and not branches.is_elsewhere(memory, "seed")
+    shop.commit(shop.main, {"config.ini": CONFIG.replace("sender = shop", "sender = team")})
+    assert checked() == ("seed", [])
+
+    shop.land(way)
+    shop.commit(shop.main, {"config.ini": "rewritten since"})
+    if deleted:
+        shop.delete_branch()
+
+    assert checked() == ("", [])
+
+
+def test_work_that_is_not_committed_yet_is_neither_merged_nor_lost_sight_of(shop, learn):
+    (shop.tree / "seed.sh").write_text("a draft")
+    learn(SEED)
+    assert checked() == ("seed", [])
+
+    shop.commit(shop.tree, {"seed.sh": "the real thing"})
+    shop.land("squash")
+    shop.delete_branch()
+
+    assert checked() == ("", [])
+
+
+def test_a_deleted_branch_goes_to_review_until_its_work_arrives_after_all(shop, learn):
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    learn(SEED)
+    shop.delete_branch()
+    assert checked() == ("seed", ["branch_abandoned"])
+
+    shop.commit(shop.main, {"seed.sh": "psql"})
+
+    assert checked() == ("", [])
+
+
+def test_an_idle_branch_goes_to_review(shop, learn):
+    long_ago = (timezone.now() - timedelta(days=40)).isoformat()
+    shop.commit(shop.tree, {"seed.sh": "psql"}, GIT_COMMITTER_DATE=long_ago)
+    learn(SEED, time=long_ago)
+
+    assert checked() == ("seed", ["branch_abandoned"])
+
+
+@pytest.mark.parametrize(("way", "after"), [("squash", ("", [])), (None, ("seed", ["branch_abandoned"]))])
+def test_a_session_may_be_mined_after_its_branch_is_gone(home, shop, read, way, after):
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    if way:
+        shop.land(way)
+    shop.delete_branch()
+    session = read(scenes.write(home, {"user": SEED}, branch="seed"))
+
+    notes = drafting.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], session, next_piece(session))
+    reconcile.store_candidates(notes, project="shop", ask_model=False)
+
+    assert checked() == after
+
+
+@pytest.mark.parametrize(("way", "deleted"), [("merge", False), ("merge", True), ("squash", False), ("squash", True)])
+def test_a_note_that_was_tied_by_hand_is_followed_too(home, shop, read, way, deleted):
+    read(home.transcript("Hello"))
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    home.note("seed", SEED, project="shop", only_on_branch="seed", paths=["seed.sh"])
+    rescan.sync()
+
+    shop.land(way)
+    if deleted:
+        shop.delete_branch()
+
+    assert checked() == ("", [])
+
+
+def test_a_branch_of_another_machine_is_not_taken_for_abandoned(home, shop, read):
+    read(home.transcript("Hello"))
+    home.note("seed", SEED, project="shop", branch="unpushed", only_on_branch="unpushed")
+    rescan.sync()
+
+    assert checked() == ("unpushed", [])
+
+
+def test_a_branchs_correction_retires_mains_note_only_when_it_is_merged(home, shop, model, mine):
+    before = "Fill the test database with the fixtures loader"
+    mine(home.transcript(before, day="2026-01-01"), lesson(before))
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    model.judges("replace")
+    mine(scenes.write(home, {"user": SEED}, cwd=shop.tree, branch="seed"), lesson(SEED))
+    old, new = Memory.objects.active().order_by("key")
+    assert branches.overridden_on("shop", "seed") == {old.id} and not branches.overridden_on("shop", "main")
+
+    shop.land("squash")
+    home.json("sync")
+
+    assert list(Memory.objects.active().values_list("id", "only_on_branch")) == [(new.id, "")]
+    assert Memory.objects.get(id=old.id).replaced_by == new.id
