@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memories.search.commonness import says_something, telling
 from mining.llm import gateway
-from mining.models import Message, Role, Session
+from mining.models import Message, Role, Session, TurnKind
 
 PIECE_CHARS = 60_000
 OVERLAP_CHARS = 4_000
@@ -29,7 +29,9 @@ class Piece:
 
     @property
     def _has_a_human(self) -> bool:
-        typed = self.messages[0].session.messages.filter(role=Role.USER).values_list("text", flat=True)
+        """A session that carries out an approved plan may have no typed word."""
+        by_a_human = Q(role=Role.USER) | Q(kind=TurnKind.PLAN, about="approved")
+        typed = self.messages[0].session.messages.filter(by_a_human).values_list("text", flat=True)
         return any(says_something(text[:2000]) for text in typed[:50])
 
 

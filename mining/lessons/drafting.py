@@ -8,7 +8,7 @@ from memories import projects, scope, services
 from memories.branches.following import tied_to_branch
 from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
 from memories.safety.injection import steering
-from mining.lessons import evidence, labels, origins
+from mining.lessons import evidence, labels
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.lessons.extraction import Lesson, files_in, project_of
@@ -51,7 +51,7 @@ def _note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> No
         project=GENERAL if is_general else worked_in,
         tags=short_list(["mined", *lesson.tags] if is_general else ["mined", worked_in, *lesson.tags]),
         source_type=Source.MINED.value,
-        source_session=origins.label_of(session),
+        source_session=session.reference,
         importance=lesson.importance,
         kind=lesson.kind.value,
         cues=short_list(lesson.cues),

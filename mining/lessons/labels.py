@@ -8,7 +8,7 @@ from memories.safety.injection import steering
 from memories.safety.redaction import MASK, clean
 from memories.search import triggers
 from memories.staleness import plain
-from mining.conversations.handoffs import names_of
+from mining.conversations.messages import names_of
 from mining.models import Message, Session, TurnKind
 
 _HUB_SESSIONS = 20  # the latest ones that are looked at

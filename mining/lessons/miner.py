@@ -9,7 +9,7 @@ from memories.errors import VaultUnavailableError
 from memories.safety.redaction import clean
 from memories.storage import changesets, rescan, vault
 from mining import control
-from mining.conversations import lifecycle
+from mining.conversations import exclusions, lifecycle
 from mining.lessons import chunks, drafting, extraction, reconcile, rules
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
@@ -25,7 +25,7 @@ OPEN, BACK_OFF, mine_soon, skip = lifecycle.OPEN, lifecycle.BACK_OFF, lifecycle.
 
 def mine_piece(session: Session) -> None:
     """One step: at most one piece. The position moves only after its memories are on disk."""
-    if _is_excluded(session):
+    if exclusions.is_excluded(session):
         lifecycle.exclude(session)
         return
     if session.starts >= lifecycle.MAX_STARTS:
@@ -48,7 +48,7 @@ def mine_piece(session: Session) -> None:
 
 def mine_by_rules(session: Session) -> None:
     """With no model. The session stays waiting, so the model reads it once there is one."""
-    if not _is_excluded(session):
+    if not exclusions.is_excluded(session):
         unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
         with _one_change_set(session):
             for message, lesson in list(rules.lessons_in(unseen.iterator())):
@@ -81,9 +81,6 @@ def _extract(session: Session, piece: Piece) -> None:
     kept = [gateway.cleaned(lesson.model_dump(mode="json")) for lesson in lessons]
     lifecycle.update(session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})
 
-
-def _is_excluded(session: Session) -> bool:
-    return projects.is_excluded(session.cwd) or projects.is_project_excluded(project_of(session))
 
 
 def _one_change_set(session: Session) -> AbstractContextManager[object]:

@@ -17,6 +17,7 @@ from memories.search import contradictions
 from memories.search.commonness import share_within, telling
 from memories.search.neighbours import neighbours
 from memories.storage import tombstones, writer
+from mining.conversations import origins
 from mining.lessons import merging
 from mining.lessons.decision import (
     COVERED,
@@ -33,7 +34,7 @@ from mining.lessons.decision import (
 )
 from mining.lessons.drafting import NO_EVIDENCE, RULE_FROM_OUTPUT
 from mining.lessons.labels import short_list
-from mining.lessons.origins import session_id_of
+
 
 MAX_RELATED = 3
 _EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
@@ -165,8 +166,8 @@ class Settlement:
 
     def _count_repeat(self, target: Memory) -> None:
         if target.status == Status.ACTIVE and self.note.said_by == Speaker.USER:
-            session = session_id_of(self.note)
-            if session not in ("", session_id_of(target)):
+            session = _session_id(self.note)
+            if session not in ("", _session_id(target)):
                 repeats.count(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
 
     def _missing_labels(self, target: Memory) -> dict[str, Any]:
@@ -237,6 +238,12 @@ def _replacements_by(session: str) -> int:
     if not session:
         return 0
     return Memory.objects.filter(replaced_by__in=Memory.objects.filter(source_session=session).values("id")).count()
+
+
+def _session_id(note: Note | Memory) -> str:
+    """The whole id if this machine knows the session, and else what the note says."""
+    session = origins.session_of(note)
+    return session.id if session else note.source_session
 
 
 def _resembles_forgotten(note: Note) -> bool:

@@ -9,8 +9,8 @@ from memories import projects, proposals, services
 from memories.models import Event, Memory, Repeat
 from memories.storage import rescan
 from mining import tasks
-from mining.conversations import handoffs
-from mining.lessons import enrichment, origins, reconcile, rules
+from mining.conversations import handoffs, origins
+from mining.lessons import enrichment, reconcile, rules
 from mining.lessons.estimate import estimate
 from mining.llm import gateway
 from mining.models import Message, Session
@@ -65,6 +65,17 @@ def test_output_cannot_set_a_rule_even_when_claude_repeats_it_or_the_quote_is_th
 
     assert active() == ["The yaml module is not summed"]
     assert set(Memory.objects.values_list("kind", "project")) == {("issue", "shop"), ("fix", "shop")}
+
+
+def test_a_session_that_opens_with_an_approved_plan_is_mined(home, mine, read):
+    plan = "Keep invoice numbers in their own table, since sequences leave gaps"
+    file = home.transcript(f"Implement the following plan:\n\n{plan}", "The table is there.")
+    read(file)
+    assert estimate(Session.objects.all()).calls == 1
+
+    mine(file, lesson(plan))
+
+    assert Memory.objects.active().get().said_by == "assistant"
 
 
 def test_a_refused_command_is_not_the_users_word(home, mine):
