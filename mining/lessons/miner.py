@@ -4,7 +4,6 @@ import logging
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from memories import projects
 from memories.errors import VaultUnavailableError
 from memories.safety.redaction import clean
 from memories.storage import changesets, rescan, vault
@@ -80,7 +79,6 @@ def _extract(session: Session, piece: Piece) -> None:
     lessons = [lesson for lesson in extraction.extract(session, piece) if clean(lesson.content).strip()]
     kept = [gateway.cleaned(lesson.model_dump(mode="json")) for lesson in lessons]
     lifecycle.update(session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})
-
 
 
 def _one_change_set(session: Session) -> AbstractContextManager[object]:

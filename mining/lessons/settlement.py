@@ -35,7 +35,6 @@ from mining.lessons.decision import (
 from mining.lessons.drafting import NO_EVIDENCE, RULE_FROM_OUTPUT
 from mining.lessons.labels import short_list
 
-
 MAX_RELATED = 3
 _EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
 _LABELS = ("tags", "cues", "paths", "commands", "errors")

@@ -1,7 +1,7 @@
 import pytest
 
 from mining import tasks
-from mining.conversations import discovery
+from mining.conversations import discovery, lifecycle
 from mining.models import Session
 
 
@@ -23,6 +23,7 @@ def mine(read, model):
         if lessons:
             model.extracts(*lessons)
         session = read(file)
+        lifecycle.request([session])
         tasks.mine(session.id)
         session.refresh_from_db()
         assert not session.error
