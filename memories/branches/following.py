@@ -15,7 +15,7 @@ from memories.branches.repository import USUAL_TRUNKS, Branch, GitError, Reposit
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
 from memories.note import GENERAL, Kind, Note, Status
-from memories.storage import writer
+from memories.storage import changesets, writer
 from memories.storage.audit import MINER
 from memories.system import git
 
@@ -129,12 +129,13 @@ def _is_old(memory: Memory) -> bool:
 
 
 def _release(memories: list[Memory]) -> None:
-    try:
-        with writer.change(MINER) as change:
-            for memory in memories:
-                _hold_everywhere(change, memory)
-    except MememError as error:
-        logger.warning("The notes of a merged branch wait for the next check: %s", error)
+    with changesets.action("the merging of a branch"):
+        for memory in memories:
+            try:
+                with writer.change(MINER) as change:
+                    _hold_everywhere(change, memory)
+            except MememError as error:
+                logger.warning("Memory %s of a merged branch waits for the next check: %s", memory.short_id, error)
 
 
 def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
@@ -153,4 +154,5 @@ def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
 
 
 def _may_retire(old: Memory, memory: Memory) -> bool:
-    return old.status == Status.ACTIVE and old.project == memory.project and not old.by_human
+    is_the_users = old.by_human or old.pinned or old.guard
+    return old.status == Status.ACTIVE and old.project == memory.project and not is_the_users

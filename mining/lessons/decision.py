@@ -57,6 +57,11 @@ class Claim:
     said: datetime  # when it was last stated
     by_human: bool = False  # a person wrote, edited or approved it
 
+    @property
+    def is_protected(self) -> bool:
+        """Only the user pins a note or makes it a guard, so only they may change it."""
+        return self.by_human or self.note.pinned or self.note.guard
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(Claim):
@@ -105,7 +110,8 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
         if neighbour.note.status == Status.HELD and neighbour.in_dispute and not neighbour.by_human:
             return Decision(Step.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
         return _replaces(lesson, neighbour, verdict)
-    if lesson.by_human or _is_wider(lesson, neighbour):
+    holds_where_it_was_said = neighbour.note.only_on_branch in ("", lesson.note.branch)
+    if lesson.by_human or _is_wider(lesson, neighbour) or not holds_where_it_was_said:
         return Decision(Step.ADD_BESIDE, neighbour.note.id)
     if verdict.action == Action.MERGE:
         return _extends(lesson, neighbour, verdict)
@@ -120,7 +126,7 @@ def _replaces(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
         if lesson.by_human:
             return _ask(lesson, old, reason)
         return Decision(Step.BE_OUTDATED, old.note.id, reason)
-    if lesson.note.only_on_branch and not old.note.only_on_branch:
+    if lesson.note.only_on_branch and not old.note.only_on_branch and not _is_beyond_output(lesson, old):
         return Decision(Step.REPLACE_ON_MERGE, old.note.id)
     if objection := _why_not_replace(lesson, old):
         return _ask(lesson, old, f"{objection} {verdict.reason}")
@@ -128,7 +134,7 @@ def _replaces(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
 
 
 def _why_not_replace(lesson: Candidate, old: Claim) -> str:
-    if old.by_human:
+    if old.is_protected:
         return "It would replace a note that you wrote or edited."
     if _is_wider(old, lesson):
         return "It would replace a memory that applies to every project."
@@ -144,12 +150,12 @@ def _extends(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
         return Decision(Step.ADD_BESIDE, old.note.id)
     if not _on_same_branch(lesson, old) or _is_beyond_output(lesson, old):
         return Decision(Step.ADD_BESIDE, old.note.id)
-    if verdict.merge_is_sound and old.by_human:
+    if verdict.merge_is_sound and old.is_protected:
         return Decision(Step.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
     if verdict.merge_is_sound:
         return Decision(Step.MERGE, old.note.id)
     if looks_contradictory(old.note.content, lesson.note.content):
-        step = Step.ASK if old.by_human else Step.FLAG
+        step = Step.ASK if old.is_protected else Step.FLAG
         return Decision(step, old.note.id, "It may contradict another memory.")
     return Decision(Step.ADD_BESIDE, old.note.id)
 

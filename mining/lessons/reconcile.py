@@ -122,6 +122,8 @@ def _settled_by_its_text(note: Note) -> bool:
     with writer.change(MINER) as change:
         same = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
         twin = services.find_duplicate(note) or same.filter(status=Status.DEPRECATED).last()
+        if twin and twin.only_on_branch:  # several branches may each have learned it
+            twin = same.filter(status=Status.ACTIVE, only_on_branch__in=["", note.branch]).first() or twin
         if twin and note.status == Status.ACTIVE:
             Settlement(change, note).apply(Judgement(Action.KNOWN, twin))
     return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))

@@ -147,7 +147,6 @@ class Settlement:
         fields = _merged_text(target, judgement) | self._newer_evidence(target)
         for key in _LABELS:
             fields[key] = short_list(getattr(target, key) + getattr(self.note, key))
-        self._count_repeat(target)
         self.change.update(target, importance=max(target.importance, self.note.importance), **fields)
         self._yield_to(target)
 
@@ -171,7 +170,7 @@ class Settlement:
 
     def _missing_labels(self, target: Memory) -> dict[str, Any]:
         """A guard's commands are the user's to widen."""
-        keys = ("cues",) if target.guard else ("cues", "commands", "errors")
+        keys = ("cues",) if target.guard else ("cues", "commands", "errors", "triggers_checked")
         return {key: getattr(target, key) or getattr(self.note, key) for key in keys}
 
     def _newer_evidence(self, target: Memory) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memories import branches, proposals
+from memories import branches, proposals, review
 from memories.branches import following
 from memories.models import Memory
 from memories.storage import rescan
@@ -191,3 +191,17 @@ def test_a_branchs_correction_retires_mains_note_only_when_it_is_merged(home, sh
 
     assert list(Memory.objects.active().values_list("id", "only_on_branch")) == [(new.id, "")]
     assert Memory.objects.get(id=old.id).replaced_by == new.id
+
+
+def test_a_merged_correction_of_the_users_own_note_goes_to_review(home, shop, model, mine):
+    home.note("db", "Fill the test database by hand", id="by-hand", project="shop", created="2026-01-01")
+    rescan.sync()
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    model.judges("replace")
+    mine(scenes.write(home, {"user": SEED}, cwd=shop.tree, branch="seed"), lesson(SEED))
+    assert not review.inbox()
+
+    shop.land("merge")
+    following.check()
+
+    assert Memory.objects.active().count() == 2 and review.inbox().get().contradicts == ["by-hand"]
