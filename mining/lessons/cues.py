@@ -11,6 +11,7 @@ from memories.errors import ConflictError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import Kind
 from memories.safety.injection import steering
+from memories.sharing import arrivals
 from memories.storage import writer
 from memories.storage.audit import MINER
 from mining.lessons import batches, labels
@@ -18,6 +19,7 @@ from mining.llm import gateway
 from mining.llm.gateway import Origin
 from mining.models import Purpose
 
+_MOST_CONSIDERED = 200  # a whole vault may have just arrived, and the planner asks often
 _SHORTEST_CHARS = 12  # a note that has its cues and is shorter than this names no command and quotes no error
 
 
@@ -36,7 +38,8 @@ class Cues(BaseModel):
 def next_batch() -> list[Memory]:
     lacking = Q(needs_cues=True) | Q(needs_triggers=True, chars__gte=_SHORTEST_CHARS)
     waiting = batches.sendable(Memory.objects.alias(chars=Length("content")).filter(lacking))
-    return batches.first_of(waiting.order_by("-key").iterator(batches.BATCH))
+    newest = waiting.order_by("-key")[:_MOST_CONSIDERED].iterator(batches.BATCH)
+    return batches.first_of(memory for memory in newest if not arrivals.left_to_its_author(memory))
 
 
 def write() -> None:

@@ -13,7 +13,7 @@ from memories.models import Memory, RepeatCause
 from memories.note import Note, Source, Status
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
-from memories.search import contradictions
+from memories.search import chains, contradictions
 from memories.search.commonness import share_within, telling
 from memories.search.neighbours import neighbours
 from memories.storage import tombstones, writer
@@ -211,7 +211,7 @@ class Settlement:
 
 
 def _neighbour(memory: Memory) -> Neighbour:
-    last = _end_of_chain(memory)
+    last = Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key)).exclude(key=memory.key).first()
     return Neighbour(
         note=memory.as_note(),
         said=_said(memory),
@@ -219,17 +219,6 @@ def _neighbour(memory: Memory) -> Neighbour:
         successor=Claim(note=last.as_note(), said=_said(last), by_human=last.by_human) if last else None,
         in_dispute=bool(review.rivals_of(memory)),
     )
-
-
-def _end_of_chain(memory: Memory) -> Memory | None:
-    """The last of the memories that replaced this one in turn. It may be deprecated too."""
-    chain = [memory]
-    while chain[-1].status == Status.DEPRECATED and chain[-1].replaced_by:
-        successor = Memory.objects.named([chain[-1].replaced_by]).first()
-        if not successor or successor in chain:
-            break
-        chain.append(successor)
-    return chain[-1] if len(chain) > 1 else None
 
 
 def _replacements_by(session: str) -> int:

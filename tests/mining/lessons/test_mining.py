@@ -134,7 +134,7 @@ def test_tool_output_stays_out_but_file_names_go_in(home, model):
     home.json("mine", next(FIXTURES.glob("claude-code/projects/*/5feb56b7*.jsonl")))
 
     assert model.inputs("extract")[0]["files"] == Memory.objects.get().paths == ["src/auth.js"]
-    assert not any(output in model.messages[0].text for output in ("const bcrypt = require", " M src/auth.js"))
+    assert not any(output in model.messages[0].text for output in ("const bcrypt = require", "expected null, got a"))
 
 
 def test_secrets_private_text_excluded_folders_and_mentioned_files_go_nowhere(home, model):
