@@ -35,6 +35,10 @@ class Directory:
     def project_of(self, keys: Sequence[str]) -> str:
         return next((self.repositories[key] for key in keys if key in self.repositories), "")
 
+    def is_one_project(self, keys: Sequence[str]) -> bool:
+        found = {self.repositories.get(key) for key in keys}
+        return len(found) == 1 and None not in found
+
     def addresses(self, project: str) -> list[str]:
         return [key for key, name in self.repositories.items() if name == project and not key.startswith("/")]
 
@@ -64,7 +68,8 @@ class Directory:
             # They gave two repositories one name.
             project = self.free_name(claim.project, claim.keys[0])
         for key in claim.keys:
-            self.repositories.setdefault(key, project)
+            if self.repositories.setdefault(key, project) != project:
+                self._move(self.repositories[key], project)
         self.names[folded(project)] = project
         self.subjects[claim.id] = project
 

@@ -11,7 +11,7 @@ import frontmatter
 import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
-_EXPLANATION = "memem keeps this record of a project. To rename or merge projects, use `memem rename`."
+_EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another
 
 
 class _Fact(BaseModel, frozen=True):

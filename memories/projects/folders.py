@@ -34,7 +34,11 @@ def for_folder(folder: str) -> str:
     if around := _former_repository(path):
         return for_repository(around)
     name = _unreserved(path.name)
-    return record.directory.folders.get(folded(name)) or record.canonical(name)
+    project = record.directory.folders.get(folded(name)) or record.canonical(name)
+    if project not in record.covered_folders and globs.cover(path):
+        with store.editing() as record:
+            record.covered_folders[project] = path
+    return project
 
 
 def removed_root(path: Path) -> Path | None:
@@ -73,11 +77,9 @@ def for_repository(repository: git.Repository) -> str:
     """The first sight of a repository gives it a name."""
     keys, checkout = keys_of(repository), checkout_of(repository)
     record = store.current()
-    is_claimed = all(key in record.directory.repositories for key in keys)
-    if not is_claimed or record.checkouts.get(str(repository.root)) != checkout:
+    if not record.directory.is_one_project(keys) or record.checkouts.get(str(repository.root)) != checkout:
         with store.editing() as record:
-            if not all(key in record.directory.repositories for key in keys):
-                _claim(record, repository)
+            _claim(record, repository)
             record.checkouts[str(repository.root)] = checkout
             record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
     return record.directory.project_of(keys)
@@ -146,13 +148,17 @@ def for_slug(slug: str) -> str:
 
 def _claim(record: Record, repository: git.Repository) -> None:
     keys, directory = keys_of(repository), record.directory
-    earlier = _earlier_key(record, repository)
+    earlier = None if repository.override else _earlier_sight(record, repository)
+    if earlier and not earlier.born and repository.remote and not earlier.key.startswith("/"):
+        keys.append(earlier.key)  # as version 0.1 spelled this remote, which may have made it a second project
+    if directory.is_one_project(keys):
+        return
     if repository.override:
         record.claim(record.canonical(project_name(repository.override)), keys)
     elif known := directory.project_of(keys):
         record.claim(known, keys)
     elif earlier:
-        project = directory.repositories[earlier]
+        project = directory.repositories[earlier.key]
         # Without one of the project's addresses, the claim would read as that of a namesake.
         joined = directory.addresses(project)[:1] if repository.remote else []
         record.claim(project, keys + joined)
@@ -161,15 +167,15 @@ def _claim(record: Record, repository: git.Repository) -> None:
         record.claim(record.canonical(_unreserved(name)), keys)
 
 
-def _earlier_key(record: Record, repository: git.Repository) -> str:
-    """The key that this very repository had before it gained or lost a remote, or changed owner."""
+def _earlier_sight(record: Record, repository: git.Repository) -> Checkout | None:
+    """This very repository as it was before it gained or lost a remote, or changed owner."""
     now = checkout_of(repository)
     for checkout in reversed(record.checkouts.values()):
         if checkout.main_folder != now.main_folder or checkout.born not in ("", now.born) or "#" in checkout.key:
             continue
         if checkout.key.startswith("/") or not repository.remote or Path(checkout.key).name == Path(now.key).name:
-            return checkout.key
-    return ""
+            return checkout
+    return None
 
 
 def _unreserved(folder_name: str) -> str:

@@ -26,6 +26,7 @@ class Record(BaseModel, extra="forbid"):
     facts: list[Fact] = []
     checkouts: dict[str, Checkout] = {}  # by their root
     spellings: dict[str, str] = {}  # the first one seen, for names that no fact has
+    covered_folders: dict[str, Path] = {}  # outside git and under MEMEM_EXCLUDE, by their project
     strays: dict[str, str] = {}  # from the name that notes were written under here, to the one that they should have
     vault: str = ""
     vault_stamp: str = ""  # of its folder of facts, when that was last read
@@ -44,10 +45,10 @@ class Record(BaseModel, extra="forbid"):
         """Add another machine's facts. They may show that a name used here belongs to another repository."""
         before = {root: self.project_at(root) for root in self.checkouts}
         self.add(*facts)
-        for root, name in before.items():
-            meant = self.directory.present(name)
-            if self.project_at(root) != meant and not self.checkouts_of(meant):
-                self.strays[name] = self.project_at(root)
+        for name in set(before.values()):
+            after = {self.project_at(root) for root in before if before[root] == name}
+            if len(after) == 1 and self.directory.present(name) not in after:
+                self.strays[name] = after.pop()
 
     def now(self) -> datetime:
         """Later than every known fact, whatever another machine's clock said."""
@@ -74,7 +75,8 @@ class Record(BaseModel, extra="forbid"):
             return False
         clones = {each.main_folder for each in self.checkouts_of(project)}
         if not clones:
-            return globs.cover_folder_named(project)
+            folder = self.covered_folders.get(project)
+            return (folder is not None and globs.cover(folder)) or globs.cover_folder_named(project)
         present = [folder for folder in clones if folder.exists()]
         return all(globs.cover(folder) for folder in present or clones)
 

@@ -34,12 +34,18 @@ class FormerRecord(BaseModel):
             key = addresses[project][-1] if addresses.get(project) else root
             if key == root:
                 record.claim(project, [root])
-            record.checkouts[root] = Checkout(key=key, main_folder=Path(root))
+            record.checkouts[root] = Checkout(key=key, main_folder=self._main_folder(Path(root), project))
         for project in self.excluded:
             digests = tuple(map(digest, [project, *addresses.get(project, [])]))
             record.add(Exclusion(at=record.now(), digests=digests))
             record.spellings[folded(project)] = project
         return record
+
+    def _main_folder(self, root: Path, project: str) -> Path:
+        """A root that has no .git folder of its own is a worktree."""
+        keys = [key for key, name in self.identities.items() if self._present(name) == project]
+        clones = [Path(key).parent for key in keys if key.startswith("/") and key.endswith("/.git")]
+        return root if root in clones or not clones else clones[0]
 
     def _present(self, name: str) -> str:
         return self.aliases.get(project_name(name), project_name(name))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from memories.models import Memory
 from memories.sharing import merge_driver
 from memories.storage import vault
 from memories.system import git, git_config, state
@@ -26,7 +27,7 @@ def ensure() -> None:
     attributes = vault.file(".gitattributes")
     try:
         # Not in an empty vault, where an untracked file would stand in the way of the first pull.
-        if vault.file("_index.md").exists() and not attributes.exists():
+        if not attributes.exists() and Memory.objects.exists():
             write_atomically(attributes, _ATTRIBUTES.encode(), mode=BY_UMASK)
         repository = git.repository_at(vault.root())
         if repository and git_config.of(repository.common_dir).merge_driver != _driver():

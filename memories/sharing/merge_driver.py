@@ -37,9 +37,10 @@ class Version:
 
 def merge(base: Version, ours: Version, theirs: Version, *, edited_by_memem: bool) -> bytes:
     """Raises MememError where two people's own edits collide."""
-    if base.users_own in (theirs.users_own, ours.users_own) or ours.users_own == theirs.users_own:
-        carrier = theirs if ours.users_own == base.users_own else ours
-    else:
+    if ours.note.id != theirs.note.id:
+        raise MememError("git has taken two notes for one")
+    carrier = theirs if ours.users_own == base.users_own else ours
+    if theirs.users_own not in (base.users_own, carrier.users_own):
         raise MememError("both sides changed the user's own keys")
     versions = [vars(each.note) for each in (base, ours, theirs)]
     merged = Note(**{key: _merged_value(key, *(each[key] for each in versions)) for key in _KEYS})

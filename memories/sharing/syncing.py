@@ -5,7 +5,7 @@ from typing import Any
 
 from memories.errors import MememError
 from memories.sharing import arrivals, git_setup, teammates
-from memories.storage import renaming, vault
+from memories.storage import renaming, rescan, vault
 from memories.storage.changesets import ChangeSet
 from memories.system import git
 
@@ -17,6 +17,7 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
     if changes.read_vault and not git.is_rebasing(vault.root()):
         try:
             renaming.move_strays()
+            rescan.follow_aliases()
             arrivals.review()
         except MememError as error:  # the next change tries again
             logger.warning("Notes from another machine could not be looked through: %s", error)

@@ -92,14 +92,14 @@ def redo(change: writer.Change, step: Event) -> None:
 def move_strays() -> None:
     """Move the notes that were written here under a name that has turned out to be another repository's."""
     for old, new in store.current().strays.items():
+        with store.editing() as record:  # first, since the move is itself a change that leads here
+            record.strays.pop(old, None)
         new = projects.canonical(new)
         written_here = Event.objects.filter(op="save", project=old).exclude(actor=VAULT).values("memory_id")
         strays = Memory.objects.filter(project=projects.canonical(old), id__in=written_here)
+        strayed.send(Plan, old=old, new=new, memo={})
         with changesets.action(f"the move of this machine's notes from {old} to {new}"), writer.change(MINER) as change:
             _refile(change, list(strays), old, new)
-        strayed.send(Plan, old=old, new=new, memo={})
-        with store.editing() as record:
-            record.strays.pop(old, None)
 
 
 def _begin(change: writer.Change, planned: Plan) -> Event:

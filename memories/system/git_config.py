@@ -75,8 +75,9 @@ def _addresses(values: dict[str, list[str]], root: Path) -> list[str]:
     if not sections:
         return []
     remote = "remote.origin" if "remote.origin" in sections else sections[0]
-    # A push URL without a host is a way to turn pushing off, such as "no_push".
-    urls = values[f"{remote}.url"] + [url for url in values.get(f"{remote}.pushurl", []) if "@" in url or "://" in url]
+    urls = values[f"{remote}.url"]
+    # A push URL of another name is a way to turn pushing off, such as "no_push", and many repositories may share it.
+    urls += [url for url in values.get(f"{remote}.pushurl", []) if Path(url).stem == Path(urls[0]).stem]
     rewrites = {
         prefix: key.removeprefix("url.").removesuffix(".insteadof")
         for key, prefixes in values.items()

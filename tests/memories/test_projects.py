@@ -250,3 +250,26 @@ def test_a_name_that_is_used_again_takes_neither_its_former_folder_nor_its_exclu
 
     assert [projects.for_folder(str(each)) for each in (a, c)] == ["b", "a"]
     assert [projects.is_excluded(str(each)) for each in (a, c)] == [True, False]
+
+
+def test_two_spellings_that_version_0_1_kept_apart_become_one_project(home):
+    first = home.repository("shop", "https://git.example.com/scm/web/shop.git")
+    second = home.repository("other", "ssh://git@git.example.com:7999/web/shop.git")
+    former = {
+        "identities": {"git.example.com/scm/web/shop": "shop", "git.example.com/web/shop": "other"},
+        "roots": {str(first): "shop", str(second): "other"},
+        "excluded": {"shop": True},
+    }
+    (home.state / "projects.json").write_text(json.dumps(former))
+
+    names = {projects.for_folder(str(first)), projects.for_folder(str(second))}
+
+    assert names == {projects.canonical("shop")} == {projects.canonical("other")} and projects.is_excluded(str(first))
+
+
+def test_a_plain_folder_under_the_exclude_setting_is_an_excluded_project(home):
+    (home.path / "clients" / "acme").mkdir(parents=True)
+    home.configure(MEMEM_EXCLUDE="~/clients:*/secret/*")
+    scope.scope_of("/work/secret/deep/plans")
+
+    assert [projects.is_project_excluded(name) for name in ("acme", "plans", "shop")] == [True, True, False]
