@@ -40,17 +40,16 @@ def scope_of(folder: str) -> Scope:
 def enter(session: str, cwd: str, file: str = "") -> Scope:
     """The scope of a running session's event. `file` is the file that the event is about, if any."""
     before = visits.load(session)
-    visit = before.model_copy(update={"start": before.start or cwd, "ended": False}, deep=True)
+    start = before.start or cwd
     folder, repository = cwd, _repository(cwd)
     if not repository and cwd:
-        folder = _folder_outside_git(visit, cwd, file)
+        folder = _folder_outside_git(start, before.present, cwd, file)
         repository = _repository(folder)
     scope = _scope(folder, repository)
-    visit.present = str(scope.root)
-    if repository:
-        visit.keys[str(scope.root)] = folders.keys_of(repository)[0]
     if session and cwd:
-        _last_heard[os.path.realpath(visit.start)] = (session, time.monotonic())
+        keys = {str(scope.root): folders.keys_of(repository)[0]} if repository else {}
+        visit = Visit(start=start, present=str(scope.root), keys=before.keys | keys)
+        _last_heard[start] = (session, time.monotonic())
         if visit != before:
             visits.save(session, visit)
     return scope
@@ -68,7 +67,8 @@ def present_folder(launch_folder: str, session_id: str = "") -> str:
     visit = visits.load(session_id)
     if visit.present and not visit.ended:
         return visit.present
-    session, heard = _last_heard.get(os.path.realpath(folders.path_of(launch_folder)), ("", 0.0))
+    real = os.path.realpath(folders.path_of(launch_folder))
+    session, heard = _last_heard.get(launch_folder) or _last_heard.get(real, ("", 0.0))
     if session and time.monotonic() - heard < _FOLLOWED_SECONDS:
         return visits.load(session).present or launch_folder
     return launch_folder
@@ -130,15 +130,13 @@ def _scope(folder: str, repository: git.Repository | None) -> Scope:
     return Scope(project, root, repository.branch, excluded, in_repository=True, parents=tuple(parents))
 
 
-def _folder_outside_git(visit: Visit, cwd: str, file: str) -> str:
+def _folder_outside_git(start: str, present: str, cwd: str, file: str) -> str:
     """Under the start folder, a session is in the repository that it last touched, or else still at its start."""
-    if not Path(cwd).is_relative_to(visit.start) or projects.is_excluded(cwd):
+    if not Path(cwd).is_relative_to(start) or projects.is_excluded(cwd):
         return cwd
     path = Path(os.path.normpath(folders.path_of(cwd) / folders.path_of(file)))
-    if file and path.is_relative_to(visit.start):
-        folder = next(each for each in path.parents if os.path.isdir(each))  # noqa: PTH112
+    if file and path.is_relative_to(start):
+        folder = next((each for each in path.parents if os.path.isdir(each)), path)  # noqa: PTH112
         if git.repository_at(folder):
             return str(folder)
-    if Path(visit.present).is_relative_to(visit.start):
-        return visit.present
-    return visit.start
+    return present if Path(present).is_relative_to(start) else start

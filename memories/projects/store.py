@@ -5,8 +5,10 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
+
+from django.conf import settings
 
 from memories.projects import facts
 from memories.projects.record import Record
@@ -21,7 +23,7 @@ _DAMAGED = "projects.json.damaged"
 
 
 def current() -> Record:
-    """Shared between callers, so not to be changed. It takes two `stat` calls unless something is new."""
+    """Shared between callers, so not to be changed. It takes three `stat` calls unless something is new."""
     record = _cached()
     if record.vault_stamp == _vault_stamp():
         return record
@@ -64,7 +66,13 @@ def problems() -> list[dict[str, str]]:
 
 
 def _folder() -> Path:
-    return vault_location.root() / "projects"
+    return _inside(vault_location.root(), "projects")
+
+
+@cache
+def _inside(folder: Path, name: str) -> Path:
+    """Joining paths takes longer than the `stat`, and a first sync asks once for every note."""
+    return folder / name
 
 
 def _vault_stamp() -> str:
@@ -73,7 +81,7 @@ def _vault_stamp() -> str:
 
 
 def _cached() -> Record:
-    file = state.path(_FILE)
+    file = _inside(settings.MEMEM.dir, _FILE)
     return _load_once(file, stamp_at(file))
 
 

@@ -38,9 +38,11 @@ def repository_at(folder: Path) -> Repository | None:
     for root in (folder, *folder.parents):
         if git_dir := _git_dir(root):
             # A dotfiles repository in the home folder must not swallow every folder under it.
-            if root != folder and root == Path.home().resolve():
+            if root != folder and _is_home(root):
                 return None
-            common_dir = (git_dir / _text(git_dir / "commondir")).resolve()
+            shared = _text(git_dir / "commondir")
+            is_plain = not shared and git_dir.parent == root and not git_dir.is_symlink()
+            common_dir = git_dir if is_plain else (git_dir / shared).resolve()
             config = git_config.of(common_dir)
             remote, *others = config.addresses or [""]
             return Repository(root, common_dir, remote, config.project, tuple(others))
@@ -55,12 +57,17 @@ def is_rebasing(folder: Path) -> bool:
 def superproject(repository: Repository) -> Repository | None:
     """The repository that this one is a submodule of."""
     root = repository.root
-    outer = next((each for each in root.parents if os.path.exists(each / ".gitmodules")), None)  # noqa: PTH110
-    if not outer:
+    if "modules" not in repository.common_dir.parts:  # where git keeps a submodule's files
         return None
-    lines = [line.partition("=") for line in _text(outer / ".gitmodules").splitlines()]
-    paths = [outer / value.strip(' \t"') for key, _, value in lines if key.strip() == "path"]
-    return repository_at(outer) if root in paths else None
+    outer = next((each for each in root.parents if os.path.exists(each / ".gitmodules")), None)  # noqa: PTH110
+    return repository_at(outer) if outer else None
+
+
+def _is_home(folder: Path) -> bool:
+    try:
+        return folder.samefile(Path.home())
+    except OSError:
+        return False
 
 
 def _git_dir(root: Path) -> Path | None:
