@@ -57,10 +57,12 @@ def is_rebasing(folder: Path) -> bool:
 def superproject(repository: Repository) -> Repository | None:
     """The repository that this one is a submodule of."""
     root = repository.root
-    if "modules" not in repository.common_dir.parts:  # where git keeps a submodule's files
+    outer = next((each for each in root.parents if os.path.exists(f"{each}/.gitmodules")), None)  # noqa: PTH110
+    if not outer:
         return None
-    outer = next((each for each in root.parents if os.path.exists(each / ".gitmodules")), None)  # noqa: PTH110
-    return repository_at(outer) if outer else None
+    lines = [line.partition("=") for line in _text(outer / ".gitmodules").splitlines()]
+    paths = [outer / value.strip(' \t"') for key, _, value in lines if key.strip() == "path"]
+    return repository_at(outer) if root in paths else None
 
 
 def _is_home(folder: Path) -> bool:
