@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from memories import branches
 from memories.generated import overviews
 from memories.models import Memory
 from memories.note import Kind
@@ -64,7 +65,7 @@ def compose(project: str, page: str) -> str:
         sections.append("## Overview\n\n" + "\n".join(f"- {one_line(text)}" for text in statements))
     for kind, heading in _HEADINGS.items():
         memories = Memory.objects.active().filter(kind=kind, project=project).order_by(*ORDER)
-        lines = [f"- {link(each)}: {one_line(each.content, 400)}" for each in memories[:PER_KIND]]
+        lines = [_entry(each) for each in memories[:PER_KIND]]
         if len(lines) == PER_KIND and (more := memories.count() - PER_KIND):
             lines.append(f"- … and {more:,} more")
         if lines:
@@ -98,6 +99,10 @@ def summary(project: str) -> str:
     except (OSError, ValueError):
         own = ""
     return "\n".join([*overview(project), "" if steering(own) else own.strip()[:2000]]).strip()
+
+
+def _entry(memory: Memory) -> str:
+    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(branches.label(memory))}".rstrip()
 
 
 def link(memory: Memory) -> str:
