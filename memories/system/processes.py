@@ -3,10 +3,11 @@
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 
 @contextmanager
@@ -36,13 +37,24 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> "subprocess.CompletedProcess[str]":
-    """Like subprocess.run, but tethered and always in UTF-8."""
-    pipe = subprocess.PIPE
-    with tethered(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd) as child:
-        out, err = child.communicate(stdin.encode(errors="replace"), timeout)
-    return subprocess.CompletedProcess(
-        command, child.returncode, out.decode(errors="replace"), err.decode(errors="replace")
-    )
+    """Like subprocess.run, but tethered and always in UTF-8.
+
+    The streams are nameless files. A pipe would stay open, and keep us waiting, as long as any grandchild holds it.
+    """
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin.encode(errors="replace"))
+        given.seek(0)
+        try:
+            with tethered(command, stdin=given, stdout=out, stderr=err, env=env, cwd=cwd) as child:
+                child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise subprocess.TimeoutExpired(command, timeout, _text_of(out), _text_of(err)) from None
+        return subprocess.CompletedProcess(command, child.returncode, _text_of(out), _text_of(err))
+
+
+def _text_of(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
 
 
 def last_line(text: str) -> str:
