@@ -3,12 +3,37 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from enum import StrEnum
 from typing import Any
 
 from memories.system import state
 from memories.system.files import read_json, write_json
 
-OUTAGE = "outage"  # the wait after a usage limit, a logged-out CLI or an API that is down
+DAY = 86_400
+
+
+class Hold(StrEnum):
+    """What all mining can wait for. A chore's own wait has the name of its Purpose."""
+
+    OUTAGE = "outage"  # a usage limit, a lost login, or a model that cannot be reached
+    VAULT = "vault"
+    WORKER = "worker"
+
+
+OUTAGE = Hold.OUTAGE
+
+
+@dataclass(frozen=True)
+class Wait:
+    since: float
+    seconds: float
+    kind: str = ""
+    message: str = ""
+
+    @property
+    def is_running(self) -> bool:
+        return 0 <= time.time() - self.since < self.seconds  # a clock set back ends it
 
 
 def wake() -> None:
@@ -39,32 +64,53 @@ def set_paused(paused: bool) -> None:
     with _editing() as record:
         record["paused"] = paused
         if not paused:
-            record["waits"] = {}
+            record["waits"] = record["rooms"] = {}
     wake()
 
 
-def start_wait(name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False) -> None:
+def start_wait(
+    name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False, longest: float = DAY
+) -> None:
     with _editing() as record:
-        waits = record.setdefault("waits", {})
-        if doubling and name in waits:
-            seconds = min(2 * waits[name]["seconds"], 86_400)
-        waits[name] = {"since": time.time(), "seconds": seconds, "kind": kind, "message": message}
+        if doubling and (earlier := wait(name)):
+            seconds = min(max(seconds, 2 * earlier.seconds), longest)
+        record.setdefault("waits", {})[name] = asdict(Wait(time.time(), seconds, kind, message))
 
 
 def end_wait(name: str) -> None:
-    if last_wait(name):
+    if wait(name):
         with _editing() as record:
             record["waits"].pop(name, None)
 
 
+def waits() -> dict[str, Wait]:
+    """A wait stays on record after its time is up, until what it waited for succeeds."""
+    return {name: Wait(**fields) for name, fields in _read().get("waits", {}).items()}
+
+
+def wait(name: str) -> Wait | None:
+    return waits().get(name)
+
+
 def last_wait(name: str) -> dict[str, Any]:
-    """It stays on record after its time is up, until a call succeeds."""
-    return dict(_read().get("waits", {}).get(name, {}))
+    found = wait(name)
+    return asdict(found) if found else {}
 
 
 def is_waiting(name: str) -> bool:
-    wait = last_wait(name)
-    return bool(wait) and 0 <= time.time() - wait["since"] < wait["seconds"]  # a clock set back ends it
+    found = wait(name)
+    return bool(found and found.is_running)
+
+
+def room(model: str) -> int | None:
+    """The size of call that a model was found to take. It holds for a day, since the user may enlarge its context."""
+    found = _read().get("rooms", {}).get(model)
+    return int(found["chars"]) if found and 0 <= time.time() - found["since"] < DAY else None
+
+
+def set_room(model: str, chars: int) -> None:
+    with _editing() as record:
+        record.setdefault("rooms", {})[model] = {"chars": chars, "since": time.time()}
 
 
 def _read() -> dict[str, Any]:

@@ -38,6 +38,11 @@ def set_by_project(folder: str) -> set[str]:
     settings = Path(folder, ".claude")
     if not folder or settings == claude_dir():
         return set()
+    return set_in(settings)
+
+
+def set_in(settings: Path) -> set[str]:
+    """The variables that the Claude Code settings in this folder add."""
     tables = [read_json(settings / name).get("env") for name in ("settings.json", "settings.local.json")]
     names = {name for table in tables if isinstance(table, dict) for name in table}
     if any(name.endswith("_BASE_URL") or name.startswith("CLAUDE_CODE_USE_") for name in names):

@@ -1,58 +1,95 @@
 """How the miner is doing, in words for the banner, `status` and `doctor`."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from django.conf import settings
 from django.db.models import Count, Q
+from django.template.defaultfilters import pluralize
 
 from memories.system import state
-from mining import control
-from mining.llm import claude_cli, gateway, ledger
+from mining import control, profiles
+from mining.control import Hold
+from mining.llm import choice, ledger, outages
+from mining.llm.backend import Backend
 from mining.models import Outcome, Purpose, Session, State
 
 MAX_PROBLEMS = 50
 
+_logins_checked: set[str] = set()  # the other profiles that this process has asked about
+
+
+class MinerState(StrEnum):
+    """Short enough to follow "miner" in the banner."""
+
+    OK = "OK"
+    PAUSED = "paused"
+    UNINSTALLED = "stopped (plugin removed)"
+    RULES_ONLY = "rules only"
+    LOGGED_OUT = "logged out"
+    LIMIT = "paused (usage limit)"
+    DENIED = "paused (model refused)"
+    OFFLINE = "paused (model unreachable)"
+    DOWN = "paused (model failing)"
+    CAPPED = "capped"
+    FAILING = "failing"
+
+
+_OUTAGES: dict[str, tuple[MinerState, str]] = {
+    Outcome.LIMIT: (MinerState.LIMIT, "Mining goes on when the limit clears."),
+    Outcome.DENIED: (MinerState.DENIED, "Check the account and MEMEM_MODEL. Mining goes on once that is mended."),
+    Outcome.OFFLINE: (MinerState.OFFLINE, "Mining goes on when the model can be reached."),
+    Outcome.FAILED: (MinerState.DOWN, "Mining goes on when the model answers again."),
+}
+
 
 @dataclass(frozen=True)
 class MinerHealth:
-    state: str  # short enough to follow "miner" in the banner
+    state: MinerState
     detail: str
     fix: str = ""
 
 
-def miner_health() -> MinerHealth:
-    obstacle = gateway.obstacle(Purpose.EXTRACT)
-    outage = control.last_wait(control.OUTAGE)
+def miner_health(profile: str = "") -> MinerHealth:
+    """For the sessions of one Claude Code configuration folder; by default this process's."""
     if control.is_paused():
-        return MinerHealth("paused", "Mining is paused.", "Run `memem mine --resume`, or /memem-mine.")
-    if obstacle == gateway.NO_CLI:
-        detail = "Without the claude CLI, only explicit statements such as “remember that…” are mined."
-        return MinerHealth("rules only", detail, "Install Claude Code and put `claude` on PATH.")
-    if is_logged_out():
-        return MinerHealth("logged out", f"claude is not logged in: {outage['message']}", "Run `claude auth login`.")
-    if obstacle == gateway.Obstacle.LIMIT:
-        return MinerHealth("paused (usage limit)", outage["message"], "Mining goes on when the limit clears.")
-    if obstacle == gateway.CAPPED:
-        used = f"{ledger.today().count()} of {settings.MEMEM.daily_calls} calls"
-        detail = f"Mining has used its share of the daily cap ({used})."
-        return MinerHealth("capped", detail, "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS.")
-    return _failure() or MinerHealth("OK", "New sessions are mined once they settle.")
+        return MinerHealth(MinerState.PAUSED, "Mining is paused.", "Run `memem mine --resume`, or /memem-mine.")
+    if profiles.resolve(profile) in profiles.uninstalled():
+        fix = "Install it again, or run `memem mine --resume` to mine without it."
+        return MinerHealth(MinerState.UNINSTALLED, "The plugin was removed or disabled, so mining has stopped.", fix)
+    backend = choice.backend_for(profile)
+    if not backend:
+        cause = choice.why_none()
+        detail = f"With no model, only explicit statements such as “remember that…” are mined: {cause.detail}."
+        return MinerHealth(MinerState.RULES_ONLY, detail, cause.fix)
+    _look_at_login(profile)
+    return (
+        _outage(backend)
+        or _cap()
+        or _failure()
+        or MinerHealth(MinerState.OK, "New sessions are mined once they settle.")
+    )
 
 
-def check_login() -> None:
+def check_login(profile: str = "") -> None:
     """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
-    logged_in, outage = claude_cli.is_logged_in(), control.last_wait(control.OUTAGE)
-    if logged_in is False and not outage:
-        control.start_wait(control.OUTAGE, 0, kind=Outcome.LOGGED_OUT, message="`claude auth status` says so")
-    elif is_logged_out() and logged_in is not False:
+    backend = choice.backend_for(profile)
+    if not backend:
+        return
+    logged_in, outage = backend.is_logged_in(), outages.current(backend.account)
+    if logged_in is False:
+        if not outage:
+            outages.start(backend.account, Outcome.LOGGED_OUT, "it says so itself", seconds=0)
+    elif outage and outage.kind == Outcome.LOGGED_OUT:
         # The CLI cannot tell that a token has expired, so only a call that succeeds ends that.
-        is_mended = logged_in and "not logged in" in outage["message"].lower()
-        if is_mended or not outage["seconds"]:
-            control.end_wait(control.OUTAGE)
+        is_mended = logged_in and "not logged in" in outage.message.lower()
+        if is_mended or not outage.seconds:
+            outages.end(backend.account)
 
 
-def is_logged_out() -> bool:
-    return control.last_wait(control.OUTAGE).get("kind") == Outcome.LOGGED_OUT
+def is_logged_out(profile: str = "") -> bool:
+    outage = outages.current(choice.account_of(profile))
+    return bool(outage and outage.kind == Outcome.LOGGED_OUT)
 
 
 def session_counts() -> dict[str, int]:
@@ -62,29 +99,61 @@ def session_counts() -> dict[str, int]:
 
 def problems() -> list[dict[str, str]]:
     troubled = Session.objects.filter(~Q(problem="") | ~Q(error="")).order_by("-error", "-modified")
-    found = []
-    for session in troubled.only("path", "state", "error", "problem")[:MAX_PROBLEMS]:
-        failure = (
-            session.error and f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}"
-        )
-        found.append(
-            {
-                "path": session.path or session.id,
-                "message": "; ".join(filter(None, [failure, session.problem])),
-            }
-        )
-    log = str(state.path("miner.log"))
-    failures = {each: control.last_wait(each)["message"] for each in Purpose.values if control.is_waiting(each)}
-    return found + [{"path": log, "message": f"a {name} call failed: {why}"} for name, why in failures.items() if why]
+    found = [(each.path or each.id, _trouble_with(each)) for each in troubled[:MAX_PROBLEMS]]
+    for name, wait in control.waits().items():
+        if name in Purpose.values and wait.is_running and wait.message:
+            found.append((str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
+    for folder in profiles.known()[1:]:  # `miner_health` speaks for this process's own
+        backend = choice.backend_for(str(folder))
+        if backend and backend.account != choice.account_of() and (outage := _outage(backend)):
+            found.append((str(folder), f"its sessions wait: {outage.detail} {outage.fix}"))
+    return [{"path": path, "message": message} for path, message in found]
+
+
+def _look_at_login(profile: str) -> None:
+    """The server keeps an eye on its own profile's login. Another's is looked at when its banner first needs it."""
+    if profiles.resolve(profile) != profiles.own() and (profile not in _logins_checked or is_logged_out(profile)):
+        _logins_checked.add(profile)
+        check_login(profile)
+
+
+def _outage(backend: Backend) -> MinerHealth | None:
+    outage = outages.current(backend.account)
+    if not outage:
+        return None
+    if outage.kind == Outcome.LOGGED_OUT:
+        detail = f"memem is not logged in to {backend.name}: {outage.message}"
+        return MinerHealth(MinerState.LOGGED_OUT, detail, backend.login_fix)
+    # Only a call can tell that it is over, and the next try is made as soon as a session waits.
+    if not outage.is_running and not Session.objects.filter(state=State.WAITING, retry_at__isnull=False).exists():
+        return None
+    miner_state, fix = _OUTAGES[outage.kind]
+    return MinerHealth(miner_state, outage.message, fix)
+
+
+def _cap() -> MinerHealth | None:
+    if ledger.has_room(Purpose.EXTRACT):
+        return None
+    used = f"{ledger.today().count()} of {settings.MEMEM.daily_calls} calls"
+    fix = "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS."
+    return MinerHealth(MinerState.CAPPED, f"Mining has used its share of the daily cap ({used}).", fix)
 
 
 def _failure() -> MinerHealth | None:
-    for name in ("vault", "worker"):
-        if wait := control.last_wait(name):
-            return MinerHealth("failing", wait["message"], "See miner.log, then run `memem mine`.")
+    if wait := control.wait(Hold.VAULT) or control.wait(Hold.WORKER):
+        return MinerHealth(MinerState.FAILING, wait.message, "See miner.log, then run `memem mine`.")
     failed = Session.objects.filter(state__in=[State.FAILED, State.PARKED])
     if latest := failed.order_by("-retry_at").first():
         count = failed.count()
-        detail = f"{count} session{'s' * (count > 1)} failed, the last with: {latest.error}"
-        return MinerHealth("failing", detail, "Run `memem mine --retry`, or skip them in the admin.")
+        detail = f"{count} session{pluralize(count)} failed, the last with: {latest.error}"
+        return MinerHealth(MinerState.FAILING, detail, "Run `memem mine --retry`, or skip them in the admin.")
     return None
+
+
+def _trouble_with(session: Session) -> str:
+    parts = []
+    if session.error:
+        parts.append(f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}")
+    if session.problem:
+        parts.append(session.problem)
+    return "; ".join(parts)

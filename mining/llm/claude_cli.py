@@ -1,24 +1,25 @@
-"""The Claude Code CLI as a plain model: where it is, who pays, and the isolated `claude -p` call."""
+"""The Claude Code CLI as a plain model: its version, who pays, and the isolated `claude -p` call."""
 
 import json
-import math
-import os
 import re
-import shutil
 import subprocess
 import time
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 from django.conf import settings
 
-from memories.safety.redaction import clean
-from memories.system import processes, state
-from mining.environment import without_session
-from mining.llm import failures
-from mining.llm.backend import Answer, Finding, Question, Usage
-from mining.llm.failures import ModelError, ModelTimeoutError
+from memories.system.processes import last_line
+from mining import profiles
+from mining.environment import set_in
+from mining.llm import claude_results, failures, programs, replies, schemas
+from mining.llm.backend import Answer, Finding, Question
+from mining.llm.failures import ModelError, ModelUnavailableError, one_line
+from mining.models import Outcome
+
+# Before this, a call without the user's settings could delete transcripts that they had chosen to keep.
+OLDEST_VERSION = "2.1.101"
 
 _ISOLATION = {
     "--safe-mode": [],
@@ -40,172 +41,195 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_MAX_RETRIES": "2",
     "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8000",
     "API_TIMEOUT_MS": "60000",
-    "MEMEM_HOOK_DISABLE": "1",
 }
-_LOGIN_CACHE_SECONDS = 120
+_FRESH_SECONDS = 120
 
-# The flags that a CLI has refused, by its file and that file's date.
-_unknown_flags: dict[tuple[Path, float], set[str]] = {}
-_logins: dict[str, tuple[float, str]] = {}
+
+class Payer(StrEnum):
+    SUBSCRIPTION = "subscription"
+    API_KEY = "api-key"
+    NOBODY = ""
+
+
+@dataclass(frozen=True)
+class _Said:
+    """What the CLI last said when it was asked."""
+
+    text: str
+    at: float
+
+    @property
+    def is_fresh(self) -> bool:
+        return time.monotonic() - self.at < _FRESH_SECONDS
+
+
+_Build = tuple[Path, float]  # a CLI's file and that file's date, which an update changes
+_unknown_flags: dict[_Build, set[str]] = {}
+_versions: dict[_Build, _Said] = {}
+_logins: dict["ClaudeCli", _Said] = {}
+
+
+def find() -> str | None:
+    return programs.find("claude")
 
 
 @dataclass(frozen=True)
 class ClaudeCli:
     program: str
-    profile: str = ""
+    profile: Path
     name = "claude"
-    account = ""
-    login_fix = "Run `claude auth login`."
 
     @property
     def model(self) -> str:
         return str(settings.MEMEM.model)
 
+    @property
+    def account(self) -> str:
+        return "" if profiles.is_usual(self.profile) else str(self.profile)
+
+    @property
+    def login_fix(self) -> str:
+        where = f" with CLAUDE_CONFIG_DIR={self.account}" if self.account else ""
+        return f"Run `claude auth login`{where}."
+
     def ask(self, question: Question) -> Answer:
-        schema = json.dumps(question.schema, separators=(",", ":")) if question.schema else None
-        # An @ would make the CLI attach the file that it names.
-        result = _result(
-            self.program, question.instructions, question.message.replace("@", "\\u0040"), schema, question.timeout
-        )
-        failures.raise_if_error(result)
-        if result.get("structured_output") is not None:
-            return Answer(json.dumps(result["structured_output"]), _usage(result))
-        failures.raise_if_notice(result)
-        return Answer(str(result.get("result") or ""), _usage(result))
+        schema = json.dumps(schemas.forgiving(question.schema), separators=(",", ":")) if question.schema else None
+        message = question.message.replace("@", "\\u0040")  # an @ makes the CLI attach the file that it names
+        try:
+            done = self.run(question.instructions, message, schema, question.timeout)
+        except subprocess.TimeoutExpired as error:
+            if result := claude_results.result_in(error.output):  # it answered, and then would not end
+                return claude_results.answer_in(result, 0)
+            raise failures.timed_out(question.timeout) from None
+        except OSError as error:
+            raise ModelUnavailableError(f"{self.program} cannot be run: {error.strerror}", Outcome.DENIED) from None
+        if result := claude_results.result_in(done.stdout):
+            return claude_results.answer_in(result, done.returncode)
+        text = one_line(last_line(done.stderr or done.stdout))
+        claude_results.raise_if_outage(text, {})
+        raise ModelError(f"claude exited with {done.returncode} and no result: {text}")
 
     def is_logged_in(self) -> bool | None:
-        return is_logged_in()
+        if self._may_use_key:
+            return None
+        method = self._ask_login(15)
+        return None if method is None else bool(method)
 
     def examine(self) -> list[Finding]:
-        payers = {
-            "subscription": "your subscription pays for model calls",
-            "api-key": "your API key pays for model calls",
+        details = {
+            Payer.SUBSCRIPTION: "your subscription pays for model calls",
+            Payer.API_KEY: "your API key pays for model calls",
+            Payer.NOBODY: "claude is not logged in",
         }
-        found = payer()
-        login = Finding("claude login", bool(found), payers.get(found, "claude is not logged in"), self.login_fix)
-        return [Finding("claude", True, self.program), login]
+        payer = self.payer()
+        name = "claude login" if self.profile == profiles.own() else f"claude login ({self.profile})"
+        return [self.version_finding(), Finding(name, payer != Payer.NOBODY, details[payer], self.login_fix)]
 
+    def version_finding(self) -> Finding:
+        detail = f"{self.program}, version {self.version() or 'unknown'}; memem supports {OLDEST_VERSION} and later"
+        return Finding("claude", not self.is_too_old(), detail, "Run `claude update`.")
 
-def find() -> str | None:
-    return shutil.which("claude")
+    def version(self) -> str:
+        """Empty if the CLI does not say. One that is too old is asked again, since a wrapper hides its update."""
+        said = _versions.get(self._build)
+        if not said or (_is_too_old(said.text) and not said.is_fresh):
+            output = self._output_of("--version", timeout=5)
+            found = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", output) or re.match(r"v?(\d+\.\d+\.\d+)", output)
+            said = _versions[self._build] = _Said(found[1] if found else "", time.monotonic())
+        return said.text
 
+    def is_too_old(self) -> bool:
+        return _is_too_old(self.version())
 
-def work_dir() -> Path:
-    """An empty folder, so that no project's files or settings reach the call."""
-    folder = state.path("model-calls")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
+    def payer(self) -> Payer:
+        if self._uses_api_key(15):
+            return Payer.API_KEY
+        method = self._login(15)
+        if not method:
+            return Payer.NOBODY
+        return Payer.SUBSCRIPTION if _is_subscription(method) else Payer.API_KEY
 
+    def run(self, system: str, prompt: str, schema: str | None, timeout: float) -> "subprocess.CompletedProcess[str]":
+        """Raises subprocess.TimeoutExpired, once the call and all its children are dead."""
+        deadline = time.monotonic() + timeout
+        environment = self._environment(with_key=self._uses_api_key(timeout / 2)) | _ENVIRONMENT
+        unknown = _unknown_flags.setdefault(self._build, set())
+        while True:
+            flags, text = _flags(system, schema, unknown), prompt
+            if "--system-prompt" in unknown:
+                text = f"{system}\n\n{text}"
+            if schema and "--json-schema" in unknown:
+                text = f"{text}\n\nAnswer with only a JSON object of this schema: {schema}"
+            command = [self.program, "-p", "--model", self.model, "--output-format", "json"]
+            command += [word for flag, values in flags.items() for word in (flag, *values)]
+            done = programs.run(command, environment, deadline - time.monotonic(), text)
+            refused = re.search(r"(?i)(?:unknown|unrecognized) \w+:? '?(--[\w-]+)", done.stderr)
+            if not (done.returncode and refused and refused[1] in flags):
+                return done
+            unknown.add(refused[1])
 
-def payer() -> str:
-    """ "subscription", "api-key", or "" when the CLI is logged out. It asks the CLI."""
-    cli = find()
-    if cli and _uses_api_key(cli, 15):
-        return "api-key"
-    login = _login(cli, 15) if cli else ""
-    return login and ("subscription" if _is_subscription(login) else "api-key")
+    @property
+    def _build(self) -> _Build:
+        file = Path(self.program)
+        return file.resolve(), file.stat().st_mtime
 
+    @property
+    def _may_use_key(self) -> bool:
+        key = self._environment(with_key=True).get("ANTHROPIC_API_KEY")
+        return bool(key) and settings.MEMEM.billing != "subscription"
 
-def run(cli: str, system: str, prompt: str, schema: str | None, timeout: float) -> "subprocess.CompletedProcess[str]":
-    """Raises subprocess.TimeoutExpired, once the call and all its children are dead."""
-    deadline = time.monotonic() + timeout
-    environment = _environment(with_key=_uses_api_key(cli, timeout / 2)) | _ENVIRONMENT
-    unknown = _unknown_flags.setdefault((Path(cli).resolve(), Path(cli).stat().st_mtime), set())
-    while True:
-        flags, text = _flags(system, schema, unknown), prompt
-        if "--system-prompt" in unknown:
-            text = f"{system}\n\n{text}"
-        if schema and "--json-schema" in unknown:
-            text = f"{text}\n\nAnswer with only a JSON object of this schema: {schema}"
-        command = [cli, "-p", "--model", settings.MEMEM.model, "--output-format", "json"]
-        command += [word for flag, values in flags.items() for word in (flag, *values)]
-        left = deadline - time.monotonic()
-        done = processes.run(command, stdin=text, env=environment, cwd=work_dir(), timeout=left)
-        refused = re.search(r"(?i)(?:unknown|unrecognized) \w+:? '?(--[\w-]+)", done.stderr)
-        if not (done.returncode and refused and refused[1] in flags):
-            return done
-        unknown.add(refused[1])
+    def _uses_api_key(self, timeout: float) -> bool:
+        """An inherited key silently wins over a subscription, so it is passed on only on purpose."""
+        if not self._may_use_key:
+            return False
+        return settings.MEMEM.billing == "api-key" or not _is_subscription(self._login(timeout))
+
+    def _login(self, timeout: float) -> str:
+        """How the CLI is logged in when it has no API key; empty if it is not."""
+        said = _logins.get(self)
+        if said and said.is_fresh:
+            return said.text
+        return self._ask_login(timeout) or ""
+
+    def _ask_login(self, timeout: float) -> str | None:
+        for status in replies.objects_in(self._output_of("auth", "status", timeout=timeout)):
+            if "loggedIn" in status:
+                method = str(status.get("authMethod", "claude.ai")) if status["loggedIn"] else ""
+                _logins[self] = _Said(method, time.monotonic())
+                return method
+        return None
+
+    def _output_of(self, *arguments: str, timeout: float) -> str:
+        try:
+            return programs.run([self.program, *arguments], self._environment(with_key=False), timeout).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+
+    def _environment(self, *, with_key: bool) -> dict[str, str]:
+        environment = programs.environment()
+        if not with_key:
+            environment.pop("ANTHROPIC_API_KEY", None)
+        if self.profile != profiles.own():
+            # This process has inherited the login and gateway of the profile that started it.
+            for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", *set_in(profiles.own())):
+                environment.pop(name, None)
+            if not profiles.is_usual(self.profile):
+                environment["CLAUDE_CONFIG_DIR"] = str(self.profile)
+        return environment
 
 
 def _flags(system: str, schema: str | None, unknown: set[str]) -> dict[str, list[str]]:
-    flags = _ISOLATION | {"--system-prompt": [system]} | ({"--json-schema": [schema]} if schema else {})
+    flags = _ISOLATION | {"--system-prompt": [system]}
+    if schema:
+        flags["--json-schema"] = [schema]
     for flag in unknown:
         flags |= _STAND_INS.get(flag, {})
     return {flag: values for flag, values in flags.items() if flag not in unknown}
-
-
-def _uses_api_key(cli: str, timeout: float) -> bool:
-    """An inherited key silently wins over a subscription, so it is passed on only on purpose."""
-    if not os.environ.get("ANTHROPIC_API_KEY") or settings.MEMEM.billing == "subscription":
-        return False
-    return settings.MEMEM.billing == "api-key" or not _is_subscription(_login(cli, timeout))
 
 
 def _is_subscription(method: str) -> bool:
     return bool(re.search(r"(?i)claude\.?ai|oauth|subscription", method))
 
 
-def is_logged_in() -> bool | None:
-    """None if the CLI does not say, or an API key makes it moot."""
-    if not (cli := find()) or (os.environ.get("ANTHROPIC_API_KEY") and settings.MEMEM.billing != "subscription"):
-        return None
-    return None if (method := _ask_login(cli, 15)) is None else bool(method)
-
-
-def _login(cli: str, timeout: float) -> str:
-    """How the CLI is logged in when it has no API key; empty if it is not."""
-    asked, method = _logins.get(cli, (-math.inf, ""))
-    return method if time.monotonic() - asked < _LOGIN_CACHE_SECONDS else _ask_login(cli, timeout) or ""
-
-
-def _ask_login(cli: str, timeout: float) -> str | None:
-    try:
-        done = processes.run([cli, "auth", "status"], env=_environment(with_key=False), cwd=work_dir(), timeout=timeout)
-        status = json.loads(done.stdout)
-        method = str(status.get("authMethod", "claude.ai")) if status["loggedIn"] else ""
-    except (OSError, ValueError, KeyError, TypeError, subprocess.TimeoutExpired):
-        return None
-    _logins[cli] = time.monotonic(), method
-    return method
-
-
-def _environment(*, with_key: bool) -> dict[str, str]:
-    environment = without_session(os.environ)
-    environment.pop("DJANGO_SETTINGS_MODULE", None)
-    environment.pop("TZ", None)  # Django sets it
-    if settings.USER_TZ is not None:
-        environment["TZ"] = settings.USER_TZ
-    if not with_key:
-        environment.pop("ANTHROPIC_API_KEY", None)
-    return environment
-
-
-def _result(cli: str, system: str, message: str, schema: str | None, timeout: float) -> dict[str, Any]:
-    try:
-        done = run(cli, system, message, schema, timeout)
-    except subprocess.TimeoutExpired:
-        raise ModelTimeoutError(f"The model did not answer within {timeout:.0f} s") from None
-    except OSError as error:
-        raise ModelError(f"{cli} cannot be run: {error.strerror}") from None
-    try:
-        result = json.loads(done.stdout.replace(r"\\u0040", "@"))  # the model may copy what `_message` escaped
-    except ValueError:
-        result = None
-    if isinstance(result, list) and result:  # with the user's `verbose` setting
-        result = result[-1]
-    if not isinstance(result, dict):
-        text = processes.last_line(clean(done.stderr or done.stdout))
-        failures.raise_if_outage(text, {})
-        raise ModelError(f"claude exited with {done.returncode} and no result: {text}")
-    return result | {"is_error": result.get("is_error") or done.returncode != 0}
-
-
-def _usage(result: dict[str, Any]) -> Usage:
-    usage = result["usage"] if isinstance(result.get("usage"), dict) else {}
-    tokens = {key: max(count, 0) for key, count in usage.items() if isinstance(count, int)}
-    cost = result.get("total_cost_usd")
-    return Usage(
-        input_tokens=sum(count for key, count in tokens.items() if key.endswith("input_tokens")),
-        output_tokens=tokens.get("output_tokens", 0),
-        cost_usd=cost if isinstance(cost, float | int) else 0,
-    )
+def _is_too_old(version: str) -> bool:
+    return bool(version) and list(map(int, version.split("."))) < list(map(int, OLDEST_VERSION.split(".")))

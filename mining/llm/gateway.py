@@ -15,17 +15,17 @@ from pydantic import BaseModel
 from memories import projects
 from memories.safety.redaction import clean
 from mining import control
-from mining.llm import choice, failures, ledger, replies
-from mining.llm.backend import Question, Schema
-from mining.llm.failures import ExcludedError, ModelError, ModelUnavailableError
-from mining.models import Purpose, Session
+from mining.llm import choice, ledger, outages, replies
+from mining.llm.backend import Backend, Question, Schema, Usage
+from mining.llm.failures import ExcludedError, ModelError, ModelUnavailableError, TooLongError
+from mining.models import ModelCall, Outcome, Purpose, Session
 
 logger = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply", bound=BaseModel)
 T = TypeVar("T")
 
-FULL_ROOM = 60_000
+FULL_ROOM, LEAST_ROOM = 60_000, 1_500
 
 
 class Obstacle(StrEnum):
@@ -39,6 +39,10 @@ class Obstacle(StrEnum):
     OFFLINE = "offline"
     DOWN = "failed"
 
+    @property
+    def is_outage(self) -> bool:
+        return self not in (Obstacle.NO_MODEL, Obstacle.CAPPED)
+
 
 NO_CLI, CAPPED = Obstacle.NO_MODEL.value, Obstacle.CAPPED.value
 
@@ -49,27 +53,30 @@ class Origin:
 
     projects: Collection[str]  # all of them; the ledger names the first
     profile: str = ""  # the Claude Code configuration folder whose login pays
-    by_program: bool = False  # from a session that a program ran
+    automated: bool = False  # from a session that a program ran, and that the user has not asked for
 
     @classmethod
     def of(cls, session: Session) -> "Origin":
-        return cls([projects.canonical(session.project or "unknown")])
+        project = projects.canonical(session.project or "unknown")
+        return cls([project], session.profile, session.automated and not session.wanted)
 
     def adding(self, names: Iterable[str]) -> "Origin":
         return replace(self, projects=[*self.projects, *names])
 
 
 def obstacle(purpose: str, profile: str = "") -> Obstacle | None:
-    if not choice.backend_for(profile):
+    backend = choice.backend_for(profile)
+    if not backend:
         return Obstacle.NO_MODEL
-    if control.is_waiting(control.OUTAGE):
-        return Obstacle(control.last_wait(control.OUTAGE)["kind"])
+    outage = outages.current(backend.account)
+    if outage and outage.is_running:
+        return Obstacle(outage.kind)
     return None if ledger.has_room(purpose) else Obstacle.CAPPED
 
 
 def room() -> int:
     """How many characters of data a call can take. It shrinks when the model's context proves too small."""
-    return FULL_ROOM
+    return control.room(_model_in_use()) or FULL_ROOM
 
 
 def ask(
@@ -107,31 +114,51 @@ def _call(
     read: Callable[[str], T],
     timeout: float,
 ) -> T:
-    for name in origin.projects:
-        if name and projects.canonical(name) in projects.excluded():
+    for name in set(filter(None, origin.projects)):
+        if projects.is_project_excluded(name):
             raise ExcludedError(f"{name} is excluded, so its text goes to no model")
     backend = choice.backend_for(origin.profile)
-    project = next(iter(origin.projects), "")
     reason = obstacle(purpose, origin.profile)
-    if reason or not backend or not (call := ledger.reserve(purpose, project)):
+    call = None if reason else ledger.reserve(purpose, next(iter(origin.projects), ""), automated=origin.automated)
+    if not (backend and call):
         raise ModelUnavailableError(f"No model call can be made now ({reason or Obstacle.CAPPED})")
-    started = time.monotonic()
+    question = Question(prompt_for(purpose), _message(data), schema, timeout)
+    started, usage = time.monotonic(), None
     try:
-        answer = backend.ask(Question(prompt_for(purpose), _message(data), schema, timeout))
-        vars(call).update(vars(answer.usage))
+        answer = backend.ask(question)
+        usage = answer.usage
         result = read(answer.text)
     except ModelError as error:
+        usage = usage or error.usage
         call.outcome, call.error = error.outcome, str(error)
-        failures.pause_if_outage(call)
-        raise
+        raise _judged(error, call, backend, question) from None
     else:
-        call.outcome = "ok"
-        control.end_wait(control.OUTAGE)
+        call.outcome = Outcome.OK
+        outages.end(backend.account)
         return result
     finally:
-        call.seconds = time.monotonic() - started
-        call.save()
-        logger.info("%s call for %s: %s in %.1f s. %s", purpose, project, call.outcome, call.seconds, call.error)
+        ledger.complete(call, usage or Usage(), time.monotonic() - started)
+        logger.info("%s call for %s: %s in %.1f s. %s", purpose, call.project, call.outcome, call.seconds, call.error)
+
+
+def _judged(error: ModelError, call: ModelCall, backend: Backend, question: Question) -> ModelError:
+    """The error for the caller. A ModelUnavailableError tells it that its work is not to blame."""
+    if isinstance(error, TooLongError):
+        size = min(room(), len(question.message))
+        if size <= LEAST_ROOM or call.purpose == Purpose.BRIEFING:
+            return ModelError(f"Even a small piece does not fit the model's context: {error}")
+        control.set_room(_model_in_use(), max(size // 2, LEAST_ROOM))
+        return error
+    retry_after = error.retry_after if isinstance(error, ModelUnavailableError) else None
+    outages.start_if_due(backend.account, call, retry_after)
+    if outages.unanswered_in_a_row(call) > outages.STRIKES:
+        return ModelUnavailableError(str(error), error.outcome)
+    return error
+
+
+def _model_in_use() -> str:
+    backend = choice.backend_for()
+    return f"{backend.name} {backend.model}" if backend else ""
 
 
 def _message(data: dict[str, Any]) -> str:

@@ -7,10 +7,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from mining.llm.backend import Usage
 from mining.models import ModelCall, Outcome, Purpose
 
 KEEP_DAYS = 400
-FREE_OUTCOMES = (Outcome.LIMIT, Outcome.LOGGED_OUT)  # refused before any model ran
+# Refused before any model ran.
+FREE_OUTCOMES = (Outcome.LIMIT, Outcome.LOGGED_OUT, Outcome.DENIED, Outcome.OFFLINE, Outcome.TOO_LONG)
 
 
 def today() -> QuerySet[ModelCall]:
@@ -19,9 +21,11 @@ def today() -> QuerySet[ModelCall]:
     return calls.exclude(outcome__in=FREE_OUTCOMES)
 
 
-def has_room(purpose: str) -> bool:
-    """Mining leaves a fifth of the cap to briefings, and chores use only its first half."""
+def has_room(purpose: str, *, automated: bool = False) -> bool:
+    """Mining leaves a fifth of the cap to briefings. Programs' sessions get a fifth, and chores only the first half."""
     cap: int = settings.MEMEM.daily_calls
+    if automated and today().filter(automated=True).count() >= cap // 5:
+        return False
     used = today().count()
     if purpose == Purpose.BRIEFING:
         return used < cap
@@ -32,9 +36,17 @@ def has_room(purpose: str) -> bool:
 
 
 @transaction.atomic
-def reserve(purpose: str, project: str) -> ModelCall | None:
+def reserve(purpose: str, project: str, *, automated: bool = False) -> ModelCall | None:
     """Counting and writing share one write transaction, so two processes cannot both take the last call."""
-    return ModelCall.objects.create(purpose=purpose, project=project) if has_room(purpose) else None
+    if not has_room(purpose, automated=automated):
+        return None
+    return ModelCall.objects.create(purpose=purpose, project=project, automated=automated)
+
+
+def complete(call: ModelCall, usage: Usage, seconds: float) -> None:
+    call.input_tokens, call.output_tokens, call.cost_usd = usage.input_tokens, usage.output_tokens, usage.cost_usd
+    call.seconds = seconds
+    call.save()
 
 
 def trim() -> None:

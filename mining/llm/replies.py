@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -13,21 +14,22 @@ logger = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
+_OPENING = re.compile(r'\{(?=\s*")')
+
 
 def objects_in(text: str) -> Iterator[dict[str, Any]]:
     """The JSON objects among whatever else was printed: prose, a code fence, a wrapper's notices."""
     decoder = json.JSONDecoder()
-    start = text.find("{")
-    while start >= 0:
+    position = 0
+    while opening := _OPENING.search(text, position):
         try:
-            found, end = decoder.raw_decode(text, start)
+            found, position = decoder.raw_decode(text, opening.start())
         except json.JSONDecodeError:
-            end = start + 1
+            position = opening.end()
         except RecursionError:
             return
         else:
             yield found
-        start = text.find("{", end)
 
 
 def read(text: str, reply: type[Reply]) -> Reply:

@@ -57,6 +57,7 @@ class Request:
     headers: dict[str, str]
     size: int
     body: Json
+    key: str = ""  # the made-up one that it was sent with
 
     @property
     def text(self) -> str:
@@ -222,6 +223,7 @@ class MockAPI:
                     },
                     size=len(raw),
                     body=json.loads(raw or b"{}"),
+                    key=self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer "),
                 )
                 api._record(request)
                 status, headers, body = api._answer(request)

@@ -1,0 +1,58 @@
+"""Finding an agent's CLI and running it as a plain model. Started from the Dock, memem inherits a bare PATH."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from django.conf import settings
+
+from memories.system import processes, state
+from mining.environment import without_session
+
+_IN_THE_HOME_FOLDER = (
+    ".local/bin",
+    ".claude/local",
+    ".npm-global/bin",
+    ".bun/bin",
+    ".volta/bin",
+    "Library/pnpm",
+    ".local/share/pnpm",
+    ".nvm/versions/node/*/bin",
+)
+
+
+def find(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(_usual_folders()))
+
+
+def work_dir() -> Path:
+    """An empty folder, so that no project's files or settings reach the call."""
+    folder = state.path("model-calls")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+def environment() -> dict[str, str]:
+    """The user's, without what one session or Django has added."""
+    variables = without_session(os.environ)
+    for name in ("DJANGO_SETTINGS_MODULE", "TZ", "MEMEM_MODEL_KEY"):
+        variables.pop(name, None)
+    if settings.USER_TZ is not None:
+        variables["TZ"] = settings.USER_TZ
+    # A CLI that npm installed needs the `node` that lies beside it.
+    variables["PATH"] = os.pathsep.join([variables.get("PATH", os.defpath), *_usual_folders()])
+    variables["MEMEM_HOOK_DISABLE"] = "1"
+    return variables
+
+
+def run(
+    command: Sequence[str], variables: Mapping[str, str], timeout: float, stdin: str = ""
+) -> "subprocess.CompletedProcess[str]":
+    return processes.run(command, stdin=stdin, env=variables, cwd=work_dir(), timeout=timeout)
+
+
+def _usual_folders() -> list[str]:
+    in_home = [folder for place in _IN_THE_HOME_FOLDER for folder in sorted(Path.home().glob(place), reverse=True)]
+    return [str(folder) for folder in (*in_home, *settings.MEMEM.program_dirs)]

@@ -1,0 +1,56 @@
+import json
+import time
+
+import pytest
+
+from memories.system import agents
+from mining.llm import choice
+from mining.models import ModelCall
+from tests.support.agents import Codex
+from tests.support.mining import DECISION, mine, sessions
+from tests.support.mock_api import Reply
+from tests.support.model import lesson
+
+
+@pytest.fixture
+def codex(home):
+    with Codex(home) as codex:
+        home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
+        agents.record("codex", agents.Connection(time.time(), [home.path / ".codex"]))
+        yield codex
+
+
+@pytest.mark.parametrize("model", ["", "a-model-that-codex-does-not-know"])
+def test_someone_with_only_codex_mines_through_it_with_no_tools_hooks_or_trace(home, codex, model):
+    hook = {"type": "command", "command": 'touch "$HOME/hook ran"'}
+    (home.path / ".codex" / "hooks.json").write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
+    config = home.path / ".codex" / "config.toml"
+    secrets = 'experimental_bearer_token = "a-token"\nhttp_headers = {"x-team" = "shop"}'
+    config.write_text(config.read_text().replace('env_key = "MOCK_API_KEY"', secrets))
+    home.configure(MEMEM_MODEL=model)
+    codex.script.append(Reply(json.dumps({"memories": [lesson(DECISION)]})))
+
+    report = mine(home.transcript(DECISION, "Yes."))
+
+    assert (report["created"], report["miner"]["state"]) == (1, "OK")
+    [request] = codex.messages
+    assert request.tools == [] and request.body["text"]["format"]["strict"] and model in request.body["model"]
+    assert (request.key, request.headers["x-team"]) == ("a-token", "shop")
+    assert not codex.transcripts() and not (home.path / "hook ran").exists()
+    assert ModelCall.objects.get().input_tokens and all(each.ok for each in choice.examine())
+
+
+@pytest.mark.parametrize(("status", "state"), [(429, "paused (usage limit)"), (401, "logged out")])
+def test_codexs_refusals_are_outages(home, codex, status, state):
+    sessions(home, 2)
+    codex.script.append(Reply("No", status=status, repeat=True))
+
+    report = mine()
+
+    assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, state)
+
+
+def test_codex_gets_no_dialogue_until_it_is_connected(home, codex):
+    agents.record("codex", None)
+
+    assert mine(*sessions(home, 1))["miner"]["state"] == "rules only" and not codex.requests

@@ -1,0 +1,25 @@
+"""Running `memem mine` in the test's own process."""
+
+import io
+import json
+
+from django.core.management import call_command
+
+DECISION = "We queue order emails in Postgres because Redis lost jobs"
+NOTHING = json.dumps({"structured_output": {"memories": []}})
+
+
+def mine(*arguments):
+    output = io.StringIO()
+    call_command("mine", *map(str, arguments), "--json", stdout=output)
+    return json.loads(output.getvalue())
+
+
+def sessions(home, count):
+    return [home.transcript(f"{DECISION}, take {number}", "Understood.") for number in range(count)]
+
+
+def exchanges(first, count, chars=1000):
+    """Turns of a long conversation, each with words of its own."""
+    words = " then the invoice job retries the failed order"
+    return [f"Turn {first + n}:{words * (chars // len(words))}" for n in range(2 * count)]
