@@ -96,7 +96,11 @@ TASK_TIMEOUT_SECONDS = int(2 * MEMEM.model_timeout_seconds) + 300
 Q_CLUSTER = {
     "name": "memem",
     "orm": "default",
+    "broker_class": "mining.jobs.cluster.Broker",
     "workers": 1,
+    "poll": 1,
+    "guard_cycle": 1,
+    "catch_up": False,
     "timeout": TASK_TIMEOUT_SECONDS,
     "retry": 4 * TASK_TIMEOUT_SECONDS,
     "max_attempts": 1,

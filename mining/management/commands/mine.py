@@ -8,14 +8,14 @@ from django.db.models import Max, QuerySet
 from memories.command import BaseCommand, catch_up
 from memories.models import Event
 from memories.storage import audit, vault
-from mining import control, health
-from mining.conversations import discovery
-from mining.jobs import worker
-from mining.jobs.planner import Job
-from mining.lessons import miner
-from mining.lessons.estimate import estimate
-from mining.llm import claude_cli
-from mining.models import ModelCall, Purpose, Session, State
+from mining import control, health, profiles, tasks
+from mining.control import Hold
+from mining.conversations import discovery, lifecycle
+from mining.jobs import planner, worker
+from mining.jobs.planner import Job, Task
+from mining.lessons.estimate import Estimate, estimate
+from mining.llm import choice, outages
+from mining.models import Message, ModelCall, Purpose, Session, State
 
 
 class Command(BaseCommand):
@@ -24,7 +24,8 @@ class Command(BaseCommand):
     def arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("transcripts", nargs="*", type=Path, metavar="TRANSCRIPT")
         parser.add_argument("--history", action="store_true", help="also sessions from before installation")
-        parser.add_argument("--yes", action="store_true", help="do not ask before mining history")
+        parser.add_argument("--again", action="store_true", help="also what an older memem missed in mined sessions")
+        parser.add_argument("--yes", action="store_true", help="do not ask before mining earlier sessions")
         parser.add_argument("--dry-run", action="store_true", help="only show what it would take")
         parser.add_argument("--retry", action="store_true", help="also failed and parked sessions")
         parser.add_argument("--background", action="store_true", help="leave the mining to the server")
@@ -37,27 +38,33 @@ class Command(BaseCommand):
         self.counts = {"created": 0, "model_calls": 0}
         if options["pause"] or options["resume"]:
             if not options["dry_run"]:
-                control.set_paused(options["pause"])
+                _switch(paused=options["pause"])
             return self._report()
         vault.require()
         catch_up()
         scope = self._read(options["transcripts"])
-        states = [*miner.OPEN, *[State.HISTORY] * bool(options["history"] or options["transcripts"])]
-        cost = estimate(scope.filter(state__in=states))
-        if (options["dry_run"] or options["history"]) and not self.quiet:
-            self.say(f"To mine: {cost}." if claude_cli.find() else f"To mine by rules: {cost.sessions:,} sessions.")
+        earlier = _earlier_sessions(scope, options)
+        cost = estimate(scope.filter(state__in=lifecycle.OPEN) | earlier)
+        needs_consent = options["history"] or options.get("again")
+        if options["dry_run"] or needs_consent:
+            self._say_estimate(cost)
         if options["dry_run"]:
             return self._report() | {"sessions": cost.sessions, "estimate": asdict(cost), "dry_run": True}
-        if options["history"] and cost.calls and not (options["yes"] or self.confirm("Mine them?")):
+        if needs_consent and cost.calls and not (options["yes"] or self.confirm("Mine them?")):
             return self._report()
-        earlier = list(scope.filter(state=State.HISTORY).values_list("id", flat=True))
+        earlier_ids = list(earlier.values_list("id", flat=True))
         with worker.in_foreground():
             try:
-                self._mine(scope, options)
+                named = _request(scope, earlier, options)
+                if not options["background"]:
+                    self._mine(scope, named)
             except KeyboardInterrupt:  # or the server would go on spending
-                Session.objects.filter(id__in=earlier, state=State.WAITING).update(state=State.HISTORY, requested=False)
+                lifecycle.withdraw(earlier_ids)
                 raise
-        return self._report() | ({"estimate": asdict(cost)} if options["history"] else {})
+        report = self._report()
+        if needs_consent:
+            report["estimate"] = asdict(cost)
+        return report
 
     def show(self, result: dict[str, Any]) -> None:
         if result.get("dry_run"):
@@ -68,10 +75,13 @@ class Command(BaseCommand):
         )
         if result["miner"]["fix"]:
             self.say("{detail} {fix}".format(**result["miner"]))
-        if result["history"]:
+        if result["history"] > result["again"]:
             self.say(f"Earlier sessions: {result['history']:,}. `memem mine --history` mines them.")
+        if result["again"]:
+            self.say(f"Mined sessions with newly read text: {result['again']:,}. `memem mine --again` mines that.")
 
     def _read(self, transcripts: list[Path]) -> QuerySet[Session]:
+        """It takes no turn at the work lock, so that an estimate does not wait for a running miner."""
         scope = Session.objects.all()
         if transcripts:
             scope = scope.filter(id__in=[discovery.notice(path).id for path in transcripts])
@@ -79,29 +89,24 @@ class Command(BaseCommand):
             discovery.scan()
         discovery.reconsider_excluded()
         total = scope.filter(unread=True).count()
-        with worker.in_foreground(), self.progress("Reading sessions") as progress:
-            worker.read(scope, lambda: progress(total - scope.filter(unread=True).count(), total))
+        with self.progress("Reading sessions") as progress:
+            while job := planner.next_reading(scope):
+                tasks.read(*job.arguments)
+                progress(total - scope.filter(unread=True).count(), total)
         return scope
 
-    def _mine(self, scope: QuerySet[Session], options: dict[str, Any]) -> None:
-        named = list(scope.values_list("id", flat=True)) if options["transcripts"] else None
-        asked = [State.HISTORY] * options["history"] + [State.FAILED, State.PARKED] * options["retry"]
-        miner.mine_soon(scope if named else scope.filter(state__in=asked))
-        for wait in (
-            control.OUTAGE,
-            "vault",
-            *Purpose.values * options["retry"],
-        ):  # the user is here, and may have mended it
-            control.end_wait(wait)
-        if options["background"]:
-            return
+    def _say_estimate(self, cost: Estimate) -> None:
+        if not self.quiet:
+            self.say(f"To mine: {cost}." if choice.backend_for() else f"To mine by rules: {cost.sessions:,} sessions.")
+
+    def _mine(self, scope: QuerySet[Session], named: list[str] | None) -> None:
         last_event = Event.objects.aggregate(last=Max("pk"))["last"] or 0
         last_call = ModelCall.objects.aggregate(last=Max("pk"))["last"] or 0
-        total = scope.filter(state__in=miner.OPEN).count()
+        total = scope.filter(state__in=lifecycle.OPEN).count()
         with self.progress("Mining") as progress:
 
             def count(job: Job) -> None:
-                if job.task.startswith("mine"):
+                if job.task in (Task.MINE, Task.MINE_BY_RULES):
                     self.mined.update(job.arguments)
                 progress(len(self.mined), total)
 
@@ -114,12 +119,46 @@ class Command(BaseCommand):
     def _report(self) -> dict[str, Any]:
         states = health.session_counts()
         touched = Session.objects.filter(id__in=self.mined)
-        done = touched.filter(state=State.COMPLETE) if claude_cli.find() else touched
+        done = touched.filter(state=State.COMPLETE) if choice.backend_for() else touched
         return {
             "sessions": done.count(),
             **self.counts,
             "waiting": states[State.WAITING],
             "failed": states[State.FAILED] + states[State.PARKED],
             "history": states[State.HISTORY],
+            "again": _with_missed_text(Session.objects.all()).count(),
             "miner": asdict(health.miner_health()),
         }
+
+
+def _switch(*, paused: bool) -> None:
+    if not paused:
+        profiles.go_on_without_plugin()
+    control.set_paused(paused)
+
+
+def _earlier_sessions(scope: QuerySet[Session], options: dict[str, Any]) -> QuerySet[Session]:
+    """Those that are mined only because the user asks."""
+    if options["history"] or options["transcripts"]:
+        return scope.filter(state=State.HISTORY)
+    return _with_missed_text(scope) if options.get("again") else scope.none()
+
+
+def _with_missed_text(scope: QuerySet[Session]) -> QuerySet[Session]:
+    return scope.filter(state=State.HISTORY, id__in=Message.objects.filter(on_request=True).values("session"))
+
+
+def _request(scope: QuerySet[Session], earlier: QuerySet[Session], options: dict[str, Any]) -> list[str] | None:
+    """Returns the ids of the transcripts named, if any were."""
+    outages.end_all()  # the user is here, and may have mended the cause
+    control.end_wait(Hold.VAULT)
+    if options["retry"]:
+        for purpose in Purpose.values:
+            control.end_wait(purpose)
+        lifecycle.request(scope.filter(state__in=[State.FAILED, State.PARKED]))
+    if not options["transcripts"]:
+        lifecycle.request(earlier)
+        return None
+    for session in lifecycle.request(scope):
+        lifecycle.update(session, wanted=True)
+    return list(scope.values_list("id", flat=True))

@@ -6,7 +6,7 @@ from mining.jobs import worker
 
 
 class Command(BaseCommand):
-    help = "Run the due mining tasks, then exit. The server starts this."
+    help = "Work through the queue of mining tasks, then exit. The server starts this."
 
     def arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--chores", action="store_true", help="also reconcile, write cues and refine playbooks")

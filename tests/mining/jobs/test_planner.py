@@ -1,0 +1,77 @@
+"""Whose sessions are mined, and when."""
+
+import json
+import math
+
+from django.db.models import Sum
+from django.db.models.functions import Length
+
+from mining.jobs import planner, queue, worker
+from mining.lessons import chunks
+from mining.models import Message, ModelCall, Session
+from tests.support.mining import DECISION, exchanges, mine, sessions
+from tests.support.model import HANG
+from tests.support.tools import eventually
+
+
+def scan():
+    worker.find_work(with_chores=False)
+    while not queue.is_empty():
+        queue.run_next()
+
+
+def run_by_a_program(home, count):
+    files = [home.transcript(f"Observe the zeppelin's tool calls, batch {n}", "Observed.") for n in range(count)]
+    for file in files:
+        records = [json.loads(line) | {"entrypoint": "sdk-cli"} for line in file.read_text().splitlines()]
+        file.write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    return files
+
+
+def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, chat):
+    home.configure(MEMEM_DAILY_CALLS=10)
+    sessions(home, 1)
+    programs = run_by_a_program(home, 12)
+
+    scan()
+
+    assert ["zeppelin" in str(each) for each in chat.inputs("extract")] == [False, True, True]
+    assert not planner.due_jobs(with_chores=False)
+    home.transcript(DECISION, "Later that day.")
+    assert mine()["sessions"] == 1
+    assert mine(programs[0])["sessions"] == 1, "a transcript that the user names is theirs"
+
+
+def test_a_long_session_is_mined_as_it_goes_at_no_more_calls_than_whole(home, chat):
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
+    turns = exchanges(0, 40, chars=2500)
+    calls = []
+    for start in range(0, len(turns), 4):
+        file = home.transcript(*turns[start : start + 4], id="long")
+        scan()
+        calls.append(len(chat.messages))
+
+    assert calls[4] == 0 and calls[-1] == 3
+    assert all(each["dialogue"][-1]["from"] == "assistant" for each in chat.inputs("extract"))
+    mine(file)
+    assert [turn["text"] for each in chat.inputs("extract") for turn in each["dialogue"]] == turns
+    chars = Message.objects.aggregate(all=Sum(Length("text")))["all"]
+    assert len(chat.messages) <= 1.3 * math.ceil(chars / chunks.PIECE_CHARS)
+
+
+def test_a_short_session_that_is_going_on_starts_no_worker(home, chat):
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
+    sessions(home, 1)
+
+    assert not worker.find_work(with_chores=False) and queue.is_empty()
+
+
+def test_an_estimate_does_not_wait_for_a_running_miner(home, chat):
+    chat.replies["extract"] = HANG
+    sessions(home, 1)
+    running = home.spawn("mine")
+    eventually(lambda: chat.messages)
+    home.transcript("A second conversation, about the zeppelin's engines", "Yes.")
+
+    assert mine("--dry-run")["estimate"]["calls"] == Session.objects.count() == 2
+    assert running.poll() is None and ModelCall.objects.get().outcome == "started"
