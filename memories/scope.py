@@ -13,9 +13,12 @@ from memories.projects.visits import Visit
 from memories.system import git
 
 _FOLLOWED_SECONDS = 3600
+_CLEAR_SECONDS = 10  # a session that starts so soon where another ended is that one, after `/clear`
 
 # By the folder that they started in: the session that was last heard from, and when.
 _last_heard: dict[str, tuple[str, float]] = {}
+# By the folder that it was last in: where a session that ended had started, and when it ended.
+_just_left: dict[Path, tuple[str, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ def scope_of(folder: str) -> Scope:
 def enter(session: str, cwd: str, file: str = "") -> Scope:
     """The scope of a running session's event. `file` is the file that the event is about, if any."""
     before = visits.load(session)
-    start = before.start or cwd
+    start = before.start or _inherited_start(cwd) or cwd
     folder, repository = cwd, _repository(cwd)
     if not repository and cwd:
         folder = _folder_outside_git(start, before.present, cwd, file)
@@ -59,6 +62,7 @@ def leave(session: str) -> None:
     """The session has ended. After `/clear`, its MCP server goes on to serve the next one under the old id."""
     visit = visits.load(session)
     if visit.start:
+        _just_left[Path(visit.present)] = (visit.start, time.monotonic())
         visits.save(session, visit.model_copy(update={"ended": True}))
 
 
@@ -107,6 +111,11 @@ def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[
 
 def forget(session: str) -> None:
     visits.forget(session)
+
+
+def _inherited_start(cwd: str) -> str:
+    start, ended = _just_left.pop(projects.root_of(cwd), ("", 0.0))
+    return start if time.monotonic() - ended < _CLEAR_SECONDS else ""
 
 
 def _repository(folder: str) -> git.Repository | None:
