@@ -48,7 +48,9 @@ def enter(request: HttpRequest, key: str) -> HttpResponse:
             return redirect("admin:index")
         return render(request, "admin/login.html", {"title": "This link is used up or too old"}, status=403)
     owner = {"is_staff": True, "is_superuser": True, "password": "!"}
-    auth.login(request, User.objects.get_or_create(username="memem", defaults=owner)[0])
+    # Logging in again would renew the CSRF token, and so break the forms in every open tab.
+    if not request.user.is_authenticated:
+        auth.login(request, User.objects.get_or_create(username="memem", defaults=owner)[0])
     return redirect("admin:index")
 
 

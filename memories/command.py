@@ -1,6 +1,7 @@
 """What all of memem's commands share: --json, progress, questions and one-line failures."""
 
 import json
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
@@ -14,6 +15,8 @@ from memories.errors import MememError, VaultUnavailableError
 from memories.importers import original
 from memories.storage import rescan
 from memories.system import deferred, state
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class BaseCommand(base.BaseCommand):
@@ -67,12 +70,14 @@ class BaseCommand(base.BaseCommand):
 
     def say(self, *lines: str) -> None:
         # A note's text must not be able to send escape sequences to the terminal.
-        self.stdout.write("\n".join(lines).replace("\x1b", ""))
+        self.stdout.write(_CONTROL.sub("", "\n".join(lines)))
         self.stdout.flush()
 
     def confirm(self, question: str) -> bool:
+        question = _CONTROL.sub("", question)
         if not sys.stdin.isatty():
-            sys.stderr.write(f"{question} [y/N]\n" * (not self.quiet))
+            if not self.quiet:
+                sys.stderr.write(f"{question} [y/N]\n")
             if not (answer := sys.stdin.readline()):
                 raise MememError("Nobody is there to answer; add --yes to go ahead.")
         else:

@@ -54,6 +54,14 @@ def last_action() -> str:
     raise NotFoundError("There is no action to undo.")
 
 
+def find_set(id: str) -> str:
+    """A change set's whole id, from its first eight characters or more."""
+    found = list(Event.objects.filter(change__startswith=id).values_list("change", flat=True).distinct()[:2])
+    if len(id) < 8 or len(found) != 1:
+        raise NotFoundError(f"No single change has the id {id[:40]!r}; `memem events` lists them.")
+    return found[0]
+
+
 def undo(event: Event, *, force: bool = False) -> Undone:
     """Take back an event, and the others of its change set."""
     return undo_set(event.change, force=force)
@@ -67,6 +75,8 @@ def undo_set(change_id: str, *, force: bool = False) -> Undone:
         standing = list(events.filter(undone_by=""))
         if not standing:
             raise MememError(f"Nothing changed: {what} was taken back already.")
+        if any(event.op == audit.ERASE for event in standing):
+            raise MememError("An erasure has no undo. For an earlier action, name its change from `memem events`.")
         by_memory: dict[str, list[Event]] = defaultdict(list)
         for event in standing:
             by_memory[event.memory_id].append(event)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse
@@ -10,7 +10,10 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from memories.curation.actions import Outcome
 from memories.errors import NotFoundError
+
+_MOST_MESSAGES = 5
 
 
 class Page(TemplateResponse):
@@ -51,6 +54,21 @@ class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         if not (found := self.get_object(request, unquote(key))):
             raise NotFoundError(f"That {self.opts.verbose_name} is no longer there.")
         return found
+
+
+def report(request: HttpRequest, outcome: Outcome) -> None:
+    if outcome.change:
+        offer_undo(request, outcome.message, outcome.change)
+    else:
+        messages.warning(request, outcome.message)
+    for level, lines in {messages.WARNING: outcome.warnings, messages.ERROR: outcome.failures}.items():
+        for line in lines[:_MOST_MESSAGES]:
+            messages.add_message(request, level, line)
+
+
+def offer_undo(request: HttpRequest, text: str, change: str) -> None:
+    """The page puts an Undo button into a message whose extra tag is a change set."""
+    messages.success(request, text, extra_tags=change)
 
 
 def back(request: HttpRequest) -> HttpResponse:

@@ -1,37 +1,30 @@
 """The graph of related, contradicting and replaced memories."""
 
-from typing import Any
+from collections.abc import Iterator
+from pathlib import PurePosixPath
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 
 from memem_site.admin.base import Page
 from memories import queries
 from memories.models import Memory
+from memories.search import chains
 
 MAX_NODES = 400  # more cannot be read anyway
+
+_SHOWN = ("key", "title", "project", "status", "importance")
+_LINKING = ("id", "path", "related", "contradicts", "replaced_by")
 
 
 def page(request: HttpRequest) -> Page:
     project = request.GET.get("project", "")
     scope = Memory.objects.filter(project=project) if project else Memory.objects.all()
-    newest = scope.order_by("-updated", "-key").values(
-        "key", "id", "title", "project", "status", "importance", "related", "contradicts", "replaced_by"
-    )
-    linking = list(newest.exclude(Q(related=[], contradicts=[], replaced_by=""))[: MAX_NODES // 2])
-    targets = [target for each in linking for _, target in _links_of(each)]
-    linked = newest.filter(key__in=Memory.objects.named(targets).values("key"))
-    rows = list({each["key"]: each for each in [*linking, *linked, *newest[:MAX_NODES]]}.values())[:MAX_NODES]
-    keys = {id: each["key"] for each in rows for id in (each["id"], each["id"][:8])}
+    memories = _chosen(scope)
     data = {
-        "nodes": [{name: each[name] for name in ("key", "title", "project", "status", "importance")} for each in rows],
-        "links": [
-            {"source": each["key"], "target": keys[target], "kind": kind}
-            for each in rows
-            for kind, target in _links_of(each)
-            if target in keys
-        ],
+        "nodes": [{name: getattr(each, name) for name in _SHOWN} for each in memories],
+        "links": list(_links(memories)),
         "url": reverse("admin:memories_memory_change", args=["KEY"]),
     }
     return Page(
@@ -39,12 +32,36 @@ def page(request: HttpRequest) -> Page:
         "graph",
         "Graph",
         data=data,
-        total=scope.count(),
+        total=max(scope.count(), len(memories)),
         project=project,
         projects=queries.active_by_project(),
     )
 
 
-def _links_of(row: Any) -> list[tuple[str, str]]:
-    kinds = {"related": row["related"], "contradicts": row["contradicts"], "replaced": [row["replaced_by"]]}
-    return [(kind, id) for kind, ids in kinds.items() for id in ids if id]
+def _chosen(scope: QuerySet[Memory]) -> list[Memory]:
+    """Linked memories first, then the newest. A replaced one comes only together with its latest version."""
+    newest = scope.only(*_SHOWN, *_LINKING).order_by("-updated", "-key")
+    linking = list(newest.exclude(Q(related=[], contradicts=[], replaced_by=""))[: MAX_NODES // 2])
+    targets = [id for each in linking for id in (*each.contradicts, *each.related)]
+    candidates = [*linking, *newest.filter(key__in=Memory.objects.named(targets).values("key")), *newest[:MAX_NODES]]
+    last = chains.last_versions()
+    successors = Memory.objects.only(*_SHOWN, *_LINKING).in_bulk([last.get(each.key, each.key) for each in candidates])
+    chosen: dict[int, Memory] = {}
+    for memory in candidates:
+        successor = successors.get(last.get(memory.key, memory.key), memory)
+        if len(chosen.keys() | {memory.key, successor.key}) <= MAX_NODES:
+            chosen |= {successor.key: successor, memory.key: memory}
+    return list(chosen.values())
+
+
+def _links(memories: list[Memory]) -> Iterator[dict[str, object]]:
+    keys = {name: each.key for each in memories for name in (each.id, each.short_id, PurePosixPath(each.path).stem)}
+    last = chains.last_versions()
+    for memory in memories:
+        targets = {
+            "related": [keys.get(id) for id in memory.related],
+            "contradicts": [keys.get(id) for id in memory.contradicts],
+            "replaced": [keys.get(memory.replaced_by) or last.get(memory.key)],
+        }
+        for kind, found in targets.items():
+            yield from ({"source": memory.key, "target": key, "kind": kind} for key in found if key)

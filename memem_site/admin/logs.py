@@ -15,18 +15,19 @@ from django.views.decorators.http import require_POST
 from memem_site.admin import dashboard
 from memem_site.admin.base import ListAdmin, Page, back, number
 from memories import history
-from memories.errors import NotFoundError
+from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
 from memories.search.terms import CJK
 from mining.models import ModelCall
 
 _WORD = re.compile(rf"[^\W{CJK}]+\s*|.", re.DOTALL)
+_MOST_SHOWN = 50
 _MAX_WORDS = 1500  # comparing is quadratic, so longer texts are shown whole
 
 
 class AuditAdmin(ListAdmin):
     heading = "Audit trail"
-    list_display = ["when", "op", "actor", "memory", "project", "changed"]
+    list_display = ["when", "op", "actor", "memory", "project", "changed", "part_of"]
     list_filter = ["op", "actor", "timestamp", "project"]
     search_fields = ["title", "memory_id"]
     ordering = ["-pk"]
@@ -36,7 +37,10 @@ class AuditAdmin(ListAdmin):
 
     def change_view(self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None) -> Page:
         event = self.row(request, object_id)
-        return Page(request, "event", event.title, event=event, changes=differences(event))
+        together = self.get_queryset(request).filter(change=event.change).order_by("pk")
+        others = [(each, differences(each)) for each in together.exclude(pk=event.pk)[:_MOST_SHOWN]]
+        context = {"event": event, "changes": differences(event), "others": others, "count": together.count() - 1}
+        return Page(request, "event", event.title, **context)
 
     @admin.display(ordering="pk")
     def when(self, event: Event) -> str:
@@ -47,6 +51,9 @@ class AuditAdmin(ListAdmin):
 
     def changed(self, event: Event) -> str:
         return ", ".join(history.changed_fields(event))
+
+    def part_of(self, event: Event) -> str:
+        return f"{event.label} (taken back)".lstrip() if event.undone_by else event.label
 
 
 class LedgerAdmin(ListAdmin):
@@ -94,10 +101,16 @@ class LedgerAdmin(ListAdmin):
 
 @require_POST
 def undo(request: HttpRequest) -> HttpResponse:
-    if not (event := Event.objects.filter(pk=number(request.POST.get("event"))).first()):
-        raise NotFoundError("That change is no longer in the audit trail.")
-    history.undo(event)
-    messages.success(request, "Undone.")
+    event = Event.objects.filter(pk=number(request.POST.get("event"))).first()
+    change = event.change if event else request.POST.get("change", "")
+    try:
+        undone = history.undo_set(change, force="anyway" in request.POST)
+    except ChangedSinceError as error:
+        messages.warning(request, f"{error.summary} Nothing has changed yet.", extra_tags=change)
+        return back(request)
+    messages.add_message(request, messages.SUCCESS if undone.did_something else messages.WARNING, undone.message)
+    if undone.skipped:
+        messages.warning(request, " ".join(undone.skipped[:5]))
     return back(request)
 
 
@@ -120,4 +133,4 @@ def _runs(old: str, new: str) -> list[tuple[str, str]]:
 
 
 def _as_text(value: object) -> str:
-    return ", ".join(value) if isinstance(value, list) else str(value or "")
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")

@@ -1,23 +1,22 @@
 """The list of memories: search by the real ranking, and the bulk actions."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.helpers import ActionForm
-from django.db.models import Case, OuterRef, Subquery, When
+from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 
 from memem_site.admin import memory_page
-from memem_site.admin.base import ListAdmin
+from memem_site.admin.base import ListAdmin, report
 from memem_site.admin.filters import AttentionFilter, Memories, StatusFilter, TagFilter
 from memem_site.templatetags.memem import page_of
-from memories import services
+from memories import queries
+from memories.curation import actions
 from memories.errors import MememError
-from memories.generated import pages
 from memories.models import Memory, Usage
 from memories.notefile import values
 from recall import ranking
@@ -36,7 +35,7 @@ class MemoryAdmin(ListAdmin):
     ordering = ["-updated", "-key"]
     search_fields = ["title"]  # only turns the box on
     action_form = ValueActionForm
-    actions = ["deprecate", "restore", "move", "tag", "merge", "delete"]
+    actions = ["deprecate", "restore", "pin", "unpin", "guard", "unguard", "move", "tag", "merge", "delete"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
@@ -59,12 +58,8 @@ class MemoryAdmin(ListAdmin):
     def get_search_results(self, request: HttpRequest, queryset: Memories, search_term: str) -> tuple[Memories, bool]:
         if not search_term.strip():
             return queryset, False
-        ranked = ranking.recall(search_term, request.GET.get("project"), limit=100, retired="status" in request.GET)
-        keys = [*Memory.objects.named([search_term.strip()]).values_list("key", flat=True)[:5]]
-        keys += [each.memory.key for each in ranked]
-        found = queryset.filter(key__in=keys)
-        best_first = Case(*(When(key=key, then=place) for place, key in enumerate(keys)))
-        return found.order_by(best_first) if keys and "o" not in request.GET else found, False
+        found = ranking.search(search_term, queryset)
+        return found.order_by(*queryset.query.order_by) if "o" in request.GET else found, False
 
     @admin.display(description="Memory", ordering="title")
     def summary(self, memory: Memory) -> str:
@@ -76,49 +71,49 @@ class MemoryAdmin(ListAdmin):
 
     @admin.display(description="Updated", ordering="updated")
     def day(self, memory: Memory) -> str:
-        return str(memory.updated)
+        return str(memory.updated) if memory.dated else "no date"
 
     @admin.action(description="Deprecate")
     def deprecate(self, request: HttpRequest, memories: Memories) -> None:
-        _apply(request, memories, "Deprecated", services.deprecate_memory)
+        report(request, actions.deprecate(list(memories)))
 
     @admin.action(description="Restore")
     def restore(self, request: HttpRequest, memories: Memories) -> None:
-        _apply(request, memories, "Restored", services.restore_memory)
+        report(request, actions.restore(list(memories)))
+
+    @admin.action(description="Pin")
+    def pin(self, request: HttpRequest, memories: Memories) -> None:
+        report(request, actions.pin(list(memories)))
+
+    @admin.action(description="Unpin")
+    def unpin(self, request: HttpRequest, memories: Memories) -> None:
+        report(request, actions.pin(list(memories), on=False))
+
+    @admin.action(description="Turn the guard on")
+    def guard(self, request: HttpRequest, memories: Memories) -> None:
+        report(request, actions.guard(list(memories)))
+
+    @admin.action(description="Turn the guard off")
+    def unguard(self, request: HttpRequest, memories: Memories) -> None:
+        report(request, actions.guard(list(memories), on=False))
 
     @admin.action(description="Move to project…")
     def move(self, request: HttpRequest, memories: Memories) -> None:
-        project = _value(request, "the project")
-        _apply(request, memories, "Moved", lambda each: services.edit_memory(each, project=project))
+        report(request, actions.move(list(memories), _value(request, "the project")))
 
     @admin.action(description="Add tags…")
     def tag(self, request: HttpRequest, memories: Memories) -> None:
-        tags = values.items(_value(request, "the tags"))
-        _apply(request, memories, "Tagged", lambda each: services.tag_memory(each, tags))
+        report(request, actions.tag(list(memories), values.items(_value(request, "the tags"))))
 
     @admin.action(description="Merge into one")
     def merge(self, request: HttpRequest, memories: Memories) -> HttpResponse:
-        merged = services.merge_memories(list(memories))
-        messages.success(request, "Merged. The parts are deprecated and point here; you may want to tidy the text.")
-        return redirect(page_of(merged))
+        outcome = actions.merge(list(memories))
+        report(request, outcome)
+        return redirect(page_of(queries.get_memory(outcome.changed[0])))
 
     @admin.action(description="Move to the vault's trash")
     def delete(self, request: HttpRequest, memories: Memories) -> None:
-        _apply(request, memories, "Moved to the trash", services.delete_memory)
-
-
-def _apply(request: HttpRequest, memories: Memories, done: str, change: Callable[[Memory], object]) -> None:
-    """One note that cannot be changed does not stop the others."""
-    count = 0
-    with pages.postponed():
-        for memory in list(memories):
-            try:
-                change(memory)
-                count += 1
-            except MememError as error:
-                messages.error(request, str(error))
-    if count:
-        messages.success(request, f"{done}: {count:,}.")
+        report(request, actions.delete(list(memories)))
 
 
 def _value(request: HttpRequest, what: str) -> str:

@@ -1,5 +1,6 @@
 """One memory: its text and editor, why memem believes it, and its history."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote
@@ -7,80 +8,38 @@ from urllib.parse import quote
 from django import forms
 from django.contrib import messages
 from django.contrib.admin.utils import quote as admin_quote
+from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from memem_site.admin.base import Page
+from memem_site.admin.base import Page, offer_undo, report
 from memem_site.admin.logs import differences
+from memem_site.admin.memory_form import MemoryForm as MemoryForm
+from memem_site.admin.memory_form import as_in_file
 from memem_site.templatetags.memem import page_of
-from memories import queries, services
+from memories import queries, repeats, services
+from memories.curation import actions
 from memories.errors import ConflictError, MememError
-from memories.generated import pages
 from memories.models import Event, Memory, Usage
-from memories.note import GENERAL, Kind
-from memories.notefile import values
-from memories.safety.redaction import redact
-from memories.storage import vault, writer
-from mining.lessons import evidence
-from mining.models import Message, Session
+from memories.safety import private
+from memories.storage import changesets, screening, vault, writer
+from mining.lessons import evidence, origins
+from mining.models import Message
 from recall.models import Delivery
 
-_ACTIONS: dict[str, tuple[Callable[[Memory], object], str]] = {
-    "deprecate": (
-        services.deprecate_memory,
-        "Deprecated. It will not be recalled, and mining will not bring it back.",
-    ),
-    "restore": (services.restore_memory, "Restored."),
-    "delete": (services.delete_memory, "The note is in the vault's trash."),
+_ACTIONS: dict[str, Callable[[list[Memory]], actions.Outcome]] = {
+    "deprecate": actions.deprecate,
+    "restore": actions.restore,
+    "delete": actions.delete,
 }
-
-
-class MemoryForm(forms.Form):
-    title = forms.CharField(required=False, max_length=500)
-    content = forms.CharField(label="Text", widget=forms.Textarea({"rows": 8}), strip=False)
-    project = forms.CharField(initial=GENERAL, max_length=200, widget=forms.TextInput({"list": "projects"}))
-    kind = forms.ChoiceField(choices=[("", "—"), *Kind.choices], required=False)
-    importance = forms.IntegerField(min_value=1, max_value=5, initial=3)
-    tags = forms.CharField(required=False, help_text="Separated by commas.")
-    cues = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 4}), help_text="When it is needed, one a line."
-    )
-    paths = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 4}), help_text="Files it concerns, one a line."
-    )
-    file_hash = forms.CharField(required=False, widget=forms.HiddenInput)
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        for field in self.visible_fields():
-            field.field.show_hidden_initial = True  # so that `changed_data` is about the note as it was opened
-
-    def rebase(self) -> None:
-        """After a clash: the file's present values, with the user's changes on top."""
-        typed = {key: self.data.get(key) for key in self.changed_data if key != "file_hash"}
-        self.data = {**self.initial, **{f"initial-{key}": value for key, value in self.initial.items()}, **typed}
-
-    def fields_that_differ(self) -> dict[str, Any]:
-        """From `initial`. What the user did not touch is not written."""
-        given = {key: _lf(value) for key, value in self.cleaned_data.items() if key != "file_hash"}
-        fields = {key: value for key, value in given.items() if value != self.initial.get(key)}
-        lists = {key: values.items(fields[key].splitlines()) for key in ("cues", "paths") if key in fields}
-        return fields | lists | ({"tags": values.items(fields["tags"])} if "tags" in fields else {})
+_SAVED = "Saved, in the vault too."
 
 
 def add(request: HttpRequest) -> HttpResponse:
     form = MemoryForm(request.POST or None)
-    if form.is_valid():
-        try:
-            saved = services.save_memory(services.draft(**form.fields_that_differ()))
-        except MememError as error:
-            saved = services.Saved("rejected", reason=str(error))
-        if saved.id:
-            pages.refresh()
-            messages.success(request, saved.reason or "Saved.")
-            return redirect(page_of(queries.get_memory(saved.id)))
-        form.add_error(None, saved.reason)
+    if form.is_valid() and (memory := _create(request, form)):
+        return redirect(page_of(memory))
     return Page(request, "memory", "Add a memory", form=form, projects=queries.active_by_project())
 
 
@@ -93,52 +52,77 @@ def rescue(request: HttpRequest) -> HttpResponse:
 
 def show(request: HttpRequest, memory: Memory) -> HttpResponse:
     if (action := request.POST.get("action", "")) in _ACTIONS:
-        change, done = _ACTIONS[action]
-        change(memory)
-        messages.success(request, done)
+        report(request, _ACTIONS[action]([memory]))
         return redirect("admin:memories_memory_changelist" if action == "delete" else page_of(memory))
-    try:
-        memory = writer.refreshed(memory)
-        initial = _as_in_file(memory)
-    except MememError as error:
-        messages.warning(request, f"This is the note as it was last seen. {error}")
-        initial = {}
-    form = MemoryForm(request.POST or None, initial=initial)
-    if form.is_valid() and _save(form, memory):
-        messages.success(request, "Saved, in the vault too.")
-        return redirect(page_of(memory))
+    with writer.lock():  # the two requests of a double click take turns
+        try:
+            memory = writer.refreshed(memory)
+            initial = as_in_file(memory)
+        except MememError as error:
+            messages.warning(request, f"This is the note as it was last seen. {error}")
+            initial = {}
+        form = MemoryForm(request.POST or None, initial=initial)
+        if form.is_valid() and _save(request, form, memory):
+            return redirect(page_of(memory))
     return Page(request, "memory", memory.title, memory=memory, form=form, **_surroundings(memory))
 
 
 def evidence_url(memory: Memory) -> str:
     """The place in the conversation, or at least the conversation."""
-    sessions = Session.objects.filter(id__startswith=memory.source_session) if memory.source_session else None
-    if not (sessions and (session := sessions.first())):
+    if not (session := origins.session_of(memory)):
         return ""
     message = evidence.locate(memory.evidence, Message.objects.filter(session=session).iterator())
     place = f"?at={message.pk}#turn-{message.pk}" if message else ""
     return reverse("admin:mining_session_change", args=[admin_quote(session.id)]) + place
 
 
-def _save(form: MemoryForm, memory: Memory) -> bool:
+def _create(request: HttpRequest, form: MemoryForm) -> Memory | None:
     """On any failure the form comes back with the user's text in it."""
+    fields = form.fields_that_differ()
+    typed = fields["content"] if private.passages(fields["content"]) else ""
     try:
-        services.edit_memory(memory, expected_hash=form.cleaned_data["file_hash"], **form.fields_that_differ())
+        with changesets.action() as changes:
+            saved = services.save_memory(services.draft(**fields), as_typed=typed)
+    except MememError as error:
+        saved = services.Saved("rejected", reason=str(error))
+    if not saved.id:
+        form.add_error(None, saved.reason)
+        return None
+    memory = queries.get_memory(saved.id)
+    if saved.outcome != "duplicate":
+        offer_undo(request, f"Saved. {saved.reason}".rstrip(), changes.id)
+    elif typed and services.tidy(typed) != as_in_file(memory)["content"]:
+        form.add_error(None, f"Nothing was saved: “{memory.title}” has the same text. Add the private passage there.")
+        return None
+    else:
+        messages.success(request, saved.reason)
+    return memory
+
+
+def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
+    """On any failure the form comes back with the user's text in it."""
+    submission = hashlib.sha256(f"{memory.id} {form.cleaned_data}".encode()).hexdigest()
+    if cache.get(submission) == memory.file_hash:  # this very form made the file what it is
+        messages.success(request, _SAVED)
+        return True
+    try:
+        with changesets.action() as changes:
+            edited = services.edit_memory(memory, expected_hash=form.opened_hash(), **form.fields_that_differ())
     except ConflictError:
         form.rebase()
         form.add_error(None, forms.ValidationError("The file changed while you were editing.", code="conflict"))
+        return False
     except MememError as error:
         form.add_error(None, str(error))
-    return not form.errors
-
-
-def _as_in_file(memory: Memory) -> dict[str, Any]:
-    """The row lacks the note's private passages, which saving from it would drop."""
-    entry = writer.current(memory)
-    assert entry.note
-    plain = {key: getattr(memory, key) for key in ("title", "project", "kind", "importance")}
-    lists = {"tags": ", ".join(memory.tags), "cues": "\n".join(memory.cues), "paths": "\n".join(memory.paths)}
-    return plain | lists | {"content": redact(entry.note.content), "file_hash": entry.file_hash}
+        return False
+    if edited.file_hash == memory.file_hash:
+        messages.warning(request, "Nothing changed.")
+    elif edited.as_note() == memory.as_note():
+        messages.success(request, _SAVED)  # only a private passage changed, of which there is no history
+    else:
+        offer_undo(request, _SAVED, changes.id)
+    cache.set(submission, edited.file_hash if edited.file_hash != memory.file_hash else None)
+    return True
 
 
 def _surroundings(memory: Memory) -> dict[str, Any]:
@@ -151,6 +135,8 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
     events = Event.objects.filter(memory_id=memory.id).order_by("-pk")[:20]
     return {
         "links": {label: list(found[:20]) for label, found in links.items()},
+        "is_blind_guard": screening.is_blind_guard(memory.as_note()),
+        "repeats": repeats.totals([memory.id]).get(memory.id, 0),
         "evidence_url": evidence_url(memory),
         "obsidian_url": "obsidian://open?path=" + quote(str(vault.file(memory.path)), safe="", errors="replace"),
         "versions": [(event, differences(event)) for event in events],
@@ -158,7 +144,3 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
         "deliveries": Delivery.objects.filter(ids__icontains=f'"{memory.id}"').order_by("-pk")[:10],
         "projects": queries.active_by_project(),
     }
-
-
-def _lf(value: object) -> Any:
-    return value.replace("\r\n", "\n") if isinstance(value, str) else value

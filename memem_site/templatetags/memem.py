@@ -4,7 +4,6 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from memories.models import Memory
-from memories.safety.injection import revealed
 from memories.storage import screening
 
 register = template.Library()
@@ -25,6 +24,5 @@ def page_of(memory: Memory) -> str:
 
 @register.filter
 def as_scanned(memory: Memory) -> str:
-    """All of a note that the scanner objects to. Rendered, Markdown can hide the very words to be judged."""
-    note = memory.as_note()
-    return revealed(screening.scanned_text(note)) if screening.objection(note) else ""
+    """Rendered, Markdown can hide the very words to be judged."""
+    return screening.as_scanned(memory.as_note())

@@ -15,6 +15,7 @@ from memories.storage.audit import USER
 Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]
 
 SETTLED = "That one has been settled already."
+CHANGED = "Those memories have changed since they were shown; look at them again."
 
 _ACCEPTING = {
     ProposalKind.MERGE: "Merge them",
@@ -64,13 +65,21 @@ def waiting() -> Iterator[Question]:
             yield about_proposal(proposal)
 
 
+def afresh(question: Question) -> Question | None:
+    """The question as it stands now, if it is still open."""
+    if question.proposal:
+        return about_proposal(question.proposal) if question.proposal in proposals.waiting() else None
+    memory = review.inbox().filter(key__in=[each.key for each in question.memories]).first()
+    return about_memory(memory) if memory else None
+
+
 def about_memory(memory: Memory) -> Question:
     memories = review.dispute_of(memory)
     subject = review.challenger(memories)
     reason = subject.reason or "Its note says that it is held."
     if len(memories) == 1:
         answers = [Answer("new", "n", "Keep it"), Answer("reject", "r", "Reject")]
-        return Question("held", reason, [Side("Held", memory)], answers, subject)
+        return Question("held", reason, [Side("", memory)], answers, subject)
     sides = [Side("New", memories[0])]
     answers = [Answer("new", "n", "Keep the new")]
     if len(memories) == 2:
@@ -89,7 +98,7 @@ def about_proposal(proposal: Proposal) -> Question:
     memories = proposals.memories_of(proposal)
     accepting = _ACCEPTING.get(ProposalKind(proposal.kind), "Deprecate it")
     answers = [Answer("accept", "a", accepting), Answer("dismiss", "d", "Dismiss")]
-    sides = [Side("Proposal", memory) for memory in memories]
+    sides = [Side("", memory) for memory in memories]
     subject = memories[-1] if memories else None
     return Question(proposal.kind, f"{proposal}. {proposal.reason}", sides, answers, subject, proposal)
 
@@ -131,7 +140,7 @@ def _check_as_shown(subject: Memory, shown: Sequence[Memory]) -> None:
     if not any(each.needs_review for each in now):
         raise MememError(SETTLED)
     if versions(now) != versions(shown):
-        raise MememError("Those memories have changed since they were shown; look at them again.")
+        raise MememError(CHANGED)
 
 
 def versions(memories: Sequence[Memory]) -> str:

@@ -20,6 +20,8 @@ _MISTYPED_KEY = re.compile(r"(?im)^(?:id|title|project|tags|status)[:：]")
 _FREE_TEXT = re.compile(r"(?im)^((?:title|name|description|project|evidence|reason) *:)[ \t]+(\S.*)$")
 _HAS_A_COLON = re.compile(r"(?m)^([\w-]++:)[ \t]++(\w[^#:\n]*+: .*)$")  # in any key, it would not be valid YAML
 _LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths|globs) *:)(.*(?:\n *- .*)*)")
+_MAPPING = re.compile(r"\{[^{}:]*+: ")
+_COMMA = re.compile(r",(?![^{}]{0,200}\})")  # not one inside a glob's braces
 _QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(?:\s+#.*)?\s*""")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*)?$")
 
@@ -108,8 +110,8 @@ def _quote_list(entry: re.Match[str]) -> str:
     first, *items = entry[2].split("\n")
     value = _COMMENT.sub("", first).strip()
     if value.startswith("[") and not re.match(r"\[\[[^\[]", value):
-        if value.endswith("]") and not re.search(r"""[\[, ]["']""", value) and "{" not in value:
-            first = f" [{', '.join(quote(item.strip()) for item in value[1:-1].split(','))}]"
+        if value.endswith("]") and not re.search(r"""[\[, ]["']""", value) and not _MAPPING.search(value):
+            first = f" [{', '.join(quote(item.strip()) for item in _COMMA.split(value[1:-1]))}]"
     elif value and value[0] not in "\"'|>{&":
         first = f" {quote(value)}"
     return "\n".join([entry[1] + first, *map(_quote_item, items)])

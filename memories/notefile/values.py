@@ -33,7 +33,7 @@ def word(value: object) -> str:
 
 def items(value: object) -> list[str]:
     if isinstance(value, str):
-        return _distinct(re.split(r"[,，、;；]", word(value)))
+        return _distinct(re.split(r"[,，、;；](?![^{}]{0,200}\})", word(value)))
     if not isinstance(value, list):
         raise ValueError("it should be a list")
     return _distinct([flat for item in value for flat in _flatten(item)])

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -11,10 +11,11 @@ from memories.models import Event, Memory
 from memories.note import Status
 from memories.storage import changesets
 from memories.system import state
-from memories.system.files import append_line
+from memories.system.files import append_line, write_atomically
 
 USER, MINER, IMPORT, VAULT = "user", "miner", "import", "vault"
 SAVE, DELETE, LEAVE, RETURN = "save", "delete", "leave", "return"  # a note that leaves may well return
+ERASE = "erase"
 MAX_EVENTS = 50_000
 MAX_LOG_BYTES = 5_000_000
 
@@ -64,6 +65,13 @@ def _retracts(event: Event) -> bool:
 def trim() -> None:
     if newest := Event.objects.order_by("-pk").values_list("pk", flat=True).first():
         Event.objects.filter(pk__lte=newest - MAX_EVENTS).delete()
+
+
+def erase_from_log(ids: Collection[str]) -> None:
+    marks = [json.dumps(id, ensure_ascii=False).encode() for id in ids]
+    for file in state.path("").glob("events.jsonl*"):
+        lines = file.read_bytes().splitlines(keepends=True)
+        write_atomically(file, b"".join(line for line in lines if not any(mark in line for mark in marks)))
 
 
 def snapshot(memory: Memory) -> dict[str, Any]:

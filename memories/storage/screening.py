@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from memories.note import Note, Status
-from memories.safety.injection import steering
+from memories.safety.injection import revealed, steering
 from memories.safety.redaction import clean
 
 BLIND_GUARD = "it is a guard with no commands or paths, so it can match nothing"
@@ -35,6 +35,11 @@ def objection(note: Note) -> str:
 
 def scanned_text(note: Note) -> str:
     return "\n".join([note.title, note.content, *_labels(note)])
+
+
+def as_scanned(note: Note) -> str:
+    """All of a note that the scanner objects to, with invisible characters shown; empty if it does not object."""
+    return revealed(scanned_text(note)) if objection(note) else ""
 
 
 def _labels(note: Note) -> list[str]:

@@ -2,10 +2,12 @@
 
 import glob
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from django.conf import settings
 
+from memories.models import Event
 from memories.storage import vault
 
 
@@ -30,6 +32,21 @@ def take_back(path: str, file_hash: str) -> bool:
                 shutil.move(candidate, target)
                 return True
     return False
+
+
+def files() -> list[Path]:
+    return [file for file in _folder().rglob("*.md") if file.is_file()]
+
+
+def erase(ids: Collection[str]) -> None:
+    """Remove these notes' files. A note without an id of its own is known by the hash that its deletion logged."""
+    deletions = Event.objects.filter(memory_id__in=ids, before__has_key="file")
+    hashes = set(deletions.values_list("before__file__file_hash", flat=True))
+    with vault.writing():
+        for file in files():
+            entry = vault.entry_of(file.name, file.read_bytes(), file.stat())
+            if entry.file_hash in hashes or (entry.note and entry.note.id in ids):
+                file.unlink()
 
 
 def _folder() -> Path:

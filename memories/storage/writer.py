@@ -210,7 +210,12 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
         return old
     if MASK in content and redact(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
-    lost = [] if saw_private else [passage for passage in private.passages(old) if passage not in content]
+    return content if saw_private else with_passages_of(old, content)
+
+
+def with_passages_of(old: str, content: str) -> str:
+    """The new text, followed by those of the old one's private passages that it lacks."""
+    lost = [passage for passage in private.passages(old) if passage not in content]
     return "\n\n".join([content, *lost])
 
 

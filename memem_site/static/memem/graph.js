@@ -6,6 +6,8 @@ const projects = [...new Set(nodes.map((node) => node.project))].sort();
 const theme = getComputedStyle(document.documentElement);
 const colour = (name) => theme.getPropertyValue(`--${name}`);
 const radius = (node) => 2 + node.importance * 0.7;
+const weight = (node) => node.importance + (node.status === "active" ? 5 : 0);
+const byWeight = [...nodes].sort((one, other) => weight(other) - weight(one));
 
 // The library would take a string as HTML.
 function tooltip(node) {
@@ -14,18 +16,29 @@ function tooltip(node) {
   return element;
 }
 
-function draw(node, canvas, zoom) {
+function draw(node, canvas) {
   const hue = 170 + (projects.indexOf(node.project) * 360) / projects.length;
   canvas.fillStyle = node.status === "active" ? `hsl(${hue} 50% 48%)` : colour("related");
   canvas.beginPath();
   canvas.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
   canvas.fill();
-  if (zoom < 2.5) return;
+}
+
+// Every title that has room is written; zooming in makes room for more.
+function nameNodes(canvas, zoom) {
+  const height = 14 / zoom;
+  const taken = [];
   canvas.font = `${12 / zoom}px ${colour("font-family-primary")}`;
   canvas.textAlign = "center";
   canvas.fillStyle = colour("body-fg");
-  const title = node.title.length > 28 ? `${node.title.slice(0, 27)}…` : node.title;
-  canvas.fillText(title, node.x, node.y + radius(node) + 14 / zoom);
+  for (const node of byWeight) {
+    const title = node.title.length > 28 ? `${node.title.slice(0, 27)}…` : node.title;
+    const label = { x: node.x, y: node.y + radius(node) + height, half: canvas.measureText(title).width / 2 };
+    const overlaps = (other) => Math.abs(other.y - label.y) < height && Math.abs(other.x - label.x) < other.half + label.half;
+    if (taken.some(overlaps)) continue;
+    taken.push(label);
+    canvas.fillText(title, label.x, label.y);
+  }
 }
 
 function nameProjects(canvas, zoom) {
@@ -56,7 +69,10 @@ if (box) {
     .nodeId("key")
     .nodeLabel(tooltip)
     .nodeCanvasObject(draw)
-    .onRenderFramePost(nameProjects)
+    .onRenderFramePost((canvas, zoom) => {
+      nameNodes(canvas, zoom);
+      nameProjects(canvas, zoom);
+    })
     .nodeRelSize(6)
     .linkColor((link) => colour(link.kind))
     .linkWidth(1.5)

@@ -13,6 +13,11 @@ document.addEventListener("submit", (event) => {
   if (action === "forget" && !confirm("Erase this dialogue for good?")) event.preventDefault();
 });
 
+// The second click of a double click would repeat an action, and hide the first one's message.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")?.form?.method === "post") event.preventDefault();
+});
+
 document.addEventListener("change", (event) => event.target.closest("[data-submit-on-change]")?.submit());
 
 // The miner's panel follows its progress.

@@ -1,0 +1,12 @@
+from typing import Any
+
+from memories.curation import actions
+from memories.management.terminal import ActionCommand
+from memories.models import Memory
+
+
+class Command(ActionCommand):
+    help = "Stop recalling memories, and keep their notes."
+
+    def act(self, memories: list[Memory], options: dict[str, Any]) -> actions.Outcome:
+        return actions.deprecate(memories)
