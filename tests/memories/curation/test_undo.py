@@ -1,0 +1,126 @@
+import pytest
+
+from memories import history, services
+from memories.curation import actions
+from memories.errors import ChangedSinceError, MememError
+from memories.models import Event, Memory
+from memories.storage import vault, writer
+from memories.storage.audit import MINER
+
+
+def undo_last(**options):
+    return history.undo_set(history.last_action(), **options)
+
+
+def notes():
+    return {each.id: vault.read(each.path).note for each in Memory.objects.all()}
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        actions.deprecate,
+        actions.delete,
+        actions.pin,
+        actions.guard,
+        lambda memories: actions.move(memories, "blog"),
+        lambda memories: actions.tag(memories, ["a", "b"]),
+    ],
+)
+def test_an_action_on_several_notes_is_one_undo(save, action):
+    memories = [save("Redis listens on port 6379"), save("Redis listens on port 6380"), save("Builds run nightly.")]
+    before = notes()
+
+    assert "3 memories" in action(memories).message and notes() != before
+    assert "3 memories" in undo_last().message and notes() == before
+
+
+def test_undo_goes_back_action_by_action_past_the_miners_upkeep(save):
+    memory = save("First text.")
+    services.edit_memory(memory, content="Second text.")
+    services.edit_memory(memory, content="Third text.")
+    with writer.change(MINER) as change:
+        change.update(memory, cues=["a cue"])
+
+    undo_last()
+    undo_last()
+    assert (Memory.objects.get().content, Memory.objects.get().cues) == ("First text.", ["a cue"])
+    undo_last()
+    assert not Memory.objects.active()
+    with pytest.raises(MememError, match="no action"):
+        undo_last()
+
+
+def test_undoing_an_older_change_leaves_the_later_ones(save):
+    memory = save("Text.", tags=["own"])
+    older = actions.tag([memory], ["a"])
+    actions.tag([memory], ["b"])
+    actions.move([memory], "blog")
+
+    history.undo_set(older.change)
+
+    assert (Memory.objects.get().tags, Memory.objects.get().project) == (["own", "b"], "blog")
+
+
+@pytest.mark.parametrize("later", [["wiki"], ["wiki", "blog"]])
+def test_what_changed_again_since_is_asked_about_before_anything_is_undone(save, later):
+    both = [save("First."), save("Second.")]
+    older = actions.move(both, "blog")
+    for project in later:
+        actions.move(both[:1], project)
+    before = notes()
+
+    with pytest.raises(ChangedSinceError, match="project of “First”"):
+        history.undo_set(older.change)
+    assert notes() == before
+    history.undo_set(older.change, force=True)
+    assert {each.project for each in notes().values()} == {"shop"}
+
+
+def test_an_undo_that_can_do_nothing_says_so(save):
+    memory = save("Text.")
+    pinned = actions.pin([memory])
+    history.undo_set(pinned.change)
+    with pytest.raises(MememError, match="already"):
+        history.undo_set(pinned.change)
+
+    pinned = actions.pin([memory])
+    actions.delete([memory])
+    with pytest.raises(ChangedSinceError, match="deleted"):
+        history.undo_set(pinned.change)
+    assert history.undo_set(pinned.change, force=True).message.startswith("Nothing changed")
+
+
+def test_undoing_an_undo_does_the_action_again(save):
+    deleted = actions.delete([save("Text.")])
+
+    history.undo_set(undo_last().change)
+
+    assert not Memory.objects.exists() and history.last_action() == deleted.change
+
+
+def test_events_from_before_the_newer_keys_still_undo(save):
+    edited, deleted = save("First."), save("Second.")
+    services.edit_memory(edited, content="Other.")
+    services.delete_memory(deleted)
+    next((vault.root().parent / ".trash").iterdir()).unlink()
+    for event in Event.objects.all():
+        for version in filter(None, [event.before, event.after]):
+            for key in ("commands", "errors", "guard", "pinned", "only_on_branch", "triggers_checked"):
+                del version[key]
+        event.save()
+
+    undo_last()
+    undo_last()
+
+    assert sorted(each.content for each in notes().values()) == ["First.", "Second."]
+
+
+def test_a_report_counts_what_changed_what_did_not_and_what_failed(save):
+    memories = [save("First."), services.deprecate_memory(save("Second.")), save("Third.")]
+    vault.file(memories[2].path).write_text("---\nid: [\n---\nThird.")
+
+    outcome = actions.deprecate(memories)
+
+    assert outcome.message == "Deprecated 1 memory. 1 memory was already deprecated. 1 memory could not be changed."
+    assert "not valid YAML" in outcome.failures[0]
