@@ -10,14 +10,13 @@ from django.utils import timezone
 
 from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
-from memories.generated import pages
 from memories.models import Memory
 from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.notefile import reading
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import contradictions
-from memories.storage import markup, rescan, screening, writer
+from memories.storage import markup, renaming, screening, writer
 from memories.storage.audit import USER
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
@@ -244,13 +243,7 @@ def _merged(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
 
 def move_project(old: str, new: str) -> str:
     """Rename a project, or merge it into another. Its folders and its old name lead to the new one."""
-    new = projects.rename(old, new)
-    for memory in list(Memory.objects.filter(project=old)):
-        with writer.change(USER) as change, suppress(NotFoundError, UnreadableNoteError):
-            change.update(memory, project=new, tags=[new if tag == old else tag for tag in memory.tags])
-    rescan.follow_aliases()
-    pages.move_playbook(old, new)
-    return new
+    return renaming.rename(old, new).new
 
 
 def _flagged(note: Note, rivals: Sequence[Memory]) -> Note:

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, URLResolver, path, reverse
 
-from memem_site.admin import dashboard, graph, logs, memory_list, playground, projects, review, sessions
+from memem_site.admin import dashboard, graph, logs, memory_list, playground, projects, review, sessions, sharing
 from memem_site.admin.base import Page, back
 from memories import queries
 from memories.errors import MememError
@@ -52,6 +52,7 @@ class Site(admin.AdminSite):
             "projects/playbook": projects.playbook,
             "graph": graph.page,
             "miner": sessions.miner,
+            "share": sharing.page,
             "undo": logs.undo,
         }
         ours = [path(f"{name}/", self.admin_view(view), name=name) for name, view in pages.items()]

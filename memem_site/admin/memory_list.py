@@ -9,6 +9,7 @@ from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
+from django.urls import reverse
 
 from memem_site.admin import memory_page
 from memem_site.admin.base import ListAdmin, report
@@ -35,7 +36,7 @@ class MemoryAdmin(ListAdmin):
     ordering = ["-updated", "-key"]
     search_fields = ["title"]  # only turns the box on
     action_form = ValueActionForm
-    actions = ["deprecate", "restore", "pin", "unpin", "guard", "unguard", "move", "tag", "merge", "delete"]
+    actions = ["deprecate", "restore", "pin", "unpin", "guard", "unguard", "move", "tag", "merge", "share", "delete"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
@@ -110,6 +111,10 @@ class MemoryAdmin(ListAdmin):
         outcome = actions.merge(list(memories))
         report(request, outcome)
         return redirect(page_of(queries.get_memory(outcome.changed[0])))
+
+    @admin.action(description="Share with teammates…")
+    def share(self, request: HttpRequest, memories: Memories) -> HttpResponse:
+        return redirect(reverse("admin:share", query={"ids": ",".join(each.id for each in memories)}))
 
     @admin.action(description="Move to the vault's trash")
     def delete(self, request: HttpRequest, memories: Memories) -> None:

@@ -24,7 +24,8 @@ from memories.errors import ConflictError, MememError
 from memories.models import Event, Memory, Usage
 from memories.safety import private
 from memories.storage import changesets, screening, vault, writer
-from mining.lessons import evidence, origins
+from mining.conversations import origins
+from mining.lessons import evidence
 from mining.models import Message
 from recall.models import Delivery
 
@@ -71,7 +72,7 @@ def evidence_url(memory: Memory) -> str:
     """The place in the conversation, or at least the conversation."""
     if not (session := origins.session_of(memory)):
         return ""
-    message = evidence.locate(memory.evidence, Message.objects.filter(session=session).iterator())
+    message = evidence.locate(memory.evidence, session.dialogue().iterator())
     place = f"?at={message.pk}#turn-{message.pk}" if message else ""
     return reverse("admin:mining_session_change", args=[admin_quote(session.id)]) + place
 

@@ -10,6 +10,7 @@ from memories import proposals, queries, review
 from memories.curation import questions, tidying
 from memories.curation.questions import Question
 from memories.errors import MememError
+from memories.models import Memory, ProposalKind
 from mining.lessons.reconcile import merged_text
 
 
@@ -28,6 +29,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
         memory=question.subject,
         sides=[(side, evidence_url(side.memory)) for side in question.sides],
         shown=questions.versions(question.memories),
+        to_share=_to_share(question),
         onward=_onward(question),
         count=queries.awaiting_review(),
     )
@@ -41,6 +43,12 @@ def _next(after_memory: int, after_proposal: int) -> Question | None:
     if proposal := next((each for each in proposals.waiting() if each.pk > after_proposal), None):
         return questions.about_proposal(proposal)
     return next(questions.waiting(), None)
+
+
+def _to_share(question: Question) -> Memory | None:
+    if question.kind == ProposalKind.SHARED_OUTDATED and question.subject:
+        return queries.live_successor(question.subject)
+    return None
 
 
 def _onward(question: Question) -> str:

@@ -24,10 +24,12 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
         _distrust_mirror()
     changed, gone = differences()
     # What is gone comes last, so that a renamed note keeps its row.
-    with changesets.action():
+    with changesets.action() as changes:
         refresh(changed, progress=progress)
         refresh(gone)
         follow_aliases()
+        if store.current().strays:  # a pull may bring only project identities, which show that notes are misfiled
+            changes.wrote = changes.read_vault = True
     vault.mark_mirrored()
     return len(changed) + len(gone)
 
