@@ -26,7 +26,6 @@ from memories.safety import private
 from memories.storage import changesets, screening, vault, writer
 from mining.conversations import origins
 from mining.lessons import evidence
-from mining.models import Message
 from recall.models import Delivery
 
 _ACTIONS: dict[str, Callable[[list[Memory]], actions.Outcome]] = {
