@@ -11,6 +11,7 @@ from memories.generated import pages
 from memories.models import Memory
 from memories.projects import visits
 from memories.search import semantic
+from memories.sharing import git_setup
 from memories.storage import audit, vault
 from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX
@@ -29,6 +30,7 @@ def run() -> None:
     global _trim_due
     staleness.check()
     following.check()
+    git_setup.ensure()  # the vault may have been put under git meanwhile
     pages.refresh()  # those that could not be written when their memories changed
     if time.monotonic() >= _trim_due or health.is_logged_out():
         health.check_login()
