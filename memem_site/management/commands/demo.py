@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import call_command
 
-from memem_site import demo
+from memem_site import demo, demo_story
 from memories.command import BaseCommand
 from memories.models import Memory
 from memories.storage import vault
@@ -26,21 +26,19 @@ class Command(BaseCommand):
         lifecycle.request(Session.objects.all())
         with worker.in_foreground():
             worker.work()
-        self.say(
-            f"Mined {Session.objects.count()} sample sessions, by rules and with no model, into {vault.root()}:",
-            "",
-        )
-        self.say(*(f"  {each.project}: {each.content}" for each in Memory.objects.order_by("project", "key")), "")
+        by_rules = "\n".join(f"{each.project}: {each.content}" for each in Memory.objects.order_by("project", "key"))
+        for heading, text in demo_story.tell(demo_story.mine_yesterday()):
+            self._scene(heading, text)
+        self._scene("With no model at all, explicit statements are still mined. From three more sessions:", by_rules)
         for project, prompt in demo.PROMPTS:
             given = briefing.brief(prompt, project).text or "(nothing)"
-            self.say(
-                f"A new session in {project} asks “{prompt}” Claude gets:",
-                "",
-                textwrap.indent(given, "  "),
-                "",
-            )
+            self._scene(f"A new session in {project} asks “{prompt}” Claude gets:", given)
+        self.say(f"The notes are in {vault.root()}.")
         if not options["no_serve"]:
             call_command("serve", port=options["port"])
 
     def show(self, result: None) -> None:
         self.say("The demo's folder is deleted, and nothing of yours was touched.")
+
+    def _scene(self, heading: str, text: str) -> None:
+        self.say(heading, "", textwrap.indent(text, "  "), "\n")

@@ -1,0 +1,67 @@
+"""The demo's story: yesterday's session is mined, and today's is answered by the real hooks.
+
+Only the model's reply is prepared. It passes the same checks of evidence and triggers as a live one.
+"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from string import Template
+
+from django.utils import timezone
+
+from hooks import answers, hosts
+from hooks.hosts.base import host_for
+from memories.models import Memory
+from mining.conversations import discovery, handoffs, ingest, lifecycle
+from mining.environment import claude_dir
+from mining.lessons import miner
+from mining.lessons.extraction import Lessons
+from mining.models import Session
+
+_FILES = Path(__file__).parent
+_FAILURE = {"command": "pnpm start", "error": "Error: Cannot find module './generated/prisma'"}
+
+
+def mine_yesterday() -> Session:
+    yesterday = timezone.now() - timedelta(days=1)
+    transcript = claude_dir() / "projects" / "storefront" / "yesterday.jsonl"
+    transcript.parent.mkdir(parents=True)
+    transcript.write_text(Template((_FILES / "session.jsonl").read_text()).substitute(yesterday=yesterday.isoformat()))
+    ingest.read_session(discovery.notice(transcript))
+    [session] = lifecycle.request(Session.objects.filter(id=transcript.stem))
+    reply = Lessons.model_validate_json((_FILES / "reply.json").read_bytes())
+    last = session.messages.latest("pk")
+    assert reply.handoff
+    handoffs.store(session, **reply.handoff.model_dump(), up_to=last)
+    lifecycle.update(session, extracted={"up_to": last.pk, **reply.model_dump(mode="json", include={"memories"})})
+    miner.mine_piece(session)
+    return session
+
+
+def tell(session: Session) -> Iterator[tuple[str, str]]:
+    """Each scene's heading and its text."""
+    yield f"Yesterday, in {session.project}:", "\n".join(f"{each.role}: {each.in_full}" for each in session.dialogue())
+    notes = Memory.objects.filter(project=session.project).order_by("key")
+    yield (
+        "The refusal becomes a rule, and the failure a fix (the model's reply is a prepared one):",
+        "\n".join(f"{note.kind}: {note.title}" for note in notes),
+    )
+    yield "Today's session starts. Claude is warned before it runs anything:", _given(session, "SessionStart")
+    yield "You type “where were we?” Claude gets:", _given(session, "UserPromptSubmit", prompt="where were we?")
+    yield (
+        f"Should the error come back, in `{_FAILURE['command']}`, its cure comes with it:",
+        _given(
+            session,
+            "PostToolUseFailure",
+            tool_name="Bash",
+            tool_input={"command": _FAILURE["command"]},
+            error=_FAILURE["error"],
+        ),
+    )
+
+
+def _given(yesterday: Session, event: str, **fields: object) -> str:
+    payload = {"hook_event_name": event, "session_id": "today", "cwd": yesterday.cwd, "source": "startup", **fields}
+    output = answers.respond(host_for(hosts.DEFAULT), payload)
+    return str(output.get("hookSpecificOutput", {}).get("additionalContext", "(nothing)"))
