@@ -1,17 +1,23 @@
-"""The fault suite at full size, on Linux: python benchmarks/faults.py
+"""The fault suite at full size, on Linux: python benchmarks/faults.py [SCENARIO...]
 
 It needs the Claude Code CLI, which talks to a scripted API. The full and read-only disks need root.
 """
 
-import os
+import re
+import shutil
 import subprocess
+import sys
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from harness import eventually, table, temporary_home
 
-from tests.support import faults
+from tests.support import faults, writer_faults
 from tests.support.model import Model
 from tests.support.tools import claude_cli
+
+NOT_RUN = "not run: it cannot mount a file system here"
 
 
 @contextmanager
@@ -36,13 +42,21 @@ def hooks(home, model):
     return "(MB, open files) went from {} to {}".format(*faults.call_hooks(home, model, sessions=20, calls=10_000))
 
 
-def bad_disk(home, model):
-    if os.geteuid() or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", home.vault]).returncode:
-        return "not run: it cannot mount a file system here"
+@contextmanager
+def small_disk(folder, size):
+    """Yields whether it could be mounted."""
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]
+    is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
     try:
-        return _on_a_small_disk(home, model)
+        yield is_mounted
     finally:
-        subprocess.run(["umount", "--lazy", home.vault], check=True)
+        if is_mounted:
+            subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def bad_disk(home, model):
+    with small_disk(home.vault, "1m") as is_mounted:
+        return _on_a_small_disk(home, model) if is_mounted else NOT_RUN
 
 
 def _on_a_small_disk(home, model):
@@ -64,10 +78,47 @@ def _on_a_small_disk(home, model):
     return "refused with the cause, recovered by itself, and paid once"
 
 
+def killed_writers(home, model):
+    writer_faults.furnish(home, model)
+    kills = {}
+    for name, writer in writer_faults.WRITERS.items():
+        with tempfile.TemporaryDirectory() as spare:
+            kills[name] = writer_faults.kill_at_each_moment(home, writer, Path(spare, "home"))
+    return f"whole after each kill: {kills}"
+
+
+def writers_on_a_full_disk(home, model):
+    """The whole home is on the disk. With a little room left, a command gets further before it fails."""
+    writer_faults.furnish(home, model)
+    refusals = 0
+    with tempfile.TemporaryDirectory() as spare:
+        shutil.copytree(home.path, spare, symlinks=True, dirs_exist_ok=True)
+        for writer in writer_faults.WRITERS.values():
+            for room in (0, 40_000, 100_000):
+                with small_disk(home.path, "16m") as is_mounted:
+                    if not is_mounted:
+                        return NOT_RUN
+                    shutil.copytree(spare, home.path, symlinks=True, dirs_exist_ok=True)
+                    refusals += _with_room(home, writer, room)
+    return f"{refusals} refusals, each in one line with the cause; whole after each, and finished by a second run"
+
+
+def _with_room(home, writer, room):
+    filler = home.path / "filler"
+    filler.write_bytes(bytes(shutil.disk_usage(home.path).free - room))
+    done = home.memem(*writer.command)
+    filler.unlink()
+    if done.returncode:
+        assert done.stderr.count("\n") == 1 and re.search("No space|disk", done.stderr), done.stderr
+    writer_faults.recover(home, writer)
+    return bool(done.returncode)
+
+
 def run(scenario):
     with scripted_home() as (home, model):
         return scenario.__name__, scenario(home, model)
 
 
 if __name__ == "__main__":
-    table(["Scenario", "Result"], map(run, [bad_disk, saves, hooks, kills]))
+    scenarios = [bad_disk, writers_on_a_full_disk, killed_writers, saves, hooks, kills]
+    table(["Scenario", "Result"], (run(each) for each in scenarios if each.__name__ in sys.argv or not sys.argv[1:]))
