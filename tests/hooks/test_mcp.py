@@ -66,7 +66,16 @@ def test_every_tool(home, save):
         assert "No memory matches" in await call("memory_recall", query="redis port")
 
         assert "Imported 1" in await call("memory_import", source_path="NOTES.md")
-        assert "Excel needs a BOM" in await call("transcript_search", query="garbled")
+        hit = await call("transcript_search", query="garbled")
+        assert "Excel needs a BOM" in await call("transcript_open", turn=int(re.search(r"turn (\d+)", hit)[1]))
+        for elsewhere in ({"scope_id": "blog"}, {"until": "2020-01-01"}):
+            assert "No conversation" in await call("transcript_search", query="garbled", **elsewhere)
+        assert "Last reply: Excel needs a BOM" in await call("memory_recent")
+        assert "No session" in await call("memory_recent", project="blog")
+        assert "No memory matches" in await call("memory_recall", query="how do I bake sourdough with integer ovens")
+
+        saved = await call("memory_save", content="Use pnpm.", commands=["npm i"], errors=["ERESOLVE"], guard=True)
+        await call("memory_update", id=re.search(r"\[(\w{8})\]", saved)[1], pinned=True)
 
         assert "memory_list show the ids" in await call("memory_forget", id="ffffffff", fails=True)
         assert "nothing to remember" in await call("memory_save", content=" ", fails=True)
@@ -76,6 +85,8 @@ def test_every_tool(home, save):
 
     assert Memory.objects.get(content__contains="6379").tags == ["cache", "ops"]
     assert Memory.objects.get(content__contains="cents").project == "shop"
+    guard = Memory.objects.get(content="Use pnpm.")
+    assert (guard.commands, guard.errors, guard.guard, guard.pinned) == (["npm i"], ["ERESOLVE"], True, True)
     eventually(lambda: Usage.objects.count() == 3)
 
 
@@ -102,6 +113,13 @@ def test_a_long_list_is_read_to_its_end_by_offset(home):
         assert sorted(map(int, re.findall(r"Rule (\d+)", "".join(pages)))) == list(range(230))
 
     talk(home, conversation)
+
+
+def test_a_session_that_turned_memem_off_gets_nothing(home):
+    async def conversation(call, tools):
+        assert "MEMEM_OFF" in await call("memory_list", fails=True)
+
+    talk(home, conversation, MEMEM_OFF="1")
 
 
 def test_tools_are_listed_and_say_what_to_do_when_the_server_cannot_start(home):

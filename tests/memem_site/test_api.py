@@ -13,6 +13,12 @@ SCHEMA = api.get_openapi_schema(path_prefix="/api/v1/")
 ROUTES = [(method.upper(), path) for path, methods in SCHEMA["paths"].items() for method in methods]
 
 
+def test_every_route_declares_its_reply():
+    replies = {route: SCHEMA["paths"][route[1]][route[0].lower()]["responses"][200] for route in ROUTES}
+
+    assert [route for route, reply in replies.items() if "$ref" not in str(reply)] == []
+
+
 def test_a_memorys_life_through_the_api(home):
     home.serve()
     body = {"content": "Redis is on 6379.", "project": "shop", "tags": ["ops"], "importance": 4}

@@ -104,6 +104,9 @@ def test_the_demo_mines_recalls_serves_and_leaves_nothing(bare_home):
     demo.terminate()
 
     assert demo.wait(60) == 0
+    start, continuing, failure = re.split("Today's session|You type|Should the error|With no model", output)[1:4]
+    assert "never npm" in start and "prisma generate" in start
+    assert "Backfill the old photos" in continuing and "has run" in failure
     assert [part.count("memem context briefing") for part in output.split("A new session")[1:]] == [1, 1, 0]
     assert [each.name for each in bare_home.path.rglob("*")] in (["bin", "shop"], ["shop", "bin"])
 

@@ -3,7 +3,6 @@
 The tests try a few of those moments, and benchmarks/faults.py all of them.
 """
 
-import itertools
 import json
 import shutil
 import signal
@@ -109,14 +108,16 @@ def furnish(home, model):
 def kill_at_each_moment(home, writer, spare, *, step=1):
     """Returns the number of kills. `spare` is a folder outside the home, from which each try starts afresh."""
     shutil.copytree(home.path, spare, symlinks=True)
-    for kills, moment in enumerate(itertools.count(step // 2, step)):
-        done = home.run(sys.executable, "-c", _CRASHING, moment, *writer.command)
+    kills = 0
+    while True:
+        done = home.run(sys.executable, "-c", _CRASHING, step // 2 + kills * step, *writer.command)
         assert done.returncode in (0, -signal.SIGKILL), done.stderr
         recover(home, writer)
         shutil.rmtree(home.path)
         shutil.copytree(spare, home.path, symlinks=True)
         if done.returncode == 0:
             return kills
+        kills += 1
 
 
 def recover(home, writer):
