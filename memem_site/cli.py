@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 COMMANDS = (
-    *("serve", "stop", "open", "status", "doctor", "setup", "demo", "mcp"),
-    *("mine", "save", "recall", "brief", "transcripts", "import", "sync", "events", "forget"),
+    *("serve", "stop", "open", "status", "doctor", "setup", "demo", "mcp", "connect", "disconnect"),
+    *("save", "list", "show", "edit", "deprecate", "restore", "delete", "pin", "guard", "review", "events", "undo"),
+    *("recall", "brief", "why", "recent", "transcripts", "mine", "forget"),
+    *("import", "export", "share", "rename", "sync"),
 )
 _MCP_HELP = "Serve the MCP tools on standard input and output."
 

@@ -30,8 +30,8 @@ from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX, write_json
 from mining import health
 from mining.environment import claude_dir
-from mining.llm import choice, claude_cli, gateway
-from mining.models import Purpose
+from mining.health import MinerState
+from mining.llm import choice, claude_cli
 
 _MEND = "Run `memem doctor --fix`."
 
@@ -174,7 +174,7 @@ def _search() -> Check:
 
 def _miner() -> Check:
     miner = health.miner_health()
-    by_choice = miner.state == "paused" or gateway.obstacle(Purpose.EXTRACT) == gateway.Obstacle.CAPPED
+    by_choice = miner.state in (MinerState.PAUSED, MinerState.CAPPED, MinerState.UNINSTALLED)
     return Check("miner", not miner.fix or by_choice, miner.detail, miner.fix)
 
 

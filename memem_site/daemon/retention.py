@@ -7,6 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 
 from memories import staleness
 from memories.branches import following
+from memories.curation import tidying
 from memories.generated import pages
 from memories.models import Memory
 from memories.projects import visits
@@ -29,6 +30,7 @@ _trim_due = 0.0
 def run() -> None:
     global _trim_due
     staleness.check()
+    tidying.run()
     following.check()
     git_setup.ensure()  # the vault may have been put under git meanwhile
     pages.refresh()  # those that could not be written when their memories changed

@@ -4,6 +4,7 @@ from typing import Any
 from memem_site import access
 from memem_site.daemon import server
 from memories.command import BaseCommand
+from mining import profiles
 
 
 class Command(BaseCommand):
@@ -16,6 +17,8 @@ class Command(BaseCommand):
         parser.add_argument("--idle-exit", action="store_true", help=SUPPRESS)  # for a server that a hook starts
 
     def run(self, **options: Any) -> None:
+        if not options["idle_exit"]:  # started by hand, it needs no plugin
+            profiles.go_on_without_plugin()
         announce = (lambda port: None) if options["idle_exit"] else self._announce
         server.serve(options["port"], idle_exit=options["idle_exit"], announce=announce)
 
