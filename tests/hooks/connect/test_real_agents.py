@@ -1,0 +1,109 @@
+"""One memory in the real Claude Code, Codex and Gemini CLIs."""
+
+import json
+
+import pytest
+
+from memories.models import Memory
+from mining.models import Session
+from tests.support.agents import Codex, Gemini
+from tests.support.mock_api import Reply
+from tests.support.model import lesson
+from tests.support.tools import eventually
+
+OLD = "Order emails are retried 5 times."
+FROM_CODEX = "Order emails are retried 8 times, since the provider raised its limit."
+FROM_CLAUDE = "Order emails are retried 3 times, since the provider lowered its limit."
+PROMPT = "how many times are order emails retried?"
+
+
+@pytest.fixture
+def codex(home):
+    with Codex(home) as cli:
+        home.json("connect", "codex")
+        yield cli
+
+
+@pytest.fixture
+def gemini(home):
+    with Gemini(home) as cli:
+        home.json("connect", "gemini")
+        yield cli
+
+
+def start_server(home):
+    """So that a slow machine cannot cost the first hook its answer."""
+    home.json("open", "--print")
+
+
+def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, gemini, checkout, save):
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=300)  # so only a hook's word that the session has ended gets it mined
+    home.claude("plugin", "marketplace", "add", checkout)
+    home.claude("plugin", "install", "memem")
+    save(OLD)
+    start_server(home)
+
+    def will_correct(old, new, evidence):
+        found = {"memories": [lesson(new, evidence)]}
+        model.replies["extract"] = lambda data: found if evidence in json.dumps(data["dialogue"]) else {"memories": []}
+        model.judges("replace", old)
+
+    def holds(text):
+        return [memory.content for memory in Memory.objects.active()] == [text]
+
+    will_correct(OLD, FROM_CODEX, "retry order emails 8 times")
+    codex.ask("No, we retry order emails 8 times now; the provider raised its limit.")
+    eventually(lambda: holds(FROM_CODEX), 120)
+
+    home.claude("-p", stdin=PROMPT)
+    gemini.ask(PROMPT)
+    for given in (model.sessions[-1].text, gemini.messages[-1].text):
+        assert FROM_CODEX in given
+        assert OLD not in given
+
+    will_correct(FROM_CODEX, FROM_CLAUDE, "retry order emails 3 times")
+    home.claude("-p", stdin="No, we retry order emails 3 times now; the provider lowered its limit.")
+    eventually(lambda: holds(FROM_CLAUDE), 120)
+
+    codex.ask(PROMPT)
+    assert FROM_CLAUDE in codex.messages[-1].text
+    assert FROM_CODEX not in codex.messages[-1].text
+    assert set(Session.objects.values_list("agent", flat=True)) == {"claude-code", "codex", "gemini"}
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+def test_rules_a_guard_an_error_and_the_tools_in_a_real_session(home, save, request, name):
+    agent = request.getfixturevalue(name)
+    save("Indent with tabs in Makefiles only.", kind="convention")
+    save("Releases are stamped by CI alone.", commands=["touch released"], guard=True)
+    save("Set CGO_ENABLED=0 to build here.", kind="fix", errors=["gcc was not found"])
+    save(OLD)
+    start_server(home)
+    if name == "codex":
+        recall = agent.script_call('text(await tools.mcp__memem__memory_recall({query: "order emails retried"}));')
+    else:
+        recall = agent.call("mcp_memem_memory_recall", query="order emails retried")
+    build = agent.shell("echo 'gcc was' 'not found'; exit 2")
+    agent.script += [Reply([agent.shell("touch released")]), Reply([build]), Reply([recall]), Reply("Done.")]
+
+    assert agent.ask("Go ahead.") == "Done."
+
+    start, stopped, failed, recalled = (request.text for request in agent.messages)
+    assert "tabs in Makefiles" in start
+    assert stopped.count("stamped by CI") > start.count("stamped by CI")
+    assert not (home.project / "released").exists()
+    assert failed.count("CGO_ENABLED=0") > stopped.count("CGO_ENABLED=0")
+    assert OLD in recalled
+    assert OLD not in failed
+
+
+def test_an_agent_with_memem_off_gets_nothing_and_is_never_read(home, codex, save):
+    save(OLD)
+    start_server(home)
+
+    codex.ask(f"Secret plans: {PROMPT}", MEMEM_OFF="1")
+    home.json("mine", MEMEM_MINER_SETTLE_SECONDS="0")
+
+    assert OLD not in codex.messages[-1].text
+    assert codex.transcripts()
+    assert not home.files_holding("Secret plans")
