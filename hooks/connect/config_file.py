@@ -43,7 +43,7 @@ class ConfigFile:
     def is_changed(self) -> bool:
         return self.text != self._original
 
-    def save(self) -> None:
+    def save(self, *, remove_if_empty: bool = False) -> None:
         if not self.is_changed:
             return
         try:
@@ -51,7 +51,7 @@ class ConfigFile:
         except ValueError as error:
             raise MememError(f"{self.path} is laid out in a way that memem cannot edit ({error})") from None
         try:
-            if self.text == self._blank and not self.path.is_symlink():
+            if remove_if_empty and self.text == self._blank and not self.path.is_symlink():
                 self.path.unlink()
                 return
             self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,11 +47,11 @@ def connect(agent: str) -> list[Path]:
     with state.lock("connect"):
         files = [file for file in setup.edit(setup.home(), connected=True) if file.is_changed]
         earlier = agents.connection(agent) or Connection(time.time(), [])
-        try:
+        homes = list(dict.fromkeys([*earlier.homes, setup.home()]))
+        made = sorted({*earlier.made, *(file.path for file in files if not file.path.exists())})
+        with _writing_state():
             launcher.write()
-            agents.record(agent, Connection(earlier.since, list(dict.fromkeys([*earlier.homes, setup.home()]))))
-        except OSError as error:
-            raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
+            agents.record(agent, Connection(earlier.since, homes, made))
         for file in files:
             file.save()
     control.wake()
@@ -60,15 +62,13 @@ def disconnect(agent: str) -> list[Path]:
     """Returns the agent's files that changed. What was learned from its sessions stays."""
     setup = SETUPS[agent]
     with state.lock("connect"):
-        connection = agents.connection(agent)
-        homes = {home.resolve(): home for home in [setup.home(), *(connection.homes if connection else [])]}
+        connection = agents.connection(agent) or Connection(time.time(), [])
+        homes = {home.resolve(): home for home in [setup.home(), *connection.homes]}
         files = [file for home in homes.values() for file in setup.edit(home, connected=False) if file.is_changed]
         for file in files:
-            file.save()
-        try:
+            file.save(remove_if_empty=file.path in connection.made)
+        with _writing_state():
             agents.record(agent, None)
-        except OSError as error:
-            raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
         lifecycle.shelve(agent)
         if not any(map(agents.connection, SETUPS)):
             launcher.path().unlink(missing_ok=True)
@@ -82,6 +82,14 @@ def describe_agents() -> list[AgentStatus]:
 
 def describe(agent: str) -> AgentStatus:
     return next(_describe(source) for source in registry.SOURCES if source.agent == agent)
+
+
+@contextmanager
+def _writing_state() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
 
 
 def _describe(source: Source) -> AgentStatus:

@@ -1,6 +1,6 @@
 """Which agents the user has connected, besides Claude Code. memem reads nothing of the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from memories.system import state
@@ -13,12 +13,13 @@ FILE = "agents.json"
 class Connection:
     since: float  # sessions from before this time are history
     homes: list[Path]  # the agent's own folders, such as ~/.codex: one for each profile
+    made: list[Path] = field(default_factory=list)  # the settings files there that memem had to create
 
 
 def connection(agent: str) -> Connection | None:
     match read_json(state.path(FILE)).get(agent):
-        case {"since": float(since) | int(since), "homes": list(homes)}:
-            return Connection(since, [Path(str(home)) for home in homes])
+        case {"since": float(since) | int(since), "homes": list(homes), "made": list(made)}:
+            return Connection(since, [Path(str(home)) for home in homes], [Path(str(file)) for file in made])
     return None
 
 
@@ -27,7 +28,7 @@ def record(agent: str, new: Connection | None) -> None:
     with state.lock("agents"):
         records = read_json(state.path(FILE))
         if new:
-            records[agent] = {"since": new.since, "homes": [str(home) for home in new.homes]}
+            records[agent] = {"since": new.since, "homes": list(map(str, new.homes)), "made": list(map(str, new.made))}
         else:
             records.pop(agent, None)
         write_json(state.path(FILE), records)

@@ -100,6 +100,15 @@ def test_each_of_an_agents_homes_is_connected_and_taken_back(home):
     assert not [file for name in ("work", "own") for file in (home.path / name).rglob("*") if file.is_file()]
 
 
+def test_an_empty_file_of_the_users_outlives_disconnecting(home):
+    write(home, {".codex/config.toml": ""})
+
+    services.connect("codex")
+    services.disconnect("codex")
+
+    assert contents(home, "codex") == {"config.toml": b""}
+
+
 def test_a_linked_dotfile_stays_a_link_with_its_mode(home):
     write(home, {"dotfiles/gemini.json": "{}\n", ".gemini/other": ""})
     real, link = home.path / "dotfiles/gemini.json", home.path / ".gemini/settings.json"
