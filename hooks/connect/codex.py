@@ -33,7 +33,7 @@ def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
     if connected:
         entries.set_hooks(hooks, {hook.event: hook.entry("codex") for hook in HOOKS})
         if not server or entries.is_ours(server):
-            config.text = toml_text.put(config.text, "mcp_servers", SERVER, _server())
+            config.text = toml_text.put(config.text, "mcp_servers", SERVER, _server(server))
     else:
         entries.set_hooks(hooks, {})
         if entries.is_ours(server):
@@ -54,6 +54,9 @@ def steps_left(home: Path) -> list[str]:
     return []
 
 
-def _server() -> dict[str, object]:
+def _server(present: dict[str, object]) -> dict[str, object]:
+    listed = present.get("env_vars")
+    names = listed if isinstance(listed, list) else []  # the user may have added some
     own = [f"MEMEM_{name.upper()}" for name in type(settings.MEMEM).model_fields if name != "dir"]
-    return launcher.mcp_server() | {"env_vars": [*own, *_PASSED_ON]}
+    missing = [name for name in (*own, *_PASSED_ON) if name not in names]
+    return launcher.mcp_server() | {"env_vars": [*names, *missing]}
