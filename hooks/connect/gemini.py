@@ -12,6 +12,7 @@ HOOKS = (
     Hook("BeforeAgent", 15),
     Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file)$"),
     Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file)$"),
+    Hook("PreCompress", 5, "manual"),  # the automatic one fires before every request, compressing or not
     Hook("SessionEnd", 5),
 )
 

@@ -47,6 +47,8 @@ class Payload(BaseModel):
     cwd: str = ""
     transcript_path: str = ""
     source: str = ""
+    reason: str = ""
+    trigger: str = ""
     prompt: str = ""
     tool_name: str = ""
     tool_input: ToolInput = ToolInput()
@@ -69,7 +71,9 @@ def read(payload: Json) -> Event | None:
             output, failed = ended or ("", False)
             return events.AfterTool(origin, call, output, failed)
         case "SessionEnd":
-            return events.Ended(origin)
+            return events.Ended(origin, cleared=given.reason == "clear")
+        case "PreCompress" if given.trigger == "manual":
+            return events.Ended(origin, forgets=True)
     return None
 
 

@@ -36,11 +36,12 @@ def start_server(home):
     home.json("open", "--print")
 
 
-def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, gemini, checkout, save):
+def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, gemini, checkout):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=300)  # so only a hook's word that the session has ended gets it mined
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")
-    save(OLD)
+    home.note("retries", OLD, project="shop", source_type="mined", created="2020-01-01", updated="2020-01-01")
+    home.json("sync")
     start_server(home)
 
     def will_correct(old, new, evidence):
@@ -81,12 +82,14 @@ def test_rules_a_guard_an_error_and_the_tools_in_a_real_session(home, save, requ
     start_server(home)
     if name == "codex":
         recall = agent.script_call('text(await tools.mcp__memem__memory_recall({query: "order emails retried"}));')
+        flags = ["--config", "mcp_servers.memem.required=true"]  # or it starts the turn before the server is up
     else:
+        flags = []
         recall = agent.call("mcp_memem_memory_recall", query="order emails retried")
     build = agent.shell("echo 'gcc was' 'not found'; exit 2")
     agent.script += [Reply([agent.shell("touch released")]), Reply([build]), Reply([recall]), Reply("Done.")]
 
-    assert agent.ask("Go ahead.") == "Done."
+    assert agent.ask("Go ahead.", *flags) == "Done."
 
     start, stopped, failed, recalled = (request.text for request in agent.messages)
     assert "tabs in Makefiles" in start

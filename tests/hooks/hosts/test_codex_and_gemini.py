@@ -9,7 +9,7 @@ from hooks.hosts import codex, gemini
 from tests.support.home import context_of
 from tests.support.tools import FIXTURES
 
-RULE = "Indent with tabs in Makefiles only."
+RULE = "Indent with tabs in Makefiles only"
 NOTE = "Order emails are retried 8 times because the provider raised its limit."
 PROMPT = "how many times are order emails retried?"
 
@@ -41,6 +41,17 @@ def test_only_the_agents_own_instructions_keep_a_rule_off_the_start_list(home, f
 
     (home.project / own).write_text(RULE)
     assert RULE not in context_of(fire(host, "SessionStart.startup", session_id="next"))
+
+
+def test_gemini_gets_the_start_list_again_once_it_has_lost_it(fire, save):
+    save(RULE, kind="convention")
+    fire(gemini, "SessionStart.startup")
+    fire(gemini, "PreCompress.auto")
+    assert RULE not in context_of(fire(gemini, "BeforeAgent", prompt="ok"))
+
+    fire(gemini, "PreCompress.manual")
+    assert RULE in context_of(fire(gemini, "BeforeAgent", prompt="ok"))
+    assert RULE in context_of(fire(gemini, "SessionStart.resume"))
 
 
 def test_what_gemini_adds_to_a_prompt_recalls_nothing(fire, save):
