@@ -141,4 +141,4 @@ def _changed_lines(patch: str, sign: str) -> list[str]:
 
 
 def _digest(line: str) -> str:
-    return hashlib.sha256(os.fsencode("".join(line.split()))).hexdigest()[:10]
+    return hashlib.sha256("".join(line.split()).encode()).hexdigest()[:10]

@@ -134,4 +134,4 @@ def _git(folder: Path, *arguments: str, may_find_nothing: bool = False) -> str:
         raise GitError(f"git cannot be run in {folder}: {error}") from None
     if done.returncode != 0 and not (may_find_nothing and done.returncode == 1):
         raise GitError(f"git {arguments[0]} failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
-    return os.fsdecode(done.stdout)
+    return done.stdout.decode(errors="replace")

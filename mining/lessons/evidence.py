@@ -74,7 +74,7 @@ def _origin(quote: str, messages: Iterable[Message]) -> Message | None:
 def _holding(quote: str, messages: Iterable[Message]) -> Iterator[Message]:
     wanted = _wanted(quote)
     if len(wanted) >= _SHORTEST:
-        yield from (each for each in messages if wanted in _plain(each.in_full))
+        yield from (each for each in messages if wanted in _plain(each.about + each.text))
 
 
 def _is_from_text(quote: str, message: Message) -> bool:

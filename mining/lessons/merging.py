@@ -19,7 +19,14 @@ _CODE = re.compile(
     r"|((?<![\w./@])[\w./@]*[a-z0-9][_./@][a-z][\w./@]*\w)",  # a path, a host or snake_case
     re.ASCII | re.IGNORECASE,
 )
-_WORD = re.compile(r"\w+")
+# A command that is not quoted is known by its program.
+_COMMAND = re.compile(
+    r"\b(?:bun|bundle|cargo|docker|gh|git|go|gradle|helm|kubectl|make|mvn|npm|npx|pip|pnpm|poetry|rails|rake|terraform"
+    r"|uv|yarn)(?: run)? ([a-z][\w:-]*)",
+    re.ASCII,
+)
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_OPENERS = frozenset(terms("avoid beware ensure important note prefer remember"))  # capitalised, but no names
 _NUMBER_WORDS = frozenset(terms("zero two three four five six seven eight nine ten eleven twelve twice hundred"))
 
 
@@ -44,11 +51,12 @@ def _keeps(merged: str, part: str) -> bool:
 
 def _code_in(text: str) -> list[str]:
     spans = ["".join(groups) for groups in _CODE.findall(text)]
+    spans += [found[0] for found in _COMMAND.finditer(text) if telling(found[1])]  # and not "make sure"
     return [span for span in spans if span not in ("e.g", "i.e")]
 
 
 def _names_in(text: str) -> set[str]:
-    """The terms of the words that have a capital and are not everyday ones, and of numbers that are spelled out."""
-    capitalised = " ".join(word for word in _WORD.findall(text) if word != word.lower())
-    names = {term for term in terms(capitalised) if weight(term) == 1}
+    """The terms of uncommon words that have a capital or a hyphen, and of numbers that are spelled out."""
+    marked = " ".join(word for word in _WORD.findall(text) if word != word.lower() or "-" in word)
+    names = {term for term in terms(marked) if weight(term) == 1} - _OPENERS
     return names | _NUMBER_WORDS.intersection(terms(text))

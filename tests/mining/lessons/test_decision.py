@@ -103,6 +103,15 @@ def test_a_merge_may_reword():
     assert merging.is_sound("订单邮件走 Redis 队列，最多重试 5 次", ["订单邮件走 Redis 队列", "订单邮件最多重试 5 次"])
 
 
+@pytest.mark.parametrize("lost", ["with make seed", "on orders-db"])
+def test_a_merge_may_not_lose_a_command_or_a_name_that_is_not_quoted(lost):
+    part = f"Remember to fill the billing service's empty test tables {lost} after migrating"
+    merged = "Fill the billing service's empty test tables {} after migrating, which takes long"
+
+    assert merging.is_sound(merged.format(lost), [part, "It takes long"])
+    assert not merging.is_sound(merged.format(""), [part, "It takes long"])
+
+
 @pytest.mark.parametrize(
     "merged",
     [

@@ -16,6 +16,7 @@ from mining.llm import gateway
 from mining.models import Message, Session
 from tests.support import scenes
 from tests.support.model import lesson
+from tests.support.transcripts import DIALOGS, copy_into
 
 REASON = "Never use npm here, we use pnpm"
 ERROR = "main.go:9:2: missing go.sum entry for module providing package example.org/yaml"
@@ -48,6 +49,30 @@ def test_a_refusal_and_a_cured_failure_become_notes_with_the_triggers_that_reall
         ("output", "shop", ["go build"], ["missing go.sum entry"]),
     ]
     assert enrichment.next_due() is None
+
+
+def test_a_session_of_the_real_cli_yields_its_refusal_its_cure_and_its_answer(home, model):
+    model.extracts(
+        lesson("Use pnpm, never npm", "We use pnpm here, never npm.", kind="convention", commands=["npm install"]),
+        lesson(
+            "Build with SHOP_TARGET=web",
+            "error: SHOP_TARGET is not set",
+            kind="fix",
+            commands=["./build.sh"],
+            errors=["SHOP_TARGET is not set"],
+        ),
+        lesson("The queue is in Postgres", "Which database should the queue use? Postgres"),
+    )
+
+    home.json("mine", copy_into(home, DIALOGS))
+
+    sent = [(turn.get("kind"), turn.get("about"), turn["text"]) for turn in model.inputs("extract")[0]["dialogue"]]
+    assert ("cure", "./build.sh", "SHOP_TARGET=web ./build.sh") in sent
+    assert list(Memory.objects.active().order_by("key").values_list("said_by", "commands", "errors")) == [
+        ("user", ["npm install"], []),
+        ("output", ["./build.sh"], ["SHOP_TARGET is not set"]),
+        ("user", [], []),
+    ]
 
 
 def test_output_cannot_set_a_rule_even_when_claude_repeats_it_or_the_quote_is_the_users(home, mine):
