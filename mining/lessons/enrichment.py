@@ -58,6 +58,7 @@ def do(purpose: str) -> None:
         logger.info("The %s chore waits: %s", purpose, error)
     except MememError as error:
         logger.warning("The %s chore failed: %s", purpose, error)
-        control.start_wait(purpose, control.last_wait(purpose).get("seconds", 0), message=str(error))
+        wait = control.wait(purpose)
+        control.start_wait(purpose, wait.seconds if wait else 0, message=str(error))
         return
     control.end_wait(purpose)

@@ -19,8 +19,6 @@ from mining.models import Session
 
 logger = logging.getLogger(__name__)
 
-OPEN, BACK_OFF, mine_soon, skip = lifecycle.OPEN, lifecycle.BACK_OFF, lifecycle.request, lifecycle.skip
-
 
 def mine_piece(session: Session) -> None:
     """One step: at most one piece. The position moves only after its memories are on disk."""
@@ -34,12 +32,12 @@ def mine_piece(session: Session) -> None:
     try:
         vault.require()
         lifecycle.advance(session, _mine(session).messages)
-        control.end_wait("vault")
+        control.end_wait(control.Hold.VAULT)
     except (ModelUnavailableError, VaultUnavailableError) as error:
         logger.info("Session %s waits: %s", session.short_id, error)
         lifecycle.update(session, starts=0)
         if isinstance(error, VaultUnavailableError):
-            control.start_wait("vault", 60, message=str(error))
+            control.start_wait(control.Hold.VAULT, 60, message=str(error))
     except Exception as error:  # the edge of a task: one bad session must not stop the rest
         logger.warning("Session %s failed: %s", session.short_id, error, exc_info=not isinstance(error, ModelError))
         lifecycle.fail(session, str(error) or type(error).__name__)

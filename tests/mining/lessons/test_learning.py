@@ -133,6 +133,15 @@ def test_turns_carry_their_local_date(home, model, mine):
     assert model.inputs("extract")[0]["dialogue"][0]["date"] == "2026-03-02 Mon"
 
 
+def test_a_bad_lesson_or_hand_off_does_not_cost_the_good_lessons(home, model, mine):
+    lessons = [lesson("Builds are slow", kind="gotcha"), lesson(RULE, paths=None)]
+    model.replies["extract"] = {"memories": lessons, "handoff": "All done"}
+
+    mine(home.transcript(f"Builds are slow. {RULE}."))
+
+    assert active() == [RULE]
+
+
 def test_the_hand_off_comes_with_the_extraction_and_is_brought_up_to_date(home, model, mine):
     first = {"goal": "Move the queue to Postgres", "done": "The table", "left": "The worker"}
     model.replies["extract"] = {"memories": [], "handoff": first}
