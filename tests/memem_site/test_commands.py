@@ -137,7 +137,7 @@ def test_the_reference_names_every_setting_with_its_default():
     )
     defaults = {f"MEMEM_{name.upper()}": field.default for name, field in Config.model_fields.items()}
 
-    assert rows.keys() - defaults.keys() == {"MEMEM_VENV", "MEMEM_SKIP_SYNC", "MEMEM_HOOK_DISABLE"}
+    assert rows.keys() - defaults.keys() == {"MEMEM_VENV", "MEMEM_SKIP_SYNC", "MEMEM_OFF", "MEMEM_HOOK_DISABLE"}
     for name, default in defaults.items():
         default = ":".join(map(str, default)) if isinstance(default, list) else default
         assert rows[name] == (f"`{int(default) if default is True else default}`" if default else "none")
