@@ -19,18 +19,22 @@ def forget_sessions(sessions: Sequence[Session]) -> int:
 
 def forget_project(name: str) -> int:
     project = projects.canonical(name)
-    sessions = [each for each in Session.objects.exclude(project="") if projects.canonical(each.project) == project]
-    if not sessions:
+    sessions = list(Session.objects.filter(project__in=messages.names_of(project)))
+    visitors = messages.forget_visits_to(project)
+    if not sessions and not visitors:
         raise NotFoundError(f"No session belongs to the project {name!r}")
     Delivery.objects.filter(project=project).delete()
-    return forget_sessions(sessions)
+    return forget_sessions(sessions) + visitors
 
 
 def find_session(id: str) -> Session:
     """By its id, or by the first eight characters of it."""
-    found = list(Session.objects.filter(id=id) or Session.objects.filter(id__startswith=id)[: 2 * (len(id) >= 8)])
+    found = list(Session.objects.filter(id=id))
+    if not found and len(id) >= 8:
+        found = list(Session.objects.filter(id__startswith=id)[:5])
     if len(found) > 1:
-        raise MememError(f"More than one session starts with {id}; give the whole id")
+        ids = ", ".join(each.id for each in found)
+        raise MememError(f"More than one session starts with {id}; give the whole id: {ids}")
     if not found:
         raise NotFoundError(f"No session has the id {id!r}")
     return found[0]

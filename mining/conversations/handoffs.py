@@ -10,7 +10,6 @@ from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.system import state
 from mining.conversations import discovery, exclusions, ingest, lifecycle, messages
-from mining.conversations.messages import names_of as names_of
 from mining.models import Message, Role, Session, TurnKind
 
 _PART_CHARS = 600

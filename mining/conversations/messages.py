@@ -89,10 +89,18 @@ def forget(sessions: Iterable[Session]) -> int:
         lifecycle.forget(session)
         scope.forget(session.id)
     _erase(Message.objects.filter(session__in=ids))
-    for damaged in state.path("").glob("memem.db.damaged*"):
-        damaged.unlink()
-    if backup.file().exists():
-        backup.make()
+    _erase_older_copies()
+    return len(ids)
+
+
+def forget_visits_to(project: str) -> int:
+    """Erase what other projects' sessions said while they worked in this one. Returns how many did."""
+    visits = Message.objects.filter(project__in=names_of(project)).exclude(text="")
+    ids = set(visits.values_list("session", flat=True))
+    if ids:
+        Session.objects.filter(id__in=ids).update(handoff=None, extracted=None)
+        _erase(visits)
+        _erase_older_copies()
     return len(ids)
 
 
@@ -141,6 +149,13 @@ def _erase(messages: QuerySet[Message]) -> None:
         messages.update(text="", about="", files=[], branch="", mined=True, on_request=False)
         dialogue_index.remove(keys)
     dialogue_index.purge()
+
+
+def _erase_older_copies() -> None:
+    for damaged in state.path("").glob("memem.db.damaged*"):
+        damaged.unlink()
+    if backup.file().exists():
+        backup.make()
 
 
 def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Message]:

@@ -18,6 +18,7 @@ _NEVER_RAN = re.compile(
     r"The user |The tool use |Permission (?:to|for) |Claude requested |This command requires |<tool_use_error>"
     r"|(?:Exit code \d+\s+)?\[Request interrupted|PreToolUse:|Hook "
 )
+_GUARD = "<memem>"  # opens the note with which memem stops a call
 _EXIT_CODE = re.compile(r"\AExit code \d+\n")
 
 
@@ -56,6 +57,9 @@ class ToolCalls:
     def answered(self, block: Record, record: Record) -> list[Speech]:
         call = self._waiting.pop(string_at(block, "tool_use_id"), _Call())
         result = object_at(record, "toolUseResult")
+        if block.get("is_error") and _GUARD in _text(block)[:200]:
+            self._reader.was_told([_text(block)])
+            return []
         if reason := _reason_for_refusing(block, record):
             return [Speech(Role.USER, reason, TurnKind.REFUSAL, str(call))]
         if call.tool in _SHELLS:

@@ -21,4 +21,4 @@ class Command(BaseCommand):
         return {"sessions": forgetting.forget_sessions([forgetting.find_session(options["session"] or "")])}
 
     def show(self, result: dict[str, int]) -> None:
-        self.say(f"Sessions forgotten: {result['sessions']:,}. Claude Code's own transcript files are untouched.")
+        self.say(f"Sessions forgotten: {result['sessions']:,}. The agent's own transcript files are untouched.")

@@ -6,7 +6,9 @@ from memem_site import access
 from memories import projects
 from mining.jobs import worker
 from mining.models import Session
+from recall.models import Delivery
 from tests.support.browser import logged_in
+from tests.support.tools import eventually
 from tests.support.transcripts import DIALOGS, copy_into
 
 LIST = "/admin/mining/session/"
@@ -59,6 +61,21 @@ def test_the_timeline_leads_from_a_hit_to_its_turn(home, admin):
     session = admin.get(f"{LIST}{DIALOGS.stem}/change/", {"at": turn}).text
     assert f'#turn-{turn}"' in page.text and f'id="turn-{turn}"' in session
     assert "(refusing Bash: npm install) We use pnpm" in session and "Claude Code" in admin.get(LIST).text
+
+
+def test_a_sessions_page_shows_what_it_was_given_and_why(home, admin, save):
+    note = save("The build needs SHOP_TARGET to be set.", errors=["SHOP_TARGET is not set"], kind="fix")
+    home.transcript("Build it", id="session")
+    worker.read_what_is_new()
+    home.serve()
+    failure = {"tool_name": "Bash", "tool_input": {"command": "make"}, "error": "error: SHOP_TARGET is not set <b>"}
+    home.api("/hooks", home.event("PostToolUseFailure", **failure))
+    eventually(lambda: Delivery.objects.filter(trigger="error").exists())
+
+    page = admin.get(f"{LIST}session/change/").text
+
+    assert f"/memories/memory/{note.key}/" in page and "Failed command" in page
+    assert "error: SHOP_TARGET is not set" in page and "<b>" not in page
 
 
 def test_the_table_follows_the_miner_and_keeps_what_is_ticked(home):

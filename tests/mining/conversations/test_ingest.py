@@ -10,7 +10,7 @@ from memories import proposals, scope
 from mining.conversations import discovery, lifecycle, origins
 from mining.jobs import worker
 from mining.models import Message, Session
-from recall.forgetting import forget_sessions
+from recall.forgetting import forget_project, forget_sessions
 from recall.transcripts import search_transcripts
 from tests.support.transcripts import DIALOGS, FORK, PARENT, Script, copy_into
 
@@ -215,6 +215,8 @@ def test_a_session_is_filed_under_the_repositories_that_it_worked_in(home):
 
     assert (session.project, session.cwd, session.edited) == ("store", str(shop), ["src/a.py"])
     assert [each.project for each in session.dialogue().filter(role="user")] == ["", "", "", "blog", "blog"]
+    assert search_transcripts("English", "blog") and forget_project("blog") == 1
+    assert [each.text for each in session.dialogue().filter(role="user")] == ["Hello", "Fix the cart", "And the tax"]
 
 
 def test_a_sessions_project_is_as_it_was_when_it_ran(home):
