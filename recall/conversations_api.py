@@ -47,6 +47,7 @@ def transcripts(body: TranscriptsIn) -> dict[str, Any]:
 
 
 def recent(body: RecentIn) -> dict[str, Any]:
+    handoffs.catch_up(body.scope())
     found = handoffs.latest(body.scope(), since=start_of(body.since) if body.since else None, limit=body.limit + 1)
     return {"sessions": [asdict(handoff) for handoff in found[: body.limit]], "more": len(found) > body.limit}
 
@@ -64,5 +65,4 @@ def post_open(request: HttpRequest, body: OpenIn) -> Opened:
 @router.post("/recent", response=RecentOut)
 def post_recent(request: HttpRequest, body: RecentIn) -> dict[str, Any]:
     """What was done, and where each session stopped, newest first."""
-    handoffs.catch_up(body.scope())
     return recent(body)

@@ -37,15 +37,10 @@ def notice(path: Path) -> Session:
     return known.get()
 
 
-def hear_of(transcript: str) -> None:
-    """A hook has named its transcript, which may lie in a configuration folder that is not watched yet."""
-    profiles.register(transcript.replace("\0", ""))
-
-
 def look_now(transcript: str) -> None:
     """A session has ended or is being compacted. Only the agents' own folders are read, whatever a hook names."""
-    hear_of(transcript)
     path = Path(transcript.replace("\0", ""))
+    profiles.register(str(path))
     if any(source.watches(path) for source in registry.SOURCES):
         with suppress(MememError):  # a session with no prompt has no file
             session = notice(path)

@@ -1,9 +1,11 @@
 """Where each session stopped. A hand-off is stored with its session and erased with it; it is never a note."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import QuerySet
+from filelock import Timeout
 
 from memories import projects
 from memories.safety.injection import steering
@@ -15,7 +17,8 @@ from mining.models import Message, Role, Session, TurnKind
 _PART_CHARS = 600
 _REQUEST_CHARS = 300
 _MAX_FILES = 10
-_CATCH_UP_SESSIONS, _CATCH_UP_BYTES = 8, 20_000_000
+_CATCH_UP_SESSIONS, _CATCH_UP_BYTES = 8, 25_000_000
+_CATCH_UP_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
@@ -64,17 +67,17 @@ def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) 
 def catch_up(project: str | None) -> None:
     """Read the project's newest sessions now, settled or not, as far as a hook has time for."""
     discovery.scan()
-    if state.is_held("read"):  # a long read must not hold up a prompt
-        return
     unread = Session.objects.filter(unread=True)
     if project:  # which is not known of a session that was never read
         unread = unread.filter(project__in=["", *messages.names_of(project)])
     room = _CATCH_UP_BYTES
-    for session in unread.order_by("-modified")[:_CATCH_UP_SESSIONS]:
-        size = ingest.bytes_to_read(session)
-        if size <= room:
-            room -= size
-            ingest.read_session(session)
+    # A session that has just ended is being read now, and is worth a moment. A long read must not hold up a hook.
+    with suppress(Timeout), state.lock("read").acquire(timeout=_CATCH_UP_SECONDS):
+        for session in unread.order_by("-modified")[:_CATCH_UP_SESSIONS]:
+            size = ingest.bytes_to_read(session)
+            if size <= room:
+                room -= size
+                ingest.read_session(session)
 
 
 def latest(
@@ -106,7 +109,7 @@ def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet
 def of(session: Session) -> Handoff:
     written = session.handoff or {}
     unread_by_model = session.dialogue().filter(position__gt=written.get("position", -1))
-    request = unread_by_model.filter(role=Role.USER).last()
+    request = unread_by_model.filter(role=Role.USER, kind__in=[TurnKind.TEXT, TurnKind.COMMAND]).last()
     reply = unread_by_model.filter(role=Role.ASSISTANT, kind__in=[TurnKind.TEXT, TurnKind.PLAN]).last()
     return Handoff(
         session=session.id,

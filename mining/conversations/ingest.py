@@ -16,7 +16,7 @@ from mining.conversations import exclusions, lifecycle, messages, origins, summa
 from mining.conversations.workplace import Workplace
 from mining.models import Message, Role, Session, TurnKind
 from mining.sources import registry
-from mining.sources.reader import Reader
+from mining.sources.reader import LOOK_BACK_BYTES, Reader
 from mining.sources.source import Source
 from mining.sources.turns import Turn
 
@@ -47,7 +47,9 @@ def read_session(session: Session) -> None:
 def bytes_to_read(session: Session) -> int:
     """As far as the last scan can tell."""
     size = int(session.stamp.partition(":")[2] or 0)
-    return size - session.read_to if session.reader_version == READER_VERSION and size >= session.read_to else size
+    if session.reader_version < READER_VERSION or size < session.read_to:
+        return size
+    return size - max(0, session.read_to - LOOK_BACK_BYTES)
 
 
 def _read(session: Session, source: Source) -> None:
@@ -137,7 +139,10 @@ class _Reading:
 def _drop_abandoned(session: Session, reader: Reader) -> None:
     if reader.abandoned and (abandoned := messages.of_turns(reader.abandoned)).exists():
         origins.question_notes_from(session, abandoned)
+        if abandoned.filter(mined=True).exists():
+            lifecycle.update(session, handoff=None)  # it tells of what was taken back
         messages.drop(session, abandoned)
+        session.title = ""  # and so may this, which is found again
 
 
 def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:

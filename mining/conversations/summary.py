@@ -24,7 +24,8 @@ def of(session: Session, reader: Reader, root: Path, *, branch: str, is_whole: b
     return {
         "title": clean(reader.title)[:200] or session.title or _first_words(session),
         "cwd": session.cwd,
-        "branch": "" if branch == "HEAD" else clean(branch)[:200],  # which stands for none
+        "project": session.project,
+        "branch": clean(branch)[:200],
         "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
         "problem": _problem("" if is_whole else session.problem, reader),
         "recalled": list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],

@@ -48,8 +48,8 @@ class Workplace:
         is_settled = home.in_repository and session.project
         worked_in = [each for each, _ in self._exchanges.most_common() if not (each.excluded and home.in_repository)]
         if is_settled or not worked_in or worked_in[0].project == home.project:
-            if session.cwd and not session.project:
-                lifecycle.update(session, project=home.project)
+            if session.cwd:
+                session.project = session.project or home.project
             return home
         main = worked_in[0]
         with transaction.atomic():

@@ -120,6 +120,8 @@ class ClaudeReader(Reader):
         said_at = parse_time(record.get("timestamp"))
         self._note_copy(record, said_at)
         self._branch, self._folder = string_at(record, "gitBranch"), string_at(record, "cwd")
+        if self._branch == "HEAD":  # outside git, or on no branch
+            self._branch = ""
         return self._placed(speeches, string_at(record, "uuid"), said_at, exchange)
 
     def _note_copy(self, record: Record, said_at: datetime | None) -> None:

@@ -68,14 +68,14 @@ def test_a_sessions_page_shows_what_it_was_given_and_why(home, admin, save):
     home.transcript("Build it", id="session")
     worker.read_what_is_new()
     home.serve()
-    failure = {"tool_name": "Bash", "tool_input": {"command": "make"}, "error": "error: SHOP_TARGET is not set <b>"}
+    failure = {"tool_name": "Bash", "tool_input": {"command": "make <b>"}, "error": "error: SHOP_TARGET is not set"}
     home.api("/hooks", home.event("PostToolUseFailure", **failure))
     eventually(lambda: Delivery.objects.filter(trigger="error").exists())
 
     page = admin.get(f"{LIST}session/change/").text
 
     assert f"/memories/memory/{note.key}/" in page and "Failed command" in page
-    assert "error: SHOP_TARGET is not set" in page and "<b>" not in page
+    assert "SHOP_TARGET is not set (from: make &lt;b&gt;)" in page and "<b>" not in page
 
 
 def test_the_table_follows_the_miner_and_keeps_what_is_ticked(home):

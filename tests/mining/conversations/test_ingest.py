@@ -63,7 +63,7 @@ def test_a_hook_tells_of_a_second_profile(home):
     read()
     assert not Session.objects.exists()
 
-    discovery.hear_of(str(work / "projects" / "-shop" / "not-written-yet.jsonl"))
+    discovery.look_now(str(work / "projects" / "-shop" / "not-written-yet.jsonl"))
 
     assert (read(script).profile, read(script).state) == (str(work), "waiting")
 
