@@ -25,7 +25,8 @@ IDLE_SECONDS = 65  # long enough to hold a sweep of the vault
 def measure(notes):
     with temporary_home(semantic=True) as home:
         start_up = min(seconds(home.json, "sync", MEMEM_SEMANTIC="0") for _ in range(4))
-        large_vault(home, notes)
+        large_vault(home, notes - notes // 10)
+        _add_traps(home, notes // 10)
         first = seconds(home.json, "sync", MEMEM_SEMANTIC="0", timeout=3600)
         again = min(seconds(home.json, "sync", MEMEM_SEMANTIC="0") for _ in range(3)) - start_up
         found = {"`sync` from nothing": f"{first:.1f} s", "`sync` with no change, beyond start-up": f"{again:.2f} s"}
@@ -41,6 +42,7 @@ def measure(notes):
         found["Prompt hook"] = _prompt_hook(home, "quiet", QUERIES)
         files = [home.event("PreToolUse", tool_input={"file_path": f"{home.project}/{n}.md"}) for n in range(150)]
         found["File hook with nothing to say"] = _against_bare_python(home, files)
+        found |= _command_hooks(home)
         found["Server memory with embeddings"] = f"{resident_mb(server.pid)} MB"
         found["Idle server"] = _idle_share(server.pid)
         texts = [{"content": f"{each['query'][:300]} (saved)", "project": each["project"]} for each in QUERIES[:60]]
@@ -48,6 +50,27 @@ def measure(notes):
         home.json("stop")
         found["Prompt hook while mining"] = _while_mining(home)
         return found
+
+
+def _command_hooks(home):
+    """With nothing to say."""
+    call = {"tool_name": "Bash", "tool_input": {"command": "cd api && git status && go vet ./... 2>&1 | tail -20"}}
+    line = 'ok  \tshop/api/orders\t0.41s\t"cached"\n'
+    found = {"Bash hook, before": _against_bare_python(home, [home.event("PreToolUse", **call)] * 150)}
+    for name, lines in (("after", 20), ("after 2 MB of output", 2_000_000 // len(line))):
+        after = home.event("PostToolUse", tool_response={"stdout": line * lines, "stderr": ""}, **call)
+        found[f"Bash hook, {name}"] = _against_bare_python(home, [after] * 100)
+    return found
+
+
+def _add_traps(home, count):
+    rows = list(recall_sets.filler(count, ["general"]))
+    for number, row in enumerate(rows):
+        row["id"], row["kind"] = f"trap-{number}", "fix"
+        row["content"] += f" (trap {number})"
+        row["commands"] = [f"{('git', 'go', 'make')[number % 3]} task{number}"]
+        row["errors"] = [f"cannot open widget{number}: bad handle" if number % 4 else f"E{number:04}X"]
+    recall_sets.write_notes(home.vault, rows)
 
 
 def _while_mining(home):
@@ -89,6 +112,8 @@ def _prompt_hook(home, name, queries):
         home.event("UserPromptSubmit", session_id=f"{name}{n // 2}", cwd=f"/{each['project']}", prompt=each["query"])
         for n, each in enumerate(queries)
     ]
+    for event in events[::2]:
+        home.api("/hooks", event | {"hook_event_name": "SessionStart", "source": "startup"})
     return _against_bare_python(home, events)
 
 
@@ -97,7 +122,8 @@ def _against_bare_python(home, events):
     hooks, bare = [], []
     for event in events:
         command = HOOKS[event["hook_event_name"]][0]["hooks"][0]["command"]
-        hooks.append(seconds(subprocess.run, command, shell=True, input=json.dumps(event).encode(), **options))
+        payload = json.dumps(event).encode()
+        hooks.append(seconds(subprocess.run, command, shell=True, input=payload, **options))
         bare.append(seconds(subprocess.run, [sys.executable, "-I", "-S", "-c", "pass"], **options))
     assert not (home.state / "hook-trouble").exists()
     median, p95, unit = statistics.median(hooks), statistics.quantiles(hooks, n=20)[-1], statistics.median(bare)

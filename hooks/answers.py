@@ -5,6 +5,7 @@ from functools import partial
 
 from hooks import greeting
 from hooks.hosts.base import Host, Json
+from memories import scope
 from memories.system import deferred
 from mining import profiles
 from mining.conversations import discovery
@@ -39,6 +40,7 @@ def answer(event: Event) -> Answer:
             starts.on_delegation(event)
         case Ended():
             starts.on_end(event)
+            scope.leave(event.origin.session)
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
         case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool():
@@ -88,9 +90,9 @@ def _on_prompt(place: Place, prompt: str) -> Answer:
 def _with_greeting(place: Place, profile: str) -> Answer:
     place.window.greeted = True
     found = place.answer()
-    if welcome := greeting.welcome():
+    if welcome := greeting.welcome(profile):
         return replace(found, context="\n\n".join(filter(None, [welcome, found.context])))
-    return _with_message(found, greeting.banner())
+    return _with_message(found, greeting.banner(profile))
 
 
 def _with_message(found: Answer, message: str) -> Answer:

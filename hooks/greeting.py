@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from django.conf import settings
+from django.template.defaultfilters import pluralize
 
 from hooks.connection import TROUBLE
 from memories import queries
@@ -13,12 +14,13 @@ from memories.system import state
 from mining import health
 from mining.conversations import discovery
 from mining.environment import claude_dir
+from mining.llm import choice
 from mining.models import State
 from recall import briefing
 
 
-def welcome() -> str:
-    """Text for Claude, to the first caller only."""
+def welcome(profile: str = "") -> str:
+    """Text for the model, to the first caller only."""
     mark = state.path(".welcomed")
     # The mirror is also empty for a moment while a full vault is first read.
     if mark.exists() or Memory.objects.exists() or not vault.is_available() or vault.scan():
@@ -28,9 +30,11 @@ def welcome() -> str:
     except FileExistsError:
         return ""
     discovery.scan()
+    backend = choice.backend_for(profile)
+    model = (backend.model if backend else settings.MEMEM.model).replace("haiku", "Haiku")
     points = [
         "memem is on, and has no memories yet.",
-        f"It mines new sessions for lasting lessons with Haiku, under a daily cap of {settings.MEMEM.daily_calls} "
+        f"It mines new sessions for lasting lessons with {model}, under a daily cap of {settings.MEMEM.daily_calls} "
         f"calls, and keeps them as Markdown in {vault.root()}.",
         "`/memem pause` (or `memem mine --pause`) pauses it.",
     ]
@@ -43,15 +47,15 @@ def welcome() -> str:
     return "\n- ".join([lead, *points])
 
 
-def banner() -> str:
+def banner(profile: str = "") -> str:
     count = Memory.objects.active().count()
     parts = [
-        f"{count:,} {'memory' if count == 1 else 'memories'}",
-        f"miner {health.miner_health().state}",
-        f"assembly {briefing.assembly_state()}",
+        f"{count:,} memor{pluralize(count, 'y,ies')}",
+        f"miner {health.miner_health(profile).state}",
+        f"assembly {briefing.assembly_state(profile)}",
     ]
     if waiting := queries.awaiting_review():
-        parts.append(f"{waiting:,} {'awaits' if waiting == 1 else 'await'} review")
+        parts.append(f"{waiting:,} await{pluralize(waiting, 's,')} review")
     if not vault.is_available():
         parts.append("vault unavailable")
     with suppress(FileNotFoundError):

@@ -59,7 +59,9 @@ def claude_files(folder: Path) -> list[Path]:
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
     folders = [folder, *folder.parents]
-    files = [each / name for each in folders for name in _NAMES]
+    files = [each / name for each in folders for name in _NAMES if each / name != claude_dir() / "CLAUDE.md"]
+    if not any(map(os.path.isfile, files)):  # only then does it read AGENTS.md unasked
+        files = [each / "AGENTS.md" for each in folders]
     files += [claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]
     for rules in [*(each / ".claude" / "rules" for each in folders), claude_dir() / "rules"]:
         files += itertools.islice(_markdown_under(rules), _MAX_FILES)

@@ -131,7 +131,7 @@ def is_too_slow() -> bool:
 
 def assembly_state(profile: str = "") -> str:
     """In words that follow "assembly" in the banner."""
-    reason = obstacle(profile) or (Obstacle.LOGGED_OUT if health.is_logged_out() else "")
+    reason = obstacle(profile) or (Obstacle.LOGGED_OUT if health.is_logged_out(profile) else "")
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
     if reason not in _CAUSES:

@@ -18,6 +18,7 @@ from memories.models import Memory, Revision
 from memories.note import Status
 from memories.search import shell, triggers
 from memories.staleness import plain as plain_path
+from memories.system import braces
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _BETWEEN_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
@@ -132,7 +133,7 @@ def _index(state_dir: Path) -> _Index:
 
 
 def _entry(row: dict[str, Any]) -> Entry:
-    paths = (plain_path(each) for each in row["paths"])
+    paths = (plain_path(each) for path in row["paths"] for each in braces.expand(path))
     row["paths"] = tuple(path for path in paths if path not in ("", "."))
     row["errors"] = tuple(filter(None, map(triggers.plain, row["errors"])))
     row["commands"] = tuple(row["commands"])

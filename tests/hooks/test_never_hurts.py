@@ -8,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hooks import __version__
+from hooks.shortening import shortened
 from memem_site.daemon.server import DEFAULT_PORT
 from tests.support.home import HOOKS, context_of
 from tests.support.tools import eventually, is_alive
@@ -136,3 +139,36 @@ def test_a_server_that_a_hook_started_exits_when_idle(home):
     home.json("open", "--print", MEMEM_IDLE_SECONDS="2")
 
     eventually(lambda: not home.address and not home.processes())
+
+
+@pytest.mark.parametrize("line", ["ok\n", '{"path": "C:\\\\测试\\\\"}\x1b[0m\n'])
+def test_an_error_at_the_end_of_megabytes_of_output_finds_its_note(home, save, line):
+    save(NOTE, errors=["cannot find -lvec"])
+    home.serve()
+    response = {"stdout": line * (3_000_000 // len(line)) + "ld: cannot find -lvec", "stderr": line * 50_000}
+
+    assert NOTE in context_of(home.hook("PostToolUse", tool_input={"command": "make"}, tool_response=response))
+
+
+@given(st.lists(st.text('ab"\\\n\x1b测😀', max_size=400), min_size=1, max_size=3), st.booleans())
+def test_shortening_leaves_json_with_the_ends_of_each_string(texts, ascii):
+    texts = [f"start {text * 20} end" for text in texts]
+
+    short = shortened(json.dumps(texts, ensure_ascii=ascii).encode(), 100)
+
+    assert len(short) < 600 * len(texts)
+    ends = [(text[:6], text[-4:]) for text in json.loads(short.decode(errors="replace"))]
+    assert ends == [("start ", " end")] * len(texts)
+
+
+def test_a_session_with_memem_off_gets_nothing_and_is_never_read_though_no_server_ran(home, save):
+    save(NOTE, pinned=True)
+    transcript = home.transcript("The merger is with Zanzibar Ltd", id="session")
+
+    for name in HOOKS:
+        event = home.event(name, prompt=PROMPT, transcript_path=str(transcript))
+        assert home.run_hook(name, json.dumps(event), MEMEM_OFF="1").stdout == ""
+
+    assert home.processes() == []
+    home.memem("mine", transcript)
+    assert home.json("transcripts", "Zanzibar")["results"] == [] and home.files_holding("Zanzibar") == []

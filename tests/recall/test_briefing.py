@@ -1,5 +1,9 @@
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.utils import timezone
+
+from memories import projects
 from memories.generated import pages
 from mining.models import ModelCall
 from recall import briefing
@@ -81,3 +85,28 @@ def test_a_long_briefing_is_cut_between_its_points(model, memory, point):
     points = [each for each in briefing.brief(PROMPT, "shop").text.splitlines() if each.startswith("- ")]
 
     assert set(points) == {line} and 3000 < len("\n".join(points).encode()) <= 3200
+
+
+@pytest.mark.parametrize(("apart", "too_slow"), [(0, False), (3, False), (9, True)])
+def test_briefings_that_timed_out_together_count_as_one(home, apart, too_slow):
+    home.configure(MEMEM_ASSEMBLY="model")
+    noon = timezone.localtime().replace(hour=12)
+    for number in range(3):
+        started = noon + timedelta(seconds=number * apart)
+        ModelCall.objects.create(purpose="briefing", outcome="timeout", started=started, seconds=7.5)
+
+    assert briefing.is_too_slow() == too_slow
+
+
+def test_no_text_of_an_excluded_project_is_sent_whichever_project_is_asked(home, model, memory, save):
+    secret = save("Zanzibar ships its parcels by dhow.", project="client")
+    home.transcript("Zanzibar wants to know how many times order emails are retried", cwd=home.path / "client")
+    home.json("transcripts", "emails")
+    projects.set_excluded("client", True)
+
+    for project in ("client", None):
+        assert briefing.brief("how does Zanzibar ship its parcels?", project).ids == [secret.id]
+    assert model.messages == []
+
+    briefing.brief(PROMPT, None)
+    assert NOTE in str(model.inputs("briefing")) and "Zanzibar" not in str(model.inputs("briefing"))

@@ -106,6 +106,15 @@ def test_what_claude_code_has_loaded_already_is_not_injected(home, fire, save, f
     assert context_of(fire("SessionStart")) == context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
 
 
+def test_agents_md_counts_as_loaded_unless_a_claude_md_takes_its_place(home, fire, save):
+    save(NOTE)
+    (home.project / "AGENTS.md").write_text(NOTE)
+    assert context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
+
+    (home.project / "CLAUDE.md").write_text("Be kind.")
+    assert NOTE in context_of(fire("UserPromptSubmit", prompt=PROMPT))
+
+
 def test_a_rule_file_for_some_paths_hides_only_notes_that_have_paths(home, fire, save):
     save(NOTE)
     save("Templates are compiled at build time.", paths=["mail/a.js"])

@@ -117,7 +117,7 @@ def test_a_guard_stops_a_command_once_in_each_context_even_if_its_note_was_given
 
 
 def test_guards_stop_an_edit_together_and_never_a_read(hooks, save):
-    save(NOTE, paths=["migrations/**"], guard=True)
+    save(NOTE, paths=["{migrations,seeds}/**"], guard=True)
     save("Merged migrations are never edited. " * 400, paths=["migrations/0001.py"], guard=True)
 
     assert hooks.refusal("Read", file_path="migrations/0001.py") == ""
