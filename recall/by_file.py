@@ -13,7 +13,8 @@ Entries = dict[str, list[tuple[str, int]]]  # a released name
 
 def about_file(file: Path, root: Path, project: str) -> list[Memory]:
     """The most important first."""
-    return triggered.memories_of(triggered.by_file(spellings(file, root), [project, GENERAL])[:50])
+    hits = [hit for hit in triggered.by_file(spellings(file, root)) if hit.note.project in (project, GENERAL)]
+    return triggered.memories_of(hits[:50])
 
 
 def spellings(file: Path, root: Path) -> list[Path]:

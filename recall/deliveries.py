@@ -32,7 +32,7 @@ class Window:
     greeted: bool = False  # the session has had its banner
     started: bool = False  # this context has had its standing notes
     briefed: bool = False  # the session has had a real prompt
-    folder: str = ""  # where it began
+    folder: str = ""  # where it last was
     lock: threading.Lock = field(default_factory=threading.Lock)  # parallel tool calls fire hooks at once
     given_at: dict[str, datetime] = field(default_factory=dict)  # every note that it has, whole or by title
     guarded: set[str] = field(default_factory=set)  # the guards that have stopped a call

@@ -23,7 +23,10 @@ from recall.framing import Context, Frame
 MAX_CHARS = 2000  # the default of MEMEM_START_CHARS
 HEADING = "memem: standing rules and known traps"
 _PROFILE_CHARS = 600
-_MOST_WEIGHED = 1000
+_MOST_WEIGHED = 500
+_WEIGHED_FIELDS = (
+    "id title content kind importance updated commands errors paths missing_paths needs_review only_on_branch"
+)
 _RULES = (Kind.PREFERENCE, Kind.CONVENTION)
 _TRAPS = (Kind.FIX, Kind.ISSUE)
 _OFTEN = 0.25  # a note of another kind is listed once it fits this share of sessions
@@ -61,6 +64,7 @@ def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted
     proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
     has_triggers = ~Q(commands=[]) | ~Q(errors=[])
     candidates = notes.filter(Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven))
+    candidates = candidates.only(*_WEIGHED_FIELDS.split())
     weighed = {
         *candidates.order_by("-importance", "-updated", "-key")[:_MOST_WEIGHED],
         *candidates.filter(id__in=[*shares, *failures]),

@@ -1,4 +1,4 @@
-"""The notes whose `commands`, `errors` or `paths` fit a tool call. With nothing to find, it costs one small query."""
+"""The notes, of any project, whose `commands`, `errors` or `paths` fit a tool call. Finding none costs one query."""
 
 import re
 import sys
@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -44,30 +45,30 @@ class Hit(NamedTuple):
     trigger: str
 
 
-def by_command(line: str, projects: Collection[str]) -> list[Hit]:
+def by_command(line: str) -> list[Hit]:
     index, commands = _current(), shell.commands_in(line)
-    notes = index.notes(index.by_program, {words[0] for words in commands}, projects)
-    wanted = {trigger for note in notes for trigger in note.commands}
-    run = {trigger for trigger in wanted if triggers.begins_any(commands, _split(trigger))}
-    return _best_first(Hit(note, trigger) for note in notes for trigger in note.commands if trigger in run)
+    starts = {_start(words[0], word) for words in commands for word in ("", *words[1:])}
+    notes = index.notes(index.by_start, starts)
+    hits = (Hit(note, trigger) for note in notes for trigger in note.commands)
+    return _best_first(hit for hit in hits if triggers.begins_any(commands, _split(hit.trigger)))
 
 
-def by_error(output: str, projects: Collection[str]) -> list[Hit]:
+def by_error(output: str) -> list[Hit]:
     index = _current()
     if not (index.by_word and output):
         return []
     text = triggers.plain(output)
     words = {_EVERY_OUTPUT, *text.encode(errors="replace").translate(_BETWEEN_WORDS).split()}
-    notes = index.notes(index.by_word, words, projects)
+    notes = index.notes(index.by_word, words)
     return _best_first(Hit(note, fragment) for note in notes for fragment in note.errors if fragment in text)
 
 
-def by_file(spellings: Collection[Path], projects: Collection[str]) -> list[Hit]:
+def by_file(spellings: Collection[Path]) -> list[Hit]:
     """A file is spelled both in full and from its checkout. An entry of `paths` is a file, a folder or a glob."""
     index = _current()
     names = {path.as_posix() for path in spellings}
     starts = {start.as_posix() for path in spellings for start in (path, *path.parents)}
-    notes = index.notes(index.by_folder, starts, projects)
+    notes = index.notes(index.by_folder, starts)
     wanted = {path for note in notes for path in note.paths}
     fitting = {path for path in wanted if path in starts or any(_fits(name, path) for name in names)}
     return _best_first(Hit(note, path) for note in notes for path in note.paths if path in fitting)
@@ -87,7 +88,7 @@ class _Index:
         self.revision = -1
         self.lock = threading.Lock()
         self.entries: dict[int, Entry] = {}
-        self.by_program: dict[str, list[int]] = defaultdict(list)
+        self.by_start: dict[str, list[int]] = defaultdict(list)
         self.by_word: dict[bytes, list[int]] = defaultdict(list)
         self.by_folder: dict[str, list[int]] = defaultdict(list)  # or by the file itself
 
@@ -105,16 +106,16 @@ class _Index:
                     self._add(_entry(row))
             self.revision = revision
 
-    def notes(self, table: dict[Any, list[int]], names: Iterable[Any], projects: Collection[str]) -> list[Entry]:
+    def notes(self, table: dict[Any, list[int]], names: Iterable[Any]) -> list[Entry]:
         with self.lock:
             keys = {key for name in table.keys() & names for key in table[name]}
-            return [note for key in keys if (note := self.entries.get(key)) and note.project in projects]
+            return [note for key in keys if (note := self.entries.get(key))]
 
     def _add(self, note: Entry) -> None:
         self.entries[note.key] = note
         for trigger in note.commands:
             for words in _split(trigger)[:1]:
-                self.by_program[words[0]].append(note.key)
+                self.by_start[_start(*words[:2])].append(note.key)
         for fragment in note.errors:
             self.by_word[_whole_word(fragment)].append(note.key)
         for path in note.paths:
@@ -142,6 +143,11 @@ def _entry(row: dict[str, Any]) -> Entry:
 
 
 _split = lru_cache(maxsize=5000)(shell.split)
+
+
+def _start(program: str, word: str = "") -> str:
+    """A program, and the letters that one of its words begins with. A command that fits a trigger shares its start."""
+    return f"{program} {''.join(takewhile(str.isalpha, word))}"
 
 
 def _whole_word(fragment: str) -> bytes:

@@ -22,9 +22,8 @@ _NAMED_IN_LINE = 3
 
 
 class Place:
-    def __init__(self, origin: Origin, window: Window, scope: Scope) -> None:
-        self.origin, self.window, self.scope = origin, window, scope
-        self.projects = [*scope.projects, GENERAL]  # whose notes hold here
+    def __init__(self, origin: Origin, window: Window, scope: Scope | None = None) -> None:
+        self.origin, self.window, self._scope = origin, window, scope
         self.room = framing.MAX_CHARS
         self._began = timezone.now()
         self._texts: list[str] = []
@@ -34,8 +33,22 @@ class Place:
     def of(cls, event: Event) -> "Place":
         origin = event.origin
         window = deliveries.window(origin.session[:200], origin.subagent[:200])
-        files = [*event.call.edits, *event.call.reads] if isinstance(event, BeforeTool | AfterTool) else []
+        files = []
+        if isinstance(event, BeforeTool | AfterTool):
+            files = [*event.call.edits, *event.call.reads]
+            if not files and window.folder == origin.cwd:
+                return cls(origin, window)  # most commands match no note, and then need no look at the repository
+        window.folder = origin.cwd
         return cls(origin, window, enter(origin.session, origin.cwd, files[0] if files else ""))
+
+    @cached_property
+    def scope(self) -> Scope:
+        return self._scope or enter(self.origin.session, self.origin.cwd)
+
+    @cached_property
+    def projects(self) -> list[str]:
+        """Whose notes hold here."""
+        return [*self.scope.projects, GENERAL]
 
     def holds(self, memory: Memory) -> bool:
         """Whether the note is true of this checkout."""

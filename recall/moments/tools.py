@@ -67,7 +67,7 @@ def after(place: Place, call: Call, output: str, *, failed: bool) -> Answer:
 def _match(place: Place, call: Call) -> list[_Match]:
     found = []
     if call.command:
-        hits = triggered.by_command(call.command, place.projects)
+        hits = _ours(place, triggered.by_command(call.command))
         _record(place, hits)
         found.append(_Match(Trigger.COMMAND, call.command, [hit for hit in hits if _suits_command(hit.note)]))
     for name in call.edits:
@@ -81,7 +81,11 @@ def _match(place: Place, call: Call) -> list[_Match]:
 
 def _file_hits(place: Place, name: str) -> list[Hit]:
     file = Path(normpath(Path(place.origin.cwd, name)))
-    return triggered.by_file(by_file.spellings(file, place.scope.root), place.projects)
+    return _ours(place, triggered.by_file(by_file.spellings(file, place.scope.root)))
+
+
+def _ours(place: Place, hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.note.project in place.projects]
 
 
 def _suits_command(note: Entry) -> bool:
@@ -108,7 +112,7 @@ def _guard(place: Place, found: list[_Match]) -> str:
     """The reason to stop the call, if it fits a guard that has not spoken in this context."""
     hits = [hit for match in found if match.may_stop for hit in match.hits]
     due = [hit for hit in hits if hit.note.guard and hit.note.id not in place.window.guarded]
-    guards = [memory for memory in triggered.memories_of(due) if place.holds(memory)]
+    guards = list(filter(place.holds, triggered.memories_of(due)))
     if not guards:
         return ""
     reason = place.frame(_GUARD_HEADING)
@@ -123,11 +127,12 @@ def _guard(place: Place, found: list[_Match]) -> str:
 
 def _give_for_call(place: Place, found: list[_Match]) -> None:
     for match in found:
-        _give(place, match.trigger, match.cause, match.hits)
+        if match.hits:
+            _give(place, match.trigger, match.cause, match.hits)
 
 
 def _give_for_output(place: Place, command: str, output: str, *, failed: bool) -> None:
-    hits = triggered.by_error(output, place.projects)
+    hits = _ours(place, triggered.by_error(output))
     if hits:
         _give(place, Trigger.ERROR, f"{hits[0].trigger} (from: {command})" if command else hits[0].trigger, hits)
         if failed or not _only_views(command):
@@ -163,7 +168,8 @@ def _give_likely_cure(place: Place, error: str) -> None:
 
 
 def _record(place: Place, hits: list[Hit]) -> None:
-    place.record({hit.note.id: 1 for hit in hits[:_MOST_LOOKED_AT]})
+    if hits:
+        place.record({hit.note.id: 1 for hit in hits[:_MOST_LOOKED_AT]})
 
 
 def _count_repeats(place: Place, hits: list[Hit]) -> None:
