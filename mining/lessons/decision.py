@@ -107,7 +107,8 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
     if verdict.action == Action.CONFLICT:
         return _ask(lesson, neighbour, f"It may contradict another memory. {verdict.reason}")
     if verdict.action == Action.REPLACE:
-        if neighbour.note.status == Status.HELD and neighbour.in_dispute and not neighbour.by_human:
+        awaits_review = neighbour.note.status == Status.HELD and neighbour.in_dispute
+        if awaits_review and not (neighbour.by_human or lesson.by_human):
             return Decision(Step.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
         return _replaces(lesson, neighbour, verdict)
     holds_where_it_was_said = neighbour.note.only_on_branch in ("", lesson.note.branch)

@@ -186,11 +186,14 @@ def _joined(first: Judgement | None, second: Judgement) -> Judgement:
 
 
 def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
-    """Two notes that both await judgement are compared once, when it is the later one's turn."""
+    """Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
     near = neighbours(note, project=project if note.project == GENERAL else "")
     sendable = [each for each in near if not projects.is_project_excluded(each.project)]
-    return [each for each in sendable if not (stored and each.pending and each.key > stored.key)]
+    if not stored:
+        return sendable
+    later = [each for each in sendable if each.key > stored.key and (each.pending or stored.id in each.contradicts)]
+    return [each for each in sendable if each not in later]
 
 
 def _shown_chars() -> int:

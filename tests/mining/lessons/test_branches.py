@@ -13,6 +13,7 @@ from mining.lessons import drafting, reconcile
 from mining.lessons.chunks import next_piece
 from mining.lessons.extraction import Lesson
 from tests.support import scenes
+from tests.support.home import context_of
 from tests.support.model import lesson
 
 SEED = "Fill the test database with seed.sh"
@@ -184,11 +185,19 @@ def test_a_branchs_correction_retires_mains_note_only_when_it_is_merged(home, sh
     model.judges("replace")
     mine(scenes.write(home, {"user": SEED}, cwd=shop.tree, branch="seed"), lesson(SEED))
     old, new = Memory.objects.active().order_by("key")
-    assert branches.overridden_on("shop", "seed") == {old.id} and not branches.overridden_on("shop", "main")
+    home.serve()
+
+    def given(folder, session):
+        prompt = "How do I fill the test database?"
+        told = context_of(home.hook("UserPromptSubmit", prompt=prompt, cwd=str(folder), session_id=session))
+        return [each.content for each in (old, new) if each.short_id in told]
+
+    assert (given(shop.main, "on-main"), given(shop.tree, "on-branch")) == ([before], [SEED])
 
     shop.land("squash")
     home.json("sync")
 
+    assert given(shop.main, "after-merging") == [SEED]
     assert list(Memory.objects.active().values_list("id", "only_on_branch")) == [(new.id, "")]
     assert Memory.objects.get(id=old.id).replaced_by == new.id
 

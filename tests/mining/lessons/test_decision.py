@@ -58,6 +58,7 @@ CASES = {
     "a session's fifth correction": (new(replacements=4), old(), REPLACE, Step.REPLACE, "old"),
     "a session's sixth correction": (new(replacements=5), old(), REPLACE, Step.ASK, "old"),
     "against a disputed note": (new(), old(status="held", in_dispute=True), REPLACE, Step.TAKE_OVER_DISPUTE, "old"),
+    "saved over a dispute": (new(by_human=True), old(status="held", in_dispute=True), REPLACE, Step.REPLACE, "old"),
     "output against the user's word": (new(**OUTPUT), old(kind="fix"), REPLACE, Step.ASK, "old"),
     "output against a rule": (new(**OUTPUT), old(kind="convention", said_by=""), REPLACE, Step.ASK, "old"),
     "output against output": (new(**OUTPUT), old(**OUTPUT), REPLACE, Step.REPLACE, "old"),

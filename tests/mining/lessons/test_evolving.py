@@ -150,6 +150,18 @@ def test_of_two_direct_saves_in_conflict_only_the_later_awaits_review(home, mode
     assert list(review.inbox()) == [later] and len(model.inputs("reconcile")[0]["candidates"]) == 1
 
 
+def test_a_direct_save_is_not_judged_against_the_lesson_that_disputes_it(home, model, save):
+    own = save(OLD)
+    model.extracts(lesson(NEW))
+    model.judges("replace", "Redis")
+
+    home.json("mine", home.transcript(NEW, "Understood."))
+    home.json("mine")
+
+    assert recalled("redis") == [OLD] and review.inbox().get().contradicts == [own.id]
+    assert len(model.inputs("reconcile")) == 1
+
+
 def test_a_general_lesson_reverses_a_memory_of_its_sessions_project(model, session):
     session("Indent code with tabs", day="2026-01-01")
     model.judges("replace", "tabs")
