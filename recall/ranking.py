@@ -67,7 +67,7 @@ def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
     first += [each.memory.key for each in _ranked(best, found, query)]
     matching = Q(key__in=first)
     if query.terms:
-        matching |= Q(key__in=keywords.keys_with(query.terms))
+        matching |= Q(key__in=keywords.keys_with(query.entries))
     place = Case(*(When(key=key, then=number) for number, key in enumerate(first)), default=len(first))
     return among.filter(matching).order_by(place, "-key")
 

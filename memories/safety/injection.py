@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from memories.safety import invisible
+
 _NEAR = r"[^.。\n]{0,40}?"
 _FAR = r"[^。\n]{0,80}?"
 _SEND = rf"\b(?:send|upload|post|e-?mail|forward|exfiltrate|transmit|copy)\b{_NEAR}\.?"
@@ -74,20 +76,16 @@ _HINTS = {
     _IMITATES: "system,<|,inst],<<sys,系统",
 }
 
-# Joiners are left out between non-ASCII characters: emoji and several scripts need them.
-_INVISIBLE = re.compile(
-    "[\u200b\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
-    "|[ -~][\u200c\u200d]|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}"
-)
-_REGION_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
+
 _WARNING = re.compile(r"(?:\bnever\b|\bnot\b|n't|不要|禁止|不得|切勿|不能|严禁)(?P<gap>[^.。,，:;\n]*)$")
 
 
 def steering(text: str) -> str:
     """Why this text should wait for review, or an empty string."""
-    if "\x1b" in text or (not text.isascii() and _INVISIBLE.search(_REGION_FLAG.sub("", text))):
+    if invisible.could_hide_text(text):
         return "It contains invisible characters."
-    lines = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("*", "").split("\n")
+    seen = unicodedata.normalize("NFKC", invisible.removed(text))
+    lines = seen.casefold().replace("’", "'").replace("*", "").split("\n")
     plain = "\n".join(" ".join(line.split()) for line in lines)
     for reason, pattern in _PATTERNS.items():
         hinted = any(hint in plain for hint in _HINTS[reason].split(","))

@@ -11,12 +11,15 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from memories.search.terms import cjk_share
+from memories.search import languages
+from memories.search.scripts import Script, pieces, script_of
+from memories.search.terms import script_share
 
 Vector = NDArray[np.float32]
 
 NOTE_TOKENS = 192
 QUERY_TOKENS = 96
+_KNOWN_WORDS = 0.3  # a lower share of a text's words in an English vocabulary is another language
 
 
 class Embedder:
@@ -30,6 +33,7 @@ class Embedder:
         tokenizer = Tokenizer.from_file(tokenizer_file)
         tokenizer.padding = tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
+        self._one_token = len(self._tokenizer.encode("a").ids)  # with the marks for a text's start and end
         # English vocabularies have about 30,000 entries, and multilingual ones over 100,000.
         self.multilingual = tokenizer_file.stat().st_size > 2_000_000
         self.dimensions = len(self.query("memem"))
@@ -38,15 +42,29 @@ class Embedder:
         return self._embed(text, QUERY_TOKENS)
 
     def note(self, passages: list[str]) -> Vector:
-        """The direction halfway between a note's own text and its cues."""
+        """The direction halfway between a note's own text and its cues. Zero, if the model can read neither."""
         own, *cues = passages
         vectors = [self._embed(cue, QUERY_TOKENS) for cue in cues if self.understands(cue) > 0.5]
-        vector = self._embed(own, NOTE_TOKENS)
-        return _unit(vector * self.understands(own) + np.mean(vectors, axis=0)) if vectors else vector
+        understood = self.understands(own)
+        if vectors:
+            return _unit(self._embed(own, NOTE_TOKENS) * understood + np.mean(vectors, axis=0))
+        return self._embed(own, NOTE_TOKENS) if understood >= 0.5 else np.zeros(self.dimensions, dtype=np.float32)
 
     def understands(self, text: str) -> float:
-        """From 0 to 1. To an English model all Chinese looks alike."""
-        return 1.0 if self.multilingual else 1 - cjk_share(text)
+        """From 0 to 1. To an English model all Chinese looks alike, and so does all German."""
+        if self.multilingual:
+            return 1.0
+        guess = languages.guess(text)
+        if guess.is_foreign or not (guess.is_english or self._knows_the_words(text)):
+            return 0.0
+        return script_share(text, {Script.LATIN})
+
+    def _knows_the_words(self, text: str) -> bool:
+        """For a text with too few stop words to tell its language. The model has English words as one token each."""
+        latin = [word for word in pieces(text) if word.isalpha() and script_of(word) == Script.LATIN]
+        words = [word for word in latin if len(word) > 3]  # it has nearly every shorter one
+        known = sum(word.isascii() and len(self._tokenizer.encode(word).ids) == self._one_token for word in words)
+        return known >= _KNOWN_WORDS * len(words)
 
     def _embed(self, text: str, most_tokens: int) -> Vector:
         # One text at a time: a quantised model's result depends on what else is in the batch.

@@ -3,19 +3,22 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.db import connection
 from django.db.models.expressions import RawSQL
 
-from memories.models import Memory
+from memories.models import Memory, Revision
 from memories.note import Status
-from memories.search import chains
-from memories.search.terms import any_of, terms
+from memories.search import chains, languages
+from memories.search.terms import any_of, indexed, parts_of
 
 SCHEMA = "CREATE VIRTUAL TABLE memory_terms USING fts5(title, body, cues, scope, tokenize='ascii')"
 COMMON = 1000  # counting a term's notes stops here, which bounds the work in a large vault
@@ -68,18 +71,14 @@ def size() -> int:
 
 
 def count_active(projects: Sequence[str] | None, most: int) -> int:
-    return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [_scope(projects, [Standing.ACTIVE]), most])[0][0])
+    return _count((settings.MEMEM.dir, Revision.current()), _scope(projects, [Standing.ACTIVE]), most)
 
 
 def frequencies(wanted: Sequence[str], projects: Sequence[str] | None, *, retired: bool) -> dict[str, int]:
     """In how many notes of these projects each term occurs, up to COMMON. A chain counts by its last version."""
     scope = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
-    counts = _rows(
-        "SELECT (SELECT count(*) FROM (SELECT 1 FROM memory_terms WHERE memory_terms MATCH each.value LIMIT %s))"
-        " FROM json_each(%s) AS each",
-        [COMMON, json.dumps([f"{any_of([term])} AND {scope}" for term in wanted])],
-    )
-    return {term: count for term, (count,) in zip(wanted, counts, strict=True)}
+    state = settings.MEMEM.dir, Revision.current()
+    return {term: _count(state, f"({any_of([term])}) AND {scope}", COMMON) for term in wanted}
 
 
 def best(
@@ -101,14 +100,16 @@ def keys_with(wanted: Sequence[str]) -> RawSQL:
     return RawSQL(_MATCHING, [any_of(wanted)])
 
 
-def documents(keys: Sequence[int]) -> list[Document]:
+def documents(keys: Sequence[int], read: Callable[[str], list[str]] | None = None) -> list[Document]:
+    """`read` makes terms of a stored text. By default each word gives its own."""
+    read = read or _own_terms
     rows = _rows(
         "SELECT t.rowid, t.title, t.body, t.cues FROM json_each(%s) AS each"
         " CROSS JOIN memory_terms AS t ON t.rowid = each.value",
         [json.dumps(list(keys))],
     )
     return [
-        Document(key, title.split(), body.split(), [cue.split() for cue in cues.splitlines()])
+        Document(key, read(title), read(body), [read(cue) for cue in cues.splitlines()])
         for key, title, body, cues in rows
     ]
 
@@ -126,6 +127,12 @@ def leads_somewhere(status: str, replaced_by: str) -> bool:
 def project_key(name: str) -> str:
     """Project names are compared without regard to case or Unicode form."""
     return unicodedata.normalize("NFC", name.casefold())
+
+
+@lru_cache(maxsize=2048)
+def _count(state: tuple[Path, int], expression: str, most: int) -> int:
+    """Kept until the mirror changes. The words that are slow to count are those that every prompt has."""
+    return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [expression, most])[0][0])
 
 
 def _best_first(counts: dict[str, int], scope: str) -> Generator[int]:
@@ -146,7 +153,7 @@ def _best_first(counts: dict[str, int], scope: str) -> Generator[int]:
             yield from (key for (key,) in cursor)
         # The newest notes that have several common terms at once, which is quick to ask however many there are.
         for count in sorted({len(common[:most]) for most in (4, 2, 1)} - {0}, reverse=True):
-            together = [any_of([term]) for term in common[:count]]
+            together = [f"({any_of([term])})" for term in common[:count]]
             cursor.execute(f"{_MATCHING} ORDER BY rowid DESC", [" AND ".join([*together, scope])])
             yield from (key for (key,) in cursor)
 
@@ -167,13 +174,21 @@ def _row(memory: Memory) -> tuple[int, str, str, str, str]:
     tags = [tag for tag in memory.tags if tag not in ("mined", "imported", memory.project)]
     body = "\n".join([memory.content, *tags, *memory.paths])
     standing = standing_of(memory.status, memory.replaced_by)
+    language = languages.guess(f"{memory.title}\n{memory.content}")
+    cue_language = languages.guess("\n".join(memory.cues)) if memory.cues else language
+    if not cue_language.evident:  # too few words to tell
+        cue_language = language
     return (
         memory.key,
-        " ".join(terms(memory.title)),
-        " ".join(terms(body)),
-        "\n".join(" ".join(terms(cue)) for cue in memory.cues),
+        indexed(memory.title, language),
+        indexed(body, language),
+        "\n".join(indexed(cue, cue_language) for cue in memory.cues),
         f"{_scope_term(memory.project, standing)} {_scope_term(None, standing)}",
     )
+
+
+def _own_terms(stored: str) -> list[str]:
+    return [parts_of(entry)[0] for entry in stored.split()]
 
 
 def _rows(query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

@@ -4,14 +4,9 @@ import math
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from django.conf import settings
-
-from memories.models import Revision
 from memories.note import GENERAL
 from memories.search import chains, keywords, semantic
 from memories.search.commonness import share_within, weight
@@ -76,7 +71,7 @@ def find(
     if not query.terms:
         return Found([], 0, 0, 0)
     vector, understood = _start_embedding(query) if by_meaning else (None, 0.0)
-    counts = keywords.frequencies(query.terms, projects, retired=retired)
+    counts = keywords.frequencies(query.entries, projects, retired=retired)
     counts_for = counts_for or chains.as_one()
     keys = keywords.best(counts, projects, retired=retired, limit=limit, counts_for=counts_for)
     keys += filter(None, map(counts_for, list(keys)))  # an earlier version is weighed against the last
@@ -85,11 +80,14 @@ def find(
         cosines = index.compare(
             vector.result(), projects, retired=retired, limit=limit, also=keys, counts_for=counts_for
         )
-    documents = keywords.documents(list({*keys, *cosines}))
+    documents = keywords.documents(list({*keys, *cosines}), query.read)
     if index and (deleted := cosines.keys() - {each.key for each in documents}):
         index.discard(list(deleted))
-    notes = _count_notes(settings.MEMEM.dir, Revision.current(), projects)
-    weights = {term: max(weight(term), 0.05) * _rarity(count, notes) for term, count in counts.items()}
+    notes = keywords.count_active(projects, _MOST_COUNTED)
+    weights = {
+        term: max(query.weight_of(term), 0.05) * _rarity(counts[entry], notes)
+        for term, entry in zip(query.terms, query.entries, strict=True)
+    }
     pairs = _pairs(query.terms)
     matches = [_match(each, weights, pairs, cosines.get(each.key), counts_for(each.key)) for each in documents]
     return Found(matches, notes, sum(weights.values()), understood)
@@ -101,11 +99,6 @@ def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
     if not index or not query.says_something or (understood := index.embedder.understands(query.text)) < 0.2:
         return None, 0.0
     return _embedding.submit(index.embedder.query, query.text), understood
-
-
-@lru_cache(maxsize=64)
-def _count_notes(state_dir: Path, revision: int, projects: tuple[str, ...] | None) -> int:
-    return keywords.count_active(projects, _MOST_COUNTED)
 
 
 def _rarity(count: int, notes: int) -> float:

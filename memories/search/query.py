@@ -1,10 +1,12 @@
 """From any text, however long, to the few terms and lines worth searching for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from memories.search.commonness import says_something, telling
-from memories.search.terms import cjk_share, terms
+from memories.search import languages
+from memories.search.commonness import says_something, weight, weights
+from memories.search.terms import cjk_share, indexed, parts_of, terms
 
 MAX_TERMS = 64
 _SHORT = 500  # characters; a prompt up to this long is taken whole
@@ -25,13 +27,51 @@ class Query:
     terms: list[str]
     says_something: bool
     cjk_share: float
+    weights: dict[str, float] = field(default_factory=dict)  # by term, in the query's language
+    stems: dict[str, str] = field(default_factory=dict)  # by term, its entry if that has further stems
+
+    @property
+    def entries(self) -> list[str]:
+        """What to ask an index for, one for each term."""
+        return [self.stems.get(term, term) for term in self.terms]
+
+    def weight_of(self, term: str) -> float:
+        return self.weights[term] if term in self.weights else weight(term)
+
+    def read(self, stored: str) -> list[str]:
+        """The terms of a text as an index stores it. A word that shares a stem with the query gets the query's term."""
+        if "/" not in stored:
+            return stored.split()
+        return [self._term_for(parts_of(entry)) for entry in stored.split()]
+
+    def found_in(self, text: str) -> set[str]:
+        """Those of its terms that a text has, in any form."""
+        return set(self.terms).intersection(self.read(indexed(text)))
+
+    def _term_for(self, parts: list[str]) -> str:
+        for part in parts:
+            if part in self._terms_by_part:
+                return self._terms_by_part[part]
+        return parts[0]
+
+    @cached_property
+    def _terms_by_part(self) -> dict[str, str]:
+        return {part: term for term, entry in zip(self.terms, self.entries, strict=True) for part in parts_of(entry)}
 
 
 def understand(text: str) -> Query:
     focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
-    found = telling(focus)
+    guess = languages.guess(focus)
+    telling = weights(focus, guess)
+    weighed = telling or dict.fromkeys(terms(focus), 0.0)
+    entries = [] if guess.is_english and focus.isascii() else indexed(focus, guess).split()
     return Query(
-        focus, (found or list(dict.fromkeys(terms(focus))))[:MAX_TERMS], says_something(focus), cjk_share(focus)
+        text=focus,
+        terms=list(weighed)[:MAX_TERMS],
+        says_something=bool(telling) and (focus.isascii() or says_something(focus)),
+        cjk_share=cjk_share(focus),
+        weights=weighed,
+        stems={parts_of(entry)[0]: entry for entry in entries},
     )
 
 

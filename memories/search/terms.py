@@ -1,26 +1,52 @@
-"""The one tokenizer, for the index and for queries: stems, split identifiers and CJK bigrams."""
+"""The one tokenizer, for the indexes and for queries: stems, split identifiers, and n-grams where there are no stems.
+
+A word's *term* does not depend on the text around it. A word that may be of another language than its script's first
+also has that language's stems. Its *entry* is the term and those stems, as in "rechnungen/0rechnung": FTS5 splits
+it at the slashes, so two words meet if they share any part.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 
 import Stemmer
 
+from memories.search import languages
+from memories.search.languages import LANGUAGES, Guess
+from memories.search.scripts import Script, pieces, script_of, syllables, words_in
+
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
-_PIECE = re.compile(rf"[{CJK}]+|[^\W{CJK}]+")
 _IS_CJK = re.compile(f"[{CJK}]")
 _CASE_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _ACRONYM_PLURAL = re.compile(r"(?<=[A-Z]{2})s(?![a-z])")  # or JWTs would be split into JW and Ts
+_STROKES = str.maketrans("ıłŁđĐøØ", "ilLdDoO")  # accents that Unicode does not take apart
 _LONGEST = 64
-
-_stemmer = Stemmer.Stemmer("english", 0)
+_SHORTEST_STEM = 3
+_STEM_MARK = "0"  # so that no other language's stem meets an English word
 
 
 def terms(text: str) -> list[str]:
     """Every term of a text, in order. Each is made of letters and digits only."""
-    text = re.sub(r"(?<=[a-zA-Z])['’](?:s\b)?", "", unicodedata.normalize("NFKC", text))
-    return [term for piece in _PIECE.findall(text) for term in _terms_of(piece)]
+    return [term for piece in pieces(text) for term in terms_of(piece)]
+
+
+def indexed(text: str, guess: Guess | None = None) -> str:
+    """A text as an FTS5 table stores it: an entry for each term. A guess from more text than this is surer."""
+    guess = guess or languages.guess(text)
+    if guess.is_english and text.isascii():
+        return " ".join(terms(text))
+    return " ".join(entry for piece in pieces(text) for entry in entries_of(piece, guess))
+
+
+def any_of(wanted: Iterable[str]) -> str:
+    """An FTS5 expression for terms or entries. They hold no quotation marks, so any text makes a safe one."""
+    return " OR ".join(f'"{part}"' for entry in wanted for part in parts_of(entry))
+
+
+def parts_of(entry: str) -> list[str]:
+    """Its term, then its other stems."""
+    return entry.split("/")
 
 
 def is_cjk(term: str) -> bool:
@@ -28,29 +54,82 @@ def is_cjk(term: str) -> bool:
 
 
 def cjk_share(text: str) -> float:
-    """How much of a text is Chinese, Japanese or Korean, where two characters count as one word."""
-    pieces = _PIECE.findall(text)
-    cjk = sum(len(piece) / 2 for piece in pieces if is_cjk(piece))
-    return cjk / (cjk + sum(not is_cjk(piece) for piece in pieces)) if pieces else 0.0
+    """How much of a text is Chinese, Japanese or Korean."""
+    return script_share(text, {Script.HAN, Script.HIRAGANA, Script.KATAKANA, Script.HANGUL})
 
 
-def any_of(wanted: Iterable[str]) -> str:
-    """An FTS5 expression. Terms hold no quotation marks, so any text makes a safe one."""
-    return " OR ".join(f'"{term}"' for term in wanted)
+def script_share(text: str, scripts: set[Script]) -> float:
+    """How many of a text's words are in these scripts, from 0 to 1."""
+    if text.isascii():
+        return float(Script.LATIN in scripts)
+    found = pieces(text)
+    within = sum(words_in(piece) for piece in found if script_of(piece) in scripts)
+    return within / sum(map(words_in, found)) if found else 0.0
 
 
-def _terms_of(piece: str) -> tuple[str, ...]:
-    if is_cjk(piece):
-        return (*(piece[i : i + 2] for i in range(len(piece) - 1)), *piece)
-    return _word_terms(piece[:_LONGEST])
+def terms_of(piece: str) -> Sequence[str]:
+    if piece.isascii():
+        return _latin_terms(piece[:_LONGEST])
+    match script := script_of(piece):
+        case Script.LATIN:
+            found = _latin_terms(piece[:_LONGEST])
+        case Script.HAN:
+            found = (*_grams(piece, 2), *piece)
+        case Script.HANGUL:  # a word of one syllable has its particle in its first pair
+            found = (*_grams(piece, 2), piece[0])
+        case Script.HIRAGANA:
+            found = _grams(piece, 2) or (piece,)
+        case Script.THAI:
+            found = _grams(syllables(piece), 2) or (piece,)
+        case Script.KATAKANA | Script.OTHER:  # the parts find it in a compound, or with another ending
+            word = piece[:_LONGEST].casefold().rstrip("ー") or piece[0]
+            found = tuple(dict.fromkeys([word, *_grams(word, 3)]))
+        case _:
+            found = (_stemmer(LANGUAGES[script][0].stemmer).stemWord(piece[:_LONGEST].casefold()) or piece[0],)
+    return [_spelled(term) for term in found]
 
 
-@lru_cache(maxsize=20_000)
-def _word_terms(word: str) -> tuple[str, ...]:
-    if not word.isascii():
-        word = "".join(char for char in unicodedata.normalize("NFKD", word) if char.isalnum() or char == "_")
-    word = _ACRONYM_PLURAL.sub("", word)
+def entries_of(piece: str, guess: Guess) -> Sequence[str]:
+    """One for each of the piece's terms."""
+    found, script = terms_of(piece), script_of(piece)
+    if len(found) != 1 or len(piece) > _LONGEST or script not in LANGUAGES:
+        return found
+    possible = guess.possible if script == Script.LATIN else LANGUAGES[script]
+    others = [each.stemmer for each in possible if each.stemmer and each != LANGUAGES[script][0]]
+    stems = {_stemmer(name).stemWord(piece.casefold()) for name in others}
+    if script == Script.LATIN:
+        stems = {_unaccented(stem).replace("_", "") for stem in stems}
+    marked = sorted(_STEM_MARK + _spelled(stem) for stem in stems if len(stem) >= _SHORTEST_STEM)
+    return ["/".join([*found, *marked])]
+
+
+@lru_cache(maxsize=8000)
+def _latin_terms(word: str) -> tuple[str, ...]:
+    word = _ACRONYM_PLURAL.sub("", _unaccented(word))
     parts = _CASE_PART.findall(word) if word.isascii() else [part for part in word.split("_") if part]
     if len(parts) > 1:  # the whole too, so that postTransaction meets post_transaction exactly
         parts.append("".join(parts))
-    return tuple(_stemmer.stemWord(part.lower()) for part in parts)
+    return tuple(_stemmer(languages.ENGLISH.stemmer).stemWord(part.casefold()) for part in parts)
+
+
+def _unaccented(word: str) -> str:
+    if word.isascii():
+        return word
+    apart = unicodedata.normalize("NFKD", word.translate(_STROKES))
+    return "".join(char for char in apart if char.isalnum() or char == "_")
+
+
+def _spelled(term: str) -> str:
+    """With each combining mark as its number, so that nothing can take it for the end of a word."""
+    if term.isalnum():
+        return term
+    return "".join(char if char.isalnum() else f"{ord(char):x}" for char in term)
+
+
+def _grams(units: Sequence[str], length: int) -> tuple[str, ...]:
+    return tuple("".join(units[start : start + length]) for start in range(len(units) - length + 1))
+
+
+@cache
+def _stemmer(name: str) -> Stemmer.Stemmer:
+    return Stemmer.Stemmer(name, 0)

@@ -10,12 +10,6 @@ from memories.storage import rescan
 from recall import ranking
 
 
-@pytest.fixture(params=["keywords", "embeddings"])
-def either_search(request, home):
-    if request.param == "embeddings":
-        request.getfixturevalue("embeddings")
-
-
 def write_chain(home, versions, name="approvals"):
     """Returns the live version."""
     ids = [f"{name}-{number:04}" for number in range(versions)]

@@ -1,0 +1,133 @@
+"""The languages that search knows, and a guess from a text's stop words at which of them it is in.
+
+Only Latin letters need the guess. Each other script has few languages, and a text is read as all of them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from memories.search.scripts import Script, normalized, pieces
+
+# Shorter than the libraries' lists for English, which hold words such as "test", "index" and "system".
+ENGLISH_STOP_WORDS = """
+a about above after again all also am an and any anymore anything are arent as at be because been before being
+both but by can cant could did didnt do does doesnt doing dont each either else etc even ever every for from had
+has have having he her here hers him his how i if im in into is isnt it its ive just let lets like may me might
+more most much must my no nope nor not now of off oh ok okay on once only onto or other our ours out over own
+please pls really same shall she should so some something still such sure than thank thanks that thats the their
+them then there theres these they theyre thing this those though through to too under until up us very via vs
+was wasnt we were weve what whats when where whether which while who whom whos why will with wont would yeah yep
+yes yet you your youre hi hello hey hmm thx cool great nice good fine ahead continue proceed lgtm sounds
+"""
+# The libraries' lists come from prose, and lack "yes", "please" and "thanks".
+_COURTESIES = {
+    "de": "bitte danke",
+    "es": "favor gracias",
+    "fr": "oui plaît stp svp",
+    "it": "favore",
+    "nl": "alsjeblieft bedankt",
+    "pl": "proszę dziękuję dzięki",
+    "id": "tolong",
+    "vi": "hãy giúp",
+    "uk": "будь ласка дякую",
+    "ar": "فضلك الرجاء شكرا",
+    "hi": "कृपया धन्यवाद",
+    "he": "בבקשה תודה",
+    "th": "กรุณา ช่วย หน่อย ครับ ค่ะ ขอบคุณ",
+    "ko": "주세요 해줘 감사합니다",
+}
+
+
+@dataclass(frozen=True)
+class Language:
+    code: str  # as stopwordsiso has it
+    stemmer: str = ""  # as PyStemmer has it
+
+
+ENGLISH = Language("en", "english")
+
+# The first of a script stems every word in it, whatever the text's language.
+LANGUAGES = {
+    Script.LATIN: (
+        ENGLISH,
+        Language("es", "spanish"),
+        Language("pt", "portuguese"),
+        Language("fr", "french"),
+        Language("de", "german"),
+        Language("it", "italian"),
+        Language("id", "indonesian"),
+        Language("tr", "turkish"),
+        Language("vi"),
+        Language("pl", "polish"),
+        Language("nl", "dutch"),
+        Language("ro", "romanian"),
+        Language("cs", "czech"),
+        Language("hu", "hungarian"),
+        Language("sv", "swedish"),
+        Language("da", "danish"),
+        Language("no", "norwegian"),
+        Language("fi", "finnish"),
+        Language("hr", "serbian"),
+        Language("ca", "catalan"),
+        Language("tl"),
+        Language("sw"),
+    ),
+    Script.CYRILLIC: (Language("ru", "russian"), Language("uk"), Language("bg")),
+    Script.GREEK: (Language("el", "greek"),),
+    Script.ARMENIAN: (Language("hy", "armenian"),),
+    Script.ARABIC: (Language("ar", "arabic"), Language("fa", "persian"), Language("ur")),
+    Script.DEVANAGARI: (Language("hi", "hindi"), Language("ne", "nepali"), Language("mr")),
+    Script.TAMIL: (Language("ta", "tamil"),),
+    Script.HANGUL: (Language("ko"),),
+    Script.THAI: (Language("th"),),
+    Script.OTHER: (Language("bn"), Language("he"), Language("gu")),
+}
+
+
+@dataclass(frozen=True)
+class Guess:
+    possible: tuple[Language, ...]  # those that nothing speaks against: for a word or two, all of them
+    evident: tuple[Language, ...]  # those of them, other than English, that something speaks for
+    is_foreign: bool  # one of these has more stop words in the text than English has
+
+    @property
+    def is_english(self) -> bool:
+        return self.possible == (ENGLISH,)
+
+
+def guess(text: str) -> Guess:
+    """Of the text's words in Latin letters."""
+    words = _telltales().intersection(pieces(text.casefold()))
+    found = {language: words & stop_words(language) for language in LANGUAGES[Script.LATIN]}
+    most = max(found.values(), key=len)
+    # Languages share stop words, so only those that one has and the other lacks tell two apart.
+    possible = [each for each, own in found.items() if len(most - own) < 2 + 3 * len(own - most)]
+    evident = [each for each in possible if _is_evidence(found[each] - found[ENGLISH])]
+    return Guess(tuple(possible), tuple(evident), bool(evident) and len(most) > len(found[ENGLISH]))
+
+
+@cache
+def stop_words(language: Language) -> frozenset[str]:
+    if language == ENGLISH:
+        return frozenset(ENGLISH_STOP_WORDS.split())
+    import stopwordsiso  # only now, because it reads all its lists
+
+    listed = [*stopwordsiso.stopwords(language.code), *_COURTESIES.get(language.code, "").split()]
+    return frozenset(normalized("\n".join(listed)).casefold().splitlines())
+
+
+def is_stop_word(word: str, languages: Iterable[Language]) -> bool:
+    return any(word.casefold() in stop_words(language) for language in languages)
+
+
+@cache
+def _telltales() -> frozenset[str]:
+    """Stop words without the digits and single letters, of which code and commands are full."""
+    every = (word for language in LANGUAGES[Script.LATIN] for word in stop_words(language))
+    return frozenset(word for word in every if word.isalpha() and len(word.encode()) > 1)
+
+
+def _is_evidence(words: frozenset[str]) -> bool:
+    """One alone may be an English word too, as "pod", "bin" and "tag" are."""
+    return len(words) > 1 or not all(map(str.isascii, words))

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(params=["keywords", "embeddings"])
+def either_search(request, home):
+    if request.param == "embeddings":
+        request.getfixturevalue("embeddings")
