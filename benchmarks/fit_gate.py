@@ -3,12 +3,15 @@
 Copy the two dictionaries that it prints into recall/gate.py.
 """
 
+import os
 import random
 import sys
 from collections import defaultdict
 from pathlib import Path
 
+import django
 import numpy as np
+from django.conf import settings
 from harness import recall_sets, table, temporary_home
 
 from recall import gate
@@ -36,32 +39,42 @@ def vaults(corpus, queries):
         yield "3 to 9 notes", kept, [each for each in asked if each["relevant"]] + unanswered[seed % 4 :: 4]
 
 
-def observe(folder):
+def observe(home, folder):
     """For each query in each setting, the signals of its five best matches."""
+    from memories.search import semantic
+    from memories.storage import rescan
+
     corpus, queries = (recall_sets.rows(folder / f"{name}.jsonl") for name in ("corpus", "queries"))
     name = "developer" if folder == recall_sets.DEVELOPER else folder.name
-    with temporary_home(semantic=True) as home:
+    for vault, notes, asked in vaults(corpus, queries):
+        for file in home.notes.glob("*.md"):
+            file.unlink()
         for cues in (True, False):
-            for vault, notes, asked in vaults(corpus, queries):
-                for file in home.notes.glob("*.md"):
-                    file.unlink()
-                recall_sets.write_notes(home.vault, notes, cues=cues)
-                home.json("sync", timeout=3600)
-                for semantic in (True, False):
-                    yield from (((vault, name, cues, semantic), *each) for each in _ask(home, asked, semantic))
+            recall_sets.write_notes(home.vault, notes, cues=cues)
+            rescan.sync()
+            settings.MEMEM = settings.MEMEM.model_copy(update={"semantic": True})
+            if not semantic.start(download=True, embed=None):
+                sys.exit(f"There are no embeddings: {semantic.describe().reason}")
+            for by_meaning in (True, False):
+                settings.MEMEM = settings.MEMEM.model_copy(update={"semantic": by_meaning})
+                yield from (((vault, name, cues, by_meaning), query, _candidates(query)) for query in asked)
 
 
-def _ask(home, queries, semantic):
-    server = home.serve(MEMEM_SEMANTIC=str(int(semantic)))
-    while home.api("/status")["search"]["semantic"] == "loading":
-        pass
-    for query in queries:
-        found = home.api("/recall", {"query": query["query"], "project": query["project"], "explain": True})
-        results = [each for each in found["results"] if "too little" not in each["explain"]["objection"]]
-        candidates = [(each["id"][:8], each["explain"]["signals"]) for each in results]
-        yield query, sorted(candidates, key=lambda each: each[1]["behind"])[:5]
-    server.terminate()
-    server.wait()
+def _candidates(query):
+    from recall import ranking
+
+    ranked = ranking.rank(query["query"], query["project"], most=2 * gate.MOST)
+    found = [(each.memory.short_id, each.signals) for each in ranked if "too little" not in each.objection]
+    return sorted(found, key=lambda each: each[1]["behind"])[:5]
+
+
+def set_up_django(home):
+    os.environ.clear()
+    os.environ.update(home.env, DJANGO_SETTINGS_MODULE="memem_site.settings")
+    django.setup()
+    from memem_site import database
+
+    database.prepare()
 
 
 def fit(observations, model):
@@ -92,7 +105,8 @@ def cross_validate(observations):
         for setting, query, candidates in (each for each in observations if each[1]["project"] == project):
             sure = {id: gate.confidence(signals, fitted[_model_for(signals)]) for id, signals in candidates}
             surest = sorted(sure, key=sure.get, reverse=True)
-            injected = [id for place, id in enumerate(surest) if sure[id] >= gate.bar(place)]
+            by_meaning = {id: "meaning" in signals for id, signals in candidates}
+            injected = [id for place, id in enumerate(surest) if sure[id] >= gate.bar(place, by_meaning=by_meaning[id])]
             results[setting].append((query, [], injected[: gate.MOST]))
     for setting in sorted(results, reverse=True):
         found = recall_sets.metrics(results[setting])
@@ -105,7 +119,9 @@ def _model_for(signals):
 
 if __name__ == "__main__":
     folders = list(map(Path, sys.argv[1:])) or [recall_sets.DEVELOPER, Path(__file__).parent / "sets" / "second"]
-    observations = [each for folder in folders for each in observe(folder)]
+    with temporary_home(semantic=True) as home:
+        set_up_django(home)
+        observations = [each for folder in folders for each in observe(home, folder)]
     table(["Vault", "Set", "Cues", "Embeddings", "delivered", "silent", "precision"], cross_validate(observations))
     for model in MODELS:
         print(f"{model} = {fit(observations, model)}")

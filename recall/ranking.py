@@ -1,7 +1,8 @@
 """The one ranking behind the hooks, the API, the commands and the admin."""
 
+import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 
@@ -29,6 +30,10 @@ _STEP = 0.1
 _NEAR_IN_MEANING = 0.2  # with no word in common, a lower cosine is no match at all
 _MOST_ORDERED = 100  # in a search of the admin's; the newest come first among the rest
 
+# In plain SQL, since every prompt asks, and composing a query takes Django longer than running it.
+_MEMORIES = "SELECT * FROM memories_memory WHERE key IN (SELECT value FROM json_each(%s))"
+_USES = "SELECT * FROM memories_usage WHERE memory_id IN (SELECT value FROM json_each(%s))"
+
 
 @dataclass(frozen=True)
 class Ranked:
@@ -47,9 +52,11 @@ class Ranked:
         return not self.objection
 
 
-def recall(text: str, project: str | None, *, limit: int = 10, retired: bool = False) -> list[Ranked]:
+def recall(
+    text: str, project: str | None, *, limit: int = 10, retired: bool = False, parents: Sequence[str] = ()
+) -> list[Ranked]:
     """The best memories of a project and `general`, or of every project. `retired` is for the admin."""
-    return rank(text, project, most=limit + 10, retired=retired)[:limit]
+    return rank(text, project, most=limit + 10, retired=retired, parents=parents)[:limit]
 
 
 def relevant(text: str, project: str | None) -> list[Memory]:
@@ -78,32 +85,37 @@ def rank(
     *,
     most: int,
     retired: bool = False,
+    parents: Sequence[str] = (),
     skip: Callable[[Memory], bool] | None = None,
 ) -> list[Ranked]:
     """The `most` strongest matches, in the order that recency, use and importance give them.
 
+    `parents` are further projects whose notes hold here, as a submodule's parent's do.
     A memory that `skip` picks is left out before the gate, so that it takes no other's place.
     """
+    projects = {project_key(name) for name in (project or GENERAL, *parents, GENERAL)}
 
     def is_wanted(memory: Memory) -> bool:
-        in_scope = project is None or project_key(memory.project) in (project_key(project), GENERAL)
+        in_scope = project is None or project_key(memory.project) in projects
         return in_scope and (retired or memory.status == Status.ACTIVE) and not (skip and skip(memory))
 
     query = understand(text)
     # Among retired notes, each version stands for itself.
     counts_for = chains.itself if retired else chains.as_one()
-    found = matches.find(query, project, retired=retired, limit=max(most, matches.CANDIDATES), counts_for=counts_for)
+    limit = max(most, matches.CANDIDATES)
+    found = matches.find(query, project, retired=retired, limit=limit, parents=parents, counts_for=counts_for)
     return _ranked(_best_matches(found, project, most, is_wanted), found, query)
 
 
 def _ranked(best: list[tuple[Memory, Match, float]], found: Found, query: Query) -> list[Ranked]:
-    uses = Usage.objects.in_bulk([memory.id for memory, _, _ in best])
+    ids = json.dumps([memory.id for memory, _, _ in best])
+    uses = {usage.memory_id: usage for usage in Usage.objects.raw(_USES, [ids])}
     strengths = [strength for _, _, strength in best]
     ranked = []
     for place, (memory, match, _) in enumerate(best):
         behind = strengths[0] - strengths[place]
         ahead = 0 if place else strengths[0] - [*strengths, 0][1]
-        signals = _signals(match, found, query) | {"behind": behind, "ahead": ahead}
+        signals = gate.signals_of(match, found, query, behind=behind, ahead=ahead)
         parts = {"relevance": math.exp(-behind / _STEP), **_standing(memory, uses.get(memory.id))}
         ranked.append(Ranked(memory, parts, signals, gate.confidence(signals, gate.weights_for(signals))))
     return sorted(_gated(ranked, query), key=lambda each: -each.score)
@@ -121,7 +133,7 @@ def _best_matches(
     best: list[tuple[Memory, Match, float]] = []
     while keys and len(best) < most:
         batch, keys = keys[: most - len(best)], keys[most - len(best) :]
-        rows = Memory.objects.in_bulk(batch)
+        rows = {memory.key: memory for memory in Memory.objects.raw(_MEMORIES, [json.dumps(batch)])}
         for memory in [rows[key] for key in batch if key in rows and is_wanted(rows[key])]:
             match = by_chain[memory.key]
             best.append((memory, match, _strength(match, found) - _handicap(memory, project)))
@@ -134,30 +146,12 @@ def _handicap(memory: Memory, project: str | None) -> float:
     return _REPLACED_HANDICAP if memory.status == Status.DEPRECATED else 0
 
 
-def _keywords(match: Match, found: Found) -> float:
-    return match.keywords / math.sqrt(found.query_weight + 1)
-
-
 def _strength(match: Match, found: Found) -> float:
     """Keywords and meaning, fused by score. Until a note has its vector, its keywords stand in for that."""
     understood = 0 if match.cosine is None else found.understood
-    words = _keywords(match, found) + _PHRASE_WEIGHT * match.phrase
+    words = found.for_length(match.keywords) + _PHRASE_WEIGHT * match.phrase
     fused = _KEYWORD_WEIGHT * (2 - understood) * words + understood * (match.cosine or 0)
     return fused - _REPLACED_HANDICAP if match.is_replaced else fused
-
-
-def _signals(match: Match, found: Found, query: Query) -> gate.Signals:
-    signals = {
-        "keywords": _keywords(match, found),
-        "cues": match.cued / math.sqrt(found.query_weight + 1),
-        "phrase": match.phrase,
-        "length": math.log1p(found.query_weight),
-        "cjk": query.cjk_share,
-        "vault": math.log(found.notes + 100),
-    }
-    if match.cosine is not None and found.understood >= 0.5:
-        signals["meaning"] = match.cosine * found.understood
-    return signals
 
 
 def _standing(memory: Memory, usage: Usage | None) -> dict[str, float]:
@@ -180,6 +174,7 @@ def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
 def _objection(ranked: Ranked, place: int, query: Query) -> str:
     if not query.says_something:
         return "the prompt says too little"
-    if ranked.confidence < (bar := gate.bar(place)):
+    bar = gate.bar(place, by_meaning="meaning" in ranked.signals)
+    if ranked.confidence < bar:
         return f"its confidence is under {bar}"
     return f"{gate.MOST} others fit better" if place >= gate.MOST else ""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from memories.search import languages
-from memories.search.languages import ENGLISH_STOP_WORDS, LANGUAGES, Guess
+from memories.search.languages import ENGLISH_STOP_WORDS, LANGUAGES, VIETNAMESE, Guess
 from memories.search.scripts import Script, pieces, script_of
 from memories.search.terms import terms, terms_of
 
@@ -24,7 +24,8 @@ _EMPTY_PAIRS = """
 一個 應該 為何 哪裡 哪個 因為 然後 已經 沒有 繼續 謝謝 時候 東西 問題 不會 一點 之後 以後
 """
 
-_WEIGHTS = dict.fromkeys(terms(_EVERYDAY_WORDS), 0.5)
+_EVERYDAY, _LIKE_A_STOP_WORD = 0.5, 0.2
+_WEIGHTS = dict.fromkeys(terms(_EVERYDAY_WORDS), _EVERYDAY)
 _WEIGHTS |= dict.fromkeys([*terms(ENGLISH_STOP_WORDS), *_EMPTY_PAIRS.split()], 0.0)
 
 # N-grams overlap, so one word is counted several times.
@@ -40,7 +41,7 @@ def weight(term: str) -> float:
         return 0.0
     if script in (Script.HAN, Script.HANGUL):
         return _PAIR if len(term) == 2 else _CHARACTER
-    return 0.5 if len(term) == 1 or (term.isdecimal() and len(term) == 2) else 1.0
+    return _EVERYDAY if len(term) == 1 or (term.isdecimal() and len(term) == 2) else 1.0
 
 
 def weights(text: str, guess: Guess | None = None) -> dict[str, float]:
@@ -74,7 +75,8 @@ def share_within(text_terms: list[str], other: set[str]) -> float:
 
 def _weighed(piece: str, guess: Guess, is_japanese: bool) -> Iterator[tuple[str, float]]:
     script = script_of(piece)
-    if languages.is_stop_word(piece, guess.evident if script == Script.LATIN else LANGUAGES.get(script, ())):
+    spoken = guess.evident if script == Script.LATIN else LANGUAGES.get(script, ())
+    if spoken and languages.is_stop_word(piece, spoken):
         return
     if script == Script.THAI:
         yield from ((term, _SYLLABLE_PAIR) for term in terms(_thai_stop_words().sub(" ", piece)))
@@ -87,6 +89,10 @@ def _weighed(piece: str, guess: Guess, is_japanese: bool) -> Iterator[tuple[str,
             yield term, _PAIR / (1 + place) ** 2
         elif script == Script.HAN and is_japanese:  # which writes its grammar in hiragana
             yield term, _PAIR if len(term) == 2 else _CHARACTER
+        elif VIETNAMESE in spoken and not piece.isascii():  # a space follows each syllable, and most words have two
+            yield term, min(weight(term), _EVERYDAY)
+        elif spoken and languages.is_form_of_stop_word(piece, spoken):
+            yield term, min(weight(term), _LIKE_A_STOP_WORD)
         else:
             yield term, weight(term)
 

@@ -1,6 +1,7 @@
 """The embedding model. Importing this needs the extra `semantic`."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and one is fast enough
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from memories.search import languages
+from memories.search.calibration import calibrate
 from memories.search.scripts import Script, pieces, script_of
 from memories.search.terms import script_share
 
@@ -36,6 +38,8 @@ class Embedder:
         self._one_token = len(self._tokenizer.encode("a").ids)  # with the marks for a text's start and end
         # English vocabularies have about 30,000 entries, and multilingual ones over 100,000.
         self.multilingual = tokenizer_file.stat().st_size > 2_000_000
+        probed = cache(self.query)
+        self.calibration = calibrate(lambda prompt, note: float(probed(prompt) @ probed(note)))
         self.dimensions = len(self.query("memem"))
 
     def query(self, text: str) -> Vector:

@@ -22,7 +22,7 @@ from memories.search.terms import any_of, indexed, parts_of
 
 SCHEMA = "CREATE VIRTUAL TABLE memory_terms USING fts5(title, body, cues, scope, tokenize='ascii')"
 COMMON = 1000  # counting a term's notes stops here, which bounds the work in a large vault
-POSTINGS = 2500  # and so many notes are scored for one query
+POSTINGS = 1200  # and so many notes are scored for one query
 
 _MATCHING = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s"
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+import Stemmer
+
 from memories.search.scripts import Script, normalized, pieces
 
 # Shorter than the libraries' lists for English, which hold words such as "test", "index" and "system".
@@ -20,7 +22,7 @@ them then there theres these they theyre thing this those though through to too 
 was wasnt we were weve what whats when where whether which while who whom whos why will with wont would yeah yep
 yes yet you your youre hi hello hey hmm thx cool great nice good fine ahead continue proceed lgtm sounds
 """
-# The libraries' lists come from prose, and lack "yes", "please" and "thanks".
+# The libraries' lists come from prose, and lack what one says to an assistant: "yes", "please", "thanks".
 _COURTESIES = {
     "de": "bitte danke",
     "es": "favor gracias",
@@ -35,7 +37,7 @@ _COURTESIES = {
     "hi": "कृपया धन्यवाद",
     "he": "בבקשה תודה",
     "th": "กรุณา ช่วย หน่อย ครับ ค่ะ ขอบคุณ",
-    "ko": "주세요 해줘 감사합니다",
+    "ko": "주세요 해줘 해주세요 감사합니다 합니다 입니다 됩니다 있습니다 없습니다 아닙니다 해야 하는 하고 해서",
 }
 
 
@@ -46,6 +48,7 @@ class Language:
 
 
 ENGLISH = Language("en", "english")
+VIETNAMESE = Language("vi")
 
 # The first of a script stems every word in it, whatever the text's language.
 LANGUAGES = {
@@ -58,7 +61,7 @@ LANGUAGES = {
         Language("it", "italian"),
         Language("id", "indonesian"),
         Language("tr", "turkish"),
-        Language("vi"),
+        VIETNAMESE,
         Language("pl", "polish"),
         Language("nl", "dutch"),
         Language("ro", "romanian"),
@@ -119,6 +122,25 @@ def stop_words(language: Language) -> frozenset[str]:
 
 def is_stop_word(word: str, languages: Iterable[Language]) -> bool:
     return any(word.casefold() in stop_words(language) for language in languages)
+
+
+def is_form_of_stop_word(word: str, languages: Iterable[Language]) -> bool:
+    """The lists hold only a few forms of "want", "do" and "not"."""
+    return any(stem(word, each) in _stop_stems(each) for each in languages if each.stemmer)
+
+
+def stem(word: str, language: Language) -> str:
+    return str(_stemmer(language.stemmer).stemWord(word.casefold()))
+
+
+@cache
+def _stemmer(name: str) -> Stemmer.Stemmer:
+    return Stemmer.Stemmer(name, 0)
+
+
+@cache
+def _stop_stems(language: Language) -> frozenset[str]:
+    return frozenset(stem(word, language) for word in stop_words(language))
 
 
 @cache

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
 from memories.note import GENERAL
@@ -12,11 +13,12 @@ from memories.search import chains, keywords, semantic
 from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document
 from memories.search.query import Query
+from memories.search.terms import is_word
 
 if TYPE_CHECKING:
     from memories.search.embedder import Vector
 
-CANDIDATES = 20  # from each of the two searches
+CANDIDATES = 12  # from each of the two searches
 _ASSUMED_NOTES = 50  # added to a small vault's size, whose own counts say little
 _MOST_COUNTED = 5000  # size counts only by its logarithm, and counting further would cost every save
 _TYPICAL_TERMS = 70
@@ -35,6 +37,7 @@ class Match:
     coverage: float  # the share of the query that the note has
     phrase: float  # the share of the note's title, or of its best cue, that the query has
     cosine: float | None  # None without a vector
+    paired: float = 0.0  # on the scale of `keywords`, the words that stand side by side in both
     last_version: int | None = None  # the key of the note that has taken this one's place
 
     @property
@@ -52,6 +55,11 @@ class Found:
     notes: int  # how many were searched
     query_weight: float  # roughly, its number of rare words
     understood: float  # how much of the query the embedding model can read; 0 without one
+    by_default_model: bool = True  # another model's cosines are on the same scale, but only roughly
+
+    def for_length(self, score: float) -> float:
+        """A keyword score, less what a long query gathers by chance."""
+        return score / math.sqrt(self.query_weight + 1)
 
 
 def find(
@@ -61,36 +69,37 @@ def find(
     retired: bool = False,
     limit: int = CANDIDATES,
     by_meaning: bool = True,
+    parents: Sequence[str] = (),
     counts_for: chains.CountsFor | None = None,
 ) -> Found:
-    """Search a project and `general`, or everything. `retired` adds held and forgotten notes.
+    """Search a project, its `parents` and `general`, or everything. `retired` adds held and forgotten notes.
 
     Matches that count for the same note take one of the `limit` places. By default, all versions in a chain do.
     """
-    projects = None if project is None else tuple({project, GENERAL})
     if not query.terms:
         return Found([], 0, 0, 0)
+    projects = None if project is None else sorted({project, *parents, GENERAL})
     vector, understood = _start_embedding(query) if by_meaning else (None, 0.0)
-    counts = keywords.frequencies(query.entries, projects, retired=retired)
     counts_for = counts_for or chains.as_one()
+    counts = keywords.frequencies(query.entries, projects, retired=retired)
     keys = keywords.best(counts, projects, retired=retired, limit=limit, counts_for=counts_for)
     keys += filter(None, map(counts_for, list(keys)))  # an earlier version is weighed against the last
+    notes = keywords.count_active(projects, _MOST_COUNTED)
+    scorer = _Scorer(query, counts, notes)
+    # All that can be done before the query's vector is ready.
+    by_words = [scorer.match(each) for each in keywords.documents(sorted(set(keys)), query.read)]
+
     index, cosines = semantic.index(), {}
     if index and vector:
         cosines = index.compare(
             vector.result(), projects, retired=retired, limit=limit, also=keys, counts_for=counts_for
         )
-    documents = keywords.documents(list({*keys, *cosines}), query.read)
-    if index and (deleted := cosines.keys() - {each.key for each in documents}):
-        index.discard(list(deleted))
-    notes = keywords.count_active(projects, _MOST_COUNTED)
-    weights = {
-        term: max(query.weight_of(term), 0.05) * _rarity(counts[entry], notes)
-        for term, entry in zip(query.terms, query.entries, strict=True)
-    }
-    pairs = _pairs(query.terms)
-    matches = [_match(each, weights, pairs, cosines.get(each.key), counts_for(each.key)) for each in documents]
-    return Found(matches, notes, sum(weights.values()), understood)
+        further = cosines.keys() - keys
+        by_words += [scorer.match(each) for each in keywords.documents(sorted(further), query.read)]
+        if deleted := further - {each.key for each in by_words}:
+            index.discard(list(deleted))
+    matches = [_completed(each, cosines.get(each.key), counts_for(each.key)) for each in by_words]
+    return Found(matches, notes, scorer.query_weight, understood, not index or index.embedder.calibration.is_default)
 
 
 def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
@@ -101,6 +110,51 @@ def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
     return _embedding.submit(index.embedder.query, query.text), understood
 
 
+def _completed(match: Match, cosine: float | None, counts_for: int | None) -> Match:
+    return replace(match, cosine=cosine, last_version=None if counts_for == match.key else counts_for)
+
+
+class _Scorer:
+    """Scores notes by one query's words."""
+
+    def __init__(self, query: Query, counts: dict[str, int], notes: int) -> None:
+        self._weights = {
+            term: max(query.weight_of(term), 0.05) * _rarity(counts[entry], notes)
+            for term, entry in zip(query.terms, query.entries, strict=True)
+        }
+        self._pairs = _pairs(query.terms)
+        self.query_weight = sum(self._weights.values())
+
+    def match(self, document: Document) -> Match:
+        weights = self._weights
+        cues = list(chain.from_iterable(document.cues))
+        every = [*document.title, *document.title, *document.body, *cues]
+        counts = Counter(filter(weights.__contains__, every))
+        asked = set(counts)
+        damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
+        paired = self._paired(asked, every)
+        bm25 = sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items())
+        bm25 += _PAIR_BONUS * paired
+        if not any(weight(term) > 0.5 for term in asked):
+            bm25 /= 2  # everyday words, such as "add a new", say little unless a telling one stands beside them
+        phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
+        return Match(
+            document.key,
+            keywords=bm25,
+            cued=sum(weights[term] for term in asked.intersection(cues)),
+            coverage=sum(weights[term] for term in asked) / self.query_weight,
+            phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
+            cosine=None,
+            paired=paired,
+        )
+
+    def _paired(self, asked: set[str], every: list[str]) -> float:
+        possible = {pair for pair in self._pairs if pair <= asked}
+        if not possible:
+            return 0.0
+        return sum(self._weights[term] for pair in possible & _pairs(every) for term in pair)
+
+
 def _rarity(count: int, notes: int) -> float:
     """Inverse document frequency on a scale from 0 to 1."""
     size = max(notes, count) + _ASSUMED_NOTES
@@ -108,34 +162,6 @@ def _rarity(count: int, notes: int) -> float:
 
 
 def _pairs(terms: list[str]) -> set[frozenset[str]]:
-    """Telling words that stand side by side. Chinese terms are pairs already."""
-    words = [term for term in terms if term.isascii() and weight(term)]
+    """Telling words that stand side by side. N-grams are pairs already."""
+    words = [term for term in terms if is_word(term) and weight(term)]
     return {frozenset(pair) for pair in pairwise(words)}
-
-
-def _match(
-    document: Document,
-    weights: dict[str, float],
-    pairs: set[frozenset[str]],
-    cosine: float | None,
-    counts_for: int | None,
-) -> Match:
-    cues = [term for cue in document.cues for term in cue]
-    every = [*document.title, *document.title, *document.body, *cues]
-    counts = Counter(filter(weights.__contains__, every))
-    damping = 1.2 * (0.5 + 0.5 * len(every) / _TYPICAL_TERMS)
-    bm25 = sum(weights[term] * count * 2.2 / (count + damping) for term, count in counts.items())
-    asked = set(counts)
-    if any(pair <= asked for pair in pairs):
-        bm25 += _PAIR_BONUS * sum(weights[term] for pair in pairs & _pairs(every) for term in pair)
-    phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
-    return Match(
-        document.key,
-        # Everyday words, such as "add a new", say little unless a telling one stands beside them.
-        keywords=bm25 if any(weight(term) > 0.5 for term in counts) else bm25 / 2,
-        cued=sum(weights[term] for term in asked.intersection(cues)),
-        coverage=sum(weights[term] for term in counts) / sum(weights.values()),
-        phrase=max((share_within(phrase, asked) for phrase in phrases), default=0.0),
-        cosine=cosine,
-        last_version=None if counts_for == document.key else counts_for,
-    )

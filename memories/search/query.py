@@ -18,6 +18,8 @@ _TROUBLE = re.compile(
     r"|killed|unexpected|missing|错误|失败|异常|报错|超时"
 )
 _FRAME = re.compile(r'\s*(?:File "|at \S+ ?\(|at /|\d+: +0x|#\d+ )|.*(?:site-packages|node_modules)/')
+_QUESTION = re.compile(r"^\W*(?:\w+ )?(?:whats?|how|why|which|explain)\b|什么|怎么|如何", re.IGNORECASE)
+_ABOUT_US = re.compile(r"\b(?:we|our|us|my|this|here)\b|我们|这", re.IGNORECASE)
 _NOISE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d[.,\d+Z]*|\b(?=[a-f]*\d)[0-9a-f]{8,40}\b")
 
 
@@ -29,6 +31,11 @@ class Query:
     cjk_share: float
     weights: dict[str, float] = field(default_factory=dict)  # by term, in the query's language
     stems: dict[str, str] = field(default_factory=dict)  # by term, its entry if that has further stems
+
+    @property
+    def is_general_question(self) -> bool:
+        """Such as "what is a CNAME". It shares words with the user's notes, and is not about their work."""
+        return bool(_QUESTION.search(self.text[:200])) and not _ABOUT_US.search(self.text)
 
     @property
     def entries(self) -> list[str]:

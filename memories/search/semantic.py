@@ -106,6 +106,8 @@ def _open(download: bool) -> "VectorIndex | None":
         from memories.search.vectors import VectorIndex
 
         found = VectorIndex(name, Embedder(*files))
+        if not found.embedder.calibration.is_useful:
+            raise ValueError("it does not tell related texts from unrelated ones")
     except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword
         logger.warning("The embedding model cannot be loaded: %s", error)
         write_json(state.path("embedding.json"), {name: f"the embedding model cannot be loaded: {error}"[:300]})

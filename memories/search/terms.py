@@ -8,9 +8,7 @@ it at the slashes, so two words meet if they share any part.
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
-
-import Stemmer
+from functools import lru_cache
 
 from memories.search import languages
 from memories.search.languages import LANGUAGES, Guess
@@ -21,6 +19,8 @@ _IS_CJK = re.compile(f"[{CJK}]")
 _CASE_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _ACRONYM_PLURAL = re.compile(r"(?<=[A-Z]{2})s(?![a-z])")  # or JWTs would be split into JW and Ts
 _STROKES = str.maketrans("ıłŁđĐøØ", "ilLdDoO")  # accents that Unicode does not take apart
+_CJK_SCRIPTS = {Script.HAN, Script.HIRAGANA, Script.KATAKANA, Script.HANGUL}
+_CUT_INTO_GRAMS = {*_CJK_SCRIPTS, Script.THAI, Script.OTHER}
 _LONGEST = 64
 _SHORTEST_STEM = 3
 _STEM_MARK = "0"  # so that no other language's stem meets an English word
@@ -53,9 +53,14 @@ def is_cjk(term: str) -> bool:
     return bool(_IS_CJK.match(term))
 
 
+def is_word(term: str) -> bool:
+    """As opposed to an n-gram."""
+    return term.isascii() or script_of(term) not in _CUT_INTO_GRAMS
+
+
 def cjk_share(text: str) -> float:
     """How much of a text is Chinese, Japanese or Korean."""
-    return script_share(text, {Script.HAN, Script.HIRAGANA, Script.KATAKANA, Script.HANGUL})
+    return script_share(text, _CJK_SCRIPTS)
 
 
 def script_share(text: str, scripts: set[Script]) -> float:
@@ -85,7 +90,7 @@ def terms_of(piece: str) -> Sequence[str]:
             word = piece[:_LONGEST].casefold().rstrip("ー") or piece[0]
             found = tuple(dict.fromkeys([word, *_grams(word, 3)]))
         case _:
-            found = (_stemmer(LANGUAGES[script][0].stemmer).stemWord(piece[:_LONGEST].casefold()) or piece[0],)
+            found = (languages.stem(piece[:_LONGEST], LANGUAGES[script][0]) or piece[0],)
     return [_spelled(term) for term in found]
 
 
@@ -95,8 +100,7 @@ def entries_of(piece: str, guess: Guess) -> Sequence[str]:
     if len(found) != 1 or len(piece) > _LONGEST or script not in LANGUAGES:
         return found
     possible = guess.possible if script == Script.LATIN else LANGUAGES[script]
-    others = [each.stemmer for each in possible if each.stemmer and each != LANGUAGES[script][0]]
-    stems = {_stemmer(name).stemWord(piece.casefold()) for name in others}
+    stems = {languages.stem(piece, each) for each in possible if each.stemmer and each is not LANGUAGES[script][0]}
     if script == Script.LATIN:
         stems = {_unaccented(stem).replace("_", "") for stem in stems}
     marked = sorted(_STEM_MARK + _spelled(stem) for stem in stems if len(stem) >= _SHORTEST_STEM)
@@ -109,7 +113,7 @@ def _latin_terms(word: str) -> tuple[str, ...]:
     parts = _CASE_PART.findall(word) if word.isascii() else [part for part in word.split("_") if part]
     if len(parts) > 1:  # the whole too, so that postTransaction meets post_transaction exactly
         parts.append("".join(parts))
-    return tuple(_stemmer(languages.ENGLISH.stemmer).stemWord(part.casefold()) for part in parts)
+    return tuple(languages.stem(part, languages.ENGLISH) for part in parts)
 
 
 def _unaccented(word: str) -> str:
@@ -128,8 +132,3 @@ def _spelled(term: str) -> str:
 
 def _grams(units: Sequence[str], length: int) -> tuple[str, ...]:
     return tuple("".join(units[start : start + length]) for start in range(len(units) - length + 1))
-
-
-@cache
-def _stemmer(name: str) -> Stemmer.Stemmer:
-    return Stemmer.Stemmer(name, 0)

@@ -1,7 +1,8 @@
 """Every memory's vector in one matrix, kept in step with the mirror. Needs the extra `semantic`."""
 
+import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from memories.models import Embedding, Memory, Revision
 from memories.search import chains
@@ -15,6 +16,7 @@ Numbers = np.typing.NDArray[np.integer]
 
 _BATCH = 500
 _ROWS_AT_ONCE = 256  # as floats, so many rows stay in the processor's cache
+_SHORTLIST, _SHORTLIST_SHARE = 1000, 20  # of more rows than this, so many or one in twenty are compared exactly
 _NO_VECTOR = -1  # in place of a standing
 # A vector is kept as bytes, a quarter of its size as floats. `scale` turns them back.
 _LABEL = np.dtype([("key", np.int32), ("project", np.int32), ("standing", np.int8), ("scale", np.float32)], align=True)
@@ -29,6 +31,7 @@ class VectorIndex:
         self._used = 0
         self._matrix = np.zeros((0, embedder.dimensions), dtype=np.int8)
         self._labels = np.zeros(0, dtype=_LABEL)
+        self._signs = np.zeros((math.ceil(embedder.dimensions / 64), 0), dtype=np.uint64)  # a column for each row
         self._lock = threading.RLock()
 
     @property
@@ -76,15 +79,29 @@ class VectorIndex:
                 is_wanted = np.zeros(len(self._projects), dtype=bool)
                 is_wanted[[self._projects[name] for name in map(project_key, projects) if name in self._projects]] = 1
                 allowed &= is_wanted[labels["project"]]
-            rows = np.flatnonzero(allowed)
+            asked_for = [row for row in self._rows_of(also).values() if allowed[row]]
+            rows = np.concatenate([asked_for, self._shortlist(np.flatnonzero(allowed), query)]).astype(np.intp)
             cosines, keys = self._cosines(rows, query), labels["key"][rows]
-        nearest = chains.first_of_each(_nearest_first(keys, cosines, limit), counts_for, limit)
+        order = np.argsort(-cosines)
+        nearest = chains.first_of_each(map(int, keys[order]), counts_for, limit)
         wanted = np.isin(keys, [*nearest, *also])
-        return dict(zip(keys[wanted].tolist(), cosines[wanted].tolist(), strict=True))
+        scaled = map(self.embedder.calibration.scaled, cosines[wanted].tolist())
+        return dict(zip(keys[wanted].tolist(), scaled, strict=True))
 
     def discard(self, keys: Sequence[int]) -> None:
         with self._lock:
             self._labels["standing"][list(self._rows_of(keys).values())] = _NO_VECTOR
+
+    def _shortlist(self, rows: Numbers, query: Vector) -> Numbers:
+        """The rows whose signs differ least from the query's. Counting bits is ten times faster than multiplying."""
+        count = max(_SHORTLIST, len(rows) // _SHORTLIST_SHARE)
+        # Some other models' vectors all point one way, so that their signs say little.
+        if len(rows) <= count or not self.embedder.calibration.is_default:
+            return rows
+        differences = np.zeros(self._used, dtype=np.uint16)
+        for signs, wanted in zip(self._signs, _signs_of(query), strict=True):
+            differences += np.bitwise_count(signs[: self._used] ^ wanted)
+        return rows[np.argpartition(differences[rows].astype(np.int32), count)[:count]]
 
     def _cosines(self, rows: Numbers, query: Vector) -> Vector:
         products = np.empty(len(rows), dtype=np.float32)
@@ -128,6 +145,7 @@ class VectorIndex:
                     self._used += 1
                 code = self._projects.setdefault(project_key(project), len(self._projects))
                 self._matrix[rows[key]] = np.rint(vector / scale)
+                self._signs[:, rows[key]] = _signs_of(vector)
                 self._labels[rows[key]] = key, code, standing_of(status, replaced_by), scale
 
     def _reserve(self, more: int) -> None:
@@ -136,14 +154,15 @@ class VectorIndex:
                 size = int((self._used + more) * 1.2) + _BATCH
                 matrix = np.zeros((size, self.embedder.dimensions), dtype=np.int8)
                 labels = np.zeros(size, dtype=_LABEL)
-                matrix[: self._used], labels[: self._used] = self._matrix[: self._used], self._labels[: self._used]
-                self._matrix, self._labels = matrix, labels
+                signs = np.zeros((len(self._signs), size), dtype=np.uint64)
+                matrix[: self._used] = self._matrix[: self._used]
+                labels[: self._used] = self._labels[: self._used]
+                signs[:, : self._used] = self._signs[:, : self._used]
+                self._matrix, self._labels, self._signs = matrix, labels, signs
 
 
-def _nearest_first(keys: Numbers, cosines: Vector, limit: int) -> Iterator[int]:
-    """Sorting all of a large vault is slow, and seldom needed. If it is, the first few keys come twice."""
-    few = 4 * limit
-    if len(keys) > few:
-        top = np.argpartition(-cosines, few)[:few]
-        yield from keys[top[np.argsort(-cosines[top], kind="stable")]].tolist()
-    yield from keys[np.argsort(-cosines, kind="stable")].tolist()
+def _signs_of(vector: Vector) -> Numbers:
+    """A bit for each dimension, 64 to a number."""
+    bits = np.zeros(64 * math.ceil(len(vector) / 64), dtype=bool)
+    bits[: len(vector)] = vector > 0
+    return np.packbits(bits).view(np.uint64)

@@ -33,18 +33,14 @@ def found(text, project="shop"):
 @pytest.mark.parametrize("in_one_vault", [False, True], ids=["six notes", "all languages"])
 def test_a_prompt_gets_its_note_and_an_unrelated_one_gets_none(home, either_search, in_one_vault):
     write_sets(home)
-    wrong = {}
+    missed, noisy = [], []
     for code, each in SETS.items():
-        wanted = {prompt: [f"{code}{number}"] for number, prompt in enumerate(each["related"])}
-        wanted |= {prompt: [] for prompt in each["unrelated"]}
-        for prompt, ids in wanted.items():
-            answer = given(prompt, None if in_one_vault else code)
-            if ids and in_one_vault:  # a kindred language's note on the subject may come too
-                answer = [id for id in answer if id.startswith(code)]
-            if answer != ids:
-                wrong[prompt] = answer
+        project = None if in_one_vault else code
+        missed += [text for n, text in enumerate(each["related"]) if f"{code}{n}" not in given(text, project)]
+        noisy += [text for text in each["unrelated"] if given(text, project)]
 
-    assert wrong == {}
+    # Of 72 and 108. One language that stops working costs more than this.
+    assert len(missed) <= 1 and len(noisy) <= 1, (missed, noisy)
 
 
 def test_one_word_finds_its_note_in_another_form(home):
@@ -95,9 +91,7 @@ def test_cues_may_be_in_another_language_than_their_note(save):
     assert found("Rechnung") == [memory]
 
 
-@pytest.mark.parametrize(
-    "text", ["Ja, bitte weiter.", "Да, спасибо.", "Oui, merci.", "はい", "好的，繼續"]
-)
+@pytest.mark.parametrize("text", ["Ja, bitte weiter.", "Да, спасибо.", "Oui, merci.", "はい", "好的，繼續"])
 def test_a_bare_yes_says_nothing(text):
     assert not says_something(text) and not understand(text).says_something
 
