@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_migrate
 
 
 class MiningConfig(AppConfig):
@@ -12,3 +13,11 @@ class MiningConfig(AppConfig):
         renaming.strayed.connect(refiling.move)
         renaming.taken_back.connect(refiling.move_back)
         changesets.finished.connect(refiling.follow_other_machines)
+        post_migrate.connect(_schedule_mining, sender=self)
+
+
+def _schedule_mining(**_: object) -> None:
+    """After each migration, so that a new, an upgraded and a restored database all have the schedule."""
+    from mining.jobs import queue  # most commands need none of the miner
+
+    queue.schedule()

@@ -9,7 +9,6 @@ from mining import profiles
 from mining.llm import claude_cli, programs
 from mining.llm.backend import Backend, Finding
 from mining.llm.claude_cli import ClaudeCli
-from mining.llm.codex_cli import CodexCli
 
 
 def backend_for(profile: str = "") -> Backend | None:
@@ -54,9 +53,11 @@ def _claude(profile: str) -> ClaudeCli | None:
     return ClaudeCli(program, profiles.resolve(profile)) if program else None
 
 
-def _codex() -> CodexCli | None:
+def _codex() -> Backend | None:
     """Only once the user has connected it, since its account then gets their dialogue and pays."""
     connection = agents.connection("codex")
     if connection and connection.homes and (program := programs.find("codex")):
+        from mining.llm.codex_cli import CodexCli  # few need its TOML library
+
         return CodexCli(program, connection.homes[0])
     return None

@@ -130,9 +130,10 @@ class ClaudeCli:
         return Finding("claude", not self.is_too_old(), detail, "Run `claude update`.")
 
     def version(self) -> str:
-        """Empty if the CLI does not say. One that is too old is asked again, since a wrapper hides its update."""
+        """Empty if the CLI does not say. Only a supported one is not asked again, since a wrapper hides an update."""
         said = _versions.get(self._build)
-        if not said or (_is_too_old(said.text) and not said.is_fresh):
+        is_supported = said and said.text and not _is_too_old(said.text)
+        if not said or not (is_supported or said.is_fresh):
             output = self._output_of("--version", timeout=5)
             found = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", output) or re.match(r"v?(\d+\.\d+\.\d+)", output)
             said = _versions[self._build] = _Said(found[1] if found else "", time.monotonic())

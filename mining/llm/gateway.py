@@ -44,9 +44,6 @@ class Obstacle(StrEnum):
         return self not in (Obstacle.NO_MODEL, Obstacle.CAPPED)
 
 
-NO_CLI, CAPPED = Obstacle.NO_MODEL.value, Obstacle.CAPPED.value
-
-
 @dataclass(frozen=True)
 class Origin:
     """Whose text a call sends."""
@@ -79,19 +76,14 @@ def room() -> int:
     return control.room(_model_in_use()) or FULL_ROOM
 
 
-def ask(
-    purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, origin: Origin | None = None, project: str = ""
-) -> Reply:
+def ask(purpose: Purpose, data: dict[str, Any], reply: type[Reply], *, origin: Origin) -> Reply:
     """Send data with the purpose's prompt, and return an answer that fits the schema."""
     timeout = settings.MEMEM.model_timeout_seconds
-    origin = origin or Origin([project])
     return _call(purpose, data, origin, reply.model_json_schema(), lambda text: replies.read(text, reply), timeout)
 
 
-def ask_for_text(
-    purpose: Purpose, data: dict[str, Any], *, timeout: float, origin: Origin | None = None, project: str = ""
-) -> str:
-    return _call(purpose, data, origin or Origin([project]), None, clean, timeout)
+def ask_for_text(purpose: Purpose, data: dict[str, Any], *, origin: Origin, timeout: float) -> str:
+    return _call(purpose, data, origin, None, clean, timeout)
 
 
 def prompt_for(purpose: str) -> str:

@@ -9,6 +9,7 @@ from django.db.models.functions import Length
 from mining.jobs import planner, queue, worker
 from mining.lessons import chunks
 from mining.models import Message, ModelCall, Session
+from tests.support import scenes
 from tests.support.mining import DECISION, exchanges, mine, sessions
 from tests.support.model import HANG
 from tests.support.tools import eventually
@@ -75,3 +76,20 @@ def test_an_estimate_does_not_wait_for_a_running_miner(home, chat):
 
     assert mine("--dry-run")["estimate"]["calls"] == Session.objects.count() == 2
     assert running.poll() is None and ModelCall.objects.get().outcome == "started"
+
+
+def test_what_an_older_reader_missed_is_mined_only_on_request_after_an_estimate(home, chat):
+    file = scenes.write(home, {"user": DECISION}, {"run": "npm install", "refused": "We use pnpm, never npm."})
+    mine(file)
+    Message.objects.filter(kind="refusal").delete()  # as release 0.1 left it
+    Session.objects.update(reader_version=0, read_mark="", unread=True)
+    scenes.write(home, {"user": "A zeppelin talk from long before memem"}, time="2020-01-01T12:00:00Z")
+
+    def counts(*flags):
+        report = mine(*flags)
+        return report["model_calls"], report["again"], report["history"]
+
+    assert counts() == (0, 1, 2)
+    assert mine("--again", "--dry-run")["estimate"]["calls"] == 1
+    assert counts("--again", "--yes") == (1, 0, 1)
+    assert "never npm" in str(chat.inputs("extract")[-1]["dialogue"])
