@@ -86,6 +86,7 @@ class MemoryOut(Schema):
     related: list[str]
     created: str | None = Field(description="Null, like `updated`, if the note states no date")
     updated: str | None
+    dated: bool
     source_type: str
     source_session: str
     importance: int

@@ -42,7 +42,7 @@ def get_memory(id: str) -> Memory:
 
 def described(memory: Memory) -> dict[str, Any]:
     """A memory as the API and the commands give it in JSON."""
-    fields = audit.snapshot(memory) | {"path": memory.path, "missing_paths": memory.missing_paths}
+    fields = audit.snapshot(memory) | {key: getattr(memory, key) for key in ("path", "missing_paths", "dated")}
     if not memory.dated:
         fields |= {"created": None, "updated": None}
     return fields

@@ -112,7 +112,7 @@ def _apply(memories: Sequence[Memory], change: Callable[[Memory], object], wordi
             except MememError as error:
                 outcome.failures.append(f"“{memory.title}” was left as it is: {error}")
                 continue
-            is_changed = Event.objects.filter(memory_id=memory.id).filter(change=changes.id).exists()
+            is_changed = Event.objects.filter(memory_id=memory.id, change=changes.id).exists()
             (outcome.changed if is_changed else outcome.unchanged).append(memory.id)
     sentences = [wording.done.format(counted(outcome.changed)) if outcome.changed else "Nothing changed."]
     if outcome.unchanged:

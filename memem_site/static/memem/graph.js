@@ -6,6 +6,7 @@ const projects = [...new Set(nodes.map((node) => node.project))].sort();
 const theme = getComputedStyle(document.documentElement);
 const colour = (name) => theme.getPropertyValue(`--${name}`);
 const radius = (node) => 2 + node.importance * 0.7;
+const shortened = (text) => (text.length > 28 ? `${text.slice(0, 27)}…` : text);
 const weight = (node) => node.importance + (node.status === "active" ? 5 : 0);
 const byWeight = [...nodes].sort((one, other) => weight(other) - weight(one));
 
@@ -32,7 +33,7 @@ function nameNodes(canvas, zoom) {
   canvas.textAlign = "center";
   canvas.fillStyle = colour("body-fg");
   for (const node of byWeight) {
-    const title = node.title.length > 28 ? `${node.title.slice(0, 27)}…` : node.title;
+    const title = shortened(node.title);
     const label = { x: node.x, y: node.y + radius(node) + height, half: canvas.measureText(title).width / 2 };
     const overlaps = (other) => Math.abs(other.y - label.y) < height && Math.abs(other.x - label.x) < other.half + label.half;
     if (taken.some(overlaps)) continue;
@@ -48,7 +49,7 @@ function nameProjects(canvas, zoom) {
   for (const project of projects) {
     const own = nodes.filter((node) => node.project === project);
     const middle = own.reduce((sum, node) => sum + node.x, 0) / own.length;
-    canvas.fillText(project, middle, Math.min(...own.map((node) => node.y)) - 8 - 8 / zoom);
+    canvas.fillText(shortened(project), middle, Math.min(...own.map((node) => node.y)) - 8 - 8 / zoom);
   }
 }
 

@@ -122,3 +122,17 @@ def test_any_note_survives_writing_and_editing(title, content, cues, evidence):
     assert parse(writing.render(note)).note == note
     assert parse(writing.edit(writing.render(plain), plain, note)).note == note
     assert yaml.safe_load(writing.render(note).decode().split("\n---\n")[0])["title"] == title
+
+
+@pytest.mark.parametrize("line", ["importance: 4{}", "importance:{}4", 'title: "A"{}', "importance: 4{}# why"])
+def test_a_long_run_of_spaces_is_edited_like_one_space(line):
+    text = f"---\n{line.format(' ' * 64_000)}\n---\nText\n"
+    note = parse(text).note
+    wanted = replace(note, importance=2, title="B")
+
+    assert parse(writing.edit(text.encode(), note, wanted)).note == wanted
+
+
+@pytest.mark.parametrize("paths", ["ci/*.{yaml,yml}, src", "[ci/*.{yaml,yml}, src]", '["ci/*.{yaml,yml}", src]'])
+def test_a_comma_in_a_globs_braces_does_not_split_it(paths):
+    assert parse(f"---\npaths: {paths}\n---\nText").note.paths == ["ci/*.{yaml,yml}", "src"]
