@@ -21,7 +21,7 @@ from mining.jobs import worker
 from mining.models import Message, ModelCall, Session
 from recall.models import Delivery
 
-_NOT_PROSE = {"path", "cwd", "profile", "ids", "extracted", "recalled"}
+_NOT_PROSE = {"path", "cwd", "profile", "ids", "listed", "withdrawn", "extracted", "recalled"}
 _MOST_SESSIONS = 3  # a word that more sessions use is everyday talk, and gives nothing away
 
 
@@ -72,7 +72,8 @@ def _blot_table(model: type[Model], found: Traces) -> list[Any]:
 
 def _erase_by_products(ids: Collection[str], found: Traces, particular_terms: set[str]) -> None:
     for id in ids:
-        Delivery.objects.filter(ids__icontains=f'"{id}"').update(text="", cause="")  # a briefing retells it
+        named = Q(ids__icontains=f'"{id}"') | Q(listed__icontains=f'"{id}"') | Q(withdrawn__icontains=f'"{id}"')
+        Delivery.objects.filter(named).update(text="", cause="")  # a briefing retells it
     for key, extracted, recalled in list(Session.objects.values_list("pk", "extracted", "recalled")):
         if found.blotted(extracted) != extracted:
             Session.objects.filter(pk=key).update(extracted=None)

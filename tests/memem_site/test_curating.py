@@ -73,8 +73,8 @@ def test_edit_takes_the_whole_file_and_keeps_what_cannot_be_saved(home):
     assert "Port 3" in Path(error.partition("Your version is in ")[2].strip()).read_text()
 
 
-def test_a_mined_conflict_is_settled_in_review_and_the_hook_gives_what_was_kept(home, model):
-    home.note("redis", OLD, project="shop", created="2026-01-05")
+def test_a_mined_conflict_is_settled_in_review_and_the_hook_gives_what_was_kept(home, model, save):
+    save(OLD)
     model.extracts(lesson(NEW))
     model.judges("replace", "Redis")
     home.transcript(NEW, "Understood.")

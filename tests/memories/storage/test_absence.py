@@ -8,6 +8,7 @@ from memories.models import Event, Memory
 from memories.storage import rescan, tombstones, vault, writer
 from memories.storage.audit import MINER
 from recall import ranking
+from tests.support.tools import eventually, program
 
 CONFLICT = "<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> other\n"
 
@@ -38,6 +39,30 @@ def test_notes_that_leave_together_are_not_deleted_and_return_as_they_were(home,
 
     assert Memory.objects.get(key=last.key).by_human and ops(last)[-3:] == ["update", "leave", "return"]
     assert Event.objects.filter(op="return").count() == count
+
+
+def test_a_checkout_under_a_running_server_deletes_nothing(home, save):
+    def git(*arguments):
+        identity = ["-c", "user.name=Ann", "-c", "user.email=ann@example.com"]
+        assert home.run(program("git"), *identity, *arguments, cwd=home.vault).returncode == 0
+
+    save("On both branches.")
+    git("init", "-b", "early")
+    git("add", ".")
+    git("commit", "-m", "One note")
+    git("checkout", "-b", "late")
+    later = [save("Builds run on Fridays."), save("Invoices have no gaps.")]
+    git("add", ".")
+    git("commit", "-m", "Two more")
+    home.serve()
+
+    git("checkout", "--force", "early")
+    eventually(lambda: Memory.objects.count() == 1)
+    assert not any(map(is_buried, later))
+    git("checkout", "--force", "late")
+    eventually(lambda: Memory.objects.count() == 3)
+
+    assert [ops(each) for each in later] == [["save", "leave", "return"]] * 2
 
 
 def test_one_file_removed_by_hand_counts_as_deleted_until_it_returns(save):
