@@ -15,13 +15,14 @@ from memories.models import Memory, Playbook
 from memories.storage import vault
 from memories.storage.changesets import ChangeSet
 from memories.system import git, state
-from memories.system.files import BY_UMASK, write_atomically
+from memories.system.files import BY_UMASK, read_json, stamp_at, write_atomically, write_json
 
 logger = logging.getLogger(__name__)
 
-INDEX_HEADING = "# memem index"
+
 INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
+_STAMPS = "playbooks.json"  # of each page as memem last left it
 
 has_thread = threading.Event()  # set by the server, whose thread writes what is due
 
@@ -46,16 +47,17 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
 
 
 def refresh() -> None:
-    """Rewrite the pages whose memories changed. A page that cannot be written stays due."""
-    due = Playbook.objects.filter(outdated=True)
-    if _postponed.get() or not due.exists() or not vault.is_available():
+    """Rewrite the pages whose memories changed, or that a merge did. A page that cannot be written stays due."""
+    if _postponed.get() or not vault.is_available() or not _due():
         return
     if git.is_rebasing(vault.root()):  # a changed page would stop it halfway
         return
     with state.lock("vault"):
-        written = [project for project in due.values_list("project", flat=True) if _write_playbook(project)]
+        written = [project for project in _due() if _write_playbook(project)]
         if _write_index():
             Playbook.objects.filter(project__in=written).update(outdated=False)
+            stamps = {project: stamp_at(playbooks.file_for(project)) for project in written}
+            write_json(state.path(_STAMPS), read_json(state.path(_STAMPS)) | stamps)
 
 
 def move_playbook(old: str, new: str) -> None:
@@ -87,6 +89,15 @@ def take_rename_back(old: str, new: str, was_merge: bool, memo: dict[str, Any], 
             _replace(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
             if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
                 _replace(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
+
+
+def _due() -> list[str]:
+    stamps = read_json(state.path(_STAMPS))
+    return [
+        project
+        for project, outdated in Playbook.objects.values_list("project", "outdated")
+        if outdated or stamps.get(project) != stamp_at(playbooks.file_for(project))
+    ]
 
 
 @contextmanager
@@ -162,7 +173,7 @@ def _replace(file: Path, text: str, *, project: str | None = None, was: str = ""
 def _index() -> str:
     counts = queries.active_by_project()
     each = max(10, min(INDEX_PER_PROJECT, INDEX_LINES // max(len(counts), 1)))
-    lines = [INDEX_HEADING, "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
+    lines = ["# memem index", "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
     for project, count in counts.items():
         memories = Memory.objects.active().filter(project=project).order_by(*playbooks.ORDER)
         lines += ["", f"## {playbooks.one_line(project)} ({count:,})", ""]

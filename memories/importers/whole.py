@@ -32,11 +32,18 @@ def vault_at(folder: Path) -> Path | None:
     """The memem/ folder of another vault that this program wrote, given the vault, that folder or its notes."""
     candidates = [folder / "memem", folder, *([folder.parent] if folder.name == vault.NOTES else [])]
     for each in candidates:
-        with suppress(OSError, ValueError):
-            is_ours = decode((each / "_index.md").read_bytes()).startswith(pages.INDEX_HEADING)
-            if is_ours and each.resolve() != vault.root().resolve():
-                return each
+        if _is_ours(each) and each.resolve() != vault.root().resolve():
+            return each
     return None
+
+
+def _is_ours(folder: Path) -> bool:
+    """The original memem's vaults have the same layout, but other pages."""
+    for page in folder.glob("playbooks/*.md"):
+        with suppress(OSError, ValueError):
+            if playbooks.BEGIN in decode(page.read_bytes()):
+                return True
+    return False
 
 
 def read(folder: Traversable) -> Contents:

@@ -10,7 +10,7 @@ from memories.models import Memory
 from memories.sharing import merge_driver
 from memories.storage import vault
 from memories.system import git, git_config, state
-from memories.system.files import BY_UMASK, write_atomically
+from memories.system.files import BY_UMASK, TEMPORARY_PREFIX, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -20,15 +20,20 @@ _ATTRIBUTES = """\
 /playbooks/*.md merge=union
 /memories/**/*.md merge=memem
 """
+_IGNORED = f"""\
+# memem wrote this. Each machine writes its own index.
+/_index.md
+{TEMPORARY_PREFIX}*
+"""
 
 
 def ensure() -> None:
     """The attributes travel with the vault. A driver cannot, so each clone's own configuration is given it."""
-    attributes = vault.file(".gitattributes")
     try:
-        # Not in an empty vault, where an untracked file would stand in the way of the first pull.
-        if not attributes.exists() and Memory.objects.exists():
-            write_atomically(attributes, _ATTRIBUTES.encode(), mode=BY_UMASK)
+        for name, text in ((".gitattributes", _ATTRIBUTES), (".gitignore", _IGNORED)):
+            # Not in an empty vault, where an untracked file would stand in the way of the first pull.
+            if not vault.file(name).exists() and Memory.objects.exists():
+                write_atomically(vault.file(name), text.encode(), mode=BY_UMASK)
         repository = git.repository_at(vault.root())
         if repository and git_config.of(repository.common_dir).merge_driver != _driver():
             git_config.set_value(repository.common_dir, "merge.memem.driver", _driver())
