@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memories import projects
-from memories.projects import folders, globs, store, visits
+from memories.note import GENERAL
+from memories.projects import exclusion, folders, globs, store, visits
 from memories.projects.visits import Visit
 from memories.system import git
 
@@ -47,7 +48,7 @@ def enter(session: str, cwd: str, file: str = "") -> Scope:
     folder, repository = cwd, _repository(cwd)
     if not repository and cwd:
         folder = _folder_outside_git(start, before.present, cwd, file)
-        repository = _repository(folder)
+        repository = _repository(folder) if folder != cwd else None
     scope = _scope(folder, repository)
     if session and cwd:
         keys = {str(scope.root): folders.keys_of(repository)[0]} if repository else {}
@@ -123,28 +124,29 @@ def _repository(folder: str) -> git.Repository | None:
 
 
 def _scope(folder: str, repository: git.Repository | None) -> Scope:
+    if not folder:
+        return Scope(GENERAL, projects.root_of(folder), "", projects.is_excluded(folder))
+    path = folders.path_of(folder)
     if not repository:
-        former_root = folders.former_root(folders.path_of(folder))
-        root = former_root or projects.root_of(folder)
-        return Scope(projects.for_folder(folder), root, "", projects.is_excluded(folder), bool(former_root))
+        project, former_root = folders.outside_git(path), folders.former_root(path)
+        return Scope(project, former_root or path, "", exclusion.applies(path, None, project), bool(former_root))
     project = folders.for_repository(repository)
-    excluded = projects.is_excluded(folder)
-    root = folders.root_as_spelled(folders.path_of(folder), repository)
+    excluded = exclusion.applies(path, repository, project)
     parents = []
     outer = repository
     while around := git.superproject(outer):
         parents.append(folders.for_repository(around))
-        excluded = excluded or projects.is_excluded(str(around.root))
+        excluded = excluded or exclusion.applies(around.root, around, parents[-1])
         outer = around
+    root = folders.root_as_spelled(path, repository)
     return Scope(project, root, repository.branch, excluded, in_repository=True, parents=tuple(parents))
 
 
 def _folder_outside_git(start: str, present: str, cwd: str, file: str) -> str:
     """Under the start folder, a session is in the repository that it last touched, or else still at its start."""
-    if not Path(cwd).is_relative_to(start) or projects.is_excluded(cwd):
+    if cwd != start and (not Path(cwd).is_relative_to(start) or projects.is_excluded(cwd)):
         return cwd
-    path = Path(os.path.normpath(folders.path_of(cwd) / folders.path_of(file)))
-    if file and path.is_relative_to(start):
+    if file and (path := Path(os.path.normpath(folders.path_of(cwd) / folders.path_of(file)))).is_relative_to(start):
         folder = next((each for each in path.parents if os.path.isdir(each)), path)  # noqa: PTH112
         if git.repository_at(folder):
             return str(folder)

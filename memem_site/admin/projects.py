@@ -10,12 +10,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
-from memem_site.admin.base import Page
+from memem_site.admin.base import Page, offer_undo
 from memories import projects, queries
 from memories.errors import MememError
 from memories.generated import overviews, pages, playbooks
 from memories.safety.redaction import redact
-from memories.storage import renaming
+from memories.storage import changesets, renaming
 from mining import control, refiling
 from mining.models import Session
 
@@ -63,9 +63,11 @@ def playbook(request: HttpRequest) -> Page:
 
 def _act(request: HttpRequest, action: str, project: str) -> None:
     if action == "rename":
-        plan = renaming.rename(project, request.POST.get("name", ""))
+        plan = renaming.plan(project, request.POST.get("name", ""))
+        with changesets.action(plan.label) as changes:
+            renaming.rename(plan.old, plan.new)
         moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
-        messages.success(request, f"{plan.old} is now {plan.new}; {moved} moved.")
+        offer_undo(request, f"{plan.old} is now {plan.new}; {moved} moved.", changes.id)
     elif action in ("exclude", "include"):
         projects.set_excluded(project, action == "exclude")
         control.wake()

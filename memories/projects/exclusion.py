@@ -1,5 +1,8 @@
 """What memem must not read, and must not send to a model."""
 
+from pathlib import Path
+
+from memories.note import GENERAL
 from memories.projects import folders, globs, names, store
 from memories.projects.facts import Exclusion, digest, folded
 from memories.system import git
@@ -7,12 +10,17 @@ from memories.system import git
 
 def is_excluded(folder: str) -> bool:
     """By MEMEM_EXCLUDE, where a glob also covers what is under it and its worktrees, or by the project's switch."""
-    if folder and globs.patterns() and _is_covered(folder):
-        return True
-    if not store.current().directory.digests:
+    if not (globs.patterns() or store.current().directory.digests):
         return False
-    project = folders.for_folder(folder)
-    return store.current().directory.is_excluded(project)
+    if not folder:
+        return store.current().directory.is_excluded(GENERAL)
+    path = folders.path_of(folder)
+    return applies(path, git.repository_at(path), folders.for_folder(folder))
+
+
+def applies(path: Path, repository: git.Repository | None, project: str) -> bool:
+    """As `is_excluded`, for a caller that has found the folder's repository and project already."""
+    return _is_covered(path, repository) or store.current().directory.is_excluded(project)
 
 
 def is_project_excluded(project: str) -> bool:
@@ -36,11 +44,12 @@ def set_excluded(project: str, exclude: bool) -> None:
             record.add(Exclusion(at=record.now(), digests=digests, lifted=not exclude))
 
 
-def _is_covered(folder: str) -> bool:
-    path = folders.path_of(folder)
+def _is_covered(path: Path, repository: git.Repository | None) -> bool:
+    if not globs.patterns():
+        return False
     if globs.cover(path):
         return True
-    if repository := git.repository_at(path):
+    if repository:
         return globs.cover(repository.main_folder)
     root = folders.removed_root(path)
     return root is not None and globs.cover(store.current().checkouts[str(root)].main_folder)

@@ -24,8 +24,12 @@ def for_folder(folder: str) -> str:
     if not folder:
         return GENERAL
     path = path_of(folder)
-    if repository := git.repository_at(path):
-        return for_repository(repository)
+    repository = git.repository_at(path)
+    return for_repository(repository) if repository else outside_git(path)
+
+
+def outside_git(path: Path) -> str:
+    """A folder that is gone still belongs to the repository that it was in. Any other has its own name."""
     record = store.current()
     if root := removed_root(path):
         return record.project_at(str(root))
@@ -52,6 +56,8 @@ def removed_root(path: Path) -> Path | None:
 
 def former_root(path: Path) -> Path | None:
     """For a folder that is gone, the top of the checkout that it was in, if it was in one."""
+    if os.path.exists(path):  # noqa: PTH110
+        return None
     if worktree := _removed_worktree(path):
         return Path(worktree[0])
     around = _former_repository(path)
@@ -59,7 +65,7 @@ def former_root(path: Path) -> Path | None:
 
 
 def _removed_worktree(path: Path) -> re.Match[str] | None:
-    worktree = _WORKTREE.match(str(path))
+    worktree = _WORKTREE.match(str(path)) if "worktree" in str(path) else None
     if not worktree or os.path.exists(worktree[0]) or Path(worktree["main"]) == Path.home():  # noqa: PTH110
         return None
     return worktree

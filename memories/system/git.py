@@ -1,6 +1,7 @@
 """The repository that a folder is in."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,8 +35,8 @@ class Repository:
 def repository_at(folder: Path) -> Repository | None:
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on names that are too long
         return None
-    folder = folder.resolve()
-    for root in (folder, *folder.parents):
+    folder = Path(os.path.realpath(folder))
+    for root in _holding(".git", folder):
         if git_dir := _git_dir(root):
             # A dotfiles repository in the home folder must not swallow every folder under it.
             if root != folder and _is_home(root):
@@ -57,12 +58,21 @@ def is_rebasing(folder: Path) -> bool:
 def superproject(repository: Repository) -> Repository | None:
     """The repository that this one is a submodule of."""
     root = repository.root
-    outer = next((each for each in root.parents if os.path.exists(f"{each}/.gitmodules")), None)  # noqa: PTH110
+    outer = next(_holding(".gitmodules", root.parent), None)
     if not outer:
         return None
     lines = [line.partition("=") for line in _text(outer / ".gitmodules").splitlines()]
     paths = [outer / value.strip(' \t"') for key, _, value in lines if key.strip() == "path"]
     return repository_at(outer) if root in paths else None
+
+
+def _holding(name: str, folder: Path) -> Iterator[Path]:
+    """Those of this folder and the ones above it that hold `name`. Every hook asks, so it works on strings."""
+    parts = str(folder).rstrip("/").split("/")
+    while parts:
+        if os.path.exists("/".join([*parts, name])):  # noqa: PTH110
+            yield Path("/".join(parts) or "/")
+        parts.pop()
 
 
 def _is_home(folder: Path) -> bool:
