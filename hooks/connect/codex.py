@@ -13,7 +13,7 @@ from hooks.connect.entries import SERVER, Hook
 HOOKS = (
     Hook("SessionStart", 10),
     Hook("UserPromptSubmit", 15),
-    Hook("PreToolUse", 5, "Bash|apply_patch"),
+    Hook("PreToolUse", 5, "^(Bash|apply_patch|.*spawn_agent)$"),
     Hook("PostToolUse", 5, "Bash"),
     Hook("SubagentStart", 5),
     Hook("PreCompact", 5),

@@ -12,6 +12,7 @@ from memories.system import agents, git
 from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import speech
+from mining.sources.records import object_at, string_at
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -48,6 +49,8 @@ def read(payload: Json) -> Event | None:
         case "UserPromptSubmit":
             words = [each.text for each in speech.in_prompt(given.prompt) if each.role == Role.USER]
             return events.Prompted(origin, "\n".join(words))
+        case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
+            return events.Delegated(origin, string_at(object_at(payload, "tool_input"), "message"))
         case "PreToolUse":
             return events.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":

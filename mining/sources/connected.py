@@ -30,8 +30,12 @@ class ConnectedSource(ABC):
         """As its hooks send it. Empty for a file that is no session of the user's, such as a subagent's."""
 
     @abstractmethod
-    def present_file(self, path: Path) -> Path:
-        """A session can have several files. This is the one that it goes on in."""
+    def files_with(self, path: Path) -> list[Path]:
+        """All the files of this one's session, itself included."""
+
+    @abstractmethod
+    def present_file(self, files: list[Path]) -> Path:
+        """Of a session's files, the one that it goes on in."""
 
     def transcripts(self) -> Iterator[Transcript]:
         for home in self._homes():
@@ -43,13 +47,13 @@ class ConnectedSource(ABC):
             files.pop("", None)
             for id, paths in files.items():
                 with suppress(OSError):
-                    path = self.present_file(paths[0]) if len(paths) > 1 else paths[0]
+                    path = self.present_file(paths)
                     yield Transcript(id, encodable(str(path)), path.stat(), self.agent)
 
     def recognise(self, path: Path) -> Transcript | None:
         if not (self._is_in_a_home(path) or self.is_header(header_of(path))):
             return None
-        path = self.present_file(path.absolute())
+        path = self.present_file(self.files_with(path.absolute()))
         return Transcript(self.session_id(path) or path.stem, str(path), path.stat(), self.agent)
 
     def watches(self, path: Path) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mining.models import Role, TurnKind
-from mining.sources.codex import files, speech
+from mining.sources.codex import rollouts, speech
 from mining.sources.codex.commands import CallResults, Command
 from mining.sources.codex.speech import text_of
 from mining.sources.connected_reader import ConnectedReader
@@ -47,7 +47,7 @@ class CodexReader(ConnectedReader):
 
     def read(self, record: Record) -> Iterator[Turn]:
         kind, payload = string_at(record, "type"), object_at(record, "payload")
-        if kind in _BOOKKEEPING or files.is_subagent(self._meta):
+        if kind in _BOOKKEEPING or rollouts.is_subagent(self._meta):
             return
         self._turn_id = string_at(payload, "turn_id") or self._turn_id
         match kind:

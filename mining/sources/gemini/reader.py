@@ -80,7 +80,8 @@ class GeminiReader(ConnectedReader):
         self._notice_memem(sent)
         if any("functionResponse" in part for part in blocks_in(message["content"])):
             return [Speech(Role.USER, speech.hint_in(sent))]
-        self._is_copying = self._is_copying or ("<state_snapshot>" in sent[:2000] and "displayContent" not in message)
+        if sent.startswith("<state_snapshot>"):
+            self._is_copying = True
         typed = speech.own_words(text_of(message.get("displayContent")) or sent)
         if self._is_copying:
             if typed in self._prompts:

@@ -22,11 +22,13 @@ class Gemini(ConnectedSource):
         header = whole_file(path) if path.suffix == ".json" else header_of(path)
         return "" if header.get("kind") == "subagent" else string_at(header, "sessionId")[:200] or path.stem
 
-    def present_file(self, path: Path) -> Path:
-        """Resuming a session leaves a stub beside its file, and turns an older `.json` into a `.jsonl`."""
+    def files_with(self, path: Path) -> list[Path]:
         id = self.session_id(path)
         named_alike = path.parent.glob(f"session-*-{glob.escape(id[:8])}.json*")
-        files = [path, *(each for each in named_alike if each != path and self.session_id(each) == id)]
+        return [path, *(each for each in named_alike if each != path and self.session_id(each) == id)]
+
+    def present_file(self, files: list[Path]) -> Path:
+        """Resuming a session leaves a stub beside its file, and turns an older `.json` into a `.jsonl`."""
         return max(files, key=lambda file: (file.suffix == ".jsonl", file.stat().st_size))
 
     def reader(self, path: Path, position: int = 0) -> Reader:

@@ -8,7 +8,8 @@ from mining.sources.records import blocks_in, string_at
 _HOOK_CONTEXT = re.compile(r"<hook_context>([^<]*)</hook_context>")  # Gemini escapes any "<" inside
 _ATTACHMENTS = "\n--- Content from referenced files ---"
 _MACHINE_TEXT = (
-    *("<session_context>", "<state_snapshot>", "[System: ", "System: ", "Background execution update:"),
+    *("<session_context>", "<state_snapshot>", "[System: You ", "Background execution update:"),
+    *("System: Please continue.", "System: Potential loop"),
     *("I ran the following shell command:", "Here is the user's editor context", "Here is a summary of changes in the"),
 )
 _NUDGE = "Please continue."

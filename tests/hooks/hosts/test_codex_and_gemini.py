@@ -54,6 +54,13 @@ def test_gemini_gets_the_start_list_again_once_it_has_lost_it(fire, save):
     assert RULE in context_of(fire(gemini, "SessionStart.resume"))
 
 
+def test_a_codex_subagent_gets_the_note_for_its_task(fire, save):
+    save(NOTE)
+    fire(codex, "PreToolUse.Bash", tool_name="collaborationspawn_agent", tool_input={"message": PROMPT})
+
+    assert NOTE in context_of(fire(codex, "SubagentStart"))
+
+
 def test_what_gemini_adds_to_a_prompt_recalls_nothing(fire, save):
     save(NOTE)
     added = f"<hook_context>{PROMPT}</hook_context>\n\nWrite a haiku\n--- Content from referenced files ---\n{PROMPT}"

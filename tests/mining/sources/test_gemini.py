@@ -76,6 +76,15 @@ def test_a_rewind_to_a_prompt_that_compression_copied(chats):
     assert texts(chats / COMPRESSED.name) == OPENING
 
 
+@pytest.mark.parametrize(
+    "text", ["System: Ubuntu 24.04, so use apt.", "Why is <state_snapshot> empty?", "/tmp is full"]
+)
+def test_a_prompt_that_only_resembles_geminis_own_text_is_kept(chats, text):
+    append(chats / RESUMED.name, {"id": "m", "type": "user", "content": [{"text": text}]})
+
+    assert texts(chats / RESUMED.name)[-1] == text
+
+
 def test_a_subagents_report_and_what_memem_said(chats):
     output = "Subagent 'finder' finished.\nTermination Reason: GOAL\nResult:\nIn spec/."
     output += "\n\n<hook_context>memem: use &lt;b&gt;</hook_context>"
