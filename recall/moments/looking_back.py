@@ -9,12 +9,18 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 _READ_CHARS = 400  # from each end; the middle of a long prompt is pasted
+# The traditional forms of the characters that are used below, and a typographer's apostrophe.
+_ONE_SPELLING = str.maketrans(
+    "們繼續著裡裏麼甚進務顧總結憶說寫幹處個這還沒週禮會話對幫從嗎兒點態況狀討論復複遺辦項請記’",
+    "们继续着里里么什进务顾总结忆说写干处个这还没周礼会话对帮从吗儿点态况状讨论复复遗办项请记'",
+)
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _DAY = "|".join(_WEEKDAYS)
 _WE = r"(?:we|i|you)"
 _PAST = rf"""(?:\b(?:yesterday|recently|lately|previously|{_DAY}|the\ other\ day|this\ (?:morning|week|month)
-    |earlier\ today|last\ (?:time|night|week|weekend|month|sprint)|(?:hour|day|week|while)s?\ ago
+    |earlier(?:\ today|$)|while\ i\ was\ \w+|last\ (?:time|night|week|weekend|month|sprint)|(?:hour|day|week|while)s?\ ago
     |(?:last|latest|recent|previous|prior|past|earlier|other)\ (?:\w+\ ){{0,2}}?(?:session|chat|conversation|day|week)s?
+    |(?:last|previous|earlier)\ (?:task|work|thing)
     |before\ (?:the\ |my\ )?(?:weekend|break|lunch|holidays?|vacation|restart|crash|/?clear|i\ left|we\ stopped))\b
     |上一?[次回]|昨[天晚日]|前天|[上这本]个?(?:周|星期|礼拜|月)|上一?[个轮场段](?:会话|对话)|之前|先前|此前|最近|[前这][几两]天|天前
     |(?:周|星期)[一二三四五六日]|今天?早上)"""
@@ -32,10 +38,13 @@ _SHAPES = re.compile(
     |\b(?:from|me|up|on|continue|resume)\ where\ {_WE}\ (?:were|was|stopped|ended|got\ to|left\ \w+){_END}
     |\bwhat\ (?:(?:were|was|had)\ (?:we|i)|(?:we|i)\ (?:were|was)|have\ (?:we|i)\ been)
         \ (?:last\ |been\ )?(?:working\ on|doing|up\ to|in\ the\ middle\ of){_END}
-    |{_OPENING}{_RESUME}.{{0,60}}(?:\b(?:from|since|started|began|did|doing|on|left)\ (?:\w+\ )?{_PAST}|{_PAST}'s\ )
+    |{_OPENING}{_RESUME}.{{0,60}}\b(?:from|since|started|began|did|doing|on|left)\ (?:\w+\ )?{_PAST}(?!'s)
+    |{_OPENING}{_RESUME}\ (?:\w+\ )?{_PAST}'s\b
+    |{_OPENING}(?:did|have|had)\ (?:we|i)\ (?:\w+\ )?(?:finish|complete|get\ to|get\ through|wrap).{{0,50}}{_PAST}
     |{_OPENING}(?:what|what's|which|recap|summari[sz]e|(?:remind|tell|show)\ me)\b.{{0,40}}
         \b(?:(?:did|were|was|have|had)\ {_WE}|{_WE}\ (?:did|were|was|got|made|built|wrote|\w+ed))\b.{{0,50}}{_PAST}
     |(?:我们|咱们?|{_PAST}).{{0,12}}(?:[做干聊说写改弄搞讲忙]|进行|进展|讨论|推进|处理)到(?:哪|什么(?:地方|程度|阶段))
+    |(?:我们|咱们?|{_PAST}).{{0,6}}[停卡]在了?(?:哪|什么)
     |(?:继续|接着|接上|续上|回到)(?:[做干写改弄搞]|完成|处理|一下|我们|咱们)*(?!之前(?![的没未那])){_PAST}
     |{_PAST}.{{0,20}}(?:继续|接着)(?:往下|[做干写改弄搞来吧]|完成?|处理|下去|一下)*\W*$
     |{_PAST}(?:我们|咱们?|[我你都在还]|主要|一共|一起|\W)*(?:[做干改忙搞弄写聊]|完成|处理)[了过些点的是]*(?:什么|啥|哪些)""",
@@ -57,7 +66,8 @@ _ENGLISH_WORDS = f"""
     since so speed stand standup start started state status step steps still stop stopped stuff sum summarise summarize
     summary task tasks tell that the there thing things this three through time to today todo together touched track
     two unfinished up update us walk want was we week weekend weeks went were what whatever when where which while with
-    work worked working would wrap yesterday whats yet you your d ll m re s t ve ends {" ".join(_WEEKDAYS)}
+    work worked working would wrap yesterday whats yet you your d ll m re s t ve ends same threads
+    {" ".join(_WEEKDAYS)}
 """
 _CHINESE_WORDS = """
     我们 咱们 继续 接着 工作 任务 进度 进展 情况 状态 内容 事情 东西 地方 什么 哪些 哪里 怎么样 如何 完成 处理
@@ -126,7 +136,7 @@ def _readable(prompt: str) -> str:
     if len(prompt) > 2 * _READ_CHARS:
         prompt = f"{prompt[:_READ_CHARS]}\n{prompt[-_READ_CHARS:]}"
     prose = re.sub(r'(?s)```.*?(?:```|$)|`[^`\n]*`|"[^"\n]*"|“[^”\n]*”', " quotation ", prompt)
-    return re.sub(r"[^\S\n]+", " ", prose.casefold().replace("’", "'"))
+    return re.sub(r"[^\S\n]+", " ", prose.casefold().translate(_ONE_SPELLING))
 
 
 def _other_words(text: str) -> list[str]:

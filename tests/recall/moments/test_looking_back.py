@@ -19,6 +19,9 @@ what's still left from yesterday
 catch me up on what happened since Tuesday
 I'm back. Resume yesterday's work on the importer
 what have we been working on lately?
+did we finish the migration yesterday?
+please continue the previous task
+繼續昨天的工作
 我们上次做到哪里
 接着昨天的活儿干
 上周我们都做了些什么？
@@ -40,6 +43,7 @@ How do I get the last session from the store?
 what does the `continue from yesterday` button do?
 why did we pick Postgres last month?
 write a query for what customers did last week
+continue processing orders from yesterday's batch even if one fails
 pick up the config from the environment
 继续之前先备份数据库
 昨天的订单接口继续报错
