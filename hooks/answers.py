@@ -10,7 +10,7 @@ from memories.system import deferred
 from mining import profiles
 from mining.conversations import discovery
 from recall import briefing
-from recall.moments import prompts, starts, tools
+from recall.moments import prompts, retraction, starts, tools
 from recall.moments.events import (
     AfterTool,
     Answer,
@@ -18,6 +18,7 @@ from recall.moments.events import (
     Delegated,
     Ended,
     Event,
+    Fetched,
     Prompted,
     Start,
     Started,
@@ -43,7 +44,7 @@ def answer(event: Event) -> Answer:
             scope.leave(event.origin.session)
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
-        case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool():
+        case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool() | Fetched():
             place = Place.of(event)
             with place.window.lock:
                 return _answer_in(place, event)
@@ -60,6 +61,8 @@ def _answer_in(place: Place, event: Event) -> Answer:
             return tools.before(place, event.call)
         case AfterTool():
             return tools.after(place, event.call, event.output, failed=event.failed)
+        case Fetched():
+            retraction.watch_fetched(place, event.text)
         case SubagentStarted():
             starts.on_subagent_start(place, event)
     return place.answer()

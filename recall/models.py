@@ -15,6 +15,7 @@ class Trigger(models.TextChoices):
     GUARD = "guard"
     RETRACTION = "retraction"
     HANDOFF = "handoff", "Hand-off"
+    FETCH = "fetch", "Looked up by the agent"
 
 
 class Delivery(models.Model):

@@ -14,6 +14,7 @@ from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 AGENT = Agent("claude-code")
 
 _SUBAGENT_TOOLS = ("Agent", "Task")
+_OWN_TOOL = re.compile(r"mcp__\w*memem__memory_(?:recall|get)")
 _SLASH_COMMAND = re.compile(r"/[\w:-]{1,80}(?=\s|$)")
 _EXIT_CODE = re.compile(r"^Exit code \d+\s*")
 
@@ -83,6 +84,8 @@ def _tool_event(given: Payload) -> Event | None:
             return events.Delegated(given.origin, tool.prompt, tool.subagent_type, given.tool_use_id)
         case "PreToolUse":
             return events.BeforeTool(given.origin, _call(given))
+        case "PostToolUse" if _OWN_TOOL.fullmatch(given.tool_name):
+            return events.Fetched(given.origin, _output(given))
         case "PostToolUse":
             return events.AfterTool(given.origin, _call(given), _output(given) if tool.command else "")
         case "PostToolUseFailure" if not given.is_interrupt:
@@ -98,9 +101,11 @@ def _call(given: Payload) -> Call:
 
 
 def _output(given: Payload) -> str:
-    response = given.tool_response
-    streams = [response.get("stdout"), response.get("stderr")] if isinstance(response, dict) else [response]
-    return "\n".join(text for text in streams if text and isinstance(text, str))
+    """A command's two streams, or the blocks of an MCP tool's answer."""
+    texts: list[JsonValue] = []
+    for part in given.tool_response if isinstance(given.tool_response, list) else [given.tool_response]:
+        texts += [part.get(key) for key in ("stdout", "stderr", "text")] if isinstance(part, dict) else [part]
+    return "\n".join(text for text in texts if text and isinstance(text, str))
 
 
 def _starting_call(given: Payload) -> str:

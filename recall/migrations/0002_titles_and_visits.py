@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                     ("guard", "Guard"),
                     ("retraction", "Retraction"),
                     ("handoff", "Hand-off"),
+                    ("fetch", "Looked up by the agent"),
                 ],
                 max_length=10,
             ),

@@ -78,6 +78,14 @@ class AfterTool:
 
 
 @dataclass(frozen=True)
+class Fetched:
+    """One of memem's own tools has answered with this text."""
+
+    origin: Origin
+    text: str
+
+
+@dataclass(frozen=True)
 class Delegated:
     """A subagent is about to be started with this task."""
 
@@ -105,7 +113,7 @@ class Ended:
     forgets: bool = False  # its context is about to be emptied, and no `Started` will say so
 
 
-Event = Started | Prompted | BeforeTool | AfterTool | Delegated | SubagentStarted | Ended
+Event = Started | Prompted | BeforeTool | AfterTool | Fetched | Delegated | SubagentStarted | Ended
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 _DAY = "|".join(_WEEKDAYS)
 _WE = r"(?:we|i|you)"
 _PAST = rf"""(?:\b(?:yesterday|recently|lately|previously|{_DAY}|the\ other\ day|this\ (?:morning|week|month)
-    |earlier(?:\ today|$)|while\ i\ was\ \w+|last\ (?:time|night|week|weekend|month|sprint)|(?:hour|day|week|while)s?\ ago
+    |earlier(?:\ today|$)|while\ i\ was\ \w+
+    |last\ (?:time|night|week|weekend|month|sprint)|(?:hour|day|week|while)s?\ ago
     |(?:last|latest|recent|previous|prior|past|earlier|other)\ (?:\w+\ ){{0,2}}?(?:session|chat|conversation|day|week)s?
     |(?:last|previous|earlier)\ (?:task|work|thing)
     |before\ (?:the\ |my\ )?(?:weekend|break|lunch|holidays?|vacation|restart|crash|/?clear|i\ left|we\ stopped))\b

@@ -1,16 +1,19 @@
 """Telling a context that a note which it was given no longer holds."""
 
+import re
 from dataclasses import replace
 
 from memories import queries
 from memories.models import Memory, Revision
+from memories.note import Status
 from memories.queries import Retraction
 from recall import framing
-from recall.framing import Frame
+from recall.framing import Context, Frame
 from recall.models import Trigger
 from recall.moments.place import Place
 
 _HEADING = "memem correction"
+_ENTRY = re.compile(r"(?m)^\[([^\s,\]]{8})[,\]]")
 
 
 def tell(place: Place) -> None:
@@ -27,6 +30,14 @@ def tell(place: Place) -> None:
         place.name("corrected", [change.title for change in told])
     if len(told) == len(changes):  # or the rest are told at the next prompt
         window.checked_revision = revision
+
+
+def watch_fetched(place: Place, text: str) -> None:
+    """The notes that the agent looked up by itself can go out of date too."""
+    ids = _ENTRY.findall(text)
+    memories = list(Memory.objects.named(ids).filter(status=Status.ACTIVE)) if ids else []
+    if memories:
+        place.log(Trigger.FETCH, "", Context("The tool's answer", [memory.id for memory in memories]))
 
 
 def _successor(place: Place, change: Retraction) -> Memory | None:

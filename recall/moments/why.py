@@ -30,7 +30,7 @@ class Given:
 
 def given_to(session: str) -> list[Given]:
     """In order, with what its subagents were given."""
-    deliveries = list(Delivery.objects.filter(session=session).exclude(text="").order_by("pk"))
+    deliveries = list(Delivery.objects.filter(session=session).exclude(text="", ids=[], listed=[]).order_by("pk"))
     ids = {id for each in deliveries for id in (*each.ids, *each.listed, *each.withdrawn)}
     memories = Memory.objects.in_bulk(list(ids), field_name="id")
     return [_given(each, memories) for each in deliveries]

@@ -45,3 +45,13 @@ def test_each_later_correction_is_told_and_a_change_that_leaves_the_text_is_not(
     for times in (6, 7):
         memory = save(f"Order emails are retried {times} times.", replaces=[memory.id])
         assert hooks.prompt(PROMPT).count(f"retried {times} times") == 1
+
+
+def test_a_note_that_the_agent_looked_up_is_corrected_too(hooks, save):
+    old = save(OLD)
+    answer = [{"type": "text", "text": f"Notes:\n\n[{old.short_id}] {old.title}\n{OLD}"}]
+    assert hooks.fire("PostToolUse", tool_name="mcp__plugin_memem_memem__memory_get", tool_response=answer) == {}
+
+    save(NEW, replaces=[old.id])
+
+    assert NEW in hooks.prompt("ok")
