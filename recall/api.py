@@ -9,6 +9,7 @@ from ninja import Field, Router, Schema
 
 from memories import usage
 from memories.api import Scoped
+from memories.scope import scope_of
 from memories.search import semantic
 from memories.search.commonness import share_within
 from memories.search.query import understand
@@ -68,7 +69,9 @@ class BriefingOut(Schema):
 
 
 def recall(body: RecallIn) -> dict[str, Any]:
-    ranked = ranking.recall(body.query, body.scope(), limit=body.limit)
+    project = body.scope()
+    parents = scope_of(body.folder).parents if body.folder and not body.project else ()
+    ranked = ranking.recall(body.query, project, limit=body.limit, parents=parents)
     fitting = [each for each in ranked if _fits(each, body.query)]
     if body.count and fitting:
         # The tail of a list was not what the agent was looking for.

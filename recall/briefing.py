@@ -18,6 +18,7 @@ from memories import projects
 from memories.generated import playbooks
 from memories.models import Memory
 from memories.safety.injection import steering
+from memories.scope import scope_of
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health
@@ -77,8 +78,10 @@ def brief(
     def is_wanted(memory: Memory) -> bool:
         return memory.id not in seen and bool(without_loaded([memory], folder))
 
-    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES)
-    local = local or projects.is_excluded(folder)
+    scope = scope_of(folder)
+    parents = scope.parents if project == scope.project else ()
+    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents)
+    local = local or (bool(folder) and scope.excluded)
     return assemble(prompt, project, ranked, is_wanted, Frame(framing.BRIEFING), local=local)
 
 

@@ -11,11 +11,13 @@ from memories import branches
 from memories.models import Memory, Revision
 from memories.note import GENERAL
 from memories.scope import Scope, enter
-from recall import deliveries, framing, history
+from recall import deliveries, framing, history, ranking
 from recall.already_loaded import Loaded
+from recall.briefing import MAX_MEMORIES
 from recall.deliveries import Window
 from recall.framing import Context, Frame
 from recall.moments.events import AfterTool, Answer, BeforeTool, Event, Origin
+from recall.ranking import Ranked
 
 _TITLE_CHARS = 60
 _NAMED_IN_LINE = 3
@@ -63,6 +65,11 @@ class Place:
 
     def lacks(self, memory: Memory) -> bool:
         return memory.id not in self.window.seen and self.needs(memory)
+
+    def rank(self, text: str) -> list[Ranked]:
+        """Notes that the context has keep their places, so that weaker ones do not move up behind them."""
+        scope = self.scope
+        return ranking.rank(text, scope.project, most=MAX_MEMORIES, skip=self.withholds, parents=scope.parents)
 
     def record(self, matches: Mapping[str, float]) -> None:
         """What fitted here, given or not, moves up the list that later sessions start with."""

@@ -18,7 +18,7 @@ _NOWHERE = Path("/nowhere")
 
 
 class Moment(TextChoices):
-    PROMPT = "prompt", "First prompt"
+    PROMPT = "prompt", "Opening prompt"
     LATER = "later", "Later prompt"
     COMMAND = "command", "Command"
     ERROR = "error", "Failed command's output"
@@ -37,10 +37,13 @@ class Preview:
 
 def preview(moment: Moment, text: str, project: str) -> Preview:
     place = _place(project)
+    if moment != Moment.START:  # what a session starts with is not given again
+        starts.on_start(Place(place.origin, place.window, place.scope), Start.COMPACT)
     place.window.briefed = moment == Moment.LATER
+    had = set(place.window.seen)
     answer = _answer(place, moment, text)
-    ranked = prompts.rank(place, text) if moment in (Moment.PROMPT, Moment.LATER) else []
-    return Preview(project, answer, list(Memory.objects.filter(id__in=place.window.seen)), ranked)
+    ranked = place.rank(text) if moment in (Moment.PROMPT, Moment.LATER) else []
+    return Preview(project, answer, list(Memory.objects.filter(id__in=place.window.seen - had)), ranked)
 
 
 def _answer(place: Place, moment: Moment, text: str) -> Answer:
@@ -54,7 +57,7 @@ def _answer(place: Place, moment: Moment, text: str) -> Answer:
         case Moment.ERROR:
             return tools.after(place, Call(), text, failed=True)
         case Moment.START:
-            starts.on_start(place, Start.CLEAR)
+            starts.on_start(place, Start.NEW)
         case Moment.PROMPT | Moment.LATER:
             prompts.on_prompt(place, text, local=True)
     return place.answer()
@@ -68,4 +71,4 @@ def _place(project: str) -> Place:
     else:
         scope = Scope(project, _NOWHERE, branch="", excluded=projects.is_project_excluded(project))
     origin = Origin(Agent("playground"), cwd=str(scope.root))
-    return Place(origin, Window("", "", started=True, logged=False), scope)
+    return Place(origin, Window("", "", logged=False), scope)

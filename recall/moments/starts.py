@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 
-from recall import deliveries, gate, ranking, session_start
+from recall import deliveries, session_start
 from recall.framing import Context
 from recall.models import Trigger
 from recall.moments import continuity
@@ -56,8 +56,7 @@ def drop_waiting_tasks(session: str) -> None:
 
 def on_subagent_start(place: Place, event: SubagentStarted) -> None:
     if task := _take_task(event):
-        ranked = ranking.rank(task, place.scope.project, most=2 * gate.MOST, skip=place.withholds)
-        fitting = [each.memory for each in ranked if each.passes and place.lacks(each.memory)]
+        fitting = [each.memory for each in place.rank(task) if each.passes and place.lacks(each.memory)]
         place.report(memory.id for memory in fitting)
         place.give_notes(Trigger.TASK, task, fitting)
     if not place.window.started:

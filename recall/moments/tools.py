@@ -14,7 +14,7 @@ from memories.models import RepeatCause
 from memories.note import Kind
 from memories.search import shell
 from memories.system import deferred
-from recall import by_file, gate, ranking, triggered
+from recall import by_file, triggered
 from recall.models import Trigger
 from recall.moments import starts
 from recall.moments.events import Answer, Call
@@ -160,8 +160,7 @@ def _give(place: Place, trigger: Trigger, cause: str, hits: list[Hit]) -> None:
 
 def _give_likely_cure(place: Place, error: str) -> None:
     """Only notes that have yet to be given triggers are matched by likeness, which most test output has to many."""
-    ranked = ranking.rank(error, place.scope.project, most=2 * gate.MOST)
-    alike = [each.memory for each in ranked if each.passes and each.confidence >= _LIKENESS_BAR]
+    alike = [each.memory for each in place.rank(error) if each.passes and each.confidence >= _LIKENESS_BAR]
     cures = [memory for memory in alike if memory.needs_triggers and memory.kind in _MAY_CURE][:1]
     place.report(memory.id for memory in cures)
     place.give_notes(Trigger.ERROR, error, list(filter(place.lacks, cures)))

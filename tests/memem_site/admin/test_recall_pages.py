@@ -34,6 +34,7 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
 
 def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_back(home, save):
     save(CURE, commands=["go build"], errors=["cannot find -lvec"], paths=["src/db.go"])
+    save("Answer briefly.", kind="preference")
     save("Deploys need a ticket.", commands=["deploy"], guard=True)
     log = "compiling " * 300 + "\nld: cannot find -lvec"
     tries = [("command", "cd x && go build"), ("error", log), ("read", "src/db.go"), ("command", "deploy")]
@@ -54,4 +55,5 @@ def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_b
         expect(page.locator("#given")).to_contain_text(CURE)
 
     assert not (Delivery.objects.exists() or Repeat.objects.exists() or Visit.objects.exists())
+    home.hook("SessionStart")
     assert shown[:3] == [context_of(home.hook("PreToolUse", tool_input={"command": "go build"}))] * 3

@@ -154,3 +154,14 @@ def test_a_branchs_note_is_given_only_there_where_it_hides_the_note_that_it_repl
 
     assert "fixtures" in on_main and "seed.sh" not in on_main
     assert "fixtures" not in on_branch and "unmerged branch seeds" in on_branch
+
+
+def test_a_submodule_gets_the_notes_of_the_repository_around_it(home, hooks, save):
+    save(NOTE, commands=["go build"])
+    library = home.repository("library")
+    add = ["git", "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor/library"]
+    home.run(*add, cwd=home.repository("shop")).check_returncode()
+    inside = {"cwd": str(home.project / "vendor" / "library")}
+
+    assert NOTE in hooks.of("one", **inside).before("go build")
+    assert NOTE in hooks.of("two", **inside).prompt("why does the linker need vendored headers?")
