@@ -63,12 +63,7 @@ def miner_health(profile: str = "") -> MinerHealth:
         detail = f"With no model, only explicit statements such as “remember that…” are mined: {cause.detail}."
         return MinerHealth(MinerState.RULES_ONLY, detail, cause.fix)
     _look_at_login(profile)
-    return (
-        _outage(backend)
-        or _cap()
-        or _failure()
-        or MinerHealth(MinerState.OK, "New sessions are mined once they settle.")
-    )
+    return _outage(backend) or _cap() or _failure() or _all_well()
 
 
 def check_login(profile: str = "") -> None:
@@ -148,6 +143,13 @@ def _failure() -> MinerHealth | None:
         detail = f"{count} session{pluralize(count)} failed, the last with: {latest.error}"
         return MinerHealth(MinerState.FAILING, detail, "Run `memem mine --retry`, or skip them in the admin.")
     return None
+
+
+def _all_well() -> MinerHealth:
+    detail = "New sessions are mined once they settle."
+    if not ledger.has_room(Purpose.EXTRACT, automated=True):
+        detail += " Those that a program ran have used their fifth of today's cap."
+    return MinerHealth(MinerState.OK, detail)
 
 
 def _trouble_with(session: Session) -> str:

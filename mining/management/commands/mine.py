@@ -73,8 +73,8 @@ class Command(BaseCommand):
             "Sessions mined: {sessions:,} · new memories: {created:,} · model calls: {model_calls:,}"
             " · waiting: {waiting:,} · failed: {failed:,}".format(**result)
         )
-        if result["miner"]["fix"]:
-            self.say("{detail} {fix}".format(**result["miner"]))
+        if result["miner"]["fix"] or result["waiting"]:
+            self.say("{detail} {fix}".format(**result["miner"]).strip())
         if result["history"] > result["again"]:
             self.say(f"Earlier sessions: {result['history']:,}. `memem mine --history` mines them.")
         if result["again"]:

@@ -39,7 +39,8 @@ def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, 
     assert ["zeppelin" in str(each) for each in chat.inputs("extract")] == [False, True, True]
     assert not planner.due_jobs(with_chores=False)
     home.transcript(DECISION, "Later that day.")
-    assert mine()["sessions"] == 1
+    report = mine()
+    assert report["sessions"] == 1 and "a program ran" in report["miner"]["detail"]
     assert mine(programs[0])["sessions"] == 1, "a transcript that the user names is theirs"
 
 

@@ -10,7 +10,7 @@ from mining import control
 from mining.llm import choice, claude_cli, ledger, outages
 from mining.models import Session
 from tests.support import tools
-from tests.support.mining import DECISION, NOTHING, mine, sessions
+from tests.support.mining import DECISION, NOTHING, exchanges, mine, sessions
 from tests.support.mock_api import Reply
 from tests.support.model import lesson
 from tests.support.tools import eventually
@@ -76,6 +76,21 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, model)
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 2, 90)
     assert not outages.current("")
+
+
+def test_an_overloaded_api_is_the_servers_error(home, model):
+    model.replies["extract"] = Reply("Overloaded", status=529, headers=AT_ONCE)
+
+    mine(*sessions(home, 1))
+
+    assert ledger.today().get().outcome == "down"
+
+
+def test_a_prompt_that_is_too_long_for_claudes_model_is_sent_in_smaller_pieces(home, model):
+    too_long = Reply("prompt is too long: 9000 tokens > 8000 maximum", status=400)
+    model.replies["extract"] = lambda data: too_long if len(data["dialogue"]) == 8 else {"memories": []}
+
+    assert mine(home.transcript(*exchanges(0, 4))).items() >= {"sessions": 1, "failed": 0}.items()
 
 
 def test_a_long_spell_of_server_errors_parks_no_session(home, chat):

@@ -1,4 +1,5 @@
 import json
+import socket
 import time
 
 import pytest
@@ -48,6 +49,26 @@ def test_codexs_refusals_are_outages(home, codex, status, state):
     report = mine()
 
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, state)
+
+
+def test_a_provider_that_cannot_be_reached_is_an_outage(home, codex):
+    config = home.path / ".codex" / "config.toml"
+    home.configure(MEMEM_MODEL_TIMEOUT_SECONDS=20)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        config.write_text(config.read_text().replace(codex.url, f"http://127.0.0.1:{unused.getsockname()[1]}"))
+
+        report = mine(*sessions(home, 2))
+
+    assert (report["waiting"], report["miner"]["state"]) == (2, "paused (model unreachable)")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_codexs_settings_are_read_however_they_were_saved(home, codex, encoding):
+    config = home.path / ".codex" / "config.toml"
+    config.write_text(config.read_text(), encoding, newline="\r\n")
+
+    assert "provider mock pays" in choice.examine()[1].detail
 
 
 def test_codex_gets_no_dialogue_until_it_is_connected(home, codex):
