@@ -110,3 +110,21 @@ def test_the_locks_resolve_to_wheels_for_linux_and_both_kinds_of_mac(fresh, pyth
 
         assert done.returncode == 0, done.stderr
         assert ("onnxruntime" in done.stderr) == ((python, platform) != ("3.14", "x86_64-apple-darwin"))
+
+
+def test_the_git_url_installs_outside_the_checkout_and_runs_the_main_job(fresh, checkout):
+    uv = require(program("uv"), "uv")
+    source = fresh.repository("source")
+    shutil.copytree(checkout, source, dirs_exist_ok=True)
+    fresh.run("git", "add", ".", cwd=source).check_returncode()
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    fresh.run("git", *identity, "commit", "-qm", "All", cwd=source).check_returncode()
+
+    done = fresh.run(uv, "tool", "install", "--python", sys.executable, f"git+{source.as_uri()}", timeout=1200)
+
+    assert done.returncode == 0, done.stderr
+    shutil.rmtree(source)
+    memem = fresh.path / ".local" / "bin" / "memem"
+    transcript = fresh.transcript("Remember that refunds always go through the ledger service.", "Understood.")
+    assert "new memories: 1" in fresh.run(memem, "mine", transcript).stdout
+    assert "ledger service" in fresh.run(memem, "brief", "how do refunds go through?", "--project", "shop").stdout

@@ -28,7 +28,7 @@ class Command(BaseCommand):
             "Review": result["review"] and f"{result['review']:,} waiting; `memem review` settles them",
             "Projects": _largest(result["projects"]) or "none",
             **agents,
-            "Miner": f"{miner['state']}. {miner['detail']} {miner['fix']}".rstrip(),
+            "Miner": f"{miner['state']}. {miner['detail'].rstrip('.')}. {miner['fix']}".rstrip(),
             "Sessions": ", ".join(f"{count:,} {name}" for name, count in result["sessions"].items() if count) or "none",
             "Calls today": "{today:,} of {cap:,}".format(**result["calls"]),
             "Assembly": result["assembly"],
