@@ -6,12 +6,12 @@ from datetime import date, datetime, time, timedelta
 
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from memories import projects
 from memories.errors import NotFoundError
 from memories.search.commonness import share_within
-from memories.search.query import understand
-from memories.search.terms import terms
+from memories.search.query import Query, understand
 from mining.conversations import exclusions, messages
 from mining.models import Message, Role
 from mining.sources import registry
@@ -50,10 +50,11 @@ def search_transcripts(
     text: str, project: str | None = None, *, limit: int = 5, since: date | None = None, until: date | None = None
 ) -> list[Passage]:
     """Both days are local, and included."""
-    if not (wanted := understand(text).terms):
+    query = understand(text)
+    if not query.terms:
         return []
     before = start_of(until) + timedelta(days=1) if until else None
-    keys = messages.search(wanted, project, 3 * limit, since=start_of(since) if since else None, before=before)
+    keys = messages.search(query.entries, project, 3 * limit, since=start_of(since) if since else None, before=before)
     found = Message.objects.select_related("session").in_bulk(keys)
     passages: list[Passage] = []
     shown: set[int] = set()
@@ -61,7 +62,7 @@ def search_transcripts(
         if key in found and key not in shown and len(passages) < limit and not _is_excluded(found[key]):
             exchange = _with_neighbours(found[key], 1)
             shown |= {message.pk for message in exchange}
-            passages.append(_passage(found[key], exchange, wanted))
+            passages.append(_passage(found[key], exchange, query))
     return passages
 
 
@@ -72,7 +73,7 @@ def open_hit(turn: int, around: int = 5) -> Opened:
         raise NotFoundError(f"No stored turn has the number {turn}")
     turns = []
     for each in _with_neighbours(hit, around):
-        text = each.in_full if each == hit else _excerpt(each.in_full, set(), _OPENED_CHARS)
+        text = each.in_full if each == hit else Truncator(each.in_full).chars(_OPENED_CHARS)
         turns.append(Said(each.pk, speaker_of(each, hit.session.agent), each.said_at, text))
     return Opened(hit.session_id, _project_of(hit), hit.session.title, turns)
 
@@ -114,22 +115,22 @@ def _with_neighbours(message: Message, count: int) -> list[Message]:
     return [each for each in nearby if not (each.project and projects.is_project_excluded(each.project))]
 
 
-def _passage(match: Message, exchange: list[Message], wanted: list[str]) -> Passage:
+def _passage(match: Message, exchange: list[Message], query: Query) -> Passage:
     lines = []
     for each in exchange:
-        excerpt = _excerpt(each.in_full, set(wanted), _MATCH_CHARS if each == match else _AROUND_CHARS)
+        excerpt = _excerpt(each.in_full, query, _MATCH_CHARS if each == match else _AROUND_CHARS)
         lines.append(f"{speaker_of(each, match.session.agent)}: {excerpt}")
     text = "\n".join(lines)
-    coverage = share_within(wanted, set(terms(text)))
+    coverage = share_within(query.terms, query.found_in(text))
     return Passage(match.session_id, _project_of(match), timezone.localdate(match.said_at), text, coverage, match.pk)
 
 
-def _excerpt(text: str, wanted: set[str], chars: int) -> str:
+def _excerpt(text: str, query: Query, chars: int) -> str:
     """The stretch of a long turn that has most of the query."""
     if len(text) <= chars:
         return text
     starts = range(0, len(text) - chars // 2, chars // 2)
-    start = max(starts, key=lambda start: len(wanted.intersection(terms(text[start : start + chars]))))
+    start = max(starts, key=lambda start: len(query.found_in(text[start : start + chars])))
     excerpt = text[start : start + chars]
     if start:
         excerpt = "…" + re.sub(r"^[A-Za-z]{1,20} ", "", excerpt)

@@ -5,12 +5,14 @@ from datetime import datetime
 
 from django.db import connection, transaction
 
-from memories.search.terms import any_of, terms
+from memories.search.terms import any_of, indexed
 from mining.models import Message
+
+_BATCH = 200
 
 
 def entry_for(message: Message) -> str:
-    return " ".join(terms(f"{message.about} {message.text}"))
+    return indexed(f"{message.about} {message.text}")
 
 
 def add(entries: dict[int, str]) -> None:
@@ -30,6 +32,16 @@ def refresh(keys: Sequence[int]) -> None:
         remove(keys)
         add(entries)
     purge()
+
+
+@transaction.atomic
+def rebuild() -> None:
+    """For an upgrade, which may have changed how text is read."""
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM dialogue_terms")
+    keys = list(Message.objects.exclude(text="").values_list("pk", flat=True))
+    for start in range(0, len(keys), _BATCH):
+        add({key: entry_for(each) for key, each in Message.objects.in_bulk(keys[start : start + _BATCH]).items()})
 
 
 def purge() -> None:

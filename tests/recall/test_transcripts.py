@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from memories.system import backup
-from mining.conversations import messages
+from mining.conversations import dialogue_index, messages
 from mining.jobs import worker
 from mining.models import Session
 from recall.transcripts import search_transcripts
@@ -19,6 +19,16 @@ def test_a_conversation_is_found_with_its_exchange_after_its_file_is_gone(home):
 
     assert (found["session"], found["project"], found["date"]) == (file.stem, "shop", "2026-12-01")
     assert found["text"] == "User: 导出的报表为什么是乱码？\nClaude: Excel needs a BOM."
+
+
+def test_another_form_of_a_word_is_found_also_in_a_rebuilt_index(home):
+    home.transcript("Die Rechnungen werden ohne Lücken nummeriert")
+    worker.read_what_is_new()
+    assert search_transcripts("Rechnung")[0].coverage == 1
+
+    dialogue_index.rebuild()
+
+    assert len(search_transcripts("Rechnung")) == 1
 
 
 def test_a_long_turn_is_shown_where_it_matches(home):
