@@ -192,7 +192,9 @@ def memory_recent(
 @reads
 def context_assemble(query: str, project: str = "", scope_id: str = "default") -> str:
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
-    briefing = _call("POST", "/briefing", {"query": query} | _scope(scope_id, project))
+    here = _here()  # whatever is searched, the query is this project's text, and it may be excluded
+    asker = {"asked_in": here["folder"], "session": here["session"]}
+    briefing = _call("POST", "/briefing", {"query": query} | asker | _scope(scope_id, project))
     return str(briefing["text"] or "No memory bears on that.")
 
 
