@@ -67,7 +67,7 @@ def _act(request: HttpRequest, action: str, project: str) -> None:
         with changesets.action(plan.label) as changes:
             renaming.rename(plan.old, plan.new)
         moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
-        offer_undo(request, f"{plan.old} is now {plan.new}; {moved} moved.", changes.id)
+        offer_undo(request, f"The project {plan.old} is now {plan.new}; {moved} moved.", changes.id)
     elif action in ("exclude", "include"):
         projects.set_excluded(project, action == "exclude")
         control.wake()

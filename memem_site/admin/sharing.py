@@ -10,7 +10,6 @@ from memories import queries
 from memories.errors import ConflictError, MememError
 from memories.sharing import teammates
 
-_LINE_KINDS = {"+": "added", "-": "removed"}
 
 
 def page(request: HttpRequest) -> HttpResponse:
@@ -30,6 +29,12 @@ def page(request: HttpRequest) -> HttpResponse:
         count = len(plan.edits)
         messages.success(request, f"Changed {count} file{pluralize(count)} in {root}. Nothing is committed.")
         return redirect("admin:memories_memory_changelist")
-    lines = [(_LINE_KINDS.get(line[:1], ""), line) for line in plan.diff.splitlines()]
+    lines = [(_kind(line), line) for line in plan.diff.splitlines() if not line.startswith(("--- a/", "@@"))]
     choices = {"ids": ids, "roots": roots, "root": root, "in_agents_md": in_agents_md}
     return Page(request, "share", "Share with teammates", lines=lines, shown=plan.mark, **choices)
+
+
+def _kind(line: str) -> str:
+    if line.startswith("+++ b/"):
+        return "file"
+    return {"+": "added", "-": "removed"}.get(line[:1], "")

@@ -20,8 +20,9 @@ class Directory:
         ordered = sorted(facts, key=lambda fact: (fact.at, fact.id))
         undone = {fact.fact for fact in ordered if isinstance(fact, Undo)}
         for fact in ordered:
-            if fact.id in undone and isinstance(fact, Rename):
-                self.subjects[fact.id] = self.present(fact.former)
+            if fact.id in undone:
+                if isinstance(fact, Rename):  # it still names the project, which may be excluded
+                    self.subjects[fact.id] = self.present(fact.former)
             elif isinstance(fact, Claim):
                 self._claim(fact)
             elif isinstance(fact, Rename):

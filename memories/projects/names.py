@@ -58,6 +58,8 @@ def record_rename(old: str, new: str) -> Rename:
     with store.editing() as record:
         fact = Rename(at=record.now(), project=new, former=old)
         record.add(fact)
+        if record.directory.is_excluded(new):  # other machines never see this rename, only the notes' new name
+            record.add(Exclusion(at=fact.at, digests=(digest(new),)))
     return fact
 
 
@@ -69,7 +71,7 @@ def undo_rename(id: str) -> None:
             return
         is_excluded = record.directory.is_excluded(record.directory.subjects[id])
         was_excluded = Directory(each for each in record.facts if each.at <= fact.at).is_excluded(fact.project)
-        record.add(Undo(at=record.now(), fact=id))
+        record.add(*[Undo(at=record.now(), fact=each.id) for each in record.facts if each.at == fact.at])
         if is_excluded and not was_excluded:
             record.add(Exclusion(at=record.now(), digests=(digest(fact.former),)))
 

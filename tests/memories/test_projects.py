@@ -219,6 +219,7 @@ def test_excluding_a_project_takes_its_name_and_remote_out_of_the_vault(home):
     assert projects.excluded() == {"customer"}
     assert not any(word in in_the_vault(home) for word in ("client", "customer", "bigcorp", "portal"))
     (home.state / "projects.json").unlink()  # all that another machine has is the vault
+    assert projects.is_project_excluded("customer")
     assert projects.is_excluded(str(folder)) and "bigcorp" not in in_the_vault(home)
 
 

@@ -77,6 +77,25 @@ def test_two_corrections_of_one_note_merge_cleanly_and_end_in_review(laptops, ho
         assert home.json("show", old)["status"] == "deprecated"
 
 
+def test_a_playbooks_overview_is_paid_for_once(laptops):
+    one, other = laptops
+    subjects = ["Invoices", "Refunds", "Baskets", "Coupons", "Receipts", "Parcels", "Suppliers", "Taxes"]
+    for subject in subjects:
+        one.note(subject, f"{subject} have a service.", project="shop", cues=["x"])
+    with Model() as api:
+        api.replies["playbook"] = {"statements": [{"text": "It is all services.", "sources": [1, 2]}]}
+        for home in laptops:
+            home.add_claude(tools.require(tools.claude_cli(), "The Claude Code CLI"), api)
+
+        one.json("mine")
+        exchange(one, other)
+        other.json("mine")
+
+        assert len(api.inputs("playbook")) == 1
+    assert "- It is all services." in (other.vault / "memem" / "playbooks" / "shop.md").read_text()
+    assert git(other, "status", "--porcelain") == ""
+
+
 def test_a_week_on_two_laptops_ends_with_clean_pulls_and_the_same_recall(laptops):
     one, other = laptops
     shop = one.repository("code/shop", "git@example.com:acme/shop.git")

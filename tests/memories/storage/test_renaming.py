@@ -44,6 +44,15 @@ def test_one_undo_takes_a_rename_or_a_merge_back_and_another_redoes_it(home, sho
     assert state(home, shop) == after
 
 
+def test_a_merge_with_an_excluded_project_excludes_both_until_it_is_undone(shop, save):
+    save("The till takes cards.", project="store")
+    projects.set_excluded("shop", True)
+
+    assert renaming.rename("shop", "store").excluded and projects.excluded() == {"store"}
+    history.undo_set(history.last_action())
+    assert projects.excluded() == {"shop"}
+
+
 def test_an_exclusion_made_after_a_rename_survives_its_undo(shop):
     renaming.rename("shop", "store")
     projects.set_excluded("store", True)
