@@ -11,7 +11,6 @@ from memories.errors import ConflictError, MememError
 from memories.sharing import teammates
 
 
-
 def page(request: HttpRequest) -> HttpResponse:
     """The choices are in the query string, so that the form that writes repeats exactly what was shown."""
     ids = request.GET.get("ids", "")
