@@ -13,6 +13,7 @@ from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import speech
 from mining.sources.records import object_at, string_at
+from mining.sources.shell import Line
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -30,7 +31,7 @@ def instruction_files(folder: Path) -> list[Path]:
     folders = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
     folders += connection.homes if connection else []
     overrides = [each / "AGENTS.override.md" for each in folders]
-    return [file if os.path.isfile(file) else file.with_name("AGENTS.md") for file in overrides]  # noqa: PTH113
+    return [file if _is_file(file) else file.with_name("AGENTS.md") for file in overrides]
 
 
 def size_in_bytes(text: str) -> int:
@@ -55,7 +56,7 @@ def read(payload: Json) -> Event | None:
             return events.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), speech.text_of(given.tool_response)
-            return events.AfterTool(origin, call, output, failed=not call.reads and _looks_failed(output))
+            return events.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
         case "SubagentStart":
             return events.SubagentStarted(origin, given.agent_type)
         case "PreCompact" | "SessionEnd":
@@ -77,9 +78,15 @@ def _call(given: Payload) -> Call:
 def _files_read(line: str, folder: str) -> tuple[str, ...]:
     """Codex reads files through the shell, and that is the last moment for a note to come before the edit."""
     words = [word for command in shell.commands_in(line) if command[0] in _READERS for word in command[1:]]
-    return tuple(word for word in words[:_MAX_READS] if os.path.isfile(Path(folder, word)))  # noqa: PTH113  Path.is_file raises on names that are too long
+    return tuple(word for word in words[:_MAX_READS] if _is_file(Path(folder, word)))
 
 
-def _looks_failed(output: str) -> bool:
-    """The hook is not told the exit code."""
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113  Path.is_file raises on names that are too long
+
+
+def _looks_failed(command: str, output: str) -> bool:
+    """The hook is not told the exit code. An error that a search or a file shows is no failure."""
+    if Line(command).only_looks:
+        return False
     return any(map(error_lines.announces_error, error_lines.lines_of(output[-_OUTPUT_END_CHARS:])))

@@ -76,6 +76,13 @@ def test_an_error_brings_its_fix(fire, save, host, sample):
     assert "use 8100" in context_of(fire(host, sample))
 
 
+@pytest.mark.parametrize(("command", "failed"), [("make", True), ("rg error: build.log", False)])
+def test_codex_tells_a_failure_by_its_words(command, failed):
+    payload = {"hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": {"command": command}}
+
+    assert codex.read(payload | {"tool_response": "error: linker not found"}).failed == failed
+
+
 def test_a_files_note_comes_as_soon_as_each_agent_can_hear_it(home, fire, save):
     (home.project / "app.py").touch()
     save("The port is also set in the proxy.", paths=["app.py"])
