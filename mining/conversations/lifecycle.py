@@ -79,7 +79,7 @@ def was_read(session: Session, *, since: float, is_first: bool, new_prompt: Mess
     if is_first and not session.mined_to:
         if session.last_turn_at and session.last_turn_at < watched:
             _row(session).filter(state=State.WAITING, requested=False).update(state=State.HISTORY)
-    elif new_prompt and new_prompt.said_at >= watched:
+    elif new_prompt and new_prompt.said_at >= watched and session.modified.timestamp() >= since:
         _row(session).filter(state=State.HISTORY).update(state=State.WAITING)
     take_up_unmined(session)
 
