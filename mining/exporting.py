@@ -18,7 +18,7 @@ from memories.errors import MememError
 from memories.projects import facts, store
 from memories.storage import vault, writer
 from memories.system.files import PRIVATE, TEMPORARY_PREFIX
-from mining.conversations import messages, positions
+from mining.conversations import lifecycle, messages, positions
 from mining.models import Message, Session, State
 
 MANIFEST = "memem-export.json"
@@ -114,8 +114,7 @@ def restore(dialogue: Dialogue) -> None:
     """What was not yet mined waits, like history, until the user asks."""
     session = dialogue.session
     session.project = projects.canonical(session.project) if session.project else ""
-    if session.state not in (State.COMPLETE, State.SKIPPED):
-        session.state = State.HISTORY
+    session.state = lifecycle.first_state(positions.Position(session.state, session.mined_to), is_recent=False)
     session.save()
     for start in range(0, len(dialogue.turns), _BATCH):
         messages.add(session, dialogue.turns[start : start + _BATCH])
@@ -140,7 +139,7 @@ def _write_identities(archive: zipfile.ZipFile) -> int:
 
 
 def _write_dialogue(archive: zipfile.ZipFile) -> int:
-    sessions = Session.objects.exclude(state__in=[State.FORGOTTEN, State.EXCLUDED]).order_by("modified")
+    sessions = Session.objects.exclude(state__in=lifecycle.CLOSED).order_by("modified")
     count = 0
     for session in sessions.values(*_SESSION_FIELDS):
         turns = list(Message.objects.filter(session_id=session["id"]).order_by("pk").values(*_TURN_FIELDS))

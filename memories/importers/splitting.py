@@ -50,7 +50,9 @@ def _parts(text: str) -> Iterator[tuple[str, str]]:
         cuts = [line for line in range(begin + 1, end) if line in blocks]
         pieces = ["\n".join(lines[a:b]) for a, b in zip([begin, *cuts], [*cuts, end], strict=True)]
         says_it_all = _SENTENCE.search(heading) and levels.get(end, 0) <= level  # with nothing under it
-        parts = _packed(pieces) or [heading] * bool(says_it_all)
+        parts = _packed(pieces)
+        if says_it_all and not parts:
+            parts = [heading]
         yield from ((": ".join(names[-2:]), part) for part in parts)
 
 

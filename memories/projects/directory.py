@@ -1,7 +1,7 @@
 """The projects as they are now, worked out by replaying the facts. It reads no file."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count
 from pathlib import PurePosixPath
 
 from memories.projects.facts import Claim, Exclusion, Fact, Rename, Undo, digest, folded
@@ -47,15 +47,14 @@ class Directory:
         return bool(self.digests) and any(digest(each) in self.digests for each in (project, *self.addresses(project)))
 
     def free_name(self, wanted: str, key: str) -> str:
-        """The wanted name if no project has or had it, or else one that says which repository is meant."""
+        """The wanted name unless it leads to another repository, or else one that says which repository is meant."""
         path = PurePosixPath(key.removesuffix("/.git"))
         choices = [wanted, path.name]
         if not path.parent.name.startswith(LOCAL):
             choices.append(f"{path.parent.name}-{wanted}")
-        for choice in choices:
-            if folded(choice) not in self.names:
-                return choice
-        return next(name for number in count(2) if folded(name := f"{wanted}-{number}") not in self.names)
+        numbered = (f"{wanted}-{number}" for number in count(2))
+        taken = set(self.repositories.values())
+        return next(name for name in chain(choices, numbered) if self.present(name) not in taken)
 
     def _claim(self, claim: Claim) -> None:
         project = self.present(claim.project)

@@ -274,3 +274,9 @@ def test_a_plain_folder_under_the_exclude_setting_is_an_excluded_project(home):
     scope.scope_of("/work/secret/deep/plans")
 
     assert [projects.is_project_excluded(name) for name in ("acme", "plans", "shop")] == [True, True, False]
+
+
+def test_a_folder_that_was_renamed_keeps_its_project_when_it_becomes_a_repository(home):
+    projects.rename(projects.for_folder(str(home.project)), "store")
+
+    assert projects.for_folder(str(home.repository("shop", "git@example.com:acme/shop"))) == "store"
