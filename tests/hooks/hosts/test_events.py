@@ -106,6 +106,15 @@ def test_what_claude_code_has_loaded_already_is_not_injected(home, fire, save, f
     assert context_of(fire("SessionStart")) == context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_instructions_that_windows_saved_count_as_loaded(home, fire, save, encoding):
+    save(NOTE)
+    (home.project / "CLAUDE.md").write_text("@rules.md\r\n", encoding)
+    (home.project / "rules.md").write_text(f"* **{NOTE}**\r\n".replace(" ", "\u00a0", 2), encoding)
+
+    assert context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
+
+
 def test_agents_md_counts_as_loaded_unless_a_claude_md_takes_its_place(home, fire, save):
     save(NOTE)
     (home.project / "AGENTS.md").write_text(NOTE)
