@@ -18,8 +18,10 @@ _NAMES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 _INCLUDE = re.compile(r"(?:^|[\s(])@((?:[\w~./-]|\\ )*\w)")
 _CODE_BLOCK = re.compile(r"(?ms)^```.*?^```")
 _FOR_SOME_PATHS = re.compile(r"---\s*\n(?:(?!---).*\n)*?paths:")
-_MARKUP = re.compile(r"(?m)^\s*(?:[-*+>]|#+|\d+\.)\s|[*`]")
-_SENTENCE_END = re.compile(r"[.!?;:](?:\s+|$)|[。！？；]")
+_EMPHASIS = re.compile(r"[*`](?!\s)|(?<=\S)[*`]")
+_HEADING = re.compile(r"(?m)^(?:#+ |(?=---))(.*)")
+# Punctuation, a list item's mark, or an empty line.
+_SENTENCE_END = re.compile(r"(?m)[.!?;:](?=\s|$)|[。！？；：]|^[ \t]*(?:[-*+>]|\d+\.)\s|\n[ \t\r]*\n")
 _MAX_BYTES = 1_000_000
 _MAX_FILES = 200
 _MAX_HOPS = 5  # Claude Code follows includes no further
@@ -28,23 +30,20 @@ _INDEX_LINES = 200  # and loads no more of MEMORY.md
 
 @dataclass(frozen=True)
 class _File:
-    text: str = ""
+    sentences: frozenset[str] = frozenset()
     includes: tuple[str, ...] = ()
     for_some_paths: bool = False  # it is loaded only once the agent works on those
 
 
 class Loaded:
     def __init__(self, files: Iterable[Path]) -> None:
-        found = list(_with_includes(files))
-        self._always = " ".join(file.text for file in found if not file.for_some_paths)
-        self._with_files = " ".join(file.text for file in found)
+        self._files = [file for file in _with_includes(files) if file.sentences]
 
     def says(self, memory: Memory) -> bool:
         """Whether each of its sentences is there word for word."""
-        text = self._with_files if memory.paths else self._always
-        if not text.strip():
-            return False
-        return all(sentence in text for sentence in _sentences(memory.content))
+        files = [file for file in self._files if memory.paths or not file.for_some_paths]
+        sentences = _sentences(memory.content) if files else frozenset()
+        return bool(sentences) and all(any(each in file.sentences for file in files) for each in sentences)
 
 
 def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
@@ -98,10 +97,10 @@ def _parsed(path: Path, stamp: str) -> _File:
     if path.name == "MEMORY.md":
         text = "\n".join(text.splitlines()[:_INDEX_LINES])
     includes = [name.replace("\\ ", " ") for name in _INCLUDE.findall(_CODE_BLOCK.sub("", text))]
-    return _File(" ".join(_sentences(text)), tuple(includes), bool(_FOR_SOME_PATHS.match(text)))
+    return _File(_sentences(text), tuple(includes), bool(_FOR_SOME_PATHS.match(text)))
 
 
-def _sentences(text: str) -> list[str]:
+def _sentences(text: str) -> frozenset[str]:
     """Without their markup, case and line breaks."""
-    parts = _SENTENCE_END.split(_MARKUP.sub("", text.casefold()))
-    return [" ".join(part.split()) for part in parts]
+    prose = _HEADING.sub(r"\n\n\1\n\n", _EMPHASIS.sub("", text.casefold()))
+    return frozenset(" ".join(part.split()) for part in _SENTENCE_END.split(prose) if part.strip())

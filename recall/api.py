@@ -9,7 +9,7 @@ from ninja import Field, Router, Schema
 
 from memories import usage
 from memories.api import Scoped
-from memories.scope import scope_of
+from memories.scope import present_folder, scope_of
 from memories.search import semantic
 from memories.search.commonness import share_within
 from memories.search.query import understand
@@ -34,6 +34,10 @@ class RecallIn(QueryIn):
     limit: int = Field(10, ge=1, le=200)
     explain: bool = False
     count: bool = Field(False, description="Count the results that pass the gate as used. The MCP bridge does.")
+
+
+class BriefingIn(QueryIn):
+    asked_in: str = Field("", max_length=4096, description="The asker's folder. In an excluded one, no model is asked.")
 
 
 class ExplanationOut(Schema):
@@ -83,7 +87,9 @@ def recall(body: RecallIn) -> dict[str, Any]:
 
 
 def brief(body: QueryIn) -> dict[str, Any]:
-    return asdict(briefing.brief(body.query, body.scope(), folder=body.folder or ""))
+    asked_in = body.asked_in if isinstance(body, BriefingIn) else ""
+    local = bool(asked_in) and scope_of(present_folder(asked_in, body.session)).excluded
+    return asdict(briefing.brief(body.query, body.scope(), folder=body.folder or "", local=local))
 
 
 @router.post("/recall", response=RecallOut, exclude_unset=True)
@@ -92,7 +98,7 @@ def post_recall(request: HttpRequest, body: RecallIn) -> dict[str, Any]:
 
 
 @router.post("/briefing", response=BriefingOut)
-def post_briefing(request: HttpRequest, body: QueryIn) -> dict[str, Any]:
+def post_briefing(request: HttpRequest, body: BriefingIn) -> dict[str, Any]:
     return brief(body)
 
 

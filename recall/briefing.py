@@ -22,7 +22,7 @@ from memories.scope import scope_of
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health
-from mining.llm import gateway, ledger
+from mining.llm import choice, gateway, ledger
 from mining.llm.failures import ModelError
 from mining.llm.gateway import Obstacle
 from mining.models import Outcome, Purpose
@@ -47,7 +47,7 @@ _CAUSES: dict[str, str] = {
     Obstacle.NO_MODEL: "claude CLI missing",
     Obstacle.CAPPED: "daily cap reached",
     Obstacle.LIMIT: "usage limit",
-    Obstacle.LOGGED_OUT: "claude logged out",
+    Obstacle.LOGGED_OUT: "{backend} logged out",
     Obstacle.DENIED: "model access denied",
     Obstacle.OFFLINE: "the model cannot be reached",
     Obstacle.DOWN: "the API is failing",
@@ -140,7 +140,8 @@ def assembly_state(profile: str = "") -> str:
     if reason not in _CAUSES:
         return "local" if reason else "OK"
     fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
-    return f"degraded ({_CAUSES[reason]} — {fallback})"
+    backend = choice.backend_for(profile)
+    return f"degraded ({_CAUSES[reason].format(backend=backend.name if backend else 'claude')} — {fallback})"
 
 
 def _may_send(*names: str | None) -> bool:

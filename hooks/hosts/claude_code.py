@@ -7,7 +7,8 @@ from pydantic import BaseModel, JsonValue
 
 from hooks.hosts.base import Json
 from memories.system.files import read_json
-from mining.sources.claude_code import MACHINE_TEXT
+from mining.models import TurnKind
+from mining.sources.claude.prompts import speeches_in
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -54,8 +55,8 @@ def read(payload: Json) -> Event | None:
     match given.hook_event_name:
         case "SessionStart":
             return events.Started(given.origin, Start(given.source) if given.source in set(Start) else Start.NEW)
-        case "UserPromptSubmit" if not given.prompt.lstrip().startswith(MACHINE_TEXT):
-            return events.Prompted(given.origin, own_words(given.prompt.strip()))
+        case "UserPromptSubmit":
+            return _prompt_event(given)
         case "SubagentStart":
             return events.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
         case "PreCompact" | "SessionEnd":
@@ -75,6 +76,13 @@ def write(payload: Json, answer: Answer) -> Json:
     if specific:
         output["hookSpecificOutput"] = {"hookEventName": payload["hook_event_name"], **specific}
     return output
+
+
+def _prompt_event(given: Payload) -> Event | None:
+    """An editor adds to what the user typed, and a finished background task comes as a prompt too."""
+    said = [each.text for each in speeches_in(given.prompt, by_human=True) if each.kind != TurnKind.REPORT]
+    text = "\n".join(said).strip()
+    return events.Prompted(given.origin, own_words(text)) if text else None
 
 
 def _tool_event(given: Payload) -> Event | None:

@@ -34,7 +34,7 @@ _END = rf"(?=\W*$|,|\ (?:with|on|in|at|before|again|exactly|and|earlier|today)\b
 # Whatever else the sentence is about, these ask for earlier work.
 _SHAPES = re.compile(
     rf"""\b{_WE}(?:'d|'ve)?\ (?:\w+\ )?(?:left|leave)\ (?:(?:it|things|this|that)\ )?off\b{_END}
-    |\b(?:where|how\ far)\ (?:were|was|did|had|have)\ (?:we|i)
+    |\b(?:where|how\ far|how(?=\ did\ we\ leave))\ (?:were|was|did|had|have)\ (?:we|i)
         (?:\ (?:at|up\ to|stop|stopped|get|got|get\ to|got\ to|end\ up|land|leave\ \w+))?{_END}
     |\b(?:from|me|up|on|continue|resume)\ where\ {_WE}\ (?:were|was|stopped|ended|got\ to|left\ \w+){_END}
     |\bwhat\ (?:(?:were|was|had)\ (?:we|i)|(?:we|i)\ (?:were|was)|have\ (?:we|i)\ been)
@@ -48,9 +48,12 @@ _SHAPES = re.compile(
     |(?:我们|咱们?|{_PAST}).{{0,6}}[停卡]在了?(?:哪|什么)
     |(?:继续|接着|接上|续上|回到)(?:[做干写改弄搞]|完成|处理|一下|我们|咱们)*(?!之前(?![的没未那])){_PAST}
     |{_PAST}.{{0,20}}(?:继续|接着)(?:往下|[做干写改弄搞来吧]|完成?|处理|下去|一下)*\W*$
-    |{_PAST}(?:我们|咱们?|[我你都在还]|主要|一共|一起|\W)*(?:[做干改忙搞弄写聊]|完成|处理)[了过些点的是]*(?:什么|啥|哪些)""",
+    |{_PAST}(?:我们|咱们?|[我你都在还]|主要|一共|一起|\W)*(?:[做干改忙搞弄写聊]|完成|处理)[了过些点的是]*(?:什么|啥|嘛|哪些)
+    |{_PAST}(?:还?[没未][做干改弄搞写]完|.{{0,15}}[做干改弄搞写]完了?[吗没])""",
     re.VERBOSE,
 )
+# As a first prompt, this can only mean an earlier session's work.
+_RESUMING_WORK = re.compile(rf"{_OPENING}{_RESUME}.{{0,40}}\b(?:work|working|task)\b", re.VERBOSE)
 
 # All that it takes to talk about work without naming what it is on.
 _ENGLISH_WORDS = f"""
@@ -67,7 +70,7 @@ _ENGLISH_WORDS = f"""
     since so speed stand standup start started state status step steps still stop stopped stuff sum summarise summarize
     summary task tasks tell that the there thing things this three through time to today todo together touched track
     two unfinished up update us walk want was we week weekend weeks went were what whatever when where which while with
-    work worked working would wrap yesterday whats yet you your d ll m re s t ve ends same threads
+    work worked working would wrap yesterday whats yet you your d ll m re s t ve ends same threads remained write
     {" ".join(_WEEKDAYS)}
 """
 _CHINESE_WORDS = """
@@ -100,6 +103,8 @@ def asks(prompt: str, *, is_first: bool) -> bool:
     """A bare "continue" means an earlier session only when this one has nothing to continue: `is_first`."""
     text = _readable(prompt)
     if is_first and _REQUEST.search(text) and not _other_words(text):
+        return True
+    if is_first and _RESUMING_WORK.match(text):
         return True
     for sentence in map(str.strip, re.split(r"[.!?;:](?:\s|$)|[\n。！？；—]", text)):
         if _SHAPES.search(sentence):

@@ -11,7 +11,7 @@ from recall.ranking import Ranked
 
 # Later prompts lean on the conversation, so their own words say less about the work and fit more notes by chance.
 LATER_BAR = 0.7
-LATER_BAR_FOR_MORE = 0.85
+LATER_HIGH_BAR = 0.9
 _LEAST_RECORDED = 0.1
 
 
@@ -40,6 +40,11 @@ def is_real(prompt: str) -> bool:
 
 
 def _sure_enough_later(ranked: list[Ranked]) -> list[Memory]:
+    """The high bar is for all but the best note, and for one that its file or its error would bring anyway."""
     surest = sorted((each for each in ranked if each.passes), key=lambda each: -each.confidence)
-    best = [each.memory for each in surest[:1] if each.confidence >= LATER_BAR]
-    return best + [each.memory for each in surest[1:] if each.confidence >= LATER_BAR_FOR_MORE]
+    sure = []
+    for place, each in enumerate(surest):
+        can_wait = place > 0 or each.memory.paths or each.memory.errors
+        if each.confidence >= (LATER_HIGH_BAR if can_wait else LATER_BAR):
+            sure.append(each.memory)
+    return sure

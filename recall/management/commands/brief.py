@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from memories.command import BaseCommand, catch_up
@@ -16,7 +17,8 @@ class Command(BaseCommand):
     def run(self, **options: Any) -> dict[str, Any]:
         catch_up()
         semantic.start(embed=200)
-        return api.brief(api.QueryIn.model_construct(query=options["query"], project=options["project"]))
+        fields = {"query": options["query"], "project": options["project"], "asked_in": str(Path.cwd())}
+        return api.brief(api.BriefingIn.model_construct(**fields))
 
     def show(self, result: dict[str, Any]) -> None:
         self.say(result["text"] or "No memory bears on that, so memem would stay silent.")

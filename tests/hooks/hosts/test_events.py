@@ -134,6 +134,24 @@ def test_a_rule_file_for_some_paths_hides_only_notes_that_have_paths(home, fire,
     assert fire("PreToolUse", tool_name="Edit", tool_input={"file_path": "mail/a.js"}) == {}
 
 
+def test_what_an_editor_puts_before_a_prompt_is_not_searched_and_hides_nothing(fire, save):
+    save(NOTE)
+    save("Invoices are numbered by a counter table.")
+    added = "<ide_opened_file>invoices.py</ide_opened_file>\n<ide_selection>invoices counter table</ide_selection>\n"
+
+    text = context_of(fire("UserPromptSubmit", prompt=added + PROMPT))
+
+    assert NOTE in text and "counter" not in text
+
+
+@pytest.mark.parametrize(("note", "loaded"), [("Use npm.", "Never use npm."), ("The port is 80", "The port is 8080")])
+def test_a_note_is_not_hidden_by_a_longer_sentence_that_says_otherwise(home, fire, save, note, loaded):
+    memory = save(note, kind="convention")
+    (home.project / "CLAUDE.md").write_text(f"# Rules\n- {loaded}\n- Be kind\n")
+
+    assert memory.short_id in context_of(fire("SessionStart"))
+
+
 def test_a_slash_commands_arguments_get_recall(fire, save):
     save(NOTE)
 

@@ -22,6 +22,8 @@ what have we been working on lately?
 did we finish the migration yesterday?
 please continue the previous task
 繼續昨天的工作
+how did we leave things?
+把上次没弄完的登录功能收个尾
 我们上次做到哪里
 接着昨天的活儿干
 上周我们都做了些什么？
@@ -51,7 +53,7 @@ pick up the config from the environment
 统计一下上周的销售额
 循环里遇到空行就继续
 """
-ONLY_AS_THE_FIRST = ["continue", "keep going please", "what's left?", "catch me up", "继续", "接着做吧"]
+ONLY_AS_THE_FIRST = ["continue", "keep going please", "what's left?", "pick up the export work", "继续", "接着做吧"]
 
 
 @pytest.mark.parametrize("is_first", [True, False])
