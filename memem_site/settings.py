@@ -86,7 +86,7 @@ DATABASES = {
             # cache_size: each of the server's threads has a cache, and the system caches the file anyway.
             "init_command": "PRAGMA journal_mode=WAL;PRAGMA synchronous=NORMAL;PRAGMA secure_delete=ON;"
             "PRAGMA journal_size_limit=16000000;"
-            "PRAGMA cache_size=-600",
+            "PRAGMA cache_size=-200",
         },
     }
 }
