@@ -4,27 +4,24 @@ from pathlib import Path
 
 from memories import projects
 from memories.models import Memory
+from memories.system.path_entries import alternatives
+from memories.system.path_entries import plain as plain  # a released name
 
 
 def check() -> None:
     with_paths = Memory.objects.filter(has_paths=True)
     for project in list(with_paths.values_list("project", flat=True).distinct()):
         # With no checkout to look at, nothing follows either way.
-        if roots := projects.checkouts(project):
-            for key, paths, was in list(
-                with_paths.filter(project=project).values_list("key", "paths", "missing_paths")
-            ):
-                if (missing := [path for path in paths if _is_gone(path, roots)]) != was:
-                    Memory.objects.filter(key=key).update(missing_paths=missing)
+        roots = projects.checkouts(project)
+        if not roots:
+            continue
+        for key, paths, was in list(with_paths.filter(project=project).values_list("key", "paths", "missing_paths")):
+            missing = [entry for entry in paths if all(_is_gone(path, roots) for path in alternatives(entry))]
+            if missing != was:
+                Memory.objects.filter(key=key).update(missing_paths=missing)
 
 
-def plain(pattern: str) -> str:
-    """One spelling for an entry of `paths`, which is a file, a folder or a glob."""
-    return pattern.replace("\\", "/").removeprefix("./").rstrip("/")
-
-
-def _is_gone(pattern: str, roots: list[Path]) -> bool:
-    path = plain(pattern)
+def _is_gone(path: str, roots: list[Path]) -> bool:
     if path.startswith(("/", "~")) or ".." in path.split("/"):
         return False  # outside the repository
     if path.rpartition("/")[2].startswith(".env"):

@@ -9,16 +9,15 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from memories.branches.repository import NEW_FILE, Branch, Repository
 from memories.note import Note
 from memories.search.commonness import telling
 from memories.search.terms import terms
-from memories.staleness import plain
 from memories.system import state
 from memories.system.files import read_json, write_json
+from memories.system.path_entries import alternatives, covers
 
 _FILE = "branches.json"
 _MOST_FILES = 10
@@ -57,19 +56,19 @@ def of_missing_paths(repository: Repository, note: Note, root: Path) -> Footprin
 
 def literal_paths(note: Note) -> list[str]:
     """Its `paths` that are no globs, and lie inside the repository."""
-    paths = [plain(path) for path in note.paths[:_MOST_FILES] if "*" not in path]
+    paths = [path for entry in note.paths for path in alternatives(entry) if "*" not in path][:_MOST_FILES]
     return [path for path in paths if path and not path.startswith(("/", "~")) and ".." not in path.split("/")]
 
 
 def subject_of(note: Note, branch: Branch) -> list[str]:
     """The branch's files that the note is about. A file that both sides have counts only for what changed in it."""
     text = "\n".join([note.title, note.content, *note.commands])
-    paths = [plain(path) for path in note.paths]
+    paths = [path for entry in note.paths for path in alternatives(entry)]
     new = [file for file, is_new in branch.changes.items() if is_new]
     files = [file for file in new if _is_named(file, text)]
     for path in paths:
-        fitting = [file for file in new if _fits(file, path)]
-        if fitting and not any(_fits(file, path) for file in branch.files_at_base):
+        fitting = [file for file in new if covers(path, file)]
+        if fitting and not any(covers(path, file) for file in branch.files_at_base):
             files += fitting
         elif path in branch.changes and _speaks_of(text, branch.patch(path), path):
             files.append(path)
@@ -94,10 +93,6 @@ def prune(live: Collection[str]) -> None:
         spare = [id for id in record if id not in live]
         if old := set(spare[:-_MOST_SPARE]):
             write_json(state.path(_FILE), {id: fields for id, fields in record.items() if id not in old})
-
-
-def _fits(file: str, path: str) -> bool:
-    return file == path or file.startswith(f"{path}/") or fnmatchcase(file, path)
 
 
 def _is_named(file: str, text: str) -> bool:

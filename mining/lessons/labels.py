@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 
 from memories.safety.injection import steering
 from memories.safety.redaction import MASK, clean
 from memories.search import triggers
-from memories.staleness import plain
+from memories.search.commonness import telling
+from memories.search.terms import terms
+from memories.system.path_entries import covers
 from mining.conversations.messages import names_of
 from mining.models import Message, Session, TurnKind
 
@@ -27,6 +28,12 @@ def telling_commands(commands: list[str]) -> list[str]:
 def commands_in(commands: list[str], messages: Sequence[Message]) -> list[str]:
     """Those that were run, refused or named in these turns."""
     return [each for each in telling_commands(commands) if any(_has_command(turn, each) for turn in messages)]
+
+
+def commands_about(commands: list[str], texts: Sequence[str]) -> list[str]:
+    """Those that share a word with a note. It need not spell one out: a rule on commits is about `git commit`."""
+    said = set(terms("\n".join(texts)))
+    return [each for each in telling_commands(commands) if said.intersection(telling(each))]
 
 
 def errors_in(errors: list[str], texts: Sequence[str]) -> list[str]:
@@ -74,6 +81,5 @@ def _files_by_session(project: str) -> list[set[str]]:
     return list(found.values())
 
 
-def _touches(files: Iterable[str], pattern: str) -> bool:
-    path = plain(pattern)
-    return any(file == path or file.startswith(f"{path}/") or fnmatchcase(file, path) for file in files)
+def _touches(files: Iterable[str], entry: str) -> bool:
+    return any(covers(entry, file) for file in files)
