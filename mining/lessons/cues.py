@@ -4,13 +4,13 @@ from contextlib import suppress
 from typing import Any
 
 from django.db.models import Q
-from django.db.models.functions import Length
 from pydantic import BaseModel
 
 from memories.errors import ConflictError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.note import Kind
 from memories.safety.injection import steering
+from memories.search.terms import terms
 from memories.sharing import arrivals
 from memories.storage import writer
 from memories.storage.audit import MINER
@@ -20,7 +20,6 @@ from mining.llm.gateway import Origin
 from mining.models import Purpose
 
 _MOST_CONSIDERED = 200  # a whole vault may have just arrived, and the planner asks often
-_SHORTEST_CHARS = 12  # a note that has its cues and is shorter than this names no command and quotes no error
 
 
 class NoteCues(BaseModel):
@@ -36,10 +35,9 @@ class Cues(BaseModel):
 
 
 def next_batch() -> list[Memory]:
-    lacking = Q(needs_cues=True) | Q(needs_triggers=True, chars__gte=_SHORTEST_CHARS)
-    waiting = batches.sendable(Memory.objects.alias(chars=Length("content")).filter(lacking))
+    waiting = batches.sendable(Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True)))
     newest = waiting.order_by("-key")[:_MOST_CONSIDERED].iterator(batches.BATCH)
-    return batches.first_of(memory for memory in newest if not arrivals.left_to_its_author(memory))
+    return batches.first_of(memory for memory in newest if _is_worth_a_call(memory))
 
 
 def write() -> None:
@@ -58,6 +56,14 @@ def write() -> None:
         Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_cues=False, needs_triggers=False)
 
 
+def _is_worth_a_call(memory: Memory) -> bool:
+    """A trigger comes from what the note says, and a single word states no rule and no cure."""
+    if arrivals.left_to_its_author(memory):
+        return False
+    words = [term for term in terms(memory.content[:200]) if not term.isdecimal()]
+    return memory.needs_cues or len(words) > 1
+
+
 def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, Any]:
     """Only what the note lacks. What a guard stops is for the user alone to say."""
     fields: dict[str, Any] = {}
@@ -66,8 +72,9 @@ def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, Any]:
         fields["cues"] = cues
     if not memory.kind and answer.kind:
         fields["kind"] = answer.kind.value
+    texts = [memory.title, memory.content, memory.evidence]
     if not (memory.commands or memory.guard):
-        fields["commands"] = labels.telling_commands(answer.commands)
+        fields["commands"] = labels.commands_about(answer.commands, [*texts, *memory.cues, *cues])
     if not memory.errors:
-        fields["errors"] = labels.errors_in(answer.errors, [memory.title, memory.content, memory.evidence])
+        fields["errors"] = labels.errors_in(answer.errors, texts)
     return fields

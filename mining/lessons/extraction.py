@@ -81,7 +81,7 @@ def extract(session: Session, piece: Piece) -> list[Lesson]:
             "dialogue": dialogue,
             "files": files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
         }
-        if session.handoff:
+        if session.handoff and not _has_visited_an_excluded_project(session):
             data["handoff"] = {part: session.handoff.get(part, "") for part in _HANDOFF_PARTS}
         reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=origin)
         lessons += reply.memories
@@ -102,6 +102,12 @@ def files_in(messages: list[Message]) -> list[str]:
 def _sendable(messages: list[Message]) -> list[Message]:
     """The work may have led into a project that has been excluded since."""
     return [each for each in messages if not (each.project and projects.is_project_excluded(each.project))]
+
+
+def _has_visited_an_excluded_project(session: Session) -> bool:
+    """Its hand-off may then retell what was said there before the exclusion."""
+    visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
+    return any(map(projects.is_project_excluded, visited))
 
 
 def _dialogues(messages: list[Message]) -> Iterator[list[dict[str, str]]]:

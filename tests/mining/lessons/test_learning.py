@@ -263,6 +263,32 @@ def test_existing_notes_get_their_triggers_once_and_a_guard_is_not_widened(home,
     assert enrichment.next_due() is None
 
 
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [("No npm.", ["npm install"]), ("Commits are signed.", ["git commit"]), ("The office closes at six.", [])],
+)
+def test_an_existing_note_gets_only_the_commands_that_it_is_about(home, model, text, kept):
+    home.note("note", text, id="the-note", cues=["house rule"])
+    commands = ["npm install", "git commit", "terraform destroy"]
+    model.replies["cues"] = {"notes": [{"number": 1, "cues": [], "commands": commands}]}
+    rescan.sync()
+
+    tasks.chore(enrichment.next_due())
+
+    assert Memory.objects.get().commands == kept
+
+
+def test_a_hand_off_is_not_sent_once_a_project_that_it_tells_of_is_excluded(home, model, mine):
+    model.replies["extract"] = {"memories": [], "handoff": {"goal": "The merger", "done": "", "left": ""}}
+    session = mine(home.transcript("Draft the letter about the merger", "It is drafted.", id="long"))
+    session.messages.update(project="client")
+    projects.set_excluded("client", True)
+
+    mine(home.transcript("Now port the worker too", "It is ported.", id="long"))
+
+    assert len(model.inputs("extract")) == 2 and "merger" not in str(model.inputs("extract")[1])
+
+
 @pytest.mark.parametrize("room", [60_000, 6_000])
 def test_pieces_fit_the_models_room_lose_nothing_and_are_as_many_as_estimated(home, model, read, monkeypatch, room):
     monkeypatch.setattr(gateway, "room", lambda: room)
