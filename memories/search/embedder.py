@@ -30,6 +30,7 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
+        options.enable_cpu_mem_arena = False  # it would keep for good what the longest text needed
         self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
         tokenizer = Tokenizer.from_file(tokenizer_file)

@@ -77,8 +77,15 @@ def count_active(projects: Sequence[str] | None, most: int) -> int:
 def frequencies(wanted: Sequence[str], projects: Sequence[str] | None, *, retired: bool) -> dict[str, int]:
     """In how many notes of these projects each term occurs, up to COMMON. A chain counts by its last version."""
     scope = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
+    # Matching a scope means walking all its notes, so that is done once for all the rare terms together.
+    anywhere = dict(zip(wanted, _postings(wanted), strict=True))
+    rare = [term for term, keys in anywhere.items() if 0 < len(keys) < COMMON]
+    in_scope = set(_keys(f"({any_of(rare)}) AND {scope}")) if rare else set()
+    counts = {term: len(in_scope.intersection(keys)) for term, keys in anywhere.items()}
     state = settings.MEMEM.dir, Revision.current()
-    return {term: _count(state, f"({any_of([term])}) AND {scope}", COMMON) for term in wanted}
+    for term in (term for term, keys in anywhere.items() if len(keys) == COMMON):
+        counts[term] = _count(state, f"({any_of([term])}) AND {scope}", COMMON)
+    return counts
 
 
 def best(
@@ -129,7 +136,22 @@ def project_key(name: str) -> str:
     return unicodedata.normalize("NFC", name.casefold())
 
 
-@lru_cache(maxsize=2048)
+def _postings(wanted: Sequence[str]) -> list[list[int]]:
+    """For each term, the keys of up to COMMON notes that have it."""
+    rows = _rows(
+        "SELECT (SELECT json_group_array(rowid) FROM"
+        " (SELECT rowid FROM memory_terms WHERE memory_terms MATCH each.value LIMIT %s)) FROM json_each(%s) AS each",
+        [COMMON, json.dumps([any_of([term]) for term in wanted])],
+    )
+    return [json.loads(keys) for (keys,) in rows]
+
+
+def _keys(expression: str) -> list[int]:
+    """As one value, which is several times faster than as rows."""
+    return list(json.loads(_rows(f"SELECT json_group_array(rowid) FROM ({_MATCHING})", [expression])[0][0]))
+
+
+@lru_cache(maxsize=256)
 def _count(state: tuple[Path, int], expression: str, most: int) -> int:
     """Kept until the mirror changes. The words that are slow to count are those that every prompt has."""
     return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [expression, most])[0][0])

@@ -5,7 +5,7 @@ Only Latin letters need the guess. Each other script has few languages, and a te
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import Stemmer
 
@@ -41,7 +41,7 @@ _COURTESIES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Language:
     code: str  # as stopwordsiso has it
     stemmer: str = ""  # as PyStemmer has it
@@ -94,18 +94,21 @@ class Guess:
     evident: tuple[Language, ...]  # those of them, other than English, that something speaks for
     is_foreign: bool  # one of these has more stop words in the text than English has
 
-    @property
+    @cached_property
     def is_english(self) -> bool:
         return self.possible == (ENGLISH,)
 
 
 def guess(text: str) -> Guess:
     """Of the text's words in Latin letters."""
-    words = _telltales().intersection(pieces(text.casefold()))
+    every = frozenset(pieces(text.casefold()))
+    english, foreign = every & _telltales(ENGLISH), every & _telltales(*LANGUAGES[Script.LATIN][1:])
+    if _is_outweighed(foreign, english):  # all others together, as is usual
+        return Guess((ENGLISH,), (), is_foreign=False)
+    words = english | foreign
     found = {language: words & stop_words(language) for language in LANGUAGES[Script.LATIN]}
     most = max(found.values(), key=len)
-    # Languages share stop words, so only those that one has and the other lacks tell two apart.
-    possible = [each for each, own in found.items() if len(most - own) < 2 + 3 * len(own - most)]
+    possible = [each for each, own in found.items() if not _is_outweighed(own, most)]
     evident = [each for each in possible if _is_evidence(found[each] - found[ENGLISH])]
     return Guess(tuple(possible), tuple(evident), bool(evident) and len(most) > len(found[ENGLISH]))
 
@@ -144,10 +147,16 @@ def _stop_stems(language: Language) -> frozenset[str]:
 
 
 @cache
-def _telltales() -> frozenset[str]:
+def _telltales(*languages: Language) -> frozenset[str]:
     """Stop words without the digits and single letters, of which code and commands are full."""
-    every = (word for language in LANGUAGES[Script.LATIN] for word in stop_words(language))
+    every = (word for language in languages for word in stop_words(language))
     return frozenset(word for word in every if word.isalpha() and len(word.encode()) > 1)
+
+
+def _is_outweighed(own: frozenset[str], other: frozenset[str]) -> bool:
+    """Languages share stop words, so only those that one has and the other lacks tell two apart."""
+    shared = len(own & other)
+    return len(other) - shared >= 2 + 3 * (len(own) - shared)
 
 
 def _is_evidence(words: frozenset[str]) -> bool:

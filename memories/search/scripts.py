@@ -1,5 +1,6 @@
 """Cutting text into pieces of one script each: words, or runs of letters where a script leaves no spaces."""
 
+import re
 import unicodedata
 from enum import Enum
 from functools import lru_cache
@@ -29,15 +30,17 @@ _NAMED = [script.value for script in Script if script != Script.OTHER]
 _RUNS = [rf"[[{each}]&&[\p{{L}}\p{{M}}\p{{N}}_]]+" for each in _NAMED]
 _RUNS.append(f"[[{Script.OTHER.value}]--[{''.join(_NAMED)}]]+")
 _PIECE = regex.compile("|".join(_RUNS), regex.V1)
-_ASCII_PIECE = regex.compile(r"\w+", regex.ASCII)
+# Most texts have no other letters than these, and the standard library finds them much faster.
+_ASCII_PIECE = re.compile(r"\w+", re.ASCII)
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f](?<=\w)")
 
-_CONTRACTION = regex.compile(r"['’](?<=[a-zA-Z].)(?:s\b|(?=(?:t|d|m|ll|re|ve)\b))", regex.IGNORECASE)
+_CONTRACTION = re.compile(r"['’](?<=[a-zA-Z].)(?i:s\b|(?=(?:t|d|m|ll|re|ve)\b))")
 # What one writer types and the next leaves out. A joiner after a mark is inside a word; Persian's, between its parts.
 _OPTIONAL = regex.compile(
     r"[\p{M}&&[\p{Inherited}\p{Hebrew}\p{Arabic}]]|[\u00ad\u0640\u200d]|\u200c(?<=\p{M}.)", regex.V1
 )
 # Letters that keyboards exchange. Ukrainian's are read as Russian's, whose stemmer then fits most of its endings.
-_SAME_LETTER = str.maketrans("İیکёЁіїІЇєЄ", "IيكеЕииИИеЕ")
+_SAME_LETTER = dict(zip("İیکёЁіїІЇєЄ", "IيكеЕииИИеЕ", strict=True))
 
 # A consonant with its marks, the vowels written before and after it, and a consonant stacked below it.
 _SYLLABLE = regex.compile(r"[เ-ไເ-ໄ]?.(?:[\u17d2\u1039].|[\p{M}ะาະາ])*")
@@ -45,13 +48,18 @@ _SYLLABLE = regex.compile(r"[เ-ไເ-ໄ]?.(?:[\u17d2\u1039].|[\p{M}ะาະ
 
 def pieces(text: str) -> list[str]:
     text = _CONTRACTION.sub("", normalized(text))
-    return (_ASCII_PIECE if text.isascii() else _PIECE).findall(text)
+    if text.isascii() or not _BEYOND_ASCII.search(text):
+        return _ASCII_PIECE.findall(text)
+    return _PIECE.findall(text)
 
 
 def normalized(text: str) -> str:
     if text.isascii():
         return text
-    return _OPTIONAL.sub("", unicodedata.normalize("NFKC", text)).translate(_SAME_LETTER)
+    text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text))
+    for letter, same in _SAME_LETTER.items():  # many times faster than `translate`
+        text = text.replace(letter, same)
+    return text
 
 
 def script_of(piece: str) -> Script:

@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef
 
 from memories.models import Embedding, Memory
 from memories.search import model_files
-from memories.system import processes, state
+from memories.system import heap, processes, state
 from memories.system.files import read_json, write_json
 
 if TYPE_CHECKING:
@@ -45,9 +45,11 @@ def start(*, download: bool = False, embed: int | None = 0) -> "VectorIndex | No
     """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors."""
     if not settings.MEMEM.semantic or not (found := index() or _open(download)):
         return None
+
     found.load()
     _indexes[_identity()] = found
     found.embed_missing(embed)
+    heap.shrink()  # of what the model needed to load, and for its longest texts
     return found
 
 

@@ -9,9 +9,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from memories.search import languages
-from memories.search.languages import LANGUAGES, Guess
+from memories.search.languages import LANGUAGES, Guess, Language
 from memories.search.scripts import Script, pieces, script_of, syllables, words_in
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
@@ -34,9 +35,11 @@ def terms(text: str) -> list[str]:
 def indexed(text: str, guess: Guess | None = None) -> str:
     """A text as an FTS5 table stores it: an entry for each term. A guess from more text than this is surer."""
     guess = guess or languages.guess(text)
-    if guess.is_english and text.isascii():
-        return " ".join(terms(text))
-    return " ".join(entry for piece in pieces(text) for entry in entries_of(piece, guess))
+
+    found = pieces(text)
+    if guess.is_english and all(map(str.isascii, found)):
+        return " ".join(chain.from_iterable(map(terms_of, found)))
+    return " ".join(entry for piece in found for entry in entries_of(piece, guess))
 
 
 def any_of(wanted: Iterable[str]) -> str:
@@ -96,18 +99,24 @@ def terms_of(piece: str) -> Sequence[str]:
 
 def entries_of(piece: str, guess: Guess) -> Sequence[str]:
     """One for each of the piece's terms."""
-    found, script = terms_of(piece), script_of(piece)
-    if len(found) != 1 or len(piece) > _LONGEST or script not in LANGUAGES:
+    found = terms_of(piece)
+    if len(found) != 1 or len(piece) > _LONGEST:
         return found
-    possible = guess.possible if script == Script.LATIN else LANGUAGES[script]
-    stems = {languages.stem(piece, each) for each in possible if each.stemmer and each is not LANGUAGES[script][0]}
+    return ["/".join([*found, *_other_stems(piece, guess.possible)])]
+
+
+@lru_cache(maxsize=1000)
+def _other_stems(word: str, latin: tuple[Language, ...]) -> tuple[str, ...]:
+    script = script_of(word)
     if script == Script.LATIN:
-        stems = {_unaccented(stem).replace("_", "") for stem in stems}
-    marked = sorted(_STEM_MARK + _spelled(stem) for stem in stems if len(stem) >= _SHORTEST_STEM)
-    return ["/".join([*found, *marked])]
+        others = [each for each in latin if each.stemmer and each != languages.ENGLISH]
+        stems = {_unaccented(languages.stem(word, each)).replace("_", "") for each in others}
+    else:
+        stems = {languages.stem(word, each) for each in LANGUAGES.get(script, ())[1:] if each.stemmer}
+    return tuple(sorted(_STEM_MARK + _spelled(stem) for stem in stems if len(stem) >= _SHORTEST_STEM))
 
 
-@lru_cache(maxsize=8000)
+@lru_cache(maxsize=5000)
 def _latin_terms(word: str) -> tuple[str, ...]:
     word = _ACRONYM_PLURAL.sub("", _unaccented(word))
     parts = _CASE_PART.findall(word) if word.isascii() else [part for part in word.split("_") if part]
