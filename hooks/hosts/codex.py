@@ -12,8 +12,8 @@ from memories.system import agents, git
 from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import speech
+from mining.sources.command_lines import Line
 from mining.sources.records import object_at, string_at
-from mining.sources.shell import Line
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 

@@ -5,14 +5,20 @@ from datetime import datetime
 
 from django.db import connection, transaction
 
-from memories.search.terms import any_of, indexed
+from memories.search import languages
+from memories.search.terms import any_of, indexed, terms
 from mining.models import Message
 
 _BATCH = 200
+_LONG_CHARS = 200
 
 
 def entry_for(message: Message) -> str:
-    return indexed(f"{message.about} {message.text}")
+    text = f"{message.about} {message.text}"
+    # With no word of another language in it, a long text is English, code or a log. Other stems would be slow noise.
+    if len(text) > _LONG_CHARS and text.isascii() and not languages.guess(text).evident:
+        return " ".join(terms(text))
+    return indexed(text)
 
 
 def add(entries: dict[int, str]) -> None:

@@ -10,7 +10,6 @@ from django.conf import settings
 from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE
-from mining.sources.claude.prompts import MACHINE_TEXT as MACHINE_TEXT  # a hook's prompt can be such text too
 from mining.sources.claude.transcript import ClaudeReader
 from mining.sources.reader import Reader
 from mining.sources.source import Transcript

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from memories.safety.redaction import clean
 from mining.models import Role, TurnKind
 from mining.sources import error_lines
-from mining.sources.shell import Line
+from mining.sources.command_lines import Line
 from mining.sources.turns import Speech
 
 MAX_ERROR_LINES = 6

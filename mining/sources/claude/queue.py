@@ -1,12 +1,13 @@
 """Messages typed while Claude works. In older files, the queue's own records are their only trace."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
 from mining.sources.reader import Reader
 from mining.sources.records import Record, digest, parse_time, string_at, texts_in
 
-_NOT_PROSE = ("/", "!", "<")  # commands and notifications, which get a record of their own
+_COMMAND = re.compile(r"!|/[\w:-]+(?:\s|$)")  # it waits for the turn to end, and then gets a record of its own
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ class Queue:
         """Those that went to Claude with no record, or with `all` the waiting ones too."""
         released = [each for each in self._held if all or each.has_left]
         self._held = [each for each in self._held if each not in released]
-        return [each for each in released if not each.text.startswith(_NOT_PROSE)]
+        return [each for each in released if not _COMMAND.match(each.text)]
 
     def _drop(self, dropped: list[Queued]) -> None:
         self._held = [each for each in self._held if each not in dropped]

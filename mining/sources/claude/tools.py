@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from mining.models import Role, TurnKind
+from mining.sources.command_lines import Line
 from mining.sources.reader import Reader
 from mining.sources.records import Record, object_at, string_at, texts_in
-from mining.sources.shell import Line
 from mining.sources.turns import Speech
 
 _SHELLS = ("Bash", "PowerShell")

@@ -13,9 +13,9 @@ from mining.models import Role, TurnKind
 from mining.sources.codex import rollouts, speech
 from mining.sources.codex.commands import CallResults, Command
 from mining.sources.codex.speech import text_of
+from mining.sources.command_lines import Line
 from mining.sources.connected_reader import ConnectedReader
 from mining.sources.records import Record, blocks_in, object_at, parse_time, string_at
-from mining.sources.shell import Line
 from mining.sources.turns import Speech, Turn
 
 _BOOKKEEPING = {

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from memories.system.files import decode
 from mining.models import Role, TurnKind
+from mining.sources.command_lines import Line
 from mining.sources.connected_reader import ConnectedReader
 from mining.sources.gemini import speech
 from mining.sources.gemini.speech import text_of
 from mining.sources.records import Record, blocks_in, object_at, parse_time, records_in, string_at
-from mining.sources.shell import Line
 from mining.sources.turns import Speech, Turn
 
 MAX_WHOLE_FILE_BYTES = 50_000_000

@@ -82,11 +82,11 @@ def test_an_approved_plan_and_a_subagents_report_are_claudes_words(script):
 
 @pytest.mark.parametrize(
     ("operations", "expected"),
-    [([], ["Go.", "Use uv."]), (["remove"], ["Go.", "Use uv."]), (["popAll"], ["Go."])],
+    [([], ["Go.", "/opt/uv is ours."]), (["remove"], ["Go.", "/opt/uv is ours."]), (["popAll"], ["Go."])],
 )
 def test_a_message_that_only_the_queue_recorded(script, operations, expected):
     script.add("user", "Go.")
-    script.write(type="queue-operation", operation="enqueue", content="Use uv.")
+    script.write(type="queue-operation", operation="enqueue", content="/opt/uv is ours.")
     for operation in operations:
         script.write(type="queue-operation", operation=operation)
     script.add("assistant", "Done.")

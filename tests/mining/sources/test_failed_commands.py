@@ -27,6 +27,8 @@ def kept(*steps):
         ("pytest tests/a.py", "python -m pytest tests/a.py"),
         ("./deploy.sh", "bash deploy.sh --force"),
         ("make", "make CC=clang"),
+        ("docker run \\\n -v a:b img", "sudo -u ops docker run -v a:b img"),
+        ("git -C api push", "git push -u origin fix"),
     ],
 )
 def test_the_command_that_then_does_the_same_job_is_the_cure(failed, cure):

@@ -4,32 +4,30 @@ import re
 from functools import cached_property
 
 from memories.safety.redaction import clean
+from memories.search import shell
+from memories.search.shell import Words
 
 _SHOWN_CHARS = 400
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
 _HERE_DOCUMENT = re.compile(r"(?s)(<<-?\s*['\"]?(\w+)['\"]?[^\n]*)\n.*?(?:\n\s*\2\b|\Z)")
 _WRITTEN_TEXT = re.compile(rf"\b(echo|printf)(?: -\w+)? (?:{_QUOTED.pattern})(?=\s*(?:>(?!&)|\|\s*tee\b))")
 _WRITTEN_FILE = re.compile(r"(?<![\d&])>>?\s*(?!/dev/)([\w./-]+)|\btee (?:-a )?([\w./-]+)|\bsed -i.* ([\w./-]+)")
-_REDIRECTION = re.compile(r"[\d&]?>>?\s*(?:&\d|\S+)")
-_SEPARATOR = re.compile(r"&&|\|\||[;|&\n()]")
-_PRELUDE = re.compile(r"\w+=.*|\d+[smh]?|sudo|env|time|timeout|nice|do|then|else|if|!")
 _PRINTERS = {"cat", "head", "tail", "less", "sed", "awk", "jq", "grep", "egrep", "rg", "nl", "bat", "diff"}
 _LOOKERS = {
     *_PRINTERS,
-    *("cd", "ls", "pwd", "echo", "printf", "find", "tree", "wc", "sort", "uniq", "cut", "tr", "tee", "xargs", "which"),
+    *("cd", "ls", "pwd", "echo", "printf", "find", "tree", "wc", "sort", "uniq", "cut", "tr", "tee", "which"),
     *("type", "file", "stat", "test", "[", "true", "sleep", "for", "done", "fi", "ps", "pgrep", "lsof"),
 }
 _GIT_LOOKERS = {"status", "log", "diff", "show", "grep", "blame", "ls-files", "rev-parse"}
-_RUNNERS = {"run", "exec", "npx", "bunx"}  # they say nothing of what is run
+_RUNNERS = {"run", "exec"}  # they say nothing of what is run
 
 
 class Line:
     def __init__(self, text: str) -> None:
         # What a command writes into a file is a file's text.
         self.text = _WRITTEN_TEXT.sub(r"\1 …", _HERE_DOCUMENT.sub(r"\1 …", text)).strip()
-        self._bare = _REDIRECTION.sub(" ", _QUOTED.sub("''", self.text))
-        commands = [_words(part) for part in _SEPARATOR.split(self._bare)]
-        self._commands = [words for words in commands if words]
+        self._bare = _QUOTED.sub("''", self.text).replace("\\\n", " ")
+        self._commands = _commands_in(self._bare)
         self._doers = [words for words in self._commands if not _only_looks(words)]
 
     @cached_property
@@ -54,9 +52,9 @@ class Line:
     @property
     def edits(self) -> list[str]:
         """The files that it writes text of its own into, as `cat > a.py <<EOF` does."""
-        if any(words[:2] != ["sed", "-i"] for words in self._doers):
+        if any(words[:2] != ("sed", "-i") for words in self._doers):
             return []
-        return ["".join(names) for names in _WRITTEN_FILE.findall(_QUOTED.sub("''", self.text))]
+        return ["".join(names) for names in _WRITTEN_FILE.findall(self._bare)]
 
     @property
     def only_looks(self) -> bool:
@@ -64,10 +62,8 @@ class Line:
 
     @property
     def prints_a_file(self) -> bool:
-        starts = [_words(part.partition("|")[0]) for part in re.split(r"&&|\|\||[;\n]", self._bare)]
-        return any(
-            words[0] in _PRINTERS or words[:2] in (["git", "show"], ["git", "diff"]) for words in starts if words
-        )
+        starts = [words for part in re.split(r"&&|\|\||[;\n]", self._bare) for words in _commands_in(part)[:1]]
+        return any(words[0] in _PRINTERS or words[:2] in (("git", "show"), ("git", "diff")) for words in starts)
 
     @property
     def hides_status(self) -> bool:
@@ -84,21 +80,17 @@ class Line:
         return False
 
 
-def _words(command: str) -> list[str]:
-    """From the program's name on."""
-    words = command.split()
-    while words and _PRELUDE.fullmatch(words[0]):
-        words.pop(0)
-    if words[:2] == ["git", "-C"]:
-        del words[1:3]
-    return [words[0].rpartition("/")[2], *words[1:]] if words else []
+def _commands_in(line: str) -> list[Words]:
+    """Without their wrappers, such as `sudo`, `xargs`, `uv run` and `git -C dir`."""
+    commands = [shell.commands_in(" ".join(words))[-1:] for words in shell.split(line)]
+    return [("git", *words[3:]) if words[:2] == ("git", "-C") else words for found in commands for words in found]
 
 
-def _only_looks(words: list[str]) -> bool:
+def _only_looks(words: Words) -> bool:
     if words[0] == "git":
         return bool(_GIT_LOOKERS.intersection(words[1:3]))
-    return words[0] in _LOOKERS and words[:2] != ["sed", "-i"]
+    return words[0] in _LOOKERS and words[:2] != ("sed", "-i")
 
 
-def _task(words: list[str]) -> list[str]:
+def _task(words: Words) -> list[str]:
     return [word.removeprefix("./") for word in words if not word.startswith("-") and word not in _RUNNERS]
