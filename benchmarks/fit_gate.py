@@ -73,7 +73,10 @@ def set_up_django(home):
     os.environ.update(home.env, DJANGO_SETTINGS_MODULE="memem_site.settings")
     django.setup()
     from memem_site import database
+    from memem_site.config import load_config
 
+    settings.MEMEM = load_config()  # the harness has read the settings once, for a throw-away HOME of its own
+    home.state.mkdir(exist_ok=True)
     database.prepare()
 
 
@@ -110,7 +113,7 @@ def cross_validate(observations):
             results[setting].append((query, [], injected[: gate.MOST]))
     for setting in sorted(results, reverse=True):
         found = recall_sets.metrics(results[setting])
-        yield [*setting, *(f"{found[name]:.3f}" for name in ("delivered", "silent", "precision"))]
+        yield [*setting, *(f"{found.get(name, 0):.3f}" for name in ("delivered", "silent", "precision"))]
 
 
 def _model_for(signals):
