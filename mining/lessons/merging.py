@@ -26,6 +26,8 @@ _COMMAND = re.compile(
     re.ASCII,
 )
 _WORD = re.compile(r"\w+(?:-\w+)*")
+_FORBIDS = re.compile(r"(?i)\b(?:never|(?:do|must|should) not|(?:do|must|should)n['’]t|avoid)\b|不要|不得|不能|禁止")
+_DENIES = re.compile(r"(?i)\b(?:never|not?|cannot|avoid|without|instead|rather|forbid\w*)\b|n['’]t\b|不|禁|别|勿")
 _OPENERS = frozenset(terms("avoid beware ensure important note prefer remember"))  # capitalised, but no names
 _NUMBER_WORDS = frozenset(terms("zero two three four five six seven eight nine ten eleven twelve twice hundred"))
 
@@ -44,6 +46,8 @@ def _keeps(merged: str, part: str) -> bool:
     if not set(_NUMBER.findall(part)) <= set(_NUMBER.findall(merged)):
         return False
     if any(code.casefold() not in merged.casefold() for code in _code_in(part)):
+        return False
+    if _FORBIDS.search(part) and not _DENIES.search(merged):  # with all its other words, it would say the opposite
         return False
     words = telling(part)
     return _names_in(part) <= kept and (not words or share_within(words, kept) >= _SHARE_KEPT)

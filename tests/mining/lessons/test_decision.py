@@ -104,6 +104,13 @@ def test_a_merge_may_reword():
     assert merging.is_sound("订单邮件走 Redis 队列，最多重试 5 次", ["订单邮件走 Redis 队列", "订单邮件最多重试 5 次"])
 
 
+def test_a_merge_may_not_turn_a_ban_into_an_order():
+    parts = ["Never deploy the billing service on Fridays.", "Tag the release of the billing service."]
+
+    assert merging.is_sound("Tag the release of the billing service, and don't deploy it on Fridays.", parts)
+    assert not merging.is_sound("Tag the release of the billing service, and deploy it on Fridays.", parts)
+
+
 @pytest.mark.parametrize("lost", ["with make seed", "on orders-db"])
 def test_a_merge_may_not_lose_a_command_or_a_name_that_is_not_quoted(lost):
     part = f"Remember to fill the billing service's empty test tables {lost} after migrating"
