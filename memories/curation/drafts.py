@@ -8,9 +8,12 @@ from pathlib import Path
 
 from memories import services
 from memories.curation.traces import Traces
-from memories.errors import MememError
+from memories.errors import ConflictError, MememError
 from memories.models import Memory
+from memories.note import Note
+from memories.notefile import reading, writing
 from memories.storage import writer
+from memories.storage.vault import Entry
 from memories.system import state
 
 _FOLDER = "drafts"
@@ -28,7 +31,7 @@ def edit(memory: Memory) -> bool:
         _run_editor(draft)
         data = draft.read_bytes()
         if data != entry.data:
-            services.edit_file(memory, data, expected_hash=entry.file_hash)
+            _save(memory, entry, data)
     except MememError as error:
         cause = f"Nothing was saved: {str(error).rstrip('.')}."
         if draft.read_bytes() != entry.data:
@@ -41,6 +44,25 @@ def edit(memory: Memory) -> bool:
 
 def holding(found: Traces) -> list[Path]:
     return [file for file in state.path(_FOLDER).glob("*") if found.are_in(file.read_text("utf-8", "replace"))]
+
+
+def _save(memory: Memory, opened: Entry, data: bytes) -> None:
+    """The file may have changed meanwhile, as when the miner adds cues. Changes to other fields are kept."""
+    with writer.lock():
+        now = writer.current(memory)
+        assert opened.note and now.note
+        if now.data != opened.data:
+            typed = reading.parse(data, path=opened.path, modified=opened.note.updated).note
+            overlap = _differing(opened.note, typed) & _differing(opened.note, now.note)
+            can_be_replayed = writing.edit(opened.data, opened.note, now.note) == now.data
+            if overlap or not can_be_replayed:
+                raise ConflictError(f"{now.path} has changed since it was opened")
+            data = writing.edit(data, opened.note, now.note)
+        services.edit_file(memory, data, expected_hash=now.file_hash)
+
+
+def _differing(one: Note, other: Note) -> set[str]:
+    return {key for key, value in vars(one).items() if value != getattr(other, key)}
 
 
 def _run_editor(file: Path) -> None:

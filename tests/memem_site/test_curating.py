@@ -73,6 +73,19 @@ def test_edit_takes_the_whole_file_and_keeps_what_cannot_be_saved(home):
     assert "Port 3" in Path(error.partition("Your version is in ")[2].strip()).read_text()
 
 
+@pytest.mark.parametrize(("meanwhile", "is_saved"), [("s/importance: 3/importance: 5/", True), ("s/6379/7000/", False)])
+def test_a_change_made_while_the_editor_is_open_is_not_lost(home, save, meanwhile, is_saved):
+    memory = save(OLD, title="Redis")
+    file = vault.file(memory.path)
+    home.add_program("editor", f'sed -i.bak {meanwhile!r} "{file}"; sed -i.bak s/6379/6380/ "$1"')
+
+    done = home.memem("edit", memory.short_id, EDITOR="editor", PATH=f"{home.bin}:/usr/bin:/bin")
+
+    note = vault.read(memory.path).note
+    assert (note.content[-4:], note.importance) == (("6380", 5) if is_saved else ("7000", 3))
+    assert ("Your version is in" in done.stderr) != is_saved
+
+
 def test_a_mined_conflict_is_settled_in_review_and_the_hook_gives_what_was_kept(home, model, save):
     save(OLD)
     model.extracts(lesson(NEW))

@@ -73,7 +73,8 @@ class Command(BaseCommand):
 
     def _read(self, question: Question) -> str:
         keys = [f"[{each.key}] {each.label}" for each in question.answers]
-        self.stdout.write("  ".join([*keys, "[e] Edit", "[s] Skip", "[q] Quit"]) + "\n> ", ending="")
+        self.say("  ".join(keys), "[e] Edit  [s] Skip  [q] Quit")
+        self.stdout.write("> ", ending="")
         self.stdout.flush()
         line = sys.stdin.readline()
         if not line.endswith("\n") or not sys.stdin.isatty():
