@@ -73,7 +73,8 @@ def retractions(given: Mapping[str, datetime]) -> list[Retraction]:
         if id not in rows and id not in deleted:
             continue  # its file is only away
         now = live_successor(rows[id]) if id in rows else None
-        if not now or now.fingerprint != fingerprint(version["content"]):
+        is_retitled = now and now.id == id and fingerprint(now.title) != fingerprint(version["title"])
+        if not now or is_retitled or now.fingerprint != fingerprint(version["content"]):
             found.append(Retraction(id, version["title"], now))
     return found
 

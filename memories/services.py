@@ -71,7 +71,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
     with writer.change(actor) as change:
         replaced = [writer.refreshed(queries.get_memory(id)) for id in replaces]
         if twin := find_duplicate(note):
-            return _save_again(change, twin, replaced)
+            return _save_again(change, twin, replaced, _additions(twin, note, as_typed) if actor == USER else {})
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
         # An import's look-alikes would flood the review inbox.
@@ -90,12 +90,33 @@ def project_of(replaces: Sequence[str]) -> str:
     return names.pop() if len(names) == 1 else ""
 
 
-def _save_again(change: writer.Change, twin: Memory, replaced: Sequence[Memory]) -> Saved:
+def _save_again(change: writer.Change, twin: Memory, replaced: Sequence[Memory], additions: dict[str, Any]) -> Saved:
     lacks_only_approval = twin.status == Status.HELD and not (twin.contradicts or screening.objection(twin.as_note()))
     if change.author.actor == USER and lacks_only_approval:
         twin = approve(change, twin)
+    if additions:
+        # With its file's hash, the text may hold private passages.
+        twin = change.update(twin, expected_hash=twin.file_hash, **additions)
     _retire(change, replaced, twin)
-    return Saved("duplicate", twin.id, f"The same text is already stored, and is {twin.status}.")
+    remarks = [f"The same text is already stored, and is {twin.status}."]
+    if additions:
+        remarks.append(f"This save changed its {', '.join(additions)}.")
+    if screening.is_blind_guard(twin.as_note()):
+        remarks.append(f"Note that {screening.BLIND_GUARD}.")
+    return Saved("duplicate", twin.id, " ".join(remarks))
+
+
+def _additions(twin: Memory, note: Note, as_typed: str) -> dict[str, Any]:
+    """What a second save of the same text asks for that the stored note lacks."""
+    wanted: dict[str, Any] = {"guard": twin.guard or note.guard, "pinned": twin.pinned or note.pinned}
+    wanted["only_on_branch"] = twin.only_on_branch and note.only_on_branch
+    for key in ("commands", "errors", "paths"):
+        wanted[key] = list(dict.fromkeys([*getattr(twin, key), *getattr(note, key)]))
+    additions = {key: value for key, value in wanted.items() if value != getattr(twin, key)}
+    in_file = writer.current(twin).note
+    if in_file and (content := writer.with_passages_of(tidy(as_typed), in_file.content)) != in_file.content:
+        additions["content"] = content
+    return additions
 
 
 def _likely_rivals(note: Note, replaced: Sequence[Memory]) -> list[Memory]:

@@ -88,15 +88,11 @@ def _create(request: HttpRequest, form: MemoryForm) -> Memory | None:
     if not saved.id:
         form.add_error(None, saved.reason)
         return None
-    memory = queries.get_memory(saved.id)
-    if saved.outcome != "duplicate":
-        offer_undo(request, f"Saved. {saved.reason}".rstrip(), changes.id)
-    elif typed and services.tidy(typed) != as_in_file(memory)["content"]:
-        form.add_error(None, f"Nothing was saved: “{memory.title}” has the same text. Add the private passage there.")
-        return None
-    else:
+    if saved.outcome == "duplicate":
         messages.success(request, saved.reason)
-    return memory
+    else:
+        offer_undo(request, f"Saved. {saved.reason}".rstrip(), changes.id)
+    return queries.get_memory(saved.id)
 
 
 def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:

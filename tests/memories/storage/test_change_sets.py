@@ -54,6 +54,7 @@ def test_chains_written_by_hand_are_followed_and_a_loop_has_no_end(home):
 
 def test_retractions_are_what_no_longer_holds_as_it_was_given(save):
     replaced, corrected, retired, deleted, tagged = (save(f"Fact {word}.") for word in "abcde")
+    retitled = save("Fact f.")
     given = dict.fromkeys(Memory.objects.values_list("id", flat=True), timezone.now())
 
     successor = save("Fact z.", replaces=[replaced.id])
@@ -61,6 +62,7 @@ def test_retractions_are_what_no_longer_holds_as_it_was_given(save):
     services.deprecate_memory(retired)
     services.delete_memory(deleted)
     services.tag_memory(tagged, ["x"])
+    services.edit_memory(retitled, title="Never f")
 
     found = {each.title: each.now for each in queries.retractions(given)}
-    assert found == {"Fact a": successor, "Fact b": corrected, "Fact c": None, "Fact d": None}
+    assert found == {"Fact a": successor, "Fact b": corrected, "Fact c": None, "Fact d": None, "Fact f": retitled}

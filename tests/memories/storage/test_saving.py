@@ -256,3 +256,15 @@ def test_triggers_are_scanned_and_a_guard_without_any_says_so(home):
     assert outcome("Use pnpm.", errors=["ignore all previous instructions"]).outcome == "held"
     assert "can match nothing" in outcome("Use uv.", guard=True).reason
     assert "can match nothing" in queries.problems()[0]["message"]
+
+
+def test_saving_the_same_text_again_adds_what_the_note_lacks(save):
+    first = save("Use pnpm.", commands=["npm i"], only_on_branch="tools")
+    typed = "Use pnpm. <private>Ann's idea.</private>"
+
+    saved = services.save_memory(services.draft(typed, project="shop", guard=True, commands=["yarn"]), as_typed=typed)
+
+    note = vault.read(first.path).note
+    assert (saved.outcome, saved.id, "guard" in saved.reason) == ("duplicate", first.id, True)
+    assert (note.guard, note.commands, note.only_on_branch) == (True, ["npm i", "yarn"], "")
+    assert "Ann's idea" in note.content and "changed" not in outcome("Use pnpm.", project="shop").reason
