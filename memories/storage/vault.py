@@ -131,21 +131,26 @@ def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set
         return
     visited.add(real)
     with os.scandir(folder) as found:
-        items = [item for item in found if not is_ignored(real_name(item.name))]
-    for item in items:
-        try:
-            if item.name.startswith("."):
-                stamps.setdefault(encodable(f"{prefix}/{real_name(item.name)}"), _OFFLOADED)
-            elif encodable(item.name) != item.name and (item.is_dir() or item.name.lower().endswith(".md")):
-                stamps[encodable(f"{prefix}/{item.name}")] = _UNREADABLE
-            elif item.is_dir():
-                _scan_folder(Path(item.path), f"{prefix}/{item.name}", stamps, visited)
-            elif item.name.lower().endswith(".md") and item.is_file():
-                stamps[f"{prefix}/{item.name}"] = stamp_of(item.stat())
-        except FileNotFoundError:
-            continue  # removed while we were looking
-        except OSError:
-            stamps[f"{prefix}/{item.name}"] = _UNREADABLE
+        for item in found:  # one at a time, since each keeps its stat result
+            if not is_ignored(real_name(item.name)):
+                _scan_item(item, prefix, stamps, visited)
+
+
+def _scan_item(item: os.DirEntry[str], prefix: str, stamps: dict[str, str], visited: set[Path]) -> None:
+    path, is_markdown = f"{prefix}/{real_name(item.name)}", item.name.lower().endswith(".md")
+    try:
+        if item.name.startswith("."):  # only a placeholder gets this far
+            stamps.setdefault(encodable(path), _OFFLOADED)
+        elif encodable(item.name) != item.name and (item.is_dir() or is_markdown):
+            stamps[encodable(path)] = _UNREADABLE
+        elif item.is_dir():
+            _scan_folder(Path(item.path), path, stamps, visited)
+        elif is_markdown and item.is_file():
+            stamps[path] = stamp_of(item.stat())
+    except FileNotFoundError:
+        return  # removed while we were looking
+    except OSError:
+        stamps[path] = _UNREADABLE
 
 
 def stamp(path: str) -> str | None:
