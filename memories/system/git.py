@@ -85,7 +85,8 @@ def _is_home(folder: Path) -> bool:
 def _git_dir(root: Path) -> Path | None:
     dot_git = root / ".git"
     if os.path.isdir(dot_git):  # noqa: PTH112
-        return dot_git
+        # Git asks the same. Codex's sandbox puts an empty .git into each folder that it may write to, /tmp included.
+        return dot_git if os.path.lexists(dot_git / "HEAD") else None
     pointer = _text(dot_git)
     return root / pointer.removeprefix("gitdir:").strip() if pointer.startswith("gitdir:") else None
 
