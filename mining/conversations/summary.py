@@ -5,6 +5,7 @@ from pathlib import Path
 
 from django.db.models import Max
 from django.template.defaultfilters import pluralize
+from django.utils.text import Truncator
 
 from memories import projects
 from memories.safety.redaction import clean
@@ -50,7 +51,7 @@ def _statements(recalled: list[str]) -> list[str]:
 
 def _first_words(session: Session) -> str:
     first = session.dialogue().filter(role=Role.USER).first() or session.dialogue().first()
-    return " ".join(first.in_full[:100].split()) if first else ""
+    return Truncator(" ".join(first.in_full[:1000].split())).chars(100) if first else ""
 
 
 def _problem(earlier: str, reader: Reader) -> str:

@@ -1,16 +1,22 @@
 """Where a session's work was done, which need not be where it started."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 from django.db import transaction
 
-from memories import scope
+from memories import projects, scope
 from memories.scope import Scope
 from mining.conversations import lifecycle
-from mining.models import Session
+from mining.models import Role, Session, TurnKind
 from mining.sources.turns import Turn
+
+_PATH = re.compile(r"""(?<![^\s"'=(])(?:~|\.\.)?/[^\s"';&|()<>\0]+""")
 
 
 class Workplace:
@@ -19,6 +25,7 @@ class Workplace:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._scope_of = cache(partial(scope.as_it_was, session.id))
+        self._is_excluded = cache(projects.is_excluded)
         self._latest: Scope | None = None
         self._exchanges: Counter[Scope] = Counter()
 
@@ -40,7 +47,17 @@ class Workplace:
         return self._latest or found
 
     def allowed(self, exchange: Sequence[Turn]) -> list[Turn]:
-        return [turn for turn in exchange if not (turn.cwd and self._scope_of(turn.cwd).excluded)]
+        """Without what was said in an excluded folder, or about one that the agent reached into."""
+        kept = []
+        for turn in exchange:
+            if turn.cwd and self._scope_of(turn.cwd).excluded:
+                continue
+            files = [file for file in turn.files if not self._is_excluded(str(Path(file).parent))]
+            if turn.role == Role.USER:
+                kept.append(replace(turn, files=files))
+            elif files == turn.files and not any(map(self._is_excluded, _paths_in_commands(turn))):
+                kept.append(turn)
+        return kept
 
     def settle(self) -> Scope:
         """File the session under the repository most worked in. Once it is in a repository, it stays there."""
@@ -58,3 +75,12 @@ class Workplace:
             session.messages.filter(project=main.project).update(project="")
             lifecycle.update(session, project=main.project, cwd=str(main.root))
         return main
+
+
+def _paths_in_commands(turn: Turn) -> list[str]:
+    """Those that can lead out of the turn's own folder."""
+    if turn.role != Role.TOOL:
+        return []
+    commands = f"{turn.about}\n{turn.text}" if turn.kind == TurnKind.CURE else turn.about
+    paths = [re.sub(r"^~", lambda _: str(Path.home()), path) for path in _PATH.findall(commands)]
+    return [os.path.normpath(Path(turn.cwd, path)) for path in paths]

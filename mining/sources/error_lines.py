@@ -17,6 +17,7 @@ _ANNOUNCED = re.compile(
     | ^(?:npm\ (?:ERR!|error)|ERR_PNPM_|E:\ |error\ [A-Z]|ERROR\b|\[ERROR\]|FAILED\b|FAIL\b|---\ FAIL:|BUILD\ FAIL)
     | ^(?:Traceback\ \(most|Segmentation\ fault|Exception\ in\ thread|thread\ '.{1,80}'\ panicked)
     | ^[\w./-]+:\ (?:cannot|can't|could\ not|couldn't|unable\ to|failed\ to)\  | ^Error\ response\ from
+    | ^(?:Cannot|Can't|Could\ not|Couldn't|Unable\ to|Failed\ to|An\ error\ occurred|!\ \[(?:remote\ )?rejected\])\s
     | ^g?make(?:\[\d+\])?:\ \*\*\* | ^\S+\.go:\d+:\d+:\ \S
     | :\ (?:command\ not\ found|not\ found$|No\ such\ file\ or\ directory|Permission\ denied|No\ module\ named)
     """,

@@ -219,6 +219,20 @@ def test_a_session_is_filed_under_the_repositories_that_it_worked_in(home):
     assert [each.text for each in session.dialogue().filter(role="user")] == ["Hello", "Fix the cart", "And the tax"]
 
 
+def test_what_the_agent_finds_in_an_excluded_folder_is_not_stored(home):
+    home.configure(MEMEM_EXCLUDE=home.path / "acme")
+    script = Script(home)
+    script.add("user", "Compare with the other shop")
+    script.call("Read", file_path=str(home.path / "acme" / "zeppelin.py"))
+    script.add("assistant", "It bills by zeppelin.")
+    for folder in ("~/acme", "../acme/src", home.path / "acme"):
+        script.bash(f"cd {folder} && make", "error: no zeppelin", status=2)
+    script.bash("cd ../shop && ./run", "error: no cart", status=2)
+
+    assert texts(read(script)) == ["Compare with the other shop", "error: no cart"]
+    assert home.files_holding("zeppelin") == []
+
+
 def test_a_sessions_project_is_as_it_was_when_it_ran(home):
     folder = home.repository("workspace", "git@example.com:team/first.git")
     script = Script(home, cwd=str(folder))

@@ -54,6 +54,8 @@ def test_a_cure_has_the_steps_that_led_to_it():
         "npm ERR! code ERESOLVE",
         "\x1b[31mFAILED\x1b[0m tests/test_a.py::test_b",
         "ld: cannot find -lssl",
+        "Cannot connect to the Docker daemon",
+        " ! [rejected] main -> main (fetch first)",
         "Error: connect ECONNREFUSED 127.0.0.1:5432",
     ],
 )
