@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from memories import projects, scope
 from memories.safety.redaction import clean
+from memories.search.terms import terms
 from memories.system import backup, state
 from memories.system.files import encodable
 from mining.conversations import dialogue_index, lifecycle
@@ -86,6 +87,7 @@ def forget(sessions: Iterable[Session]) -> int:
     ids = [session.id for session in sessions]
     for session in sessions:
         _settle_shared_turns(session, ids)
+        _erase_retellings(session)
         lifecycle.forget(session)
         scope.forget(session.id)
     _erase(Message.objects.filter(session__in=ids))
@@ -125,6 +127,18 @@ def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
     for other in Session.objects.filter(messages__forks=session).distinct():
         if not session.is_fork and (other.is_fork or not has_turns_of_its_own):
             _hand_over(other.messages.all(), session)
+
+
+def _erase_retellings(session: Session) -> None:
+    """Later sessions keep the terms of what they were told, which may be this one's hand-off or a passage of it."""
+    said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
+    for message in session.dialogue().iterator():
+        said.update(terms(message.in_full))
+    others = Session.objects.filter(project=session.project).exclude(id=session.id).exclude(recalled=[])
+    for other in others.only("recalled"):
+        kept = [told for told in other.recalled if 2 * len(said.intersection(told.split())) < len(told.split())]
+        if kept != other.recalled:
+            lifecycle.update(other, recalled=kept)
 
 
 def _forks_holding(messages: QuerySet[Message], but: list[str]) -> list[Session]:

@@ -134,6 +134,7 @@ class Reader(ABC):
         self.position, self.needs_whole_file = end, False
         self.skipped.clear()
         self.abandoned.clear()
+        self.recalled.clear()
 
     def _replay(self, lines: Iterable[jsonl.Line], end: int) -> None:
         for line in lines:

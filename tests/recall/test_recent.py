@@ -52,7 +52,12 @@ def test_the_models_account_is_redacted_outlived_by_later_work_and_erased_with_i
     handoffs.catch_up("shop")
     assert "Last request: And the invoices" in handoffs.latest("shop")[0].text
 
+    told = {"type": "hook_additional_context", "content": ["memem\n\nFor: The zeppelin\n\nDeploy on Tuesdays"]}
+    Script(home, "later").write(type="attachment", attachment=told, cwd=str(home.project))
+    handoffs.catch_up("shop")
+
     forget_sessions([session])
+    assert any("deploy" in each for each in Session.objects.get(id="later").recalled)
     assert handoffs.latest("shop") == home.files_holding("zeppelin") == home.files_holding("fix-tax") == []
 
 
