@@ -41,7 +41,7 @@ def erase(ids: Collection[str]) -> Erased:
     turns = _blot_table(Message, found)
     for model in (Session, ModelCall, Delivery):
         _blot_table(model, found)
-    _erase_by_products(ids, found, {term for word in words for term in terms(word)})
+    _erase_by_products(ids, found, [set(terms(piece)) for piece in (*phrases, *words)])
     dialogue_index.refresh(turns)
     _erase_files(found)
     return Erased(list(ids), len(turns), [each.id for each in erasing.still_saying(Traces(phrases))])
@@ -70,15 +70,17 @@ def _blot_table(model: type[Model], found: Traces) -> list[Any]:
     return list(changes)
 
 
-def _erase_by_products(ids: Collection[str], found: Traces, particular_terms: set[str]) -> None:
+def _erase_by_products(ids: Collection[str], found: Traces, piece_terms: list[set[str]]) -> None:
     for id in ids:
         named = Q(ids__icontains=f'"{id}"') | Q(listed__icontains=f'"{id}"') | Q(withdrawn__icontains=f'"{id}"')
         Delivery.objects.filter(named).update(text="", cause="")  # a briefing retells it
     for key, extracted, recalled in list(Session.objects.values_list("pk", "extracted", "recalled")):
         if found.blotted(extracted) != extracted:
             Session.objects.filter(pk=key).update(extracted=None)
-        if particular_terms.intersection(recalled):
-            Session.objects.filter(pk=key).update(recalled=[each for each in recalled if each not in particular_terms])
+        # Each of these is the terms of one statement that memem showed the agent.
+        kept = [told for told in recalled if not any(piece and piece <= set(told.split()) for piece in piece_terms)]
+        if kept != recalled:
+            Session.objects.filter(pk=key).update(recalled=kept)
     Task.objects.all().delete()  # finished tasks, whose results are pickled
 
 

@@ -77,7 +77,8 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
         # An import's look-alikes would flood the review inbox.
         guessed = _likely_rivals(note, replaced) if actor == USER else []
         rivals = replaced if held else [each for each in guessed if each not in replaced]
-        note = replace(note, pinned=note.pinned or any(each.pinned for each in replaced))
+        for old in replaced:  # or a corrected rule would drop out of the list that a session starts with
+            note = replace(note, kind=note.kind or old.kind, pinned=note.pinned or old.pinned)
         memory = change.create(_flagged(note, rivals), pending=actor == USER and not replaced, as_typed=tidy(as_typed))
         _link(change, memory, rivals)
         _retire(change, replaced, memory)

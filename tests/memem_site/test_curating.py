@@ -7,9 +7,10 @@ import pytest
 
 from memories import queries, services
 from memories.models import Memory
+from memories.search.terms import terms
 from memories.storage import rescan, vault
 from memories.system import backup
-from mining.models import Message
+from mining.models import Message, Session
 from tests.support.home import context_of
 from tests.support.model import lesson
 
@@ -138,8 +139,9 @@ def test_a_note_that_was_deleted_before_can_still_be_erased_and_a_merge_that_rep
     memory = save(text)
     merged = services.merge_memories([memory, save("Builds run nightly.")])
     services.delete_memory(memory)
+    Session.objects.create(id="told", recalled=[" ".join(terms(text)), "lunch noon"])
 
     assert merged.short_id in home.json("delete", memory.short_id, "--erase", "--yes")["warnings"][0]
     home.json("delete", merged.short_id, "--erase", "--yes")
 
-    assert home.files_holding(text[-5:]) == []
+    assert home.files_holding(text[-5:]) == [] and Session.objects.get().recalled == ["lunch noon"]

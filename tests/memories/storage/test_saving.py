@@ -246,10 +246,11 @@ def test_saying_a_replaced_text_again_holds_or_asks(save):
 
 
 def test_correcting_a_note_that_was_replaced_since_asks_about_its_successor_and_keeps_a_pin(save):
-    first = save("Approvals go to Ann.", pinned=True)
+    first = save("Approvals go to Ann.", pinned=True, kind="convention")
     second = save("Approvals go to Bob.", replaces=[first.id])
 
-    assert second.pinned and save("Approvals go to Cy.", replaces=[first.id]).contradicts == [second.id]
+    assert (second.pinned, second.kind) == (True, "convention")
+    assert save("Approvals go to Cy.", replaces=[first.id]).contradicts == [second.id]
 
 
 def test_triggers_are_scanned_and_a_guard_without_any_says_so(home):
