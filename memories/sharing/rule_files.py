@@ -51,7 +51,9 @@ def front_matter(paths: list[str]) -> str:
 
 
 def block(memory: Memory, applies_to: list[str]) -> str:
-    parts = [f"### {memory.title}", memory.content]
+    parts = [f"### {memory.title}"]
+    if memory.content.rstrip(".。\n") != memory.title.rstrip(".。"):  # a note of one sentence is its own title
+        parts.append(memory.content)
     if applies_to:
         parts.append("Applies to " + ", ".join(f"`{path}`" for path in applies_to) + ".")
     text = "\n\n".join(parts).replace("<!--", "&lt;!--")  # a comment would hide the rest, or end the block

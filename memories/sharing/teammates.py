@@ -112,7 +112,7 @@ def review() -> None:
             successor = queries.live_successor(memory)
             subjects.append(f"{copy.file} {copy.id} {rule_files.digest(successor or memory)}")
             command = f"memem share {successor.short_id}" if successor else f"memem share --remove {memory.short_id}"
-            reason = f"The shared copy in {copy.file} is out of date. `{command}` puts that right."
+            reason = f"`{command}` mends {copy.file}."
             proposals.propose(ProposalKind.SHARED_OUTDATED, [memory], reason, subject=subjects[-1])
     shown = Proposal.objects.filter(kind=ProposalKind.SHARED_OUTDATED, state=Proposal.State.OPEN)
     for proposal in shown.exclude(subject__in=subjects):

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db.models import Max, QuerySet
+from django.template.defaultfilters import pluralize
 
 from memories.command import BaseCommand, catch_up
 from memories.models import Event
@@ -96,8 +97,14 @@ class Command(BaseCommand):
         return scope
 
     def _say_estimate(self, cost: Estimate) -> None:
-        if not self.quiet:
-            self.say(f"To mine: {cost}." if choice.backend_for() else f"To mine by rules: {cost.sessions:,} sessions.")
+        if self.quiet:
+            return
+        if not cost.sessions:
+            self.say("To mine: nothing.")
+        elif choice.backend_for():
+            self.say(f"To mine: {cost}.")
+        else:
+            self.say(f"To mine by rules: {cost.sessions:,} session{pluralize(cost.sessions)}.")
 
     def _mine(self, scope: QuerySet[Session], named: list[str] | None) -> None:
         last_event = Event.objects.aggregate(last=Max("pk"))["last"] or 0

@@ -28,13 +28,19 @@ def test_the_diff_comes_first_and_only_a_yes_writes(home, shop, save):
     file.write_text(file.read_text() + "<private>Bo did it.</private>\n")
 
     declined = home.memem("share", note.short_id, stdin="n\n")
-    assert "+Never edit a merged migration." in declined.stdout and not rules(shop)
+    assert "+### Never edit a merged migration" in declined.stdout and not rules(shop)
     home.memem("share", note.short_id, stdin="y\n")
 
     (text,) = rules(shop).values()
-    assert text.startswith('---\npaths:\n  - "db/*.{sql,py}"\n---\n') and "Never edit a merged migration." in text
+    assert text.startswith('---\npaths:\n  - "db/*.{sql,py}"\n---\n') and text.count("Never edit a merged") == 1
     assert "prod" not in text and "Bo did" not in text
     assert home.run("git", "status", "--porcelain").stdout == "?? .claude/\n"
+
+
+def test_a_note_that_says_more_than_its_title_is_shared_whole(shop, save):
+    share(shop, save("Money is integer cents. Floats lost a cent on refunds."))
+
+    assert "### Money is integer cents\n\nMoney is integer cents. Floats lost" in rules(shop)["memem.md"]
 
 
 def test_a_corrected_note_is_reported_until_its_copy_is_replaced(home, shop, save):

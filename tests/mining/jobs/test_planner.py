@@ -68,6 +68,10 @@ def test_a_short_session_that_is_going_on_starts_no_worker(home, chat):
     assert not worker.find_work(with_chores=False) and queue.is_empty()
 
 
+def test_an_estimate_of_nothing_says_so(home, chat):
+    assert home.memem("mine", "--again", "--dry-run").stdout == "To mine: nothing.\n"
+
+
 def test_an_estimate_does_not_wait_for_a_running_miner(home, chat):
     chat.replies["extract"] = HANG
     sessions(home, 1)
