@@ -244,7 +244,7 @@ def _in_url(id: str) -> str:
 
 
 def _heading(memory: dict[str, Any]) -> str:
-    label = "[{id:.8}, {updated}]" if memory.get("dated", True) else "[{id:.8}]"
+    label = "[{id:.8}, {updated}]" if memory["updated"] and memory.get("dated", True) else "[{id:.8}]"
     return (label + " {title} ({project})").format(**memory)
 
 
