@@ -16,6 +16,7 @@ check_for_update_on_startup = false
 cli_auth_credentials_store = "file"
 analytics.enabled = false
 feedback.enabled = false
+sandbox_workspace_write.exclude_slash_tmp = true  # or Codex puts a .git there
 features.apps = false
 features.plugins = false
 features.daemon_auto_start = false
