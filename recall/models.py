@@ -4,7 +4,7 @@ from django.utils import timezone
 
 class Trigger(models.TextChoices):
     START = "start", "Session start"
-    LATE_START = "late", "Session start, made up for"
+    LATE_START = "late", "Session start, given late"
     RESET = "reset", "Context cleared"
     BRIEFING = "briefing", "First prompt"
     PROMPT = "prompt"

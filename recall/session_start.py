@@ -23,6 +23,7 @@ from recall.framing import Context, Frame
 MAX_CHARS = 2000  # the default of MEMEM_START_CHARS
 HEADING = "memem: standing rules and known traps"
 _PROFILE_CHARS = 600
+_ENDING_CHARS = 80
 _MOST_WEIGHED = 500
 _WEIGHED_FIELDS = (
     "id title content kind importance updated commands errors paths missing_paths needs_review only_on_branch"
@@ -53,6 +54,8 @@ def start_list(listing: Frame, projects: list[str], is_wanted: Callable[[Memory]
     for memory in filter(is_wanted, notes.filter(pinned=True).order_by("-importance", "-updated")):
         listing.add_whole_or_title(memory)
     listing.shrink_to(settings.MEMEM.start_chars - taken)
+    if listing.ids:  # even where pinned notes take all the room, it says how many others there are
+        listing.room = max(listing.room, _ENDING_CHARS)
     if profile := _profile(projects[0]):
         listing.add_text(profile)
     _add_titles(listing, notes.filter(pinned=False), projects[0], is_wanted)

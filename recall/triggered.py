@@ -6,7 +6,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -18,8 +17,7 @@ from django.db.models import Q
 from memories.models import Memory, Revision
 from memories.note import Status
 from memories.search import shell, triggers
-from memories.staleness import plain as plain_path
-from memories.system import braces
+from memories.system import path_entries
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _BETWEEN_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
@@ -70,7 +68,7 @@ def by_file(spellings: Collection[Path]) -> list[Hit]:
     starts = {start.as_posix() for path in spellings for start in (path, *path.parents)}
     notes = index.notes(index.by_folder, starts)
     wanted = {path for note in notes for path in note.paths}
-    fitting = {path for path in wanted if path in starts or any(_fits(name, path) for name in names)}
+    fitting = {path for path in wanted if path in starts or any(path_entries.fits_glob(name, path) for name in names)}
     return _best_first(Hit(note, path) for note in notes for path in note.paths if path in fitting)
 
 
@@ -134,7 +132,7 @@ def _index(state_dir: Path) -> _Index:
 
 
 def _entry(row: dict[str, Any]) -> Entry:
-    paths = (plain_path(each) for path in row["paths"] for each in braces.expand(path))
+    paths = (each for entry in row["paths"] for each in path_entries.alternatives(entry))
     row["paths"] = tuple(path for path in paths if path not in ("", "."))
     row["errors"] = tuple(filter(None, map(triggers.plain, row["errors"])))
     row["commands"] = tuple(row["commands"])
@@ -159,13 +157,6 @@ def _whole_word(fragment: str) -> bytes:
 def _fixed_part(path: str) -> str:
     """The folder in which a glob starts to vary."""
     return PurePosixPath(path.partition("*")[0] + "x").parent.as_posix() if "*" in path else path
-
-
-def _fits(name: str, glob: str) -> bool:
-    if "*" not in glob:
-        return False
-    glob = glob.replace("[", "[[]")  # brackets are common in route folders, and rare as a glob
-    return fnmatchcase(name, glob) or fnmatchcase(name, glob.replace("**/", ""))
 
 
 def _best_first(hits: Iterator[Hit]) -> list[Hit]:

@@ -26,7 +26,7 @@ class Migration(migrations.Migration):
             field=models.CharField(
                 choices=[
                     ("start", "Session start"),
-                    ("late", "Session start, made up for"),
+                    ("late", "Session start, given late"),
                     ("reset", "Context cleared"),
                     ("briefing", "First prompt"),
                     ("prompt", "Prompt"),

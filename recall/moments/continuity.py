@@ -29,7 +29,7 @@ def tell_last_work(place: Place) -> None:
     last = _last(place, since=timezone.now() - _RECENT)
     if not last:
         return
-    subject = framing.shortened(" — ".join(filter(None, [last.title, last.goal])) or last.last_request, 2 * _PART_CHARS)
+    subject = framing.shortened(_subject(last), 2 * _PART_CHARS)
     branch = f", on {last.branch}" if last.branch else ""
     left = f" · Left: {framing.shortened(last.left, _PART_CHARS)}" if last.left else ""
     place.say(framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}"))
@@ -45,7 +45,16 @@ def hand_over(place: Place, prompt: str) -> None:
     if given:
         place.say(notes.context().text)
         _log(place, prompt, given)
-        place.name("picking up", [each.title or each.goal for each in given])
+        place.name("picking up", [_subject(each) for each in given])
+
+
+def _subject(handoff: Handoff) -> str:
+    """A session with no title of its own is named by its first prompt, which may be "where were we?"."""
+    if handoff.goal:
+        return handoff.goal
+    if not handoff.title or looking_back.asks(handoff.title, is_first=True):
+        return handoff.last_request or handoff.title
+    return handoff.title
 
 
 def _log(place: Place, cause: str, given: list[Handoff]) -> None:

@@ -33,21 +33,32 @@ _END = rf"(?=\W*$|,|\ (?:with|on|in|at|before|again|exactly|and|earlier|today)\b
 
 # Whatever else the sentence is about, these ask for earlier work.
 _SHAPES = re.compile(
-    rf"""\b{_WE}(?:'d|'ve)?\ (?:\w+\ )?(?:left|leave)\ (?:(?:it|things|this|that)\ )?off\b{_END}
+    rf"""
+    # pick up the importer where we left off
+    \b{_WE}(?:'d|'ve)?\ (?:\w+\ )?(?:left|leave)\ (?:(?:it|things|this|that)\ )?off\b{_END}
+    # where were we with the importer
     |\b(?:where|how\ far|how(?=\ did\ we\ leave))\ (?:were|was|did|had|have)\ (?:we|i)
         (?:\ (?:at|up\ to|stop|stopped|get|got|get\ to|got\ to|end\ up|land|leave\ \w+))?{_END}
+    # go on from where you stopped
     |\b(?:from|me|up|on|continue|resume)\ where\ {_WE}\ (?:were|was|stopped|ended|got\ to|left\ \w+){_END}
+    # remind me what I was working on
     |\bwhat\ (?:(?:were|was|had)\ (?:we|i)|(?:we|i)\ (?:were|was)|have\ (?:we|i)\ been)
         \ (?:last\ |been\ )?(?:working\ on|doing|up\ to|in\ the\ middle\ of){_END}
+    # continue the refactor from Friday; resume yesterday's refactor
     |{_OPENING}{_RESUME}.{{0,60}}\b(?:from|since|started|began|did|doing|on|left)\ (?:\w+\ )?{_PAST}(?!'s)
     |{_OPENING}{_RESUME}\ (?:\w+\ )?{_PAST}'s\b
+    # did we finish the migration yesterday
     |{_OPENING}(?:did|have|had)\ (?:we|i)\ (?:\w+\ )?(?:finish|complete|get\ to|get\ through|wrap).{{0,50}}{_PAST}
+    # what did we change in the parser last week
     |{_OPENING}(?:what|what's|which|recap|summari[sz]e|(?:remind|tell|show)\ me)\b.{{0,40}}
         \b(?:(?:did|were|was|have|had)\ {_WE}|{_WE}\ (?:did|were|was|got|made|built|wrote|\w+ed))\b.{{0,50}}{_PAST}
+    # 上次重构做到哪了; 我们卡在哪里
     |(?:我们|咱们?|{_PAST}).{{0,12}}(?:[做干聊说写改弄搞讲忙]|进行|进展|讨论|推进|处理)到(?:哪|什么(?:地方|程度|阶段))
     |(?:我们|咱们?|{_PAST}).{{0,6}}[停卡]在了?(?:哪|什么)
+    # 接着昨天的重构; 昨天的重构继续吧
     |(?:继续|接着|接上|续上|回到)(?:[做干写改弄搞]|完成|处理|一下|我们|咱们)*(?!之前(?![的没未那])){_PAST}
     |{_PAST}.{{0,20}}(?:继续|接着)(?:往下|[做干写改弄搞来吧]|完成?|处理|下去|一下)*\W*$
+    # 上周都做了什么; 上次没写完的导入
     |{_PAST}(?:我们|咱们?|[我你都在还]|主要|一共|一起|\W)*(?:[做干改忙搞弄写聊]|完成|处理)[了过些点的是]*(?:什么|啥|嘛|哪些)
     |{_PAST}(?:还?[没未][做干改弄搞写]完|.{{0,15}}[做干改弄搞写]完了?[吗没])""",
     re.VERBOSE,

@@ -27,7 +27,11 @@ def tell(place: Place) -> None:
         context = replace(notice.context(), withdrawn=[change.id for change in told])
         cause = "; ".join(change.id[:8] for change in told)
         place.give(Trigger.RETRACTION, cause, context)
-        place.name("corrected", [change.title for change in told])
+        for change in told:
+            if now := _successor(place, change):
+                place.name("corrected", [now.title])
+            else:
+                place.name("withdrawn", [change.title])
     if len(told) == len(changes):  # or the rest are told at the next prompt
         window.checked_revision = revision
 

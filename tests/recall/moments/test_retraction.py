@@ -3,6 +3,7 @@
 import pytest
 
 from memories import services
+from tests.support.home import context_of
 
 OLD, NEW = "Order emails are retried 5 times.", "Order emails are retried 8 times."
 PROMPT = "how many times are order emails retried?"
@@ -20,8 +21,10 @@ def test_the_next_prompt_has_the_new_text_whatever_it_says(hooks, save, how, res
     if restart:
         hooks.restart()
 
-    notice = hooks.prompt("ok")
+    output = hooks.fire("UserPromptSubmit", prompt="ok")
+    notice = context_of(output)
 
+    assert "retried 8 times" in output["systemMessage"]
     assert old.short_id in notice and how in notice and NEW in notice
     hooks.restart()
     assert hooks.prompt(PROMPT) == hooks.of("never told").prompt("ok") == ""

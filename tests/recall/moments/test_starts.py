@@ -58,7 +58,9 @@ def test_a_pinned_note_comes_whole_whatever_the_room_and_only_once(home, hooks, 
     home.configure(MEMEM_START_CHARS=room)
     pinned = save(" ".join([BODY] * 50), title="Why", pinned=True, importance=1, commands=["make"])
 
-    assert pinned.content in hooks.start()
+    text = hooks.start()
+
+    assert pinned.content in text and "\n63 more" in text
     assert hooks.before("make") == ""
 
 
