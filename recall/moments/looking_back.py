@@ -82,14 +82,14 @@ _ENGLISH_WORDS = f"""
     summary task tasks tell that the there thing things this three through time to today todo together touched track
     two unfinished up update us walk want was we week weekend weeks went were what whatever when where which while with
     work worked working would wrap yesterday whats yet you your d ll m re s t ve ends same threads remained write
-    {" ".join(_WEEKDAYS)}
+    building business check forget holiday state vacation {" ".join(_WEEKDAYS)}
 """
 _CHINESE_WORDS = """
     我们 咱们 继续 接着 工作 任务 进度 进展 情况 状态 内容 事情 东西 地方 什么 哪些 哪里 怎么样 如何 完成 处理
     进行 结束 中断 暂停 回顾 总结 回忆 复盘 汇报 提醒 告诉 记得 会话 对话 项目 开始 现在 今天 刚才 目前 主要
     已经 可以 麻烦 一下 下去 往下 剩下 遗留 待办 时候 讨论 恢复 简单 我 咱 你 请 帮 给 从 把 的 了 过 着 吧
     吗 呢 啊 好 那 这 个 些 都 还 在 是 有 没 未 到 做 干 弄 搞 忙 聊 说 讲 写 改 完 停 剩 活 儿 事
-    哪 啥 步 一 下 来 看 要 处 里 中 点
+    干嘛 来着 哪 啥 步 一 下 来 看 要 处 里 中 点
 """
 _WORK_WORDS = frozenset(_ENGLISH_WORDS.split())
 _CHINESE_WORK_WORD = re.compile("|".join(sorted(_CHINESE_WORDS.split(), key=len, reverse=True)))
@@ -98,7 +98,7 @@ _PAST_TIME = re.compile(_PAST, re.VERBOSE)
 _REQUEST = re.compile(
     rf"""\b{_RESUME}|\b(?:recap|summar|sum\ up|rundown|overview|remind|refresh|catch|fill\ me|up\ to\ speed|hand\W?o
     |status|progress|standup|unfinished|outstanding|remain|pending|left|loose\ ends|where|how\ far|what.*\b(?:done|did))
-    |继续|接着|恢复|回顾|总结|回忆|复盘|汇报|进度|进展|剩|遗留|待办|没.?完|未完|到哪|停在|[了过在].?(?:什么|啥|哪些)""",
+    |继续|接着|恢复|回顾|总结|回忆|复盘|汇报|进度|进展|剩|遗留|待办|没.?完|未完|到哪|停在|[了过在].?(?:什么|啥|嘛|哪些)""",
     re.VERBOSE,
 )
 _QUESTION = re.compile(r"\b(?:what|which|how|show|list|tell|walk|remember|anything)\b|^did\b|什么|啥|哪|吗|怎么样|如何")
