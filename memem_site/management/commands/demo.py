@@ -33,8 +33,8 @@ class Command(BaseCommand):
         for project, prompt in demo.PROMPTS:
             given = briefing.brief(prompt, project).text or "(nothing)"
             self._scene(f"A new session in {project} asks “{prompt}” Claude gets:", given)
-        self.say(f"The notes are in {vault.root()}.")
         if not options["no_serve"]:
+            self.say(f"The notes are in {vault.root()}.")
             call_command("serve", port=options["port"])
 
     def show(self, result: None) -> None:

@@ -35,6 +35,6 @@ class Command(BaseCommand):
             columns = f"{memory['id']:8.8}  {memory['updated'] or '':10}  {memory['project']:{width}}"
             self.say(f"{columns}  {memory['kind']:10}  {memory['title']}{notes}")
         if not result["total"]:
-            self.say("No memory fits. `--status all` includes held and deprecated ones.")
+            self.say("No memory fits. `memem status` names the projects, and `--status all` adds retired notes.")
         elif more := result["total"] - len(result["results"]):
             self.say(f"… and {more:,} more")
