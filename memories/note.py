@@ -104,6 +104,11 @@ def title_mark(title: str) -> str:
     return hashlib.sha256(title.encode()).hexdigest()[:8]
 
 
+def folded(name: str) -> str:
+    """The form in which the names of projects and folders are compared: without case, and in one Unicode form."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
 def project_name(name: str) -> str:
     """One spelling for a project's name. The original memem called `general` "default"."""
     name = " ".join(unicodedata.normalize("NFC", name).removeprefix("[[").removesuffix("]]").split())[:200]

@@ -6,7 +6,7 @@ from django.template.defaultfilters import pluralize
 
 from memories import projects
 from memories.errors import NotFoundError
-from memories.projects.facts import folded
+from memories.note import folded
 from memories.storage.changesets import ChangeSet
 from memories.storage.renaming import Plan
 from mining.models import Message, Session

@@ -10,9 +10,8 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 
 from memories.models import Memory, Usage
-from memories.note import GENERAL, Status
+from memories.note import GENERAL, Status, folded
 from memories.search import chains, keywords, matches
-from memories.search.keywords import project_key
 from memories.search.matches import Found, Match
 from memories.search.query import Query, understand
 from recall import gate
@@ -93,10 +92,10 @@ def rank(
     `parents` are further projects whose notes hold here, as a submodule's parent's do.
     A memory that `skip` picks is left out before the gate, so that it takes no other's place.
     """
-    projects = {project_key(name) for name in (project or GENERAL, *parents, GENERAL)}
+    projects = {folded(name) for name in (project or GENERAL, *parents, GENERAL)}
 
     def is_wanted(memory: Memory) -> bool:
-        in_scope = project is None or project_key(memory.project) in projects
+        in_scope = project is None or folded(memory.project) in projects
         return in_scope and (retired or memory.status == Status.ACTIVE) and not (skip and skip(memory))
 
     query = understand(text)
@@ -141,7 +140,7 @@ def _best_matches(
 
 
 def _handicap(memory: Memory, project: str | None) -> float:
-    if project is not None and project_key(memory.project) != project_key(project):
+    if project is not None and folded(memory.project) != folded(project):
         return _GENERAL_HANDICAP
     return _REPLACED_HANDICAP if memory.status == Status.DEPRECATED else 0
 

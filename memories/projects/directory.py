@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from pathlib import PurePosixPath
 
-from memories.projects.facts import Claim, Exclusion, Fact, Rename, Undo, digest, folded
+from memories.note import folded
+from memories.projects.facts import Claim, Exclusion, Fact, Rename, Undo, digest
 from memories.system.remotes import LOCAL
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from memories.note import GENERAL
+from memories.note import GENERAL, folded
 from memories.projects import folders, globs, names, store
-from memories.projects.facts import Exclusion, digest, folded
+from memories.projects.facts import Exclusion, digest
 from memories.system import git
 
 

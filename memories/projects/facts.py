@@ -4,12 +4,13 @@ Each is one small file in the vault, named by its content, so two machines never
 """
 
 import hashlib
-import unicodedata
 from typing import Annotated, Literal
 
 import frontmatter
 import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
+
+from memories.note import folded
 
 _EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another
 
@@ -56,11 +57,6 @@ class Undo(_Fact, frozen=True):
 
 
 Fact = Annotated[Claim | Rename | Exclusion | Undo, Field(discriminator="kind")]
-
-
-def folded(text: str) -> str:
-    """The form in which names are compared."""
-    return unicodedata.normalize("NFC", text.casefold())
 
 
 def digest(text: str) -> str:

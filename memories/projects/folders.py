@@ -4,9 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from memories.note import GENERAL, project_name
+from memories.note import GENERAL, folded, project_name
 from memories.projects import globs, store
-from memories.projects.facts import folded
 from memories.projects.record import Checkout, Record
 from memories.system import git
 from memories.system.files import encodable, stamp_at

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories.projects.facts import folded
+from memories.note import folded
 
 
 def patterns() -> list[str]:

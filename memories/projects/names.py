@@ -1,10 +1,10 @@
 """A project's name: its one spelling, and where renames have taken it."""
 
 from memories.errors import MememError
-from memories.note import GENERAL, project_name
+from memories.note import GENERAL, folded, project_name
 from memories.projects import store
 from memories.projects.directory import Directory
-from memories.projects.facts import Exclusion, Rename, Undo, digest, folded
+from memories.projects.facts import Exclusion, Rename, Undo, digest
 from memories.system.files import encodable
 
 

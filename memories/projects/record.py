@@ -7,10 +7,10 @@ from pathlib import Path
 from django.utils import timezone
 from pydantic import BaseModel
 
-from memories.note import GENERAL
+from memories.note import GENERAL, folded
 from memories.projects import globs
 from memories.projects.directory import Directory
-from memories.projects.facts import Claim, Fact, folded
+from memories.projects.facts import Claim, Fact
 
 
 class Checkout(BaseModel, frozen=True):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from memories.note import project_name
-from memories.projects.facts import Exclusion, Rename, digest, folded
+from memories.note import folded, project_name
+from memories.projects.facts import Exclusion, Rename, digest
 from memories.projects.record import Checkout, Record
 from memories.system import remotes
 

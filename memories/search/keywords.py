@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import unicodedata
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from django.db import connection
 from django.db.models.expressions import RawSQL
 
 from memories.models import Memory, Revision
-from memories.note import Status
+from memories.note import Status, folded
 from memories.search import chains, languages
 from memories.search.terms import any_of, indexed, parts_of
 
@@ -131,11 +130,6 @@ def leads_somewhere(status: str, replaced_by: str) -> bool:
     return standing_of(status, replaced_by) != Standing.RETIRED
 
 
-def project_key(name: str) -> str:
-    """Project names are compared without regard to case or Unicode form."""
-    return unicodedata.normalize("NFC", name.casefold())
-
-
 def _postings(wanted: Sequence[str]) -> list[list[int]]:
     """For each term, the keys of up to COMMON notes that have it."""
     rows = _rows(
@@ -189,7 +183,7 @@ def _scope_term(project: str | None, standing: Standing) -> str:
     """A term that no text produces, so that FTS5 itself can filter. None stands for any project."""
     if project is None:
         return f"{standing:d}p0any0project"
-    return f"{standing:d}p{hashlib.sha256(project_key(project).encode()).hexdigest()[:16]}"
+    return f"{standing:d}p{hashlib.sha256(folded(project).encode()).hexdigest()[:16]}"
 
 
 def _row(memory: Memory) -> tuple[int, str, str, str, str]:

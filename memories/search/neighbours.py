@@ -1,9 +1,8 @@
 """The memories nearest to a note. Similarity only finds them; the model or the user judges them."""
 
 from memories.models import Memory
-from memories.note import GENERAL, Note
+from memories.note import GENERAL, Note, folded
 from memories.search import matches
-from memories.search.keywords import project_key
 from memories.search.matches import Match
 from memories.search.query import understand
 
@@ -19,11 +18,11 @@ def neighbours(note: Note, *, project: str = "", limit: int = 5, by_meaning: boo
     # Of equally near versions the last comes first.
     near = sorted(filter(_is_near, found), key=lambda each: (-_nearness(each), each.is_replaced))
     rows = Memory.objects.in_bulk([key for each in near for key in (each.key, each.counts_for)])
-    in_scope = (project_key(project), GENERAL)
+    in_scope = (folded(project), GENERAL)
     by_chain: dict[int, list[Memory]] = {}
     for match in near:
         versions = [rows[key] for key in dict.fromkeys([match.counts_for, match.key]) if key in rows]
-        if others := [row for row in versions if row.id != note.id and project_key(row.project) in in_scope]:
+        if others := [row for row in versions if row.id != note.id and folded(row.project) in in_scope]:
             by_chain.setdefault(match.counts_for, others)
     return [row for versions in list(by_chain.values())[:limit] for row in versions]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from memories.search import shell
 from memories.search.shell import Words
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SHORTEST_ERROR = 4  # such as a linter's code
 
 # Programs that do too many things for their name alone to say what is being done.
@@ -51,7 +51,7 @@ def shows(output: str, fragment: str) -> bool:
 
 def plain(output: str) -> str:
     """Without colours, and without the spacing that depends on a terminal's width."""
-    return " ".join(_COLOUR.sub("", output).split())
+    return " ".join(COLOUR_CODE.sub("", output).split())
 
 
 def is_specific_command(trigger: str) -> bool:

@@ -5,10 +5,11 @@ import threading
 from collections.abc import Callable, Sequence
 
 from memories.models import Embedding, Memory, Revision
+from memories.note import folded
 from memories.search import chains
 from memories.search.documents import passages
 from memories.search.embedder import Embedder, Vector
-from memories.search.keywords import Standing, project_key, standing_of
+from memories.search.keywords import Standing, standing_of
 
 import numpy as np  # isort: skip  # after `embedder` has limited its threads
 
@@ -77,7 +78,7 @@ class VectorIndex:
             allowed = labels["standing"] >= (Standing.RETIRED if retired else Standing.ACTIVE)
             if projects is not None:
                 is_wanted = np.zeros(len(self._projects), dtype=bool)
-                is_wanted[[self._projects[name] for name in map(project_key, projects) if name in self._projects]] = 1
+                is_wanted[[self._projects[name] for name in map(folded, projects) if name in self._projects]] = 1
                 allowed &= is_wanted[labels["project"]]
             asked_for = [row for row in self._rows_of(also).values() if allowed[row]]
             rows = np.concatenate([asked_for, self._shortlist(np.flatnonzero(allowed), query)]).astype(np.intp)
@@ -143,7 +144,7 @@ class VectorIndex:
                 if key not in rows:
                     rows[key] = self._used
                     self._used += 1
-                code = self._projects.setdefault(project_key(project), len(self._projects))
+                code = self._projects.setdefault(folded(project), len(self._projects))
                 self._matrix[rows[key]] = np.rint(vector / scale)
                 self._signs[:, rows[key]] = _signs_of(vector)
                 self._labels[rows[key]] = key, code, standing_of(status, replaced_by), scale

@@ -9,8 +9,8 @@ from django.dispatch import Signal
 from memories import projects
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
+from memories.note import folded
 from memories.projects import names, store
-from memories.projects.facts import folded
 from memories.storage import changesets, rescan, rows, tombstones, vault, writer
 from memories.storage.audit import MINER, USER, VAULT
 from memories.system.files import write_atomically

@@ -2,12 +2,13 @@
 
 import re
 
+from memories.search.triggers import COLOUR_CODE
+
 PASTE_CHARS = 40_000  # nobody types more than this
 _END_CHARS = 6_000
 _PASTE_ERRORS = 40
 _LINE_CHARS = 300
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # How programs announce an error. Prose and code that only mention one do not match.
 _ANNOUNCED = re.compile(
     r"""
@@ -32,7 +33,7 @@ _SUSPICIOUS = re.compile(
 
 
 def lines_of(output: str) -> list[str]:
-    lines = (line.strip()[:_LINE_CHARS] for line in _COLOURS.sub("", output).splitlines())
+    lines = (line.strip()[:_LINE_CHARS] for line in COLOUR_CODE.sub("", output).splitlines())
     return [line for line in lines if line]
 
 
