@@ -16,8 +16,8 @@ from django.db.models import Q
 
 from memories.models import Memory, Revision
 from memories.note import Status
-from memories.search import shell, triggers
-from memories.system import path_entries
+from memories.search import triggers
+from memories.system import path_entries, shell
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
 _BETWEEN_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))

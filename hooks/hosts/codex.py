@@ -7,8 +7,7 @@ from pathlib import Path
 from hooks.hosts import claude_code
 from hooks.hosts.base import Json
 from hooks.hosts.claude_code import Payload
-from memories.search import shell
-from memories.system import agents, git
+from memories.system import agents, git, shell
 from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import speech

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from memories.search import shell
-from memories.search.shell import Words
+from memories.system import shell
+from memories.system.shell import Words
 
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SHORTEST_ERROR = 4  # such as a linter's code

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memories.note import Kind
-from memories.search import shell
 from memories.search.commonness import telling
+from memories.system import shell
 from mining.lessons.extraction import Lesson
 from mining.models import Message, Role, TurnKind
 

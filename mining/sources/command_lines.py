@@ -4,8 +4,8 @@ import re
 from functools import cached_property
 
 from memories.safety.redaction import clean
-from memories.search import shell
-from memories.search.shell import Words
+from memories.system import shell
+from memories.system.shell import Words
 
 _SHOWN_CHARS = 400
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")

@@ -12,8 +12,7 @@ from django.conf import settings
 from memories import repeats
 from memories.models import RepeatCause
 from memories.note import Kind
-from memories.search import shell
-from memories.system import deferred
+from memories.system import deferred, shell
 from recall import by_file, triggered
 from recall.models import Trigger
 from recall.moments import starts
