@@ -79,6 +79,7 @@ def test_rules_a_guard_an_error_and_the_tools_in_a_real_session(home, save, requ
     save("Releases are stamped by CI alone.", commands=["touch released"], guard=True)
     save("Set CGO_ENABLED=0 to build here.", kind="fix", errors=["gcc was not found"])
     save(OLD)
+    home.configure(MEMEM_DAILY_CALLS=0)  # or memem's own calls through Codex would take the scripted replies
     start_server(home)
     if name == "codex":
         recall = agent.script_call('text(await tools.mcp__memem__memory_recall({query: "order emails retried"}));')
@@ -102,6 +103,7 @@ def test_rules_a_guard_an_error_and_the_tools_in_a_real_session(home, save, requ
 
 def test_an_agent_with_memem_off_gets_nothing_and_is_never_read(home, codex, save):
     save(OLD)
+    home.configure(MEMEM_DAILY_CALLS=0)  # so that the last request is the session's, and not one of memem's own
     start_server(home)
 
     codex.ask(f"Secret plans: {PROMPT}", MEMEM_OFF="1")
