@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from memories.search import languages
 from memories.search.languages import ENGLISH_STOP_WORDS, LANGUAGES, VIETNAMESE, Guess
@@ -32,6 +32,7 @@ _WEIGHTS |= dict.fromkeys([*terms(ENGLISH_STOP_WORDS), *_EMPTY_PAIRS.split()], 0
 _PAIR, _CHARACTER, _SYLLABLE_PAIR = 0.7, 0.25, 0.3
 
 
+@lru_cache(maxsize=2000)  # scoring one prompt asks some five hundred times
 def weight(term: str) -> float:
     """From 0, for a word that says nothing, to 1. `weights` knows more, since it sees the term's text."""
     if term in _WEIGHTS:
