@@ -51,9 +51,9 @@ def front_matter(paths: list[str]) -> str:
 
 
 def block(memory: Memory, applies_to: list[str]) -> str:
-    parts = [f"### {memory.title}"]
-    if memory.content.rstrip(".。\n") != memory.title.rstrip(".。"):  # a note of one sentence is its own title
-        parts.append(memory.content)
+    content = memory.content.rstrip()
+    is_its_own_title = content.rstrip(".。") == memory.title.rstrip(".。")
+    parts = [f"### {content}"] if is_its_own_title else [f"### {memory.title}", content]
     if applies_to:
         parts.append("Applies to " + ", ".join(f"`{path}`" for path in applies_to) + ".")
     text = "\n\n".join(parts).replace("<!--", "&lt;!--")  # a comment would hide the rest, or end the block

@@ -28,7 +28,7 @@ def test_a_merge_is_previewed_and_undone_and_a_share_shows_its_diff_first(home, 
         page.locator(".action-select").check()
         page.locator("select[name=action]").select_option("share")
         page.locator("button[name=index]").click()
-        expect(page.locator("pre")).to_contain_text(f"+### {note.title}")
+        expect(page.locator("pre")).to_contain_text(f"+### {note.content}")
         assert not (shop / ".claude").exists()
         page.get_by_role("button", name="Write into shop").click()
         expect(page.get_by_text("Changed 1 file")).to_be_visible()
