@@ -5,10 +5,8 @@ from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and one is fast enough
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
@@ -16,6 +14,7 @@ from memories.search import languages
 from memories.search.calibration import calibrate
 from memories.search.scripts import Script, pieces, script_of
 from memories.search.terms import script_share
+from memories.system.onnx_model import OnnxModel
 
 Vector = NDArray[np.float32]
 
@@ -25,14 +24,8 @@ _KNOWN_WORDS = 0.3  # a lower share of a text's words in an English vocabulary i
 
 
 class Embedder:
-    def __init__(self, weights: Path, tokenizer_file: Path) -> None:
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 3
-        options.enable_cpu_mem_arena = False  # it would keep for good what the longest text needed
-        self._session = onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
-        self._inputs = [each.name for each in self._session.get_inputs()]
+    def __init__(self, weights: Path, tokenizer_file: Path, scratch: Path | None = None) -> None:
+        self._model = OnnxModel(weights, scratch)
         tokenizer = Tokenizer.from_file(tokenizer_file)
         tokenizer.padding = tokenizer.truncation = None
         self._tokenizer = tokenizer.compile()
@@ -76,7 +69,7 @@ class Embedder:
         tokens = list(self._tokenizer.encode(text).ids)
         ids = np.array([tokens[:-1][: most_tokens - 1] + tokens[-1:]], dtype=np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        output = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
+        output = self._model.run(given)[0]
         return _unit(output.mean(axis=0) if output.ndim == 2 else output)
 
 

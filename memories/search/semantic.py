@@ -41,9 +41,12 @@ def index() -> "VectorIndex | None":
     return _indexes.get(_identity()) if settings.MEMEM.semantic else None
 
 
-def start(*, download: bool = False, embed: int | None = 0) -> "VectorIndex | None":
-    """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors."""
-    if not settings.MEMEM.semantic or not (found := index() or _open(download)):
+def start(*, download: bool = False, embed: int | None = 0, serving: bool = False) -> "VectorIndex | None":
+    """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors.
+
+    The one process that is `serving` keeps the model for hours, so it takes longer to load it in less memory.
+    """
+    if not settings.MEMEM.semantic or not (found := index() or _open(download, serving)):
         return None
 
     found.load()
@@ -97,7 +100,7 @@ def _is_installed() -> bool:
     return not (Path(sys.prefix) / ".installing").exists() and all(map(importlib.util.find_spec, _PACKAGES))
 
 
-def _open(download: bool) -> "VectorIndex | None":
+def _open(download: bool, serving: bool) -> "VectorIndex | None":
     global _loading
     if not _is_installed() or not (download or _is_local() or model_files.locate(_folder())):
         return None
@@ -107,7 +110,7 @@ def _open(download: bool) -> "VectorIndex | None":
         from memories.search.embedder import Embedder
         from memories.search.vectors import VectorIndex
 
-        found = VectorIndex(name, Embedder(*files))
+        found = VectorIndex(name, Embedder(*files, scratch=state.path(".weights") if serving else None))
         if not found.embedder.calibration.is_useful:
             raise ValueError("it does not tell related texts from unrelated ones")
     except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword

@@ -6,6 +6,7 @@ import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from django.conf import settings
@@ -46,6 +47,22 @@ def shuffle_the_words(tokenizer):
 
 def test_the_default_model_is_known_by_its_answers(home, embeddings):
     assert semantic.start().embedder.calibration.is_default
+
+
+def test_a_server_maps_the_token_table_and_gets_the_same_vectors(home, embeddings):
+    from memories.search.embedder import Embedder
+
+    files, scratch = model_files.locate(Path(settings.MEMEM.embedding_model)), home.path / "scratch"
+    scratch.mkdir()
+    (scratch / "table.bin").write_bytes(b"what a killed server left")
+
+    whole, mapped = Embedder(*files), Embedder(*files, scratch=scratch)
+
+    for text in NOTES * 2:
+        assert mapped.query(text).tolist() == whole.query(text).tolist()
+    assert not scratch.exists()
+    if sys.platform == "linux":
+        assert str(scratch) in Path("/proc/self/maps").read_text()
 
 
 def test_a_model_with_other_cosines_ranks_and_keywords_decide_what_is_given(home, embeddings, save):
