@@ -85,7 +85,7 @@ class VectorIndex:
             cosines, keys = self._cosines(rows, query), labels["key"][rows]
         order = np.argsort(-cosines)
         nearest = chains.first_of_each(map(int, keys[order]), counts_for, limit)
-        wanted = np.isin(keys, [*nearest, *also])
+        wanted = _among(keys, [*nearest, *also])
         scaled = map(self.embedder.calibration.scaled, cosines[wanted].tolist())
         return dict(zip(keys[wanted].tolist(), scaled, strict=True))
 
@@ -116,7 +116,7 @@ class VectorIndex:
         return self._labels["key"][: self._used]
 
     def _rows_of(self, keys: Sequence[int]) -> dict[int, int]:
-        rows = np.flatnonzero(np.isin(self._keys(), keys))
+        rows = np.flatnonzero(_among(self._keys(), keys))
         return dict(zip(self._keys()[rows].tolist(), rows.tolist(), strict=True))
 
     def _embedding(self, memory: Memory) -> Embedding:
@@ -160,6 +160,11 @@ class VectorIndex:
                 labels[: self._used] = self._labels[: self._used]
                 signs[:, : self._used] = self._signs[:, : self._used]
                 self._matrix, self._labels, self._signs = matrix, labels, signs
+
+
+def _among(keys: Numbers, wanted: Sequence[int]) -> np.typing.NDArray[np.bool]:
+    """Keys are small numbers, so a table is faster than sorting them."""
+    return np.isin(keys, np.array(wanted, dtype=np.int32), kind="table")
 
 
 def _signs_of(vector: Vector) -> Numbers:
