@@ -17,6 +17,7 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.urls import resolve
 from waitress.server import create_server
+from waitress.task import Task, ThreadedTaskDispatcher
 
 import hooks.api
 from hooks import __version__, hosts
@@ -67,7 +68,8 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: upkeep.interrupt())
     upkeep.start()
-    web = create_server(_application(upkeep), sockets=[listener], threads=THREADS, max_request_body_size=32_000_000)
+    web = create_server(_application(upkeep), sockets=[listener], threads=0, max_request_body_size=32_000_000)
+    web.task_dispatcher = _ThreadsAsNeeded()
     threading.Thread(target=web.run, name="web", daemon=True).start()
     upkeep.synced.wait(_FIRST_SYNC_SECONDS)
     port = listener.getsockname()[1]
@@ -75,6 +77,17 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     announce(port)
     write_json(state.path("server.json"), record)
     upkeep.watch_over(database.file())
+
+
+class _ThreadsAsNeeded(ThreadedTaskDispatcher):
+    """Waitress takes its threads in turn, and each keeps a database connection. A few are warmer and smaller."""
+
+    def add_task(self, task: Task) -> None:
+        super().add_task(task)
+        with self.lock:
+            needed = min(self.active_count + len(self.queue), THREADS)
+        if needed > len(self.threads):
+            self.set_thread_count(needed)
 
 
 def _share_heaps() -> None:
