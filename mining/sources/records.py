@@ -8,6 +8,7 @@ from typing import Any
 Record = dict[str, Any]
 
 _DECODER = json.JSONDecoder(strict=False)
+_LEAST_MILLISECONDS = 10**11  # in 1973; as seconds it would be in 5138
 
 
 def records_in(line: str) -> tuple[list[Record], bool]:
@@ -54,11 +55,12 @@ def digest(text: str) -> str:
 
 
 def parse_time(value: object) -> datetime | None:
-    """An ISO timestamp, or seconds since 1970."""
+    """An ISO timestamp, or the seconds or milliseconds since 1970."""
     try:
-        found = (
-            datetime.fromtimestamp(value, UTC) if isinstance(value, float | int) else datetime.fromisoformat(str(value))
-        )
+        if isinstance(value, float | int):
+            found = datetime.fromtimestamp(value / 1000 if value >= _LEAST_MILLISECONDS else value, UTC)
+        else:
+            found = datetime.fromisoformat(str(value))
     except (ValueError, OverflowError, OSError):
         return None
     return found.replace(tzinfo=found.tzinfo or UTC) if 1970 < found.year < 3000 else None

@@ -46,6 +46,13 @@ def test_a_zip_inside_the_zip_is_read_and_a_bad_part_is_named(home):
     assert said() == ["Hello"] and skipped["source"].endswith("part-2.zip") and "not a sound zip" in skipped["reason"]
 
 
+@pytest.mark.parametrize("time", [1.7e9, 1.7e12])
+def test_a_time_is_in_seconds_or_milliseconds(home, time):
+    imported(home, chat("Hello", time=time))
+
+    assert Message.objects.get().said_at.isoformat() == "2023-11-14T22:13:20+00:00"
+
+
 def test_a_folder_of_parts_is_read(home):
     (folder := home.path / "export").mkdir()
     for number in range(2):
