@@ -32,13 +32,13 @@ def is_usual(folder: Path) -> bool:
 
 def of_transcript(transcript: str) -> str:
     """The known profile that holds this transcript, or an empty string."""
-    folder = _folder_of(transcript)
+    folder = folder_of(transcript)
     return str(folder) if folder in known() else ""
 
 
 def register(transcript: str) -> str:
     """Remember the profile that a hook has come from, so that its sessions are mined too, and return it."""
-    folder = _folder_of(transcript)
+    folder = folder_of(transcript)
     if not folder or not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on a name that is too long
         return ""
     if not _had_plugin().get(folder):
@@ -63,7 +63,7 @@ def go_on_without_plugin() -> None:
         _record(own(), had_plugin=False)
 
 
-def _folder_of(transcript: str) -> Path | None:
+def folder_of(transcript: str) -> Path | None:
     """A session's file is PROFILE/projects/FOLDER/ID.jsonl."""
     path = Path(os.path.normpath(transcript))
     return path.parents[2] if path.is_absolute() and path.match("projects/*/*.jsonl") else None

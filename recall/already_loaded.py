@@ -12,7 +12,7 @@ from memories import projects
 from memories.models import Memory
 from memories.system import git
 from memories.system.files import decode, stamp_of
-from mining.environment import claude_dir
+from mining import profiles
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
 _INCLUDE = re.compile(r"(?:^|[\s(])@((?:[\w~./-]|\\ )*\w)")
@@ -54,15 +54,17 @@ def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
     return [memory for memory in memories if not loaded.says(memory)]
 
 
-def claude_files(folder: Path) -> list[Path]:
+def claude_files(folder: Path, transcript: str = "") -> list[Path]:
+    """A session's `transcript` tells its profile, which need not be the one that started the server."""
+    profile = profiles.folder_of(transcript) or profiles.own()
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
     folders = [folder, *folder.parents]
-    files = [each / name for each in folders for name in _NAMES if each / name != claude_dir() / "CLAUDE.md"]
+    files = [each / name for each in folders for name in _NAMES if each / name != profile / "CLAUDE.md"]
     if not any(map(os.path.isfile, files)):  # only then does it read AGENTS.md unasked
         files = [each / "AGENTS.md" for each in folders]
-    files += [claude_dir() / "CLAUDE.md", claude_dir() / "projects" / slug / "memory" / "MEMORY.md"]
-    for rules in [*(each / ".claude" / "rules" for each in folders), claude_dir() / "rules"]:
+    files += [profile / "CLAUDE.md", profile / "projects" / slug / "memory" / "MEMORY.md"]
+    for rules in [*(each / ".claude" / "rules" for each in folders), profile / "rules"]:
         files += itertools.islice(_markdown_under(rules), _MAX_FILES)
     return files
 

@@ -1,6 +1,8 @@
 """Claude Code's hook payloads and replies."""
 
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel, JsonValue
@@ -9,6 +11,7 @@ from hooks.hosts.base import Json
 from memories.system.files import read_json
 from mining.models import TurnKind
 from mining.sources.claude.prompts import speeches_in
+from recall.already_loaded import claude_files
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -47,7 +50,8 @@ class Payload(BaseModel):
 
     @property
     def origin(self) -> Origin:
-        return Origin(AGENT, self.session_id, self.cwd, self.agent_id, self.transcript_path)
+        agent = replace(AGENT, instruction_files=partial(claude_files, transcript=self.transcript_path))
+        return Origin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
 
 
 def read(payload: Json) -> Event | None:

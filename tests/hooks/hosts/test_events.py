@@ -106,6 +106,18 @@ def test_what_claude_code_has_loaded_already_is_not_injected(home, fire, save, f
     assert context_of(fire("SessionStart")) == context_of(fire("UserPromptSubmit", prompt=PROMPT)) == ""
 
 
+@pytest.mark.parametrize(("written_in", "is_given"), [(".claude", True), (".claude-work", False)])
+def test_only_the_sessions_own_profile_counts_as_loaded(home, fire, save, written_in, is_given):
+    save(NOTE)
+    (memory := home.path / written_in / "projects" / slug_of(home.project) / "memory").mkdir(parents=True)
+    (memory / "MEMORY.md").write_text(NOTE)
+    transcript = home.path / ".claude-work" / "projects" / "shop" / "session.jsonl"
+
+    answer = fire("UserPromptSubmit", prompt=PROMPT, transcript_path=str(transcript))
+
+    assert (NOTE in context_of(answer)) == is_given
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_instructions_that_windows_saved_count_as_loaded(home, fire, save, encoding):
     save(NOTE)
