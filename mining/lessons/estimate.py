@@ -49,10 +49,10 @@ def estimate(sessions: QuerySet[Session]) -> Estimate:
     room = chunks.piece_chars()
     costs = []
     for total in totals:
-        messages = unmined.filter(session=total["session"]).order_by("pk")
-        if total["longest_prompt"] <= _GREETING_CHARS and not chunks.Piece(list(messages[:50]), []).is_real_dialogue:
+        # Most sessions are settled by their totals. A query for each, even one never run, slows the admin.
+        if total["longest_prompt"] <= _GREETING_CHARS and not _is_real_dialogue(unmined, total["session"]):
             continue
-        calls = 1 if total["chars"] <= room else _calls_for(messages, room)
+        calls = 1 if total["chars"] <= room else _calls_for(unmined, total["session"], room)
         costs.append((calls, total["size"]))
     return _summed(costs)
 
@@ -63,7 +63,13 @@ def of_sizes(sizes: list[tuple[int, int]]) -> Estimate:
     return _summed([(math.ceil(chars / room), size) for chars, size in sizes])
 
 
-def _calls_for(messages: QuerySet[Message], room: int) -> int:
+def _is_real_dialogue(unmined: QuerySet[Message], session_id: str) -> bool:
+    opening = unmined.filter(session=session_id).order_by("pk")[:50]
+    return chunks.Piece(list(opening), []).is_real_dialogue
+
+
+def _calls_for(unmined: QuerySet[Message], session_id: str, room: int) -> int:
+    messages = unmined.filter(session=session_id).order_by("pk")
     turns = list(messages.annotate(chars=_CHARS).values_list("chars", "role"))
     sizes, roles = [size for size, _ in turns], [role for _, role in turns]
     calls = 0
