@@ -13,11 +13,13 @@ from memories.errors import MememError
 from memories.models import Memory, ProposalKind
 from mining.lessons.reconcile import merged_text
 
+_COMPARED_ON_A_VISIT = 5  # the notes just saved; the server works through the rest, with nobody waiting
+
 
 def inbox(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         return _settle(request)
-    tidying.run()
+    tidying.run(compare=_COMPARED_ON_A_VISIT)
     question = _next(number(request.GET.get("after")), number(request.GET.get("after_proposal")))
     if not question:
         return Page(request, "review", "Review", memory=None, sides=[], count=0)

@@ -21,9 +21,9 @@ COMPARED_AT_A_TIME = 50
 _NUMBER = re.compile(r"\d+")
 
 
-def run() -> None:
-    """Cheap enough to call whenever Review is opened. A large vault is worked through over many runs."""
-    _propose_merges()
+def run(*, compare: int = COMPARED_AT_A_TIME) -> None:
+    """Each note to `compare` costs a search, so a large vault is worked through over many runs, newest first."""
+    _propose_merges(compare)
     _propose_those_without_files()
     _propose_the_unused()
 
@@ -32,9 +32,9 @@ def _room(kind: ProposalKind) -> int:
     return MOST_WAITING - sum(proposal.kind == kind for proposal in proposals.waiting())
 
 
-def _propose_merges() -> None:
+def _propose_merges(compare: int) -> None:
     room = _room(ProposalKind.MERGE)
-    for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:COMPARED_AT_A_TIME]:
+    for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:compare]:
         if room <= 0:
             return
         twins = (each for each in neighbours(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))

@@ -4,7 +4,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from memem_site import access
-from memories import projects, services, usage
+from memories import projects, proposals, services, usage
+from memories.curation import tidying
 from memories.models import Memory
 from memories.storage import rescan, vault
 from mining import control
@@ -173,3 +174,17 @@ def test_the_graph_shows_every_replaced_note_with_its_successor(home, admin):
     old = {node["key"] for node in data["nodes"] if node["status"] == "deprecated"}
     assert len(old) == 200 and {link["source"] for link in data["links"]} == old
     assert {link["target"] for link in data["links"]} == {node["key"] for node in data["nodes"]} - old
+
+
+def test_review_compares_the_newest_notes_and_leaves_a_backlog_to_the_server(admin, save):
+    save("Run the database migrations before deploying the web service.")
+    save("Always run the database migrations before you deploy the web service.")
+    for text in ("Use tabs.", "Invoices are in euros.", "Logs rotate weekly.", "Ann approves releases."):
+        save(text)
+    save("Seed the staging cache with the script."), save("Seed the staging cache using the script.")
+
+    assert "Seed the staging cache" in admin.get("/admin/review/").text
+    assert len(proposals.waiting()) == 1
+
+    tidying.run()
+    assert len(proposals.waiting()) == 2
