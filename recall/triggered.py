@@ -72,6 +72,11 @@ def by_file(spellings: Collection[Path]) -> list[Hit]:
     return _best_first(Hit(note, path) for note in notes for path in note.paths if path in fitting)
 
 
+def prepare() -> None:
+    """Read the triggers ahead of need. In a large vault that takes longer than a tool's hook waits."""
+    _current()
+
+
 def memories_of(hits: Iterable[Hit]) -> list[Memory]:
     """In order, and without those that have been deleted since."""
     keys = list(dict.fromkeys(hit.note.key for hit in hits))

@@ -23,6 +23,7 @@ from memories.system import backup, deferred, state
 from memories.system.files import stamp_of
 from memories.watcher import watch_vault
 from mining.jobs.supervisor import Supervisor
+from recall import triggered
 
 logger = logging.getLogger(__name__)
 
@@ -139,6 +140,7 @@ class Upkeep:
 
     def _keep_house(self) -> None:
         if self.synced.wait(_RETRY_SECONDS):
+            triggered.prepare()
             retention.run()
 
 
