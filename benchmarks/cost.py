@@ -79,7 +79,7 @@ def _while_mining(home):
         return "needs claude"
     with Model() as model:
         home.add_claude(claude_cli(), model)
-        keep_mining_busy(home, model, range(150))
+        keep_mining_busy(home, model, range(450))  # enough to outlast the timing in the largest vault
         _serve_until_quiet(home, MEMEM_MINER_SETTLE_SECONDS="0", MEMEM_DAILY_CALLS="1000")
         eventually(lambda: model.messages, 300)
         timing = _prompt_hook(home, "mining", QUERIES)
