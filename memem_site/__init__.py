@@ -5,5 +5,3 @@ from pathlib import Path
 
 # A project on the path may have a `memories` or `hooks` package of its own.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
-import memories.moved  # noqa: F401  keeps the released paths importable
