@@ -14,6 +14,10 @@ class VaultUnavailableError(MememError):
     """The vault is missing or cannot be written. This never means that its notes were deleted."""
 
 
+class DamagedStateError(MememError):
+    """A file that records consent or spending cannot be read, so nothing that it governs may go ahead."""
+
+
 class UnreadableNoteError(MememError):
     pass
 

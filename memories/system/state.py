@@ -1,11 +1,21 @@
-"""The state folder, and the locks that processes share through it."""
+"""The state folder: its typed files, and the locks that processes share through it."""
 
 import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from django.conf import settings
 from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from memories.errors import DamagedStateError
+from memories.system.files import write_atomically
+
+Content = TypeVar("Content", bound=BaseModel)
 
 
 def path(name: str) -> Path:
@@ -32,3 +42,40 @@ def is_held(name: str) -> bool:
     except BlockingIOError:
         return True
     return False
+
+
+@dataclass(frozen=True)
+class StateFile(Generic[Content]):
+    """A typed JSON file for what must outlive the database: the user's consent, and money spent."""
+
+    name: str
+    model: type[Content]
+
+    def read(self) -> Content:
+        """Return the file's content, or the defaults if there is no file. Damage raises DamagedStateError."""
+        file = path(self.name)
+        try:
+            return self.model.model_validate_json(file.read_bytes(), strict=True)
+        except FileNotFoundError:
+            return self.model()
+        except OSError as error:
+            cause = error.strerror
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise DamagedStateError(f"{file} is damaged ({cause}). Run `memem doctor --fix`.")
+
+    def write(self, content: Content) -> None:
+        """Replace the file, whatever it held."""
+        with lock(self.name):
+            write_atomically(path(self.name), content.model_dump_json(indent=1).encode())
+
+    @contextmanager
+    def editing(self) -> Iterator[Content]:
+        """Yield the content under the file's lock, and write it back if it was changed."""
+        with lock(self.name):
+            before = self.read()
+            content = before.model_copy(deep=True)
+            yield content
+            if content != before:
+                self.write(content)
