@@ -83,7 +83,7 @@ class Note:
 
 
 def fingerprint(content: str) -> str:
-    """Equal for texts that differ only in case, spacing, or the full stop at the end.
+    """Return a hash that is equal for texts that differ only in case, spacing, or the full stop at the end.
 
     Other punctuation counts: `x > 0` and `x < 0` are different statements.
     """
@@ -92,7 +92,7 @@ def fingerprint(content: str) -> str:
 
 
 def title_from(content: str) -> str:
-    """A title for text that came without one: its first sentence, shortened."""
+    """Make a title for text that came without one: its first sentence, shortened."""
     line = next((line for line in private.strip(content).splitlines() if line.strip(" \t#-*>`")), "Untitled")
     sentence = re.split(r"(?<=[.!?])\s|[。！？]", redact(line[:1000]).strip().lstrip("#-*> "), maxsplit=1)[0]
     title = " ".join(sentence.split()).rstrip(".") or "Untitled"
@@ -100,16 +100,16 @@ def title_from(content: str) -> str:
 
 
 def title_mark(title: str) -> str:
-    """The `auto_title` of a title that memem took from the text. It follows the text until someone changes it."""
+    """Return the `auto_title` that marks a title as taken from the text, so that it follows the text."""
     return hashlib.sha256(title.encode()).hexdigest()[:8]
 
 
 def folded(name: str) -> str:
-    """The form in which the names of projects and folders are compared: without case, and in one Unicode form."""
+    """Return a project's or folder's name as it is compared: without case, and in one Unicode form."""
     return unicodedata.normalize("NFC", name.casefold())
 
 
 def project_name(name: str) -> str:
-    """One spelling for a project's name. The original memem called `general` "default"."""
+    """Normalise the spelling of a project's name. The original memem called `general` "default"."""
     name = " ".join(unicodedata.normalize("NFC", name).removeprefix("[[").removesuffix("]]").split())[:200]
     return GENERAL if name.lower() in ("", "default", "null", "~", GENERAL) else name

@@ -1,8 +1,7 @@
-"""Where the parts of a note lie in its text, and its front matter as plain values."""
+"""Splitting a note's text into its parts, and loading its front matter as people really write it."""
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import yaml
 from frontmatter.default_handlers import YAMLHandler
@@ -12,7 +11,7 @@ from memories.errors import UnreadableNoteError
 MAX_FRONT_MATTER_CHARS = 200_000
 MAX_NESTING = 20
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays a string, so ids keep their zeros
+_LOADER = yaml.CBaseLoader  # every scalar stays a string, so ids keep their zeros
 _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
@@ -37,25 +36,31 @@ class Layout:
 
 
 def split(text: str) -> Layout:
+    """Find the front matter. A text without any is all body."""
     opening = _OPENING.match(text)
     if not opening:
         return Layout("", "", "", text)
     closing = _CLOSING.search(text, opening.end())
     front = text[opening.end() : closing.start() if closing else None]
-    first = next((line for line in front.splitlines() if line.strip() and line.lstrip()[0] != "#"), "")
-    if front.strip() and not (KEY_LINE.match(first.lstrip()) or KEY_LINE.search(front) or _MISTYPED_KEY.search(front)):
+    if front.strip() and not _has_keys(front):
         return Layout("", "", "", text)  # prose between two rules
     if not closing:
         raise UnreadableNoteError("its front matter has no closing ---")
     return Layout(opening[0], front, closing[0], text[closing.end() :])
 
 
+def _has_keys(front: str) -> bool:
+    lines = map(str.strip, front.splitlines())
+    first = next((line for line in lines if line and not line.startswith("#")), "")
+    return bool(KEY_LINE.match(first) or KEY_LINE.search(front) or _MISTYPED_KEY.search(front))
+
+
 def key_name(key: str) -> str:
     return re.sub(r"[ -]", "_", key.strip().lower())
 
 
-def load(front: str) -> dict[str, Any]:
-    """Front matter with normalised keys. Values are strings, lists and dicts."""
+def load(front: str) -> dict[str, object]:
+    """Parse front matter, and normalise its keys. Values are strings, lists and dicts."""
     if len(front) > MAX_FRONT_MATTER_CHARS:
         raise UnreadableNoteError(f"its front matter is over the limit of {MAX_FRONT_MATTER_CHARS:,} characters")
     front = re.sub(r"(?m)^\t+", "  ", front)
@@ -75,7 +80,7 @@ def load(front: str) -> dict[str, Any]:
 
 
 def quote(text: str) -> str:
-    """A YAML string that every parser reads back unchanged, on one line."""
+    """Return a YAML string that every parser reads back unchanged, on one line."""
     escaped = text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
     unprintable = r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
     return '"' + re.sub(unprintable, lambda char: f"\\u{ord(char[0]):04x}", escaped) + '"'
@@ -83,8 +88,6 @@ def quote(text: str) -> str:
 
 def _check_shape(front: str) -> None:
     """Refuse what would explode or overflow the stack when it is built."""
-    if "*" not in front and sum(map(front.count, ("[", "{", "- ", "? ", " :", "\n "))) < MAX_NESTING:
-        return
     depth = 0
     for event in yaml.parse(front, Loader=_LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -95,7 +98,7 @@ def _check_shape(front: str) -> None:
 
 
 def _quote_text(line: re.Match[str]) -> str:
-    """People write `title: Fix: see #12` and mean all of it."""
+    """Quote a free-text value, since people write `title: Fix: see #12` and mean all of it."""
     value = line[2].rstrip()
     continues = re.compile(r"\n +[^\s#]").match(line.string, line.end())
     unclosed = value[0] in "\"'[{" and not re.search(r"""["'\]}]""", value[1:])
@@ -106,7 +109,7 @@ def _quote_text(line: re.Match[str]) -> str:
 
 
 def _quote_list(entry: re.Match[str]) -> str:
-    """Keep #tags, [[links]] and *.globs, which YAML would read as comments, lists and aliases."""
+    """Quote #tags, [[links]] and *.globs, which YAML would read as comments, lists and aliases."""
     first, *items = entry[2].split("\n")
     value = _COMMENT.sub("", first).strip()
     if value.startswith("[") and not re.match(r"\[\[[^\[]", value):

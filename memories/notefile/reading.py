@@ -1,11 +1,11 @@
-"""From a file's bytes to a Note."""
+"""Reading a note from its file's bytes."""
 
 import re
 import unicodedata
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from datetime import date, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -29,20 +29,28 @@ _MERGE_MARKER = re.compile(r"^(?:<{7}|>{7}) \S", re.MULTILINE)
 _FENCE = re.compile(r"^(?:```|~~~)", re.MULTILINE)
 _ABOUT_MERGING = re.compile(r"conflict|marker|\bmerg|rebas|冲突|合并", re.IGNORECASE)
 
-_READERS: dict[str, Callable[[object], Any]] = {
+# A field of Note is read by its type, unless it is named here.
+_READER_BY_TYPE: dict[object, Callable[[object], Any]] = {
+    str: values.word,
+    bool: values.switch,
+    list[str]: values.items,
+    date: values.day,
+    date | None: values.day,
+    datetime | None: values.moment,
+}
+_READER_BY_NAME: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
-    **dict.fromkeys(("id", "source_type", "source_session", "kind", "said_by", "branch"), values.word),
-    **dict.fromkeys(("checksum", "reviewed", "only_on_branch"), values.word),
     **dict.fromkeys(("commands", "errors"), values.literals),
-    **dict.fromkeys(("guard", "pinned", "triggers_checked"), values.switch),
-    **dict.fromkeys(("cues", "paths", "see_also"), values.items),
     **dict.fromkeys(("related", "contradicts", "replaces_on_merge"), values.ids),
-    **dict.fromkeys(("created", "updated", "valid_to"), values.day),
     "replaced_by": values.one_id,
     "tags": values.tags,
     "importance": values.importance,
     "status": values.status,
-    "said_at": values.moment,
+}
+_READERS = {
+    field.name: _READER_BY_NAME.get(field.name) or _READER_BY_TYPE[field.type]
+    for field in fields(Note)
+    if field.name != "content"
 }
 _OLDER_NAMES = {"cues": "keys", "tags": "tag"}
 
@@ -60,30 +68,37 @@ def parse(data: bytes, *, path: str, modified: date) -> Parsed:
     return from_parts(*read_parts(data), path=path, modified=modified)
 
 
-def from_parts(front: dict[str, Any], body: str, *, path: str, modified: date) -> Parsed:
-    if (version := str(front.get("schema_version", ""))).isdecimal() and float(version) > SCHEMA_VERSION:
+def from_parts(front: Mapping[str, object], body: str, *, path: str, modified: date) -> Parsed:
+    """Build a note from a file's front matter and body, filling in what they leave out."""
+    version = str(front.get("schema_version", ""))
+    if version.isdecimal() and float(version) > SCHEMA_VERSION:
         raise UnreadableNoteError(f"its schema_version is {version}; a newer memem wrote it")
     found, warnings = _read_fields(front)
+    has_id = "id" in found
+    dated = "created" in found or "updated" in found
     if ended := _invalid_since(front, modified):
-        found |= {"status": Status.DEPRECATED.value, "valid_to": found.get("valid_to", ended)}
-    content = RELATED_SECTION.sub("", body) if "valid_at" in front else body
-    content = re.sub(r"\A\s*\n", "", content).rstrip()
-    created = found.get("created") or found.get("updated") or modified
-    settled = {
-        "id": found.get("id") or _id_from(path),
-        "title": _title(" ".join(found.get("title", "").split()), front.get("auto_title"), content, path),
-        "content": content or found.get("title", ""),
-        "project": project_name(found.get("project", GENERAL)),
-        "created": created,
-        "updated": found.get("updated", created),
-        "source_type": _source(found),
-        "kind": kind if (kind := found.get("kind", "").lower()) in Kind.values else "",
-    }
-    return Parsed(Note(**(found | settled)), "id" in found, warnings, dated="created" in found or "updated" in found)
+        found["status"] = Status.DEPRECATED.value
+        found.setdefault("valid_to", ended)
+    if "valid_at" in front:
+        body = RELATED_SECTION.sub("", body)
+    content = re.sub(r"\A\s*\n", "", body).rstrip()
+    title = found.get("title", "")
+    kind = found.get("kind", "").lower()
+    found.setdefault("created", found.get("updated", modified))
+    found.setdefault("updated", found["created"])
+    found.update(
+        id=found["id"] if has_id else _id_from(path),
+        title=_title(" ".join(title.split()), front.get("auto_title"), content, path),
+        content=content or title,
+        project=project_name(found.get("project", GENERAL)),
+        source_type=_source(found.get("source_type", "").lower(), found.get("tags", [])),
+        kind=kind if kind in Kind.values else "",
+    )
+    return Parsed(Note(**found), has_id, warnings, dated)
 
 
-def read_parts(data: bytes) -> tuple[dict[str, Any], str]:
-    """Any Markdown file's front matter and body."""
+def read_parts(data: bytes) -> tuple[dict[str, object], str]:
+    """Return any Markdown file's front matter and body."""
     if len(data) > MAX_NOTE_BYTES:
         raise UnreadableNoteError(f"it is over the limit of {MAX_NOTE_BYTES:,} bytes for a note")
     try:
@@ -99,17 +114,20 @@ def read_parts(data: bytes) -> tuple[dict[str, Any], str]:
 
 
 def has_merge_markers(text: str) -> bool:
-    """A note about merging may show such markers in a code block."""
+    """Return whether the text holds git's conflict markers. A note about merging may show them in a code block."""
     if not _MERGE_MARKER.search(text):
         return False
     prose = "".join(_FENCE.split(text)[::2])
     return bool(_MERGE_MARKER.search(prose)) or not _ABOUT_MERGING.search(prose)
 
 
-def _read_fields(front: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _read_fields(front: Mapping[str, object]) -> tuple[dict[str, Any], list[str]]:
+    """Return the Note fields that the front matter sets, and a warning for each value that was left out."""
     found, warnings = {}, []
     for key, read in _READERS.items():
-        if (raw := front.get(key, front.get(_OLDER_NAMES.get(key, key)))) is None:
+        older_name = _OLDER_NAMES.get(key, key)
+        raw = front.get(key, front.get(older_name))
+        if raw is None:
             continue
         try:
             if value := read(raw):
@@ -124,20 +142,24 @@ def _read_fields(front: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def title_in_name(path: str) -> str:
-    """In Obsidian a file's name is its title, if a person typed it: several words, or Chinese."""
+    """Return the file's name as a title if a person typed it (several words, or Chinese), or else nothing."""
     name = unicodedata.normalize("NFC", PurePosixPath(CONFLICT_MARK.sub("", path)).stem)
     is_typed = re.search(r"[^\W\d] +[^\W\d]|[\u4e00-\u9fff]{2}", name)
     return name if is_typed and not re.search(r"^未命名|-[0-9a-f]{8}$", name) else ""
 
 
 def _title(stated: str, mark: object, content: str, path: str) -> str:
+    """Choose the title: the stated one, a heading, the file's name, or the first sentence."""
     if stated:
-        return title_from(content) if content and mark == title_mark(stated) else stated
-    return ("" if content.startswith("# ") else title_in_name(path)) or title_from(content)
+        follows_text = content and mark == title_mark(stated)
+        return title_from(content) if follows_text else stated
+    if content.startswith("# "):
+        return title_from(content)
+    return title_in_name(path) or title_from(content)
 
 
-def _invalid_since(front: dict[str, Any], fallback: date) -> date | None:
-    """Version 2.9 of the original memem left a superseded note active and gave it `invalid_at`."""
+def _invalid_since(front: Mapping[str, object], fallback: date) -> date | None:
+    """Read `invalid_at`, by which version 2.9 of the original memem marked a superseded note."""
     try:
         return values.day(front.get("invalid_at", ""))
     except ValueError:
@@ -145,6 +167,7 @@ def _invalid_since(front: dict[str, Any], fallback: date) -> date | None:
 
 
 def _id_from(path: str) -> str:
+    """Derive a stable id for a note that states none."""
     original = CONFLICT_MARK.sub("", unicodedata.normalize("NFC", path))
     suffix = re.search(r"-([0-9a-f]{8})$", PurePosixPath(original).stem)
     if suffix and not suffix[1].isdecimal():  # all digits is more likely a date
@@ -152,10 +175,10 @@ def _id_from(path: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"memem:{original}"))
 
 
-def _source(found: dict[str, Any]) -> str:
-    stated: str = found.get("source_type", "").lower()
+def _source(stated: str, tags: list[str]) -> str:
+    """Return the `source_type`, which the original memem spelled in other ways or left to a tag."""
     if stated in Source.values:
         return stated
-    if stated.startswith(("mined", "consolidated")) or "mined" in found.get("tags", ()):
+    if stated.startswith(("mined", "consolidated")) or "mined" in tags:
         return Source.MINED.value
-    return Source.IMPORT.value if "imported" in found.get("tags", ()) else Source.USER.value
+    return Source.IMPORT.value if "imported" in tags else Source.USER.value

@@ -1,15 +1,18 @@
-"""Front-matter values as people spell them. A ValueError says what is wrong with one."""
+"""Readers for front-matter values, as people spell them. Each raises a ValueError that says what is wrong."""
 
 import re
 import unicodedata
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 
 from django.utils import timezone
 
 from memories.note import Status
 
 _NOT_IN_A_TAG = re.compile(r"""[\s!"$%&'()*,.:;<=>?@\[\\\]^`{|}~\u2000-\u206f]+""")
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
+_DATE_PUNCTUATION = re.compile(r"[-/.,\s年月日]+|(?<=\d)(?:st|nd|rd|th)\b")
+_DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _IMPORTANCE = {"lowest": 1, "trivial": 1, "low": 2, "medium": 3, "normal": 3, "high": 4, "highest": 5}
 _IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4}
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1", "是"), True)
@@ -27,20 +30,21 @@ def text(value: object) -> str:
 
 
 def word(value: object) -> str:
-    """Text in a place where YAML's spellings of nothing mean nothing."""
+    """Read one value, taking YAML's spellings of null as empty."""
     return "" if (found := text(value)) in ("null", "~", "None") else found
 
 
 def items(value: object) -> list[str]:
+    """Read a list, or a string that is split at commas and semicolons outside a glob's braces."""
     if isinstance(value, str):
         return _distinct(re.split(r"[,，、;；](?![^{}]{0,200}\})", word(value)))
     if not isinstance(value, list):
         raise ValueError("it should be a list")
-    return _distinct([flat for item in value for flat in _flatten(item)])
+    return _distinct(_flatten(value))
 
 
 def literals(value: object) -> list[str]:
-    """Commands and error messages have commas and semicolons of their own, so one string is one item."""
+    """Read a list of commands or errors. One string is one item, as these have commas of their own."""
     return items([word(value)] if isinstance(value, str) else value)
 
 
@@ -55,18 +59,21 @@ def tags(value: object) -> list[str]:
     found = items(value)
     if isinstance(value, str) and len(found) == 1:
         found = found[0].split()
-    return _distinct([part.lstrip("#") for tag in found for part in (tag.split() if tag[0] == "#" else [tag])])
+    names = []
+    for tag in found:
+        names += tag.split() if tag.startswith("#") else [tag]
+    return _distinct([name.lstrip("#") for name in names])
 
 
 def obsidian_tag(tag: str) -> str:
-    """The nearest spelling that Obsidian takes: no spaces, no punctuation but _ - /, and not digits alone."""
+    """Return the nearest spelling that Obsidian takes: no spaces, no punctuation but _ - /, and not digits alone."""
     spelled = tag.strip().lstrip("#").replace("+", "plus").replace("#", "sharp")
     spelled = _NOT_IN_A_TAG.sub("-", spelled).strip("-/")
     return f"_{spelled}" if spelled.isdecimal() else spelled
 
 
 def ids(value: object) -> list[str]:
-    """Ids, or the ids at the end of the file names that [[links]] point to."""
+    """Read a list of ids, or the ids at the end of the file names that [[links]] point to."""
     links = re.findall(r"\[\[[^\[\]]+\]\]", value) if isinstance(value, str) else []
     return _distinct([_linked_id(item) for item in links or items(value)])
 
@@ -94,35 +101,31 @@ def moment(value: object) -> datetime | None:
     if not (spelled := word(value)):
         return None
     found = datetime.fromisoformat(spelled)
-    if not 1 < found.year < 9999:
+    if found.year in (MINYEAR, MAXYEAR):  # a change of time zone could overflow
         raise ValueError("the year is out of range")
     return found if found.tzinfo else timezone.make_aware(found)
 
 
 def day(value: object) -> date | None:
+    """Read a date in one of the documented forms, or in seconds or milliseconds since 1970."""
     spelled = unicodedata.normalize("NFKC", word(value)).lower().strip("[]")
     if not spelled:
         return None
-    if parts := re.match(r"(\d{4}) ?[-/.年] ?(\d\d?) ?[-/.月] ?(\d\d?)(?!\d)|(\d{4})(\d\d)(\d\d)(?!\d)", spelled):
-        year, month, number = (int(part) for part in parts.groups() if part)
-        return date(year, month, number)
-    if parts := re.match(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})", spelled):
-        low, high = sorted((int(parts[1]), int(parts[2])))
-        if low != high <= 12:
-            raise ValueError("the day and month could be either way round; write it as YYYY-MM-DD")
-        return date(int(parts[3]), low, high)
     if re.fullmatch(r"1\d{9}(?:\d{3})?", spelled):
         return datetime.fromtimestamp(int(spelled[:10]), UTC).date()
-    return _day_with_month_name(spelled)
-
-
-def _day_with_month_name(spelled: str) -> date:
-    spelled = re.sub(r"\d\d?:\d\d.*", "", spelled)
-    month = re.search(rf"\b({'|'.join(_MONTHS)})", spelled)
-    year, number = re.search(r"\b\d{4}\b", spelled), re.search(r"\b\d\d?(?!\d)", spelled)
-    if not (month and year and number):
+    spelled = _TIME_OF_DAY.sub("", spelled)
+    with suppress(ValueError):
+        return date.fromisoformat(spelled)
+    spelled = _DATE_PUNCTUATION.sub(" ", spelled).strip()
+    readings = set()
+    for date_format in _DATE_FORMATS:
+        with suppress(ValueError):
+            readings.add(datetime.strptime(spelled, date_format).date())  # noqa: DTZ007  only the day is used
+    if not readings:
         raise ValueError("it is not a date; write it as YYYY-MM-DD")
-    return date(int(year[0]), _MONTHS.index(month[1]) + 1, int(number[0]))
+    if len(readings) > 1:
+        raise ValueError("the day and month could be either way round; write it as YYYY-MM-DD")
+    return readings.pop()
 
 
 def _flatten(item: object) -> list[str]:

@@ -37,10 +37,11 @@ def render(note: Note) -> bytes:
 
 
 def edit(data: bytes, before: Note, after: Note) -> bytes:
-    """The file's bytes with just the differing fields changed, in its own encoding and line ends."""
+    """Return the file's bytes with just the differing fields changed, in its own encoding and line ends."""
     codec = encoding_of(data)
     text = data.decode(codec)
-    end = first[0] if (first := re.search(r"\r\n?|\n", text)) else "\n"
+    first_line_end = re.search(r"\r\n?|\n", text)
+    end = first_line_end[0] if first_line_end else "\n"
     parts = layout.split(text.replace("\r", "\n") if end == "\r" else text)
     front = parts.front
     for key, value in _changes(before, after, layout.load(front.replace("\r\n", "\n"))).items():
@@ -56,6 +57,7 @@ def edit(data: bytes, before: Note, after: Note) -> bytes:
 
 
 def _changes(before: Note, after: Note, present: dict[str, object]) -> dict[str, object]:
+    """Return the keys to write, given the front matter that is `present` in the file."""
     old, new = asdict(before), asdict(after)
     changes = {key: new[key] for key in new if key != "content" and new[key] != old[key]}
     # What was inferred from the file's name, or from its other date, must not drift once we touch it.
@@ -77,6 +79,7 @@ def _auto_title(note: Note) -> str:
 
 
 def _set(front: str, key: str, value: object, end: str) -> str:
+    """Replace one key's lines in the front matter, or add the key. Comments on those lines stay."""
     entries = [line for line in layout.KEY_LINE.finditer(front) if layout.key_name(line["key"]) == key]
     if not entries:
         return f"{front}{_line(key, key, value)}{end}"

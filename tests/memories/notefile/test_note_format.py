@@ -46,6 +46,7 @@ def parse(data):
         CLEAN.replace('"00123456"', "00123456"),
         *(CLEAN.replace("2026-04-13", day) for day in ('"2026-04-13"', "2026-04-13T10:00:00Z", "2026/4/13")),
         *(CLEAN.replace("2026-04-13", day) for day in ("13.04.2026", "April 13, 2026", "2026年4月13日")),
+        *(CLEAN.replace("2026-04-13", day) for day in ("13 April 2026", "Apr 13th, 2026 9:30", "4/13/2026")),
         *(CLEAN.replace("importance: 4", f"importance: {value}") for value in ('"4"', "high", "4.0")),
         CLEAN.replace("deprecated", "Deprecated"),
         CLEAN.replace('"shop"', "shop # the shop\ndescription: Fix: the thing"),
@@ -65,10 +66,14 @@ def test_a_note_without_front_matter_gets_a_stable_id_and_a_title():
     assert (note.title, note.project, note.id) == ("Deploys", "general", parse("Other text").note.id)
 
 
-def test_an_ambiguous_date_is_named_and_the_rest_is_read():
-    parsed = parse(CLEAN.replace("2026-04-13", "03/04/2026"))
+@pytest.mark.parametrize(
+    ("day", "cause"),
+    [("03/04/2026", "either way round"), ("2026-02-30", "not a date"), ("maybe 3 times in 2026", "not a date")],
+)
+def test_an_unclear_date_is_named_and_the_rest_is_read(day, cause):
+    parsed = parse(CLEAN.replace("2026-04-13", day))
 
-    assert "either way round" in parsed.warnings[0] and parsed.note.importance == 4
+    assert cause in parsed.warnings[0] and parsed.note.importance == 4
 
 
 @pytest.mark.parametrize(
