@@ -4,8 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from hooks import greeting
-from hooks.hosts.base import Host, Json
+from hooks.agents import claude_code, codex, gemini
+from hooks.agents.base import HookInput, HookOutput, Host
 from memories import scope
+from memories.errors import MememError
 from memories.system import deferred
 from mining import profiles
 from mining.conversations import discovery
@@ -26,8 +28,17 @@ from recall.moments.events import (
 )
 from recall.moments.place import Place
 
+HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
-def respond(host: Host, payload: Json) -> Json:
+
+def host_for(agent: str) -> Host:
+    if agent not in HOSTS:
+        raise MememError(f"memem has no hooks for {agent[:40]!r}; it has them for {', '.join(HOSTS)}")
+    return HOSTS[agent]
+
+
+def respond(host: Host, payload: HookInput) -> HookOutput:
+    """Return a hook's output for its input. A malformed input gets an empty one."""
     try:
         event = host.read(payload)
     except ValueError:

@@ -6,9 +6,10 @@ import logging
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Schema
 
-from hooks import answers, hosts
-from hooks.connection import report_trouble
-from hooks.hosts.base import Json, host_for
+from hooks import answers
+from hooks.agents.base import HookInput
+from hooks.client import DEFAULT_AGENT
+from hooks.client.connection import report_trouble
 from memories.system.files import encodable
 
 logger = logging.getLogger(__name__)
@@ -27,13 +28,13 @@ class HookOut(Schema):
 
 
 @router.post("", response=HookOut, openapi_extra=_ANY_OBJECT)
-def hook(request: HttpRequest, agent: str = hosts.DEFAULT) -> HttpResponse:
+def hook(request: HttpRequest, agent: str = DEFAULT_AGENT) -> HttpResponse:
     """Takes a hook's input, unchanged, and returns its output."""
     return HttpResponse(reply(agent, request.body), content_type="application/json")
 
 
 def reply(agent: str, body: bytes) -> bytes:
-    host = host_for(agent)
+    host = answers.host_for(agent)
     try:
         output = answers.respond(host, _parse(body))
     except Exception as error:  # the edge of a hook
@@ -43,14 +44,23 @@ def reply(agent: str, body: bytes) -> bytes:
     return json.dumps(output, ensure_ascii=False).encode(errors="replace")
 
 
-def _parse(body: bytes) -> Json:
+def _parse(body: bytes) -> HookInput:
     try:
-        payload = json.loads(body.decode(errors="replace"), object_hook=_storable)
+        payload = _storable(json.loads(body.decode(errors="replace")))
     except (ValueError, RecursionError):
         return {}
     return payload if isinstance(payload, dict) else {}
 
 
-def _storable(record: Json) -> Json:
-    texts = {key: encodable(text).replace("\0", "") for key, text in record.items() if isinstance(text, str)}
-    return {key: value for key, value in record.items() if value is not None} | texts
+def _storable(value: object) -> object:
+    """Return a JSON value without lone surrogates, NUL characters and null fields.
+
+    This is the one place where a hook's text is checked, so what lies behind it can store any string that it gets.
+    """
+    if isinstance(value, str):
+        return encodable(value).replace("\0", "")
+    if isinstance(value, list):
+        return [_storable(each) for each in value]
+    if isinstance(value, dict):
+        return {_storable(key): _storable(each) for key, each in value.items() if each is not None}
+    return value

@@ -14,8 +14,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from hooks import __version__, launch
-from hooks.connection import is_off
+from hooks import __version__
+from hooks.client import launch
+from hooks.client.connection import is_off
 from memories.errors import MememError
 
 MAX_RESULT_CHARS = 20_000  # well under Claude Code's cap, in Chinese too

@@ -53,7 +53,7 @@ install_in_background() {
     read -r installer 2>/dev/null <"$state/.fetching-python" && kill -0 "$installer" 2>/dev/null && return
     (umask 077 && mkdir -p "$state") || return
     (
-        fetch_python && "$any_python" -I -X utf8 "$root/hooks/entry.py" await_install
+        fetch_python && "$any_python" -I -X utf8 "$root/hooks/entry.py" launch --await-install
         rm -f "$state/.fetching-python"
     ) </dev/null >/dev/null 2>&1 &
     (umask 077 && echo $! >"$state/.fetching-python")

@@ -5,7 +5,7 @@ exec 2>/dev/null
 root=${0%/*}/..
 . "$root/hooks/environment.sh"
 if find_python; then
-    "$any_python" -I -S -X utf8 "$root/hooks/entry.py" client "$@"
+    "$any_python" -I -S -X utf8 "$root/hooks/entry.py" hook "$@"
 elif [ "$1" = start ] && install_in_background; then
     printf '{"systemMessage": "[memem] installing in the background, with a Python that uv fetches; the log is bootstrap.log"}'
 elif [ "$1" = start ]; then

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils import timezone
 
-from hooks.connect.services import describe_agents
+from hooks.agents.connecting import describe_agents
 from memem_site import status
 from memem_site.admin import repeats
 from memem_site.admin.base import Page

@@ -1,6 +1,5 @@
 """The one resident process: Django on waitress, and the threads that look after the vault and the miner."""
 
-import ctypes
 import os
 import signal
 import socket
@@ -17,11 +16,10 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.urls import resolve
 from waitress.server import create_server
-from waitress.task import Task, ThreadedTaskDispatcher
 
 import hooks.api
-from hooks import __version__, hosts
-from hooks.connect import launcher
+from hooks import __version__, answers
+from hooks.agents import settings_files
 from memem_site import access, database
 from memem_site.daemon.threads import Upkeep
 from memories.errors import MememError
@@ -36,8 +34,7 @@ _FIRST_SYNC_SECONDS = 2  # a vault that takes longer to read is served while it 
 
 
 def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None]) -> None:
-    """Returns when the server is stopped. Without a port, it takes the usual one or else a free one."""
-    _share_heaps()
+    """Run the server until it is stopped. Without a port, it takes the usual one or else a free one."""
     try:
         held = state.lock("server").acquire(timeout=1)  # a client's look at the lock holds it for an instant
     except filelock.Timeout:
@@ -46,7 +43,8 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
     with held:
         state.path("server.json").unlink(missing_ok=True)
         with suppress(OSError):  # on a full disk the earlier script stays
-            launcher.refresh()
+            if settings_files.script_path().exists():
+                settings_files.write_script()
         listener = _listen(port)
         port = listener.getsockname()[1]
         upkeep = Upkeep(idle_exit=idle_exit)
@@ -68,8 +66,7 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: upkeep.interrupt())
     upkeep.start()
-    web = create_server(_application(upkeep), sockets=[listener], threads=0, max_request_body_size=32_000_000)
-    web.task_dispatcher = _ThreadsAsNeeded()
+    web = create_server(_application(upkeep), sockets=[listener], threads=THREADS, max_request_body_size=32_000_000)
     threading.Thread(target=web.run, name="web", daemon=True).start()
     upkeep.synced.wait(_FIRST_SYNC_SECONDS)
     port = listener.getsockname()[1]
@@ -77,24 +74,6 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     announce(port)
     write_json(state.path("server.json"), record)
     upkeep.watch_over(database.file())
-
-
-class _ThreadsAsNeeded(ThreadedTaskDispatcher):
-    """Waitress takes its threads in turn, and each keeps a database connection. A few are warmer and smaller."""
-
-    def add_task(self, task: Task) -> None:
-        super().add_task(task)
-        with self.lock:
-            needed = min(self.active_count + len(self.queue), THREADS)
-        if needed > len(self.threads):
-            self.set_thread_count(needed)
-
-
-def _share_heaps() -> None:
-    """glibc gives each thread a heap of its own, and each keeps its peak size. Other C libraries lack the call."""
-    m_arena_max = -8
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(m_arena_max, 1)
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -125,9 +104,9 @@ def _application(upkeep: Upkeep) -> WSGIApplication:
 
 
 def _agent_of_hook(environ: WSGIEnvironment) -> str:
-    """The agent, if this is exactly the request that the hook client makes. Django judges any other."""
+    """Return the agent, if this is exactly the request that the hook client makes. Django judges any other."""
     request = (environ["REQUEST_METHOD"], environ["PATH_INFO"], environ.get("HTTP_HOST"))
     agent = environ["QUERY_STRING"].removeprefix("agent=")
-    if request != ("POST", _HOOK_ROUTE, "127.0.0.1") or agent not in hosts.AGENTS:
+    if request != ("POST", _HOOK_ROUTE, "127.0.0.1") or agent not in answers.HOSTS:
         return ""
     return agent if access.Bearer()(WSGIRequest(environ)) else ""

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hooks import __version__
-from hooks.shortening import shortened
+from hooks.client.hook import shortened
 from memem_site.daemon.server import DEFAULT_PORT
 from tests.support.home import HOOKS, context_of
 from tests.support.tools import eventually, is_alive
@@ -156,7 +156,7 @@ def test_shortening_leaves_json_with_the_ends_of_each_string(texts, ascii):
 
     short = shortened(json.dumps(texts, ensure_ascii=ascii).encode(), 100)
 
-    assert len(short) < 600 * len(texts)
+    assert all(len(text) <= 201 for text in json.loads(short))
     ends = [(text[:6], text[-4:]) for text in json.loads(short.decode(errors="replace"))]
     assert ends == [("start ", " end")] * len(texts)
 

@@ -1,7 +1,7 @@
 """Claude Code's hook events, answered in this process."""
 
 from hooks import answers
-from hooks.hosts import claude_code
+from hooks.agents import claude_code
 from memories.system import deferred
 from recall import deliveries, history
 from tests.support.home import context_of

@@ -3,7 +3,7 @@
 import pytest
 
 from hooks import answers
-from hooks.hosts import claude_code
+from hooks.agents import claude_code
 from memories.storage import rescan
 from memories.system import deferred
 from tests.support import recall_sets, replay

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hooks import answers
-from hooks.hosts import codex, gemini
+from hooks.agents import codex, gemini
 from tests.support.home import context_of
 from tests.support.tools import FIXTURES
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hooks.connect import json_text, toml_text
+from hooks.agents import codex, json_text
 
 TEXTS = st.text('ab/*"\\,:{}[] é', max_size=6)
 VALUES = st.recursive(
@@ -53,11 +53,11 @@ def test_any_entry_can_be_removed_from_json(example, data):
     ],
 )
 def test_a_toml_table_comes_and_goes_without_a_trace(text):
-    added = toml_text.put(text, "mcp_servers", "memem", {"command": "sh", "args": ["a b"]})
-    removed = toml_text.remove(added, "mcp_servers", "memem")
+    added = codex.with_server(text, {"command": "sh", "args": ["a b"]})
+    removed = codex.without_server(added)
 
     assert tomllib.loads(added)["mcp_servers"]["memem"] == {"command": "sh", "args": ["a b"]}
-    assert toml_text.put(added, "mcp_servers", "memem", {"command": "sh", "args": ["a b"]}) == added
+    assert codex.with_server(added, {"command": "sh", "args": ["a b"]}) == added
     assert tomllib.loads(removed) == tomllib.loads(text)
     assert removed == text or text.startswith("mcp_servers = {")
 
@@ -65,6 +65,6 @@ def test_a_toml_table_comes_and_goes_without_a_trace(text):
 def test_what_was_written_after_a_toml_table_outlives_it():
     before, after = '[mcp_servers.docs]\ncommand = "docs"\n', '\n# my laptop\n[projects."/a"]\nx = 1\n'
     approval = '\n[mcp_servers.memem.tools.memory_save]\napproval_mode = "approve"\n'
-    text = toml_text.put(before, "mcp_servers", "memem", {"command": "sh"}) + after + approval
+    text = codex.with_server(before, {"command": "sh"}) + after + approval
 
-    assert toml_text.remove(text, "mcp_servers", "memem") == before + after
+    assert codex.without_server(text) == before + after

@@ -8,18 +8,19 @@ import _socket
 import posix
 import sys
 
-from hooks import __version__, hosts
-from hooks.connection import Server, find_server, is_off, parse_json, receive, report_trouble, state_file
+from hooks import __version__
+from hooks.client import AWAITED_EVENTS, DEFAULT_AGENT
+from hooks.client.connection import Server, find_server, is_off, parse_json, receive, report_trouble, state_file
 
-AGENT = sys.argv[-1] if sys.argv[-2:-1] == ["--agent"] else hosts.DEFAULT
-START, PROMPT = hosts.AGENTS[AGENT]
+AGENT = sys.argv[-1] if sys.argv[-2:-1] == ["--agent"] else DEFAULT_AGENT
+START, PROMPT = AWAITED_EVENTS[AGENT]
 
 # Each is under that hook's timeout in hooks.json. A prompt may have to start the server and then await a briefing.
 _DEADLINES = {PROMPT: 13, START: 7, b"": 2}
 _START_SECONDS = 4
 _PATIENCE_SECONDS = 1.2
-_WHOLE_OUTPUT_BYTES, _OUTPUT_END_BYTES = 100_000, 8_000  # the model too is shown only the ends of a long output
-_WHOLE_PROMPT_BYTES, _PROMPT_END_BYTES = 3_900_000, 100_000  # the first is the server's limit
+_WHOLE_OUTPUT_BYTES, _OUTPUT_END_CHARS = 100_000, 8_000  # the model too is shown only the ends of a long output
+_WHOLE_PROMPT_BYTES, _PROMPT_END_CHARS = 3_900_000, 100_000  # the first is the server's limit
 
 
 def main() -> None:
@@ -37,28 +38,40 @@ def main() -> None:
         sys.stdout.flush()
 
 
-def _output(whole: bytes) -> bytes:
-    payload = _within(whole, _WHOLE_OUTPUT_BYTES, _OUTPUT_END_BYTES)
+def _output(payload: bytes) -> bytes:
     if is_off():
-        _keep_out(payload)
+        _mark_session_off(payload)
         return b""
     # Inside a JSON string these quotation marks would be escaped, so only a whole value can match.
     event = next(name for name in _DEADLINES if name in payload)
     _signal.alarm(_DEADLINES[event])
     if event == PROMPT:
-        payload = _within(whole, _WHOLE_PROMPT_BYTES, _PROMPT_END_BYTES)
+        limit, ends = _WHOLE_PROMPT_BYTES, _PROMPT_END_CHARS
+    else:
+        limit, ends = _WHOLE_OUTPUT_BYTES, _OUTPUT_END_CHARS
+    if len(payload) > limit:
+        payload = shortened(payload, ends)
     return _answer(payload, event)
 
 
-def _within(payload: bytes, most: int, ends: int) -> bytes:
-    if len(payload) <= most:
-        return payload
-    from hooks.shortening import shortened
+def shortened(payload: bytes, ends: int) -> bytes:
+    """Return the JSON with each long string cut down to `ends` characters of its start and of its end."""
+    import json
 
-    return shortened(payload, ends)
+    def shorten(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: shorten(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [shorten(each) for each in value]
+        if isinstance(value, str) and len(value) > 2 * ends:
+            return f"{value[:ends]}\n{value[-ends:]}"
+        return value
+
+    event = shorten(json.loads(payload.decode(errors="replace")))
+    return json.dumps(event, ensure_ascii=False).encode(errors="replace")
 
 
-def _keep_out(payload: bytes) -> None:
+def _mark_session_off(payload: bytes) -> None:
     """Leave a mark that stops this session from ever being read. It needs no server, nor an installed memem."""
     from pathlib import Path
 
@@ -72,9 +85,10 @@ def _keep_out(payload: bytes) -> None:
 
 
 def _answer(payload: bytes, event: bytes) -> bytes:
+    """Return the server's answer, starting the server if there is none or only an older one."""
     server = find_server()
     if not server or server.is_older_than(__version__):
-        from hooks import launch
+        from hooks.client import launch
 
         banner = launch.obstacle()
         server = launch.ensure_server(wait=_START_SECONDS if event else 0)
@@ -83,18 +97,18 @@ def _answer(payload: bytes, event: bytes) -> bytes:
     try:
         line = server.send("POST", f"/hooks?agent={AGENT}", payload, _PATIENCE_SECONDS)
         if event:
-            _wait_while_it_lives(line, server)
+            _wait_for_reply(line, server)
         status, body = receive(line)
     except OSError:
-        from hooks import launch
+        from hooks.client import launch
 
         launch.start()  # which replaces the server only if it stays silent
         raise
     return body if status == 200 else b""
 
 
-def _wait_while_it_lives(line: _socket.socket, server: Server) -> None:
-    """A server that is writing a briefing still answers a ping. One that hangs is not worth the wait."""
+def _wait_for_reply(line: _socket.socket, server: Server) -> None:
+    """Wait while the server answers pings, as it does while it writes a briefing. Raise if it hangs."""
     while True:
         try:
             line.recv(1, _socket.MSG_PEEK)

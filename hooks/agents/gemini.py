@@ -1,47 +1,57 @@
-"""Gemini CLI's hook payloads and replies."""
+"""Gemini CLI's hook payloads and replies, and its hooks and MCP server in settings.json."""
 
+import os
 from pathlib import Path
 
 from pydantic import BaseModel, JsonValue
 
-from hooks.hosts.base import Json
-from memories.system import agents, git
+from hooks.agents import settings_files
+from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
+from hooks.agents.settings_files import ConfigFile, Hook
+from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import speech
 from mining.sources.records import object_at, texts_in
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
+HOOKS = (
+    Hook("SessionStart", 10),
+    Hook("BeforeAgent", 15),
+    Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file)$"),
+    Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file)$"),
+    Hook("PreCompress", 5, "manual"),  # the automatic one fires before every request, compressing or not
+    Hook("SessionEnd", 5),
+)
+
 # A resumed session has lost what hooks told it, just as a compacted one has.
 _STARTS = {"clear": Start.CLEAR, "resume": Start.COMPACT}
 
 
 def instruction_files(folder: Path) -> list[Path]:
-    """GEMINI.md, or what the settings call it: in each folder from the repository's root down, and the user's."""
-    repository = git.repository_at(folder)
-    top = repository.root if repository else folder
+    """Return each GEMINI.md, or what the settings call it: up to the repository's root, and the user's."""
+    folders = folders_up_to_root(folder)
     connection = agents.connection("gemini")
     homes = connection.homes if connection else []
     names = ["GEMINI.md"]
-    for home in [*homes, top / ".gemini"]:
+    for home in [*homes, folders[-1] / ".gemini"]:
         names = texts_in(object_at(read_json(home / "settings.json"), "context").get("fileName")) or names
-    folders = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
     return [each / name for each in [*folders, *homes] for name in names]
 
 
 AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False)
 
 
-class ToolInput(BaseModel):
+class GeminiToolInput(BaseModel):
     command: str = ""
     file_path: str = ""
 
 
-class ToolResponse(BaseModel):
+class GeminiToolResponse(BaseModel):
     llmContent: JsonValue = None
 
 
-class Payload(BaseModel):
+class GeminiPayload(BaseModel):
     hook_event_name: str = ""
     session_id: str = ""
     cwd: str = ""
@@ -51,12 +61,12 @@ class Payload(BaseModel):
     trigger: str = ""
     prompt: str = ""
     tool_name: str = ""
-    tool_input: ToolInput = ToolInput()
-    tool_response: ToolResponse = ToolResponse()
+    tool_input: GeminiToolInput = GeminiToolInput()
+    tool_response: GeminiToolResponse = GeminiToolResponse()
 
 
-def read(payload: Json) -> Event | None:
-    given = Payload.model_validate(payload)
+def read(payload: HookInput) -> Event | None:
+    given = GeminiPayload.model_validate(payload)
     origin = Origin(AGENT, given.session_id, given.cwd, transcript=given.transcript_path)
     match given.hook_event_name:
         case "SessionStart":
@@ -77,13 +87,13 @@ def read(payload: Json) -> Event | None:
     return None
 
 
-def write(payload: Json, answer: Answer) -> Json:
-    output: Json = {}
+def write(payload: HookInput, answer: Answer) -> HookOutput:
+    output: HookOutput = {}
     if answer.message:
         output["systemMessage"] = answer.message
     if answer.context:
         output["hookSpecificOutput"] = {
-            "hookEventName": payload["hook_event_name"],
+            "hookEventName": str(payload["hook_event_name"]),
             "additionalContext": answer.context,
         }
     if answer.refusal:
@@ -91,7 +101,7 @@ def write(payload: Json, answer: Answer) -> Json:
     return output
 
 
-def _call(given: Payload) -> Call:
+def _call(given: GeminiPayload) -> Call:
     match given.tool_name:
         case "run_shell_command":
             return Call(command=given.tool_input.command)
@@ -100,3 +110,30 @@ def _call(given: Payload) -> Call:
         case "read_file":
             return Call(reads=(given.tool_input.file_path,))
     return Call()
+
+
+def home() -> Path:
+    """Return Gemini's folder. GEMINI_CLI_HOME stands for the user's home, and not for this folder."""
+    return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini"
+
+
+def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
+    file = ConfigFile(home / "settings.json")
+    if connected:
+        settings_files.set_hooks(
+            file, {hook.event: hook.entry("gemini", per_second=1000, name="memem") for hook in HOOKS}
+        )
+        settings_files.set_server(file, "mcpServers", settings_files.mcp_server())
+    else:
+        settings_files.set_server(file, "mcpServers", None)
+        settings_files.set_hooks(file, {})
+    return [file]
+
+
+def steps_left(home: Path) -> list[str]:
+    file = ConfigFile(home / "settings.json")
+    if file.get(dict, "hooksConfig").get("enabled") is False:
+        return [f"Gemini's hooks are turned off: set hooksConfig.enabled to true in {file.path}."]
+    if "memem" in file.get(list, "hooksConfig", "disabled"):
+        return ["memem's hooks are turned off: type `/hooks enable memem` in Gemini."]
+    return []

@@ -7,8 +7,8 @@ import tomllib
 
 import pytest
 
-from hooks import install
-from hooks.connect import json_text, launcher, services
+from hooks.agents import connecting, json_text, settings_files
+from hooks.client import install
 from memories.errors import MememError
 from memories.system import agents
 
@@ -58,19 +58,19 @@ def test_connecting_keeps_the_users_settings_and_disconnecting_restores_them(hom
     write(home, FILES[agent], encode)
     before = contents(home, agent)
 
-    assert services.connect(agent)
+    assert connecting.connect(agent)
     connected, since = contents(home, agent), agents.connection(agent).since
     mine, memems = hooks_of(home, agent)["SessionEnd"]
     assert mine == MY_HOOK
     assert f"--agent {agent}" in memems["hooks"][0]["command"]
 
-    assert services.connect(agent) == []
+    assert connecting.connect(agent) == []
     assert (contents(home, agent), agents.connection(agent).since) == (connected, since)
 
-    services.disconnect(agent)
+    connecting.disconnect(agent)
     assert contents(home, agent) == before
     assert agents.connection(agent) is None
-    assert not launcher.path().exists()
+    assert not settings_files.script_path().exists()
 
 
 @each_agent
@@ -88,23 +88,23 @@ def test_the_commands_say_what_is_left_and_need_no_cli(home, agent):
 def test_each_of_an_agents_homes_is_connected_and_taken_back(home):
     for name in ("work", "own"):
         home.configure(CODEX_HOME=home.path / name, GEMINI_CLI_HOME=home.path / name)
-        services.connect("codex")
-        services.connect("gemini")
+        connecting.connect("codex")
+        connecting.connect("gemini")
 
     assert agents.connection("codex").homes == [home.path / "work", home.path / "own"]
     assert "memem" in tomllib.loads((home.path / "work/config.toml").read_text())["mcp_servers"]
     assert "memem" in json.loads((home.path / "work/.gemini/settings.json").read_text())["mcpServers"]
-    services.disconnect("codex")
-    assert launcher.path().exists(), "Gemini still runs it"
-    services.disconnect("gemini")
+    connecting.disconnect("codex")
+    assert settings_files.script_path().exists(), "Gemini still runs it"
+    connecting.disconnect("gemini")
     assert not [file for name in ("work", "own") for file in (home.path / name).rglob("*") if file.is_file()]
 
 
 def test_an_empty_file_of_the_users_outlives_disconnecting(home):
     write(home, {".codex/config.toml": ""})
 
-    services.connect("codex")
-    services.disconnect("codex")
+    connecting.connect("codex")
+    connecting.disconnect("codex")
 
     assert contents(home, "codex") == {"config.toml": b""}
 
@@ -115,9 +115,9 @@ def test_a_linked_dotfile_stays_a_link_with_its_mode(home):
     real.chmod(0o640)
     link.symlink_to(real)
 
-    services.connect("gemini")
+    connecting.connect("gemini")
     assert "mcpServers" in real.read_text()
-    services.disconnect("gemini")
+    connecting.disconnect("gemini")
 
     assert link.is_symlink()
     assert (real.read_text(), real.stat().st_mode & 0o777) == ("{}\n", 0o640)
@@ -140,7 +140,7 @@ def test_a_broken_file_is_refused_with_the_cause_and_nothing_changes(home, name,
     agent = name.partition("/")[0][1:]
 
     with pytest.raises(MememError, match=f"{name} cannot be read: .*{cause}"):
-        services.connect(agent)
+        connecting.connect(agent)
 
     assert list(contents(home, agent).values()) == [data]
     assert agents.connection(agent) is None
@@ -149,12 +149,12 @@ def test_a_broken_file_is_refused_with_the_cause_and_nothing_changes(home, name,
 def test_a_server_or_hook_that_the_user_added_is_theirs(home):
     write(home, {".codex/config.toml": '[mcp_servers.memem]\ncommand = "memem"\nargs = ["mcp"]\n'})
     before = contents(home, "codex")["config.toml"]
-    services.connect("codex")
+    connecting.connect("codex")
     hooks = hooks_of(home, "codex")
     hooks["SessionEnd"][0]["hooks"] += MY_HOOK["hooks"]
     write(home, {".codex/hooks.json": json.dumps({"hooks": hooks})})
 
-    services.disconnect("codex")
+    connecting.disconnect("codex")
 
     assert contents(home, "codex")["config.toml"] == before
     assert hooks_of(home, "codex") == {"SessionEnd": [MY_HOOK]}
@@ -172,13 +172,13 @@ def test_a_full_disk_tears_no_file_and_a_second_run_finishes(home, monkeypatch, 
 
     with monkeypatch.context() as full, pytest.raises(MememError, match="No space left"):
         full.setattr(os, "fsync", fsync)
-        services.connect("codex")
+        connecting.connect("codex")
 
-    status = services.describe("codex")
+    status = connecting.describe("codex")
     assert not status.connected or "run `memem connect codex`" in status.to_do[0]
-    services.connect("codex")
-    assert "trust" in services.describe("codex").to_do[0]
-    services.disconnect("codex")
+    connecting.connect("codex")
+    assert "trust" in connecting.describe("codex").to_do[0]
+    connecting.disconnect("codex")
     assert contents(home, "codex") == before
 
 
@@ -186,13 +186,13 @@ def test_a_full_disk_tears_no_file_and_a_second_run_finishes(home, monkeypatch, 
 def test_a_hook_succeeds_even_after_memem_is_deleted(home, monkeypatch, agent):
     monkeypatch.setattr(install, "ROOT", home.path / "deleted")
     monkeypatch.setattr(sys, "prefix", str(home.path / "deleted"))
-    services.connect(agent)
+    connecting.connect(agent)
     assert "moved or removed" in run_hook(home, agent)["systemMessage"]
 
-    launcher.path().unlink()
+    settings_files.script_path().unlink()
 
     assert run_hook(home, agent) == {}
-    assert f"run `memem connect {agent}`" in services.describe(agent).to_do[0]
+    assert f"run `memem connect {agent}`" in connecting.describe(agent).to_do[0]
 
 
 def test_hooks_find_their_state_folder_and_follow_the_code_when_it_moves(home, checkout):
@@ -206,5 +206,5 @@ def test_hooks_find_their_state_folder_and_follow_the_code_when_it_moves(home, c
 
     assert run_hook(home, "gemini", MEMEM_VENV="")["hookSpecificOutput"]["hookEventName"] == "SessionStart"
     assert not home.address
-    assert str(new) in (state / launcher.NAME).read_text()
+    assert str(new) in (state / settings_files.SCRIPT_NAME).read_text()
     assert contents(home, "gemini") == settings

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hooks.connect import services
+from hooks.agents import connecting
 from memories.models import Memory
 from mining.models import Message, Session, State
 from tests.support.tools import FIXTURES
@@ -39,24 +39,24 @@ def test_nothing_is_read_before_connecting_and_earlier_sessions_wait_to_be_asked
     mine(home, "--history", "--yes")
     assert not Session.objects.exists()
 
-    services.connect(agent)
+    connecting.connect(agent)
     assert mine(home)["sessions"] == 0
     assert set(Session.objects.values_list("agent", "state")) == {(agent, State.HISTORY)}
 
-    assert mine(home, "--history", "--yes")["sessions"] == services.describe(agent).sessions
+    assert mine(home, "--history", "--yes")["sessions"] == connecting.describe(agent).sessions
     assert home.json("transcripts", SAID)["results"]
     assert home.json("status")["problems"] == []
 
 
 @each_agent
 def test_nothing_more_is_read_after_disconnecting(home, agent):
-    services.connect(agent)
+    connecting.connect(agent)
     add_sessions(home, agent)
     mine(home, "--dry-run")
     Message.objects.all().delete()
     Session.objects.update(read_to=0, unread=True)
 
-    services.disconnect(agent)
+    connecting.disconnect(agent)
     mine(home)
     mine(home, "--history", "--yes")
 
@@ -65,7 +65,7 @@ def test_nothing_more_is_read_after_disconnecting(home, agent):
 
 
 def test_editing_a_codex_prompt_takes_back_its_turns_and_repeats_no_other(home):
-    services.connect("codex")
+    connecting.connect("codex")
     add_sessions(home, "codex", left_out="bbc_")
     mine(home)
     before, notes = set(Message.objects.values_list("text", flat=True)), Memory.objects.count()
@@ -83,7 +83,7 @@ def test_editing_a_codex_prompt_takes_back_its_turns_and_repeats_no_other(home):
 
 
 def test_a_changed_format_shows_in_status(home):
-    services.connect("codex")
+    connecting.connect("codex")
     add_sessions(home, "codex")
     file = next(home.path.glob(".codex/sessions/**/*11-19*"))
     file.write_text(file.read_text().replace("item_completed", "item_done"))

@@ -67,7 +67,7 @@ def remove(text: str, path: Sequence[Key]) -> str:
 
 
 def _without_comments(text: str) -> str:
-    """Every other character keeps its place."""
+    """Return the text with its comments blanked, so that every other character keeps its place."""
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r".", " ", found[0]), text)
 
 

@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hooks.connection import state_file
+from hooks.client.connection import state_file
 from memories.errors import MememError
 from memories.system.files import append_line, write_atomically
 from mining.environment import memem_command
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 _RETRY_SECONDS = 86_400  # for an extra that would not install
 _STEP_SECONDS = 1800
 
@@ -45,6 +45,7 @@ def is_ready(name: str = "core") -> bool:
 
 
 def install(name: str) -> None:
+    """Install the lock with this name, making the environment first if there is none."""
     if os.environ.get("MEMEM_SKIP_SYNC") == "1":
         return
     with _installing():
@@ -75,7 +76,7 @@ def install(name: str) -> None:
 
 
 def add_semantic() -> None:
-    """Search works without this extra, so a failure is logged and tried again the next day."""
+    """Install the embedding packages. Search works without them, so a failure only waits for the next day."""
     skipped = venv() / ".skipped-semantic"
     resting = skipped.exists() and 0 <= time.time() - skipped.stat().st_mtime < _RETRY_SECONDS
     if os.environ.get("MEMEM_SEMANTIC") != "0" and not resting and not is_ready("semantic"):
@@ -88,7 +89,7 @@ def add_semantic() -> None:
 
 
 def main() -> None:
-    """For bootstrap.sh."""
+    """Install the locks that bootstrap.sh names."""
     try:
         _log(f"Bootstrapping from {ROOT} with Python {sys.version.split()[0]}")
         if not all(map(is_ready, sys.argv[2:])):
@@ -120,6 +121,7 @@ def _base_python() -> Path:
 
 
 def _uv() -> Path:
+    """Return the user's uv, or else install a private one."""
     private = state_dir() / "uv" / "bin" / "uv"
     if found := shutil.which("uv") or shutil.which("uv", path=Path.home() / ".local" / "bin"):
         return Path(found)
@@ -169,7 +171,7 @@ def _run(*command: str | Path) -> None:
 
 
 def _environment() -> dict[str, str]:
-    """uv does not read pip's settings, which is where most users keep their mirror."""
+    """Return the environment for uv, with pip's mirror, since uv does not read pip's settings."""
     # A company's proxy signs with a certificate that only the system knows. Older uv reads the second name.
     environment = {"UV_SYSTEM_CERTS": "1", "UV_NATIVE_TLS": "1", **os.environ}
     if not any(name in environment for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL")) and (mirror := _pip_mirror()):

@@ -1,0 +1,139 @@
+"""Claude Code's hook payloads and replies. Its settings come with the plugin, in hooks.json."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel, JsonValue
+
+from hooks.agents.base import HookInput, HookOutput
+from memories.system.files import read_json
+from mining.models import TurnKind
+from mining.sources.claude.prompts import speeches_in
+from recall.already_loaded import claude_files
+from recall.moments import events
+from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
+
+AGENT = Agent("claude-code")
+
+_SUBAGENT_TOOLS = ("Agent", "Task")
+_OWN_TOOL = re.compile(r"mcp__\w*memem__memory_(?:recall|get)")
+_SLASH_COMMAND = re.compile(r"/[\w:-]{1,80}(?=\s|$)")
+_EXIT_CODE = re.compile(r"^Exit code \d+\s*")
+
+
+class ClaudeToolInput(BaseModel):
+    file_path: str = ""
+    notebook_path: str = ""
+    command: str = ""
+    prompt: str = ""
+    subagent_type: str = ""
+    message: JsonValue = None  # in Codex, a subagent's task
+
+
+class ClaudePayload(BaseModel):
+    hook_event_name: str = ""
+    session_id: str = ""
+    agent_id: str = ""
+    agent_type: str = ""
+    cwd: str = ""
+    transcript_path: str = ""
+    source: str = ""
+    reason: str = ""
+    prompt: str = ""
+    tool_name: str = ""
+    tool_use_id: str = ""
+    tool_input: ClaudeToolInput = ClaudeToolInput()
+    tool_response: JsonValue = None
+    error: str = ""
+    is_interrupt: bool = False
+
+    @property
+    def start(self) -> Start:
+        return Start(self.source) if self.source in set(Start) else Start.NEW
+
+    @property
+    def origin(self) -> Origin:
+        agent = replace(AGENT, instruction_files=partial(claude_files, transcript=self.transcript_path))
+        return Origin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
+
+
+def read(payload: HookInput) -> Event | None:
+    given = ClaudePayload.model_validate(payload)
+    match given.hook_event_name:
+        case "SessionStart":
+            return events.Started(given.origin, given.start)
+        case "UserPromptSubmit":
+            return _prompt_event(given)
+        case "SubagentStart":
+            return events.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
+        case "PreCompact" | "SessionEnd":
+            return events.Ended(given.origin, cleared=given.reason == "clear")
+    return _tool_event(given)
+
+
+def write(payload: HookInput, answer: Answer) -> HookOutput:
+    specific = {}
+    if answer.context:
+        specific["additionalContext"] = answer.context
+    if answer.refusal:
+        specific |= {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
+    output: HookOutput = {}
+    if answer.message:
+        output["systemMessage"] = answer.message
+    if specific:
+        output["hookSpecificOutput"] = {"hookEventName": str(payload["hook_event_name"]), **specific}
+    return output
+
+
+def _prompt_event(given: ClaudePayload) -> Event | None:
+    """Return what the user typed, without what an editor added or a background task reported."""
+    said = [each.text for each in speeches_in(given.prompt, by_human=True) if each.kind != TurnKind.REPORT]
+    text = "\n".join(said).strip()
+    return events.Prompted(given.origin, own_words(text)) if text else None
+
+
+def _tool_event(given: ClaudePayload) -> Event | None:
+    tool = given.tool_input
+    match given.hook_event_name:
+        case "PreToolUse" if given.tool_name in _SUBAGENT_TOOLS:
+            return events.Delegated(given.origin, tool.prompt, tool.subagent_type, given.tool_use_id)
+        case "PreToolUse":
+            return events.BeforeTool(given.origin, _call(given))
+        case "PostToolUse" if _OWN_TOOL.fullmatch(given.tool_name):
+            return events.Fetched(given.origin, _output(given))
+        case "PostToolUse":
+            return events.AfterTool(given.origin, _call(given), _output(given) if tool.command else "")
+        case "PostToolUseFailure" if not given.is_interrupt:
+            return events.AfterTool(given.origin, _call(given), _EXIT_CODE.sub("", given.error), failed=True)
+    return None
+
+
+def _call(given: ClaudePayload) -> Call:
+    file = given.tool_input.file_path or given.tool_input.notebook_path
+    if not file:
+        return Call(command=given.tool_input.command)
+    return Call(reads=(file,)) if given.tool_name == "Read" else Call(edits=(file,))
+
+
+def _output(given: ClaudePayload) -> str:
+    """Return a command's two streams, or the blocks of an MCP tool's answer, as one text."""
+    texts: list[JsonValue] = []
+    for part in given.tool_response if isinstance(given.tool_response, list) else [given.tool_response]:
+        texts += [part.get(key) for key in ("stdout", "stderr", "text")] if isinstance(part, dict) else [part]
+    return "\n".join(text for text in texts if text and isinstance(text, str))
+
+
+def _starting_call(given: ClaudePayload) -> str:
+    """The id of the tool call that started a subagent, which tells apart those that start together."""
+    folder = Path(given.transcript_path.removesuffix(".jsonl"), "subagents")
+    return str(read_json(folder / f"agent-{given.agent_id}.meta.json").get("toolUseId", ""))
+
+
+def own_words(prompt: str) -> str:
+    """Return a prompt without the name of its slash command. A path, as in "/tmp is full", is no command."""
+    name = _SLASH_COMMAND.match(prompt)
+    if not name or Path(name[0]).exists():
+        return prompt
+    return "" if name[0].startswith("/memem") else prompt[name.end() :].strip()

@@ -1,0 +1,135 @@
+"""Connecting and disconnecting an agent, and telling how each one stands."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from django.template.defaultfilters import pluralize
+
+from hooks.agents import codex, gemini, settings_files
+from hooks.agents.settings_files import ConfigFile
+from memories.errors import MememError
+from memories.system import agents, state
+from memories.system.agents import Connection
+from mining import control
+from mining.conversations import lifecycle
+from mining.llm import claude_cli
+from mining.models import Session
+from mining.sources import registry
+from mining.sources.source import Source
+
+
+class Setup(Protocol):
+    """A module that edits one agent's settings. It has the name of the agent's program."""
+
+    def home(self) -> Path:
+        """The agent's own folder, as this process's environment has it."""
+
+    def edit(self, home: Path, *, connected: bool) -> list[ConfigFile]:
+        """The agent's settings with memem put in or taken out, not yet saved."""
+
+    def steps_left(self, home: Path) -> list[str]:
+        """What only the user can do before the installed hooks run."""
+
+
+SETUPS: dict[str, Setup] = {"codex": codex, "gemini": gemini}
+
+
+@dataclass
+class AgentStatus:
+    agent: str
+    name: str
+    connected: bool
+    sessions: int  # that memem knows of
+    on_path: bool
+    homes: list[str] = field(default_factory=list)
+    to_do: list[str] = field(default_factory=list)  # sentences for the user; empty when all works
+
+    @property
+    def summary(self) -> str:
+        if self.connected:
+            return f"connected, {self.sessions:,} session{pluralize(self.sessions)}"
+        return f"not connected (`memem connect {self.agent}`)" if self.on_path else "not connected"
+
+
+def connect(agent: str) -> list[Path]:
+    """Put memem into the agent's settings, and return the files that changed.
+
+    None changes unless all can be read. A second run finishes one that broke off.
+    """
+    setup = SETUPS[agent]
+    with state.lock("connect"):
+        files = [file for file in setup.edit(setup.home(), connected=True) if file.is_changed]
+        earlier = agents.connection(agent) or Connection(time.time(), [])
+        homes = list(dict.fromkeys([*earlier.homes, setup.home()]))
+        made = sorted({*earlier.made, *(file.path for file in files if not file.path.exists())})
+        with _writing_state():
+            settings_files.write_script()
+            agents.record(agent, Connection(earlier.since, homes, made))
+        for file in files:
+            file.save()
+    control.wake()
+    return [file.path for file in files]
+
+
+def disconnect(agent: str) -> list[Path]:
+    """Take memem out of the agent's settings, and return the files that changed. Its notes stay."""
+    setup = SETUPS[agent]
+    with state.lock("connect"):
+        connection = agents.connection(agent) or Connection(time.time(), [])
+        homes = {home.resolve(): home for home in [setup.home(), *connection.homes]}
+        files = [file for home in homes.values() for file in setup.edit(home, connected=False) if file.is_changed]
+        for file in files:
+            file.save(remove_if_empty=file.path in connection.made)
+        with _writing_state():
+            agents.record(agent, None)
+        lifecycle.shelve(agent)
+        if not any(map(agents.connection, SETUPS)):
+            settings_files.script_path().unlink(missing_ok=True)
+    return [file.path for file in files]
+
+
+def describe_agents() -> list[AgentStatus]:
+    """Return how each agent stands, Claude Code first. No file of an unconnected agent is opened."""
+    return [_describe(source) for source in sorted(registry.SOURCES, key=lambda source: source.agent)]
+
+
+def describe(agent: str) -> AgentStatus:
+    return next(_describe(source) for source in registry.SOURCES if source.agent == agent)
+
+
+@contextmanager
+def _writing_state() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
+
+
+def _describe(source: Source) -> AgentStatus:
+    sessions = Session.objects.filter(agent=source.agent).count()
+    if source.agent not in SETUPS:  # Claude Code, whose sessions are read wherever it is found
+        is_found = bool(claude_cli.find())
+        return AgentStatus(source.agent, source.name, is_found or bool(sessions), sessions, is_found)
+    connection = agents.connection(source.agent)
+    status = AgentStatus(source.agent, source.name, bool(connection), sessions, bool(shutil.which(source.agent)))
+    for home in connection.homes if connection else []:
+        status.homes.append(str(home))
+        status.to_do += _to_do(source.agent, home)
+    return status
+
+
+def _to_do(agent: str, home: Path) -> list[str]:
+    setup = SETUPS[agent]
+    try:
+        if not settings_files.script_path().exists() or any(
+            file.is_changed for file in setup.edit(home, connected=True)
+        ):
+            return [f"memem's hooks or MCP server in {home} are missing or out of date: run `memem connect {agent}`."]
+        return setup.steps_left(home)
+    except MememError as error:
+        return [f"{error}."]
