@@ -15,6 +15,7 @@ from memories.system import deferred
 from mining.llm import claude_cli
 from tests.settings import OUTER_ENV
 from tests.support import tools
+from tests.support.chat_server import ChatServer
 from tests.support.home import Home
 from tests.support.model import Model
 
@@ -22,6 +23,13 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 hypothesis_settings.load_profile("seeded")
+
+# In these modules and tests `model` is the real CLI, as `claude_api` is.
+ABOUT_THE_CLI = {
+    *("test_real_agents", "test_claude_code_cli", "test_plugin", "test_commands"),
+    *("test_claude_cli", "test_codex_cli", "test_cost"),
+    "test_an_at_sign_survives_the_way_to_the_model_and_back",
+}
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -81,8 +89,20 @@ def home(bare_home, migrated, settings):
 
 
 @pytest.fixture
-def model(home):
-    """Puts the real Claude Code CLI on PATH, talking to a scripted API."""
+def model(home, request):
+    """A scripted model, which answers this process and those that the test starts. There is no claude."""
+    if ABOUT_THE_CLI & {request.path.stem, request.node.originalname}:
+        yield request.getfixturevalue("claude_api")
+        return
+    with ChatServer() as server:
+        home.add_model(server)
+        home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
+        yield server
+
+
+@pytest.fixture
+def claude_api(home):
+    """Puts the real Claude Code CLI on PATH, talking to a scripted API. It is slow: for tests about that CLI."""
     with Model() as api:
         home.add_claude(tools.require(tools.claude_cli(), "The Claude Code CLI"), api)
         home.configure(MEMEM_MINER_SETTLE_SECONDS=0)

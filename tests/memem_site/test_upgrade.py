@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.chat_server import ChatServer
 from tests.support.home import context_of
-from tests.support.model import Model, lesson
-from tests.support.tools import FIXTURES, claude_cli, require
+from tests.support.model import lesson
+from tests.support.tools import FIXTURES
 
 LIVED_IN = FIXTURES / "release-0.1" / "lived-in"
 TABLES = (
@@ -66,8 +67,8 @@ def test_exclusions_deletions_and_positions_hold(upgraded):
     deleted = "Deploys are done from the laptop under the desk."
     shop = upgraded.repository("a", "git@example.com:acme/shop.git")
     client = upgraded.repository("b", "git@example.com:secretive/client.git")
-    with Model() as model:
-        upgraded.add_claude(require(claude_cli(), "The Claude Code CLI"), model)
+    with ChatServer() as model:
+        upgraded.add_model(model)
         upgraded.env["MEMEM_MINER_SETTLE_SECONDS"] = "0"
         model.extracts(lesson(deleted))
         upgraded.json("mine", "--resume")

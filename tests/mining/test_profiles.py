@@ -19,14 +19,14 @@ def profile(home, name, text, **variables):
     return file.rename(folder / "projects" / "-shop" / file.name)
 
 
-def test_each_profile_is_mined_through_its_own_login_and_has_a_true_banner(home, model):
+def test_each_profile_is_mined_through_its_own_login_and_has_a_true_banner(home, claude_api):
     with Model() as company:
         work = {"ANTHROPIC_BASE_URL": company.url, "ANTHROPIC_AUTH_TOKEN": "for-work"}
-        private = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "private"}
+        private = {"ANTHROPIC_BASE_URL": claude_api.url, "ANTHROPIC_API_KEY": "private"}
         files = [
             profile(home, "work", "At work, invoices are numbered without gaps", **work),
             profile(home, ".claude", "At home, the zeppelin is painted blue", **private),
-            profile(home, "unused", "This profile has never logged in anywhere", ANTHROPIC_BASE_URL=model.url),
+            profile(home, "unused", "This profile has never logged in anywhere", ANTHROPIC_BASE_URL=claude_api.url),
         ]
         (home.state / ".welcomed").touch()
         # A hook hands its profile's variables on to the server that it starts.
@@ -37,7 +37,7 @@ def test_each_profile_is_mined_through_its_own_login_and_has_a_true_banner(home,
         eventually(lambda: Session.objects.filter(state="complete").count() == 2, 90)
 
     assert [(each.key, "invoices" in each.text) for each in company.messages] == [("for-work", True)]
-    assert [(each.key, "zeppelin" in each.text) for each in model.messages] == [("private", True)]
+    assert [(each.key, "zeppelin" in each.text) for each in claude_api.messages] == [("private", True)]
     assert ["miner OK" in each for each in banners] == [True, True, False] and "miner logged out" in banners[2]
     assert str(home.path / "unused") in [each["path"] for each in home.api("/status")["problems"]]
 
@@ -54,7 +54,7 @@ def test_a_path_that_is_no_sessions_makes_no_profile(home):
     assert profiles.known() == [home.path / ".claude"]
 
 
-def test_uninstalling_the_plugin_stops_mining_until_the_user_asks(home, model):
+def test_uninstalling_the_plugin_stops_mining_until_the_user_asks(home, claude_api):
     home.claude("plugin", "marketplace", "add", ROOT)
     home.claude("plugin", "install", "memem")
     assert not worker.find_work(with_chores=True)
@@ -65,12 +65,12 @@ def test_uninstalling_the_plugin_stops_mining_until_the_user_asks(home, model):
 
     assert not worker.find_work(with_chores=True)
     assert home.memem("work").returncode == 0  # what was queued before
-    assert not model.messages and health.miner_health().state == "stopped (plugin removed)"
+    assert not claude_api.messages and health.miner_health().state == "stopped (plugin removed)"
     mine("--resume")
     assert worker.find_work(with_chores=True)
 
 
-def test_a_server_that_the_user_starts_by_hand_needs_no_plugin(home, chat):
+def test_a_server_that_the_user_starts_by_hand_needs_no_plugin(home, model):
     plugins = home.path / ".claude" / "plugins" / "installed_plugins.json"
     plugins.parent.mkdir(parents=True)
     plugins.write_text('{"plugins": {"memem@memem": [{"scope": "user"}]}}')

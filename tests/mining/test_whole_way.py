@@ -16,7 +16,7 @@ def bash(command):
     return Reply([tool_use("Bash", command=command)], with_tools=True)
 
 
-def test_a_refusal_and_a_cured_build_become_notes_that_the_next_session_gets(home, model, checkout):
+def test_a_refusal_and_a_cured_build_become_notes_that_the_next_session_gets(home, claude_api, checkout):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=300)
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")
@@ -24,9 +24,9 @@ def test_a_refusal_and_a_cured_build_become_notes_that_the_next_session_gets(hom
     build = home.project / "build.sh"
     build.write_text(f'#!/bin/sh\necho "compiling 14 modules"\n[ "$SHOP_TARGET" ] || {{ echo "{ERROR}"; exit 2; }}\n')
     build.chmod(0o755)
-    model.script += [bash("npm install"), bash("./build.sh"), bash("SHOP_TARGET=web ./build.sh")]
-    model.script += [Reply("It builds now.", with_tools=True)]
-    model.extracts(
+    claude_api.script += [bash("npm install"), bash("./build.sh"), bash("SHOP_TARGET=web ./build.sh")]
+    claude_api.script += [Reply("It builds now.", with_tools=True)]
+    claude_api.extracts(
         lesson(RULE, REASON, kind="convention", commands=["npm install", "yarn add"]),
         lesson(FIX, ERROR, kind="fix", commands=["./build.sh"], errors=["SHOP_TARGET is not set", "error"]),
     )
@@ -42,12 +42,12 @@ def test_a_refusal_and_a_cured_build_become_notes_that_the_next_session_gets(hom
         terminal.enter("/exit")
         eventually(lambda: Memory.objects.active().count() == 2, 120)
 
-    [sent] = map(str, model.inputs("extract"))
+    [sent] = map(str, claude_api.inputs("extract"))
     assert REASON in sent and ERROR in sent and "SHOP_TARGET=web ./build.sh" in sent and "14 modules" not in sent
     rule, fix = (Memory.objects.get(content=each).as_note() for each in (RULE, FIX))
     assert (rule.evidence, rule.said_by, list(rule.commands)) == (REASON, "user", ["npm install"])
     assert (fix.evidence, list(fix.commands), list(fix.errors)) == (ERROR, ["./build.sh"], ["SHOP_TARGET is not set"])
 
-    model.script += [bash("./build.sh")]
+    claude_api.script += [bash("./build.sh")]
     home.claude("-p", "--permission-mode", "manual", *allowed, stdin="Go ahead")
-    assert "pnpm" in model.sessions[-2].text and FIX in model.sessions[-1].text
+    assert "pnpm" in claude_api.sessions[-2].text and FIX in claude_api.sessions[-1].text

@@ -38,6 +38,9 @@ class Home:
             "MEMEM_ASSEMBLY": "local",
         }
 
+    def add_model(self, server):
+        self.env |= {"MEMEM_MODEL_URL": f"{server.url}/v1", "MEMEM_MODEL": "small"}
+
     def add_claude(self, cli, api):
         (self.bin / "claude").symlink_to(Path(cli).resolve())
         self.env |= {

@@ -103,13 +103,13 @@ def test_a_shared_note_is_not_injected_again_in_that_checkout(home, shop, save):
     assert "per country" in given(clone) and "per country" not in given(shop)
 
 
-def test_a_teammates_claude_code_loads_the_rules_without_memem(home, shop, save, model):
+def test_a_teammates_claude_code_loads_the_rules_without_memem(home, shop, save, claude_api):
     (shop / "db").mkdir()
     (shop / "db" / "schema.sql").write_text("select 1;")
     share(shop, save("Money is integer cents."), save("Name every index.", paths=["db/*.{sql,py}"]))
-    model.script.append(Reply([tool_use("Read", file_path=str(shop / "db" / "schema.sql"))]))
+    claude_api.script.append(Reply([tool_use("Read", file_path=str(shop / "db" / "schema.sql"))]))
 
     home.claude("-p", "Look at the schema.")
 
-    first, last = model.sessions[0].text, model.sessions[-1].text
+    first, last = claude_api.sessions[0].text, claude_api.sessions[-1].text
     assert "integer cents" in first and "Name every index" not in first and "Name every index" in last

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support import tools
+from tests.support.chat_server import ChatServer
 from tests.support.home import Home, context_of
-from tests.support.model import Model, lesson
+from tests.support.model import lesson
 
 IDENTITY = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
 
@@ -82,10 +82,10 @@ def test_a_playbooks_overview_is_paid_for_once(laptops):
     subjects = ["Invoices", "Refunds", "Baskets", "Coupons", "Receipts", "Parcels", "Suppliers", "Taxes"]
     for subject in subjects:
         one.note(subject, f"{subject} have a service.", project="shop", cues=["x"])
-    with Model() as api:
+    with ChatServer() as api:
         api.replies["playbook"] = {"statements": [{"text": "It is all services.", "sources": [1, 2]}]}
         for home in laptops:
-            home.add_claude(tools.require(tools.claude_cli(), "The Claude Code CLI"), api)
+            home.add_model(api)
 
         one.json("mine")
         exchange(one, other)
@@ -101,9 +101,9 @@ def test_a_week_on_two_laptops_ends_with_clean_pulls_and_the_same_recall(laptops
     shop = one.repository("code/shop", "git@example.com:acme/shop.git")
     clone = other.repository("work/storefront", "https://example.com/acme/shop")
     namesake = other.repository("hobby/shop", "https://example.com/ann/shop")
-    with Model() as api:
+    with ChatServer() as api:
         for home in laptops:
-            home.add_claude(tools.require(tools.claude_cli(), "The Claude Code CLI"), api)
+            home.add_model(api)
         api.replies["cues"] = lambda data: {"notes": [{"number": n["number"], "cues": ["x"]} for n in data["notes"]]}
 
         # Before their first pull, both name the repository, and `shop` is given to two.

@@ -29,14 +29,14 @@ def run_by_a_program(home, count):
     return files
 
 
-def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, chat):
+def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, model):
     home.configure(MEMEM_DAILY_CALLS=10)
     sessions(home, 1)
     programs = run_by_a_program(home, 12)
 
     scan()
 
-    assert ["zeppelin" in str(each) for each in chat.inputs("extract")] == [False, True, True]
+    assert ["zeppelin" in str(each) for each in model.inputs("extract")] == [False, True, True]
     assert not planner.due_jobs(with_chores=False)
     home.transcript(DECISION, "Later that day.")
     report = mine()
@@ -44,46 +44,46 @@ def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, 
     assert mine(programs[0])["sessions"] == 1, "a transcript that the user names is theirs"
 
 
-def test_a_long_session_is_mined_as_it_goes_at_no_more_calls_than_whole(home, chat):
+def test_a_long_session_is_mined_as_it_goes_at_no_more_calls_than_whole(home, model):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
     turns = exchanges(0, 40, chars=2500)
     calls = []
     for start in range(0, len(turns), 4):
         file = home.transcript(*turns[start : start + 4], id="long")
         scan()
-        calls.append(len(chat.messages))
+        calls.append(len(model.messages))
 
     assert calls[4] == 0 and calls[-1] == 3
-    assert all(each["dialogue"][-1]["from"] == "assistant" for each in chat.inputs("extract"))
+    assert all(each["dialogue"][-1]["from"] == "assistant" for each in model.inputs("extract"))
     mine(file)
-    assert [turn["text"] for each in chat.inputs("extract") for turn in each["dialogue"]] == turns
+    assert [turn["text"] for each in model.inputs("extract") for turn in each["dialogue"]] == turns
     chars = Message.objects.aggregate(all=Sum(Length("text")))["all"]
-    assert len(chat.messages) <= 1.3 * math.ceil(chars / chunks.PIECE_CHARS)
+    assert len(model.messages) <= 1.3 * math.ceil(chars / chunks.PIECE_CHARS)
 
 
-def test_a_short_session_that_is_going_on_starts_no_worker(home, chat):
+def test_a_short_session_that_is_going_on_starts_no_worker(home, model):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
     sessions(home, 1)
 
     assert not worker.find_work(with_chores=False) and queue.is_empty()
 
 
-def test_an_estimate_of_nothing_says_so(home, chat):
+def test_an_estimate_of_nothing_says_so(home, model):
     assert home.memem("mine", "--again", "--dry-run").stdout == "To mine: nothing.\n"
 
 
-def test_an_estimate_does_not_wait_for_a_running_miner(home, chat):
-    chat.replies["extract"] = HANG
+def test_an_estimate_does_not_wait_for_a_running_miner(home, model):
+    model.replies["extract"] = HANG
     sessions(home, 1)
     running = home.spawn("mine")
-    eventually(lambda: chat.messages)
+    eventually(lambda: model.messages)
     home.transcript("A second conversation, about the zeppelin's engines", "Yes.")
 
     assert mine("--dry-run")["estimate"]["calls"] == Session.objects.count() == 2
     assert running.poll() is None and ModelCall.objects.get().outcome == "started"
 
 
-def test_what_an_older_reader_missed_is_mined_only_on_request_after_an_estimate(home, chat):
+def test_what_an_older_reader_missed_is_mined_only_on_request_after_an_estimate(home, model):
     file = scenes.write(home, {"user": DECISION}, {"run": "npm install", "refused": "We use pnpm, never npm."})
     mine(file)
     Message.objects.filter(kind="refusal").delete()  # as release 0.1 left it
@@ -97,4 +97,4 @@ def test_what_an_older_reader_missed_is_mined_only_on_request_after_an_estimate(
     assert counts() == (0, 1, 2)
     assert mine("--again", "--dry-run")["estimate"]["calls"] == 1
     assert counts("--again", "--yes") == (1, 0, 1)
-    assert "never npm" in str(chat.inputs("extract")[-1]["dialogue"])
+    assert "never npm" in str(model.inputs("extract")[-1]["dialogue"])

@@ -33,35 +33,35 @@ def start_cluster(home):
     return home.servers[-1]
 
 
-def test_the_schedule_finds_the_work_and_its_tasks_do_it(home, chat):
+def test_the_schedule_finds_the_work_and_its_tasks_do_it(home, model):
     sessions(home, 12)
 
     scheduler()
     drain()
 
-    assert Session.objects.filter(state="complete").count() == len(chat.inputs("extract")) == 12
+    assert Session.objects.filter(state="complete").count() == len(model.inputs("extract")) == 12
     assert Task.objects.filter(group="mine", success=True).count() == 12
     assert not OrmQ.objects.exists() and Schedule.objects.count() == 1
 
 
-def test_a_queued_job_that_is_no_longer_due_is_not_done(home, chat):
+def test_a_queued_job_that_is_no_longer_due_is_not_done(home, model):
     sessions(home, 1)
     worker.read_what_is_new()
     worker.find_work(with_chores=False)
     control.set_paused(True)
     drain()
-    assert not chat.messages
+    assert not model.messages
 
     control.set_paused(False)
     worker.find_work(with_chores=False)
-    chat.replies["extract"] = BROKEN
+    model.replies["extract"] = BROKEN
     mine()  # the session now rests before its next try
     drain()
 
-    assert len(chat.messages) == 1
+    assert len(model.messages) == 1
 
 
-def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, chat, monkeypatch):
+def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, model, monkeypatch):
     sessions(home, 3)
     monkeypatch.setattr(miner, "mine_piece", lambda session: 1 / 0)
 
@@ -88,12 +88,12 @@ def test_a_stock_qcluster_mines_with_no_server_and_stops_in_the_middle_of_a_call
 
 
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGTERM), (os.kill, signal.SIGKILL)])
-def test_a_qcluster_leaves_nothing_behind(home, chat, send, number):
+def test_a_qcluster_leaves_nothing_behind(home, model, send, number):
     sessions(home, 1)
-    chat.replies["extract"] = HANG
+    model.replies["extract"] = HANG
     home.memem("shell", "-c", "from mining import tasks; tasks.find_work()")  # sooner than the schedule would
     cluster = start_cluster(home)
-    eventually(lambda: chat.messages, 120)
+    eventually(lambda: model.messages, 120)
 
     send(cluster.pid, number)
 
@@ -101,14 +101,14 @@ def test_a_qcluster_leaves_nothing_behind(home, chat, send, number):
     eventually(lambda: not home.processes())
 
 
-def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, chat):
+def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, model):
     sessions(home, 25)
     start_cluster(home)
     home.serve()
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 25, 120)
 
-    assert len(chat.inputs("extract")) == 25
+    assert len(model.inputs("extract")) == 25
 
 
 def test_a_database_that_the_last_release_wrote_gets_the_schedule(bare_home):
