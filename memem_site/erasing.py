@@ -49,7 +49,9 @@ def erase(ids: Collection[str]) -> Erased:
 
 def _is_particular(word: str) -> bool:
     """Whether it belongs to the erased text, and not to the user's other notes or their usual talk."""
-    if Memory.objects.filter(Q(content__icontains=word) | Q(title__icontains=word) | Q(project__iexact=word)).exists():
+    if Memory.objects.filter(
+        Q(content__icontains=word) | Q(title__icontains=word) | Q(project__name__iexact=word)
+    ).exists():
         return False
     sessions = Message.objects.filter(text__icontains=word).values("session").distinct()
     return len(sessions[: _MOST_SESSIONS + 1]) <= _MOST_SESSIONS

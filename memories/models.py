@@ -1,13 +1,57 @@
 """The mirror of the vault, and the few facts about memories that only the database holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields
 
 from django.db import connection, models
 from django.db.models import Q
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.utils import timezone
 
-from memories.note import GENERAL, Kind, Note, Source, Status
+from memories.note import Kind, Note, Source, Status
+
+
+class ProjectManager(models.Manager["Project"]):
+    def register(self, names: Iterable[str]) -> None:
+        """Give each of these names a row, unless it has one."""
+        self.bulk_create([Project(name=name) for name in set(names)], ignore_conflicts=True)
+
+
+class Project(models.Model):
+    """A project, derived from the vault's facts by `memories.projects`.
+
+    Its name is its key, so `row.project_id` is the name and costs no query. The empty name stands for no project.
+    """
+
+    name = models.CharField(max_length=200, primary_key=True)
+    excluded = models.BooleanField(default=False)  # by its switch
+    keys = models.JSONField(default=list)  # of its repositories: remotes' addresses, or local paths
+    former_names = models.JSONField(default=list)
+
+    objects = ProjectManager()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class _ProjectAccessor(ForwardManyToOneDescriptor):  # type: ignore[type-arg]  # generic only in the stubs
+    def __set__(self, instance: models.Model, value: "models.Model | str | None") -> None:
+        if isinstance(value, str):
+            setattr(instance, self.field.attname, value)
+        else:
+            super().__set__(instance, value)
+
+
+class ProjectField(models.ForeignKey[Project | str, Project]):
+    """A foreign key to Project that can be set to a name. Saving a row registers a name that is new."""
+
+    empty_strings_allowed = True  # so the default is no project
+    forward_related_accessor_class = _ProjectAccessor
+
+    def pre_save(self, model_instance: models.Model, add: bool) -> str:
+        name: str = super().pre_save(model_instance, add)
+        Project.objects.register([name])
+        return name
 
 
 class MemoryManager(models.Manager["Memory"]):
@@ -30,7 +74,7 @@ class Memory(models.Model):
     id = models.CharField(max_length=200, unique=True)
     title = models.TextField()
     content = models.TextField()
-    project = models.CharField(max_length=200, default=GENERAL)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     tags = models.JSONField(default=list)
     related = models.JSONField(default=list)
     created = models.DateField()
@@ -107,7 +151,7 @@ class Memory(models.Model):
         return self.status == Status.DEPRECATED and not self.replaced_by
 
     def as_note(self) -> Note:
-        return Note(**{field.name: getattr(self, field.name) for field in fields(Note)})
+        return Note(**{field.name: self.serializable_value(field.name) for field in fields(Note)})
 
 
 class Revision(models.Model):
@@ -182,14 +226,14 @@ class Match(models.Model):
 class WorkDay(models.Model):
     """A day on which a project's memories had the chance to match."""
 
-    project = models.CharField(max_length=200)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     day = models.DateField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "day"], name="one_row_per_work_day")]
 
     def __str__(self) -> str:
-        return f"{self.project} on {self.day}"
+        return f"{self.project_id} on {self.day}"
 
 
 class RepeatCause(models.TextChoices):
@@ -267,7 +311,7 @@ class Event(models.Model):
     change = models.CharField(max_length=32, db_index=True)  # events that share it are undone together
     memory_id = models.CharField(max_length=200, db_index=True)
     title = models.TextField()
-    project = models.CharField(max_length=200)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     before = models.JSONField(null=True)
     after = models.JSONField(null=True)
     label = models.TextField(default="")  # of its change set
@@ -282,10 +326,10 @@ class Event(models.Model):
 class Playbook(models.Model):
     """What a project's playbook page needs beyond its memories."""
 
-    project = models.CharField(max_length=200, primary_key=True)
+    project = models.OneToOneField(Project, models.CASCADE, db_column="project", primary_key=True)
     outdated = models.BooleanField(default=True)  # a memory changed since the page was written
     overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: fingerprint}}]
     refined_from = models.JSONField(default=list)  # fingerprints of the notes that the model last saw
 
     def __str__(self) -> str:
-        return self.project
+        return self.project_id

@@ -87,7 +87,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
 
 def project_of(replaces: Sequence[str]) -> str:
     """Where a correction belongs: with the memories that it replaces, if they share a project."""
-    names = {queries.get_memory(id).project for id in replaces}
+    names = {queries.get_memory(id).project_id for id in replaces}
     return names.pop() if len(names) == 1 else ""
 
 
@@ -143,7 +143,7 @@ def find_duplicate(note: Note) -> Memory | None:
     """A live memory with the same normalised text that applies wherever this note would."""
     text = fingerprint(note.content)
     for memory in Memory.objects.filter(fingerprint=text):
-        if memory.project in (note.project, GENERAL):
+        if memory.project_id in (note.project, GENERAL):
             with suppress(NotFoundError, UnreadableNoteError):
                 memory = writer.refreshed(memory)
                 if memory.fingerprint == text and memory.status != Status.DEPRECATED:
@@ -226,7 +226,7 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
     """One new note that replaces them and takes over their conflicts. Without a title and `text`, theirs are joined."""
     with writer.change(USER) as change:
         parts = sorted(map(writer.refreshed, dict.fromkeys(memories)), key=lambda each: (each.created, each.key))
-        if len(parts) < 2 or len({each.project for each in parts}) > 1:
+        if len(parts) < 2 or len({each.project_id for each in parts}) > 1:
             raise MememError("Choose two or more memories of one project to merge.")
         if any(each.status == Status.DEPRECATED for each in parts):
             raise MememError("One of those is deprecated; restore it first if its text still holds.")
@@ -253,7 +253,7 @@ def _merged(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
     return draft(
         content,
         title=title,
-        project=parts[-1].project,
+        project=parts[-1].project_id,
         kind=parts[-1].kind,
         importance=max(each.importance for each in parts),
         guard=any(each.guard for each in parts),

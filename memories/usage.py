@@ -24,4 +24,4 @@ def note_matches(ids: Iterable[str]) -> None:
 
 def note_work(project: str) -> None:
     """Recall ran in this project today. Only such days count against a memory that does not match."""
-    WorkDay.objects.bulk_create([WorkDay(project=project, day=timezone.localdate())], ignore_conflicts=True)
+    WorkDay.objects.bulk_create([WorkDay(project_id=project, day=timezone.localdate())], ignore_conflicts=True)

@@ -113,7 +113,7 @@ def new_among(dialogues: list[Dialogue]) -> list[Dialogue]:
 def restore(dialogue: Dialogue) -> None:
     """What was not yet mined waits, like history, until the user asks."""
     session = dialogue.session
-    session.project = projects.canonical(session.project) if session.project else ""
+    session.project_id = projects.canonical(session.project_id) if session.project_id else ""
     session.state = lifecycle.first_state(positions.Position(session.state, session.mined_to), is_recent=False)
     session.save()
     for start in range(0, len(dialogue.turns), _BATCH):
@@ -152,4 +152,4 @@ def _write_dialogue(archive: zipfile.ZipFile) -> int:
 
 def _values(model: type[Model], names: tuple[str, ...], stored: dict[str, Any]) -> dict[str, Any]:
     fields = [each for each in model._meta.fields if each.name in names and each.name in stored]
-    return {each.name: each.to_python(stored[each.name]) for each in fields}
+    return {each.attname: each.to_python(stored[each.name]) for each in fields}

@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
+from memories.models import Project, ProjectField
+
 
 class State(models.TextChoices):
     HISTORY = "history", "From before installation"  # mined only on request
@@ -61,7 +63,7 @@ class Session(models.Model):
     stamp = models.CharField(max_length=80, default="")
     unread = models.BooleanField(default=False)  # the file has changed since it was read
     modified = models.DateTimeField(default=timezone.now, db_index=True)
-    project = models.CharField(max_length=200, default="", db_index=True)
+    project = ProjectField(Project, models.PROTECT, db_column="project")
     cwd = models.TextField(default="")
     title = models.TextField(default="")
     state = models.CharField(max_length=10, choices=State.choices, default=State.WAITING, db_index=True)
@@ -122,7 +124,8 @@ class Message(models.Model):
     mined = models.BooleanField(default=False)
     kind = models.CharField(max_length=10, choices=TurnKind.choices, default=TurnKind.TEXT)
     about = models.TextField(default="")  # what it refers to, in someone else's words
-    project = models.CharField(max_length=200, default="")  # only where the work left the session's own
+    # Empty unless the work left the session's own project.
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     on_request = models.BooleanField(default=False)  # found after its part of the session was mined
     forks = models.ManyToManyField(Session, related_name="inherited")  # the other sessions that hold a copy
 
@@ -166,7 +169,7 @@ class ModelCall(models.Model):
 
     started = models.DateTimeField(default=timezone.now, db_index=True)
     purpose = models.CharField(max_length=10, choices=Purpose.choices)
-    project = models.CharField(max_length=200, default="")
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     outcome = models.CharField(max_length=10, choices=Outcome.choices, default=Outcome.STARTED)
     error = models.TextField(default="")
     input_tokens = models.PositiveIntegerField(default=0)

@@ -6,6 +6,7 @@ from django.template.defaultfilters import pluralize
 
 from memories import projects
 from memories.errors import NotFoundError
+from memories.models import Project
 from memories.note import folded
 from memories.storage.changesets import ChangeSet
 from memories.storage.renaming import Plan
@@ -37,6 +38,7 @@ def move(old: str, new: str, memo: dict[str, Any], **signal: Any) -> None:
     sessions, turns = Session.objects.filter(project__in=names), Message.objects.filter(project__in=names)
     memo["sessions"] = list(sessions.values_list("id", flat=True))
     memo["turns"] = list(turns.values_list("pk", flat=True))
+    Project.objects.register([new])
     sessions.update(project=new)
     turns.update(project=new)
 

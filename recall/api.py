@@ -103,7 +103,8 @@ def post_briefing(request: HttpRequest, body: BriefingIn) -> dict[str, Any]:
 
 
 def _result(ranked: Ranked, *, fits: bool) -> dict[str, Any]:
-    fields = {key: getattr(ranked.memory, key) for key in ("id", "title", "content", "project", "updated", "dated")}
+    shown = ("id", "title", "content", "project", "updated", "dated")
+    fields = {key: ranked.memory.serializable_value(key) for key in shown}
     return fields | {"score": round(ranked.score, 4), "fits": fits, "warning": framing.warning(ranked.memory)}
 
 

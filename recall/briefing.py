@@ -98,9 +98,9 @@ def assemble(
     """The model writes it if it can, and may. Otherwise it is the memories that pass the gate."""
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.5  # the rest is for the search, and the hook's way back
     sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
-    if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project for memory in sure)):
+    if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project_id for memory in sure)):
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
-        offered = [*sure, *(memory for memory in likely if _may_send(memory.project) and is_wanted(memory))]
+        offered = [*sure, *(memory for memory in likely if _may_send(memory.project_id) and is_wanted(memory))]
         reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], profile), deadline)
         if written := _checked(reply, offered, sure, frame):
             return written
@@ -171,7 +171,7 @@ def _call_model(request: _Request, deadline: float) -> str:
         "playbook": playbooks.summary(project) if project else "",
         "passages": [{"date": str(each.date), "text": each.text} for each in passages],
     }
-    senders = [project or "", *(each.project for each in request.memories), *(each.project for each in passages)]
+    senders = [project or "", *(each.project_id for each in request.memories), *(each.project for each in passages)]
     origin = gateway.Origin(senders, profile=request.profile)
     timeout = max(0.1, deadline - time.monotonic())
     with closing(connection):  # this thread may now idle for hours

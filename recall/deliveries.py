@@ -51,7 +51,7 @@ class Window:
             timestamp=at or timezone.now(),
             session=self.session,
             agent=self.agent,
-            project=project,
+            project_id=project,
             trigger=trigger,
             ids=context.ids,
             listed=context.listed,

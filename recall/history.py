@@ -59,7 +59,7 @@ def _visit(session: str, project: str) -> Visit:
         if visit.session == session:
             return visit
     resumed = Visit.objects.filter(session=session, project=project).first()
-    visit = resumed or Visit(session=session, project=project)
+    visit = resumed or Visit(session=session, project_id=project)
     visits.appendleft(visit)
     deferred.submit(partial(_save, visit))
     return visit
@@ -72,7 +72,7 @@ def _recent(state_dir: Path, project: str) -> deque[Visit]:
 
 def _save(visit: Visit) -> None:
     values = {"matches": visit.matches, "started": visit.started}
-    Visit.objects.update_or_create(session=visit.session, project=visit.project, defaults=values)
+    Visit.objects.update_or_create(session=visit.session, project_id=visit.project_id, defaults=values)
 
 
 # The caches make each of these one write a day, however often a hook calls it.

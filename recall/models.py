@@ -1,6 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
+from memories.models import Project, ProjectField
+
 
 class Trigger(models.TextChoices):
     START = "start", "Session start"
@@ -24,7 +26,7 @@ class Delivery(models.Model):
     timestamp = models.DateTimeField(default=timezone.now)
     session = models.CharField(max_length=200, db_index=True)
     agent = models.CharField(max_length=200, default="")  # a subagent has a context of its own
-    project = models.CharField(max_length=200)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     trigger = models.CharField(max_length=10, choices=Trigger.choices)
     cause = models.TextField(default="")  # the start of the prompt, the file, the command or the error, redacted
     ids = models.JSONField(default=list)  # the notes that it gave whole
@@ -43,7 +45,7 @@ class Visit(models.Model):
     """A session's work in a project, as far as the hooks saw it. It holds no text."""
 
     session = models.CharField(max_length=200)
-    project = models.CharField(max_length=200)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
     started = models.DateTimeField(default=timezone.now, db_index=True)
     matches = models.JSONField(default=dict)  # by a note's id, how surely it fitted something, from 0 to 1
 
@@ -51,4 +53,4 @@ class Visit(models.Model):
         constraints = [models.UniqueConstraint(fields=["project", "session"], name="one_visit_per_session")]
 
     def __str__(self) -> str:
-        return f"{self.session[:8]} in {self.project}"
+        return f"{self.session[:8]} in {self.project_id}"

@@ -95,7 +95,7 @@ def rank(
     projects = {folded(name) for name in (project or GENERAL, *parents, GENERAL)}
 
     def is_wanted(memory: Memory) -> bool:
-        in_scope = project is None or folded(memory.project) in projects
+        in_scope = project is None or folded(memory.project_id) in projects
         return in_scope and (retired or memory.status == Status.ACTIVE) and not (skip and skip(memory))
 
     query = understand(text)
@@ -140,7 +140,7 @@ def _best_matches(
 
 
 def _handicap(memory: Memory, project: str | None) -> float:
-    if project is not None and folded(memory.project) != folded(project):
+    if project is not None and folded(memory.project_id) != folded(project):
         return _GENERAL_HANDICAP
     return _REPLACED_HANDICAP if memory.status == Status.DEPRECATED else 0
 

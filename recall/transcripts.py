@@ -97,13 +97,13 @@ def agent_name(agent: str) -> str:
 
 
 def _is_excluded(message: Message) -> bool:
-    if message.project and projects.is_project_excluded(message.project):
+    if message.project_id and projects.is_project_excluded(message.project_id):
         return True
     return exclusions.is_excluded(message.session)
 
 
 def _project_of(message: Message) -> str:
-    return projects.canonical(message.project or message.session.project)
+    return projects.canonical(message.project_id or message.session.project_id)
 
 
 def _with_neighbours(message: Message, count: int) -> list[Message]:
@@ -112,7 +112,7 @@ def _with_neighbours(message: Message, count: int) -> list[Message]:
     before = list(turns.filter(is_earlier).reverse()[:count])
     after = turns.exclude(is_earlier).exclude(pk=message.pk)[:count]
     nearby = [*reversed(before), message, *after]
-    return [each for each in nearby if not (each.project and projects.is_project_excluded(each.project))]
+    return [each for each in nearby if not (each.project_id and projects.is_project_excluded(each.project_id))]
 
 
 def _passage(match: Message, exchange: list[Message], query: Query) -> Passage:

@@ -1,4 +1,4 @@
-"""The filters of the list of memories."""
+"""The filters of the lists."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +30,22 @@ class StatusFilter(SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: Memories) -> Memories:
         return queryset if self.value() == "all" else queryset.filter(status=self.value() or Status.ACTIVE)
+
+
+class ProjectFilter(SimpleListFilter):
+    """Offers the projects that the list's rows name."""
+
+    title = parameter_name = "project"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        rows = model_admin.model.objects.exclude(project="").order_by("project")
+        return [(name, name) for name in rows.values_list("project", flat=True).distinct()]
+
+    def has_output(self) -> bool:
+        return True  # Django ignores the parameter of a filter that has no choices
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(project=self.value()) if self.value() else queryset
 
 
 class TagFilter(SimpleListFilter):

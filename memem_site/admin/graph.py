@@ -23,7 +23,7 @@ def page(request: HttpRequest) -> Page:
     scope = Memory.objects.filter(project=project) if project else Memory.objects.all()
     memories = _chosen(scope)
     data = {
-        "nodes": [{name: getattr(each, name) for name in _SHOWN} for each in memories],
+        "nodes": [{name: each.serializable_value(name) for name in _SHOWN} for each in memories],
         "links": list(_links(memories)),
         "url": reverse("admin:memories_memory_change", args=["KEY"]),
     }

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 
 from memem_site.admin import dashboard
 from memem_site.admin.base import ListAdmin, Page, back, number
+from memem_site.admin.filters import ProjectFilter
 from memories import history
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
@@ -28,7 +29,7 @@ _MAX_WORDS = 1500  # comparing is quadratic, so longer texts are shown whole
 class AuditAdmin(ListAdmin):
     heading = "Audit trail"
     list_display = ["when", "op", "actor", "memory", "project", "changed", "part_of"]
-    list_filter = ["op", "actor", "timestamp", "project"]
+    list_filter = ["op", "actor", "timestamp", ProjectFilter]
     search_fields = ["title", "memory_id"]
     ordering = ["-pk"]
 
@@ -71,7 +72,7 @@ class LedgerAdmin(ListAdmin):
         "error",
     ]
     list_display_links = None
-    list_filter = ["purpose", "outcome", "started", "project"]
+    list_filter = ["purpose", "outcome", "started", ProjectFilter]
     ordering = ["-started"]
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:

@@ -69,7 +69,9 @@ def as_in_file(memory: Memory) -> dict[str, Any]:
     """The form's initial values. The row lacks the note's private passages, which saving from it would drop."""
     entry = writer.current(memory)
     assert entry.note
-    initial = {key: getattr(memory, key) for key in ("title", "project", "kind", "importance", "pinned", "guard")}
+    initial = {
+        key: memory.serializable_value(key) for key in ("title", "project", "kind", "importance", "pinned", "guard")
+    }
     initial |= {key: "\n".join(getattr(memory, key)) for key in _ONE_A_LINE}
     return initial | {
         "tags": ", ".join(memory.tags),

@@ -13,7 +13,7 @@ from django.urls import reverse
 
 from memem_site.admin import memory_page
 from memem_site.admin.base import ListAdmin, report
-from memem_site.admin.filters import AttentionFilter, Memories, StatusFilter, TagFilter
+from memem_site.admin.filters import AttentionFilter, Memories, ProjectFilter, StatusFilter, TagFilter
 from memem_site.templatetags.memem import page_of
 from memories import queries
 from memories.curation import actions
@@ -32,7 +32,7 @@ class MemoryAdmin(ListAdmin):
     change_list_template = "memem/memories.html"
     list_display = ["summary", "project", "kind", "importance", "uses", "day"]
     list_display_links = None
-    list_filter = [StatusFilter, AttentionFilter, "project", "kind", "source_type", "importance", TagFilter]
+    list_filter = [StatusFilter, AttentionFilter, ProjectFilter, "kind", "source_type", "importance", TagFilter]
     ordering = ["-updated", "-key"]
     search_fields = ["title"]  # only turns the box on
     action_form = ValueActionForm

@@ -63,7 +63,7 @@ def _preview(moment: Moment, text: str, project: str | None, names: list[str]) -
     if project:
         names = [project]
     elif is_prompt:
-        names = list(dict.fromkeys(each.memory.project for each in ranking.recall(text, None)))
+        names = list(dict.fromkeys(each.memory.project_id for each in ranking.recall(text, None)))
     previews = []
     for name in names or [GENERAL]:
         previews.append(found := preview(moment, text, name))

@@ -18,6 +18,7 @@ from django.utils.html import format_html
 
 from memem_site.admin import timeline
 from memem_site.admin.base import ListAdmin, Page, back, number
+from memem_site.admin.filters import ProjectFilter
 from memories.models import Memory
 from mining import control, health
 from mining.conversations import exclusions, handoffs, lifecycle, origins
@@ -34,7 +35,7 @@ class SessionAdmin(ListAdmin):
     heading = "Sessions"
     change_list_template = "memem/sessions.html"
     list_display = ["name", "project", "program", "standing", "memories", "when", "trouble"]
-    list_filter = ["state", "project", "agent"]
+    list_filter = ["state", ProjectFilter, "agent"]
     search_fields = ["title", "id"]
     ordering = ["-modified"]
     actions = ["mine", "skip", "forget"]

@@ -41,8 +41,11 @@ def mine_yesterday() -> Session:
 
 def tell(session: Session) -> Iterator[tuple[str, str]]:
     """Each scene's heading and its text."""
-    yield f"Yesterday, in {session.project}:", "\n".join(f"{each.role}: {each.in_full}" for each in session.dialogue())
-    notes = Memory.objects.filter(project=session.project).order_by("key")
+    yield (
+        f"Yesterday, in {session.project_id}:",
+        "\n".join(f"{each.role}: {each.in_full}" for each in session.dialogue()),
+    )
+    notes = Memory.objects.filter(project=session.project_id).order_by("key")
     yield (
         "The refusal becomes a rule, and the failure a fix (the model's reply is a prepared one):",
         "\n".join(f"{note.kind}: {note.title}" for note in notes),

@@ -79,7 +79,7 @@ def check() -> None:
 
 def _fate(memory: Memory, footprint: Footprint | None) -> Fate | None:
     """None if there is no repository to ask."""
-    checkouts = filter(None, map(git.repository_at, projects.checkouts(memory.project)))
+    checkouts = filter(None, map(git.repository_at, projects.checkouts(memory.project_id)))
     git_dirs = {checkout.common_dir for checkout in checkouts}
     if footprint and Path(footprint.git_dir).is_dir():
         git_dirs.add(Path(footprint.git_dir))  # the only checkout that memem saw may have been a worktree
@@ -155,4 +155,4 @@ def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
 
 def _may_retire(old: Memory, memory: Memory) -> bool:
     is_the_users = old.by_human or old.pinned or old.guard
-    return old.status == Status.ACTIVE and old.project == memory.project and not is_the_users
+    return old.status == Status.ACTIVE and old.project_id == memory.project_id and not is_the_users

@@ -45,7 +45,10 @@ def _propose_merges(compare: int) -> None:
 
 def _say_the_same(one: Memory, other: Memory) -> bool:
     """A different number or a negation makes a correction, however alike the rest is."""
-    if other.status != Status.ACTIVE or (one.project, one.only_on_branch) != (other.project, other.only_on_branch):
+    if other.status != Status.ACTIVE or (one.project_id, one.only_on_branch) != (
+        other.project_id,
+        other.only_on_branch,
+    ):
         return False
     if other.id in one.contradicts or looks_contradictory(one.content, other.content):
         return False
@@ -87,7 +90,7 @@ def _propose_the_unused() -> None:
 def _withdraw_those_used_since() -> None:
     for proposal in Proposal.objects.filter(kind=ProposalKind.UNUSED, state=Proposal.State.OPEN):
         for memory in proposals.memories_of(proposal):
-            if not _unused_in(memory.project).filter(key=memory.key).exists():
+            if not _unused_in(memory.project_id).filter(key=memory.key).exists():
                 proposals.withdraw(ProposalKind.UNUSED, memory)
 
 

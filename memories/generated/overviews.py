@@ -89,4 +89,4 @@ def _stored(project: str) -> Overview:
 def _store(project: str, overview: Overview) -> None:
     statements = [each.model_dump() for each in overview.statements]
     defaults = {"overview": statements, "refined_from": overview.seen, "outdated": True}
-    Playbook.objects.update_or_create(project=project, defaults=defaults)
+    Playbook.objects.update_or_create(project_id=project, defaults=defaults)

@@ -187,7 +187,7 @@ def _scope_term(project: str | None, standing: Standing) -> str:
 
 
 def _row(memory: Memory) -> tuple[int, str, str, str, str]:
-    tags = [tag for tag in memory.tags if tag not in ("mined", "imported", memory.project)]
+    tags = [tag for tag in memory.tags if tag not in ("mined", "imported", memory.project_id)]
     body = "\n".join([memory.content, *tags, *memory.paths])
     standing = standing_of(memory.status, memory.replaced_by)
     language = languages.guess(f"{memory.title}\n{memory.content}")
@@ -199,7 +199,7 @@ def _row(memory: Memory) -> tuple[int, str, str, str, str]:
         indexed(memory.title, language),
         indexed(body, language),
         "\n".join(indexed(cue, cue_language) for cue in memory.cues),
-        f"{_scope_term(memory.project, standing)} {_scope_term(None, standing)}",
+        f"{_scope_term(memory.project_id, standing)} {_scope_term(None, standing)}",
     )
 
 

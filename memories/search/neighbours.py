@@ -22,7 +22,7 @@ def neighbours(note: Note, *, project: str = "", limit: int = 5, by_meaning: boo
     by_chain: dict[int, list[Memory]] = {}
     for match in near:
         versions = [rows[key] for key in dict.fromkeys([match.counts_for, match.key]) if key in rows]
-        if others := [row for row in versions if row.id != note.id and folded(row.project) in in_scope]:
+        if others := [row for row in versions if row.id != note.id and folded(row.project_id) in in_scope]:
             by_chain.setdefault(match.counts_for, others)
     return [row for versions in list(by_chain.values())[:limit] for row in versions]
 

@@ -84,7 +84,9 @@ def _set_against_each_other(ids: list[str]) -> None:
 
 def _compare_with_ours(memory: Memory) -> None:
     for ours in neighbours(memory.as_note(), by_meaning=False):
-        is_open = ours.status == Status.ACTIVE and ours.project == memory.project and memory.id not in ours.contradicts
+        is_open = (
+            ours.status == Status.ACTIVE and ours.project_id == memory.project_id and memory.id not in ours.contradicts
+        )
         if not (is_open and _written_here().filter(memory_id=ours.id).exists()):
             continue
         one, other = telling(memory.content[:2000]), telling(ours.content[:2000])

@@ -120,7 +120,7 @@ def review() -> None:
 
 
 def _project_of(memories: Sequence[Memory]) -> str:
-    names = sorted({memory.project for memory in memories} - {GENERAL})
+    names = sorted({memory.project_id for memory in memories} - {GENERAL})
     if len(names) > 1:
         raise MememError(f"Share the notes of one project at a time; these are of {', '.join(names)}.")
     return names[0] if names else GENERAL

@@ -38,7 +38,7 @@ def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None
 
 def record_step(author: Author, op: str, title: str, *, project: str, before: Any, after: Any) -> None:
     """Log a part of an action that is no change to a note. `history` knows how to take back each such `op`."""
-    step = Event(op=op, actor=author.actor, change=author.change, title=title, project=project)
+    step = Event(op=op, actor=author.actor, change=author.change, title=title, project_id=project)
     step.before, step.after = before, after
     _store([step])
 
@@ -91,7 +91,7 @@ def _event(author: Author, before: Memory | None, after: Memory | None, op: str)
         actor=author.actor,
         memory_id=memory.id,
         title=memory.title,
-        project=memory.project,
+        project_id=memory.project_id,
         before=snapshot(before) | whereabouts if before else None,
         after=snapshot(after) if after else None,
     )
@@ -106,5 +106,5 @@ def _op(before: Memory | None, after: Memory | None) -> str:
 
 
 def _line(event: Event) -> str:
-    fields = {key: getattr(event, key) for key in ("op", "memory_id", "actor", "title", "project")}
+    fields = {key: event.serializable_value(key) for key in ("op", "memory_id", "actor", "title", "project")}
     return json.dumps({"timestamp": event.timestamp.isoformat(), **fields}, ensure_ascii=False)

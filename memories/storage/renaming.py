@@ -8,7 +8,7 @@ from django.dispatch import Signal
 
 from memories import projects
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
-from memories.models import Event, Memory
+from memories.models import Event, Memory, Project
 from memories.note import folded
 from memories.projects import names, store
 from memories.storage import changesets, rescan, rows, tombstones, vault, writer
@@ -103,6 +103,7 @@ def move_strays() -> None:
 
 
 def _begin(change: writer.Change, planned: Plan) -> Event:
+    Project.objects.register([planned.old, planned.new])
     fact = names.record_rename(planned.old, planned.new)
     after = {"project": planned.new, "fact": fact.id, "was_merge": planned.is_merge, "memo": {}}
     change.record(RENAME, f"{planned.old} to {planned.new}", {"project": planned.old}, after, project=planned.new)
@@ -144,7 +145,7 @@ def _roll_back(change: writer.Change, step: Event, files: dict[str, bytes]) -> N
         _take_back(step)
     for path, data in files.items():
         entry = vault.read(path)
-        if entry and entry.note and entry.note.project == step.project and entry.data != data:
+        if entry and entry.note and entry.note.project == step.project_id and entry.data != data:
             with vault.writing():
                 write_atomically(vault.file(path), data)
     rows.put([entry for path in files if (entry := vault.read(path))], change.author)

@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from memories import projects
-from memories.models import Memory, NoteFile, Playbook, Revision
+from memories.models import Memory, NoteFile, Playbook, Project, Revision
 from memories.note import Note, Source, Status, fingerprint
 from memories.safety import private
 from memories.safety.redaction import MASK, redact
@@ -21,6 +21,7 @@ from memories.storage.audit import Author
 from memories.storage.vault import Entry
 
 _COLUMNS = [field.name for field in Memory._meta.fields]
+_ATTRIBUTES = [field.attname for field in Memory._meta.fields]
 _UPSERT = (
     f"INSERT INTO memories_memory ({', '.join(_COLUMNS)}) VALUES ({', '.join(['%s'] * len(_COLUMNS))})"
     f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _COLUMNS[1:])}"
@@ -67,14 +68,15 @@ def drop(paths: Sequence[str], author: Author, *, deleted: bool = True) -> list[
         # A note without an id that is renamed lives on under another.
         same_text = Memory.objects.filter(fingerprint__in=[row.fingerprint for row in rows])
         living = set(same_text.values_list("fingerprint", "project"))
-        tombstones.add([row for row in rows if (row.fingerprint, row.project) not in living])
+        tombstones.add([row for row in rows if (row.fingerprint, row.project_id) not in living])
     return list(NoteFile.objects.filter(copy_of__in=[row.id for row in rows]).values_list("path", flat=True))
 
 
 def _upsert(rows: list[Memory]) -> None:
     """`bulk_create` does the same, but preparing so many columns would take a quarter of a large vault's first sync."""
+    Project.objects.register(row.project_id for row in rows)
     with connection.cursor() as cursor:
-        cursor.executemany(_UPSERT, [[_as_column(getattr(row, name)) for name in _COLUMNS] for row in rows])
+        cursor.executemany(_UPSERT, [[_as_column(getattr(row, name)) for name in _ATTRIBUTES] for row in rows])
     keys = dict(Memory.objects.filter(id__in=[row.id for row in rows]).values_list("id", "key"))
     for row in rows:
         row.key = keys[row.id]
@@ -111,9 +113,11 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         file.problem = "; ".join(filter(None, [file.problem, screening.BLIND_GUARD]))
     text = fingerprint(note.content)
     was_compared = old and not old.needs_comparing and (old.fingerprint, old.status) == (text, note.status)
+    fields = vars(note) | {"project_id": projects.adopt(note.project)}
+    del fields["project"]
     return Memory(
         key=old.key if old else None,
-        **vars(note) | {"project": projects.adopt(note.project)},
+        **fields,
         path=entry.path,
         file_hash=entry.file_hash,
         fingerprint=text,
@@ -152,6 +156,6 @@ def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) ->
 
 
 def _outdate_pages(rows: Sequence[Memory]) -> None:
-    marks = [Playbook(project=project, outdated=True) for project in {row.project for row in rows}]
+    marks = [Playbook(project_id=project, outdated=True) for project in {row.project_id for row in rows}]
     changesets.current().wrote |= bool(marks)
     Playbook.objects.bulk_create(marks, update_conflicts=True, unique_fields=["project"], update_fields=["outdated"])

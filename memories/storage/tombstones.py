@@ -15,12 +15,12 @@ _MOST_COMPARED = 500
 
 
 def add(memories: Sequence[Memory]) -> None:
-    _append((each.fingerprint, each.project) for each in memories)
+    _append((each.fingerprint, each.project_id) for each in memories)
 
 
 def lift(memories: Sequence[Memory]) -> None:
     stored = _read()
-    back = {each.fingerprint: each.project for each in memories}
+    back = {each.fingerprint: each.project_id for each in memories}
     lifted = {(digest, name) for digest, name in stored if digest in back and back[digest] == projects.canonical(name)}
     if lifted:
         lines = [f"{digest} {name}\n" for digest, name in stored if (digest, name) not in lifted]

@@ -16,7 +16,7 @@ _OBSERVER = re.compile(r"[/\\-]observer-sessions(?:[/\\]|$)|[/\\]\.claude-mem(?:
 
 def is_excluded(session: Session) -> bool:
     """It may have become so since it was read."""
-    if session.barred or (session.project and projects.is_project_excluded(session.project)):
+    if session.barred or (session.project_id and projects.is_project_excluded(session.project_id)):
         return True
     return bool(session.cwd) and scope.as_it_was(session.id, session.cwd).excluded
 

@@ -114,7 +114,7 @@ def of(session: Session) -> Handoff:
     return Handoff(
         session=session.id,
         agent=session.agent,
-        project=projects.canonical(session.project) if session.project else "",
+        project=projects.canonical(session.project_id) if session.project_id else "",
         ended=session.last_turn_at or session.modified,
         title=_harmless(session.title),
         goal=written.get("goal", ""),

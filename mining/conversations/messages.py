@@ -134,7 +134,7 @@ def _erase_retellings(session: Session) -> None:
     said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
     for message in session.dialogue().iterator():
         said.update(terms(message.in_full))
-    others = Session.objects.filter(project=session.project).exclude(id=session.id).exclude(recalled=[])
+    others = Session.objects.filter(project=session.project_id).exclude(id=session.id).exclude(recalled=[])
     for other in others.only("recalled"):
         kept = [told for told in other.recalled if 2 * len(said.intersection(told.split())) < len(told.split())]
         if kept != other.recalled:
@@ -189,7 +189,7 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
             said_at=turn.said_at or session.modified,
             branch=clean(turn.branch[:200]),
             files=files,
-            project=project,
+            project_id=project,
             position=turn.position,
             mined=turn.position <= session.mined_to,
         )

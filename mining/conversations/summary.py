@@ -25,7 +25,7 @@ def of(session: Session, reader: Reader, root: Path, *, branch: str, is_whole: b
     return {
         "title": clean(reader.title)[:200] or session.title or _first_words(session),
         "cwd": session.cwd,
-        "project": session.project,
+        "project": session.project_id,
         "branch": clean(branch)[:200],
         "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
         "problem": _problem("" if is_whole else session.problem, reader),

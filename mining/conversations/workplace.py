@@ -11,6 +11,7 @@ from pathlib import Path
 from django.db import transaction
 
 from memories import projects, scope
+from memories.models import Project
 from memories.scope import Scope
 from mining.conversations import lifecycle
 from mining.models import Role, Session, TurnKind
@@ -62,18 +63,19 @@ class Workplace:
     def settle(self) -> Scope:
         """File the session under the repository most worked in. Once it is in a repository, it stays there."""
         session, home = self._session, self.home
-        is_settled = home.in_repository and session.project
+        Project.objects.register(each.project for each in (home, *self._exchanges))
+        is_settled = home.in_repository and session.project_id
         worked_in = [each for each, _ in self._exchanges.most_common() if not (each.excluded and home.in_repository)]
         if is_settled or not worked_in or worked_in[0].project == home.project:
             if session.cwd:
-                session.project = session.project or home.project
+                session.project_id = session.project_id or home.project
             return home
         main = worked_in[0]
         with transaction.atomic():
             if home.in_repository:
                 session.messages.filter(project="").update(project=home.project)
             session.messages.filter(project=main.project).update(project="")
-            lifecycle.update(session, project=main.project, cwd=str(main.root))
+            lifecycle.update(session, project_id=main.project, cwd=str(main.root))
         return main
 
 

@@ -44,7 +44,7 @@ def write() -> None:
     memories = next_batch()
     if not memories:
         return
-    origin = Origin([memory.project for memory in memories])
+    origin = Origin([memory.project_id for memory in memories])
     reply = gateway.ask(Purpose.CUES, {"notes": batches.numbered(memories)}, Cues, origin=origin)
     answers = {each.number: each for each in reply.notes}
     for number, memory in enumerate(memories, 1):

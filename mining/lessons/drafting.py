@@ -39,7 +39,7 @@ def _note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> No
     speaker = evidence.speaker_of(lesson.evidence, source)
     if lesson.kind not in OUTPUT_KINDS and evidence.is_from_output(lesson.content, piece):
         speaker = Speaker.OUTPUT
-    worked_in = projects.canonical(source.project) if source.project else project_of(session)
+    worked_in = projects.canonical(source.project_id) if source.project_id else project_of(session)
     is_general = lesson.scope == "general" and speaker != Speaker.OUTPUT
     root = _root(session, source)
     paths = [labels.whole_path(projects.relative(path, root), files_in(piece.messages)) for path in lesson.paths]
@@ -69,7 +69,7 @@ def _note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> No
 
 def _root(session: Session, source: Message) -> Path:
     """The top of the checkout in which the turn was said."""
-    elsewhere = projects.checkouts(projects.canonical(source.project)) if source.project else []
+    elsewhere = projects.checkouts(projects.canonical(source.project_id)) if source.project_id else []
     return elsewhere[0] if elsewhere else scope.as_it_was(session.id, session.cwd).root
 
 

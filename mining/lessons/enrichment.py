@@ -26,7 +26,7 @@ class Chore:
 def _next_pending() -> list[Memory]:
     pending = batches.sendable(Memory.objects.filter(pending=True)).order_by("key")
     first = pending.first()
-    return list(pending.filter(project=first.project)[: batches.BATCH]) if first else []
+    return list(pending.filter(project=first.project_id)[: batches.BATCH]) if first else []
 
 
 def _reconcile() -> None:

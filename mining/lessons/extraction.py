@@ -72,7 +72,7 @@ class Lessons(BaseModel):
 def extract(session: Session, piece: Piece) -> list[Lesson]:
     """The hand-off comes with the same call, and is stored with the session."""
     messages, earlier = _sendable(piece.messages), _sendable(piece.earlier)
-    origin = Origin.of(session).adding(each.project for each in [*earlier, *messages] if each.project)
+    origin = Origin.of(session).adding(each.project_id for each in [*earlier, *messages] if each.project_id)
     lessons = []
     for dialogue in _dialogues(messages):
         data: dict[str, Any] = {
@@ -92,7 +92,7 @@ def extract(session: Session, piece: Piece) -> list[Lesson]:
 
 
 def project_of(session: Session) -> str:
-    return projects.canonical(session.project or "unknown")
+    return projects.canonical(session.project_id or "unknown")
 
 
 def files_in(messages: list[Message]) -> list[str]:
@@ -101,7 +101,7 @@ def files_in(messages: list[Message]) -> list[str]:
 
 def _sendable(messages: list[Message]) -> list[Message]:
     """The work may have led into a project that has been excluded since."""
-    return [each for each in messages if not (each.project and projects.is_project_excluded(each.project))]
+    return [each for each in messages if not (each.project_id and projects.is_project_excluded(each.project_id))]
 
 
 def _has_visited_an_excluded_project(session: Session) -> bool:

@@ -55,7 +55,7 @@ def write() -> None:
             overview.append({"text": clean(statement.text), "sources": {each.id: each.fingerprint for each in sources}})
     seen = [memory.fingerprint for memory in main]
     Playbook.objects.update_or_create(
-        project=project, defaults={"overview": overview, "refined_from": seen, "outdated": True}
+        project_id=project, defaults={"overview": overview, "refined_from": seen, "outdated": True}
     )
     pages.refresh()  # no note has changed, so the write path does not know
 

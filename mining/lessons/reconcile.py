@@ -102,7 +102,7 @@ def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
         "existing": [{"id": id, **_shown(each), "status": each.status} for id, each in zip(labels, older, strict=True)],
     }
     try:
-        reply = gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=Origin([each.project for each in memories]))
+        reply = gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=Origin([each.project_id for each in memories]))
     except ModelError as error:
         logger.info("The model does not write this merge: %s", error)
         return None
@@ -166,7 +166,7 @@ def _ask(notes: list[Note], near: Near, origin: Origin) -> dict[str, Judgement]:
         ],
         "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
     }
-    origin = origin.adding(note.project for note in notes).adding(each.project for each in existing.values())
+    origin = origin.adding(note.project for note in notes).adding(each.project_id for each in existing.values())
     judgements: dict[str, Judgement] = {}
     for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=origin).verdicts:
         if 1 <= verdict.number <= len(notes):
@@ -189,7 +189,7 @@ def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
     """Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
     near = neighbours(note, project=project if note.project == GENERAL else "")
-    sendable = [each for each in near if not projects.is_project_excluded(each.project)]
+    sendable = [each for each in near if not projects.is_project_excluded(each.project_id)]
     if not stored:
         return sendable
     later = [each for each in sendable if each.key > stored.key and (each.pending or stored.id in each.contradicts)]

@@ -54,7 +54,7 @@ class Origin:
 
     @classmethod
     def of(cls, session: Session) -> "Origin":
-        project = projects.canonical(session.project or "unknown")
+        project = projects.canonical(session.project_id or "unknown")
         return cls([project], session.profile, session.automated and not session.wanted)
 
     def adding(self, names: Iterable[str]) -> "Origin":
@@ -130,7 +130,9 @@ def _call(
         return result
     finally:
         ledger.complete(call, usage or Usage(), time.monotonic() - started)
-        logger.info("%s call for %s: %s in %.1f s. %s", purpose, call.project, call.outcome, call.seconds, call.error)
+        logger.info(
+            "%s call for %s: %s in %.1f s. %s", purpose, call.project_id, call.outcome, call.seconds, call.error
+        )
 
 
 def _judged(error: ModelError, call: ModelCall, backend: Backend, question: Question) -> ModelError:

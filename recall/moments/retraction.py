@@ -46,7 +46,7 @@ def watch_fetched(place: Place, text: str) -> None:
 
 def _successor(place: Place, change: Retraction) -> Memory | None:
     now = change.now
-    return now if now and now.project in place.projects and place.holds(now) else None
+    return now if now and now.project_id in place.projects and place.holds(now) else None
 
 
 def _add(notice: Frame, change: Retraction, now: Memory | None) -> bool:

@@ -63,7 +63,7 @@ def _given(delivery: Delivery, memories: dict[str, Memory]) -> Given:
         occasion=delivery.get_trigger_display(),
         cause=delivery.cause,
         subagent=delivery.agent,
-        project=delivery.project,
+        project=delivery.project_id,
         notes=notes,
         text=delivery.text,
     )

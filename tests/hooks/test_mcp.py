@@ -84,7 +84,7 @@ def test_every_tool(home, save):
     talk(home, conversation)
 
     assert Memory.objects.get(content__contains="6379").tags == ["cache", "ops"]
-    assert Memory.objects.get(content__contains="cents").project == "shop"
+    assert Memory.objects.get(content__contains="cents").project_id == "shop"
     guard = Memory.objects.get(content="Use pnpm.")
     assert (guard.commands, guard.errors, guard.guard, guard.pinned) == (["npm i"], ["ERESOLVE"], True, True)
     eventually(lambda: Usage.objects.count() == 3)

@@ -46,7 +46,7 @@ def test_an_unknown_or_ambiguous_id_fails_with_the_cause_and_changes_nothing(hom
 def test_a_correction_lands_in_the_project_of_what_it_replaces(home, save):
     saved = home.json("save", NEW, "--replaces", save(OLD).short_id)
 
-    assert queries.get_memory(saved["id"]).project == "shop"
+    assert queries.get_memory(saved["id"]).project_id == "shop"
 
 
 def test_undo_asks_before_it_overwrites_an_edit_by_hand(home, save):

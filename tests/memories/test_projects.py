@@ -52,7 +52,7 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
 
     services.move_project("shop", "store")
 
-    assert Memory.objects.get().project == projects.for_folder(str(home.project)) == "store"
+    assert Memory.objects.get().project_id == projects.for_folder(str(home.project)) == "store"
     assert "My own line." in playbooks.read("store") and not playbooks.read("shop")
 
 
@@ -63,7 +63,7 @@ def test_a_note_that_still_has_a_projects_former_name_counts_for_the_present_one
     home.note("late", "Second.", project="shop")
     rescan.sync()
 
-    assert [each.project for each in Memory.objects.all()] == ["store", "store"]
+    assert [each.project_id for each in Memory.objects.all()] == ["store", "store"]
 
 
 def test_a_damaged_record_of_projects_is_kept_and_reported(home):

@@ -128,7 +128,7 @@ def test_list_pages_make_a_constant_number_of_queries(admin, save, page):
     for size in (2, 20):
         for number in range(size):
             save(f"Note n{size}x{number}", project=f"p{number}", related=["aaaa1111"])
-            Session.objects.create(id=f"{size}-{number}", project=f"p{number}")
+            Session.objects.create(id=f"{size}-{number}", project_id=f"p{number}")
             ModelCall.objects.create(purpose="extract")
         with CaptureQueriesContext(connection) as queries:
             assert admin.get(f"/admin/{page}").status_code == 200

@@ -21,7 +21,7 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
     for weeks_ago, sessions, failures in [(1, 4, 2), (0, 20, 1)]:
         when = timezone.now() - timedelta(weeks=weeks_ago)
         ids = [f"{weeks_ago}-{number}" for number in range(sessions)]
-        Visit.objects.bulk_create(Visit(session=id, project="shop", started=when) for id in ids)
+        Visit.objects.bulk_create(Visit(session=id, project_id="shop", started=when) for id in ids)
         for id in ids[:failures]:
             repeats.count(memory, id, RepeatCause.SAID_AGAIN, at=when)
 

@@ -24,7 +24,7 @@ def admin(home):
 def test_an_action_says_what_it_did_and_why_not_the_rest(home, admin):
     for state in ("complete", "forgotten", "excluded", "parked"):
         Session.objects.create(id=state, state=state)
-    Session.objects.create(id="client", state="history", project="client")
+    Session.objects.create(id="client", state="history", project_id="client")
     projects.set_excluded("client", True)
 
     def act(action, *ids):

@@ -93,7 +93,7 @@ def check(user):
     memories = list(Memory.objects.all())
     for memory in memories:
         assert screening.cleaned(vault.read(memory.path).note) == memory.as_note()
-        assert not tombstones.contains(memory.fingerprint, memory.project)
+        assert not tombstones.contains(memory.fingerprint, memory.project_id)
     for memory in user.some(3):
         word = next(word for word in sorted(user.words) if word in memory.content)
         recalled = [each.memory for each in ranking.recall(word, None, limit=50)]

@@ -118,7 +118,7 @@ def test_only_days_of_work_in_its_project_count_against_a_note(save):
     Memory.objects.update(first_seen=days_ago(400), updated=days_ago(400))
     save("Mined today from an old session.", said_at=timezone.now() - timedelta(days=400))
     usage.note_matches([matched.id])
-    WorkDay.objects.bulk_create(WorkDay(project="shop", day=days_ago(3 * number)) for number in range(1, 90))
+    WorkDay.objects.bulk_create(WorkDay(project_id="shop", day=days_ago(3 * number)) for number in range(1, 90))
     assert not asked()
 
     usage.note_work("shop")

@@ -59,7 +59,7 @@ def test_undoing_an_older_change_leaves_the_later_ones(save):
 
     history.undo_set(older.change)
 
-    assert (Memory.objects.get().tags, Memory.objects.get().project) == (["own", "b"], "blog")
+    assert (Memory.objects.get().tags, Memory.objects.get().project_id) == (["own", "b"], "blog")
 
 
 @pytest.mark.parametrize("later", [["wiki"], ["wiki", "blog"]])
@@ -74,7 +74,7 @@ def test_what_changed_again_since_is_asked_about_before_anything_is_undone(save,
         history.undo_set(older.change)
     assert notes() == before
     history.undo_set(older.change, force=True)
-    assert {each.project for each in notes().values()} == {"shop"}
+    assert {each.project_id for each in notes().values()} == {"shop"}
 
 
 def test_an_undo_that_can_do_nothing_says_so(save):

@@ -130,7 +130,7 @@ def test_auto_memory_is_found_and_goes_to_its_project(home):
 
     assert import_path(source.path)["created"] == 1
     memory = Memory.objects.get()
-    assert (memory.project, memory.kind, memory.title) == ("report.v2", "preference", "本项目用 uv 管理依赖")
+    assert (memory.project_id, memory.kind, memory.title) == ("report.v2", "preference", "本项目用 uv 管理依赖")
     assert sources.find(home.path / ".claude") == []
 
 
@@ -147,7 +147,7 @@ def test_a_claude_mem_database_with_few_columns_is_read_and_untouched(home):
     report = import_path(folder)
 
     memory = Memory.objects.get()
-    assert (memory.project, memory.kind, str(memory.created)) == ("shop", "fix", "2026-01-01")
+    assert (memory.project_id, memory.kind, str(memory.created)) == ("shop", "fix", "2026-01-01")
     assert memory.content == "Await it.\n\n- It is async" and len(report["skipped"]) == 1
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
 

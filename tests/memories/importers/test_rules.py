@@ -31,7 +31,7 @@ def test_a_repositorys_rules_keep_their_project_and_their_globs(home, one_by_one
     reports = [import_path(path) for path in ([folder / name for name in FILES] if one_by_one else [folder])]
 
     assert {each.content: each.paths for each in Memory.objects.all()} == NOTES
-    assert {each.project for each in Memory.objects.all()} == {"blog"}
+    assert {each.project_id for each in Memory.objects.all()} == {"blog"}
     (skipped,) = [each for report in reports for each in report["skipped"]]
     assert "@AGENTS.md" in skipped["source"]
 
@@ -42,7 +42,7 @@ def test_the_rules_in_the_home_folder_apply_everywhere(home):
 
     import_path(home.path / ".claude" / "rules")
 
-    assert Memory.objects.get().project == "general"
+    assert Memory.objects.get().project_id == "general"
 
 
 def test_braces_expand_and_stay_bounded():

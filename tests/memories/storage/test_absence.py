@@ -14,7 +14,7 @@ CONFLICT = "<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> other\n"
 
 
 def is_buried(memory):
-    return tombstones.contains(memory.fingerprint, memory.project) or tombstones.resembles(memory.as_note())
+    return tombstones.contains(memory.fingerprint, memory.project_id) or tombstones.resembles(memory.as_note())
 
 
 def ops(memory):

@@ -21,7 +21,7 @@ def shop(home, save):
     projects.for_folder(str(folder))
     save("We deploy on Tuesdays.", tags=["shop"])
     save("Money is integer cents.")
-    Session.objects.create(id="ours", project="shop")
+    Session.objects.create(id="ours", project_id="shop")
     playbooks.file_for("shop").write_text(playbooks.read("shop") + "\nMy own line.\n")
     return folder
 
@@ -30,7 +30,7 @@ def shop(home, save):
 def test_one_undo_takes_a_rename_or_a_merge_back_and_another_redoes_it(home, shop, save, is_merge):
     if is_merge:
         save("The till takes cards.", project="store")
-        Session.objects.create(id="theirs", project="store")
+        Session.objects.create(id="theirs", project_id="store")
     before = state(home, shop)
 
     assert renaming.rename("Shop", "store").is_merge == is_merge
@@ -107,9 +107,9 @@ def test_names_have_one_spelling_whatever_their_case(home):
     rescan.sync()
     folder = home.repository("atlas", "git@example.com:a/atlas")
 
-    assert {each.project for each in Memory.objects.all()} == {projects.for_folder(str(folder))}
+    assert {each.project_id for each in Memory.objects.all()} == {projects.for_folder(str(folder))}
     renaming.rename("Atlas", "atlas")
-    assert {each.project for each in Memory.objects.all()} == {projects.for_folder(str(folder))} == {"atlas"}
+    assert {each.project_id for each in Memory.objects.all()} == {projects.for_folder(str(folder))} == {"atlas"}
 
 
 def test_the_command_shows_a_preview_and_asks(home, shop):

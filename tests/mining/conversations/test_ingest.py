@@ -204,7 +204,7 @@ def test_a_session_is_filed_under_the_repositories_that_it_worked_in(home):
     shop, blog = home.repository("code/store"), home.repository("code/blog")
     script = Script(home, cwd=str(home.path / "code"))
     script.exchange("Hello")
-    assert read(script).project == "code"
+    assert read(script).project_id == "code"
     for prompt, folder in (("Fix the cart", shop), ("And the tax", shop), ("Now the post", blog)):
         script.add("user", prompt)
         script.call("Edit", file_path=str(folder / "src" / "a.py"))
@@ -213,8 +213,8 @@ def test_a_session_is_filed_under_the_repositories_that_it_worked_in(home):
 
     session = read(script)
 
-    assert (session.project, session.cwd, session.edited) == ("store", str(shop), ["src/a.py"])
-    assert [each.project for each in session.dialogue().filter(role="user")] == ["", "", "", "blog", "blog"]
+    assert (session.project_id, session.cwd, session.edited) == ("store", str(shop), ["src/a.py"])
+    assert [each.project_id for each in session.dialogue().filter(role="user")] == ["", "", "", "blog", "blog"]
     assert search_transcripts("English", "blog") and forget_project("blog") == 1
     assert [each.text for each in session.dialogue().filter(role="user")] == ["Hello", "Fix the cart", "And the tax"]
 
@@ -241,4 +241,4 @@ def test_a_sessions_project_is_as_it_was_when_it_ran(home):
     shutil.rmtree(folder)
     home.repository("workspace", "git@example.com:team/second.git")
 
-    assert read(script).project == first != scope.scope_of(str(folder)).project
+    assert read(script).project_id == first != scope.scope_of(str(folder)).project

@@ -315,7 +315,7 @@ def test_a_lesson_is_filed_under_the_project_that_its_turn_was_in(home, model, r
 
     tasks.mine(session.id)
 
-    assert Memory.objects.get().project == "blog" and "merger" not in model.messages[0].text
+    assert Memory.objects.get().project_id == "blog" and "merger" not in model.messages[0].text
 
 
 @pytest.mark.parametrize(
