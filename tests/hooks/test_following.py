@@ -16,7 +16,7 @@ def test_a_lesson_is_filed_under_the_repository_that_was_worked_in(home, model):
 
     home.json("mine", file)
 
-    assert Memory.objects.get().project == "blog"
+    assert Memory.objects.get().project_id == "blog"
 
 
 def test_a_lesson_goes_to_the_repository_that_its_folder_held_at_the_time(home, model):
@@ -55,7 +55,7 @@ def test_the_mcp_tools_follow_claude_into_another_repository_and_past_a_clear(ho
 
     talk(home, conversation, CLAUDE_CODE_SESSION_ID="first")
 
-    assert [each.project for each in Memory.objects.order_by("key")] == ["blog", "till"]
+    assert [each.project_id for each in Memory.objects.order_by("key")] == ["blog", "till"]
 
 
 def test_a_submodule_gets_its_parents_notes_and_braces_match(home, save):

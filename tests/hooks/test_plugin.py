@@ -101,7 +101,7 @@ def test_claude_saves_and_recalls_over_mcp(model, say):
 
     say("Remember this for me", "--allowedTools", f"Bash,{TOOLS}")
 
-    assert NOTE in model.sessions[-1].latest and Memory.objects.get().project == "shop"
+    assert NOTE in model.sessions[-1].latest and Memory.objects.get().project_id == "shop"
 
 
 def test_the_slash_commands(home, say, save):

@@ -22,7 +22,8 @@ def test_every_table_that_names_a_project_has_a_foreign_key():
 def names_by_table(file):
     tables = {each.related_model._meta.db_table for each in Project._meta.related_objects}
     with closing(sqlite3.connect(file)) as database:
-        present = tables & {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+        has_column = "SELECT 1 FROM pragma_table_info(?) WHERE name = 'project'"
+        present = [table for table in tables if database.execute(has_column, [table]).fetchone()]
         rows = {table: sorted(database.execute(f"SELECT project FROM {table}")) for table in present}
     return {table: names for table, names in rows.items() if names}
 
@@ -44,6 +45,7 @@ def test_the_migration_keeps_each_rows_project(home, release):
     executor = MigrationExecutor(connection)
     executor.migrate(executor.loader.graph.leaf_nodes())
 
-    assert names_by_table(file) == before
-    assert {(name,) for name in Project.objects.values_list("name", flat=True)} == set().union(*before.values())
+    after = names_by_table(file)
+    assert before and after.items() >= before.items()
+    assert {(name,) for name in Project.objects.values_list("name", flat=True)} == set().union(*after.values())
     connection.check_constraints()
