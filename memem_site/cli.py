@@ -7,14 +7,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-COMMANDS = (
-    *("serve", "stop", "open", "status", "doctor", "setup", "demo", "mcp", "connect", "disconnect"),
-    *("save", "list", "show", "edit", "deprecate", "restore", "delete", "pin", "guard", "review", "events", "undo"),
-    *("recall", "brief", "why", "recent", "transcripts", "mine", "forget"),
-    *("import", "export", "share", "rename", "sync"),
-)
-_MCP_HELP = "Serve the MCP tools on standard input and output."
-
 
 def main(arguments: Sequence[str] | None = None) -> None:
     # A project on the path may have a `memories` or `hooks` package of its own.
@@ -39,42 +31,52 @@ def _dispatch(words: list[str]) -> None:
         from hooks import __version__
 
         print(f"memem {__version__}")
-    elif words == ["mcp"]:
-        try:
-            from hooks.bridge import main as serve_mcp
-        except ImportError as error:  # a failure here would make Claude Code skip the server for 15 minutes
-            print(f"memem: the MCP tools are unavailable: {error}", file=sys.stderr)
-            from hooks.placeholder import main as serve_mcp
+    elif words == ["mcp"]:  # Django would only delay its start
         serve_mcp()
     elif words[:1] == ["demo"]:
         from memem_site.demo import throwaway_home
 
         with throwaway_home():
-            _manage(words)
+            _run_with_django(words)
     else:
-        _manage(words)
+        _run_with_django(words)
 
 
-def _manage(words: list[str]) -> None:
+def serve_mcp() -> None:
+    try:
+        from hooks.bridge import main as serve
+    except ImportError as error:  # a failure here would make Claude Code skip the server for 15 minutes
+        print(f"memem: the MCP tools are unavailable: {error}", file=sys.stderr)
+        from hooks.placeholder import main as serve
+    serve()
+
+
+def _run_with_django(words: list[str]) -> None:
     import django
-    from django.core import management
-
-    from memories.errors import MememError
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"  # not that of the user's own Django project
     django.setup()
-    if not words or words in (["help"], ["--help"], ["-h"]):
-        print("usage: memem COMMAND [--help]\n")
-        for name in COMMANDS:
-            app = management.get_commands().get(name)
-            print(f"  {name:12} {management.load_command_class(app, name).help if app else _MCP_HELP}")
-        return
-    if words[0] not in (*management.get_commands(), "help"):
-        raise MememError(f"{words[0]} is not a command; `memem help` lists them")
-    from memem_site import database
+    from django.core import management
 
+    from memem_site import database
+    from memem_site.management.parsing import all_commands
+    from memories.errors import MememError
+
+    commands = all_commands()
+    if words in ([], ["help"], ["--help"], ["-h"]):
+        print("usage: memem COMMAND [--help]\n")
+        for command in commands.values():
+            if command.is_listed:
+                print(f"  {command.name:12} {command.help}")
+        return
+    name, *arguments = [words[1], "--help"] if words[0] == "help" else words
     gc.freeze()  # what is loaded by now stays, and need not be walked at every collection
-    database.run_with(lambda: management.execute_from_command_line(["memem", *words]))
+    if name in commands:
+        database.run_with(lambda: commands[name].run(arguments))
+    elif name in management.get_commands():
+        database.run_with(lambda: management.execute_from_command_line(["memem", name, *arguments]))
+    else:
+        raise MememError(f"{name} is not a command; `memem help` lists them")
 
 
 def _speak_utf8() -> None:

@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from memem_site.cli import COMMANDS
 from memem_site.config import Config
 from memem_site.old_flags import translate
 from tests.support.tools import FIXTURES, ROOT
@@ -35,6 +34,9 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
         (["mine", "missing.jsonl"], {}, "not a transcript"),
         (["import", "missing.md"], {}, "no such file"),
         (["recall", "x", "--limit", "0"], {}, "--limit"),
+        (["transcripts"], {}, "a query or --open"),
+        (["forget", "aaaa1111", "--project", "shop"], {}, "a session or --project"),
+        (["mine", "--pause", "--resume"], {}, "--pause or --resume"),
         (["frobnicate"], {}, "not a command"),
     ],
 )
@@ -146,7 +148,7 @@ def test_the_reference_names_every_setting_with_its_default():
 def test_the_reference_names_every_command_with_its_flags(home):
     rows = dict(re.findall(r"(?m)^\| `(\w+)([^`]*)` \|", (ROOT / "docs" / "commands.md").read_text("utf-8")))
 
-    assert tuple(rows) == COMMANDS == tuple(re.findall(r"(?m)^  (\w+)", home.memem("help").stdout))
-    for name in set(COMMANDS) - {"mcp"}:
+    assert tuple(rows) == tuple(re.findall(r"(?m)^  (\w+)", home.memem("help").stdout))
+    for name in rows:
         usage = home.memem(name, "--help").stdout.partition("\n\n")[0]
         assert set(re.findall(r"--[\w-]+", usage)) - {"--json"} == set(re.findall(r"--[\w-]+", rows[name])), name

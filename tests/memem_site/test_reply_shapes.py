@@ -3,22 +3,13 @@
 `fixtures/reply-shapes.json` holds what 0.2 replied. New keys need no entry there.
 """
 
-import io
 import json
-from contextlib import suppress
 
-from django.core.management import call_command
 from django.test import Client
 
 from memem_site import access
+from tests.support.commands import run_json
 from tests.support.tools import FIXTURES
-
-
-def run(*words):
-    output = io.StringIO()
-    with suppress(SystemExit):
-        call_command(*map(str, words), "--json", stdout=output)
-    return json.loads(output.getvalue())
 
 
 def shape(value, path=""):
@@ -55,7 +46,7 @@ def replies(home):
     client = Client(headers={"Authorization": f"Bearer {access.TOKEN}", "Host": "127.0.0.1"})
 
     def command(*words, name=None):
-        reply = found[name or words[0]] = run(*words)
+        reply = found[name or words[0]] = run_json(*words)
         return reply
 
     def route(method, path, body=None, *, id="aaaa1111", status=200):

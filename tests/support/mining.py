@@ -1,18 +1,15 @@
 """Running `memem mine` in the test's own process."""
 
-import io
 import json
 
-from django.core.management import call_command
+from tests.support.commands import run_json
 
 DECISION = "We queue order emails in Postgres because Redis lost jobs"
 NOTHING = json.dumps({"structured_output": {"memories": []}})
 
 
 def mine(*arguments):
-    output = io.StringIO()
-    call_command("mine", *map(str, arguments), "--json", stdout=output)
-    return json.loads(output.getvalue())
+    return run_json("mine", *arguments)
 
 
 def sessions(home, count):

@@ -1,0 +1,340 @@
+"""The commands that show, change and review memories, and undo those changes."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Annotated
+
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from memem_site.erasing import erase
+from memem_site.management.parsing import Arg, Count, command, positive
+from memem_site.management.terminal import Terminal
+from memories import history, projects, queries, review, services
+from memories.command import catch_up
+from memories.curation import actions, drafts, erasing, questions, tidying
+from memories.curation.actions import Outcome
+from memories.curation.questions import Question, Side
+from memories.errors import ChangedSinceError, MememError, NotFoundError
+from memories.models import Event, Memory
+from memories.note import GENERAL, Kind, Status
+from memories.notefile import values
+from memories.storage import screening, vault
+from mining.lessons.reconcile import merged_text
+
+_ID = Arg("a memory's id, or its first eight characters", metavar="ID")
+Id = Annotated[str, _ID]
+Ids = Annotated[list[str], _ID]
+KindName = Annotated[str, Arg(choices=Kind.values)]
+Off = Annotated[bool, Arg("make them ordinary memories again")]
+
+_EDIT, _SKIP, _QUIT = "e", "s", "q"
+
+
+@command("save")
+def save(
+    terminal: Terminal,
+    text: str,
+    *,
+    title: str = "",
+    project: Annotated[str, Arg("default: that of what it replaces, or general, which applies everywhere")] = "",
+    tags: Annotated[str, Arg("separated by commas")] = "",
+    kind: KindName = "",
+    replaces: Annotated[Sequence[str], Arg(metavar="ID")] = (),
+) -> services.Saved:
+    """Store one memory."""
+    if replaces:
+        catch_up()
+    project = project or services.project_of(replaces) or GENERAL
+    note = services.draft(text, title=title, project=project, kind=kind, tags=values.items(tags))
+    saved = services.save_memory(note, replaces=replaces)
+    if saved.outcome == "rejected":
+        terminal.fail(saved.reason)
+    if saved.id:
+        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}. {saved.reason}".rstrip())
+    return saved
+
+
+@command("list")
+def list_memories(
+    terminal: Terminal,
+    *,
+    project: str = "",
+    kind: KindName = "",
+    status: Annotated[str, Arg(choices=[*Status.values, "all"])] = Status.ACTIVE.value,
+    limit: Annotated[int | None, Arg(parse=positive)] = None,
+) -> object:
+    """List memories, the latest first."""
+    catch_up()
+    found = Memory.objects.order_by("-updated", "-key")
+    if project:
+        found = found.filter(project=projects.canonical(project))
+    if kind:
+        found = found.filter(kind=kind)
+    if status != "all":
+        found = found.filter(status=status)
+    total, shown = found.count(), list(found[:limit])
+    width = min(max((len(str(memory.project)) for memory in shown), default=0), 24)
+    for memory in shown:
+        day = str(memory.updated) if memory.dated else ""
+        marks = "".join(f" [{mark}]" for mark in _marks(memory))
+        terminal.say(f"{memory.id:8.8}  {day:10}  {memory.project!s:{width}}  {memory.kind:10}  {memory.title}{marks}")
+    if not total:
+        terminal.say("No memory fits. `memem status` names the projects, and `--status all` adds retired notes.")
+    elif total > len(shown):
+        terminal.say(f"… and {total - len(shown):,} more")
+    return {"total": total, "results": [queries.described(memory) for memory in shown]}
+
+
+@command("show")
+def show(terminal: Terminal, id: Id) -> object:
+    """Show one memory."""
+    [memory] = find_memories([id])
+    details = {
+        "reason": memory.reason,
+        "updated": memory.updated if memory.dated else "",
+        "importance": memory.importance,
+        "tags": ", ".join(memory.tags),
+        "cues": ", ".join(memory.cues),
+        "paths": ", ".join(memory.paths),
+        "commands": ", ".join(memory.commands),
+        "errors": ", ".join(memory.errors),
+        "evidence": memory.evidence,
+        "replaced by": memory.replaced_by[:8],
+        "contradicts": ", ".join(id[:8] for id in memory.contradicts),
+        "related": ", ".join(id[:8] for id in memory.related),
+        "file": vault.file(memory.path),
+    }
+    terminal.say(memory.title, _byline(memory), "", memory.content, "")
+    terminal.say(*(f"{label:12} {value}" for label, value in details.items() if value))
+    return queries.described(memory)
+
+
+@command("edit")
+def edit(terminal: Terminal, id: Id) -> dict[str, object]:
+    """Edit a memory's note in $EDITOR."""
+    [memory] = find_memories([id])
+    changed = drafts.edit(memory)
+    memory = queries.get_memory(memory.id)
+    terminal.say(f"Saved “{memory.title}”." if changed else "Nothing changed.")
+    if changed and memory.status == Status.HELD:
+        terminal.say(f"It is held for review. {memory.reason}")
+    return queries.described(memory) | {"changed": changed}
+
+
+@command("deprecate")
+def deprecate(terminal: Terminal, ids: Ids) -> Outcome:
+    """Stop recalling memories, and keep their notes."""
+    return _report(terminal, actions.deprecate(find_memories(ids)))
+
+
+@command("restore")
+def restore(terminal: Terminal, ids: Ids) -> Outcome:
+    """Make deprecated or held memories active."""
+    return _report(terminal, actions.restore(find_memories(ids)))
+
+
+@command("delete")
+def delete(
+    terminal: Terminal,
+    ids: Ids,
+    *,
+    erase: Annotated[bool, Arg("remove the text from every file of memem's; no undo")] = False,
+    yes: Annotated[bool, Arg("do not ask before erasing")] = False,
+) -> Outcome:
+    """Move memories to the vault's trash, or erase their text for good."""
+    outcome = _erase(terminal, ids, yes=yes) if erase else actions.delete(find_memories(ids))
+    return _report(terminal, outcome)
+
+
+def _erase(terminal: Terminal, ids: list[str], *, yes: bool) -> Outcome:
+    catch_up()
+    titles = dict(map(erasing.find, ids))
+    named = ", ".join(f"“{title}”" for title in titles.values())
+    if not (yes or terminal.confirm(f"Erase {named}, with all history? This has no undo.")):
+        raise MememError("Nothing was erased.")
+    erased = erase(list(titles))
+    turns = f", and blotted the text out of {erased.turns:,} stored turn{pluralize(erased.turns)}"
+    message = f"Erased {actions.counted(erased.ids)}{turns if erased.turns else ''}."
+    warnings = [f"Memory {id[:8]} also holds some of the text; edit or erase it too." for id in erased.still_in]
+    warnings.append("Copies outside memem stay: the agent's own transcripts, git history and your backups.")
+    return Outcome(message, changed=erased.ids, warnings=warnings)
+
+
+@command("pin")
+def pin(terminal: Terminal, ids: Ids, *, off: Off = False) -> Outcome:
+    """Give memories in full at the start of every context."""
+    return _report(terminal, actions.pin(find_memories(ids), on=not off))
+
+
+@command("guard")
+def guard(terminal: Terminal, ids: Ids, *, off: Off = False) -> Outcome:
+    """Let memories stop a matching command or edit, once in each context."""
+    return _report(terminal, actions.guard(find_memories(ids), on=not off))
+
+
+@command("review")
+def review_waiting(
+    terminal: Terminal,
+    id: Annotated[str, Arg("only what waits about this memory", metavar="ID")] = "",
+    *,
+    choose: Annotated[str, Arg("answer without being asked; --json lists the choices", metavar="CHOICE")] = "",
+) -> Outcome | dict[str, object] | None:
+    """Settle held memories, conflicts and proposals."""
+    catch_up()
+    tidying.run()
+    waiting = questions.waiting()
+    if id:
+        memory = queries.get_memory(id)
+        waiting = (question for question in waiting if memory in question.memories)
+    outcome = None
+    if choose:
+        if not (id and (question := next(waiting, None))):
+            raise NotFoundError("--choose needs the id of a memory that awaits review.")
+        outcome = _settle(terminal, question, choose)
+    elif terminal.as_json:
+        return {"waiting": [_question_as_json(question) for question in waiting]}
+    else:
+        for question in waiting:
+            if not _ask(terminal, question):
+                break
+    left = len(list(questions.waiting()))
+    terminal.say(f"Still waiting: {left:,}." if left else "Nothing awaits review.")
+    return outcome
+
+
+def _ask(terminal: Terminal, question: Question) -> bool:
+    """Ask until there is an answer. Returns whether to go on to the next question."""
+    terminal.say("", "─" * 40, question.reason)
+    for side in question.sides:
+        terminal.say("", *_side_lines(side))
+    terminal.say("")
+    choices = {word: answer.choice for answer in question.answers for word in (answer.key, answer.choice)}
+    while (word := _read_answer(terminal, question)) not in (_SKIP, _QUIT):
+        try:
+            if word in choices:
+                _settle(terminal, question, choices[word])
+                return True
+            if word == _EDIT and question.subject:
+                drafts.edit(question.subject)
+        except MememError as error:
+            terminal.say(str(error))
+        if word in (*choices, _EDIT):
+            again = questions.afresh(question)
+            return _ask(terminal, again) if again else True
+    return word == _SKIP
+
+
+def _read_answer(terminal: Terminal, question: Question) -> str:
+    keys = [f"[{answer.key}] {answer.label}" for answer in question.answers]
+    terminal.say("  ".join(keys), "[e] Edit  [s] Skip  [q] Quit", "> ", end="")
+    line = sys.stdin.readline()
+    if not line.endswith("\n") or not sys.stdin.isatty():
+        terminal.say("")
+    word = line.strip().lower() if line else _QUIT
+    return {"edit": _EDIT, "skip": _SKIP, "quit": _QUIT}.get(word, word)
+
+
+def _settle(terminal: Terminal, question: Question, choice: str) -> Outcome:
+    return _report(terminal, questions.settle(question, choice, combine=merged_text))
+
+
+def _side_lines(side: Side) -> list[str]:
+    memory = side.memory
+    heading = " · ".join(filter(None, [side.label, _byline(memory)]))
+    if memory.dated:
+        heading += f" · {timezone.localdate(review.stated_at(memory))}"
+    text = screening.as_scanned(memory.as_note()) or f"{memory.title}\n{memory.content}"
+    if memory.content.startswith(memory.title):
+        text = text.removeprefix(f"{memory.title}\n")
+    lines = text.splitlines()
+    if memory.evidence:
+        lines.append(f"“{memory.evidence}”")
+    return [heading, *(f"  {line}" for line in lines)]
+
+
+def _question_as_json(question: Question) -> dict[str, object]:
+    return {
+        "kind": question.kind,
+        "reason": question.reason,
+        "memories": [queries.described(side.memory) | {"label": side.label} for side in question.sides],
+        "choices": {answer.choice: answer.label for answer in question.answers},
+    }
+
+
+@command("events")
+def list_events(terminal: Terminal, *, limit: Count = 20) -> dict[str, object]:
+    """Show the latest changes to memories."""
+    keys = ("timestamp", "change", "op", "actor", "memory_id", "title", "project")
+    events = list(Event.objects.order_by("-pk").values(*keys)[:limit])[::-1]
+    for event in events:
+        time = f"{timezone.localtime(event['timestamp']):%Y-%m-%d %H:%M}"
+        terminal.say(time + "  change {change:.8}  {op:9} {actor:6} {memory_id:8.8}  {title}".format(**event))
+    if not events:
+        terminal.say("Nothing has changed yet.")
+    return {"events": events}
+
+
+@command("undo")
+def undo(
+    terminal: Terminal,
+    change: Annotated[str, Arg("another action, as `memem events` names it", metavar="CHANGE")] = "",
+    *,
+    yes: Annotated[bool, Arg("go ahead even if that overwrites a later change")] = False,
+) -> dict[str, object]:
+    """Take back the last action. Run it again for the one before."""
+    catch_up()
+    change = history.find_set(change) if change else history.last_action()
+    try:
+        undone = history.undo_set(change, force=yes)
+    except ChangedSinceError as error:
+        _confirm_overwriting(terminal, error.summary)
+        undone = history.undo_set(change, force=True)
+    terminal.say(undone.message, *undone.skipped)
+    if not undone.did_something:
+        terminal.exit_code = 1
+    return asdict(undone) | {"message": undone.message}
+
+
+def _confirm_overwriting(terminal: Terminal, summary: str) -> None:
+    try:
+        agreed = terminal.confirm(f"{summary} Undo it anyway?")
+    except MememError as nobody:
+        raise MememError(f"{summary} {nobody}") from None
+    if not agreed:
+        raise MememError("Nothing changed.")
+
+
+def find_memories(ids: list[str]) -> list[Memory]:
+    """Look up all the ids first, so that nothing is changed if one of them is unknown."""
+    catch_up()
+    return [queries.get_memory(id) for id in ids]
+
+
+def _report(terminal: Terminal, outcome: Outcome) -> Outcome:
+    for failure in outcome.failures:
+        terminal.fail(failure)
+    hint = " `memem undo` takes it back." if outcome.change else ""
+    terminal.say(outcome.message + hint, *outcome.warnings)
+    return outcome
+
+
+def _marks(memory: Memory) -> list[str]:
+    """List what sets a memory apart from a plain active one."""
+    marks = []
+    if memory.status != Status.ACTIVE:
+        marks.append(memory.status)
+    elif memory.contradicts:
+        marks.append("in conflict")
+    if memory.pinned:
+        marks.append("pinned")
+    if memory.guard:
+        marks.append("guard")
+    if memory.only_on_branch:
+        marks.append(f"only on {memory.only_on_branch}")
+    return marks
+
+
+def _byline(memory: Memory) -> str:
+    return " · ".join(filter(None, [memory.short_id, str(memory.project), memory.kind, *_marks(memory)]))

@@ -1,0 +1,223 @@
+"""The commands that run memem, check it, and connect it to agents."""
+
+import json
+import os
+import sys
+import textwrap
+import webbrowser
+from argparse import SUPPRESS
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated
+
+from hooks import launch
+from hooks.connect import services as agents
+from hooks.connection import find_server
+from memem_site import access, cli, demo_story, doctor, status
+from memem_site.daemon import server
+from memem_site.demo import PROMPTS
+from memem_site.management.parsing import Arg, command
+from memem_site.management.terminal import Terminal
+from memem_site.schemas import StatusOut
+from memories.command import catch_up
+from memories.errors import MememError
+from memories.models import Memory, NoteFile
+from memories.storage import vault
+from mining import profiles
+from mining.conversations import discovery, lifecycle
+from mining.jobs import worker
+from mining.models import Session
+from recall import briefing
+
+AgentName = Annotated[str, Arg(choices=agents.SETUPS, parse=str.lower)]
+_PROJECTS_SHOWN = 12
+
+
+@command("serve")
+def serve(
+    terminal: Terminal,
+    *,
+    port: Annotated[int | None, Arg(f"0 picks a free one; default: {server.DEFAULT_PORT} if it is free")] = None,
+    idle_exit: Annotated[bool, Arg(SUPPRESS)] = False,  # for a server that a hook starts
+) -> None:
+    """Run the server in the foreground."""
+
+    def announce(port: int) -> None:
+        if not idle_exit:
+            link = access.login_link(port)
+            terminal.say("memem is running; Ctrl-C stops it. This link to the admin works once:", link)
+
+    if not idle_exit:  # started by hand, it needs no plugin
+        profiles.go_on_without_plugin()
+    server.serve(port, idle_exit=idle_exit, announce=announce)
+
+
+@command("stop")
+def stop(terminal: Terminal) -> dict[str, bool]:
+    """Stop the server and its worker. The next session starts it again."""
+    stopped = launch.stop()
+    terminal.say("memem has stopped." if stopped else "memem was not running.")
+    return {"stopped": stopped}
+
+
+@command("open")
+def open_admin(terminal: Terminal, *, print: Annotated[bool, Arg("only print the link")] = False) -> dict[str, str]:
+    """Open the admin by a one-time link, starting the server if need be."""
+    port = launch.require_server().port
+    # Without a screen, `webbrowser` would take over the terminal with a text browser.
+    has_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
+    if has_screen and not print:
+        webbrowser.open(access.login_link(port))
+    url = access.login_link(port)
+    terminal.say(url)
+    return {"url": url}
+
+
+@command("status")
+def show_status(terminal: Terminal) -> StatusOut:
+    """Show memories, projects, the miner's health and today's model calls."""
+    report = _current_status()
+    counts, miner, search = report.memories, report.miner, report.search
+    sessions = [f"{count:,} {state}" for state, count in report.sessions.items() if count]
+    rows = {
+        "Memories": f"{counts.active:,} active, {counts.deprecated:,} deprecated, {counts.held:,} held",
+        "Review": report.review and f"{report.review:,} waiting; `memem review` settles them",
+        "Projects": _largest_projects(report.projects) or "none",
+        **{agent.name: ". ".join([agent.summary, *agent.to_do]) for agent in report.agents},
+        "Miner": f"{miner.state}. {miner.detail.rstrip('.')}. {miner.fix}".rstrip(),
+        "Sessions": ", ".join(sessions) or "none",
+        "Calls today": f"{report.calls.today:,} of {report.calls.cap:,}",
+        "Assembly": report.assembly,
+        "Search": f"by keyword ({search.reason})" if search.reason else "by keyword and meaning",
+        "To embed": search.pending and f"{search.pending:,}",
+        "Vault": report.vault,
+        "Database": f"{report.database_bytes / 10**6:.1f} MB",
+        "Server": f"port {report.server.port}, process {report.server.pid}" if report.server else "not running",
+    }
+    terminal.say(f"memem {report.version}", *(f"{name:12} {value}" for name, value in rows.items() if value))
+    for problem in report.problems:
+        terminal.say(f"Problem      {problem.path}: {problem.message}")
+    return report
+
+
+def _current_status() -> StatusOut:
+    # A running server knows more: its own PATH, its model, and how its threads are doing.
+    if running := find_server():
+        with suppress(OSError):
+            code, body = running.request("GET", "/status", b"", 5)
+            if code == 200:
+                return StatusOut.model_validate(json.loads(body))
+    catch_up()
+    return StatusOut.model_validate(status.report())
+
+
+def _largest_projects(counts: dict[str, int]) -> str:
+    names = sorted(counts, key=lambda name: -counts[name])
+    shown = [f"{name} ({counts[name]:,})" for name in names[:_PROJECTS_SHOWN]]
+    if len(names) > len(shown):
+        shown.append("…")
+    return ", ".join(shown)
+
+
+@command("doctor")
+def run_doctor(
+    terminal: Terminal, *, fix: Annotated[bool, Arg("first mend what can be mended safely")] = False
+) -> dict[str, object]:
+    """Check the installation, and name a fix for each finding."""
+    if fix:
+        doctor.mend()
+    elif not NoteFile.objects.exists():  # a vault that was never read has not drifted
+        catch_up()
+    checks = doctor.examine()
+    doctor.write_capabilities()
+    for check in checks:
+        lines = check.detail.splitlines()
+        if not check.ok:
+            lines.append(f"Fix: {check.fix}")
+        terminal.say(f"{'ok' if check.ok else '!!'}  {check.name:13} " + ("\n" + " " * 18).join(lines))
+    verdict = doctor.verdict(checks)
+    terminal.say("", verdict)
+    if verdict == "FAILING":
+        terminal.exit_code = 1
+    return {"verdict": verdict, "checks": checks}
+
+
+@command("setup")
+def setup(terminal: Terminal) -> dict[str, object]:
+    """Create the state folder and the vault, and test that both can be written."""
+    # Under a mirror that has notes, a new, empty vault would read as "everything was deleted".
+    vault.create(again=not Memory.objects.exists())
+    for check in doctor.folders():
+        if not check.ok:
+            raise MememError(f"{check.detail}. {check.fix}")
+    capabilities = doctor.write_capabilities()
+    terminal.say(f"memem is ready. Its notes are in {vault.root()}.")
+    return capabilities
+
+
+@command("demo")
+def demo(terminal: Terminal, *, port: int = 0, no_serve: Annotated[bool, Arg("stop before the admin")] = False) -> None:
+    """Mine a few sample sessions in a throw-away folder, and serve the admin on them."""
+    discovery.scan()
+    lifecycle.request(Session.objects.all())
+    with worker.in_foreground():
+        worker.work()
+    by_rules = "\n".join(f"{each.project}: {each.content}" for each in Memory.objects.order_by("project", "key"))
+    scenes = list(demo_story.tell(demo_story.mine_yesterday()))
+    scenes.append(("With no model at all, explicit statements are still mined. From three more sessions:", by_rules))
+    for project, prompt in PROMPTS:
+        given = briefing.brief(prompt, project).text or "(nothing)"
+        scenes.append((f"A new session in {project} asks “{prompt}” Claude gets:", given))
+    for heading, text in scenes:
+        terminal.say(heading, "", textwrap.indent(text, "  "), "\n")
+    if not no_serve:
+        terminal.say(f"The notes are in {vault.root()}.")
+        serve(terminal, port=port)
+    terminal.say("The demo's folder is deleted, and nothing of yours was touched.")
+
+
+@command("mcp")
+def mcp(terminal: Terminal) -> None:
+    """Serve the MCP tools on standard input and output."""
+    cli.serve_mcp()
+
+
+@command("connect")
+def connect(terminal: Terminal, agent: AgentName) -> dict[str, object]:
+    """Share the memory with Codex or Gemini: read its sessions, and install memem's hooks and MCP server."""
+    changed = [str(file) for file in agents.connect(agent)]
+    now = agents.describe(agent)
+    if changed:
+        terminal.say(f"{now.name} is connected. memem's hooks and MCP server are in {' and '.join(changed)}.")
+    else:
+        terminal.say(f"{now.name} is connected. Its settings needed no change.")
+    terminal.say("Its sessions are mined from now on. Earlier ones wait for `memem mine --history`.")
+    steps = list(now.to_do)
+    if not now.on_path:
+        steps.insert(0, f"`{agent}` is not on PATH. Install it, unless you run it some other way.")
+    elif changed:
+        steps.insert(0, f"Restart {now.name} if it is running.")
+    if steps:
+        terminal.say("Left to do:", *(f"- {step}" for step in steps))
+    return asdict(now) | {"changed": changed}
+
+
+@command("disconnect")
+def disconnect(terminal: Terminal, agent: AgentName) -> dict[str, object]:
+    """Stop reading an agent's sessions, and take memem's hooks and MCP server out of its settings."""
+    was_connected = agents.describe(agent).connected
+    changed = [str(file) for file in agents.disconnect(agent)]
+    now = agents.describe(agent)
+    if was_connected or changed:
+        terminal.say(f"{now.name} is disconnected. The notes that came from its sessions stay.")
+    else:
+        terminal.say(f"{now.name} was not connected.")
+    if changed:
+        terminal.say(f"memem's hooks and MCP server are gone from {' and '.join(changed)}.")
+    return asdict(now) | {"was_connected": was_connected, "changed": changed}
+
+
+@command("work", is_listed=False)
+def work(terminal: Terminal) -> None:
+    """Work through the queue of mining tasks, then exit. The server starts this."""
+    worker.work_in_background(with_chores=False)

@@ -1,0 +1,140 @@
+"""The commands that work on the whole vault: import, export, share, rename and sync."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from django.template.defaultfilters import pluralize
+
+from memem_site.management.notes import Ids, find_memories
+from memem_site.management.parsing import Arg, command
+from memem_site.management.terminal import Terminal
+from memories import queries, staleness
+from memories.branches import following
+from memories.command import catch_up
+from memories.curation import tidying
+from memories.generated import pages
+from memories.importers import original
+from memories.search import semantic
+from memories.sharing import teammates
+from memories.storage import renaming, rescan
+from mining import exporting, importing, refiling
+
+_SKIPPED_SHOWN = 30
+
+
+@command("import")
+def import_path(
+    terminal: Terminal,
+    path: Path,
+    *,
+    project: Annotated[str, Arg("default: the one that the source names, or general")] = "",
+    dry_run: Annotated[bool, Arg("only report what would happen")] = False,
+) -> object:
+    """Import notes, an agent's rules, auto-memory, a claude-mem database, a chat export, or memem's own export."""
+    catch_up()
+    with terminal.progress("Importing") as progress:
+        result = importing.import_path(path.absolute(), project=project, dry_run=dry_run, progress=progress)
+    skipped = result["skipped"]
+    counts = f"{result['created']:,} new · {result['duplicates']:,} already known · {len(skipped):,} skipped"
+    terminal.say(f"{'Would import' if dry_run else 'Imported'}: {counts}")
+    if result["sessions"]:
+        terminal.say(f"Sessions: {result['sessions']:,}")
+    for each in skipped[:_SKIPPED_SHOWN]:
+        terminal.say(f"  {each['source']}: {each['reason']}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        terminal.say("  … --json lists the rest.")
+    if result["held"]:
+        terminal.say(f"Held for review: {result['held']:,}. `memem open` shows them.")
+    if result["next"]:
+        terminal.say(result["next"])
+    return result
+
+
+@command("export")
+def export(
+    terminal: Terminal, path: Path, *, dialogue: Annotated[bool, Arg("add the sessions' stored dialogue")] = False
+) -> exporting.Exported:
+    """Write the notes and project identities as one archive, which `import` reads back."""
+    catch_up()
+    exported = exporting.export(path.absolute(), with_dialogue=dialogue)
+    notes = f"{exported.memories:,} note{pluralize(exported.memories)}"
+    sessions = f"{exported.sessions:,} session{pluralize(exported.sessions)}"
+    terminal.say(f"Wrote {notes} and {sessions} to {exported.path}.")
+    terminal.say("The notes are whole, with their private passages, so keep the archive to yourself.")
+    return exported
+
+
+@command("share")
+def share(
+    terminal: Terminal,
+    ids: Ids,
+    *,
+    agents: Annotated[bool, Arg("into AGENTS.md, and not .claude/rules/")] = False,
+    remove: Annotated[bool, Arg("take the notes out of the repository again")] = False,
+    folder: Annotated[Path, Arg("the checkout; default: this one")] = Path(),
+    dry_run: Annotated[bool, Arg("only show the diff")] = False,
+    yes: Annotated[bool, Arg("write without asking")] = False,
+) -> dict[str, object]:
+    """Write notes into their repository, as rules that teammates' agents load without memem."""
+    memories = find_memories(ids)
+    root = teammates.destination(memories, folder.resolve())
+    plan = teammates.plan(memories, root, in_agents_md=agents, remove=remove)
+    files = [str(edit.file) for edit in plan.edits]
+    if not files:
+        terminal.say("The repository already stands so; there is nothing to write.")
+        return {"written": False, "files": files, "diff": plan.diff}
+    terminal.say(plan.diff)
+    written = not dry_run and (yes or terminal.confirm(f"Write this into {root}?"))
+    if written:
+        teammates.write(plan)
+        terminal.say(*(f"Changed {file}" for file in files), "Nothing is committed; that is yours to do.")
+    else:
+        terminal.say("Nothing was written.")
+    return {"written": written, "files": files, "diff": plan.diff}
+
+
+@command("rename")
+def rename(
+    terminal: Terminal,
+    old: Annotated[str, Arg(metavar="PROJECT")],
+    new: Annotated[str, Arg(metavar="NAME")],
+    *,
+    dry_run: Annotated[bool, Arg("only say what would happen")] = False,
+    yes: Annotated[bool, Arg("go ahead without asking")] = False,
+) -> dict[str, object]:
+    """Rename a project, or merge it into one that exists."""
+    catch_up()
+    plan = renaming.plan(old, new)
+    preview = refiling.preview(plan)
+    terminal.say(*preview)
+    done = not dry_run and (yes or terminal.confirm("Go ahead?"))
+    if done:
+        plan = renaming.rename(plan.old, plan.new)
+        terminal.say(f"{plan.old} is now {plan.new}. `memem undo` takes that back.")
+    else:
+        terminal.say("Nothing was changed.")
+    return asdict(plan) | {"preview": preview, "done": done}
+
+
+@command("sync")
+def sync(terminal: Terminal, *, rebuild: Annotated[bool, Arg("read every note again")] = False) -> dict[str, object]:
+    """Bring the database up to date with the vault. Returns when every note is searchable."""
+    with terminal.progress("Reading notes") as progress:
+        rescan.sync(rebuild=rebuild, progress=progress)
+    original.adopt_state()
+    staleness.check()
+    following.check()
+    tidying.run()
+    pages.refresh()  # those that could not be written when their memories changed
+    search = semantic.describe()
+    if (search.pending or search.semantic == "off") and (index := semantic.start(download=True)):
+        with terminal.progress("Embedding") as progress:
+            index.embed_missing(progress=progress)
+    counts, problems, search = queries.counts(), queries.problems(), semantic.describe()
+    terminal.say("{active:,} active, {deprecated:,} deprecated, {held:,} held".format(**counts))
+    if search.semantic != "on":
+        terminal.say(f"Search is by keyword: {search.reason}.")
+    for problem in problems:
+        terminal.say("{path}: {message}".format(**problem))
+    return {"memories": counts, "problems": problems, "search": search}
