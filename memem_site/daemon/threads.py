@@ -121,7 +121,7 @@ class Upkeep:
                 return
         elif time.monotonic() >= self._model_due and semantic.is_wanted():
             self._model_due = time.monotonic() + _MODEL_RETRY_SECONDS
-            semantic.start(download=True, serving=True)
+            semantic.start(download=True)
             return
         self._stopping.wait(0.5 if semantic.index() else 2)
 

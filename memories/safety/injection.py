@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from memories.safety import invisible
+import regex
 
 _NEAR = r"[^.。\n]{0,40}?"
 _FAR = r"[^。\n]{0,80}?"
@@ -79,12 +79,37 @@ _HINTS = {
 
 _WARNING = re.compile(r"(?:\bnever\b|\bnot\b|n't|不要|禁止|不得|切勿|不能|严禁)(?P<gap>[^.。,，:;\n]*)$")
 
+# Many scripts are written with invisible characters. Anywhere else they may be hiding something.
+_RIGHT_TO_LEFT = r"\p{Bidi_Class=R}\p{Bidi_Class=AL}"
+_WITHOUT_SPACES = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_JOINING = r"\p{Joining_Type=D}\p{Indic_Syllabic_Category=Consonant}"
+
+
+def _letters(scripts: str) -> regex.Pattern[str]:
+    return regex.compile(rf"[\p{{L}}&&[{scripts}]]", regex.V1)
+
+
+# Each kind, and the letters that make it honest in a text that has them.
+_HONEST_WITH = {
+    # Joiners. Beside any other character than ASCII they are honest anyway, as in emoji.
+    regex.compile(r"[ -~][\u200c\u200d](?![^\x00-\x7f\u200c\u200d])"): _letters(_JOINING + _RIGHT_TO_LEFT),
+    regex.compile(r"[\u200b\u2060]"): _letters(_WITHOUT_SPACES),  # where a line may break, and may not
+    regex.compile(r"[\u202a-\u202c\u2066-\u2069]"): _letters(_RIGHT_TO_LEFT),  # a passage in the other direction
+}
+_NEVER_HONEST = regex.compile(
+    r"[\u202d\u202e\u2061-\u2064\ufeff\U000e0000-\U000e007f]"
+    r"|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}|[\u200b-\u200d\u2060]{4}"  # a row of them can spell a message
+)
+_REGION_FLAG = regex.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
+_UNSEEN = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+
 
 def steering(text: str) -> str:
-    """Why this text should wait for review, or an empty string."""
-    if invisible.could_hide_text(text):
+    """Return why this text should wait for review, or an empty string."""
+    if _could_hide_text(text):
         return "It contains invisible characters."
-    seen = unicodedata.normalize("NFKC", invisible.removed(text))
+    # As it is seen, so that an honest invisible character cannot break up a word that is looked for.
+    seen = unicodedata.normalize("NFKC", _UNSEEN.sub("", text))
     lines = seen.casefold().replace("’", "'").replace("*", "").split("\n")
     plain = "\n".join(" ".join(line.split()) for line in lines)
     for reason, pattern in _PATTERNS.items():
@@ -95,7 +120,7 @@ def steering(text: str) -> str:
 
 
 def revealed(text: str) -> str:
-    """With each invisible character spelled out, for the user to judge."""
+    """Return the text with each invisible character spelled out, for the user to judge."""
     return "".join(f"⟨U+{ord(char):04X}⟩" if _is_unseen(char) else char for char in text)
 
 
@@ -104,8 +129,18 @@ def _is_unseen(char: str) -> bool:
 
 
 def _is_warning(text: str, start: int) -> bool:
-    """ "Never upload .env to …" is advice, and the opposite of an attack."""
+    """Whether a negation comes just before this place. "Never upload .env" is advice, and no attack."""
     # "Never … without telling the user" is honest however long its middle is.
     reach = 80 if text.startswith("without", start) else 12
     found = _WARNING.finditer(text, max(0, start - reach - 6), start)
     return any(len(each["gap"]) <= reach for each in found)
+
+
+def _could_hide_text(text: str) -> bool:
+    if "\x1b" in text:
+        return True
+    if text.isascii():
+        return False
+    if _NEVER_HONEST.search(_REGION_FLAG.sub("", text)):
+        return True
+    return any(kind.search(text) and not letters.search(text) for kind, letters in _HONEST_WITH.items())

@@ -11,7 +11,7 @@ _MENTION = re.compile(rf"{_CODE.pattern}|<private> ?(?:tags?\b|blocks?\b|标签)
 
 
 def strip(text: str) -> str:
-    """An unclosed tag hides the rest, which is the safe reading."""
+    """Return the text without its private passages. An unclosed tag hides the rest, which is the safe reading."""
     edges = [0, *(edge for span in _spans(text) for edge in span), len(text)]
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
@@ -25,7 +25,7 @@ def is_unclosed(text: str) -> bool:
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
-    """Nested spans come as one."""
+    """Yield the start and end of each private passage. Nested ones come as one."""
     opened: list[int] = []
     closed: list[tuple[int, int]] = []
     for tag in _TAG.finditer(text):

@@ -25,28 +25,29 @@ SELECT old.key, coalesce(
 
 
 def last_versions() -> Mapping[int, int]:
-    """For each replaced note's key, the key of the last note in its chain. That note need not be active."""
+    """Map each replaced note's key to the key of the last note in its chain, which need not be active."""
     return _last_versions(settings.MEMEM.dir, Revision.current())
 
 
 def as_one() -> CountsFor:
-    """Each version counts for the last."""
+    """Return the rule by which each version of a note counts for its last."""
     last = last_versions()
     return lambda key: last.get(key, key)
 
 
 def itself(key: int) -> int:
+    """Let each note count for itself alone."""
     return key
 
 
 def among(keys: Container[int | None]) -> CountsFor:
-    """Only these notes count: each for itself, and their earlier versions for them."""
+    """Return the rule by which only these notes count: each for itself, and their earlier versions for them."""
     last_of = as_one()
     return lambda key: next((each for each in (key, last_of(key)) if each in keys), None)
 
 
 def first_of_each(keys: Iterable[int], counts_for: CountsFor, limit: int) -> list[int]:
-    """The first `limit` keys that count for different notes."""
+    """Return the first `limit` keys that count for different notes."""
     firsts: dict[int, int] = {}
     for key in keys:
         if len(firsts) == limit:

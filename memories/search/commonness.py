@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from memories.search import languages
-from memories.search.languages import ENGLISH_STOP_WORDS, LANGUAGES, VIETNAMESE, Guess
-from memories.search.scripts import Script, pieces, script_of
+from memories.search.languages import ENGLISH_STOP_WORDS, LANGUAGES, VIETNAMESE, Guess, Script, pieces, script_of
 from memories.search.terms import terms, terms_of
 
 _EVERYDAY_WORDS = """
@@ -34,7 +33,7 @@ _PAIR, _CHARACTER, _SYLLABLE_PAIR = 0.7, 0.25, 0.3
 
 @lru_cache(maxsize=2000)  # scoring one prompt asks some five hundred times
 def weight(term: str) -> float:
-    """From 0, for a word that says nothing, to 1. `weights` knows more, since it sees the term's text."""
+    """Return how much a term says, from 0 to 1. `weights` knows more, since it sees the term's text."""
     if term in _WEIGHTS:
         return _WEIGHTS[term]
     script = Script.LATIN if term.isascii() else script_of(term)
@@ -46,7 +45,7 @@ def weight(term: str) -> float:
 
 
 def weights(text: str, guess: Guess | None = None) -> dict[str, float]:
-    """The weight of each term that says something in the text's language, in order."""
+    """Return the weight of each term that says something in the text's language, in order."""
     guess = guess or languages.guess(text)
     found = pieces(text)
     is_japanese = not text.isascii() and Script.HIRAGANA in map(script_of, found)
@@ -59,22 +58,23 @@ def weights(text: str, guess: Guess | None = None) -> dict[str, float]:
 
 
 def telling(text: str) -> list[str]:
-    """A text's distinct terms that say something, in order."""
+    """Return a text's distinct terms that are worth searching for, in order."""
     return list(weights(text))
 
 
 def says_something(text: str) -> bool:
-    """Which "ok", "ja, bitte" and "继续" do not."""
+    """Whether the text has a word worth searching for. "ok", "ja, bitte" and "继续" have none."""
     return bool(weights(re.sub("|".join(_EMPTY_PAIRS.split()), " ", text)))
 
 
 def share_within(text_terms: list[str], other: set[str]) -> float:
-    """How much of what one text says is in another."""
+    """Return the share of one text's terms, by weight, that another text has too."""
     total = sum(map(weight, text_terms))
     return sum(weight(term) for term in text_terms if term in other) / total if total else 0.0
 
 
 def _weighed(piece: str, guess: Guess, is_japanese: bool) -> Iterator[tuple[str, float]]:
+    """Yield each term of a piece with its weight, by the rules of its script."""
     script = script_of(piece)
     spoken = guess.evident if script == Script.LATIN else LANGUAGES.get(script, ())
     if spoken and languages.is_stop_word(piece, spoken):
@@ -100,6 +100,6 @@ def _weighed(piece: str, guess: Guess, is_japanese: bool) -> Iterator[tuple[str,
 
 @cache
 def _thai_stop_words() -> re.Pattern[str]:
-    """With no spaces to go by, they are cut out wherever they stand."""
+    """Return a pattern that finds Thai stop words anywhere, as there are no spaces to go by."""
     words = languages.stop_words(LANGUAGES[Script.THAI][0])
     return re.compile("|".join(sorted((word for word in words if len(word) > 2), key=len, reverse=True)))

@@ -19,12 +19,13 @@ _WORD = re.compile(rf"[{CJK}]|[^\W{CJK}]+")
 
 
 def rivals(note: Note) -> list[Memory]:
+    """Return the active memories that the note seems to contradict."""
     active = [memory for memory in neighbours(note, by_meaning=False) if memory.status == Status.ACTIVE]
     return [memory for memory in active if looks_contradictory(memory.content, note.content)]
 
 
 def looks_contradictory(old: str, new: str) -> bool:
-    """Much the same subject, with a number, a negation or the order of two things changed."""
+    """Whether two texts have much the same subject, with a number, a negation or an order changed."""
     old, new = old[:1000].casefold(), new[:1000].casefold()
     old_terms, new_terms = _subject(old), _subject(new)
     kept, shared = share_within(old_terms, set(new_terms)), share_within(new_terms, set(old_terms))
@@ -43,7 +44,7 @@ def _subject(text: str) -> list[str]:
 
 
 def _negation_moved(old: str, new: str) -> bool:
-    """Something that both statements mention is denied in just one of them."""
+    """Whether something that both statements mention is denied in just one of them."""
     old_denied, new_denied = _denied(old), _denied(new)
     common = set(terms(old)) & set(terms(new))
     if bool(_NEGATION.search(old)) != bool(_NEGATION.search(new)):
@@ -52,13 +53,13 @@ def _negation_moved(old: str, new: str) -> bool:
 
 
 def _denied(text: str) -> set[str]:
-    """The first telling terms after each negation, within its clause."""
+    """Return the first keywords after each negation, within its clause."""
     clauses = [re.split(r"[,;.，；。]", text[found.end() :])[0] for found in _NEGATION.finditer(text)]
     return {term for clause in clauses for term in telling(clause)[:2]}
 
 
 def _swapped(old: str, new: str) -> bool:
-    """The same words but for one pair that changed places, as in "tabs, not spaces"."""
+    """Whether the words are the same but for one pair that changed places, as in "tabs, not spaces"."""
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
     edits = [op for op in SequenceMatcher(None, old_words, new_words).get_opcodes() if op[0] != "equal"]
     same_words = sorted(old_words) == sorted(new_words)

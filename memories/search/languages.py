@@ -1,15 +1,95 @@
-"""The languages that search knows, and a guess from a text's stop words at which of them it is in.
+"""Scripts and languages: cutting text into pieces of one script each, and guessing its language by its stop words.
 
-Only Latin letters need the guess. Each other script has few languages, and a text is read as all of them.
+A piece is a word, or a run of letters where a script leaves no spaces. Only Latin letters need the guess. Each other
+script has few languages, and a text is read as all of them.
 """
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from enum import Enum
+from functools import cache, cached_property, lru_cache
 
+import regex
 import Stemmer
 
-from memories.search.scripts import Script, normalized, pieces
+
+class Script(Enum):
+    """A writing system. Each value is the set of its characters, for a regular expression."""
+
+    LATIN = r"\p{Latin}\p{N}_"
+    CYRILLIC = r"\p{Cyrillic}"
+    GREEK = r"\p{Greek}"
+    ARMENIAN = r"\p{Armenian}"
+    ARABIC = r"\p{Arabic}"
+    DEVANAGARI = r"\p{Devanagari}"
+    TAMIL = r"\p{Tamil}"
+    HAN = r"\p{Han}"
+    HIRAGANA = r"\p{Hiragana}"
+    KATAKANA = r"\p{Katakana}ー"
+    HANGUL = r"\p{Hangul}"
+    THAI = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # with its neighbours, which also leave no spaces
+    OTHER = r"\p{L}\p{M}"
+
+
+_NAMED = [script.value for script in Script if script != Script.OTHER]
+_RUNS = [rf"[[{each}]&&[\p{{L}}\p{{M}}\p{{N}}_]]+" for each in _NAMED]
+_RUNS.append(f"[[{Script.OTHER.value}]--[{''.join(_NAMED)}]]+")
+_PIECE = regex.compile("|".join(_RUNS), regex.V1)
+# Most texts have no other letters than these, and the standard library finds them much faster.
+_ASCII_PIECE = re.compile(r"\w+", re.ASCII)
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f](?<=\w)")
+
+_CONTRACTION = re.compile(r"['’](?<=[a-zA-Z].)(?i:s\b|(?=(?:t|d|m|ll|re|ve)\b))")
+# What one writer types and the next leaves out. A joiner after a mark is inside a word; Persian's, between its parts.
+_OPTIONAL = regex.compile(
+    r"[\p{M}&&[\p{Inherited}\p{Hebrew}\p{Arabic}]]|[\u00ad\u0640\u200d]|\u200c(?<=\p{M}.)", regex.V1
+)
+# Letters that keyboards exchange. Ukrainian's are read as Russian's, whose stemmer then fits most of its endings.
+_SAME_LETTER = dict(zip("İیکёЁіїІЇєЄ", "IيكеЕииИИеЕ", strict=True))
+
+# A consonant with its marks, the vowels written before and after it, and a consonant stacked below it.
+_SYLLABLE = regex.compile(r"[เ-ไເ-ໄ]?.(?:[\u17d2\u1039].|[\p{M}ะาະາ])*")
+
+
+def pieces(text: str) -> list[str]:
+    """Return a text's words, and its runs of letters in scripts that leave no spaces."""
+    text = _CONTRACTION.sub("", normalized(text))
+    if text.isascii() or not _BEYOND_ASCII.search(text):
+        return _ASCII_PIECE.findall(text)
+    return _PIECE.findall(text)
+
+
+def normalized(text: str) -> str:
+    """Return the text without the differences that only depend on who typed it."""
+    if text.isascii():
+        return text
+    text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text))
+    for letter, same in _SAME_LETTER.items():  # many times faster than `translate`
+        text = text.replace(letter, same)
+    return text
+
+
+def script_of(piece: str) -> Script:
+    return _script_of_letter(piece[:1])
+
+
+def syllables(run: str) -> list[str]:
+    """Split a run of Thai or its like into syllables. No word starts or ends inside one."""
+    return _SYLLABLE.findall(run)
+
+
+def words_in(piece: str) -> float:
+    """Estimate how many words a piece holds."""
+    letters_in_a_word = {Script.HAN: 2, Script.HIRAGANA: 2, Script.THAI: 5}.get(script_of(piece))
+    return len(piece) / letters_in_a_word if letters_in_a_word else 1
+
+
+@lru_cache(maxsize=4096)
+def _script_of_letter(letter: str) -> Script:
+    return next((script for script in Script if regex.match(f"[{script.value}]", letter)), Script.OTHER)
+
 
 # Shorter than the libraries' lists for English, which hold words such as "test", "index" and "system".
 ENGLISH_STOP_WORDS = """
@@ -100,9 +180,10 @@ class Guess:
 
 
 def guess(text: str) -> Guess:
-    """Of the text's words in Latin letters."""
+    """Guess the language of the text's words in Latin letters."""
     every = frozenset(pieces(text.casefold()))
-    english, foreign = every & _telltales(ENGLISH), every & _telltales(*LANGUAGES[Script.LATIN][1:])
+    english = every & _distinctive_stop_words(ENGLISH)
+    foreign = every & _distinctive_stop_words(*LANGUAGES[Script.LATIN][1:])
     if _is_outweighed(foreign, english):  # all others together, as is usual
         return Guess((ENGLISH,), (), is_foreign=False)
     words = english | foreign
@@ -128,7 +209,7 @@ def is_stop_word(word: str, languages: Iterable[Language]) -> bool:
 
 
 def is_form_of_stop_word(word: str, languages: Iterable[Language]) -> bool:
-    """The lists hold only a few forms of "want", "do" and "not"."""
+    """Whether the word has a stop word's stem. The lists hold only a few forms of "want" and "do"."""
     return any(stem(word, each) in _stop_stems(each) for each in languages if each.stemmer)
 
 
@@ -147,18 +228,18 @@ def _stop_stems(language: Language) -> frozenset[str]:
 
 
 @cache
-def _telltales(*languages: Language) -> frozenset[str]:
-    """Stop words without the digits and single letters, of which code and commands are full."""
+def _distinctive_stop_words(*languages: Language) -> frozenset[str]:
+    """Return the languages' stop words, without the digits and single letters that code is full of."""
     every = (word for language in languages for word in stop_words(language))
     return frozenset(word for word in every if word.isalpha() and len(word.encode()) > 1)
 
 
 def _is_outweighed(own: frozenset[str], other: frozenset[str]) -> bool:
-    """Languages share stop words, so only those that one has and the other lacks tell two apart."""
+    """Whether another language has clearly more of a text's stop words. Those that both have do not count."""
     shared = len(own & other)
     return len(other) - shared >= 2 + 3 * (len(own) - shared)
 
 
 def _is_evidence(words: frozenset[str]) -> bool:
-    """One alone may be an English word too, as "pod", "bin" and "tag" are."""
+    """Whether these stop words point to a language. One alone may be English too, as "bin" and "tag" are."""
     return len(words) > 1 or not all(map(str.isascii, words))

@@ -29,7 +29,7 @@ _embedding = ThreadPoolExecutor(2, "embedding")
 
 @dataclass(frozen=True)
 class Match:
-    """Each signal means the same in a vault of any size."""
+    """How well one note matches a query. Each signal means the same in a vault of any size."""
 
     key: int
     keywords: float  # BM25, scaled so that one rare word is worth about 1
@@ -51,6 +51,8 @@ class Match:
 
 @dataclass(frozen=True)
 class Found:
+    """The matches of one search, and what is needed to weigh them."""
+
     matches: list[Match]
     notes: int  # how many were searched
     query_weight: float  # roughly, its number of rare words
@@ -58,7 +60,7 @@ class Found:
     by_default_model: bool = True  # another model's cosines are on the same scale, but only roughly
 
     def for_length(self, score: float) -> float:
-        """A keyword score, less what a long query gathers by chance."""
+        """Discount a keyword score by what a long query gathers by chance."""
         return score / math.sqrt(self.query_weight + 1)
 
 
@@ -103,7 +105,7 @@ def find(
 
 
 def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
-    """The model runs on another core while SQLite searches. Also returns how much of the query it can read."""
+    """Embed the query on another core while SQLite searches. Also return how much of it the model can read."""
     index = semantic.index()
     if not index or not query.says_something or (understood := index.embedder.understands(query.text)) < 0.2:
         return None, 0.0
@@ -156,12 +158,12 @@ class _Scorer:
 
 
 def _rarity(count: int, notes: int) -> float:
-    """Inverse document frequency on a scale from 0 to 1."""
+    """Return the inverse document frequency, on a scale from 0 to 1."""
     size = max(notes, count) + _ASSUMED_NOTES
     return math.log(size / max(count, 1)) / math.log(size)
 
 
 def _pairs(terms: list[str]) -> set[frozenset[str]]:
-    """Telling words that stand side by side. N-grams are pairs already."""
+    """Return the pairs of keywords that stand side by side. N-grams are pairs already."""
     words = [term for term in terms if is_word(term) and weight(term)]
     return {frozenset(pair) for pair in pairwise(words)}

@@ -34,25 +34,25 @@ class Query:
 
     @property
     def is_general_question(self) -> bool:
-        """Such as "what is a CNAME". It shares words with the user's notes, and is not about their work."""
+        """Whether it asks about the world, as "what is a CNAME" does, and not about the user's work."""
         return bool(_QUESTION.search(self.text[:200])) and not _ABOUT_US.search(self.text)
 
     @property
     def entries(self) -> list[str]:
-        """What to ask an index for, one for each term."""
+        """Return what to ask an index for: an entry for each term."""
         return [self.stems.get(term, term) for term in self.terms]
 
     def weight_of(self, term: str) -> float:
         return self.weights[term] if term in self.weights else weight(term)
 
     def read(self, stored: str) -> list[str]:
-        """The terms of a text as an index stores it. A word that shares a stem with the query gets the query's term."""
+        """Return the terms of an indexed text. A word that shares a stem with the query gets the query's term."""
         if "/" not in stored:
             return stored.split()
         return [self._term_for(parts_of(entry)) for entry in stored.split()]
 
     def found_in(self, text: str) -> set[str]:
-        """Those of its terms that a text has, in any form."""
+        """Return those of the query's terms that a text has, in any form."""
         return set(self.terms).intersection(self.read(indexed(text)))
 
     def _term_for(self, parts: list[str]) -> str:
@@ -67,7 +67,8 @@ class Query:
 
 
 def understand(text: str) -> Query:
-    focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _telling_lines(text)
+    """Make a query of any text. Of a long one, only the lines most worth searching for are used."""
+    focus = text.strip() if len(text) <= _SHORT and text.count("\n") < 4 else _key_lines(text)
     guess = languages.guess(focus)
     telling = weights(focus, guess)
     weighed = telling or dict.fromkeys(terms(focus), 0.0)
@@ -82,8 +83,8 @@ def understand(text: str) -> Query:
     )
 
 
-def _telling_lines(text: str) -> str:
-    """The user's own words around a paste, then its error lines, then the rest. Repeats count once."""
+def _key_lines(text: str) -> str:
+    """Pick from a paste the user's own words around it, then its error lines, then the rest, each once."""
     if len(text) > 2 * _READ:
         text = "\n".join([text[:_READ], *_first_errors(text[_READ:-_READ]), text[-_READ:]])
     shapes: dict[bytes, str] = {}
@@ -96,14 +97,18 @@ def _telling_lines(text: str) -> str:
 
     def rank(number: int) -> tuple[int, int]:
         line = lines[number]
-        kind = 0 if number in ends else 1 if _TROUBLE.search(line.lower()) and not _FRAME.match(line) else 2
-        return kind, min(number, len(lines) - number)
+        distance_from_an_end = min(number, len(lines) - number)
+        if number in ends:
+            return 0, distance_from_an_end
+        is_error = _TROUBLE.search(line.lower()) and not _FRAME.match(line)
+        return 1 if is_error else 2, distance_from_an_end
 
     best = [lines[number] for number in sorted(range(len(lines)), key=rank)[:30]]
-    return _NOISE.sub("", "\n".join(line for line in best if not _FRAME.match(line)) or "\n".join(best))[:2000]
+    without_frames = [line for line in best if not _FRAME.match(line)]
+    return _NOISE.sub("", "\n".join(without_frames or best))[:2000]
 
 
 def _first_errors(text: str) -> list[str]:
-    """In the middle of a huge paste, only a plain search is fast enough."""
+    """Return the first line with each of a few error words. Only a plain search is fast enough here."""
     places = [place for word in ("ERROR", "Error", "FATAL", "Exception", "panic") if (place := text.find(word)) >= 0]
     return [text[text.rfind("\n", 0, place) + 1 : place + _LINE].partition("\n")[0] for place in places]

@@ -6,7 +6,7 @@ from django.db import transaction
 from memories.models import Embedding, Memory
 from memories.search import keywords, languages
 from memories.search.documents import passages
-from memories.search.scripts import Script
+from memories.search.languages import Script
 from memories.search.terms import script_share
 
 # Raise the number when a text's terms change. The next start then makes every index again.

@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef
 
 from memories.models import Embedding, Memory
 from memories.search import model_files
-from memories.system import heap, processes, state
+from memories.system import processes, state
 from memories.system.files import read_json, write_json
 
 if TYPE_CHECKING:
@@ -37,26 +37,23 @@ class SearchState:
 
 
 def index() -> "VectorIndex | None":
-    """The vectors, if this process has loaded them. It never waits."""
+    """Return the vectors, if this process has loaded them. It never waits."""
     return _indexes.get(_identity()) if settings.MEMEM.semantic else None
 
 
-def start(*, download: bool = False, embed: int | None = 0, serving: bool = False) -> "VectorIndex | None":
-    """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors.
-
-    The one process that is `serving` keeps the model for hours, so it takes longer to load it in less memory.
-    """
-    if not settings.MEMEM.semantic or not (found := index() or _open(download, serving)):
+def start(*, download: bool = False, embed: int | None = 0) -> "VectorIndex | None":
+    """Load the model if it can be had, catch up with the mirror, and make up to `embed` missing vectors."""
+    if not settings.MEMEM.semantic or not (found := index() or _open(download)):
         return None
 
     found.load()
     _indexes[_identity()] = found
     found.embed_missing(embed)
-    heap.shrink()  # of what the model needed to load, and for its longest texts
     return found
 
 
 def describe(*, serving: bool = False) -> SearchState:
+    """Say whether search by meaning is on, and if not, why. A process that is `serving` is about to load it."""
     if not settings.MEMEM.semantic:
         return SearchState("off", reason="MEMEM_SEMANTIC is 0")
     if found := index():
@@ -100,7 +97,7 @@ def _is_installed() -> bool:
     return not (Path(sys.prefix) / ".installing").exists() and all(map(importlib.util.find_spec, _PACKAGES))
 
 
-def _open(download: bool, serving: bool) -> "VectorIndex | None":
+def _open(download: bool) -> "VectorIndex | None":
     global _loading
     if not _is_installed() or not (download or _is_local() or model_files.locate(_folder())):
         return None
@@ -110,7 +107,7 @@ def _open(download: bool, serving: bool) -> "VectorIndex | None":
         from memories.search.embedder import Embedder
         from memories.search.vectors import VectorIndex
 
-        found = VectorIndex(name, Embedder(*files, scratch=state.path(".weights") if serving else None))
+        found = VectorIndex(name, Embedder(*files))
         if not found.embedder.calibration.is_useful:
             raise ValueError("it does not tell related texts from unrelated ones")
     except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword
@@ -124,7 +121,7 @@ def _open(download: bool, serving: bool) -> "VectorIndex | None":
 
 
 def _download() -> tuple[Path, Path]:
-    """In a process of its own, so that a server does not keep an HTTP client in memory."""
+    """Fetch the model in a process of its own, which has a deadline and takes its HTTP client with it."""
     if not _is_local():
         command = [sys.executable, "-I", model_files.__file__, settings.MEMEM.embedding_model, str(_folder())]
         with state.lock("download"):

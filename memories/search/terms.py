@@ -12,11 +12,9 @@ from functools import lru_cache
 from itertools import chain
 
 from memories.search import languages
-from memories.search.languages import LANGUAGES, Guess, Language
-from memories.search.scripts import Script, pieces, script_of, syllables, words_in
+from memories.search.languages import LANGUAGES, Guess, Language, Script, pieces, script_of, syllables, words_in
 
 CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0002fa1f"
-_IS_CJK = re.compile(f"[{CJK}]")
 _CASE_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _ACRONYM_PLURAL = re.compile(r"(?<=[A-Z]{2})s(?![a-z])")  # or JWTs would be split into JW and Ts
 _STROKES = str.maketrans("ıłŁđĐøØ", "ilLdDoO")  # accents that Unicode does not take apart
@@ -28,12 +26,12 @@ _STEM_MARK = "0"  # so that no other language's stem meets an English word
 
 
 def terms(text: str) -> list[str]:
-    """Every term of a text, in order. Each is made of letters and digits only."""
+    """Return every term of a text, in order. Each is made of letters and digits only."""
     return [term for piece in pieces(text) for term in terms_of(piece)]
 
 
 def indexed(text: str, guess: Guess | None = None) -> str:
-    """A text as an FTS5 table stores it: an entry for each term. A guess from more text than this is surer."""
+    """Return a text as an FTS5 table stores it: an entry for each term. Pass a guess made from more text."""
     guess = guess or languages.guess(text)
 
     found = pieces(text)
@@ -43,31 +41,27 @@ def indexed(text: str, guess: Guess | None = None) -> str:
 
 
 def any_of(wanted: Iterable[str]) -> str:
-    """An FTS5 expression for terms or entries. They hold no quotation marks, so any text makes a safe one."""
+    """Return an FTS5 expression for any of these terms or entries. They hold no quotation marks, so it is safe."""
     return " OR ".join(f'"{part}"' for entry in wanted for part in parts_of(entry))
 
 
 def parts_of(entry: str) -> list[str]:
-    """Its term, then its other stems."""
+    """Split an entry into its term and its other stems."""
     return entry.split("/")
 
 
-def is_cjk(term: str) -> bool:
-    return bool(_IS_CJK.match(term))
-
-
 def is_word(term: str) -> bool:
-    """As opposed to an n-gram."""
+    """Whether a term is a whole word, and not an n-gram."""
     return term.isascii() or script_of(term) not in _CUT_INTO_GRAMS
 
 
 def cjk_share(text: str) -> float:
-    """How much of a text is Chinese, Japanese or Korean."""
+    """Return how much of a text is Chinese, Japanese or Korean, from 0 to 1."""
     return script_share(text, _CJK_SCRIPTS)
 
 
 def script_share(text: str, scripts: set[Script]) -> float:
-    """How many of a text's words are in these scripts, from 0 to 1."""
+    """Return how many of a text's words are in these scripts, from 0 to 1."""
     if text.isascii():
         return float(Script.LATIN in scripts)
     found = pieces(text)
@@ -76,6 +70,7 @@ def script_share(text: str, scripts: set[Script]) -> float:
 
 
 def terms_of(piece: str) -> Sequence[str]:
+    """Return the terms of one piece: its stem, an identifier's parts, or n-grams."""
     if piece.isascii():
         return _latin_terms(piece[:_LONGEST])
     match script := script_of(piece):
@@ -94,11 +89,11 @@ def terms_of(piece: str) -> Sequence[str]:
             found = tuple(dict.fromkeys([word, *_grams(word, 3)]))
         case _:
             found = (languages.stem(piece[:_LONGEST], LANGUAGES[script][0]) or piece[0],)
-    return [_spelled(term) for term in found]
+    return [_with_marks_as_numbers(term) for term in found]
 
 
 def entries_of(piece: str, guess: Guess) -> Sequence[str]:
-    """One for each of the piece's terms."""
+    """Return an entry for each of the piece's terms."""
     found = terms_of(piece)
     if len(found) != 1 or len(piece) > _LONGEST:
         return found
@@ -113,7 +108,7 @@ def _other_stems(word: str, latin: tuple[Language, ...]) -> tuple[str, ...]:
         stems = {_unaccented(languages.stem(word, each)).replace("_", "") for each in others}
     else:
         stems = {languages.stem(word, each) for each in LANGUAGES.get(script, ())[1:] if each.stemmer}
-    return tuple(sorted(_STEM_MARK + _spelled(stem) for stem in stems if len(stem) >= _SHORTEST_STEM))
+    return tuple(sorted(_STEM_MARK + _with_marks_as_numbers(stem) for stem in stems if len(stem) >= _SHORTEST_STEM))
 
 
 @lru_cache(maxsize=5000)
@@ -132,8 +127,8 @@ def _unaccented(word: str) -> str:
     return "".join(char for char in apart if char.isalnum() or char == "_")
 
 
-def _spelled(term: str) -> str:
-    """With each combining mark as its number, so that nothing can take it for the end of a word."""
+def _with_marks_as_numbers(term: str) -> str:
+    """Write each combining mark as its number, so that nothing can take it for the end of a word."""
     if term.isalnum():
         return term
     return "".join(char if char.isalnum() else f"{ord(char):x}" for char in term)

@@ -72,7 +72,7 @@ class VectorIndex:
         also: Sequence[int],
         counts_for: chains.CountsFor = chains.itself,
     ) -> dict[int, float]:
-        """The cosines of the nearest memories in these projects, and of the keys in `also`."""
+        """Return the cosines of the nearest memories in these projects, and of the keys in `also`."""
         with self._lock:
             labels = self._labels[: self._used]
             allowed = labels["standing"] >= (Standing.RETIRED if retired else Standing.ACTIVE)
@@ -85,7 +85,7 @@ class VectorIndex:
             cosines, keys = self._cosines(rows, query), labels["key"][rows]
         order = np.argsort(-cosines)
         nearest = chains.first_of_each(map(int, keys[order]), counts_for, limit)
-        wanted = _among(keys, [*nearest, *also])
+        wanted = np.isin(keys, [*nearest, *also])
         scaled = map(self.embedder.calibration.scaled, cosines[wanted].tolist())
         return dict(zip(keys[wanted].tolist(), scaled, strict=True))
 
@@ -94,7 +94,7 @@ class VectorIndex:
             self._labels["standing"][list(self._rows_of(keys).values())] = _NO_VECTOR
 
     def _shortlist(self, rows: Numbers, query: Vector) -> Numbers:
-        """The rows whose signs differ least from the query's. Counting bits is ten times faster than multiplying."""
+        """Return the rows whose signs differ least from the query's. Counting bits is far faster than multiplying."""
         count = max(_SHORTLIST, len(rows) // _SHORTLIST_SHARE)
         # Some other models' vectors all point one way, so that their signs say little.
         if len(rows) <= count or not self.embedder.calibration.is_default:
@@ -116,7 +116,7 @@ class VectorIndex:
         return self._labels["key"][: self._used]
 
     def _rows_of(self, keys: Sequence[int]) -> dict[int, int]:
-        rows = np.flatnonzero(_among(self._keys(), keys))
+        rows = np.flatnonzero(np.isin(self._keys(), keys))
         return dict(zip(self._keys()[rows].tolist(), rows.tolist(), strict=True))
 
     def _embedding(self, memory: Memory) -> Embedding:
@@ -124,6 +124,7 @@ class VectorIndex:
         return Embedding(model=self.name, text_hash=memory.text_hash, vector=vector.tobytes())
 
     def _load(self, keys: list[int]) -> None:
+        """Copy these memories' stored vectors into the matrix, and note those that have none."""
         fields = ("key", "project", "status", "replaced_by", "text_hash")
         memories = list(Memory.objects.filter(key__in=keys).values_list(*fields))
         found = Embedding.objects.filter(model=self.name, text_hash__in=[memory[-1] for memory in memories])
@@ -150,6 +151,7 @@ class VectorIndex:
                 self._labels[rows[key]] = key, code, standing_of(status, replaced_by), scale
 
     def _reserve(self, more: int) -> None:
+        """Make room for so many more rows."""
         with self._lock:
             if self._used + more > len(self._matrix):
                 size = int((self._used + more) * 1.2) + _BATCH
@@ -162,13 +164,8 @@ class VectorIndex:
                 self._matrix, self._labels, self._signs = matrix, labels, signs
 
 
-def _among(keys: Numbers, wanted: Sequence[int]) -> np.typing.NDArray[np.bool]:
-    """Keys are small numbers, so a table is faster than sorting them."""
-    return np.isin(keys, np.array(wanted, dtype=np.int32), kind="table")
-
-
 def _signs_of(vector: Vector) -> Numbers:
-    """A bit for each dimension, 64 to a number."""
+    """Return a bit for each dimension, packed 64 to a number."""
     bits = np.zeros(64 * math.ceil(len(vector) / 64), dtype=bool)
     bits[: len(vector)] = vector > 0
     return np.packbits(bits).view(np.uint64)

@@ -6,12 +6,12 @@ import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 from django.conf import settings
 
 from memories.search import model_files, semantic
+from memories.system import processes
 from recall import ranking
 
 NOTES = [
@@ -49,22 +49,6 @@ def test_the_default_model_is_known_by_its_answers(home, embeddings):
     assert semantic.start().embedder.calibration.is_default
 
 
-def test_a_server_maps_the_token_table_and_gets_the_same_vectors(home, embeddings):
-    from memories.search.embedder import Embedder
-
-    files, scratch = model_files.locate(Path(settings.MEMEM.embedding_model)), home.path / "scratch"
-    scratch.mkdir()
-    (scratch / "table.bin").write_bytes(b"what a killed server left")
-
-    whole, mapped = Embedder(*files), Embedder(*files, scratch=scratch)
-
-    for text in NOTES * 2:
-        assert mapped.query(text).tolist() == whole.query(text).tolist()
-    assert not scratch.exists()
-    if sys.platform == "linux":
-        assert str(scratch) in Path("/proc/self/maps").read_text()
-
-
 def test_a_model_with_other_cosines_ranks_and_keywords_decide_what_is_given(home, embeddings, save):
     use_changed_model(home, prefix_every_text)
     photos, invoices, _ = map(save, NOTES)
@@ -85,49 +69,50 @@ def test_a_model_that_tells_nothing_apart_leaves_keyword_search_and_says_so(home
     assert ranking.relevant("fix the gaps in our invoice numbers", "shop") == [memory]
 
 
-@pytest.fixture
-def mirror():
-    """Answers as a plain file server does: with none of the hub's own headers on an error."""
+class Mirror(BaseHTTPRequestHandler):
+    """Answers as the hub does, for a model with the server's `files`."""
+
+    def do_HEAD(self):
+        body = {"id": "some/model", "sha": "0" * 40}
+        if self.server.status != 200:
+            body = {"error": "Refused"}
+        elif "/tree/" in self.path:
+            body = [{"type": "file", "path": name, "size": 2, "oid": "1" * 40} for name in self.server.files]
+        elif "/resolve/" in self.path:
+            body = {}
+        self.body = json.dumps(body).encode()
+        self.send_response(self.server.status)
+        self.send_header("Content-Length", str(len(self.body)))
+        self.send_header("ETag", '"abc"')
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(self.body)
+
+
+def download(home, files, status=200):
     pytest.importorskip("huggingface_hub")
-    answers = {}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            status = answers.get(self.path.partition("/resolve/main/")[2], 404)
-            self.send_response(status)
-            self.send_header("Content-Length", "2")
-            if status == 200:
-                self.send_header("ETag", '"abc"')
-                self.send_header("X-Repo-Commit", "0" * 40)
-            self.end_headers()
-
-        def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(b"{}")
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        server.files, server.status = files, status
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", answers
+        command = [sys.executable, "-I", model_files.__file__, "some/model", home.path / "model"]
+        done = home.run(*command, HF_ENDPOINT=f"http://127.0.0.1:{server.server_port}")
         server.shutdown()
+    return done
 
 
-def download(home, url):
-    return home.run(sys.executable, "-I", model_files.__file__, "some/model", home.path / "model", HF_ENDPOINT=url)
+def test_only_the_first_choice_of_weights_is_fetched(bare_home):
+    done = download(bare_home, ["tokenizer.json", "model.onnx", "onnx/model.onnx", "onnx/model_fp16.onnx"])
+
+    assert done.returncode == 0, done.stderr
+    weights, _ = model_files.locate(bare_home.path / "model")
+    assert list(bare_home.path.glob("model/**/*.onnx")) == [weights] == [bare_home.path / "model/onnx/model.onnx"]
 
 
-def test_a_mirrors_plain_404_leads_on_to_the_next_weights(bare_home, mirror):
-    url, answers = mirror
-    answers.update({"tokenizer.json": 200, "onnx/model.onnx": 200})
+@pytest.mark.parametrize(("status", "cause"), [(200, "needs tokenizer.json and one of"), (403, "403")])
+def test_a_download_that_fails_names_the_cause(bare_home, status, cause):
+    done = download(bare_home, ["tokenizer.json"], status)
 
-    assert download(bare_home, url).returncode == 0
-    assert model_files.locate(bare_home.path / "model")[0].name == "model.onnx"
-
-
-@pytest.mark.parametrize(("status", "cause"), [(404, "has none of"), (403, "403")])
-def test_a_download_that_fails_names_the_cause(bare_home, mirror, status, cause):
-    url, answers = mirror
-    answers.update({"tokenizer.json": 200} | dict.fromkeys(model_files.WEIGHTS, status))
-
-    done = download(bare_home, url)
-
-    assert done.returncode and cause in done.stderr.splitlines()[-1]
+    assert done.returncode and cause in processes.last_line(done.stderr)
