@@ -4,8 +4,7 @@ from pathlib import Path
 
 from memories import projects
 from memories.models import Memory
-from memories.system.path_entries import alternatives
-from memories.system.path_entries import plain as plain  # a released name
+from memories.system.path_entries import alternatives, fixed_part
 
 
 def check() -> None:
@@ -26,8 +25,7 @@ def _is_gone(path: str, roots: list[Path]) -> bool:
         return False  # outside the repository
     if path.rpartition("/")[2].startswith(".env"):
         return False  # never committed, so most checkouts lack it
-    if "*" in path:  # walking a whole tree for a glob costs too much, so only its folder is checked
-        path = path.partition("*")[0].rpartition("/")[0]
+    path = fixed_part(path)  # walking a whole tree for a glob costs too much, so only its folder is checked
     try:
         return not any((root / path).exists() for root in roots)
     except (OSError, ValueError):

@@ -1,15 +1,18 @@
-"""The notes, of any project, whose `commands`, `errors` or `paths` fit a tool call. Finding none costs one query."""
+"""Finds the notes, of any project, whose `commands`, `errors` or `paths` fit a tool call.
 
+The triggers are kept in memory, so a call that fits none costs one query.
+"""
+
+import os
 import re
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 from functools import lru_cache
 from itertools import takewhile
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db.models import Q
@@ -17,15 +20,14 @@ from django.db.models import Q
 from memories.models import Memory, Revision
 from memories.note import Status
 from memories.search import triggers
-from memories.system import path_entries, shell
+from memories.system import git, path_entries, shell
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
-_BETWEEN_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
-_EVERY_OUTPUT = b""
+_ONLY_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
 
 
-class Entry(NamedTuple):
-    """As much of a note as choosing among thousands needs."""
+class NoteTriggers(NamedTuple):
+    """A note's triggers, and as much else of it as choosing among thousands needs."""
 
     key: int
     id: str
@@ -33,139 +35,153 @@ class Entry(NamedTuple):
     importance: int
     updated: date
     guard: bool
-    commands: tuple[str, ...]
-    errors: tuple[str, ...]
-    paths: tuple[str, ...]
+    commands: dict[str, list[shell.Words]]  # each as it is written, and parsed
+    errors: list[str]
+    paths: list[str]
 
 
 class Hit(NamedTuple):
-    note: Entry
+    note: NoteTriggers
     trigger: str
 
 
 def by_command(line: str) -> list[Hit]:
-    index, commands = _current(), shell.commands_in(line)
-    starts = {_start(words[0], word) for words in commands for word in ("", *words[1:])}
-    notes = index.notes(index.by_start, starts)
-    hits = (Hit(note, trigger) for note in notes for trigger in note.commands)
-    return _best_first(hit for hit in hits if triggers.begins_any(commands, _split(hit.trigger)))
+    commands = shell.commands_in(line)
+    terms = {_command_term(words[0], word) for words in commands for word in ("", *words[1:])}
+    hits = []
+    for note in _current_index().notes_under(terms):
+        hits += [Hit(note, text) for text, wanted in note.commands.items() if triggers.begins_any(commands, wanted)]
+    return _best_first(hits)
 
 
 def by_error(output: str) -> list[Hit]:
-    index = _current()
-    if not (index.by_word and output):
-        return []
     text = triggers.plain(output)
-    words = {_EVERY_OUTPUT, *text.encode(errors="replace").translate(_BETWEEN_WORDS).split()}
-    notes = index.notes(index.by_word, words)
-    return _best_first(Hit(note, fragment) for note in notes for fragment in note.errors if fragment in text)
+    words = text.encode(errors="replace").translate(_ONLY_WORDS).decode().split()
+    hits = []
+    for note in _current_index().notes_under({"", *words}):
+        hits += [Hit(note, fragment) for fragment in note.errors if fragment in text]
+    return _best_first(hits)
 
 
-def by_file(spellings: Collection[Path]) -> list[Hit]:
-    """A file is spelled both in full and from its checkout. An entry of `paths` is a file, a folder or a glob."""
-    index = _current()
-    names = {path.as_posix() for path in spellings}
-    starts = {start.as_posix() for path in spellings for start in (path, *path.parents)}
-    notes = index.notes(index.by_folder, starts)
-    wanted = {path for note in notes for path in note.paths}
-    fitting = {path for path in wanted if path in starts or any(path_entries.fits_glob(name, path) for name in names)}
-    return _best_first(Hit(note, path) for note in notes for path in note.paths if path in fitting)
+def by_file(file: Path, root: Path) -> list[Hit]:
+    """Return the hits for an absolute path, in a session whose checkout is `root`."""
+    index = _current_index()
+    hits = []
+    for spelling in _spellings(file, root):
+        name = spelling.as_posix()
+        terms = {_path_term(path.as_posix()) for path in (spelling, *spelling.parents)}
+        for note in index.notes_under(terms):
+            hits += [Hit(note, path) for path in note.paths if path_entries.matches(path, name)]
+    return _best_first(hits)
 
 
 def prepare() -> None:
     """Read the triggers ahead of need. In a large vault that takes longer than a tool's hook waits."""
-    _current()
+    _current_index()
 
 
 def memories_of(hits: Iterable[Hit]) -> list[Memory]:
-    """In order, and without those that have been deleted since."""
+    """Return the hits' memories in order, without those that have been deleted since."""
     keys = list(dict.fromkeys(hit.note.key for hit in hits))
     rows = Memory.objects.active().in_bulk(keys)
     return [rows[key] for key in keys if key in rows]
 
 
-class _Index:
-    """The tables only narrow a search, so a key that no longer belongs in one can stay there."""
+def _spellings(file: Path, root: Path) -> set[Path]:
+    """Return the ways in which `paths` may name a file: in full, and from the top of its checkout."""
+    found = {file}
+    if file.is_relative_to(root):
+        found.add(file.relative_to(root))
+    # It may be in another worktree of the same repository, or be reached through a symlink.
+    folder = next((each for each in file.parents if os.path.isdir(each)), root)  # noqa: PTH112  is_dir can raise
+    theirs = git.repository_at(folder)
+    if theirs and theirs.root != root and (ours := git.repository_at(root)) and ours.common_dir == theirs.common_dir:
+        found.add((folder.resolve() / file.relative_to(folder)).relative_to(theirs.root))
+    return found
+
+
+def _best_first(hits: list[Hit]) -> list[Hit]:
+    def worth(hit: Hit) -> tuple[int, int, date, int]:
+        return hit.note.importance, len(hit.trigger), hit.note.updated, hit.note.key
+
+    return sorted(hits, key=worth, reverse=True)
+
+
+class _TriggerIndex:
+    """Files each note under terms, one of which any call that fits it must have.
+
+    The terms only narrow a search, so a note can stay under one that no longer fits it.
+    """
 
     def __init__(self) -> None:
-        self.revision = -1
-        self.lock = threading.Lock()
-        self.entries: dict[int, Entry] = {}
-        self.by_start: dict[str, list[int]] = defaultdict(list)
-        self.by_word: dict[bytes, list[int]] = defaultdict(list)
-        self.by_folder: dict[str, list[int]] = defaultdict(list)  # or by the file itself
+        self._revision = -1
+        self._lock = threading.Lock()
+        self._notes: dict[int, NoteTriggers] = {}
+        self._keys_by_term: dict[str, list[int]] = defaultdict(list)
 
     def catch_up(self) -> None:
-        with self.lock:
+        with self._lock:
             revision = Revision.current()
-            if revision == self.revision:
+            if revision == self._revision:
                 return
-            changed = Memory.objects.filter(revision__gt=self.revision)
-            if not self.entries:
+            changed = Memory.objects.filter(revision__gt=self._revision)
+            if not self._notes:
                 changed = changed.filter(Q(has_paths=True) | ~Q(commands=[]) | ~Q(errors=[]))
-            for row in changed.values("status", *Entry._fields).iterator():
-                self.entries.pop(row["key"], None)
-                if row.pop("status") == Status.ACTIVE and (row["commands"] or row["errors"] or row["paths"]):
-                    self._add(_entry(row))
-            self.revision = revision
+            for status, *fields in changed.values_list("status", *NoteTriggers._fields).iterator():
+                note = _parsed(NoteTriggers(*fields))
+                self._notes.pop(note.key, None)
+                if status == Status.ACTIVE:
+                    for term in _terms_of(note):
+                        self._notes[note.key] = note
+                        self._keys_by_term[term].append(note.key)
+            self._revision = revision
 
-    def notes(self, table: dict[Any, list[int]], names: Iterable[Any]) -> list[Entry]:
-        with self.lock:
-            keys = {key for name in table.keys() & names for key in table[name]}
-            return [note for key in keys if (note := self.entries.get(key))]
-
-    def _add(self, note: Entry) -> None:
-        self.entries[note.key] = note
-        for trigger in note.commands:
-            for words in _split(trigger)[:1]:
-                self.by_start[_start(*words[:2])].append(note.key)
-        for fragment in note.errors:
-            self.by_word[_whole_word(fragment)].append(note.key)
-        for path in note.paths:
-            self.by_folder[_fixed_part(path)].append(note.key)
+    def notes_under(self, terms: Collection[str]) -> list[NoteTriggers]:
+        with self._lock:
+            keys = {key for term in self._keys_by_term.keys() & terms for key in self._keys_by_term[term]}
+            return [self._notes[key] for key in keys if key in self._notes]
 
 
-def _current() -> _Index:
+def _current_index() -> _TriggerIndex:
     index = _index(settings.MEMEM.dir)
     index.catch_up()
     return index
 
 
 @lru_cache(maxsize=1)
-def _index(state_dir: Path) -> _Index:
-    return _Index()
+def _index(state_dir: Path) -> _TriggerIndex:
+    return _TriggerIndex()
 
 
-def _entry(row: dict[str, Any]) -> Entry:
-    paths = (each for entry in row["paths"] for each in path_entries.alternatives(entry))
-    row["paths"] = tuple(path for path in paths if path not in ("", "."))
-    row["errors"] = tuple(filter(None, map(triggers.plain, row["errors"])))
-    row["commands"] = tuple(row["commands"])
-    row["project"] = sys.intern(row["project"])
-    return Entry(**row)
+def _parsed(stored: NoteTriggers) -> NoteTriggers:
+    """Return the note with its triggers in the form in which they are matched."""
+    paths = [path for entry in stored.paths for path in path_entries.alternatives(entry)]
+    return stored._replace(
+        commands={text: shell.split(text) for text in stored.commands},
+        errors=list(filter(None, map(triggers.plain, stored.errors))),
+        paths=[path for path in paths if path not in ("", ".")],
+    )
 
 
-_split = lru_cache(maxsize=5000)(shell.split)
+def _terms_of(note: NoteTriggers) -> Iterator[str]:
+    for commands in filter(None, note.commands.values()):
+        yield _command_term(*commands[0][:2])
+    for fragment in note.errors:
+        yield _error_term(fragment)
+    for path in note.paths:
+        yield _path_term(path_entries.fixed_part(path))
 
 
-def _start(program: str, word: str = "") -> str:
-    """A program, and the letters that one of its words begins with. A command that fits a trigger shares its start."""
+def _command_term(program: str, word: str = "") -> str:
+    """Return a program with the letters that one of its words begins with, as `npm test` for `npm test:unit`."""
     return f"{program} {''.join(takewhile(str.isalpha, word))}"
 
 
-def _whole_word(fragment: str) -> bytes:
-    """A word that any output with this fragment has. Those at its ends may be parts of longer ones."""
+def _error_term(fragment: str) -> str:
+    """Return a word that any output with this fragment has, or "". The words at its ends may be parts of others."""
     inner = [word[0] for word in _WORD.finditer(fragment) if word.start() > 0 and word.end() < len(fragment)]
-    return max(inner, key=len).encode() if inner else _EVERY_OUTPUT
+    return max(inner, key=len, default="")
 
 
-def _fixed_part(path: str) -> str:
-    """The folder in which a glob starts to vary."""
-    return PurePosixPath(path.partition("*")[0] + "x").parent.as_posix() if "*" in path else path
-
-
-def _best_first(hits: Iterator[Hit]) -> list[Hit]:
-    def worth(hit: Hit) -> tuple[int, int, date, int]:
-        return hit.note.importance, len(hit.trigger), hit.note.updated, hit.note.key
-
-    return sorted(hits, key=worth, reverse=True)
+def _path_term(path: str) -> str:
+    return f"{path}/"

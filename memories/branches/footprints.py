@@ -17,7 +17,7 @@ from memories.search.commonness import telling
 from memories.search.terms import terms
 from memories.system import state
 from memories.system.files import read_json, write_json
-from memories.system.path_entries import alternatives, covers
+from memories.system.path_entries import alternatives, covers, is_glob
 
 _FILE = "branches.json"
 _MOST_FILES = 10
@@ -56,7 +56,7 @@ def of_missing_paths(repository: Repository, note: Note, root: Path) -> Footprin
 
 def literal_paths(note: Note) -> list[str]:
     """Its `paths` that are no globs, and lie inside the repository."""
-    paths = [path for entry in note.paths for path in alternatives(entry) if "*" not in path][:_MOST_FILES]
+    paths = [path for entry in note.paths for path in alternatives(entry) if not is_glob(path)][:_MOST_FILES]
     return [path for path in paths if path and not path.startswith(("/", "~")) and ".." not in path.split("/")]
 
 

@@ -1,27 +1,61 @@
-"""What an entry of a note's `paths` stands for. It is a file, a folder or a glob."""
+"""Matches files against the entries of a note's `paths`. An entry is a file, a folder, or a glob as git reads it."""
 
-from fnmatch import fnmatchcase
+import re
+from functools import lru_cache
+from itertools import islice, takewhile
 
-from memories.system import braces
+import bracex
+from wcmatch import glob
 
-
-def plain(pattern: str) -> str:
-    """One spelling for an entry."""
-    return pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+_MAX_ALTERNATIVES = 256  # each pair of braces multiplies them
+_MAX_BRACES = 50  # bracex recurses for each
+_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+# A web framework's route, such as `[id]/`, `[[...slug]]/` or `[id].tsx`, is a name. `[0-9].sql` and `*.[ch]` are globs.
+_ROUTE = re.compile(r"(?<![^/])(?!\[(?:\w-\w)+\])\[\[?[\w.=-]+\]\]?(?![^/.])")
 
 
 def alternatives(entry: str) -> list[str]:
-    """In their plain spelling, one for each choice in the entry's braces."""
-    return [plain(each) for each in braces.expand(entry)]
+    """Return a path or glob for each choice in the entry's braces, each spelled in the one way."""
+    entry = entry.replace("\\", "/")
+    if not 0 < entry.count("{") <= _MAX_BRACES:
+        return [_normalised(entry)]
+    choices = bracex.iexpand(re.sub(r", +", ",", entry), limit=0)
+    return [_normalised(choice) for choice in islice(choices, _MAX_ALTERNATIVES)]
 
 
 def covers(entry: str, file: str) -> bool:
-    """Whether the entry names this file or a folder above it, or is a glob that fits it."""
-    return any(file == path or file.startswith(f"{path}/") or fits_glob(file, path) for path in alternatives(entry))
+    """Return whether the entry names this file or a folder above it."""
+    return any(matches(path, file) for path in alternatives(entry))
 
 
-def fits_glob(file: str, glob: str) -> bool:
-    if "*" not in glob:
-        return False
-    glob = glob.replace("[", "[[]")  # brackets are common in route folders, and rare as a glob
-    return fnmatchcase(file, glob) or fnmatchcase(file, glob.replace("**/", ""))
+def matches(path: str, file: str) -> bool:
+    """Return whether one of an entry's `alternatives` names this file or a folder above it."""
+    if path.startswith("/") != file.startswith("/"):
+        return False  # or `**/build/**` would cover all of a repository that lies in a folder named build
+    return file == path or file.startswith(f"{path}/") or (is_glob(path) and _matcher(path).match(file))
+
+
+def is_glob(path: str) -> bool:
+    return bool(re.search(r"[*?\[]", _ROUTE.sub("", path)))
+
+
+def fixed_part(path: str) -> str:
+    """Return the folder in which a glob starts to vary, which is "." at the top, or the whole of any other path."""
+    fixed = takewhile(lambda name: not is_glob(name), path.split("/"))
+    return "/".join(fixed) or ("/" if path.startswith("/") else ".")
+
+
+def _normalised(path: str) -> str:
+    path = path.rstrip("/")
+    bare = path.removeprefix("./")
+    # `./*.py` is only the top folder's, while `*.py` is at any depth.
+    return path if "/" not in bare and is_glob(bare) else bare
+
+
+@lru_cache(maxsize=2000)
+def _matcher(path: str) -> glob.WcMatcher[str]:
+    pattern = path.removeprefix("./") if "/" in path else f"**/{path}"
+    brackets_as_names = pattern.replace("[", r"\[")
+    brackets_as_classes = _ROUTE.sub(lambda route: route[0].replace("[", r"\["), pattern)
+    patterns = {brackets_as_names, brackets_as_classes}
+    return glob.compile([*patterns, *(f"{each}/**" for each in patterns)], flags=_FLAGS)

@@ -48,7 +48,7 @@ class HereDocument(NamedTuple):
 
 
 @dataclass
-class Command:
+class ShellCommand:
     """A simple command. It has no words if it only assigns, or only redirects, as after `done` in `done > log`."""
 
     words: list[Word] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Command:
 
 
 class ParsedLine(NamedTuple):
-    commands: list[Command]  # in the order in which they run: a substitution's come before the command around it
+    commands: list[ShellCommand]  # in the order in which they run: a substitution's come before the command around it
     is_whole: bool  # False after a syntax error, when the commands are a best guess
 
 
@@ -235,13 +235,13 @@ class _Reader:
     line: str
     unclaimed_documents: dict[int, HereDocument]
     is_whole: bool
-    commands: list[Command] = field(default_factory=list)
+    commands: list[ShellCommand] = field(default_factory=list)
     unclosed_quote: str = ""
     unclosed_document_start: int | None = None
 
     def read(self, root: Node, depth: int) -> None:
         """Add the commands of the whole line, or of one substitution."""
-        command = previous = Command(depth=depth)
+        command = previous = ShellCommand(depth=depth)
         redirection = None
         for token in self._tokens(root):
             if self.unclosed_document_start is not None and token.word.start >= self.unclosed_document_start:
@@ -257,7 +257,7 @@ class _Reader:
             elif token.kind == "separator":
                 if self._finish(command):
                     previous = command
-                command, redirection = Command(depth=depth), None
+                command, redirection = ShellCommand(depth=depth), None
                 # In `{ a; } &&⏎ b` it is the `&&` that joins a to b.
                 if token.word.text in _JOINERS and not (token.word.text == "\n" and previous.operator):
                     previous.operator = token.word.text
@@ -270,14 +270,14 @@ class _Reader:
             else:
                 self.is_whole = False
 
-    def _finish(self, command: Command) -> bool:
+    def _finish(self, command: ShellCommand) -> bool:
         """Keep the command unless it is empty, and return whether it was kept."""
         is_kept = bool(command.words or command.assignments or command.redirections or command.here_documents)
         if is_kept:
             self.commands.append(command)
         return is_kept
 
-    def _add_word(self, command: Command, word: Word) -> None:
+    def _add_word(self, command: ShellCommand, word: Word) -> None:
         if command.words:
             command.words.append(word)
         elif name := _ASSIGNMENT.match(self.line, word.start, word.end):
@@ -286,7 +286,7 @@ class _Reader:
         elif self.line[word.start : word.end] not in _KEYWORDS:
             command.words.append(word)
 
-    def _add_redirection(self, command: Command, operator: Word, target: Word) -> None:
+    def _add_redirection(self, command: ShellCommand, operator: Word, target: Word) -> None:
         bare = operator.text.lstrip("0123456789")
         if bare not in ("<<", "<<-"):
             command.redirections.append(Redirection(operator.text, target))

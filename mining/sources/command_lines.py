@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from memories.safety.redaction import clean
 from memories.system import shell
-from memories.system.shell import Command, Words
+from memories.system.shell import ShellCommand, Words
 
 _SHOWN_CHARS = 400
 # In a script that is passed as one word, as to `ssh` or `bash -c`.
@@ -88,10 +88,10 @@ class Line:
         return False
 
 
-def _without_file_text(line: str, commands: list[Command]) -> str:
+def _without_file_text(line: str, commands: list[ShellCommand]) -> str:
     """Return the line with an ellipsis for each here-document, and for what `echo` or `printf` writes into a file."""
     cuts = []
-    for command, following in pairwise([*commands, Command()]):
+    for command, following in pairwise([*commands, ShellCommand()]):
         cuts += [(document.start, document.end) for document in command.here_documents]
         if _echoes_into_file(command, following):
             cuts.append((command.words[0].end, command.words[-1].end))
@@ -108,7 +108,7 @@ def _without_file_text(line: str, commands: list[Command]) -> str:
     return " …".join([*kept, line[position:]])
 
 
-def _echoes_into_file(command: Command, following: Command) -> bool:
+def _echoes_into_file(command: ShellCommand, following: ShellCommand) -> bool:
     """Whether `echo` or `printf` writes quoted text into a file. A bare `echo 20 > .nvmrc` is worth keeping."""
     if command.argv[:1] not in (("echo",), ("printf",)):
         return False
@@ -117,7 +117,7 @@ def _echoes_into_file(command: Command, following: Command) -> bool:
     return has_quotes and (is_teed or bool(_written_files(command)))
 
 
-def _written_files(command: Command) -> list[str]:
+def _written_files(command: ShellCommand) -> list[str]:
     files = [each.target.text for each in command.redirections if each.operator in (">", ">>", ">|")]
     words = shell.unwrap(command.argv)[-1] if command.words else ()
     if words[:1] == ("tee",):
@@ -127,7 +127,7 @@ def _written_files(command: Command) -> list[str]:
     return files
 
 
-def _innermost(command: Command) -> Words:
+def _innermost(command: ShellCommand) -> Words:
     """Return the words without wrappers, such as `sudo` and `git -C dir`. A word with spaces is blanked."""
     words = shell.unwrap(command.argv)[-1]
     if words[:2] == ("git", "-C"):

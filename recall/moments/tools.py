@@ -13,12 +13,12 @@ from memories import repeats
 from memories.models import RepeatCause
 from memories.note import Kind
 from memories.system import deferred, shell
-from recall import by_file, triggered
+from recall import triggered
 from recall.models import Trigger
 from recall.moments import starts
 from recall.moments.events import Answer, Call
 from recall.moments.place import Place
-from recall.triggered import Entry, Hit
+from recall.triggered import Hit, NoteTriggers
 
 _MOST_AT_ONCE = 3
 _MOST_FOR_A_TRIGGER = 2  # or a busy file or command would bring two more each time, until the vault ran out
@@ -31,7 +31,10 @@ _VIEWERS = {"cat", "cd", "find", "grep", "head", "less", "ls", "memem", "rg", "s
 _GIT_VIEWERS = {("git", "diff"), ("git", "grep"), ("git", "log"), ("git", "show")}
 # Every kind of change touches these, so being edited says little about which note on them is meant.
 _BUSY_FILE = re.compile(
-    r"(?i)(?:readme|changelog|claude|agents)\b.*|.*[.-]lock(?:\.\w+)?|package\.json|pyproject\.toml|cargo\.toml|go\.mod"
+    r"""(?:readme|changelog)(?:(?:[._-].*)?\.(?:md|markdown|rst|txt|adoc))? | (?:claude|agents)(?:\.\w+)?\.md
+      | .*\.lock | .*[.-]lock\.(?:json|ya?ml|hcl)
+      | package\.json | pyproject\.toml | cargo\.toml | go\.mod""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _ORDINARY = 3  # importance; a lesser note waits for a surer sign that it is needed
 _MAY_CURE = (Kind.FIX, Kind.ISSUE, "")
@@ -80,14 +83,14 @@ def _match(place: Place, call: Call) -> list[_Match]:
 
 def _file_hits(place: Place, name: str) -> list[Hit]:
     file = Path(normpath(Path(place.origin.cwd, name)))
-    return _ours(place, triggered.by_file(by_file.spellings(file, place.scope.root)))
+    return _ours(place, triggered.by_file(file, place.scope.root))
 
 
 def _ours(place: Place, hits: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit.note.project in place.projects]
 
 
-def _suits_command(note: Entry) -> bool:
+def _suits_command(note: NoteTriggers) -> bool:
     """A minor trap comes with its error, if that happens."""
     return note.guard or note.importance >= _ORDINARY or not note.errors
 

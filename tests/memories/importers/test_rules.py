@@ -1,7 +1,6 @@
 import pytest
 
 from memories.models import Memory
-from memories.system import braces
 from mining.importing import import_path
 
 FILES = {
@@ -43,8 +42,3 @@ def test_the_rules_in_the_home_folder_apply_everywhere(home):
     import_path(home.path / ".claude" / "rules")
 
     assert Memory.objects.get().project_id == "general"
-
-
-def test_braces_expand_and_stay_bounded():
-    assert sorted(braces.expand("{a,b/{c,d}}.{x}")) == ["a.{x}", "b/c.{x}", "b/d.{x}"]
-    assert len(braces.expand("{a,b}" * 40)) == 256

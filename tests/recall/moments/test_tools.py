@@ -82,6 +82,39 @@ def test_only_a_note_on_that_very_file_comes_when_it_is_read(home, hooks, save):
     assert "file's own" not in edited and "folder's" in edited and "One of many" in edited
 
 
+@pytest.mark.parametrize(
+    ("name", "is_given"),
+    [
+        *[(name, True) for name in ("agents.py", "claude.py", "claude-client.ts", "changelog.rb", "file-lock.ts")],
+        *[(name, False) for name in ("AGENTS.md", "CLAUDE.local.md", "README", "README.zh-CN.md", "uv.lock")],
+        *[(name, False) for name in ("package-lock.json", "pnpm-lock.yaml", "CHANGELOG-1.x.md")],
+    ],
+)
+def test_a_folders_note_comes_for_its_code_and_not_for_files_that_every_change_touches(hooks, save, name, is_given):
+    save(NOTE, paths=["lib"])
+
+    assert (NOTE in hooks.file("Edit", f"lib/{name}")) == is_given
+
+
+@pytest.mark.parametrize(
+    ("glob", "fitting", "other"),
+    [
+        ("config/*.json", "config/x.json", "config/locales/en/x.json"),
+        ("a/**/b/**/c.py", "a/x/b/c.py", "a/x/c.py"),
+        ("db/v?.sql", "db/v1.sql", "db/v10.sql"),
+        ("db/v[0-9]/up.sql", "db/v1/up.sql", "db/vx/up.sql"),
+        ("app/[id]/page.tsx", "app/[id]/page.tsx", "app/i/page.tsx"),
+        ("*.py", "src/deep/a.py", "../other/a.py"),
+        ("./*.py", "a.py", "src/a.py"),
+    ],
+)
+def test_a_note_comes_for_the_files_that_its_glob_fits(hooks, save, glob, fitting, other):
+    save(NOTE, paths=[glob])
+
+    assert hooks.file("Edit", other) == ""
+    assert NOTE in hooks.file("Edit", fitting)
+
+
 def test_of_hundreds_of_notes_on_a_file_the_most_important_come_and_no_more_follow(home, hooks, save):
     save(NOTE, paths=["src/app.py"], importance=5)
     for number in range(510):
