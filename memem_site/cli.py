@@ -47,7 +47,7 @@ def serve_mcp() -> None:
         from hooks.bridge import main as serve
     except ImportError as error:  # a failure here would make Claude Code skip the server for 15 minutes
         print(f"memem: the MCP tools are unavailable: {error}", file=sys.stderr)
-        from hooks.placeholder import main as serve
+        from hooks.client.placeholder import main as serve
     serve()
 
 

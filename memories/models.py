@@ -202,6 +202,16 @@ class Embedding(models.Model):
         return self.text_hash
 
 
+class EmbeddingFailure(models.Model):
+    """Why an embedding model last failed to load, for the processes that report on search without loading it."""
+
+    model = models.CharField(primary_key=True, max_length=500)
+    reason = models.TextField()
+
+    def __str__(self) -> str:
+        return self.reason
+
+
 class Usage(models.Model):
     """How often a memory proved useful. Kept by id, so that it outlives a rebuild of the mirror."""
 

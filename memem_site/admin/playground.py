@@ -7,7 +7,7 @@ from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from hooks.hosts.claude_code import own_words
+from hooks.agents.claude_code import own_words
 from memem_site.admin.base import Page
 from memories import projects, queries
 from memories.note import GENERAL

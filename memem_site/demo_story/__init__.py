@@ -10,8 +10,9 @@ from string import Template
 
 from django.utils import timezone
 
-from hooks import answers, hosts
-from hooks.hosts.base import host_for
+from hooks import answers
+from hooks.answers import host_for
+from hooks.client import DEFAULT_AGENT
 from memories.models import Memory
 from mining.conversations import discovery, handoffs, ingest, lifecycle
 from mining.environment import claude_dir
@@ -66,5 +67,5 @@ def tell(session: Session) -> Iterator[tuple[str, str]]:
 
 def _given(yesterday: Session, event: str, **fields: object) -> str:
     payload = {"hook_event_name": event, "session_id": "today", "cwd": yesterday.cwd, "source": "startup", **fields}
-    output = answers.respond(host_for(hosts.DEFAULT), payload)
+    output = answers.respond(host_for(DEFAULT_AGENT), payload)
     return str(output.get("hookSpecificOutput", {}).get("additionalContext", "(nothing)"))

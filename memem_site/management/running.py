@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
-from hooks import launch
-from hooks.connect import services as agents
-from hooks.connection import find_server
+from hooks.agents import connecting as agents
+from hooks.client import launch
+from hooks.client.connection import find_server
 from memem_site import access, cli, demo_story, doctor, status
 from memem_site.daemon import server
 from memem_site.demo import PROMPTS

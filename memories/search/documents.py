@@ -10,7 +10,7 @@ MAX_EMBEDDED_CUES = 8
 
 
 def passages(note: Note | Memory) -> list[str]:
-    """The texts that a note's vector is made from: its own, then its cues."""
+    """Return the texts that a note's vector is made from: its own, then its cues."""
     own = note.content if note.content.startswith(note.title.rstrip("…")) else f"{note.title}. {note.content}"
     return [own[:MAX_EMBEDDED_CHARS], *note.cues[:MAX_EMBEDDED_CUES]]
 

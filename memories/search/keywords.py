@@ -41,6 +41,7 @@ class Document:
 
 
 def put(memories: Sequence[Memory]) -> None:
+    """Index these memories, replacing what was indexed for them."""
     drop([memory.key for memory in memories])
     with connection.cursor() as cursor:
         cursor.executemany(
@@ -74,7 +75,7 @@ def count_active(projects: Sequence[str] | None, most: int) -> int:
 
 
 def frequencies(wanted: Sequence[str], projects: Sequence[str] | None, *, retired: bool) -> dict[str, int]:
-    """In how many notes of these projects each term occurs, up to COMMON. A chain counts by its last version."""
+    """Count the notes of these projects that have each term, up to COMMON. A chain counts by its last version."""
     scope = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
     # Matching a scope means walking all its notes, so that is done once for all the rare terms together.
     anywhere = dict(zip(wanted, _postings(wanted), strict=True))
@@ -95,19 +96,19 @@ def best(
     limit: int,
     counts_for: chains.CountsFor = chains.itself,
 ) -> list[int]:
-    """The keys of the best notes by the rarest terms. Common terms only help to rank them, later."""
+    """Return the keys of the best notes by the rarest terms. Common terms only help to rank them, later."""
     scope = _scope(projects, list(Standing) if retired else [Standing.ACTIVE, Standing.REPLACED])
     with closing(_best_first(counts, scope)) as keys:
         return chains.first_of_each(keys, counts_for, limit)
 
 
 def keys_with(wanted: Sequence[str]) -> RawSQL:
-    """A subquery for the key of every note that has one of these terms."""
+    """Return a subquery for the key of every note that has one of these terms."""
     return RawSQL(_MATCHING, [any_of(wanted)])
 
 
 def documents(keys: Sequence[int], read: Callable[[str], list[str]] | None = None) -> list[Document]:
-    """`read` makes terms of a stored text. By default each word gives its own."""
+    """Return these notes' indexed terms. `read` makes terms of a stored text; by default each word gives its own."""
     read = read or _own_terms
     rows = _rows(
         "SELECT t.rowid, t.title, t.body, t.cues FROM json_each(%s) AS each"
@@ -126,12 +127,8 @@ def standing_of(status: str, replaced_by: str) -> Standing:
     return Standing.REPLACED if status == Status.DEPRECATED and replaced_by else Standing.RETIRED
 
 
-def leads_somewhere(status: str, replaced_by: str) -> bool:
-    return standing_of(status, replaced_by) != Standing.RETIRED
-
-
 def _postings(wanted: Sequence[str]) -> list[list[int]]:
-    """For each term, the keys of up to COMMON notes that have it."""
+    """Return, for each term, the keys of up to COMMON notes that have it."""
     rows = _rows(
         "SELECT (SELECT json_group_array(rowid) FROM"
         " (SELECT rowid FROM memory_terms WHERE memory_terms MATCH each.value LIMIT %s)) FROM json_each(%s) AS each",
@@ -141,18 +138,18 @@ def _postings(wanted: Sequence[str]) -> list[list[int]]:
 
 
 def _keys(expression: str) -> list[int]:
-    """As one value, which is several times faster than as rows."""
+    """Return the keys that match. They are fetched as one value, which is several times faster than as rows."""
     return list(json.loads(_rows(f"SELECT json_group_array(rowid) FROM ({_MATCHING})", [expression])[0][0]))
 
 
 @lru_cache(maxsize=256)
 def _count(state: tuple[Path, int], expression: str, most: int) -> int:
-    """Kept until the mirror changes. The words that are slow to count are those that every prompt has."""
+    """Count the matches, once for each state of the mirror. The words that are slow to count are in every prompt."""
     return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [expression, most])[0][0])
 
 
 def _best_first(counts: dict[str, int], scope: str) -> Generator[int]:
-    """Each search is made only if those before it gave too few notes."""
+    """Yield keys, best first. Each search is made only if those before it gave too few notes."""
     rarest_first = sorted(counts, key=counts.__getitem__)
     rare, postings = [], 0
     for term in rarest_first:
@@ -180,7 +177,7 @@ def _scope(projects: Sequence[str] | None, standings: Sequence[Standing]) -> str
 
 
 def _scope_term(project: str | None, standing: Standing) -> str:
-    """A term that no text produces, so that FTS5 itself can filter. None stands for any project."""
+    """Return a term that no text produces, by which FTS5 itself can filter. None stands for any project."""
     if project is None:
         return f"{standing:d}p0any0project"
     return f"{standing:d}p{hashlib.sha256(folded(project).encode()).hexdigest()[:16]}"

@@ -8,9 +8,10 @@ from memories.search.query import understand
 
 
 def neighbours(note: Note, *, project: str = "", limit: int = 5, by_meaning: bool = True) -> list[Memory]:
-    """From this project, or else the note's, and `general`, held and deprecated ones included, nearest first.
+    """Return the nearest memories of this project, or else the note's, and of `general`, nearest first.
 
-    A chain of versions counts as one. Its last version is given, and then an earlier one if that is nearer.
+    Held and deprecated ones are included. A chain of versions counts as one: its last version is given, and then an
+    earlier one if that is nearer.
     """
     project = project or note.project
     query = understand(" ".join(f"{note.title}. {note.content}".split())[:500])

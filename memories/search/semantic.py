@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Literal
 from django.conf import settings
 from django.db.models import Exists, OuterRef
 
-from memories.models import Embedding, Memory
+from memories.models import Embedding, EmbeddingFailure, Memory
+from memories.safety.redaction import clean
 from memories.search import model_files
 from memories.system import processes, state
-from memories.system.files import read_json, write_json
 
 if TYPE_CHECKING:
     from memories.search.vectors import VectorIndex
@@ -61,9 +61,9 @@ def describe(*, serving: bool = False) -> SearchState:
     if not _is_installed():
         failed = (Path(sys.prefix) / ".skipped-semantic").exists()
         return SearchState("off", reason="the extra `semantic` is not installed", failed=failed)
-    failure = read_json(state.path("embedding.json")).get(settings.MEMEM.embedding_model)
+    failure = EmbeddingFailure.objects.filter(model=settings.MEMEM.embedding_model).first()
     if failure and not _loading:
-        return SearchState("off", reason=failure, failed=True)
+        return SearchState("off", reason=failure.reason, failed=True)
     if serving:
         return SearchState("loading", _count_missing(), "the embedding model is on its way")
     if model_files.locate(_folder()):
@@ -112,11 +112,12 @@ def _open(download: bool) -> "VectorIndex | None":
             raise ValueError("it does not tell related texts from unrelated ones")
     except Exception as error:  # noqa: BLE001  onnxruntime's errors share no base; search goes on by keyword
         logger.warning("The embedding model cannot be loaded: %s", error)
-        write_json(state.path("embedding.json"), {name: f"the embedding model cannot be loaded: {error}"[:300]})
+        EmbeddingFailure(name, clean(f"the embedding model cannot be loaded: {error}")[:300]).save()
         return None
     finally:
         _loading = False
-    state.path("embedding.json").unlink(missing_ok=True)
+    for failure in EmbeddingFailure.objects.filter(model=name):  # deleting none would still wait for the write lock
+        failure.delete()
     return found
 
 

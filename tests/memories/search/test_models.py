@@ -6,10 +6,13 @@ import shutil
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.conf import settings
 
+from memories.models import EmbeddingFailure
 from memories.search import model_files, semantic
 from memories.system import processes
 from recall import ranking
@@ -67,6 +70,29 @@ def test_a_model_that_tells_nothing_apart_leaves_keyword_search_and_says_so(home
     assert semantic.start(embed=None) is None
     assert "does not tell related texts" in semantic.describe().reason
     assert ranking.relevant("fix the gaps in our invoice numbers", "shop") == [memory]
+
+
+def test_a_failure_is_told_to_other_processes_until_the_model_loads(home, embeddings):
+    use_changed_model(home, lambda tokenizer: None)
+    weights = home.path / "model/onnx/model_quantized.onnx"
+    moved = weights.rename(home.path / "elsewhere")
+
+    assert semantic.start() is None
+    assert "lacks model.onnx" in home.json("status")["search"]["reason"]
+
+    moved.rename(weights)
+    assert semantic.start()
+    assert home.json("status")["search"]["semantic"] == "on"
+
+
+@pytest.mark.parametrize(("text", "reasons"), [('{"some/model": "no network"}', ["no network"]), ('{"some', [])])
+def test_an_upgrade_moves_embedding_json_into_the_database(home, text, reasons):
+    (home.state / "embedding.json").write_text(text)
+
+    import_module("memories.migrations.0005_embedding_failure").import_file(apps, None)
+
+    assert [failure.reason for failure in EmbeddingFailure.objects.all()] == reasons
+    assert not (home.state / "embedding.json").exists()
 
 
 class Mirror(BaseHTTPRequestHandler):

@@ -1,1 +1,0 @@
-DEFAULT = "claude-code"

@@ -1,1 +1,0 @@
-from hooks.answers import host_for as host_for

@@ -1,1 +1,0 @@
-from hooks.agents.claude_code import *  # noqa: F403

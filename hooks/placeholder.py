@@ -1,1 +1,0 @@
-from hooks.client.placeholder import *  # noqa: F403
