@@ -16,11 +16,11 @@ from memories.importers.items import Found, Item, Progress, Report, Skipped
 from memories.note import GENERAL
 from memories.storage import changesets, vault
 from mining import exporting
-from mining.conversations import chat_exports, export_files, positions
-from mining.conversations.chat_exports import Chat
-from mining.conversations.export_files import Export
+from mining.conversations import chat_exports, positions
+from mining.conversations.chat_exports import Export
 from mining.exporting import Dialogue
 from mining.lessons.estimate import Estimate, of_sizes
+from mining.sources.chats import Chat
 
 MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
 
@@ -143,7 +143,7 @@ def _read(path: Path, guard: Guard, export: Export) -> Iterator[Found | Chat]:
 
 def _read_folder(folder: Path, guard: Guard, export: Export) -> Iterator[Found | Chat]:
     files = sorted(folder.iterdir())
-    parts = [each for each in files if export_files.is_part(each.name) or each.name == "claude-mem.db"]
+    parts = [each for each in files if chat_exports.is_part(each.name) or each.name == "claude-mem.db"]
     if not parts:
         yield from documents.read_folder(folder, guard)
         return
@@ -151,16 +151,16 @@ def _read_folder(folder: Path, guard: Guard, export: Export) -> Iterator[Found |
         try:
             yield from [Skipped(str(file), reason)] if (reason := guard(file)) else _read(file, guard, export)
         except ValueError as error:  # one bad part does not spoil the others
-            if len(parts) == 1 or isinstance(error, export_files.TooLargeError):
+            if len(parts) == 1 or isinstance(error, chat_exports.TooLargeError):
                 raise
             yield Skipped(str(file), str(error))
-    yield from export_files.left_unread(map(str, folder.rglob("*")))
+    yield from chat_exports.left_unread(map(str, folder.rglob("*")))
 
 
 def _read_json(path: Path, export: Export) -> Iterator[Found | Chat]:
     export.count(path.stat().st_size)
-    value = export_files.parse_json(path.read_bytes())
+    value = chat_exports.parse_json(path.read_bytes())
     if isinstance(value, dict) and "observations" in value:
         yield from claude_mem.read_export(value)
     else:
-        yield from export_files.chats_in(str(path), value)
+        yield from chat_exports.chats_in(str(path), value)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, JsonValue
 from hooks.agents.base import HookInput, HookOutput
 from memories.system.files import read_json
 from mining.models import TurnKind
-from mining.sources.claude.prompts import speeches_in
+from mining.sources.claude_records import prompt_speeches
 from recall.already_loaded import claude_files
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
@@ -89,7 +89,7 @@ def write(payload: HookInput, answer: Answer) -> HookOutput:
 
 def _prompt_event(given: ClaudePayload) -> Event | None:
     """Return what the user typed, without what an editor added or a background task reported."""
-    said = [each.text for each in speeches_in(given.prompt, by_human=True) if each.kind != TurnKind.REPORT]
+    said = [each.text for each in prompt_speeches([given.prompt], by_human=True) if each.kind != TurnKind.REPORT]
     text = "\n".join(said).strip()
     return events.Prompted(given.origin, own_words(text)) if text else None
 

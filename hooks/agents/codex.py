@@ -18,8 +18,9 @@ from hooks.agents.settings_files import SERVER, ConfigFile, Hook
 from memories.system import agents, shell
 from mining.models import Role
 from mining.sources import error_lines
-from mining.sources.codex import speech
+from mining.sources.codex import prompt_speeches
 from mining.sources.command_lines import Line
+from mining.sources.records import blocks_in, text_of
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin
 
@@ -64,14 +65,14 @@ def read(payload: HookInput) -> Event | None:
         case "SessionStart":
             return events.Started(origin, given.start)
         case "UserPromptSubmit":
-            words = [each.text for each in speech.in_prompt(given.prompt) if each.role == Role.USER]
+            words = [each.text for each in prompt_speeches(given.prompt) if each.role == Role.USER]
             return events.Prompted(origin, "\n".join(words))
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
-            return events.Delegated(origin, speech.text_of(given.tool_input.message))
+            return events.Delegated(origin, text_of(blocks_in(given.tool_input.message)))
         case "PreToolUse":
             return events.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":
-            call, output = _call(given), speech.text_of(given.tool_response)
+            call, output = _call(given), text_of(blocks_in(given.tool_response))
             return events.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
         case "SubagentStart":
             return events.SubagentStarted(origin, given.agent_type)

@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from pydantic import BaseModel, JsonValue
+from pydantic import AliasPath, BaseModel, Field, JsonValue
 
 from hooks.agents import settings_files
 from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.settings_files import ConfigFile, Hook
 from memories.system import agents
 from memories.system.files import read_json
-from mining.sources.gemini import speech
-from mining.sources.records import object_at, texts_in
+from mining.sources.gemini import own_words, shell_output
+from mining.sources.records import Block, Blocks, Record, blocks_in, text_of
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -28,6 +28,10 @@ HOOKS = (
 _STARTS = {"clear": Start.CLEAR, "resume": Start.COMPACT}
 
 
+class GeminiSettings(Record):
+    instruction_names: Blocks[Block] = Field(default=(), validation_alias=AliasPath("context", "fileName"))
+
+
 def instruction_files(folder: Path) -> list[Path]:
     """Return each GEMINI.md, or what the settings call it: up to the repository's root, and the user's."""
     folders = folders_up_to_root(folder)
@@ -35,7 +39,8 @@ def instruction_files(folder: Path) -> list[Path]:
     homes = connection.homes if connection else []
     names = ["GEMINI.md"]
     for home in [*homes, folders[-1] / ".gemini"]:
-        names = texts_in(object_at(read_json(home / "settings.json"), "context").get("fileName")) or names
+        configured = GeminiSettings.model_validate(read_json(home / "settings.json")).instruction_names
+        names = [name.text for name in configured] or names
     return [each / name for each in [*folders, *homes] for name in names]
 
 
@@ -72,12 +77,12 @@ def read(payload: HookInput) -> Event | None:
         case "SessionStart":
             return events.Started(origin, _STARTS.get(given.source, Start.NEW))
         case "BeforeAgent":
-            return events.Prompted(origin, speech.own_words(given.prompt))
+            return events.Prompted(origin, own_words(given.prompt))
         case "BeforeTool":
             return events.BeforeTool(origin, _call(given))
         case "AfterTool":
             call = _call(given)
-            ended = speech.shell_output(speech.text_of(given.tool_response.llmContent)) if call.command else None
+            ended = shell_output(text_of(blocks_in(given.tool_response.llmContent))) if call.command else None
             output, failed = ended or ("", False)
             return events.AfterTool(origin, call, output, failed)
         case "SessionEnd":

@@ -1,9 +1,16 @@
-"""The visible thread of a conversation in a ChatGPT or Claude.ai export."""
+"""A conversation in a ChatGPT or Claude.ai export, as the turns of its visible thread."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic import AliasChoices, AliasPath, Field
 
 from mining.models import Role
-from mining.sources.records import Record, blocks_in, object_at, parse_time, string_at
+from mining.sources.error_lines import cut_paste
+from mining.sources.records import Block, Blocks, Record, Timestamp, digest, parse_time, text_of
+from mining.sources.turns import Turn
 
 _ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
 _WORDS = ("text", "voice_note", "audio_transcription")  # the kinds of block that hold what was said
@@ -12,87 +19,135 @@ _TOOL = "tool"
 
 
 @dataclass(frozen=True)
+class Chat:
+    id: str
+    title: str
+    turns: list[Turn]
+
+    @property
+    def text(self) -> str:
+        """Return as much of it as mining would send."""
+        return "".join(cut_paste(turn.text) if turn.role == Role.USER else turn.text for turn in self.turns)
+
+
+@dataclass(frozen=True)
 class ChatMessage:
     author: str
     text: str
-    time: object
-
-    @property
-    def role(self) -> str:
-        """Empty for a tool or the system."""
-        return _ROLES.get(self.author, "")
+    time: Timestamp
 
 
-def thread_of(conversation: object) -> list[ChatMessage]:
-    """Raises ValueError if it is not shaped like a conversation."""
-    if isinstance(conversation, dict):
-        if isinstance(conversation.get("mapping"), dict):
-            return _chatgpt(conversation)
-        listed = conversation.get("chat_messages") or conversation.get("messages") or []
-        if "mapping" not in conversation and isinstance(listed, list):
-            return _claude([each for each in listed if isinstance(each, dict)], conversation)
-    raise ValueError("it is not shaped like a conversation")
+class ChatBlock(Block):
+    type: str = Field(default="text", validation_alias=AliasChoices("content_type", "type"))
 
 
-def why_empty(thread: list[ChatMessage]) -> str:
-    if any(each.author in ("user", "human") for each in thread):
+class ChatGptNode(Record):
+    parent: str = ""
+    author: str = Field(default="", validation_alias=AliasPath("message", "author", "role"))
+    recipient: str = Field(default="all", validation_alias=AliasPath("message", "recipient"))
+    parts: Blocks[ChatBlock] = Field(default=(), validation_alias=AliasPath("message", "content", "parts"))
+    time: Timestamp = Field(default=None, validation_alias=AliasPath("message", "create_time"))
+    is_hidden: bool = Field(
+        default=False, validation_alias=AliasPath("message", "metadata", "is_visually_hidden_from_conversation")
+    )
+
+    def message(self) -> ChatMessage:
+        return ChatMessage(self.author if self.recipient == "all" else _TOOL, _words_in(self.parts), self.time)
+
+
+class ClaudeAiMessage(Record):
+    uuid: str = ""
+    parent: str = Field(default="", validation_alias="parent_message_uuid")
+    sender: str = ""
+    role: str = ""
+    content: Blocks[ChatBlock] = ()
+    text: str = ""
+    time: Timestamp = Field(default=None, validation_alias="created_at")
+
+    def message(self) -> ChatMessage:
+        words = _words_in(self.content)
+        if not words and any(block.type in _TOOL_BLOCKS for block in self.content):
+            return ChatMessage(_TOOL, "", self.time)  # its `text` is a notice for older apps
+        return ChatMessage(self.sender or self.role, words or self.text, self.time)
+
+
+class ExportedChat(Record):
+    uuid: object = None
+    conversation_id: object = None
+    id: object = None
+    title: str = Field(default="", validation_alias=AliasChoices("title", "name"))
+    started: Timestamp = Field(default=None, validation_alias=AliasChoices("create_time", "created_at"))
+    current: str = Field(default="", validation_alias=AliasChoices("current_node", "current_leaf_message_uuid"))
+    mapping: dict[str, ChatGptNode] | None = None
+    messages: list[ClaudeAiMessage] | None = Field(
+        default=None, validation_alias=AliasChoices("chat_messages", "messages")
+    )
+
+    def thread(self) -> list[ChatMessage]:
+        """Return the messages that the user sees, or raise ValueError if this is no conversation."""
+        if self.mapping is not None:
+            nodes = _visible(self.mapping, self.current)
+            return [node.message() for node in nodes if node.author and not node.is_hidden]
+        if self.messages is None:
+            raise ValueError("it is not shaped like a conversation")
+        listed = self.messages
+        by_id = {each.uuid: each for each in listed}
+        # Where the export names each message's parent, it lists the abandoned branches too.
+        if len(by_id) == len(listed) and all(each.parent for each in listed[1:]):
+            listed = _visible(by_id, self.current)
+        return [each.message() for each in listed]
+
+
+Node = TypeVar("Node", ChatGptNode, ClaudeAiMessage)
+
+
+def is_chat(value: object) -> bool:
+    return isinstance(value, dict) and not value.keys().isdisjoint({"mapping", "chat_messages", "messages"})
+
+
+def parse(value: object) -> Chat:
+    """Read one conversation of an export. Raises ValueError, with the reason, if it has no dialogue."""
+    exported = ExportedChat.model_validate(value)
+    thread = exported.thread()
+    spoken = [each for each in thread if each.author in _ROLES and each.text.strip()]
+    if not spoken:
+        raise ValueError(_why_empty(thread))
+    opening = [(thread[0].author, thread[0].text, thread[0].time)]
+    name = exported.uuid or exported.conversation_id or exported.id or (exported.title, opening)
+    id = hashlib.sha256(repr(name).encode()).hexdigest()[:32]
+    turns = []
+    for number, each in enumerate(spoken, 1):
+        said_at = parse_time(each.time) or parse_time(exported.started)
+        turns.append(Turn(_ROLES[each.author], each.text, f"{id}@{number}:{digest(each.text)}", number, said_at))
+    return Chat(id, exported.title, turns)
+
+
+def _why_empty(thread: list[ChatMessage]) -> str:
+    authors = {each.author for each in thread}
+    if authors & {"user", "human"}:
         return "it has no dialogue, only pictures, files or recordings without text"
-    if any(each.author == _TOOL for each in thread):
+    if _TOOL in authors:
         return "it has no dialogue, only tool messages"
     return "it has no dialogue"
 
 
-def _chatgpt(conversation: Record) -> list[ChatMessage]:
-    nodes = conversation["mapping"]
-    messages = {key: object_at(object_at(nodes, key), "message") for key in nodes}
-    parents = {key: string_at(object_at(nodes, key), "parent") for key in nodes}
-    times = {key: message.get("create_time") for key, message in messages.items()}
-    thread = []
-    for key in _visible(parents, times, string_at(conversation, "current_node")):
-        message = messages[key]
-        if message and not object_at(message, "metadata").get("is_visually_hidden_from_conversation"):
-            is_call = message.get("recipient") not in (None, "all")
-            author = _TOOL if is_call else string_at(object_at(message, "author"), "role")
-            thread.append(ChatMessage(author, _words_in(object_at(message, "content").get("parts")), times[key]))
-    return thread
+def _visible(nodes: dict[str, Node], current: str) -> list[Node]:
+    """Return the branch that ends in the current message, or else the newest leaf. The others are abandoned edits."""
+    if current not in nodes:
+        parents = {node.parent for node in nodes.values()}
+        leaves = [key for key in nodes if key not in parents]
+        current = max(reversed(leaves), key=lambda key: _seconds(nodes[key].time), default="")
+    branch: dict[str, Node] = {}
+    while current in nodes and current not in branch:
+        branch[current] = nodes[current]
+        current = nodes[current].parent
+    return list(reversed(branch.values()))
 
 
-def _claude(messages: list[Record], conversation: Record) -> list[ChatMessage]:
-    """Where the export names each message's parent, it lists the abandoned branches too."""
-    by_id = {string_at(each, "uuid"): each for each in messages}
-    parents = {id: string_at(each, "parent_message_uuid") for id, each in by_id.items()}
-    if len(by_id) == len(messages) and all(list(parents.values())[1:]):
-        times = {id: each.get("created_at") for id, each in by_id.items()}
-        messages = [by_id[id] for id in _visible(parents, times, string_at(conversation, "current_leaf_message_uuid"))]
-    return [_claude_message(each) for each in messages]
-
-
-def _claude_message(message: Record) -> ChatMessage:
-    text = _words_in(message.get("content"))
-    if not text and any(block.get("type") in _TOOL_BLOCKS for block in blocks_in(message.get("content"))):
-        return ChatMessage(_TOOL, "", message.get("created_at"))  # its `text` is a notice for older apps
-    author = string_at(message, "sender") or string_at(message, "role")
-    return ChatMessage(author, text or string_at(message, "text"), message.get("created_at"))
-
-
-def _visible(parents: dict[str, str], times: dict[str, object], current: str) -> list[str]:
-    """The thread runs from the current message, or else the newest leaf, up. Other branches are abandoned edits."""
-    if current not in parents:
-        inner = set(parents.values())
-        leaves = [key for key in parents if key not in inner]
-        current = max(reversed(leaves), key=lambda key: _seconds(times[key]), default="")
-    thread: dict[str, None] = {}
-    while current in parents and current not in thread:
-        thread[current] = None
-        current = parents[current]
-    return list(reversed(thread))
-
-
-def _seconds(time: object) -> float:
+def _seconds(time: Timestamp) -> float:
     moment = parse_time(time)
     return moment.timestamp() if moment else 0
 
 
-def _words_in(content: object) -> str:
-    spoken = [block for block in blocks_in(content) if block.get("content_type", block.get("type", "text")) in _WORDS]
-    return "\n".join(filter(None, (string_at(block, "text") for block in spoken)))
+def _words_in(blocks: Iterable[ChatBlock]) -> str:
+    return text_of(block for block in blocks if block.type in _WORDS)

@@ -1,18 +1,46 @@
-"""Claude Code as a Source: where it keeps its sessions."""
+"""Claude Code as a Source: where it keeps its sessions, and how one is read.
+
+A transcript is read by an allow-list. Anything unexpected is counted and skipped.
+"""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
 
 from memories.system.files import encodable
 from mining import control, profiles
-from mining.models import CLAUDE_CODE
-from mining.sources.claude.transcript import ClaudeReader
+from mining.models import CLAUDE_CODE, Role, TurnKind
+from mining.sources.claude_records import Attachment, ClaudeBlock, ClaudeRecord, prompt_speeches, texts_of
+from mining.sources.command_lines import Line
 from mining.sources.reader import Reader
-from mining.sources.source import Transcript
+from mining.sources.records import digest, parse_time
+from mining.sources.source import Transcript, is_within
+from mining.sources.turns import Speech, Turn
+
+_BOOKKEEPING = {
+    *("system", "summary", "progress", "last-prompt", "mode", "permission-mode", "worktree-state", "tag"),
+    *("api-request", "api-request-blob", "api-request-shape", "api-request-route", "cost-state", "tools-used"),
+    *("call-started", "declined-call", "atis-latch", "file-history-snapshot", "file-history-delta"),
+    *("agent-name", "agent-setting", "agent-color"),
+}
+_OBSERVED = "<observed_from_primary_session>"  # how claude-mem hands a session to its observer
+_SHELLS = ("Bash", "PowerShell")
+_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_SUBAGENTS = ("Agent", "Task")
+_PLAN_TOOL = "ExitPlanMode"
+_NEVER_RAN = re.compile(
+    r"The user |The tool use |Permission (?:to|for) |Claude requested |This command requires |<tool_use_error>"
+    r"|(?:Exit code \d+\s+)?\[Request interrupted|PreToolUse:|Hook "
+)
+_GUARD = "<memem>"  # opens the note with which memem stops a call
+_EXIT_CODE = re.compile(r"\AExit code \d+\n")
+_QUEUED_COMMAND = re.compile(r"!|/[\w:-]+(?:\s|$)")  # it waits for the turn to end, and then gets a record of its own
 
 
 class ClaudeCode:
@@ -22,21 +50,19 @@ class ClaudeCode:
 
     def transcripts(self) -> Iterator[Transcript]:
         for profile in profiles.known():
-            for path, stat in _walk(str(profile / "projects"), depth=1):
-                yield Transcript(_session_id(path), path, stat, self.agent, str(profile))
+            yield from self._walk(str(profile / "projects"), str(profile), depth=1)
         # Each of these may be a project's folder, a `projects` folder, or the one above that.
         for folder in settings.MEMEM.extra_session_dirs:
-            for path, stat in _walk(str(folder / "projects" if (folder / "projects").is_dir() else folder), depth=2):
-                yield Transcript(_session_id(path), path, stat, self.agent)
+            yield from self._walk(str(folder / "projects" if (folder / "projects").is_dir() else folder), "", depth=2)
 
     def recognise(self, path: Path) -> Transcript | None:
         if path.suffix.lower() != ".jsonl":
             return None
-        profile = next((str(each) for each in profiles.known() if _is_within(path, each / "projects")), "")
-        return Transcript(_session_id(str(path)), str(path.absolute()), path.stat(), self.agent, profile)
+        profile = next((str(each) for each in profiles.known() if is_within(path, each / "projects")), "")
+        return Transcript(path.name.removesuffix(".jsonl"), str(path.absolute()), path.stat(), self.agent, profile)
 
     def watches(self, path: Path) -> bool:
-        return any(_is_within(path, folder) for folder in folders())
+        return any(is_within(path, folder) for folder in folders())
 
     def watched_since(self) -> float:
         return control.installed_at()
@@ -44,24 +70,289 @@ class ClaudeCode:
     def reader(self, path: Path, position: int = 0) -> Reader:
         return ClaudeReader(path, position)
 
+    def _walk(self, folder: str, profile: str, depth: int) -> Iterator[Transcript]:
+        with suppress(OSError), os.scandir(folder) as items:
+            for item in items:
+                with suppress(OSError):  # deleted while we were looking
+                    if item.name.endswith(".jsonl") and not item.name.startswith((".", "agent-")):
+                        id = encodable(item.name).removesuffix(".jsonl")
+                        yield Transcript(id, encodable(item.path), item.stat(), self.agent, profile)
+                    elif depth and item.is_dir() and item.name != "subagents":
+                        yield from self._walk(item.path, profile, depth - 1)
+
 
 def folders() -> list[Path]:
+    """Return the folders in which transcripts are looked for."""
     return [*(profile / "projects" for profile in profiles.known()), *settings.MEMEM.extra_session_dirs]
 
 
-def _is_within(path: Path, folder: Path) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+class ClaudeReader(Reader):
+    def __init__(self, path: Path, position: int = 0) -> None:
+        super().__init__(path, position)
+        self._tools, self._queue, self._rewinds = ToolCalls(self), PromptQueue(self), Rewinds(self)
+        self._opened_at: datetime | None = None
+        self._is_named = False
+        self._branch = self._folder = ""
+
+    def read(self, fields: Mapping[str, object]) -> Iterator[Turn]:
+        record = ClaudeRecord.model_validate(fields)
+        self.cwd = self.cwd or record.cwd
+        self._opened_at = self._opened_at or parse_time(record.timestamp)
+        if record.is_sidechain:
+            return
+        speeches = [speech for speech in self._speeches(record) if speech.text.strip()]
+        is_prompt = record.type == "user" and record.origin.is_human and not record.message.blocks("tool_result")
+        exchange = self._rewinds.place(record, is_prompt=is_prompt and bool(speeches))
+        if record.type == "assistant" and not record.is_injected:
+            yield from self._queued(self._queue.take_sent(), exchange)
+        if speeches:
+            said_at = parse_time(record.timestamp)
+            self._notice_fork(record, said_at)
+            self._folder = record.cwd
+            self._branch = "" if record.git_branch == "HEAD" else record.git_branch  # outside git, or on no branch
+            yield from self._placed(speeches, record.uuid, said_at, exchange)
+
+    def held_back(self) -> Iterator[Turn]:
+        return self._queued(self._queue.take_all(), self._rewinds.latest)
+
+    def _speeches(self, record: ClaudeRecord) -> list[Speech]:
+        """Return what was said in a record, and keep what else it tells of the session."""
+        if record.is_injected or record.type in _BOOKKEEPING:
+            return []
+        match record.type:
+            case "user" | "assistant" if not record.message.has("content"):
+                self.skip("broken")
+            case "user":
+                return self._from_user(record)
+            case "assistant":
+                return self._from_claude(record)
+            case "attachment":
+                return self._attached(record.attachment)
+            case "queue-operation":
+                self._queue.follow(record)
+            case "custom-title":
+                self.title, self._is_named = record.custom_title, True
+            case "ai-title":
+                self.title = self.title if self._is_named else record.ai_title
+            case "pr-link":
+                self.pull_request = record.pr_url
+            case _:
+                self.skip(f"of unknown type {record.type[:30]!r}")
+        return []
+
+    def _from_claude(self, record: ClaudeRecord) -> list[Speech]:
+        if record.message.model == "<synthetic>":
+            return []
+        speeches = [Speech(Role.ASSISTANT, "\n".join(texts_of(record.message.content)))]
+        for call in record.message.blocks("tool_use"):
+            speeches += self._tools.called(call)
+        return speeches
+
+    def _from_user(self, record: ClaudeRecord) -> list[Speech]:
+        speeches = []
+        if texts := texts_of(record.message.content):
+            self._queue.recorded(texts)
+            speeches += prompt_speeches(texts, by_human=record.origin.is_human)
+            if (record.entrypoint or record.prompt_source).startswith("sdk"):
+                self.automated = True
+                self.is_observer |= _OBSERVED in "\n".join(texts)
+            else:
+                self.attended |= record.origin.is_human
+        for result in record.message.blocks("tool_result"):
+            speeches += self._tools.answered(result, record)
+        return speeches
+
+    def _attached(self, attachment: Attachment) -> list[Speech]:
+        if attachment.type == "hook_additional_context":
+            self.was_told(text for text in attachment.content if "memem" in text)
+        if attachment.type != "queued_command":
+            return []
+        self._queue.recorded(attachment.prompt)
+        by_human = attachment.command_mode == "prompt" and attachment.origin.is_human
+        return prompt_speeches(attachment.prompt, by_human=by_human)
+
+    def _notice_fork(self, record: ClaudeRecord, said_at: datetime | None) -> None:
+        """Recognise a fork by a copied turn, which names the session that it was said in or is older than the file."""
+        named = {record.session_id, record.copied_session_id, record.forked_from.session_id}
+        self.forked_from |= named - {"", self.path.stem}
+        is_older = said_at and self._opened_at and said_at < self._opened_at - timedelta(seconds=1)
+        if is_older or self.forked_from:
+            self.is_fork = True
+
+    def _queued(self, prompts: list["QueuedPrompt"], exchange: "Exchange") -> Iterator[Turn]:
+        for prompt in prompts:
+            if not _QUEUED_COMMAND.match(prompt.text):
+                speeches = prompt_speeches([prompt.text], by_human=True)
+                yield from self._placed(speeches, prompt.uuid, prompt.said_at, exchange)
+
+    def _placed(self, said: list[Speech], uuid: str, said_at: datetime | None, exchange: "Exchange") -> Iterator[Turn]:
+        for turn in self.turns(said, uuid=uuid, said_at=said_at, branch=self._branch, cwd=self._folder):
+            exchange.uuids.append(turn.uuid)
+            exchange.was_answered |= turn.role != Role.USER
+            yield turn
 
 
-def _walk(folder: str, depth: int) -> Iterator[tuple[str, os.stat_result]]:
-    with suppress(OSError), os.scandir(folder) as items:
-        for item in items:
-            with suppress(OSError):  # deleted while we were looking
-                if item.name.endswith(".jsonl") and not item.name.startswith((".", "agent-")):
-                    yield encodable(item.path), item.stat()
-                elif depth and item.is_dir() and item.name != "subagents":
-                    yield from _walk(item.path, depth - 1)
+class ToolCalls:
+    """Pairs each result with its call, by id, since parallel calls end in any order.
+
+    Kept are the user's words in a call's dialog, a plan, a subagent's report, and a failure and its cure.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._waiting: dict[str, ClaudeBlock] = {}
+
+    def called(self, call: ClaudeBlock) -> list[Speech]:
+        self._waiting[call.id] = call
+        if call.name == _PLAN_TOOL:
+            return [Speech(Role.ASSISTANT, call.input.plan, TurnKind.PLAN, "proposed")]
+        if call.input.path and "memem__" not in call.name:
+            self._reader.touched(call.input.path, edited=call.name in _EDITORS)
+        return []
+
+    def answered(self, result: ClaudeBlock, record: ClaudeRecord) -> list[Speech]:
+        call = self._waiting.pop(result.tool_use_id, ClaudeBlock())
+        outcome = record.tool_use_result
+        if result.is_error and _GUARD in result.output[:200]:
+            self._reader.was_told([result.output])
+            return []
+        if reason := record.reason_for_refusing(result):
+            return [Speech(Role.USER, reason, TurnKind.REFUSAL, _describe(call))]
+        if call.name in _SHELLS:
+            return self._command_ended(call.input.subject, result, record)
+        if result.is_error:
+            return []
+        if call.name in _SUBAGENTS:
+            return [Speech(Role.ASSISTANT, outcome.report(result.output), TurnKind.REPORT, call.input.subject)]
+        if call.name == _PLAN_TOOL and outcome.plan != call.input.plan:  # the user changed it
+            return [Speech(Role.ASSISTANT, outcome.plan, TurnKind.PLAN, "approved")]
+        if "memem__" in call.name:
+            self._reader.was_told(result.content)
+        return outcome.answers_given() if call.name in ("AskUserQuestion", "") else []
+
+    def _command_ended(self, command: str, result: ClaudeBlock, record: ClaudeRecord) -> list[Speech]:
+        if result.is_error and (record.was_denied or _NEVER_RAN.match(result.output)):
+            return []
+        if record.tool_use_result.interrupted or record.tool_use_result.background_task_id:
+            return []
+        return self._reader.ran(command, _EXIT_CODE.sub("", result.output), failed=result.is_error)
 
 
-def _session_id(path: str) -> str:
-    return path.rpartition("/")[2].removesuffix(".jsonl")
+def _describe(call: ClaudeBlock) -> str:
+    """Name a call that the user refused."""
+    if call.name == _PLAN_TOOL:
+        return "the plan"
+    subject = Line(call.input.subject).shown if call.name in _SHELLS else call.input.subject
+    return ": ".join(filter(None, [call.name, subject])) or "a tool call"
+
+
+@dataclass(eq=False)
+class QueuedPrompt:
+    uuid: str
+    text: str
+    said_at: datetime | None
+
+
+class PromptQueue:
+    """Holds each message typed while Claude works until a proper record of it turns up, or plainly will not.
+
+    In older files, the queue's own records are the only trace of such a message.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._waiting: list[QueuedPrompt] = []
+        self._sent: list[QueuedPrompt] = []  # into the running turn
+
+    def follow(self, record: ClaudeRecord) -> None:
+        text = "\n".join(record.content).strip()
+        if record.operation == "enqueue":
+            uuid = f"{self._reader.path.stem}@{str(record.timestamp)[:40]}:{digest(text)}"
+            self._waiting.append(QueuedPrompt(uuid, text, parse_time(record.timestamp)))
+        elif record.operation == "popAll":  # the user took them back into the input box
+            while self._waiting:
+                self._drop(self._waiting[0], self._waiting)
+        elif record.operation == "remove":  # `dequeue` starts a new turn instead, which has a record
+            for prompt in self._waiting:
+                if text in ("", prompt.text):
+                    self._waiting.remove(prompt)
+                    self._sent.append(prompt)
+                    break
+
+    def recorded(self, texts: Iterable[str]) -> None:
+        """Drop the messages that have got a record of their own, which may join several."""
+        recorded = "\n".join(texts).strip()
+        for held in (self._sent, self._waiting):
+            for prompt in held.copy():
+                if f"\n{prompt.text}\n" in f"\n{recorded}\n":
+                    self._drop(prompt, held)
+
+    def take_sent(self) -> list[QueuedPrompt]:
+        sent, self._sent = self._sent, []
+        return sent
+
+    def take_all(self) -> list[QueuedPrompt]:
+        waiting, self._waiting = self._waiting, []
+        return self.take_sent() + waiting
+
+    def _drop(self, prompt: QueuedPrompt, held: list[QueuedPrompt]) -> None:
+        held.remove(prompt)
+        self._reader.abandoned.add(prompt.uuid)  # a read that ended meanwhile has stored it
+
+
+@dataclass(eq=False)
+class Exchange:
+    """A prompt, and all that follows from it up to the next."""
+
+    parent: "Exchange | None" = None
+    uuids: list[str] = field(default_factory=list)
+    was_answered: bool = False
+
+    def and_earlier(self) -> Iterator["Exchange"]:
+        exchange: Exchange | None = self
+        while exchange:
+            yield exchange
+            exchange = exchange.parent
+
+
+class Rewinds:
+    """Finds the turns that /rewind abandoned. It leaves no record: the next prompt's parent is an earlier turn.
+
+    Only whole exchanges are compared, because parallel tool calls branch the chain within one.
+    """
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._start = self.latest = Exchange()
+        self._exchanges: dict[str, Exchange] = {}
+
+    def place(self, record: ClaudeRecord, *, is_prompt: bool) -> Exchange:
+        """Return the exchange that a record belongs to."""
+        parent = record.parent_uuid
+        # A compaction starts a chain with no parent, and the conversation goes on from where it was.
+        exchange = self._exchanges.get(parent, self.latest)
+        if is_prompt:
+            if not parent and record.turn_position.prompt_index == 1:
+                exchange = self._start
+            if exchange is not self.latest or (parent and parent not in self._exchanges):
+                self._reader.needs_whole_file = True
+                self._go_back_to(exchange)
+            exchange = self.latest = Exchange(exchange)
+        if record.uuid:
+            self._exchanges[record.uuid] = exchange
+        return exchange
+
+    def _go_back_to(self, target: Exchange) -> None:
+        left: list[str] = []
+        was_answered = False
+        for exchange in self.latest.and_earlier():
+            if exchange is target:
+                # A prompt that was cancelled before any answer is still something that the user said.
+                if was_answered:
+                    self._reader.abandoned.update(left)
+                return
+            left += exchange.uuids
+            was_answered |= exchange.was_answered
+        # A branch goes on after another began: one session is open in two terminals, and both hold.
+        for exchange in target.and_earlier():
+            self._reader.abandoned.difference_update(exchange.uuids)

@@ -3,15 +3,17 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from mining.sources import jsonl
+from mining.models import Role, TurnKind
+from mining.sources.command_lines import Line
 from mining.sources.failed_commands import FailedCommands
-from mining.sources.records import Record, digest, records_in
+from mining.sources.records import JsonLine, digest, read_lines
 from mining.sources.turns import Speech, Turn
 
 LOOK_BACK_BYTES = 4_000_000
@@ -50,38 +52,31 @@ class Reader(ABC):
         self._commands = FailedCommands()
 
     @abstractmethod
-    def read(self, record: Record) -> Iterator[Turn]:
-        """The turns in one record, made with `turns`."""
+    def read(self, fields: Mapping[str, object]) -> Iterator[Turn]:
+        """Yield the turns in one record, made with `turns`."""
 
     def held_back(self) -> Iterator[Turn]:
-        """The turns that were still waiting for a later record when the file ended."""
+        """Yield the turns that were still waiting for a later record when the file ended."""
         return iter(())
 
     def __iter__(self) -> Iterator[Turn]:
         with self.path.open("rb") as file:
             if self.position:
                 self._look_back(file)
-            for line in jsonl.read_lines(file, self.position):
-                records, is_whole = records_in(line.text or "")
-                if not line.finished and (line.text is None or not is_whole):
+            for line in read_lines(file, self.position):
+                if line.problem and not line.is_finished:
                     self.unfinished = True
                     break
-                self.position = line.end
-                if line.text is None:
-                    self.skip(f"over {jsonl.MAX_LINE_BYTES // 10**6} MB")
-                elif not is_whole:
-                    self.skip("broken")
-                for record in records:
-                    yield from self.read(record)
+                yield from self._read_line(line)
         yield from self.held_back()
 
     def turns(
         self, speeches: Iterable[Speech], *, uuid: str, said_at: datetime | None, branch: str = "", cwd: str = ""
     ) -> Iterator[Turn]:
-        """Give the speeches of one record their place."""
+        """Make turns of the speeches of one record, by giving them their place in the session."""
         spoken = [speech for speech in speeches if speech.text.strip()]
         for number, speech in enumerate(spoken):
-            name = uuid or self._name_for(speech)
+            name = uuid or f"{self.path.stem}@{self.position}:{digest(speech.text)}"
             files, self._files = list(self._files), {}
             yield Turn(
                 role=speech.role,
@@ -112,7 +107,7 @@ class Reader(ABC):
             if len(self.edited) < _MAX_EDITED:
                 self.edited[path] = None
 
-    def was_told(self, texts: list[str]) -> None:
+    def was_told(self, texts: Iterable[str]) -> None:
         """Report what memem told the agent, so that its echo is not mined."""
         self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[-_MAX_RECALLED:]
 
@@ -121,26 +116,67 @@ class Reader(ABC):
         has_room = why in self.skipped or len(self.skipped) < _MAX_SKIPPED_KINDS
         self.skipped[why if has_room else "of other types"] += 1
 
-    def _name_for(self, speech: Speech) -> str:
-        """For a record with no id of its own."""
-        return f"{self.path.stem}@{self.position}:{digest(speech.text)}"
+    def _read_line(self, line: JsonLine) -> Iterator[Turn]:
+        self.position = line.end
+        if line.problem:
+            self.skip(line.problem)
+        for fields in line.records:
+            yield from self.read(fields)
 
     def _look_back(self, file: BinaryIO) -> None:
+        """Read the first line and the stretch before `position` again, for the state that they leave."""
         end = self.position
         start = max(0, end - LOOK_BACK_BYTES)
+        lines = read_lines(file, start)
         if start:
-            self._replay(islice(jsonl.read_lines(file, 0), 1), end)
-        self._replay(jsonl.read_lines(file, start), end)
+            lines = chain(islice(read_lines(file), 1), lines)
+        for line in takewhile(lambda line: line.end <= end, lines):
+            list(self._read_line(line))  # an earlier read has stored these turns
         self.position, self.needs_whole_file = end, False
         self.skipped.clear()
         self.abandoned.clear()
         self.recalled.clear()
 
-    def _replay(self, lines: Iterable[jsonl.Line], end: int) -> None:
-        for line in lines:
-            if line.end > end:
-                return
-            self.position = line.end
-            for record in records_in(line.text or "")[0]:
-                for _ in self.read(record):
-                    pass  # stored by an earlier read
+
+class ConnectedReader(Reader):
+    """The base of Codex's and Gemini's readers. Both agents record refusals and rewinds apart from the words."""
+
+    def __init__(self, path: Path, position: int = 0) -> None:
+        super().__init__(path, position)
+        self.refused = ""  # the call that the user has just refused
+        self.has_spoken = position > LOOK_BACK_BYTES  # in the part that is not looked at again
+        self._uuids: list[str] = []  # of the turns that stand, in order
+        self.prompt_places: list[int] = []  # where among those each prompt begins
+
+    def turns(
+        self, speeches: Iterable[Speech], *, uuid: str, said_at: datetime | None, branch: str = "", cwd: str = ""
+    ) -> Iterator[Turn]:
+        for turn in super().turns(speeches, uuid=uuid, said_at=said_at, branch=branch, cwd=cwd):
+            self._uuids.append(turn.uuid)
+            self.has_spoken = True
+            yield turn
+
+    def prompted(self, speeches: list[Speech]) -> list[Speech]:
+        """Report each prompt. Refusing a call ends the agent's turn, so the reason is the prompt that follows."""
+        self.prompt_places.append(len(self._uuids))
+        match speeches:
+            case [Speech(role=Role.USER, kind=TurnKind.TEXT) as reason, *others] if self.refused:
+                call, self.refused = self.refused, ""
+                return [replace(reason, kind=TurnKind.REFUSAL, about=call), *others]
+        return speeches
+
+    def refuse_command(self, line: str) -> None:
+        self.refused = f"Shell: {Line(line).shown}"
+
+    def take_back_prompts(self, count: int) -> None:
+        """Abandon the last prompts, and all that came of them."""
+        if count > len(self.prompt_places):
+            self.needs_whole_file = True
+        if count > 0 and self.prompt_places:
+            place = self.prompt_places[-count:][0]
+            self.abandoned.update(self._uuids[place:])
+            del self._uuids[place:], self.prompt_places[-count:]
+            self.refused = ""
+
+    def skip_unknown(self, kind: str) -> None:
+        self.skip(f"of unknown type or form {kind[:30]!r}")

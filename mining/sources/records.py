@@ -1,61 +1,155 @@
-"""Taking values from JSON records whose format is no public interface. A value of the wrong type counts as absent."""
+"""Reading the JSON that agents write: a file's lines, and typed records for formats that are no public interface."""
 
 import hashlib
 import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, BinaryIO, Self, TypeVar
 
-Record = dict[str, Any]
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticUseDefault
+
+MAX_LINE_BYTES = 8_000_000
+BROKEN = "broken: not JSON in UTF-8"
 
 _DECODER = json.JSONDecoder(strict=False)
+_NOT_SPACE = re.compile(r"\S")
+# An escaped backslash and a whole pair are matched too, so that neither is taken for a lone surrogate.
+_ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))")
+_as_object = TypeAdapter(dict[str, object]).validate_python
 _LEAST_MILLISECONDS = 10**11  # in 1973; as seconds it would be in 5138
 
+Timestamp = str | int | float | None
+T = TypeVar("T")
 
-def records_in(line: str) -> tuple[list[Record], bool]:
-    """A line's records, and whether they are all of it. Two writers can leave two on one line."""
-    records: list[Record] = []
-    start = 0
-    while start < len(line):
+
+@dataclass(frozen=True)
+class JsonLine:
+    end: int  # the offset after it
+    is_finished: bool  # the last line of a file that is being written may not be
+    records: Sequence[Mapping[str, object]] = ()  # Claude Code now and then writes two on one line
+    problem: str = ""  # why some of it cannot be read
+
+    @property
+    def first(self) -> Mapping[str, object]:
+        return self.records[0] if self.records else {}
+
+
+def read_lines(file: BinaryIO, start: int = 0) -> Iterator[JsonLine]:
+    """Yield the lines of a JSONL file from an offset, in bounded memory."""
+    file.seek(start)
+    while data := file.readline(MAX_LINE_BYTES + 1):
+        if len(data) > MAX_LINE_BYTES:
+            while data and not data.endswith(b"\n"):
+                data = file.readline(MAX_LINE_BYTES)
+            yield JsonLine(file.tell(), bool(data), problem=f"over {MAX_LINE_BYTES // 10**6} MB")
+        else:
+            yield parse_line(data, file.tell())
+
+
+def parse_line(data: bytes, end: int) -> JsonLine:
+    """Return the JSON objects that these bytes hold."""
+    records: list[Mapping[str, object]] = []
+    try:
+        text = _without_lone_surrogates(data.decode("utf-8-sig"))
+        position = 0
+        while opening := _NOT_SPACE.search(text, position):
+            record, position = _DECODER.raw_decode(text, opening.start())
+            records.append(_as_object(record))
+    except (ValueError, RecursionError):
+        return JsonLine(end, data.endswith(b"\n"), records, BROKEN)
+    return JsonLine(end, data.endswith(b"\n"), records)
+
+
+def load_json(text: str) -> object:
+    """Parse JSON, or raise ValueError."""
+    try:
+        return _DECODER.decode(_without_lone_surrogates(text))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
+
+
+def _without_lone_surrogates(json_text: str) -> str:
+    """Put "?" for each half of a character. JSON can carry one, but no file or database can."""
+    return _ESCAPE.sub(lambda escape: "?" if escape["lone"] else escape[0], json_text)
+
+
+class Record(BaseModel):
+    """A JSON object that validates whatever it holds: a value of the wrong type counts as absent."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_unless_an_object(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {}
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _default_unless_valid(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
         try:
-            record, start = _DECODER.raw_decode(line, start)
-        except (ValueError, RecursionError):
-            return records, False
-        if not isinstance(record, dict):
-            return records, False
-        records.append(record)
-        while start < len(line) and line[start] in " \t\r\0":
-            start += 1
-    return records, True
+            return validate(value)
+        except ValidationError:
+            raise PydanticUseDefault from None
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Return the record that a text holds, which is empty if the text is not JSON."""
+        try:
+            return cls.model_validate(load_json(text))
+        except ValueError:
+            return cls()
+
+    def has(self, name: str) -> bool:
+        """Return whether the object had this field's key, whatever its value."""
+        return name in self.model_fields_set
 
 
-def string_at(record: Record, key: str) -> str:
-    value = record.get(key)
-    return value if isinstance(value, str) else ""
+class CamelCaseRecord(Record):
+    model_config = ConfigDict(alias_generator=to_camel)
 
 
-def object_at(record: Record, key: str) -> Record:
-    value = record.get(key)
-    return value if isinstance(value, dict) else {}
+class Block(Record):
+    """One part of a message's content."""
+
+    type: str = ""
+    text: str = ""
+    thought: bool = False
 
 
-def blocks_in(content: object) -> list[Record]:
-    """A message's content is a string, a block, or a list of either."""
+def _as_blocks(content: object) -> list[object]:
     items = content if isinstance(content, list) else [content]
-    blocks = [{"type": "text", "text": item} if isinstance(item, str) else item for item in items]
-    return [block for block in blocks if isinstance(block, dict)]
+    return [{"type": "text", "text": item} if isinstance(item, str) else item for item in items if item is not None]
 
 
-def texts_in(content: object) -> list[str]:
-    return [string_at(block, "text") for block in blocks_in(content) if block.get("type") == "text"]
+Blocks = Annotated[tuple[T, ...], BeforeValidator(_as_blocks)]  # written as a string, a block, or a list of either
+blocks_in = TypeAdapter[tuple[Block, ...]](Blocks[Block]).validate_python
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    """Join the text of blocks of any type, without the model's thoughts."""
+    return "\n".join(block.text for block in blocks if block.text and not block.thought)
 
 
 def digest(text: str) -> str:
-    """Part of the name of a turn that has no id of its own."""
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+    """Return a short hash, to name a turn that has no id of its own."""
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def parse_time(value: object) -> datetime | None:
-    """An ISO timestamp, or the seconds or milliseconds since 1970."""
+def parse_time(value: Timestamp) -> datetime | None:
+    """Read an ISO timestamp, or the seconds or milliseconds since 1970."""
     try:
         if isinstance(value, float | int):
             found = datetime.fromtimestamp(value / 1000 if value >= _LEAST_MILLISECONDS else value, UTC)
@@ -63,4 +157,6 @@ def parse_time(value: object) -> datetime | None:
             found = datetime.fromisoformat(str(value))
     except (ValueError, OverflowError, OSError):
         return None
-    return found.replace(tzinfo=found.tzinfo or UTC) if 1970 < found.year < 3000 else None
+    if not 1970 < found.year < 3000:
+        return None
+    return found.replace(tzinfo=found.tzinfo or UTC)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mining.sources.claude_code import ClaudeCode
-from mining.sources.codex.source import Codex
-from mining.sources.gemini.source import Gemini
+from mining.sources.codex import Codex
+from mining.sources.gemini import Gemini
 from mining.sources.source import Source, Transcript
 
 # Claude Code comes last, because it takes any JSONL file that no other agent knows as its own.
@@ -12,7 +12,7 @@ SOURCES: list[Source] = [Codex(), Gemini(), ClaudeCode()]
 
 
 def named(agent: str) -> Source | None:
-    """None for a conversation from a chat export, which has no transcript."""
+    """Return an agent's Source, or None for a conversation from a chat export, which has no transcript."""
     return next((source for source in SOURCES if source.agent == agent), None)
 
 

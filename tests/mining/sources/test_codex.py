@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from hooks.connect import services
-from mining.sources.codex.source import Codex
+from mining.sources.codex import Codex
 from tests.support.tools import FIXTURES
 
 ROLLOUTS = FIXTURES / "codex" / "sessions" / "2026" / "12" / "25"

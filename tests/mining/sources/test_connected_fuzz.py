@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mining.sources.codex.source import Codex
-from mining.sources.gemini.source import Gemini
+from mining.sources.codex import Codex
+from mining.sources.gemini import Gemini
 from tests.support.tools import FIXTURES
 
 SAMPLES = [

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mining.sources.claude.transcript import ClaudeReader
+from mining.sources.claude_code import ClaudeReader
 from tests.support.transcripts import APPROVALS, DIALOGS, Script
 
 REJECTED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from hooks.connect import services
-from mining.sources.gemini.source import Gemini
+from mining.sources.gemini import Gemini
 from tests.support.tools import FIXTURES
 
 RESUMED, COMPRESSED, DIALOGS = sorted((FIXTURES / "gemini").glob("tmp/*/chats/*.jsonl"))

@@ -8,8 +8,8 @@ from mining import health
 from mining.conversations import discovery
 from mining.jobs import worker
 from mining.models import Message, Session
-from mining.sources import jsonl
-from mining.sources.claude.transcript import ClaudeReader as Reader
+from mining.sources import records
+from mining.sources.claude_code import ClaudeReader as Reader
 from tests.support.tools import FIXTURES
 
 SAMPLES = FIXTURES / "claude-code"
@@ -21,7 +21,7 @@ def said(file, position=0):
 
 
 @pytest.mark.parametrize("name", EXPECTED, ids=lambda name: name[-14:])
-@pytest.mark.parametrize(("codec", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(("codec", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
 def test_the_reader_finds_exactly_the_dialogue(name, codec, end, tmp_path):
     file = tmp_path / "session.jsonl"
     file.write_bytes((SAMPLES / name).read_text("utf-8").replace("\n", end).encode(codec))
@@ -33,7 +33,7 @@ def test_the_reader_finds_exactly_the_dialogue(name, codec, end, tmp_path):
 
 
 def test_bad_lines_are_skipped_and_reported_and_a_half_written_one_is_awaited(home, monkeypatch):
-    monkeypatch.setattr(jsonl, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(records, "MAX_LINE_BYTES", 1000)
     file = home.transcript("first", "x" * 2000, id="s")
     with file.open("a") as opened:
         opened.write('{broken\n{"type": "novel"}\n{"type": "user", "message": {"content": "sec')
@@ -45,6 +45,29 @@ def test_bad_lines_are_skipped_and_reported_and_a_half_written_one_is_awaited(ho
         opened.write('ond"}}\n')
     worker.read_what_is_new()
     assert list(Message.objects.values_list("text", flat=True)) == ["first", "second"]
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_is_not_utf_8_is_reported_and_read_once_it_is_saved_as_that(home, codec):
+    file = home.transcript("Café", id="s")
+    text = file.read_text("utf-8").replace("\\u00e9", "é")
+    file.write_text(text, codec)
+    worker.read_what_is_new()
+
+    assert "not JSON in UTF-8" in health.problems()[0]["message"] and not Message.objects.exists()
+    file.write_text(text, "utf-8")
+    worker.read_what_is_new()
+    assert Message.objects.get().text == "Café" and not health.problems()
+
+
+def test_lone_surrogates_are_replaced_wherever_they_are_and_pairs_are_kept(tmp_path):
+    odd = "a\ud83d 😀 \\ud83d"
+    record = {"type": "user", "uuid": odd, "cwd": odd, "gitBranch": odd, "message": {"content": odd}}
+    (file := tmp_path / "session.jsonl").write_text(json.dumps(record))
+
+    [turn] = Reader(file)
+
+    assert {turn.text, turn.uuid, turn.cwd, turn.branch} == {"a? 😀 \\ud83d"}
 
 
 def test_a_scan_of_unchanged_transcripts_reads_none(home):

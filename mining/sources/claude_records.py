@@ -1,0 +1,229 @@
+"""The records of a Claude Code transcript, and whose words they hold.
+
+Claude Code files much under `user` that the user never typed: tool results, notifications, an editor's selection.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AliasPath, BeforeValidator, Field
+
+from mining.models import Role, TurnKind
+from mining.sources.records import Block, Blocks, CamelCaseRecord, Record, Timestamp, blocks_in
+from mining.sources.turns import Speech
+
+_MACHINE_TEXT = (
+    *("<command-", "<local-command-", "<bash-", "<ide_"),
+    *("<task-notification", "<system-reminder", "[Request interrupted"),
+)
+_ADDED = re.compile(r"(?ms)^[ \t]*<(ide_\w+)>.*</\1>|\A\s*<system-reminder>.*?</system-reminder>")
+_PLAN = "Implement the following plan:"
+_AFTER_PLAN = "\n\nIf you need specific details from before"
+_PLAN_FEEDBACK = "\n\nUser feedback on this plan:"
+_REASON = re.compile(r"(?is)(?:The user|The tool use|Permission)[^\n]{0,400}?the user said:\s*(.*?)(?:\n\nNote: |\Z)")
+
+
+def texts_of(blocks: Iterable[Block]) -> list[str]:
+    """Return the text of the blocks of the type "text". Any other type might not be what was said."""
+    return [block.text for block in blocks if block.type == "text"]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda content: texts_of(blocks_in(content)))]
+
+
+class ToolArguments(Record):
+    """What a call is about. What it writes into a file is never read."""
+
+    plan: str = ""
+    command: str = ""
+    file_path: str = ""
+    notebook_path: str = ""
+    url: str = ""
+    pattern: str = ""
+    query: str = ""
+    description: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.file_path or self.notebook_path
+
+    @property
+    def subject(self) -> str:
+        return next(filter(None, [self.command, self.path, self.url, self.pattern, self.query, self.description]), "")
+
+
+class ClaudeBlock(Block):
+    # Of a call:
+    id: str = ""
+    name: str = ""
+    input: ToolArguments = ToolArguments()
+    # Of a result:
+    tool_use_id: str = ""
+    is_error: bool = False
+    content: Texts = ()
+
+    @property
+    def output(self) -> str:
+        return "\n".join(self.content)
+
+
+class ClaudeMessage(Record):
+    model: str = ""
+    content: Blocks[ClaudeBlock] = ()
+
+    def blocks(self, type: str) -> list[ClaudeBlock]:
+        return [block for block in self.content if block.type == type]
+
+
+class Remark(Record):
+    notes: str = ""
+
+
+class ToolOutcome(CamelCaseRecord):
+    """What Claude Code keeps of a tool's result, beside the text that the model is given."""
+
+    status: str = "completed"
+    content: Texts = ()
+    plan: str = ""
+    interrupted: bool = False
+    background_task_id: str = ""
+    answers: dict[str, Texts] = Field(default_factory=dict)  # both by question
+    annotations: dict[str, Remark] = Field(default_factory=dict)
+
+    def answers_given(self) -> list[Speech]:
+        """Return the user's answers in a dialog of questions."""
+        speeches = []
+        for question, chosen in self.answers.items():
+            remark = self.annotations.get(question, Remark()).notes
+            speeches.append(Speech(Role.USER, f"{', '.join(chosen)}\n{remark}".strip(), TurnKind.ANSWER, question))
+        return speeches
+
+    def report(self, output: str) -> str:
+        """Return a subagent's report. One in the background reports later, in a notification."""
+        text = "\n".join(self.content) or output
+        if self.status != "completed" or text.startswith("Async agent launched"):
+            return ""
+        return re.split(r"(?m)^(?:agentId: |<usage>)", text)[0].strip()
+
+
+class Sender(Record):
+    kind: object = None
+
+    @property
+    def is_human(self) -> bool:
+        return self.kind in (None, "human")
+
+
+class Attachment(CamelCaseRecord):
+    type: str = ""
+    content: Texts = ()
+    prompt: Texts = ()
+    command_mode: str = ""
+    origin: Sender = Sender()
+
+
+class PermissionDecision(Record):
+    decision: str = ""
+
+
+class TurnPosition(CamelCaseRecord):
+    prompt_index: int = 0
+
+
+class ForkedFrom(CamelCaseRecord):
+    session_id: str = ""
+
+
+class ClaudeRecord(CamelCaseRecord):
+    """One line of a transcript."""
+
+    type: str = ""
+    uuid: str = ""
+    parent_uuid: str = ""
+    timestamp: Timestamp = None
+    cwd: str = ""
+    git_branch: str = ""
+    session_id: str = ""
+    copied_session_id: str = Field(default="", validation_alias=AliasPath("session_id"))
+    forked_from: ForkedFrom = ForkedFrom()
+    turn_position: TurnPosition = TurnPosition()
+    is_sidechain: bool = False
+    is_meta: bool = False
+    is_compact_summary: bool = False
+    is_api_error_message: bool = False
+    origin: Sender = Sender()
+    entrypoint: str = ""
+    prompt_source: str = ""
+    message: ClaudeMessage = ClaudeMessage()
+    attachment: Attachment = Attachment()
+    # Of a tool's result:
+    tool_use_result: ToolOutcome = Field(default_factory=ToolOutcome)
+    tool_denial_kind: str = ""
+    permission_decision: PermissionDecision = PermissionDecision()
+    user_feedback: str = ""
+    # Of the queue of messages typed while Claude works:
+    operation: str = ""
+    content: Texts = ()
+    # Of the session as a whole:
+    custom_title: str = ""
+    ai_title: str = ""
+    pr_url: str = ""
+
+    @property
+    def is_injected(self) -> bool:
+        """Return whether Claude Code itself wrote this message."""
+        return self.is_meta or self.is_compact_summary or self.is_api_error_message
+
+    @property
+    def was_denied(self) -> bool:
+        return bool(self.tool_denial_kind) or self.permission_decision.decision == "reject"
+
+    def reason_for_refusing(self, result: ClaudeBlock) -> str:
+        """Return what the user typed on refusing a call, if they did."""
+        if self.tool_denial_kind not in ("", "user-rejected"):
+            return ""
+        if self.user_feedback:
+            return self.user_feedback
+        # Older files have the reason only in the result's text. If the tool is known to have run, that text is its own.
+        has_run = self.has("permission_decision") and not self.was_denied
+        if result.is_error and not has_run and (found := _REASON.match(result.output)):
+            return found[1].partition("<system-reminder>")[0].strip()
+        return ""
+
+
+def prompt_speeches(texts: Iterable[str], *, by_human: bool) -> list[Speech]:
+    """Sort the texts of a prompt into the user's words, slash commands and subagents' reports."""
+    typed, others = [], []
+    for text in map(_without_additions, texts):
+        start = text.lstrip()
+        if start.startswith("<task-notification"):
+            others.append(Speech(Role.ASSISTANT, _inside("result", text), TurnKind.REPORT, _inside("summary", text)))
+        elif start.startswith("<command-") and by_human:
+            name = _inside("command-name", text)
+            others.append(Speech(Role.USER, _inside("command-args", text), TurnKind.COMMAND, name))
+        elif text and not start.startswith(_MACHINE_TEXT):
+            typed.append(text)
+    return _typed("\n".join(typed)) + others if by_human else others
+
+
+def _without_additions(text: str) -> str:
+    """Remove the selection that an editor, and the reminder that Claude Code, puts before a prompt."""
+    if "</ide_" not in text and "</system-reminder>" not in text:
+        return text
+    return _ADDED.sub("", text).strip()
+
+
+def _typed(text: str) -> list[Speech]:
+    """Return the user's words, apart from an approved plan, which comes back as a new session's first prompt."""
+    if not text.lstrip().startswith(_PLAN):
+        return [Speech(Role.USER, text)]
+    plan, _, feedback = text.lstrip().removeprefix(_PLAN).partition(_PLAN_FEEDBACK)
+    return [
+        Speech(Role.ASSISTANT, plan.partition(_AFTER_PLAN)[0].strip(), TurnKind.PLAN, "approved"),
+        Speech(Role.USER, feedback.strip()),
+    ]
+
+
+def _inside(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()

@@ -1,1 +1,0 @@
-"""Codex CLI's sessions."""
