@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from typing import Any
 
 from django.db.models import TextChoices
 
@@ -80,6 +81,10 @@ class Note:
     @property
     def digest(self) -> str:
         return hashlib.sha256(f"{self.title}\n{self.content}".encode()).hexdigest()[:12]
+
+    def changes_to(self, other: "Note") -> dict[str, Any]:
+        """Return the fields in which the other note differs, with its values."""
+        return {key: value for key, value in vars(other).items() if value != getattr(self, key)}
 
 
 def fingerprint(content: str) -> str:

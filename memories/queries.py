@@ -7,9 +7,8 @@ from typing import Any
 
 from django.db.models import Count
 
-from memories import proposals
 from memories.errors import MememError, NotFoundError
-from memories.models import Event, Memory, NoteFile
+from memories.models import Event, Memory, NoteFile, Proposal, ProposalKind
 from memories.note import Status, fingerprint
 from memories.search import chains
 from memories.storage import audit, vault
@@ -89,7 +88,7 @@ def active_by_project() -> dict[str, int]:
 
 
 def awaiting_review() -> int:
-    return Memory.objects.filter(needs_review=True).count() + len(proposals.waiting())
+    return Memory.objects.filter(needs_review=True).count() + len(open_proposals())
 
 
 def problems() -> list[dict[str, str]]:
@@ -97,3 +96,25 @@ def problems() -> list[dict[str, str]]:
         return [{"path": str(vault.root()), "message": "the vault is unavailable; recall uses its last state"}]
     files = NoteFile.objects.filter(problem__gt="").values_list("path", "problem")[:MAX_PROBLEMS]
     return [{"path": str(vault.file(path)), "message": problem} for path, problem in sorted(files)]
+
+
+def open_proposals() -> list[Proposal]:
+    """Return the open proposals that there is still something to do about, oldest first."""
+    proposals = list(Proposal.objects.filter(state=Proposal.State.OPEN).order_by("pk"))
+    named = Memory.objects.active().filter(id__in={id for each in proposals for id in each.memory_ids})
+    active = {memory.id: memory for memory in named.only("id", "pinned", "guard")}
+    return [proposal for proposal in proposals if _proposal_applies(proposal, active)]
+
+
+def _proposal_applies(proposal: Proposal, active: dict[str, Memory]) -> bool:
+    memories = [active[id] for id in proposal.memory_ids if id in active]
+    match proposal.kind:
+        case ProposalKind.SHARED_OUTDATED:
+            return True  # the copy is out of date whatever became of the note
+        case ProposalKind.MERGE:
+            return len(memories) == len(proposal.memory_ids)
+        case ProposalKind.PIN:
+            return any(not memory.pinned for memory in memories)
+        case ProposalKind.GUARD:
+            return any(not memory.guard for memory in memories)
+    return bool(memories)

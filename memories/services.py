@@ -1,23 +1,31 @@
-"""What a user can do to a memory. The admin, the API, the commands and the tools all call these."""
+"""What a user can do to memories. The admin, the API, the commands and the tools all call these.
+
+A function on one memory returns it, and raises if it cannot be changed. One on several is a single entry in the
+history, and returns an ActionResult that says what became of each.
+"""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, TypeVar
 
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
-from memories.models import Memory
+from memories.models import Event, Memory
 from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.notefile import reading
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import contradictions
-from memories.storage import markup, renaming, screening, writer
+from memories.storage import audit, screening, writer
 from memories.storage.audit import USER
+
+Item = TypeVar("Item")
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
 REDACTED = "A secret in it was masked."
@@ -31,34 +39,49 @@ class Saved:
     contradicts: list[str] = field(default_factory=list)
 
 
+@dataclass
+class ActionResult:
+    message: str = ""
+    change: str = ""  # the change set to undo; empty if nothing changed
+    changed: list[str] = field(default_factory=list)  # ids
+    unchanged: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
 def draft(content: str, *, title: str = "", project: str = GENERAL, **fields: Any) -> Note:
-    """A new note, cleaned but not yet saved."""
-    fields = ({"reason": private.UNCLOSED} if private.is_unclosed(content) else {}) | fields
-    content, now = tidy(clean(content)), timezone.now()
+    """Return a new note, cleaned but not yet saved."""
+    reason = private.UNCLOSED if private.is_unclosed(content) else ""
+    content = tidy(clean(content))
+    now = timezone.now().replace(microsecond=0)
     day = timezone.localdate(fields.get("said_at") or now)
-    defaults: dict[str, Any] = {
-        "id": str(uuid.uuid4()),
-        "created": day,
-        "updated": day,
-        "said_at": now.replace(microsecond=0),
-    }
-    title = " ".join(clean(title).split()) or title_from(content)
-    note = Note(title=title, content=content, project=projects.canonical(project), **(defaults | fields))
-    return screening.cleaned(note)
+    note = Note(
+        id=str(uuid.uuid4()),
+        title=" ".join(clean(title).split()) or title_from(content),
+        content=content,
+        project=projects.canonical(project),
+        created=day,
+        updated=day,
+        said_at=now,
+        reason=reason,
+    )
+    return screening.cleaned(replace(note, **fields))
 
 
 def tidy(content: str) -> str:
+    """Normalise line ends, and drop blank lines at either end."""
     return content.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip()
 
 
 def refusal(content: str) -> str:
+    """Return why this text cannot be stored, or nothing if it can."""
     if not content.replace(MASK, "").strip():
         return "There is nothing to remember: the text is empty, private, or only a secret."
     if len(content) > MAX_CONTENT_CHARS:
         return f"The text is over the limit of {MAX_CONTENT_CHARS:,} characters; split it, or use `import`."
     if reading.has_merge_markers(content):
         return "The text holds the markers of an unfinished git merge; put them in a code block if you mean them."
-    return markup.garbling(content)
+    return screening.garbling(content)
 
 
 def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, as_typed: str = "") -> Saved:
@@ -71,64 +94,74 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
     with writer.change(actor) as change:
         replaced = [writer.refreshed(queries.get_memory(id)) for id in replaces]
         if twin := find_duplicate(note):
-            return _save_again(change, twin, replaced, _additions(twin, note, as_typed) if actor == USER else {})
+            return _save_again(change, twin, note, replaced, as_typed)
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
-        # An import's look-alikes would flood the review inbox.
-        guessed = _likely_rivals(note, replaced) if actor == USER else []
-        rivals = replaced if held else [each for each in guessed if each not in replaced]
+        if held:
+            rivals = replaced  # so that keeping it in Review retires them
+        elif actor == USER:
+            rivals = _likely_rivals(note, replaced)
+        else:
+            rivals = []  # an import's look-alikes would flood Review
         for old in replaced:  # or a corrected rule would drop out of the list that a session starts with
             note = replace(note, kind=note.kind or old.kind, pinned=note.pinned or old.pinned)
-        memory = change.create(_flagged(note, rivals), pending=actor == USER and not replaced, as_typed=tidy(as_typed))
-        _link(change, memory, rivals)
+        memory = change.create(
+            _with_rivals(note, rivals), pending=actor == USER and not replaced, as_typed=tidy(as_typed)
+        )
+        _link_rivals(change, memory, rivals)
         _retire(change, replaced, memory)
     return Saved("held" if held else "created", memory.id, _remarks(memory, replaced), memory.contradicts)
 
 
 def project_of(replaces: Sequence[str]) -> str:
-    """Where a correction belongs: with the memories that it replaces, if they share a project."""
+    """Return the project that the memories with these ids share, if they do. A correction belongs there."""
     names = {queries.get_memory(id).project_id for id in replaces}
     return names.pop() if len(names) == 1 else ""
 
 
-def _save_again(change: writer.Change, twin: Memory, replaced: Sequence[Memory], additions: dict[str, Any]) -> Saved:
-    lacks_only_approval = twin.status == Status.HELD and not (twin.contradicts or screening.objection(twin.as_note()))
-    if change.author.actor == USER and lacks_only_approval:
-        twin = approve(change, twin)
-    if additions:
-        # With its file's hash, the text may hold private passages.
-        twin = change.update(twin, expected_hash=twin.file_hash, **additions)
+def _save_again(change: writer.Change, twin: Memory, note: Note, replaced: Sequence[Memory], as_typed: str) -> Saved:
+    """Answer a save of text that is stored already. A user's save also approves it, and adds what it lacks."""
+    remark = ""
+    if change.author.actor == USER:
+        if twin.status == Status.HELD and not twin.contradicts and not screening.objection(twin.as_note()):
+            twin = approve(change, twin)
+        if additions := twin.as_note().changes_to(_with_additions(twin, note, as_typed)):
+            # With its file's hash, the text may hold private passages.
+            twin = change.update(twin, expected_hash=twin.file_hash, **additions)
+            remark = f" This save changed its {', '.join(additions)}."
     _retire(change, replaced, twin)
-    remarks = [f"The same text is already stored, and is {twin.status}."]
-    if additions:
-        remarks.append(f"This save changed its {', '.join(additions)}.")
     if screening.is_blind_guard(twin.as_note()):
-        remarks.append(f"Note that {screening.BLIND_GUARD}.")
-    return Saved("duplicate", twin.id, " ".join(remarks))
+        remark += f" Note that {screening.BLIND_GUARD}."
+    return Saved("duplicate", twin.id, f"The same text is already stored, and is {twin.status}.{remark}")
 
 
-def _additions(twin: Memory, note: Note, as_typed: str) -> dict[str, Any]:
-    """What a second save of the same text asks for that the stored note lacks."""
-    wanted: dict[str, Any] = {"guard": twin.guard or note.guard, "pinned": twin.pinned or note.pinned}
-    wanted["only_on_branch"] = twin.only_on_branch and note.only_on_branch
-    for key in ("commands", "errors", "paths"):
-        wanted[key] = list(dict.fromkeys([*getattr(twin, key), *getattr(note, key)]))
-    additions = {key: value for key, value in wanted.items() if value != getattr(twin, key)}
+def _with_additions(twin: Memory, note: Note, as_typed: str) -> Note:
+    """Return the stored note with the switches, triggers and private passages of a second save of its text."""
     in_file = writer.current(twin).note
-    if in_file and (content := writer.with_passages_of(tidy(as_typed), in_file.content)) != in_file.content:
-        additions["content"] = content
-    return additions
+    assert in_file
+    content = writer.with_passages_of(tidy(as_typed), in_file.content)
+    return replace(
+        twin.as_note(),
+        content=twin.content if content == in_file.content else content,
+        guard=twin.guard or note.guard,
+        pinned=twin.pinned or note.pinned,
+        only_on_branch=twin.only_on_branch and note.only_on_branch,
+        commands=_distinct([*twin.commands, *note.commands]),
+        errors=_distinct([*twin.errors, *note.errors]),
+        paths=_distinct([*twin.paths, *note.paths]),
+    )
 
 
 def _likely_rivals(note: Note, replaced: Sequence[Memory]) -> list[Memory]:
-    """Its look-alikes, and what has since taken the place of the text that it corrects or repeats."""
+    """Return the note's look-alikes, and what has since taken the place of the text that it corrects or repeats."""
     same_text = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
     successors = [queries.live_successor(each) for each in (*replaced, *same_text)]
     differing = [each for each in successors if each and note.content not in each.content]
-    return list(dict.fromkeys([*contradictions.rivals(note), *differing]))
+    return [each for each in _distinct([*contradictions.rivals(note), *differing]) if each not in replaced]
 
 
 def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:
+    """Return what the user should know about a memory that was just saved."""
     remarks = [memory.reason]
     if MASK in memory.content and not memory.reason:
         remarks.append(REDACTED)
@@ -140,7 +173,7 @@ def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:
 
 
 def find_duplicate(note: Note) -> Memory | None:
-    """A live memory with the same normalised text that applies wherever this note would."""
+    """Return a live memory with the same normalised text that applies wherever this note would."""
     text = fingerprint(note.content)
     for memory in Memory.objects.filter(fingerprint=text):
         if memory.project_id in (note.project, GENERAL):
@@ -177,7 +210,7 @@ def edit_file(memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
 
 
 def tag_memory(memory: Memory, tags: Sequence[str]) -> Memory:
-    return edit_memory(memory, tags=list(dict.fromkeys([*writer.refreshed(memory).tags, *tags])))
+    return edit_memory(memory, tags=_distinct([*writer.refreshed(memory).tags, *tags]))
 
 
 def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
@@ -201,20 +234,29 @@ def restore_memory(memory: Memory) -> Memory:
         if rivals:
             reason = "Its replacement is still active." if successor else CONFLICT_REASON
             memory = change.update(memory, contradicts=[each.id for each in rivals], reason=reason)
-            _link(change, memory, rivals)
+            _link_rivals(change, memory, rivals)
     return memory
 
 
 def rivals_of(memory: Memory) -> list[Memory]:
+    """Return the live memories that this one is marked as contradicting."""
     return list(Memory.objects.named(memory.contradicts).exclude(status=Status.DEPRECATED))
 
 
 def approve(change: writer.Change, memory: Memory) -> Memory:
+    """Make a memory active, record that the user has seen its text, and end its conflicts."""
     note = writer.current(memory).note
     assert note
     change.unlink_conflicts(memory)
-    live: dict[str, Any] = {"valid_to": None, "replaced_by": "", "reason": "", "contradicts": []}
-    return change.update(memory, status=Status.ACTIVE.value, reviewed=screening.approval(note), **live)
+    return change.update(
+        memory,
+        status=Status.ACTIVE.value,
+        reviewed=screening.approval(note),
+        valid_to=None,
+        replaced_by="",
+        reason="",
+        contradicts=[],
+    )
 
 
 def delete_memory(memory: Memory) -> None:
@@ -222,9 +264,12 @@ def delete_memory(memory: Memory) -> None:
         change.delete(memory)
 
 
-def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None = None) -> Memory:
-    """One new note that replaces them and takes over their conflicts. Without a title and `text`, theirs are joined."""
-    with writer.change(USER) as change:
+def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None = None) -> ActionResult:
+    """Replace memories with one new note, which takes over their conflicts and comes first in `changed`.
+
+    `text` is its title and content. Without that, theirs are joined.
+    """
+    with audit.action(f"the merging of {memory_count(memories)}") as changes, writer.change(USER) as change:
         parts = sorted(map(writer.refreshed, dict.fromkeys(memories)), key=lambda each: (each.created, each.key))
         if len(parts) < 2 or len({each.project_id for each in parts}) > 1:
             raise MememError("Choose two or more memories of one project to merge.")
@@ -232,22 +277,30 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
             raise MememError("One of those is deprecated; restore it first if its text still holds.")
         if {each.content for each in parts} != {each.content for each in memories}:
             text = None  # it was worded from texts that have changed since
-        note = screening.held_if_steering(_merged(parts, text))
+        note = screening.held_if_steering(_merged_note(parts, text))
         if reason := refusal(note.content):
             raise MememError(reason)
-        rivals = [rival for part in parts for rival in rivals_of(part) if rival not in parts]
-        # A held merge is set against its parts, so that keeping it in Review retires them.
-        rivals = parts if note.status == Status.HELD else list(dict.fromkeys(rivals))
-        merged = change.create(_flagged(note, rivals))
-        _link(change, merged, rivals)
+        if note.status == Status.HELD:
+            rivals = parts  # so that keeping it in Review retires them
+        else:
+            rivals = _distinct(rival for part in parts for rival in rivals_of(part) if rival not in parts)
+        merged = change.create(_with_rivals(note, rivals))
+        _link_rivals(change, merged, rivals)
         _retire(change, parts, merged)
-    return merged
+    if merged.status == Status.HELD:
+        message = f"The merged memory is held for review, so its parts are still as they were. {merged.reason}"
+        return ActionResult(message, changes.id, [merged.id])
+    message = f"Merged {memory_count(memories)} into {merged.short_id}. The parts are deprecated and point to it."
+    result = ActionResult(message, changes.id, [merged.id, *(each.id for each in memories)])
+    if merged.contradicts:
+        result.warnings.append("It takes over a conflict with another memory; settle that in Review.")
+    return result
 
 
-def _merged(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
+def _merged_note(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
     title, content = text or (parts[-1].title, "\n\n".join(dict.fromkeys(each.content for each in parts)))
-    lists: dict[str, Any] = {
-        key: list(dict.fromkeys(item for each in parts for item in getattr(each, key)))
+    lists = {
+        key: _distinct(item for each in parts for item in getattr(each, key))
         for key in ("tags", "cues", "paths", "commands", "errors", "replaces_on_merge")
     }
     return draft(
@@ -263,18 +316,13 @@ def _merged(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
     )
 
 
-def move_project(old: str, new: str) -> str:
-    """Rename a project, or merge it into another. Its folders and its old name lead to the new one."""
-    return renaming.rename(old, new).new
-
-
-def _flagged(note: Note, rivals: Sequence[Memory]) -> Note:
+def _with_rivals(note: Note, rivals: Sequence[Memory]) -> Note:
     if not rivals:
         return note
     return replace(note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON)
 
 
-def _link(change: writer.Change, memory: Memory, rivals: Sequence[Memory]) -> None:
+def _link_rivals(change: writer.Change, memory: Memory, rivals: Sequence[Memory]) -> None:
     for rival in rivals:
         with suppress(MememError):  # the memory stands, and is flagged, even if the other file is stuck
             change.link_conflict(memory, rival)
@@ -285,3 +333,99 @@ def _retire(change: writer.Change, replaced: Sequence[Memory], successor: Memory
         for memory in replaced:
             if memory != successor:
                 change.deprecate(memory, successor=successor)
+
+
+def deprecate_memories(memories: Sequence[Memory]) -> ActionResult:
+    return _apply(memories, deprecate_memory, noun="deprecation", done="Deprecated {}.", already="already deprecated")
+
+
+def restore_memories(memories: Sequence[Memory]) -> ActionResult:
+    result = _apply(memories, restore_memory, noun="restoring", done="Restored {}.", already="already active")
+    for memory in _reloaded(memories):
+        if memory.status == Status.ACTIVE and memory.contradicts:
+            result.warnings.append(f"“{memory.title}” is in conflict with another memory; settle that in Review.")
+    return result
+
+
+def delete_memories(memories: Sequence[Memory]) -> ActionResult:
+    done = "Moved {} to the vault's trash."
+    return _apply(memories, delete_memory, noun="deletion", done=done, already="already gone")
+
+
+def move_memories(memories: Sequence[Memory], project: str) -> ActionResult:
+    move = partial(edit_memory, project=project)
+    return _apply(memories, move, noun="moving", done="Moved {}.", already="already in that project")
+
+
+def tag_memories(memories: Sequence[Memory], tags: Sequence[str]) -> ActionResult:
+    tag = partial(tag_memory, tags=tags)
+    return _apply(memories, tag, noun="tagging", done="Tagged {}.", already="already tagged so")
+
+
+def pin_memories(memories: Sequence[Memory], *, on: bool = True) -> ActionResult:
+    edit = partial(edit_memory, pinned=on)
+    if not on:
+        return _apply(memories, edit, noun="unpinning", done="Unpinned {}.", already="not pinned")
+    result = _apply(memories, edit, noun="pinning", done="Pinned {}.", already="already pinned")
+    result.warnings = _inactive_warnings(memories)
+    return result
+
+
+def guard_memories(memories: Sequence[Memory], *, on: bool = True) -> ActionResult:
+    edit = partial(edit_memory, guard=on)
+    if not on:
+        return _apply(memories, edit, noun="unguarding", done="Turned the guard off for {}.", already="not guarding")
+    result = _apply(memories, edit, noun="guarding", done="Turned the guard on for {}.", already="already guarding")
+    result.warnings = _inactive_warnings(memories)
+    for memory in _reloaded(memories):
+        if screening.is_blind_guard(memory.as_note()):
+            result.warnings.append(f"“{memory.title}”: {screening.BLIND_GUARD}.")
+    return result
+
+
+def memory_count(memories: Sequence[object]) -> str:
+    """Say how many there are, as in "1 memory" or "2 memories"."""
+    return f"{len(memories):,} memor{pluralize(len(memories), 'y,ies')}"
+
+
+def _apply(
+    memories: Sequence[Memory], action: Callable[[Memory], object], *, noun: str, done: str, already: str
+) -> ActionResult:
+    """Run an action on each memory, as one change set. One that cannot be changed does not stop the others.
+
+    `noun` names the action in the history. `done` reports those that changed, and `already` those that did not.
+    """
+    result = ActionResult()
+    memories = _distinct(memories)
+    whom = f"“{memories[0].title}”" if len(memories) == 1 else memory_count(memories)
+    with audit.action(f"the {noun} of {whom}") as changes:
+        for memory in memories:
+            try:
+                action(memory)
+            except MememError as error:
+                result.failures.append(f"“{memory.title}” was left as it is: {error}")
+                continue
+            if Event.objects.filter(memory_id=memory.id, change=changes.id).exists():
+                result.changed.append(memory.id)
+                result.change = changes.id
+            else:
+                result.unchanged.append(memory.id)
+    result.message = done.format(memory_count(result.changed)) if result.changed else "Nothing changed."
+    if result.unchanged:
+        result.message += f" {memory_count(result.unchanged)} {pluralize(result.unchanged, 'was,were')} {already}."
+    if result.failures:
+        result.message += f" {memory_count(result.failures)} could not be changed."
+    return result
+
+
+def _inactive_warnings(memories: Sequence[Memory]) -> list[str]:
+    inactive = [each for each in _reloaded(memories) if each.status != Status.ACTIVE]
+    return [f"“{each.title}” is {each.status}, so this has no effect until it is restored." for each in inactive]
+
+
+def _reloaded(memories: Sequence[Memory]) -> list[Memory]:
+    return list(Memory.objects.in_bulk([each.key for each in memories]).values())
+
+
+def _distinct(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))

@@ -8,7 +8,7 @@ from memories import projects
 from memories.errors import NotFoundError
 from memories.models import Project
 from memories.note import folded
-from memories.storage.changesets import ChangeSet
+from memories.storage.audit import ChangeSet
 from memories.storage.renaming import Plan
 from mining.models import Message, Session
 

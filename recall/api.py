@@ -7,8 +7,8 @@ from typing import Any, Literal
 from django.http import HttpRequest
 from ninja import Field, Router, Schema
 
-from memories import usage
 from memories.api import Scoped
+from memories.curation import usage
 from memories.scope import present_folder, scope_of
 from memories.search import semantic
 from memories.search.commonness import share_within

@@ -10,7 +10,7 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from memories import usage
+from memories.curation import usage
 from memories.system import deferred
 from recall.models import Visit
 
@@ -78,9 +78,9 @@ def _save(visit: Visit) -> None:
 # The caches make each of these one write a day, however often a hook calls it.
 @lru_cache(maxsize=100)
 def _report_work(state_dir: Path, day: date, project: str) -> None:
-    deferred.submit(partial(usage.note_work, project))
+    deferred.submit(partial(usage.record_work_day, project))
 
 
 @lru_cache(maxsize=2000)
 def _report_match(state_dir: Path, day: date, id: str) -> None:
-    deferred.submit(partial(usage.note_matches, [id]))
+    deferred.submit(partial(usage.record_matches, [id]))

@@ -12,7 +12,7 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
-from memories import repeats
+from memories.curation import usage
 from memories.importers import original
 from memories.models import Memory
 from memories.note import GENERAL, Kind
@@ -63,7 +63,7 @@ def start_list(listing: Frame, projects: list[str], is_wanted: Callable[[Memory]
 
 
 def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted: Callable[[Memory], bool]) -> None:
-    shares, failures = history.shares(project), repeats.totals()
+    shares, failures = history.shares(project), usage.repeat_totals()
     proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
     has_triggers = ~Q(commands=[]) | ~Q(errors=[])
     candidates = notes.filter(Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven))

@@ -10,8 +10,8 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from memories.curation.actions import Outcome
 from memories.errors import NotFoundError
+from memories.services import ActionResult
 
 _MOST_MESSAGES = 5
 
@@ -56,7 +56,7 @@ class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return found
 
 
-def report(request: HttpRequest, outcome: Outcome) -> None:
+def report(request: HttpRequest, outcome: ActionResult) -> None:
     if outcome.change:
         offer_undo(request, outcome.message, outcome.change)
     else:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 from memem_site.admin import dashboard
 from memem_site.admin.base import ListAdmin, Page, back, number
 from memem_site.admin.filters import ProjectFilter
-from memories import history
+from memem_site.undo import changed_fields, undo_change_set
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
 from memories.search.terms import CJK
@@ -51,7 +51,7 @@ class AuditAdmin(ListAdmin):
         return render_to_string("memem/parts/event_title.html", {"event": event})
 
     def changed(self, event: Event) -> str:
-        return ", ".join(history.changed_fields(event))
+        return ", ".join(changed_fields(event))
 
     def part_of(self, event: Event) -> str:
         return f"{event.label} (taken back)".lstrip() if event.undone_by else event.label
@@ -105,7 +105,7 @@ def undo(request: HttpRequest) -> HttpResponse:
     event = Event.objects.filter(pk=number(request.POST.get("event"))).first()
     change = event.change if event else request.POST.get("change", "")
     try:
-        undone = history.undo_set(change, force="anyway" in request.POST)
+        undone = undo_change_set(change, force="anyway" in request.POST)
     except ChangedSinceError as error:
         messages.warning(request, f"{error.summary} Nothing has changed yet.", extra_tags=change)
         return back(request)
@@ -118,7 +118,7 @@ def undo(request: HttpRequest) -> HttpResponse:
 def differences(event: Event) -> dict[str, list[tuple[str, str]]]:
     """For each field that changed, its text in runs marked "same", "del" or "ins"."""
     before, after = event.before or {}, event.after or {}
-    fields = history.changed_fields(event) if before and after else ["content"]
+    fields = changed_fields(event) if before and after else ["content"]
     return {key: _runs(_as_text(before.get(key)), _as_text(after.get(key))) for key in fields if key != "reviewed"}
 
 

@@ -15,8 +15,7 @@ from memem_site.admin import memory_page
 from memem_site.admin.base import ListAdmin, report
 from memem_site.admin.filters import AttentionFilter, Memories, ProjectFilter, StatusFilter, TagFilter
 from memem_site.templatetags.memem import page_of
-from memories import queries
-from memories.curation import actions
+from memories import queries, services
 from memories.errors import MememError
 from memories.models import Memory, Usage
 from memories.notefile import values
@@ -76,39 +75,39 @@ class MemoryAdmin(ListAdmin):
 
     @admin.action(description="Deprecate")
     def deprecate(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.deprecate(list(memories)))
+        report(request, services.deprecate_memories(list(memories)))
 
     @admin.action(description="Restore")
     def restore(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.restore(list(memories)))
+        report(request, services.restore_memories(list(memories)))
 
     @admin.action(description="Pin")
     def pin(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.pin(list(memories)))
+        report(request, services.pin_memories(list(memories)))
 
     @admin.action(description="Unpin")
     def unpin(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.pin(list(memories), on=False))
+        report(request, services.pin_memories(list(memories), on=False))
 
     @admin.action(description="Turn the guard on")
     def guard(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.guard(list(memories)))
+        report(request, services.guard_memories(list(memories)))
 
     @admin.action(description="Turn the guard off")
     def unguard(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.guard(list(memories), on=False))
+        report(request, services.guard_memories(list(memories), on=False))
 
     @admin.action(description="Move to project…")
     def move(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.move(list(memories), _value(request, "the project")))
+        report(request, services.move_memories(list(memories), _value(request, "the project")))
 
     @admin.action(description="Add tags…")
     def tag(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.tag(list(memories), values.items(_value(request, "the tags"))))
+        report(request, services.tag_memories(list(memories), values.items(_value(request, "the tags"))))
 
     @admin.action(description="Merge into one")
     def merge(self, request: HttpRequest, memories: Memories) -> HttpResponse:
-        outcome = actions.merge(list(memories))
+        outcome = services.merge_memories(list(memories))
         report(request, outcome)
         return redirect(page_of(queries.get_memory(outcome.changed[0])))
 
@@ -118,7 +117,7 @@ class MemoryAdmin(ListAdmin):
 
     @admin.action(description="Move to the vault's trash")
     def delete(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, actions.delete(list(memories)))
+        report(request, services.delete_memories(list(memories)))
 
 
 def _value(request: HttpRequest, what: str) -> str:

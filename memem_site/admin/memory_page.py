@@ -18,20 +18,20 @@ from memem_site.admin.logs import differences
 from memem_site.admin.memory_form import MemoryForm as MemoryForm
 from memem_site.admin.memory_form import as_in_file
 from memem_site.templatetags.memem import page_of
-from memories import queries, repeats, services
-from memories.curation import actions
+from memories import queries, services
+from memories.curation import usage
 from memories.errors import ConflictError, MememError
 from memories.models import Event, Memory, Usage
 from memories.safety import private
-from memories.storage import changesets, screening, vault, writer
+from memories.storage import audit, screening, vault, writer
 from mining.conversations import origins
 from mining.lessons import evidence
 from recall.models import Delivery
 
-_ACTIONS: dict[str, Callable[[list[Memory]], actions.Outcome]] = {
-    "deprecate": actions.deprecate,
-    "restore": actions.restore,
-    "delete": actions.delete,
+_ACTIONS: dict[str, Callable[[list[Memory]], services.ActionResult]] = {
+    "deprecate": services.deprecate_memories,
+    "restore": services.restore_memories,
+    "delete": services.delete_memories,
 }
 _SAVED = "Saved, in the vault too."
 
@@ -81,7 +81,7 @@ def _create(request: HttpRequest, form: MemoryForm) -> Memory | None:
     fields = form.fields_that_differ()
     typed = fields["content"] if private.passages(fields["content"]) else ""
     try:
-        with changesets.action() as changes:
+        with audit.action() as changes:
             saved = services.save_memory(services.draft(**fields), as_typed=typed)
     except MememError as error:
         saved = services.Saved("rejected", reason=str(error))
@@ -102,7 +102,7 @@ def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
         messages.success(request, _SAVED)
         return True
     try:
-        with changesets.action() as changes:
+        with audit.action() as changes:
             edited = services.edit_memory(memory, expected_hash=form.opened_hash(), **form.fields_that_differ())
     except ConflictError:
         form.rebase()
@@ -132,7 +132,7 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
     return {
         "links": {label: list(found[:20]) for label, found in links.items()},
         "is_blind_guard": screening.is_blind_guard(memory.as_note()),
-        "repeats": repeats.totals([memory.id]).get(memory.id, 0),
+        "repeats": usage.repeat_totals([memory.id]).get(memory.id, 0),
         "evidence_url": evidence_url(memory),
         "obsidian_url": "obsidian://open?path=" + quote(str(vault.file(memory.path)), safe="", errors="replace"),
         "versions": [(event, differences(event)) for event in events],

@@ -15,7 +15,7 @@ from memories import projects, queries
 from memories.errors import MememError
 from memories.generated import overviews, pages, playbooks
 from memories.safety.redaction import redact
-from memories.storage import changesets, renaming
+from memories.storage import audit, renaming
 from mining import control, refiling
 from mining.models import Session
 
@@ -64,7 +64,7 @@ def playbook(request: HttpRequest) -> Page:
 def _act(request: HttpRequest, action: str, project: str) -> None:
     if action == "rename":
         plan = renaming.plan(project, request.POST.get("name", ""))
-        with changesets.action(plan.label) as changes:
+        with audit.action(plan.label) as changes:
             renaming.rename(plan.old, plan.new)
         moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
         offer_undo(request, f"The project {plan.old} is now {plan.new}; {moved} moved.", changes.id)

@@ -6,9 +6,9 @@ from django.urls import reverse
 
 from memem_site.admin.base import Page, number, report
 from memem_site.admin.memory_page import evidence_url
-from memories import proposals, queries, review
-from memories.curation import questions, tidying
-from memories.curation.questions import Question
+from memories import queries
+from memories.curation import review, tidying
+from memories.curation.review import ReviewQuestion
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
 from mining.lessons.reconcile import merged_text
@@ -30,30 +30,30 @@ def inbox(request: HttpRequest) -> HttpResponse:
         question=question,
         memory=question.subject,
         sides=[(side, evidence_url(side.memory)) for side in question.sides],
-        shown=questions.versions(question.memories),
+        shown=review.version_stamp(question.memories),
         to_share=_to_share(question),
         onward=_onward(question),
         count=queries.awaiting_review(),
     )
 
 
-def _next(after_memory: int, after_proposal: int) -> Question | None:
+def _next(after_memory: int, after_proposal: int) -> ReviewQuestion | None:
     """Memories come first, then proposals, and then it starts over."""
     memory = None if after_proposal else review.inbox().filter(key__gt=after_memory).first()
     if memory:
-        return questions.about_memory(memory)
-    if proposal := next((each for each in proposals.waiting() if each.pk > after_proposal), None):
-        return questions.about_proposal(proposal)
-    return next(questions.waiting(), None)
+        return review.question_about_memory(memory)
+    if proposal := next((each for each in queries.open_proposals() if each.pk > after_proposal), None):
+        return review.question_about_proposal(proposal)
+    return next(review.open_questions(), None)
 
 
-def _to_share(question: Question) -> Memory | None:
+def _to_share(question: ReviewQuestion) -> Memory | None:
     if question.kind == ProposalKind.SHARED_OUTDATED and question.subject:
         return queries.live_successor(question.subject)
     return None
 
 
-def _onward(question: Question) -> str:
+def _onward(question: ReviewQuestion) -> str:
     if question.proposal:
         return f"?after_proposal={question.proposal.pk}"
     assert question.subject
@@ -62,16 +62,16 @@ def _onward(question: Question) -> str:
 
 def _settle(request: HttpRequest) -> HttpResponse:
     question = _answered(request)
-    if request.POST.get("shown") not in (None, questions.versions(question.memories)):
-        raise MememError(questions.CHANGED)
-    report(request, questions.settle(question, request.POST.get("choice", ""), combine=merged_text))
+    if request.POST.get("shown") not in (None, review.version_stamp(question.memories)):
+        raise MememError(review.CHANGED)
+    report(request, review.settle(question, request.POST.get("choice", ""), combine=merged_text))
     return redirect(reverse("admin:review") + _onward(question))
 
 
-def _answered(request: HttpRequest) -> Question:
+def _answered(request: HttpRequest) -> ReviewQuestion:
     if memory := review.inbox().filter(key=number(request.POST.get("key"))).first():
-        return questions.about_memory(memory)
-    for proposal in proposals.waiting():
+        return review.question_about_memory(memory)
+    for proposal in queries.open_proposals():
         if proposal.pk == number(request.POST.get("proposal")):
-            return questions.about_proposal(proposal)
-    raise MememError(questions.SETTLED)
+            return review.question_about_proposal(proposal)
+    raise MememError(review.SETTLED)

@@ -16,6 +16,7 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
 
+from memem_site import erasing
 from memem_site.admin import timeline
 from memem_site.admin.base import ListAdmin, Page, back, number
 from memem_site.admin.filters import ProjectFilter
@@ -24,7 +25,6 @@ from mining import control, health
 from mining.conversations import exclusions, handoffs, lifecycle, origins
 from mining.lessons.estimate import estimate
 from mining.models import Session, State
-from recall import forgetting
 from recall.moments import why
 from recall.transcripts import agent_name, speaker_of
 
@@ -163,7 +163,7 @@ def _skip(request: HttpRequest, chosen: Sequence[Session]) -> None:
 
 def _forget(request: HttpRequest, chosen: Sequence[Session]) -> None:
     remembered = [session for session in chosen if session.state != State.FORGOTTEN]
-    forgetting.forget_sessions(remembered)
+    erasing.forget_sessions(remembered)
     _report(request, "The dialogue is erased for good, and the memories stay", remembered, chosen)
 
 

@@ -8,18 +8,20 @@ from typing import Annotated
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from memem_site import erasing
 from memem_site.erasing import erase
 from memem_site.management.parsing import Arg, Count, command, positive
 from memem_site.management.terminal import Terminal
-from memories import history, projects, queries, review, services
+from memem_site.undo import find_change_set, last_action, undo_change_set
+from memories import projects, queries, services
 from memories.command import catch_up
-from memories.curation import actions, drafts, erasing, questions, tidying
-from memories.curation.actions import Outcome
-from memories.curation.questions import Question, Side
+from memories.curation import drafts, review, tidying
+from memories.curation.review import ReviewQuestion, ReviewSide
 from memories.errors import ChangedSinceError, MememError, NotFoundError
 from memories.models import Event, Memory
 from memories.note import GENERAL, Kind, Status
 from memories.notefile import values
+from memories.services import ActionResult
 from memories.storage import screening, vault
 from mining.lessons.reconcile import merged_text
 
@@ -124,15 +126,15 @@ def edit(terminal: Terminal, id: Id) -> dict[str, object]:
 
 
 @command("deprecate")
-def deprecate(terminal: Terminal, ids: Ids) -> Outcome:
+def deprecate(terminal: Terminal, ids: Ids) -> ActionResult:
     """Stop recalling memories, and keep their notes."""
-    return _report(terminal, actions.deprecate(find_memories(ids)))
+    return _report(terminal, services.deprecate_memories(find_memories(ids)))
 
 
 @command("restore")
-def restore(terminal: Terminal, ids: Ids) -> Outcome:
+def restore(terminal: Terminal, ids: Ids) -> ActionResult:
     """Make deprecated or held memories active."""
-    return _report(terminal, actions.restore(find_memories(ids)))
+    return _report(terminal, services.restore_memories(find_memories(ids)))
 
 
 @command("delete")
@@ -142,36 +144,36 @@ def delete(
     *,
     erase: Annotated[bool, Arg("remove the text from every file of memem's; no undo")] = False,
     yes: Annotated[bool, Arg("do not ask before erasing")] = False,
-) -> Outcome:
+) -> ActionResult:
     """Move memories to the vault's trash, or erase their text for good."""
-    outcome = _erase(terminal, ids, yes=yes) if erase else actions.delete(find_memories(ids))
+    outcome = _erase(terminal, ids, yes=yes) if erase else services.delete_memories(find_memories(ids))
     return _report(terminal, outcome)
 
 
-def _erase(terminal: Terminal, ids: list[str], *, yes: bool) -> Outcome:
+def _erase(terminal: Terminal, ids: list[str], *, yes: bool) -> ActionResult:
     catch_up()
-    titles = dict(map(erasing.find, ids))
+    titles = dict(map(erasing.find_memory, ids))
     named = ", ".join(f"“{title}”" for title in titles.values())
     if not (yes or terminal.confirm(f"Erase {named}, with all history? This has no undo.")):
         raise MememError("Nothing was erased.")
     erased = erase(list(titles))
     turns = f", and blotted the text out of {erased.turns:,} stored turn{pluralize(erased.turns)}"
-    message = f"Erased {actions.counted(erased.ids)}{turns if erased.turns else ''}."
+    message = f"Erased {services.memory_count(erased.ids)}{turns if erased.turns else ''}."
     warnings = [f"Memory {id[:8]} also holds some of the text; edit or erase it too." for id in erased.still_in]
     warnings.append("Copies outside memem stay: the agent's own transcripts, git history and your backups.")
-    return Outcome(message, changed=erased.ids, warnings=warnings)
+    return ActionResult(message, changed=erased.ids, warnings=warnings)
 
 
 @command("pin")
-def pin(terminal: Terminal, ids: Ids, *, off: Off = False) -> Outcome:
+def pin(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
     """Give memories in full at the start of every context."""
-    return _report(terminal, actions.pin(find_memories(ids), on=not off))
+    return _report(terminal, services.pin_memories(find_memories(ids), on=not off))
 
 
 @command("guard")
-def guard(terminal: Terminal, ids: Ids, *, off: Off = False) -> Outcome:
+def guard(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
     """Let memories stop a matching command or edit, once in each context."""
-    return _report(terminal, actions.guard(find_memories(ids), on=not off))
+    return _report(terminal, services.guard_memories(find_memories(ids), on=not off))
 
 
 @command("review")
@@ -180,11 +182,11 @@ def review_waiting(
     id: Annotated[str, Arg("only what waits about this memory", metavar="ID")] = "",
     *,
     choose: Annotated[str, Arg("answer without being asked; --json lists the choices", metavar="CHOICE")] = "",
-) -> Outcome | dict[str, object] | None:
+) -> ActionResult | dict[str, object] | None:
     """Settle held memories, conflicts and proposals."""
     catch_up()
     tidying.run()
-    waiting = questions.waiting()
+    waiting = review.open_questions()
     if id:
         memory = queries.get_memory(id)
         waiting = (question for question in waiting if memory in question.memories)
@@ -199,12 +201,12 @@ def review_waiting(
         for question in waiting:
             if not _ask(terminal, question):
                 break
-    left = len(list(questions.waiting()))
+    left = len(list(review.open_questions()))
     terminal.say(f"Still waiting: {left:,}." if left else "Nothing awaits review.")
     return outcome
 
 
-def _ask(terminal: Terminal, question: Question) -> bool:
+def _ask(terminal: Terminal, question: ReviewQuestion) -> bool:
     """Ask until there is an answer. Returns whether to go on to the next question."""
     terminal.say("", "─" * 40, question.reason)
     for side in question.sides:
@@ -221,12 +223,12 @@ def _ask(terminal: Terminal, question: Question) -> bool:
         except MememError as error:
             terminal.say(str(error))
         if word in (*choices, _EDIT):
-            again = questions.afresh(question)
+            again = review.refreshed_question(question)
             return _ask(terminal, again) if again else True
     return word == _SKIP
 
 
-def _read_answer(terminal: Terminal, question: Question) -> str:
+def _read_answer(terminal: Terminal, question: ReviewQuestion) -> str:
     keys = [f"[{answer.key}] {answer.label}" for answer in question.answers]
     terminal.say("  ".join(keys), "[e] Edit  [s] Skip  [q] Quit", "> ", end="")
     line = sys.stdin.readline()
@@ -236,11 +238,11 @@ def _read_answer(terminal: Terminal, question: Question) -> str:
     return {"edit": _EDIT, "skip": _SKIP, "quit": _QUIT}.get(word, word)
 
 
-def _settle(terminal: Terminal, question: Question, choice: str) -> Outcome:
-    return _report(terminal, questions.settle(question, choice, combine=merged_text))
+def _settle(terminal: Terminal, question: ReviewQuestion, choice: str) -> ActionResult:
+    return _report(terminal, review.settle(question, choice, combine=merged_text))
 
 
-def _side_lines(side: Side) -> list[str]:
+def _side_lines(side: ReviewSide) -> list[str]:
     memory = side.memory
     heading = " · ".join(filter(None, [side.label, _byline(memory)]))
     if memory.dated:
@@ -254,7 +256,7 @@ def _side_lines(side: Side) -> list[str]:
     return [heading, *(f"  {line}" for line in lines)]
 
 
-def _question_as_json(question: Question) -> dict[str, object]:
+def _question_as_json(question: ReviewQuestion) -> dict[str, object]:
     return {
         "kind": question.kind,
         "reason": question.reason,
@@ -285,12 +287,12 @@ def undo(
 ) -> dict[str, object]:
     """Take back the last action. Run it again for the one before."""
     catch_up()
-    change = history.find_set(change) if change else history.last_action()
+    change = find_change_set(change) if change else last_action()
     try:
-        undone = history.undo_set(change, force=yes)
+        undone = undo_change_set(change, force=yes)
     except ChangedSinceError as error:
         _confirm_overwriting(terminal, error.summary)
-        undone = history.undo_set(change, force=True)
+        undone = undo_change_set(change, force=True)
     terminal.say(undone.message, *undone.skipped)
     if not undone.did_something:
         terminal.exit_code = 1
@@ -312,7 +314,7 @@ def find_memories(ids: list[str]) -> list[Memory]:
     return [queries.get_memory(id) for id in ids]
 
 
-def _report(terminal: Terminal, outcome: Outcome) -> Outcome:
+def _report(terminal: Terminal, outcome: ActionResult) -> ActionResult:
     for failure in outcome.failures:
         terminal.fail(failure)
     hint = " `memem undo` takes it back." if outcome.change else ""

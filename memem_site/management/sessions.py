@@ -11,6 +11,7 @@ from django.db.models import Max, QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from memem_site import erasing
 from memem_site.management.parsing import Arg, Count, UsageError, command, positive
 from memem_site.management.terminal import Terminal
 from memories import projects
@@ -26,7 +27,7 @@ from mining.jobs.planner import Job, Task
 from mining.lessons.estimate import Estimate, estimate
 from mining.llm import choice, outages
 from mining.models import Message, ModelCall, Purpose, Session, State
-from recall import api, briefing, conversations_api, days, forgetting
+from recall import api, briefing, conversations_api, days
 from recall.moments import why
 from recall.transcripts import Opened, open_hit, search_transcripts
 
@@ -354,9 +355,10 @@ def forget(
         raise UsageError("give either a session or --project")
     worker.read_what_is_new(wait=True)  # an unread session's project is not known yet
     if project:
-        count = forgetting.forget_project(project)
+        count = erasing.forget_project(project)
     else:
-        count = forgetting.forget_sessions([forgetting.find_session(session)])
+        found = erasing.find_session(session)
+        count = erasing.forget_sessions([found])
     terminal.say(f"Sessions forgotten: {count:,}. The agent's own transcript files are untouched.")
     return {"sessions": count}
 

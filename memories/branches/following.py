@@ -8,14 +8,15 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from memories import projects, proposals, queries
+from memories import projects, queries
 from memories.branches import footprints
 from memories.branches.footprints import Footprint
 from memories.branches.repository import USUAL_TRUNKS, Branch, GitError, Repository
+from memories.curation import review
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
 from memories.note import GENERAL, Kind, Note, Status
-from memories.storage import changesets, writer
+from memories.storage import audit, writer
 from memories.storage.audit import MINER
 from memories.system import git
 
@@ -67,9 +68,9 @@ def check() -> None:
         fate = _fate(memory, known.get(memory.id))
         if fate == Fate.ABANDONED:
             reason = f"It holds only on the branch {memory.only_on_branch}, which was deleted or left idle unmerged."
-            proposals.propose(ProposalKind.BRANCH_ABANDONED, [memory], reason, subject=memory.only_on_branch)
+            review.propose(ProposalKind.BRANCH_ABANDONED, [memory], reason, subject=memory.only_on_branch)
         elif fate:
-            proposals.withdraw(ProposalKind.BRANCH_ABANDONED, memory)
+            review.withdraw(ProposalKind.BRANCH_ABANDONED, memory)
         if fate == Fate.MERGED:
             merged.append(memory)
     if merged:
@@ -129,7 +130,7 @@ def _is_old(memory: Memory) -> bool:
 
 
 def _release(memories: list[Memory]) -> None:
-    with changesets.action("the merging of a branch"):
+    with audit.action("the merging of a branch"):
         for memory in memories:
             try:
                 with writer.change(MINER) as change:

@@ -1,1 +1,1 @@
-"""Putting memories right: what the admin and the terminal share, and the tidying that feeds Review."""
+"""Looking after memories: review, tidying, use counts, and editing in an editor."""

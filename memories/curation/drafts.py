@@ -7,23 +7,21 @@ import tempfile
 from pathlib import Path
 
 from memories import services
-from memories.curation.traces import Traces
 from memories.errors import ConflictError, MememError
 from memories.models import Memory
-from memories.note import Note
 from memories.notefile import reading, writing
 from memories.storage import writer
 from memories.storage.vault import Entry
 from memories.system import state
 
-_FOLDER = "drafts"
+FOLDER = "drafts"
 
 
 def edit(memory: Memory) -> bool:
-    """Returns whether the note changed."""
+    """Open a copy of the note in $EDITOR and save the result. Returns whether the note changed."""
     entry = writer.current(memory)
-    state.path(_FOLDER).mkdir(mode=0o700, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix="note-", suffix=".md", dir=state.path(_FOLDER))
+    state.path(FOLDER).mkdir(mode=0o700, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(prefix="note-", suffix=".md", dir=state.path(FOLDER))
     with os.fdopen(descriptor, "wb") as file:
         file.write(entry.data)
     draft = Path(name)
@@ -42,27 +40,19 @@ def edit(memory: Memory) -> bool:
     return data != entry.data
 
 
-def holding(found: Traces) -> list[Path]:
-    return [file for file in state.path(_FOLDER).glob("*") if found.are_in(file.read_text("utf-8", "replace"))]
-
-
 def _save(memory: Memory, opened: Entry, data: bytes) -> None:
-    """The file may have changed meanwhile, as when the miner adds cues. Changes to other fields are kept."""
+    """Save the edited file, keeping what changed in other fields meanwhile, as when the miner adds cues."""
     with writer.lock():
         now = writer.current(memory)
         assert opened.note and now.note
         if now.data != opened.data:
             typed = reading.parse(data, path=opened.path, modified=opened.note.updated).note
-            overlap = _differing(opened.note, typed) & _differing(opened.note, now.note)
+            overlap = opened.note.changes_to(typed).keys() & opened.note.changes_to(now.note).keys()
             can_be_replayed = writing.edit(opened.data, opened.note, now.note) == now.data
             if overlap or not can_be_replayed:
                 raise ConflictError(f"{now.path} has changed since it was opened")
             data = writing.edit(data, opened.note, now.note)
         services.edit_file(memory, data, expected_hash=now.file_hash)
-
-
-def _differing(one: Note, other: Note) -> set[str]:
-    return {key for key, value in vars(one).items() if value != getattr(other, key)}
 
 
 def _run_editor(file: Path) -> None:

@@ -6,7 +6,8 @@ from datetime import timedelta
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memories import proposals
+from memories import queries
+from memories.curation import review
 from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
 from memories.note import GENERAL, Status
 from memories.search.commonness import share_within, telling
@@ -22,29 +23,29 @@ _NUMBER = re.compile(r"\d+")
 
 
 def run(*, compare: int = COMPARED_AT_A_TIME) -> None:
-    """Each note to `compare` costs a search, so a large vault is worked through over many runs, newest first."""
+    """Make the proposals that are due. Only `compare` notes, newest first, are searched for duplicates in one run."""
     _propose_merges(compare)
     _propose_those_without_files()
     _propose_the_unused()
 
 
-def _room(kind: ProposalKind) -> int:
-    return MOST_WAITING - sum(proposal.kind == kind for proposal in proposals.waiting())
+def _free_slots(kind: ProposalKind) -> int:
+    return MOST_WAITING - sum(proposal.kind == kind for proposal in queries.open_proposals())
 
 
 def _propose_merges(compare: int) -> None:
-    room = _room(ProposalKind.MERGE)
+    room = _free_slots(ProposalKind.MERGE)
     for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:compare]:
         if room <= 0:
             return
         twins = (each for each in neighbours(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))
         if twin := next(twins, None):
-            room -= proposals.propose(ProposalKind.MERGE, [twin, memory], "One note could stand for both.")
+            room -= review.propose(ProposalKind.MERGE, [twin, memory], "One note could stand for both.")
         Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_comparing=False)
 
 
 def _say_the_same(one: Memory, other: Memory) -> bool:
-    """A different number or a negation makes a correction, however alike the rest is."""
+    """Return whether two memories are near-duplicates. A different number or a negation makes a correction."""
     if other.status != Status.ACTIVE or (one.project_id, one.only_on_branch) != (
         other.project_id,
         other.only_on_branch,
@@ -61,41 +62,41 @@ def _say_the_same(one: Memory, other: Memory) -> bool:
 
 
 def _propose_those_without_files() -> None:
-    today, room = timezone.localdate(), _room(ProposalKind.PATHS_GONE)
+    today, room = timezone.localdate(), _free_slots(ProposalKind.PATHS_GONE)
     concerned = Memory.objects.filter(has_paths=True, only_on_branch="")
     for memory in concerned.filter(~Q(missing_paths=[]) | Q(missing_since__isnull=False)):
         row = Memory.objects.filter(key=memory.key)
         if set(memory.paths) != set(memory.missing_paths):
             if memory.missing_since:
                 row.update(missing_since=None)
-                proposals.withdraw(ProposalKind.PATHS_GONE, memory)
+                review.withdraw(ProposalKind.PATHS_GONE, memory)
         elif not memory.missing_since:
             row.update(missing_since=today)
         elif room > 0 and today - memory.missing_since >= timedelta(days=GONE_DAYS):
             reason = f"Not in the repository since {memory.missing_since}: {', '.join(memory.paths)}"
-            room -= proposals.propose(ProposalKind.PATHS_GONE, [memory], reason)
+            room -= review.propose(ProposalKind.PATHS_GONE, [memory], reason)
 
 
 def _propose_the_unused() -> None:
     _withdraw_those_used_since()
-    room = _room(ProposalKind.UNUSED)
+    room = _free_slots(ProposalKind.UNUSED)
     reason = f"It has not matched anything in {UNUSED_WORK_DAYS} days of work in its project."
     for project in {GENERAL, *WorkDay.objects.values_list("project", flat=True).distinct()}:
         for memory in _unused_in(project):
             if room <= 0:
                 return
-            room -= proposals.propose(ProposalKind.UNUSED, [memory], reason)
+            room -= review.propose(ProposalKind.UNUSED, [memory], reason)
 
 
 def _withdraw_those_used_since() -> None:
     for proposal in Proposal.objects.filter(kind=ProposalKind.UNUSED, state=Proposal.State.OPEN):
-        for memory in proposals.memories_of(proposal):
+        for memory in review.proposed_memories(proposal):
             if not _unused_in(memory.project_id).filter(key=memory.key).exists():
-                proposals.withdraw(ProposalKind.UNUSED, memory)
+                review.withdraw(ProposalKind.UNUSED, memory)
 
 
 def _unused_in(project: str) -> QuerySet[Memory]:
-    """Pinned notes and guards work without matching."""
+    """Return the memories that have long not matched, except pinned notes and guards, which need not."""
     worked = WorkDay.objects.all() if project == GENERAL else WorkDay.objects.filter(project=project)
     days = list(worked.order_by("-day").values_list("day", flat=True).distinct()[:UNUSED_WORK_DAYS])
     if len(days) < UNUSED_WORK_DAYS:

@@ -58,8 +58,8 @@ def edit(data: bytes, before: Note, after: Note) -> bytes:
 
 def _changes(before: Note, after: Note, present: dict[str, object]) -> dict[str, object]:
     """Return the keys to write, given the front matter that is `present` in the file."""
-    old, new = asdict(before), asdict(after)
-    changes = {key: new[key] for key in new if key != "content" and new[key] != old[key]}
+    changes = before.changes_to(after)
+    changes.pop("content", None)
     # What was inferred from the file's name, or from its other date, must not drift once we touch it.
     if not present.get("id"):
         changes["id"] = after.id

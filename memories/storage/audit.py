@@ -1,15 +1,22 @@
-"""The audit trail: an Event row, with both versions of the note, and a line in events.jsonl."""
+"""The audit trail: an Event row with both versions of a note, and a line in events.jsonl.
 
+All the events of one action are a change set: one entry in the history, and one undo.
+"""
+
+import hashlib
 import json
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+from django.dispatch import Signal
+
 from memories.models import Event, Memory
 from memories.note import Status
-from memories.storage import changesets
 from memories.system import state
 from memories.system.files import append_line, write_atomically
 
@@ -22,13 +29,53 @@ MAX_LOG_BYTES = 5_000_000
 _STATUS_OPS: dict[str, str] = {Status.ACTIVE: "restore", Status.DEPRECATED: "deprecate", Status.HELD: "hold"}
 _SHOWN_ON_PAGES = ("title", "content", "project", "kind", "status", "importance")
 
+# Sent once, with `changes`, after an action that wrote anything.
+vault_changed = Signal()
+
+
+@dataclass
+class ChangeSet:
+    id: str
+    label: str = ""  # what the history calls it, such as "the mining of session 1a2b3c4d"
+    wrote: bool = False
+    read_vault: bool = False  # it took in files that were changed outside memem
+    retracted: bool = False  # memem retired, removed or rewrote a note, so a page that shows it is now wrong
+
+
+_open_change_set: ContextVar[ChangeSet | None] = ContextVar("change_set", default=None)
+
+
+@contextmanager
+def action(label: str = "", *, name: str = "") -> Iterator[ChangeSet]:
+    """Make all the writes inside one change set. It holds no lock, and inside another action it joins that one.
+
+    Actions of the same `name` are one set, in whatever task or process they run.
+    """
+    if outer := _open_change_set.get():
+        yield outer
+        return
+    id = hashlib.sha256(name.encode()).hexdigest()[:32] if name else uuid.uuid4().hex
+    changes = ChangeSet(id, label)
+    token = _open_change_set.set(changes)
+    try:
+        yield changes
+    finally:
+        _open_change_set.reset(token)
+        if changes.wrote:
+            vault_changed.send(ChangeSet, changes=changes)
+
+
+def current_change_set() -> ChangeSet:
+    """Return the open action's set. A write outside any action is a set of its own."""
+    return _open_change_set.get() or ChangeSet(uuid.uuid4().hex)
+
 
 @dataclass(frozen=True)
 class Author:
     """Who makes a change. All the events of one Author are undone together."""
 
     actor: str
-    change: str = field(default_factory=lambda: changesets.current().id)
+    change: str = field(default_factory=lambda: current_change_set().id)
 
 
 def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]], *, op: str = "") -> None:
@@ -37,7 +84,7 @@ def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None
 
 
 def record_step(author: Author, op: str, title: str, *, project: str, before: Any, after: Any) -> None:
-    """Log a part of an action that is no change to a note. `history` knows how to take back each such `op`."""
+    """Log a part of an action that is no change to a note. `memem_site.undo` must know each such `op`."""
     step = Event(op=op, actor=author.actor, change=author.change, title=title, project_id=project)
     step.before, step.after = before, after
     _store([step])
@@ -46,7 +93,7 @@ def record_step(author: Author, op: str, title: str, *, project: str, before: An
 def _store(events: list[Event]) -> None:
     if not events:
         return
-    changes = changesets.current()
+    changes = current_change_set()
     changes.wrote = True
     for event in events:
         if event.actor != VAULT:
@@ -57,12 +104,14 @@ def _store(events: list[Event]) -> None:
 
 
 def _retracts(event: Event) -> bool:
+    """Return whether the event makes a generated page that shows the note wrong."""
     if not (event.memory_id and event.before):
         return False
     return not event.after or any(event.before[key] != event.after[key] for key in _SHOWN_ON_PAGES)
 
 
 def trim() -> None:
+    """Delete all but the newest events."""
     if newest := Event.objects.order_by("-pk").values_list("pk", flat=True).first():
         Event.objects.filter(pk__lte=newest - MAX_EVENTS).delete()
 
@@ -74,7 +123,8 @@ def erase_from_log(ids: Collection[str]) -> None:
         write_atomically(file, b"".join(line for line in lines if not any(mark in line for mark in marks)))
 
 
-def snapshot(memory: Memory) -> dict[str, Any]:
+def snapshot(memory: Memory) -> dict[str, object]:
+    """Return a memory's note fields as JSON values."""
     fields = vars(memory.as_note())
     return {key: value.isoformat() if isinstance(value, date) else value for key, value in fields.items()}
 

@@ -11,7 +11,7 @@ from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory, Project
 from memories.note import folded
 from memories.projects import names, store
-from memories.storage import changesets, rescan, rows, tombstones, vault, writer
+from memories.storage import audit, rescan, rows, tombstones, vault, writer
 from memories.storage.audit import MINER, USER, VAULT
 from memories.system.files import write_atomically
 
@@ -57,7 +57,7 @@ def plan(old: str, new: str) -> Plan:
 def rename(old: str, new: str) -> Plan:
     """The new name is recorded first. From then on every note counts for it, even if the process is killed."""
     planned = plan(old, new)
-    with changesets.action(planned.label), writer.change(USER) as change:
+    with audit.action(planned.label), writer.change(USER) as change:
         memories = list(Memory.objects.filter(project=planned.old))
         files = {each.path: entry.data for each in memories if (entry := vault.read(each.path))}
         step = _begin(change, planned)
@@ -98,7 +98,7 @@ def move_strays() -> None:
         written_here = Event.objects.filter(op="save", project=old).exclude(actor=VAULT).values("memory_id")
         strays = Memory.objects.filter(project=projects.canonical(old), id__in=written_here)
         strayed.send(Plan, old=old, new=new, memo={})
-        with changesets.action(f"the move of this machine's notes from {old} to {new}"), writer.change(MINER) as change:
+        with audit.action(f"the move of this machine's notes from {old} to {new}"), writer.change(MINER) as change:
             _refile(change, list(strays), old, new)
 
 

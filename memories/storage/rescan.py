@@ -8,7 +8,7 @@ from memories import projects
 from memories.models import Memory, NoteFile
 from memories.projects import store
 from memories.search import keywords
-from memories.storage import changesets, copies, rows, vault
+from memories.storage import audit, rows, vault
 from memories.storage.audit import VAULT, Author
 from memories.system import state
 
@@ -24,7 +24,7 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
         _distrust_mirror()
     changed, gone = differences()
     # What is gone comes last, so that a renamed note keeps its row.
-    with changesets.action() as changes:
+    with audit.action() as changes:
         refresh(changed, progress=progress)
         refresh(gone)
         follow_aliases()
@@ -35,7 +35,7 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
 
 
 def differences() -> tuple[list[str], list[str]]:
-    """The paths that the mirror has not seen as they are, and those that have left the vault."""
+    """Return the paths that the mirror has not seen as they are, and those that have left the vault."""
     known = dict(NoteFile.objects.values_list("path", "stamp"))
     stamps = vault.scan()
     return [path for path in stamps if known.get(path) != stamps[path]], list(known.keys() - stamps.keys())
@@ -50,10 +50,10 @@ def notice(paths: Sequence[str]) -> None:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault.stamp(path), copies.copy_rank(path), path))
+    queue = sorted(paths, key=lambda path: (not vault.stamp(path), rows.copy_rank(path), path))
     is_few = len(queue) <= BATCH
     done = 0
-    with changesets.action() as changes:
+    with audit.action() as changes:
         while batch := queue[done : done + BATCH]:
             changes.read_vault = True
             with state.lock("vault"):
@@ -71,6 +71,7 @@ def follow_aliases() -> None:
 
 
 def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
+    """Read these files into rows. Returns the paths of copies that may now stand in for a note that is gone."""
     entries = [entry for path in paths if (entry := vault.read(path))]
     gone = list(set(paths) - {entry.path for entry in entries})
     vault.require()  # files that vanished with the whole vault were not deleted
@@ -84,6 +85,7 @@ def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
 
 
 def _distrust_mirror() -> None:
+    """Forget every file's stamp and the keyword index, so that all notes are read again."""
     vault.require()
     with state.lock("vault"), transaction.atomic():
         keywords.recreate()

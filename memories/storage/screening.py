@@ -1,5 +1,6 @@
 """What every note passes through before it is written, and again before recall may show it."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +13,36 @@ BLIND_GUARD = "it is a guard with no commands or paths, so it can match nothing"
 _TEXTS = ("title", "content", "evidence", "reason", "branch", "only_on_branch")
 _LISTS = ("tags", "cues", "paths", "commands", "errors")
 
+GARBLED = "The call was garbled: the markup of its other arguments ({markup}) is inside `content`. Send it again."
+
+_ARGUMENTS = "title|tags|project|scope_id|importance|kind|cues|paths|commands|errors|replaces|guard|pinned"
+_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+_PARAMETER = rf"""<(?:\w+:)?parameter name=["'](?:{_ARGUMENTS})["']>"""
+_CLOSING = r"</(?:\w+:)?(?:content|parameter|invoke|function_calls)>"
+_RUN_ON = re.compile(
+    rf"{_CLOSING}\s*+(?:{_PARAMETER}|<(?:{_ARGUMENTS})>|{_CLOSING})"  # the text is closed and the call goes on
+    rf"|^[ \t]*+{_PARAMETER}|{_PARAMETER}(?=\S)"  # the next argument starts, with its value
+    rf"|(?<=[.!?。\n]){_CLOSING}\s*+\Z",  # the text ends, and then its tag does
+    re.MULTILINE,
+)
+_OPENED = re.compile(r"""<content[\s>]|<(?:\w+:)?invoke\b|<(?:\w+:)?parameter name=["']content["']""")
+
 
 def cleaned(note: Note) -> Note:
-    """Without secrets or private passages."""
+    """Return the note without secrets or private passages."""
     changes: dict[str, Any] = {key: clean(text) for key in _TEXTS if (text := getattr(note, key))}
     changes |= {key: [clean(item) for item in getattr(note, key)] for key in _LISTS}
     return note if changes.items() <= vars(note).items() else replace(note, **changes)
 
 
 def approval(note: Note) -> str:
-    """The `reviewed` of a note that the user approves. Harmless cues and tags may change under it."""
+    """Return the `reviewed` value of a note that the user approves. Harmless cues and tags may change under it."""
     labels = "\n".join(_labels(note))
     return replace(note, title=f"{note.title}\n{labels}").digest if steering(labels) else note.digest
 
 
 def objection(note: Note) -> str:
-    """Why the note must wait for review, unless the user has approved this very text."""
+    """Return why the note must wait for review, unless the user has approved this very text."""
     if note.reviewed and note.reviewed == approval(note):
         return ""
     return steering(scanned_text(note))
@@ -38,7 +53,7 @@ def scanned_text(note: Note) -> str:
 
 
 def as_scanned(note: Note) -> str:
-    """All of a note that the scanner objects to, with invisible characters shown; empty if it does not object."""
+    """Return the scanned text, with invisible characters shown, if the scanner objects to it."""
     return revealed(scanned_text(note)) if objection(note) else ""
 
 
@@ -47,6 +62,7 @@ def _labels(note: Note) -> list[str]:
 
 
 def is_blind_guard(note: Note) -> bool:
+    """Return whether the note is a guard that can match nothing."""
     return note.guard and not (note.commands or note.paths)
 
 
@@ -54,3 +70,15 @@ def held_if_steering(note: Note) -> Note:
     if note.status == Status.ACTIVE and (reason := objection(note)):
         return replace(note, status=Status.HELD.value, reason=reason)
     return note
+
+
+def garbling(content: str) -> str:
+    """Return a refusal if the markup of a tool call's later arguments has run into the text.
+
+    A note that quotes a whole call is fine, and is known by the call's opening tag.
+    """
+    prose = _CODE.sub(" ", content)
+    found = _RUN_ON.search(prose)
+    if not found or _OPENED.search(prose, 0, found.start()):
+        return ""
+    return GARBLED.format(markup=" ".join(found[0].split()))

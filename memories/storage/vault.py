@@ -1,8 +1,10 @@
 """The vault's folders and files. Paths of notes are relative to its memem/ folder."""
 
+import glob
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -60,6 +62,7 @@ def file(path: str) -> Path:
 
 
 def require() -> None:
+    """Raise if the vault is missing."""
     if not is_available():
         raise VaultUnavailableError(f"The vault is unavailable: {file(NOTES)} is missing")
 
@@ -81,7 +84,7 @@ def create(*, again: bool = False) -> None:
 
 
 def is_mirrored() -> bool:
-    """False from a change of vault until the next sync, while the rows are still the former vault's."""
+    """Return whether the rows are this vault's, which they are not from a change of vault until the next sync."""
     return read_json(state.path(_RECORD)).get("mirrored") in (None, str(settings.MEMEM.obsidian_vault))
 
 
@@ -93,6 +96,7 @@ def mark_mirrored() -> None:
 
 @contextmanager
 def writing() -> Iterator[None]:
+    """Report an OSError inside as a vault that cannot be written."""
     try:
         yield
     except OSError as error:
@@ -100,12 +104,12 @@ def writing() -> Iterator[None]:
 
 
 def is_ignored(name: str) -> bool:
-    """Hidden and temporary files, Obsidian's trash, and templates."""
+    """Return whether this names a hidden or temporary file, Obsidian's trash, or templates."""
     return bool(_IGNORED.match(name))
 
 
 def real_name(name: str) -> str:
-    """The name of the note that an iCloud placeholder stands for. Any other name is its own."""
+    """Return the name of the note that an iCloud placeholder stands for. Any other name is its own."""
     placeholder = _PLACEHOLDER.fullmatch(name)
     return placeholder[1] if placeholder else name
 
@@ -116,7 +120,7 @@ def is_note_path(path: str) -> bool:
 
 
 def scan() -> dict[str, str]:
-    """The stamp of every note, without opening one."""
+    """Return the stamp of every note, without opening one."""
     require()
     stamps: dict[str, str] = {}
     try:
@@ -161,7 +165,7 @@ def stamp(path: str) -> str | None:
 
 
 def read(path: str) -> Entry | None:
-    """The file at this path, or None if there is none."""
+    """Read the file at this path. Returns None if there is none."""
     try:
         if not S_ISREG(mode := (found := file(path)).stat().st_mode):
             if S_ISDIR(mode):
@@ -178,7 +182,7 @@ def read(path: str) -> Entry | None:
 
 
 def _stand_in(path: str) -> Entry | None:
-    """For a note that is there although no file has its name."""
+    """Return an entry for a note that exists although no file has its name."""
     if _is_offloaded(path):
         return Entry(path, _OFFLOADED, problem="iCloud has taken it off this disk; choose Keep Downloaded in Finder")
     if _is_misnamed(path):
@@ -191,7 +195,7 @@ def _is_offloaded(path: str) -> bool:
 
 
 def _is_misnamed(path: str) -> bool:
-    """`scan` gave such a name a ? for each byte that is not text."""
+    """Return whether this stands for a name that is not UTF-8, in which `scan` put a ? for each bad byte."""
     folder, name = file(path).parent, file(path).name
     return "?" in name and folder.is_dir() and any(encodable(each.name) == name for each in folder.iterdir())
 
@@ -204,3 +208,35 @@ def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:
         return Entry(path, stamp_of(stat), data, problem=str(error))
     note = parsed.note if parsed.note.content else None
     return Entry(path, stamp_of(stat), data, note, parsed.has_id, "; ".join(parsed.warnings), parsed.dated)
+
+
+def move_to_trash(path: str) -> None:
+    """Move a file to Obsidian's own trash, from which the user can take it back."""
+    source = file(path)
+    with writing():
+        _trash().mkdir(exist_ok=True)
+        target, number = _trash() / source.name, 1
+        while target.exists():
+            number += 1
+            target = _trash() / f"{source.stem} {number}.md"
+        shutil.move(source, target)
+
+
+def restore_from_trash(path: str, file_hash: str) -> bool:
+    """Move the file with this content back from the trash. Returns whether it was still there."""
+    target = file(path)
+    with writing():
+        for candidate in _trash().rglob(f"{glob.escape(target.stem)}*"):
+            if candidate.is_file() and hash_of(candidate.read_bytes()) == file_hash:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(candidate, target)
+                return True
+    return False
+
+
+def trashed_files() -> list[Path]:
+    return list(filter(Path.is_file, _trash().rglob("*.md")))
+
+
+def _trash() -> Path:
+    return Path(settings.MEMEM.obsidian_vault, ".trash")

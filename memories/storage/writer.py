@@ -15,7 +15,7 @@ from memories.note import Note, Source, Status, title_from
 from memories.notefile import reading, values, writing
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact
-from memories.storage import absences, audit, changesets, rescan, rows, screening, trash, vault
+from memories.storage import audit, rescan, rows, screening, vault
 from memories.storage.audit import MINER, Author
 from memories.storage.vault import Entry
 from memories.system import state
@@ -29,13 +29,13 @@ def lock() -> FileLock:
 @contextmanager
 def change(actor: str) -> Iterator["Change"]:
     """Hold the vault for writes that belong together. Never call a model inside."""
-    with changesets.action(), lock():
+    with audit.action(), lock():
         vault.require()
         yield Change(Author(actor))
 
 
 def current(memory: Memory) -> Entry:
-    """A memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
+    """Read a memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
     entry = vault.read(memory.path)
     if entry and entry.problem and not entry.note:
         rescan.notice([memory.path])
@@ -50,7 +50,7 @@ def current(memory: Memory) -> Entry:
 
 
 def refreshed(memory: Memory) -> Memory:
-    """The memory's row, brought up to date with its file."""
+    """Return the memory's row, brought up to date with its file."""
     with lock():
         entry = current(memory)
         if not Memory.objects.filter(id=memory.id, file_hash=entry.file_hash).exists():
@@ -59,6 +59,8 @@ def refreshed(memory: Memory) -> Memory:
 
 
 class Change:
+    """The writes that one author can make while `change()` holds the vault."""
+
     def __init__(self, author: Author) -> None:
         self.author = author
 
@@ -90,7 +92,7 @@ class Change:
         return memory
 
     def record(self, op: str, title: str, before: Any, after: Any, *, project: str = "") -> None:
-        """Log a part of the action that is no change to a note. `history.UNDOERS[op]` takes it back."""
+        """Log a part of the action that is no change to a note. `memem_site.undo` must know each such `op`."""
         audit.record_step(self.author, op, title, project=project, before=before, after=after)
 
     def update(self, memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
@@ -106,7 +108,7 @@ class Change:
             raise ConflictError(f"{entry.path} has changed since it was opened")
         if "content" in fields:
             fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=saw_file)
-        fields = absences.lost_enrichment(entry.note, memory) | fields
+        fields = entry.note.changes_to(rows.with_enrichment(entry.note, memory)) | fields
         before, after = entry.note, self._edited(entry.note, fields, saw_file=saw_file)
         if after != before:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
@@ -123,7 +125,7 @@ class Change:
             raise MememError(f"Its id must stay {memory.id}")
         if mistakes := [warning for warning in typed.warnings if warning not in entry.problem]:
             raise MememError(mistakes[0])
-        fields = {key: value for key, value in vars(typed.note).items() if value != getattr(entry.note, key)}
+        fields = entry.note.changes_to(typed.note)
         after = self._edited(entry.note, fields, saw_file=True)
         if redact(entry.note.content) != entry.note.content:
             after = replace(after, content=typed.note.content)  # a secret that was in the file is the user's
@@ -157,10 +159,11 @@ class Change:
     def delete(self, memory: Memory) -> None:
         path = refreshed(memory).path
         self.unlink_conflicts(memory)
-        trash.put(path)
+        vault.move_to_trash(path)
         rows.drop([path], self.author)
 
     def _edited(self, before: Note, fields: dict[str, Any], *, saw_file: bool) -> Note:
+        """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
         proposed = replace(before, **fields)
         # Only what changes is cleaned: a secret that the user typed elsewhere in the file is theirs.
         safe = screening.cleaned(proposed)
@@ -197,13 +200,13 @@ class Change:
 
 
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
-    """Tags that the user wrote into the file stay as they are."""
+    """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
     valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
     return list(dict.fromkeys(filter(None, valid)))
 
 
 def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
-    """An edit usually starts from what recall shows, which lacks the file's secrets and private passages."""
+    """Keep the file's secrets and private passages through an edit that began from the text without them."""
     assert entry.note
     old = entry.note.content
     if content.strip() in (clean(old).strip(), redact(old).strip()):
@@ -214,12 +217,13 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
 
 
 def with_passages_of(old: str, content: str) -> str:
-    """The new text, followed by those of the old one's private passages that it lacks."""
+    """Return the new text, followed by those of the old one's private passages that it lacks."""
     lost = [passage for passage in private.passages(old) if passage not in content]
     return "\n\n".join([content, *lost])
 
 
 def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:
+    """Return the edited file, having checked that it reads back as intended."""
     data = writing.edit(entry.data, before, after)
     try:
         result = reading.parse(data, path=entry.path, modified=after.updated).note

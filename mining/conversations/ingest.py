@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from memories import usage
+from memories.curation import usage
 from memories.models import Memory
 from memories.scope import Scope
 from memories.system import state

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from django.db.models import QuerySet
 
-from memories import proposals
+from memories.curation import review
 from memories.models import Memory, ProposalKind
 from memories.note import Note
 from mining.models import Message, Role, Session
@@ -38,7 +38,7 @@ def question_notes_from(session: Session, abandoned: QuerySet[Message]) -> None:
     for memory in notes_from(session):
         if _is_quoted(memory, taken_back) and not _is_quoted(memory, kept.exclude(role=Role.ASSISTANT)):
             reason = "It was mined from a turn that you later took back by rewinding the conversation."
-            proposals.propose(ProposalKind.REWOUND, [memory], reason)
+            review.propose(ProposalKind.REWOUND, [memory], reason)
 
 
 def _is_quoted(memory: Memory | Note, messages: Iterable[Message]) -> bool:

@@ -137,7 +137,7 @@ def test_erasing_leaves_the_text_in_no_file(home, model, save):
 @pytest.mark.parametrize("text", ["备用服务器的口令提示是青花瓷猫", "My locker code is 48213"])
 def test_a_note_that_was_deleted_before_can_still_be_erased_and_a_merge_that_repeats_it_is_named(home, save, text):
     memory = save(text)
-    merged = services.merge_memories([memory, save("Builds run nightly.")])
+    merged = Memory.objects.get(id=services.merge_memories([memory, save("Builds run nightly.")]).changed[0])
     services.delete_memory(memory)
     Session.objects.create(id="told", recalled=[" ".join(terms(text)), "lunch noon"])
 

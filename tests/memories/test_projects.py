@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from memories import projects, scope, services
+from memories import projects, scope
 from memories.generated import pages, playbooks
 from memories.models import Memory
-from memories.storage import rescan
+from memories.storage import renaming, rescan
 from memories.system import git_config
 
 
@@ -50,7 +50,7 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
     pages.refresh()
     playbooks.file_for("shop").write_text(playbooks.read("shop") + "\nMy own line.\n")
 
-    services.move_project("shop", "store")
+    renaming.rename("shop", "store")
 
     assert Memory.objects.get().project_id == projects.for_folder(str(home.project)) == "store"
     assert "My own line." in playbooks.read("store") and not playbooks.read("shop")
@@ -59,7 +59,7 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
 def test_a_note_that_still_has_a_projects_former_name_counts_for_the_present_one(home):
     home.note("uneditable", "---\n  id: aaaa1111\n  project: shop\n---\nFirst.")
     rescan.sync()
-    services.move_project("shop", "store")
+    renaming.rename("shop", "store")
     home.note("late", "Second.", project="shop")
     rescan.sync()
 

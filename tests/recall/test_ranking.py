@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories import services, usage
+from memories import services
+from memories.curation import usage
 from memories.models import Embedding, Memory, Usage
 from memories.search import semantic
 from memories.storage import rescan

@@ -2,10 +2,10 @@
 
 import pytest
 
+from memem_site.erasing import forget_sessions
 from mining.conversations import handoffs, messages
 from mining.jobs import worker
 from mining.models import Session
-from recall.forgetting import forget_sessions
 from tests.support import secrets
 from tests.support.transcripts import Script
 

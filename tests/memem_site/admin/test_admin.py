@@ -4,9 +4,10 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from memem_site import access
-from memories import projects, proposals, services, usage
-from memories.curation import tidying
+from memories import projects, services
+from memories.curation import tidying, usage
 from memories.models import Memory
+from memories.queries import open_proposals
 from memories.storage import rescan, vault
 from mining import control
 from mining.jobs import worker
@@ -184,7 +185,7 @@ def test_review_compares_the_newest_notes_and_leaves_a_backlog_to_the_server(adm
     save("Seed the staging cache with the script."), save("Seed the staging cache using the script.")
 
     assert "Seed the staging cache" in admin.get("/admin/review/").text
-    assert len(proposals.waiting()) == 1
+    assert len(open_proposals()) == 1
 
     tidying.run()
-    assert len(proposals.waiting()) == 2
+    assert len(open_proposals()) == 2

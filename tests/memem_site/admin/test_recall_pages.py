@@ -7,7 +7,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from memem_site.admin import dashboard
-from memories import repeats
+from memories.curation import usage
 from memories.models import Repeat, RepeatCause
 from recall.models import Delivery, Visit
 from tests.support.browser import logged_in
@@ -23,7 +23,7 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
         ids = [f"{weeks_ago}-{number}" for number in range(sessions)]
         Visit.objects.bulk_create(Visit(session=id, project_id="shop", started=when) for id in ids)
         for id in ids[:failures]:
-            repeats.count(memory, id, RepeatCause.SAID_AGAIN, at=when)
+            usage.count_repeat(memory, id, RepeatCause.SAID_AGAIN, at=when)
 
     shown = dashboard.page(RequestFactory().get("/")).context_data
 

@@ -7,8 +7,9 @@ from itertools import count
 
 import pytest
 
-from memories import history, queries, services
-from memories.curation import actions, questions
+from memem_site import undo
+from memories import queries, services
+from memories.curation.review import open_questions, settle
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
 from memories.storage import rescan, screening, tombstones, vault
@@ -42,17 +43,22 @@ class User:
 
     def merge(self):
         if len(parts := self.some(3, status="active", project="shop")) > 1:
-            actions.merge(parts)
+            services.merge_memories(parts)
 
     def act_in_bulk(self):
-        plain = [actions.deprecate, actions.restore, actions.delete, actions.pin]
-        tag = lambda memories: actions.tag(memories, [self.random.choice("abc")])  # noqa: E731
-        move = lambda memories: actions.move(memories, self.random.choice(["shop", "blog"]))  # noqa: E731
+        plain = [
+            services.deprecate_memories,
+            services.restore_memories,
+            services.delete_memories,
+            services.pin_memories,
+        ]
+        tag = lambda memories: services.tag_memories(memories, [self.random.choice("abc")])  # noqa: E731
+        move = lambda memories: services.move_memories(memories, self.random.choice(["shop", "blog"]))  # noqa: E731
         assert not self.random.choice([*plain, tag, move])(self.some(3)).failures
 
     def review(self):
-        if question := next(questions.waiting(), None):
-            questions.settle(question, self.random.choice(question.answers).choice)
+        if question := next(open_questions(), None):
+            settle(question, self.random.choice(question.answers).choice)
 
     def edit_by_hand(self):
         for memory in self.some(1):
@@ -75,7 +81,7 @@ class User:
     def undo_any(self):
         changes = list(Event.objects.filter(actor="user", undone_by="").order_by("pk").values_list("change", flat=True))
         with suppress(ChangedSinceError):
-            history.undo_set(self.random.choice(changes), force=self.random.random() < 0.5)
+            undo.undo_change_set(self.random.choice(changes), force=self.random.random() < 0.5)
 
 
 def state():
@@ -110,7 +116,7 @@ def test_no_text_is_lost_all_agree_and_undo_restores_what_was_there(home, seed):
         before, events = state(), Event.objects.count()
         step()
         if step in undoable and Event.objects.count() > events and user.random.random() < 0.4:
-            history.undo_set(history.last_action())
+            undo.undo_change_set(undo.last_action())
             after = state()
             assert {id: after.pop(id) for id in before} == before, step.__name__
             assert {note.status for note in after.values()} <= {"deprecated"}

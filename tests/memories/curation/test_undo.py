@@ -1,7 +1,7 @@
 import pytest
 
-from memories import history, services
-from memories.curation import actions
+from memem_site import undo
+from memories import services
 from memories.errors import ChangedSinceError, MememError
 from memories.models import Event, Memory
 from memories.storage import vault, writer
@@ -9,7 +9,7 @@ from memories.storage.audit import MINER
 
 
 def undo_last(**options):
-    return history.undo_set(history.last_action(), **options)
+    return undo.undo_change_set(undo.last_action(), **options)
 
 
 def notes():
@@ -19,12 +19,12 @@ def notes():
 @pytest.mark.parametrize(
     "action",
     [
-        actions.deprecate,
-        actions.delete,
-        actions.pin,
-        actions.guard,
-        lambda memories: actions.move(memories, "blog"),
-        lambda memories: actions.tag(memories, ["a", "b"]),
+        services.deprecate_memories,
+        services.delete_memories,
+        services.pin_memories,
+        services.guard_memories,
+        lambda memories: services.move_memories(memories, "blog"),
+        lambda memories: services.tag_memories(memories, ["a", "b"]),
     ],
 )
 def test_an_action_on_several_notes_is_one_undo(save, action):
@@ -53,11 +53,11 @@ def test_undo_goes_back_action_by_action_past_the_miners_upkeep(save):
 
 def test_undoing_an_older_change_leaves_the_later_ones(save):
     memory = save("Text.", tags=["own"])
-    older = actions.tag([memory], ["a"])
-    actions.tag([memory], ["b"])
-    actions.move([memory], "blog")
+    older = services.tag_memories([memory], ["a"])
+    services.tag_memories([memory], ["b"])
+    services.move_memories([memory], "blog")
 
-    history.undo_set(older.change)
+    undo.undo_change_set(older.change)
 
     assert (Memory.objects.get().tags, Memory.objects.get().project_id) == (["own", "b"], "blog")
 
@@ -65,38 +65,38 @@ def test_undoing_an_older_change_leaves_the_later_ones(save):
 @pytest.mark.parametrize("later", [["wiki"], ["wiki", "blog"]])
 def test_what_changed_again_since_is_asked_about_before_anything_is_undone(save, later):
     both = [save("First."), save("Second.")]
-    older = actions.move(both, "blog")
+    older = services.move_memories(both, "blog")
     for project in later:
-        actions.move(both[:1], project)
+        services.move_memories(both[:1], project)
     before = notes()
 
     with pytest.raises(ChangedSinceError, match="project of “First”"):
-        history.undo_set(older.change)
+        undo.undo_change_set(older.change)
     assert notes() == before
-    history.undo_set(older.change, force=True)
+    undo.undo_change_set(older.change, force=True)
     assert {each.project_id for each in notes().values()} == {"shop"}
 
 
 def test_an_undo_that_can_do_nothing_says_so(save):
     memory = save("Text.")
-    pinned = actions.pin([memory])
-    history.undo_set(pinned.change)
+    pinned = services.pin_memories([memory])
+    undo.undo_change_set(pinned.change)
     with pytest.raises(MememError, match="already"):
-        history.undo_set(pinned.change)
+        undo.undo_change_set(pinned.change)
 
-    pinned = actions.pin([memory])
-    actions.delete([memory])
+    pinned = services.pin_memories([memory])
+    services.delete_memories([memory])
     with pytest.raises(ChangedSinceError, match="deleted"):
-        history.undo_set(pinned.change)
-    assert history.undo_set(pinned.change, force=True).message.startswith("Nothing changed")
+        undo.undo_change_set(pinned.change)
+    assert undo.undo_change_set(pinned.change, force=True).message.startswith("Nothing changed")
 
 
 def test_undoing_an_undo_does_the_action_again(save):
-    deleted = actions.delete([save("Text.")])
+    deleted = services.delete_memories([save("Text.")])
 
-    history.undo_set(undo_last().change)
+    undo.undo_change_set(undo_last().change)
 
-    assert not Memory.objects.exists() and history.last_action() == deleted.change
+    assert not Memory.objects.exists() and undo.last_action() == deleted.change
 
 
 def test_events_from_before_the_newer_keys_still_undo(save):
@@ -120,7 +120,7 @@ def test_a_report_counts_what_changed_what_did_not_and_what_failed(save):
     memories = [save("First."), services.deprecate_memory(save("Second.")), save("Third.")]
     vault.file(memories[2].path).write_text("---\nid: [\n---\nThird.")
 
-    outcome = actions.deprecate(memories)
+    outcome = services.deprecate_memories(memories)
 
     assert outcome.message == "Deprecated 1 memory. 1 memory was already deprecated. 1 memory could not be changed."
     assert "not valid YAML" in outcome.failures[0]

@@ -2,7 +2,8 @@ import zipfile
 
 import pytest
 
-from memories import history, projects, services
+from memem_site import undo
+from memories import projects, services
 from memories.errors import MememError
 from memories.generated import playbooks
 from memories.models import Memory
@@ -62,7 +63,7 @@ def test_a_new_vault_takes_in_the_old_one_as_one_change(filled, part):
 
     assert notes(vault.file("memories")) == notes(filled.notes)
     assert "acme/shop" in "".join(file.read_text() for file in vault.file("projects").iterdir())
-    history.undo_set(history.last_action())
+    undo.undo_change_set(undo.last_action())
     assert not Memory.objects.active().exists()
 
 

@@ -5,7 +5,8 @@ import stat
 
 import pytest
 
-from memories import review, services
+from memories import services
+from memories.curation import review
 from memories.errors import MememError
 from memories.generated import overviews, pages, playbooks
 from memories.models import Memory, Playbook

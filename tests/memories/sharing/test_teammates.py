@@ -1,6 +1,6 @@
 import pytest
 
-from memories import projects, proposals, services
+from memories import projects, queries, services
 from memories.errors import MememError
 from memories.sharing import teammates
 from tests.support.home import context_of
@@ -46,19 +46,19 @@ def test_a_note_that_says_more_than_its_title_is_shared_whole(shop, save):
 def test_a_corrected_note_is_reported_until_its_copy_is_replaced(home, shop, save):
     kept, old = save("Money is integer cents."), save("Postgres is on port 5433.")
     share(shop, kept, old)
-    assert proposals.waiting() == []
+    assert queries.open_proposals() == []
 
     new = save("Postgres is on port 5434.", replaces=[old.id], paths=["db/"])
-    (proposal,) = proposals.waiting()
+    (proposal,) = queries.open_proposals()
     assert f"memem share {new.short_id}" in proposal.reason
 
     share(shop, new)
     text = "".join(rules(shop).values())
-    assert "5434" in text and "cents" in text and "5433" not in text and proposals.waiting() == []
+    assert "5434" in text and "cents" in text and "5433" not in text and queries.open_proposals() == []
     services.edit_memory(kept, content="Money is integer pence.")
-    assert len(proposals.waiting()) == 1
+    assert len(queries.open_proposals()) == 1
     share(shop, kept, new, remove=True)
-    assert rules(shop) == {} and proposals.waiting() == []
+    assert rules(shop) == {} and queries.open_proposals() == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -2,7 +2,7 @@ from django.utils import timezone
 
 from memories import queries, services
 from memories.models import Event, Memory
-from memories.storage import changesets, rescan, vault
+from memories.storage import audit, rescan, vault
 
 
 def test_an_action_is_one_set_and_one_signal_and_a_name_joins_actions(save):
@@ -11,13 +11,13 @@ def test_an_action_is_one_set_and_one_signal_and_a_name_joins_actions(save):
     def listen(changes, **_):
         sent.append(changes.retracted)
 
-    changesets.finished.connect(listen)
-    with changesets.action(name="session"):
+    audit.vault_changed.connect(listen)
+    with audit.action(name="session"):
         first = save("First.")
         save("Second.")
-    with changesets.action(name="session"):
+    with audit.action(name="session"):
         services.deprecate_memory(first)
-    with changesets.action():
+    with audit.action():
         services.deprecate_memory(first)
 
     assert sent == [False, True]

@@ -1,6 +1,7 @@
 import pytest
 
-from memories import history, projects, services
+from memem_site import undo
+from memories import projects, services
 from memories.errors import MememError
 from memories.generated import playbooks
 from memories.models import Event, Memory
@@ -38,9 +39,9 @@ def test_one_undo_takes_a_rename_or_a_merge_back_and_another_redoes_it(home, sho
     assert {project for _, project in after[1] + after[4]} == {"store"}
     assert after[2:4] == (["", "My own line."], "store")
 
-    undone = history.undo_set(history.last_action())
+    undone = undo.undo_change_set(undo.last_action())
     assert state(home, shop) == before and projects.canonical("shop") == "shop"
-    history.undo_set(undone.change)
+    undo.undo_change_set(undone.change)
     assert state(home, shop) == after
 
 
@@ -49,7 +50,7 @@ def test_a_merge_with_an_excluded_project_excludes_both_until_it_is_undone(shop,
     projects.set_excluded("shop", True)
 
     assert renaming.rename("shop", "store").excluded and projects.excluded() == {"store"}
-    history.undo_set(history.last_action())
+    undo.undo_change_set(undo.last_action())
     assert projects.excluded() == {"shop"}
 
 
@@ -57,7 +58,7 @@ def test_an_exclusion_made_after_a_rename_survives_its_undo(shop):
     renaming.rename("shop", "store")
     projects.set_excluded("store", True)
 
-    history.undo_set(history.last_action())
+    undo.undo_change_set(undo.last_action())
 
     assert projects.is_excluded(str(shop)) and projects.is_project_excluded("shop")
 
@@ -87,7 +88,7 @@ def test_a_rename_that_fails_leaves_nothing_behind(home, shop, monkeypatch, faul
 @pytest.mark.parametrize("name", ["default", "General", "~", "null", " "])
 def test_a_rename_never_makes_notes_global(shop, name):
     with pytest.raises(MememError):
-        services.move_project("shop", name)
+        renaming.rename("shop", name)
 
     assert not Memory.objects.exclude(project="shop").exists()
 

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from memories import history, queries, review, services
+from memem_site import undo
+from memories import queries, services
+from memories.curation import review
 from memories.errors import ConflictError, MememError, VaultUnavailableError
 from memories.generated import pages
 from memories.models import Event, Memory
@@ -66,7 +68,7 @@ def test_replacing_deprecates_the_old_note_and_one_undo_takes_both_back(save):
     retired = vault.read(old.path).note
     assert (retired.status, retired.replaced_by, bool(retired.valid_to)) == ("deprecated", new.id, True)
 
-    history.undo(Event.objects.latest("pk"))
+    undo.undo_change_set(Event.objects.latest("pk").change)
 
     assert list(Memory.objects.active()) == [old]
 
@@ -76,7 +78,7 @@ def test_replacing_deprecates_the_old_note_and_one_undo_takes_both_back(save):
 )
 def test_settling_a_conflict(save, choice, kept):
     save("The local Redis listens on port 6379")
-    review.settle(save("The local Redis listens on port 6380"), choice)
+    review.settle(review.question_about_memory(save("The local Redis listens on port 6380")), choice)
 
     assert sorted(each.content[-4:] for each in Memory.objects.active()) == kept
     assert not review.inbox() and not Memory.objects.exclude(contradicts=[])
@@ -88,7 +90,7 @@ def test_restoring_a_replaced_note_asks_which_of_the_two_holds(save):
 
     services.restore_memory(old)
 
-    assert review.rivals_of(review.inbox().get()) == [new]
+    assert services.rivals_of(review.inbox().get()) == [new]
 
 
 def test_deprecating_keeps_an_edit_that_the_mirror_has_not_seen(save):
@@ -115,7 +117,7 @@ def test_undo_refuses_to_overwrite_a_later_edit(save):
     services.edit_memory(memory, content="Third text.")
 
     with pytest.raises(MememError, match="undo the later edit first"):
-        history.undo(second)
+        undo.undo_change_set(second.change)
 
 
 def test_a_secret_reaches_no_file_and_the_lesson_stays(home, save):
@@ -173,7 +175,7 @@ def test_undoing_a_deletion_brings_back_the_file_itself(home):
     rescan.sync()
     services.delete_memory(Memory.objects.get())
 
-    history.undo(Event.objects.latest("pk"))
+    undo.undo_change_set(Event.objects.latest("pk").change)
 
     assert (file.read_bytes(), Memory.objects.get().path) == (written, "memories/sub/mine.md")
 

@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
-from memories import proposals, scope
+from memem_site.erasing import forget_project, forget_sessions
+from memories import queries, scope
 from mining.conversations import discovery, lifecycle, origins
 from mining.jobs import worker
 from mining.models import Message, Session
-from recall.forgetting import forget_project, forget_sessions
 from recall.transcripts import search_transcripts
 from tests.support.transcripts import DIALOGS, FORK, PARENT, Script, copy_into
 
@@ -100,7 +100,7 @@ def test_a_note_from_a_turn_that_is_rewound_goes_to_review(home, save, monkeypat
     script.exchange("Indent with spaces")
 
     assert texts(read(script))[::2] == ["Deploy on Tuesdays", "Indent with spaces"]
-    assert [(each.kind, each.memory_ids) for each in proposals.waiting()] == [("rewound", [tabs.id])]
+    assert [(each.kind, each.memory_ids) for each in queries.open_proposals()] == [("rewound", [tabs.id])]
 
 
 def test_a_cure_finds_the_failure_of_an_earlier_read(home):

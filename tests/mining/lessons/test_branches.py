@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memories import branches, proposals, review
+from memories import branches, queries
 from memories.branches import following
+from memories.curation import review
 from memories.models import Memory
 from memories.storage import rescan
 from mining.lessons import drafting, reconcile
@@ -74,7 +75,7 @@ def learn(home, shop, read):
 def checked():
     """The branch that the notes are tied to after a check, and what Review proposes."""
     following.check()
-    return Memory.objects.get().only_on_branch, [each.kind for each in proposals.waiting()]
+    return Memory.objects.get().only_on_branch, [each.kind for each in queries.open_proposals()]
 
 
 def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):

@@ -2,7 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memories import history, review, services
+from memem_site import undo
+from memories import services
+from memories.curation import review
 from memories.generated import playbooks
 from memories.models import Event, Memory
 from memories.storage import vault
@@ -94,7 +96,7 @@ def test_a_replacement_can_be_undone(model, session):
     session(OLD, day="2026-01-01")
     session(NEW, day="2026-02-01")
 
-    history.undo(Event.objects.get(op="deprecate"))
+    undo.undo_change_set(Event.objects.get(op="deprecate").change)
 
     assert recalled("redis port") == [OLD]
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memories import projects, proposals, services
+from memories import projects, queries, services
 from memories.models import Event, Memory, Repeat
 from memories.storage import rescan
 from mining import tasks
@@ -172,7 +172,7 @@ def test_what_the_user_says_again_is_counted_once_a_session_and_then_proposed(ho
     mine(home.transcript("Draft pull requests only", id="third"), lesson("Draft pull requests only"))
 
     assert sorted(Repeat.objects.values_list("session", flat=True)) == ["second", "third"]
-    assert [each.kind for each in proposals.waiting()] == ["pin"] and active() == [RULE]
+    assert [each.kind for each in queries.open_proposals()] == ["pin"] and active() == [RULE]
 
 
 def test_all_pieces_of_a_session_are_one_change_set(home, mine):

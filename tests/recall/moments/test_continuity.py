@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from memem_site import erasing
 from memories.system import deferred
 from mining.models import Session
-from recall import forgetting
 from recall.models import Delivery
 
 
@@ -73,6 +73,6 @@ def test_forgetting_a_session_leaves_no_copy_of_its_hand_off(hooks, worked):
     assert "Zanzibar" in hooks.start() and "Zanzibar" in hooks.prompt("where were we")
     deferred.run()
 
-    forgetting.forget_sessions([Session.objects.get(id="secret")])
+    erasing.forget_sessions([Session.objects.get(id="secret")])
 
     assert "Zanzibar" not in str(list(Delivery.objects.values())) + hooks.of("next").prompt("where were we")

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from memories import repeats
+from memories.curation import usage
 from memories.models import RepeatCause
 from memories.storage import rescan
 from tests.support.home import context_of
@@ -78,7 +78,7 @@ def test_what_matched_in_recent_sessions_of_the_project_moves_up_even_across_a_r
 def test_a_note_of_any_kind_that_fails_moves_up(hooks, save, many_rules):
     memory = save(BODY, title="The queue is in Postgres", kind="decision")
 
-    repeats.count(memory, "earlier", RepeatCause.SAID_AGAIN)
+    usage.count_repeat(memory, "earlier", RepeatCause.SAID_AGAIN)
 
     assert listed(hooks.start())[0] == "The queue is in Postgres"
 

@@ -1,0 +1,262 @@
+"""Review: the held memories, conflicts and proposals that wait for the user, as questions with answers.
+
+The admin and the terminal ask and settle alike. A proposal is something that memem never does by itself.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memories import queries, services
+from memories.errors import MememError
+from memories.models import Event, Memory, Proposal, ProposalKind
+from memories.note import Status
+from memories.services import ActionResult, memory_count
+from memories.storage import audit, writer
+
+# Words the parts of a merge as one title and text, or gives None to have their texts joined.
+Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]
+
+PROPOSAL_SETTLED = "proposal"  # an event's `op`
+SETTLED = "That one has been settled already."
+CHANGED = "Those memories have changed since they were shown; look at them again."
+
+_ACCEPT_LABELS: dict[str, str] = {
+    ProposalKind.MERGE: "Merge them",
+    ProposalKind.PIN: "Pin it",
+    ProposalKind.GUARD: "Make it a guard",
+    ProposalKind.SHARED_OUTDATED: "I have seen to it",
+}
+
+
+@dataclass(frozen=True)
+class ReviewAnswer:
+    choice: str
+    key: str  # on the keyboard
+    label: str
+
+
+@dataclass(frozen=True)
+class ReviewSide:
+    label: str
+    memory: Memory
+
+
+@dataclass(frozen=True)
+class ReviewQuestion:
+    kind: str  # "held", "conflict", or a proposal's kind
+    reason: str
+    sides: list[ReviewSide]
+    answers: list[ReviewAnswer]
+    subject: Memory | None  # the one to edit or reject
+    proposal: Proposal | None = None
+
+    @property
+    def memories(self) -> list[Memory]:
+        return [side.memory for side in self.sides]
+
+
+def propose(kind: ProposalKind, memories: Sequence[Memory], reason: str, *, subject: str = "") -> bool:
+    """Put a proposal into Review, unless it was ever made before. Returns whether it is new.
+
+    `subject` tells apart proposals of one kind about the same memories, such as a branch or a shared file.
+    """
+    ids = sorted(memory.id for memory in memories)
+    identity = hashlib.sha256("\n".join([kind.value, subject, *ids]).encode()).hexdigest()
+    values = {"kind": kind, "memory_ids": ids, "subject": subject, "reason": reason}
+    _, is_new = Proposal.objects.get_or_create(identity=identity, defaults=values)
+    return is_new
+
+
+def withdraw(kind: ProposalKind, memory: Memory) -> None:
+    """Delete the open proposals of this kind about a memory. They may be made again."""
+    for proposal in Proposal.objects.filter(kind=kind, state=Proposal.State.OPEN):
+        if memory.id in proposal.memory_ids:
+            proposal.delete()
+
+
+def proposed_memories(proposal: Proposal) -> list[Memory]:
+    return list(Memory.objects.filter(id__in=proposal.memory_ids).order_by("created", "key"))
+
+
+def inbox() -> QuerySet[Memory]:
+    """Return the memories that are held, or active and in conflict."""
+    return Memory.objects.filter(needs_review=True).order_by("key")
+
+
+def open_questions() -> Iterator[ReviewQuestion]:
+    """Yield each question as it stands when its turn comes, since one answer may settle the next question too."""
+    asked: set[int] = set()
+    for key in list(inbox().values_list("key", flat=True)):
+        if key not in asked and (memory := inbox().filter(key=key).first()):
+            question = question_about_memory(memory)
+            asked.update(each.key for each in question.memories)
+            yield question
+    for proposal in queries.open_proposals():
+        if proposal in queries.open_proposals():
+            yield question_about_proposal(proposal)
+
+
+def refreshed_question(question: ReviewQuestion) -> ReviewQuestion | None:
+    """Return the question as it stands now, or None if it has been settled."""
+    if question.proposal:
+        is_open = question.proposal in queries.open_proposals()
+        return question_about_proposal(question.proposal) if is_open else None
+    memory = inbox().filter(key__in=[each.key for each in question.memories]).first()
+    return question_about_memory(memory) if memory else None
+
+
+def question_about_memory(memory: Memory) -> ReviewQuestion:
+    """Build the question about a held memory, or about all the sides of its conflict."""
+    memories = _conflict_of(memory)
+    subject = next((each for each in memories if each.needs_review), memories[0])
+    reason = subject.reason or "Its note says that it is held."
+    if len(memories) == 1:
+        answers = [ReviewAnswer("new", "n", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
+        return ReviewQuestion("held", reason, [ReviewSide("", memory)], answers, subject)
+    sides = [ReviewSide("New", memories[0])]
+    answers = [ReviewAnswer("new", "n", "Keep the new")]
+    if len(memories) == 2:
+        sides.append(ReviewSide("Old", memories[1]))
+        answers += [ReviewAnswer("old", "o", "Keep the old"), ReviewAnswer("both", "b", "Keep both")]
+    else:
+        for number, older in enumerate(memories[1:], 1):
+            choice = "old" if number == 1 else f"old{number}"
+            sides.append(ReviewSide(f"Old {number}", older))
+            answers.append(ReviewAnswer(choice, str(number), f"Keep old {number}"))
+        answers.append(ReviewAnswer("both", "b", "Keep all"))
+    subject_label = sides[memories.index(subject)].label
+    answers.append(ReviewAnswer("reject", "r", f"Reject the {subject_label.lower()}"))
+    return ReviewQuestion("conflict", reason, sides, answers, subject)
+
+
+def question_about_proposal(proposal: Proposal) -> ReviewQuestion:
+    memories = proposed_memories(proposal)
+    accept_label = _ACCEPT_LABELS.get(proposal.kind, "Deprecate it")
+    answers = [ReviewAnswer("accept", "a", accept_label), ReviewAnswer("dismiss", "d", "Dismiss")]
+    sides = [ReviewSide("", memory) for memory in memories]
+    subject = memories[-1] if memories else None
+    return ReviewQuestion(proposal.kind, f"{proposal}. {proposal.reason}", sides, answers, subject, proposal)
+
+
+def stated_at(memory: Memory) -> datetime:
+    """Return when a memory was said, or else the start of the day of its last update."""
+    return memory.said_at or timezone.make_aware(datetime.combine(memory.updated, time()))
+
+
+def version_stamp(memories: Sequence[Memory]) -> str:
+    """Return a string that changes when any of these memories is exchanged or reworded."""
+    return " ".join(f"{each.key}:{each.as_note().digest}" for each in memories)
+
+
+def settle(question: ReviewQuestion, choice: str, *, combine: Combine | None = None) -> ActionResult:
+    """Act on an answer, as one change set."""
+    choices = [answer.choice for answer in question.answers]
+    if choice not in choices:
+        raise MememError(f"{choice!r} is no answer to that; choose from {', '.join(choices)}.")
+    title = f"“{question.subject.title}”" if question.subject else "a proposal"
+    with audit.action(f"the review of {title}") as changes:
+        if question.proposal:
+            result = _settle_proposal(question.proposal, question.memories, choice, combine)
+        else:
+            result = _settle_conflict(question, choice, choices.index(choice))
+    result.change = changes.id
+    return result
+
+
+def undo_settling(change: writer.Change, step: Event) -> None:
+    """Give a proposal the state that it had before this step."""
+    assert step.before
+    if proposal := Proposal.objects.filter(pk=step.before["proposal"]).first():
+        _set_state(change, proposal, step.before["state"])
+
+
+def _conflict_of(memory: Memory) -> list[Memory]:
+    """Return this memory, its rivals and theirs, newest first."""
+    sides = [memory]
+    for side in sides:  # which grows as rivals are found
+        sides.extend([rival for rival in services.rivals_of(side) if rival not in sides])
+    return sorted(sides, key=lambda each: (stated_at(each), each.key), reverse=True)
+
+
+def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> ActionResult:
+    """Settle a conflict or a held memory. The answers that keep one side are in the order of the sides."""
+    assert question.subject
+    memories = question.memories
+    ids = [each.id for each in memories]
+    with writer.change(audit.USER) as change:
+        _check_as_shown(question.subject, memories)
+        if choice == "reject":
+            change.deprecate(question.subject, reason="Rejected in review.")
+            return ActionResult(f"Rejected “{question.subject.title}”.", changed=[question.subject.id])
+        if choice == "both":
+            for memory in memories:
+                _keep(change, memory)
+            return ActionResult(f"Kept {memory_count(memories)}.", changed=ids)
+        kept = _keep(change, memories.pop(position))
+        for memory in memories:
+            change.deprecate(memory, successor=kept)
+    retired = f", and deprecated {memory_count(memories)}" if memories else ""
+    return ActionResult(f"Kept “{kept.title}”{retired}.", changed=ids)
+
+
+def _check_as_shown(subject: Memory, shown: Sequence[Memory]) -> None:
+    """Refuse an answer if the memories have changed since the user read them."""
+    now = [writer.refreshed(each) for each in _conflict_of(writer.refreshed(subject))]
+    if not any(each.needs_review for each in now):
+        raise MememError(SETTLED)
+    if version_stamp(now) != version_stamp(shown):
+        raise MememError(CHANGED)
+
+
+def _keep(change: writer.Change, memory: Memory) -> Memory:
+    """Approve a memory. One that was only challenged loses its conflict links and is otherwise left as it is."""
+    if memory.status == Status.ACTIVE and not memory.needs_review:
+        change.unlink_conflicts(memory)
+        return change.update(memory, contradicts=[])
+    return services.approve(change, memory)
+
+
+def _settle_proposal(proposal: Proposal, memories: list[Memory], choice: str, combine: Combine | None) -> ActionResult:
+    if proposal not in queries.open_proposals():
+        raise MememError(SETTLED)
+    if choice == "dismiss":
+        result, state = _dismiss(proposal, memories), Proposal.State.DISMISSED
+    else:
+        result, state = _accept(proposal, memories, combine), Proposal.State.ACCEPTED
+    if result.failures:
+        raise MememError(result.failures[0])
+    with writer.change(audit.USER) as change:
+        _set_state(change, proposal, state)
+    return result
+
+
+def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None) -> ActionResult:
+    match proposal.kind:
+        case ProposalKind.MERGE:
+            return services.merge_memories(memories, text=combine(memories) if combine else None)
+        case ProposalKind.PIN:
+            return services.pin_memories(memories)
+        case ProposalKind.GUARD:
+            return services.guard_memories(memories)
+        case ProposalKind.SHARED_OUTDATED:
+            return ActionResult("Noted. `memem share` rewrites the shared copy.")
+    return services.deprecate_memories(memories)
+
+
+def _dismiss(proposal: Proposal, memories: list[Memory]) -> ActionResult:
+    if proposal.kind != ProposalKind.BRANCH_ABANDONED:
+        return ActionResult("Dismissed. It will not be proposed again.")
+    for memory in memories:
+        services.edit_memory(memory, only_on_branch="", replaces_on_merge=[])
+    return ActionResult("Dismissed. What was tied to the branch now holds everywhere.", changed=proposal.memory_ids)
+
+
+def _set_state(change: writer.Change, proposal: Proposal, state: str) -> None:
+    before = {"proposal": proposal.pk, "state": proposal.state}
+    Proposal.objects.filter(pk=proposal.pk).update(state=state)
+    change.record(PROPOSAL_SETTLED, str(proposal), before, before | {"state": state})
