@@ -74,7 +74,7 @@ def test_what_changed_again_since_is_asked_about_before_anything_is_undone(save,
         undo.undo_change_set(older.change)
     assert notes() == before
     undo.undo_change_set(older.change, force=True)
-    assert {each.project_id for each in notes().values()} == {"shop"}
+    assert {each.project for each in notes().values()} == {"shop"}
 
 
 def test_an_undo_that_can_do_nothing_says_so(save):
