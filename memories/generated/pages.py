@@ -13,7 +13,7 @@ from memories.errors import ConflictError, MememError
 from memories.generated import overviews, playbooks
 from memories.models import Memory, Playbook
 from memories.storage import vault
-from memories.storage.changesets import ChangeSet
+from memories.storage.audit import ChangeSet
 from memories.system import git, state
 from memories.system.files import BY_UMASK, read_json, stamp_at, write_atomically, write_json
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 from django.db.models import Max, QuerySet
 
-from memories import proposals, queries
+from memories import queries
+from memories.curation.review import propose
 from memories.models import Event, Memory, ProposalKind
 from memories.note import Source, Status
 from memories.search.commonness import share_within, telling
 from memories.search.contradictions import looks_contradictory
 from memories.search.neighbours import neighbours
 from memories.sharing.merge_driver import CORRECTED_TWICE
-from memories.storage import changesets, vault, writer
+from memories.storage import audit, vault, writer
 from memories.storage.audit import MINER, VAULT
 from memories.system import state
 from memories.system.files import read_json, write_json
@@ -76,7 +77,7 @@ def _set_against_each_other(ids: list[str]) -> None:
         return
     older, newer = sorted(live, key=lambda each: (each.created, str(each.said_at), each.id))
     if older.id not in newer.contradicts:
-        with changesets.action("the flagging of two corrections of one note"), writer.change(MINER) as change:
+        with audit.action("the flagging of two corrections of one note"), writer.change(MINER) as change:
             reason = "It corrects a note that another machine corrected in another way."
             newer = change.update(newer, contradicts=[*newer.contradicts, older.id], reason=reason)
             change.link_conflict(newer, older)
@@ -97,4 +98,4 @@ def _compare_with_ours(memory: Memory) -> None:
             reason = "They were written on two machines, and seem to say the same."
         else:
             continue
-        proposals.propose(ProposalKind.MERGE, [ours, memory], reason)
+        propose(ProposalKind.MERGE, [ours, memory], reason)

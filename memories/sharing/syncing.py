@@ -6,7 +6,7 @@ from typing import Any
 from memories.errors import MememError
 from memories.sharing import arrivals, git_setup, teammates
 from memories.storage import renaming, rescan, vault
-from memories.storage.changesets import ChangeSet
+from memories.storage.audit import ChangeSet
 from memories.system import git
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memories import projects, proposals, queries
+from memories import projects, queries
+from memories.curation.review import propose
 from memories.errors import ConflictError, MememError
 from memories.models import Memory, Proposal, ProposalKind
 from memories.note import GENERAL, Status
@@ -113,7 +114,7 @@ def review() -> None:
             subjects.append(f"{copy.file} {copy.id} {rule_files.digest(successor or memory)}")
             command = f"memem share {successor.short_id}" if successor else f"memem share --remove {memory.short_id}"
             reason = f"`{command}` mends {copy.file}."
-            proposals.propose(ProposalKind.SHARED_OUTDATED, [memory], reason, subject=subjects[-1])
+            propose(ProposalKind.SHARED_OUTDATED, [memory], reason, subject=subjects[-1])
     shown = Proposal.objects.filter(kind=ProposalKind.SHARED_OUTDATED, state=Proposal.State.OPEN)
     for proposal in shown.exclude(subject__in=subjects):
         proposal.delete()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memories.errors import MememError
 from memories.models import Memory
-from memories.storage import changesets
+from memories.storage import audit
 from mining import control
 from mining.lessons import batches, cues, overviews, reconcile
 from mining.llm import gateway
@@ -52,7 +52,7 @@ def do(purpose: str) -> None:
     # The wait starts first, so that a chore that fails in any way is not tried again at once.
     control.start_wait(purpose, reconcile.RETRY_SECONDS, doubling=True)
     try:
-        with changesets.action(chore.label):
+        with audit.action(chore.label):
             chore.run()
     except ModelUnavailableError as error:
         logger.info("The %s chore waits: %s", purpose, error)

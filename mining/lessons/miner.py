@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memories.errors import VaultUnavailableError
 from memories.safety.redaction import clean
-from memories.storage import changesets, rescan, vault
+from memories.storage import audit, rescan, vault
 from mining import control
 from mining.conversations import exclusions, lifecycle
 from mining.lessons import chunks, drafting, extraction, reconcile, rules
@@ -80,4 +80,4 @@ def _extract(session: Session, piece: Piece) -> None:
 
 
 def _one_change_set(session: Session) -> AbstractContextManager[object]:
-    return changesets.action(f"the mining of session {session.short_id}", name=f"session {session.id}")
+    return audit.action(f"the mining of session {session.short_id}", name=f"session {session.id}")

@@ -7,7 +7,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from memories import repeats, review, services
+from memories import services
+from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory, RepeatCause
 from memories.note import Note, Source, Status
@@ -104,7 +105,7 @@ class Settlement:
             case Step.ASK | Step.FLAG | Step.ASK_TO_MERGE:
                 self._ask_user(decision, target, judgement)
             case Step.TAKE_OVER_DISPUTE:
-                successor = self._dispute(review.rivals_of(target)[0], Status.HELD, target.reason)
+                successor = self._dispute(services.rivals_of(target)[0], Status.HELD, target.reason)
                 self.change.deprecate(target, successor=successor, reason=decision.reason)
             case Step.REPLACE:
                 successor = self._add([each for each in judgement.related if each != target])
@@ -166,7 +167,7 @@ class Settlement:
         if target.status == Status.ACTIVE and self.note.said_by == Speaker.USER:
             session = _session_id(self.note)
             if session not in ("", _session_id(target)):
-                repeats.count(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
+                usage.count_repeat(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
 
     def _missing_labels(self, target: Memory) -> dict[str, Any]:
         """A guard's commands are the user's to widen."""
@@ -217,7 +218,7 @@ def _neighbour(memory: Memory) -> Neighbour:
         said=_said(memory),
         by_human=memory.by_human,
         successor=Claim(note=last.as_note(), said=_said(last), by_human=last.by_human) if last else None,
-        in_dispute=bool(review.rivals_of(memory)),
+        in_dispute=bool(services.rivals_of(memory)),
     )
 
 
