@@ -23,6 +23,6 @@ fi
 
 # A failure is only logged here: the command itself names it, if it matters to that command.
 if [ "$1" != demo ] && [ ! -f "$state/.capabilities" ]; then
-    "$python" -I "$root/memem_site/cli.py" setup >>"$state/bootstrap.log" 2>&1 </dev/null
+    "$python" -I -X utf8 "$root/memem_site/cli.py" setup >>"$state/bootstrap.log" 2>&1 </dev/null
 fi
-exec "$python" -I "$root/memem_site/cli.py" "$@"
+exec "$python" -I -X utf8 "$root/memem_site/cli.py" "$@"

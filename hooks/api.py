@@ -46,21 +46,21 @@ def reply(agent: str, body: bytes) -> bytes:
 
 def _parse(body: bytes) -> HookInput:
     try:
-        payload = _storable(json.loads(body.decode(errors="replace")))
+        payload = storable(json.loads(body.decode(errors="replace")))
     except (ValueError, RecursionError):
         return {}
     return payload if isinstance(payload, dict) else {}
 
 
-def _storable(value: object) -> object:
+def storable(value: object) -> object:
     """Return a JSON value without lone surrogates, NUL characters and null fields.
 
-    This is the one place where a hook's text is checked, so what lies behind it can store any string that it gets.
+    Every request's body passes through it, so what lies behind the API can store any string that it gets.
     """
     if isinstance(value, str):
         return encodable(value).replace("\0", "")
     if isinstance(value, list):
-        return [_storable(each) for each in value]
+        return [storable(each) for each in value]
     if isinstance(value, dict):
-        return {_storable(key): _storable(each) for key, each in value.items() if each is not None}
+        return {storable(key): storable(each) for key, each in value.items() if each is not None}
     return value

@@ -4,15 +4,15 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from hooks import __version__
 from hooks.client import launch
@@ -37,6 +37,95 @@ reads = server.tool(structured_output=False, annotations=ToolAnnotations(read_on
 adds = server.tool(structured_output=False, annotations=ToolAnnotations(destructive_hint=False))
 writes = server.tool(structured_output=False, annotations=ToolAnnotations(destructive_hint=True))
 
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+# What the tools read of the API's replies. The API's own types would load Django.
+class NoteReply(BaseModel):
+    id: str
+    title: str
+    content: str
+    project: str
+    updated: date | None
+    dated: bool
+    status: str = "active"
+    reason: str = ""
+    replaced_by: str = ""
+    fits: bool = True
+    warning: str = ""
+
+    @property
+    def heading(self) -> str:
+        day = f", {self.updated}" if self.dated else ""
+        return f"[{self.id:.8}{day}] {self.title} ({self.project})"
+
+    @property
+    def in_full(self) -> str:
+        text = self.content
+        if len(text) >= MAX_RESULT_CHARS - 1000:
+            text = "It is too long to show here; the user can open it with `memem open`."
+        return f"{self.heading}\n{text} {self.warning}".rstrip()
+
+
+class NotesReply(BaseModel):
+    results: list[NoteReply]
+    total: int = 0
+
+
+class SaveReply(BaseModel):
+    outcome: str
+    id: str | None
+    reason: str
+    contradicts: list[str]
+
+
+class ImportReply(BaseModel):
+    created: int
+    duplicates: int
+    skipped: list[dict[str, str]]
+    next: str
+
+
+class PassagesReply(BaseModel):
+    results: list[dict[str, object]]
+
+
+class TurnReply(BaseModel):
+    turn: int
+    speaker: str
+    text: str
+
+
+class TurnsReply(BaseModel):
+    session: str
+    project: str
+    turns: list[TurnReply]
+
+
+class HandoffReply(BaseModel, extra="allow"):
+    session: str
+    project: str
+    title: str
+    ended: datetime
+    files: list[str]
+
+    @property
+    def in_full(self) -> str:
+        parts = self.model_dump() | {"files": ", ".join(self.files)}
+        lines = [f"{self.ended.astimezone().date()}, {self.project}, session {self.session:.8}: {self.title}"]
+        for name in ("goal", "done", "left", "last_request", "last_reply", "branch", "files", "pull_request"):
+            if parts[name]:
+                lines.append(f"{name.replace('_', ' ').capitalize()}: {parts[name]}")
+        return "\n".join(lines)
+
+
+class RecentReply(BaseModel):
+    sessions: list[HandoffReply]
+
+
+class BriefingReply(BaseModel):
+    text: str
+
 
 @adds
 def memory_save(
@@ -60,13 +149,13 @@ def memory_save(
     Only if the user asks: guard stops a matching command or edit once; pinned opens every session with it in full."""
     text = {"content": content, "title": title, "tags": tags, "kind": kind, "replaces": replaces}
     triggers = {"cues": cues, "paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
-    saved = _call("POST", "/memories", text | triggers | _scope(scope_id, project))
-    if saved["outcome"] == "rejected":
-        raise ToolError(saved["reason"])
+    saved = _call("POST", "/memories", SaveReply, text | triggers | _scope(scope_id, project))
+    if not saved.id or saved.outcome == "rejected":
+        raise ToolError(saved.reason)
     words = {"created": "Saved as", "duplicate": "Already known as", "held": "Held for the user's review as"}
-    answer = f"{words[saved['outcome']]} [{saved['id'][:8]}]. {saved['reason']}".rstrip()
-    if saved["contradicts"] and saved["outcome"] == "created":
-        answer += f" If [{', '.join(id[:8] for id in saved['contradicts'])}] is now wrong, call memory_forget on it."
+    answer = f"{words[saved.outcome]} [{saved.id:.8}]. {saved.reason}".rstrip()
+    if saved.contradicts and saved.outcome == "created":
+        answer += f" If [{', '.join(id[:8] for id in saved.contradicts)}] is now wrong, call memory_forget on it."
     return answer
 
 
@@ -75,22 +164,21 @@ def memory_recall(
     query: str, scope_id: str = "default", limit: Annotated[int, Field(ge=1, le=50)] = 10, project: str = ""
 ) -> str:
     """Search the memories of this project and the general ones, best first. scope_id "all" searches every project."""
-    found = _call("POST", "/recall", {"query": query, "limit": limit, "count": True} | _scope(scope_id, project))
-    fitting = [each for each in found["results"] if each["fits"]]
-    entries = [f"{_heading(each)}\n{_text(each)} {each['warning']}".rstrip() for each in fitting]
+    body = {"query": query, "limit": limit, "count": True} | _scope(scope_id, project)
+    entries = [note.in_full for note in _call("POST", "/recall", NotesReply, body).results if note.fits]
     return _listed(_NOTES, entries) or "No memory matches. Try other words, or transcript_search."
 
 
 @reads
 def memory_get(id: str) -> str:
     """Read one memory in full, by its id or the first 8 characters."""
-    memory = _call("GET", f"/memories/{_in_url(id)}")
-    if memory["status"] == "active":
-        return f"{_NOTES}\n\n{_heading(memory)}\n{_text(memory)}"
+    memory = _call("GET", _route_of(id), NoteReply)
+    if memory.status == "active":
+        return f"{_NOTES}\n\n{memory.in_full}"
     # A held note's text may be meant to steer, and a deprecated one's is wrong.
-    answer = f"[{memory['id'][:8]}] is {memory['status']}, and does not apply."
-    if memory["replaced_by"]:
-        answer += f" [{memory['replaced_by'][:8]}] replaces it."
+    answer = f"[{memory.id[:8]}] is {memory.status}, and does not apply."
+    if memory.replaced_by:
+        answer += f" [{memory.replaced_by[:8]}] replaces it."
     return answer
 
 
@@ -98,19 +186,19 @@ def memory_get(id: str) -> str:
 def memory_list(scope_id: str = "default", project: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> str:
     """List the titles of the memories, most important first, from number `offset` on."""
     query = urlencode(_scope(scope_id, project) | {"limit": _LISTED_AT_ONCE, "offset": offset})
-    found = _call("GET", f"/memories?{query}")
-    if not found["total"]:
+    found = _call("GET", f"/memories?{query}", NotesReply)
+    if not found.total:
         return "There are no memories here yet."
-    lines = [f"Active memories: {found['total']:,}."]
+    lines = [f"Active memories: {found.total:,}."]
     room = MAX_RESULT_CHARS
-    for heading in map(_heading, found["results"]):
-        room -= len(heading) + 1
+    for note in found.results:
+        room -= len(note.heading) + 1
         if room < 0:
             break
-        lines.append(heading)
+        lines.append(note.heading)
         offset += 1
-    if offset < found["total"]:
-        lines.append(f"{found['total'] - offset:,} more: call again with offset {offset}.")
+    if offset < found.total:
+        lines.append(f"{found.total - offset:,} more: call again with offset {offset}.")
     return "\n".join(lines)
 
 
@@ -133,27 +221,27 @@ def memory_update(
     fields = text | {"paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
     if all(value is None for value in fields.values()):
         raise ToolError(f"Give at least one of: {', '.join(fields)}.")
-    memory = _call("PATCH", f"/memories/{_in_url(id)}", fields)
-    answer = f"Updated {_heading(memory)}."
-    if memory["status"] != "active":
-        answer += f" It is {memory['status']}. {memory['reason']}"
+    memory = _call("PATCH", _route_of(id), NoteReply, fields | _here())
+    answer = f"Updated {memory.heading}."
+    if memory.status != "active":
+        answer += f" It is {memory.status}. {memory.reason}"
     return answer
 
 
 @writes
 def memory_forget(id: str, reason: str = "") -> str:
     """Stop recalling a memory, for good. Its note stays in the vault, and the user can restore it."""
-    memory = _call("POST", f"/memories/{_in_url(id)}/deprecate?{urlencode({'reason': reason[:500]})}")
-    return f"Forgot {_heading(memory)}"
+    memory = _call("POST", f"{_route_of(id)}/deprecate?{urlencode({'reason': reason[:500]})}", NoteReply)
+    return f"Forgot {memory.heading}"
 
 
 @adds
 def memory_import(source_path: str, scope_id: str = "default", project: str = "") -> str:
     """Import notes, CLAUDE.md, auto-memory, a claude-mem database or a chat export from the home or project folder."""
     body = {"path": source_path, "folder": _here()["folder"]} | _scope(scope_id, project)
-    report = _call("POST", "/import", body, timeout=600)
-    lead = f"Imported {report['created']:,} memories; {report['duplicates']:,} were already known. {report['next']}"
-    return _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report["skipped"]), "\n") or lead
+    report = _call("POST", "/import", ImportReply, body, timeout=600)
+    lead = f"Imported {report.created:,} memories; {report.duplicates:,} were already known. {report.next}"
+    return _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report.skipped), "\n") or lead
 
 
 @reads
@@ -167,7 +255,7 @@ def transcript_search(
 ) -> str:
     """Search what was said in earlier conversations, by default in every project. since, until: YYYY-MM-DD."""
     body = {"query": query, "limit": limit, "since": since or None, "until": until or None}
-    found = _call("POST", "/transcripts/search", body | _scope(scope_id, project))["results"]
+    found = _call("POST", "/transcripts/search", PassagesReply, body | _scope(scope_id, project)).results
     entries = ["{date}, {project}, session {session:.8}, turn {turn}\n{text}".format(**each) for each in found]
     return _listed(_CONVERSATIONS, entries) or "No conversation matches."
 
@@ -175,10 +263,10 @@ def transcript_search(
 @reads
 def transcript_open(turn: int, around: Annotated[int, Field(ge=0, le=50)] = 5) -> str:
     """Read a turn that transcript_search found, with so many turns before and after it."""
-    opened = _call("POST", "/transcripts/open", {"turn": turn, "around": around})
-    longest = (MAX_RESULT_CHARS - 1000) // max(len(opened["turns"]), 1) - 50
-    entries = [f"Turn {each['turn']}, {each['speaker']}: {_cut(each['text'], longest)}" for each in opened["turns"]]
-    return _listed(f"{_CONVERSATIONS} {opened['project']}, session {opened['session'][:8]}.", entries)
+    opened = _call("POST", "/transcripts/open", TurnsReply, {"turn": turn, "around": around})
+    longest = (MAX_RESULT_CHARS - 1000) // max(len(opened.turns), 1) - 50
+    entries = [f"Turn {each.turn}, {each.speaker}: {_cut(each.text, longest)}" for each in opened.turns]
+    return _listed(f"{_CONVERSATIONS} {opened.project}, session {opened.session[:8]}.", entries)
 
 
 @reads
@@ -186,8 +274,8 @@ def memory_recent(
     scope_id: str = "default", project: str = "", since: str = "", limit: Annotated[int, Field(ge=1, le=50)] = 10
 ) -> str:
     """What was done in recent sessions, and where each stopped, newest first. since: YYYY-MM-DD."""
-    found = _call("POST", "/recent", {"since": since or None, "limit": limit} | _scope(scope_id, project))
-    return _listed(_CONVERSATIONS, map(_handoff, found["sessions"])) or "No session is known for that."
+    found = _call("POST", "/recent", RecentReply, {"since": since or None, "limit": limit} | _scope(scope_id, project))
+    return _listed(_CONVERSATIONS, (each.in_full for each in found.sessions)) or "No session is known for that."
 
 
 @reads
@@ -195,8 +283,8 @@ def context_assemble(query: str, project: str = "", scope_id: str = "default") -
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
     here = _here()  # whatever is searched, the query is this project's text, and it may be excluded
     asker = {"asked_in": here["folder"], "session": here["session"]}
-    briefing = _call("POST", "/briefing", {"query": query} | asker | _scope(scope_id, project))
-    return str(briefing["text"] or "No memory bears on that.")
+    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | asker | _scope(scope_id, project))
+    return briefing.text or "No memory bears on that."
 
 
 def main() -> None:
@@ -204,7 +292,7 @@ def main() -> None:
         server.run()
 
 
-def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: float = 60) -> Any:
+def _call(method: str, route: str, reply_type: type[Reply], body: object = None, timeout: float = 60) -> Reply:
     if is_off():
         raise ToolError("The user has turned memem off for this session (MEMEM_OFF).")
     try:
@@ -219,11 +307,11 @@ def _call(method: str, route: str, body: dict[str, Any] | None = None, timeout: 
         if status == 404 and route.startswith("/memories"):
             cause += " memory_recall and memory_list show the ids."
         raise ToolError(cause)
-    return answer
+    return reply_type.model_validate(answer)
 
 
 def _scope(scope_id: str, project: str) -> dict[str, str]:
-    """The two arguments mean the same, since models use both names."""
+    """Return the request's fields that name its project. Models use both arguments, so they mean the same."""
     name = project.strip() or scope_id.strip()
     if name in ("", "default"):
         return _here()
@@ -235,31 +323,15 @@ def _scope(scope_id: str, project: str) -> dict[str, str]:
 
 
 def _here() -> dict[str, str]:
-    """The bridge stays in the folder that it was started in. The hooks tell the server where the agent has gone."""
+    """Return the fields for "this project". They name the starting folder; the server follows the agent from there."""
     folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
     return {"folder": folder, "follow": "true", "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
 
 
-def _in_url(id: str) -> str:
-    return quote(id.strip("[] ").partition(",")[0].replace("/", " ") or " ", safe="", errors="replace")
-
-
-def _heading(memory: dict[str, Any]) -> str:
-    label = "[{id:.8}, {updated}]" if memory["updated"] and memory.get("dated", True) else "[{id:.8}]"
-    return (label + " {title} ({project})").format(**memory)
-
-
-def _text(memory: dict[str, Any]) -> str:
-    fits = len(memory["content"]) < MAX_RESULT_CHARS - 1000
-    return memory["content"] if fits else "It is too long to show here; the user can open it with `memem open`."
-
-
-def _handoff(session: dict[str, Any]) -> str:
-    parts = session | {"files": ", ".join(session["files"])}
-    names = ("goal", "done", "left", "last_request", "last_reply", "branch", "files", "pull_request")
-    lines = [f"{name.replace('_', ' ').capitalize()}: {parts[name]}" for name in names if parts[name]]
-    day = datetime.fromisoformat(session["ended"]).astimezone().date()
-    return "\n".join([f"{day}, {session['project']}, session {session['session'][:8]}: {session['title']}", *lines])
+def _route_of(id: str) -> str:
+    """Return a memory's route. A model may copy the brackets and the date of a heading along with the id."""
+    bare = id.strip("[] ").partition(",")[0].replace("/", " ")
+    return "/memories/" + quote(bare or " ", safe="", errors="replace")
 
 
 def _cut(text: str, longest: int) -> str:
@@ -267,7 +339,7 @@ def _cut(text: str, longest: int) -> str:
 
 
 def _listed(lead: str, entries: Iterable[str], between: str = "\n\n") -> str:
-    """Whole entries only. Empty if there are none."""
+    """Join the lead and as many whole entries as fit. Returns "" if there are no entries."""
     parts, room, left_out = [lead], MAX_RESULT_CHARS - len(lead), 0
     for entry in entries:
         if len(entry) < room:

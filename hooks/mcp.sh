@@ -6,6 +6,6 @@ root=${0%/*}/..
 if ! is_installed core && find_python; then
     "$any_python" -I -X utf8 "$root/hooks/entry.py" launch --await-install </dev/null >&2
 fi
-is_installed core && exec "$python" -I "$root/memem_site/cli.py" mcp
+is_installed core && exec "$python" -I -X utf8 "$root/memem_site/cli.py" mcp
 find_python || any_python=python3
 exec "$any_python" -I "$root/hooks/client/placeholder.py"

@@ -1,26 +1,30 @@
 """The routes for single memories."""
 
+import dataclasses
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from django.http import HttpRequest
-from ninja import Field, Query, Router, Schema
+from ninja import Field, ModelSchema, Query, Router, Schema
+from ninja.orm import register_field
 from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
 from memories.models import Memory
-from memories.note import GENERAL, Status
+from memories.note import GENERAL, Kind, Note
 from memories.notefile import values
 from memories.scope import present_folder
 
 router = Router(tags=["memories"])
+register_field("JSONField", list[str])  # as all of a memory's are
 
 Line = Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)]
 Lines = Annotated[list[Line], Field(max_length=100)]
-Importance = Annotated[int, Field(ge=1, le=5)]
-KindName = Literal["decision", "convention", "fix", "preference", "issue", "fact", ""]
 
 
 class Scoped(Schema):
+    """Which project a request is about: one that it names, or that of a folder."""
+
     project: Line | None = None
     folder: Annotated[str, Field(max_length=4096)] | None = Field(None, description="Used if `project` is not")
     follow: bool = Field(False, description="Use the folder that the session which started in `folder` is in now")
@@ -33,88 +37,78 @@ class Scoped(Schema):
         return self
 
     def scope(self) -> str | None:
+        """Return the project's name, or None for every project."""
         if self.project:
             return projects.canonical(self.project)
         return projects.for_folder(self.folder) if self.folder else None
 
 
-class MemoryIn(Scoped):
-    content: str
+class MemoryFields(Scoped):
+    """What a request may set on a note. A field that is left out stays as it is."""
+
+    content: str | None = None
     title: Line | None = None
     tags: Lines | Line | None = None
-    importance: Importance | None = None
-    kind: KindName | None = None
+    importance: Annotated[int, Field(ge=1, le=5)] | None = None
+    kind: Kind | Literal[""] | None = None
     cues: Lines | None = None
     paths: Lines | None = None
     commands: Lines | Line | None = None
     errors: Lines | Line | None = None
     guard: bool | None = None
     pinned: bool | None = None
+
+    def note_fields(self) -> dict[str, Any]:
+        """Return the note's fields that the request names, as a note holds them."""
+        given = self.model_dump(mode="json", exclude={"folder", "follow", "session", "replaces"}, exclude_none=True)
+        for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
+            if key in given:
+                given[key] = read(given[key])
+        if self.paths and self.folder:
+            given["paths"] = [projects.relative(path, projects.root_of(self.folder)) for path in self.paths]
+        return given
+
+
+class MemoryIn(MemoryFields):
+    content: str
     replaces: Lines | Line | None = None
 
 
-class MemoryPatch(Schema):
-    content: str | None = None
-    title: Line | None = None
-    project: Line | None = None
-    tags: Lines | Line | None = None
-    importance: Importance | None = None
-    kind: KindName | None = None
-    cues: Lines | None = None
-    paths: Lines | None = None
-    commands: Lines | Line | None = None
-    errors: Lines | Line | None = None
-    guard: bool | None = None
-    pinned: bool | None = None
-
-
-class SavedOut(Schema):
-    outcome: Literal["created", "duplicate", "held", "rejected"]
-    id: str | None
-    reason: str
-    contradicts: list[str]
-
-
-class MemoryOut(Schema):
+class MemoryOut(ModelSchema):
     """The note's keys and text, as recall may show them."""
 
-    id: str
-    title: str
-    content: str
-    project: str
-    tags: list[str]
-    related: list[str]
-    created: str | None = Field(description="Null, like `updated`, if the note states no date")
-    updated: str | None
-    dated: bool
-    source_type: str
-    source_session: str
-    importance: int
-    status: str
-    valid_to: str | None
-    contradicts: list[str]
-    kind: str
-    cues: list[str]
-    paths: list[str]
-    evidence: str
-    said_by: str
+    project: str = Field(validation_alias="project_id")
+    created: date | None = Field(description="Null, like `updated`, if the note states no date")
+    updated: date | None
     said_at: str | None
+    # A note that was written by hand may exceed these columns' lengths, which SQLite does not enforce.
+    id: str
+    source_session: str
+    said_by: str
     branch: str
+    only_on_branch: str
     replaced_by: str
-    see_also: list[str]
-    reason: str
     checksum: str
     reviewed: str
-    commands: list[str]
-    errors: list[str]
-    guard: bool
-    pinned: bool
-    only_on_branch: str
-    path: str
-    missing_paths: list[str]
+
+    class Meta:
+        model = Memory
+        fields = [*(field.name for field in dataclasses.fields(Note)), "path", "missing_paths", "dated"]
+
+    @staticmethod
+    def resolve_created(memory: Memory) -> date | None:
+        return memory.created if memory.dated else None
+
+    @staticmethod
+    def resolve_updated(memory: Memory) -> date | None:
+        return memory.updated if memory.dated else None
+
+    @staticmethod
+    def resolve_said_at(memory: Memory) -> str | None:
+        return memory.said_at.isoformat() if memory.said_at else None
 
 
-class PageOut(Schema):
+class MemoryPage(Schema):
     total: int
     results: list[MemoryOut]
 
@@ -124,52 +118,38 @@ class Listing(Scoped):
     offset: int = Field(0, ge=0, le=10**9)
 
 
-def as_json(memory: Memory) -> dict[str, Any]:
-    return queries.described(memory)
-
-
-def _given(body: MemoryIn | MemoryPatch) -> dict[str, Any]:
-    """The note's fields that the request names."""
-    fields = body.model_dump(include=set(MemoryPatch.model_fields), exclude_none=True)
-    for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
-        if key in fields:
-            fields[key] = read(fields[key])
-    return fields
-
-
-@router.post("", response=SavedOut)
+@router.post("", response=services.Saved)
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
-    fields, replaces = _given(body), values.items(body.replaces or [])
-    if body.paths and body.folder:
-        fields["paths"] = [projects.relative(path, projects.root_of(body.folder)) for path in body.paths]
-    fields["project"] = body.project or services.project_of(replaces) or body.scope() or GENERAL
-    return services.save_memory(services.draft(**fields), replaces=replaces)
+    replaces = values.items(body.replaces or [])
+    project = body.project or services.project_of(replaces) or body.scope() or GENERAL
+    note = services.draft(**body.note_fields() | {"project": project})
+    return services.save_memory(note, replaces=replaces)
 
 
-@router.get("", response=PageOut)
-def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, Any]:
-    found = Memory.objects.filter(status=Status.ACTIVE).order_by("-importance", "-updated", "-key")
+@router.get("", response=MemoryPage)
+def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, object]:
+    found = Memory.objects.active().order_by("-importance", "-updated", "-key")
     if project := listing.scope():
         found = found.filter(project__in=[project, GENERAL])
-    page = found[listing.offset : listing.offset + listing.limit]
-    return {"total": found.count(), "results": [as_json(memory) for memory in page]}
+    return {"total": found.count(), "results": found[listing.offset : listing.offset + listing.limit]}
 
 
 @router.get("/{id}", response=MemoryOut)
-def get(request: HttpRequest, id: str) -> dict[str, Any]:
-    return as_json(queries.get_memory(id))
+def get(request: HttpRequest, id: str) -> Memory:
+    return queries.get_memory(id)
 
 
 @router.patch("/{id}", response=MemoryOut)
-def edit(request: HttpRequest, id: str, body: MemoryPatch) -> dict[str, Any]:
-    return as_json(services.edit_memory(queries.get_memory(id), **_given(body)))
+def edit(request: HttpRequest, id: str, body: MemoryFields) -> Memory:
+    """`project` moves the memory. `folder` only serves to make absolute `paths` relative to its checkout."""
+    return services.edit_memory(queries.get_memory(id), **body.note_fields())
 
 
 @router.post("/{id}/deprecate", response=MemoryOut)
-def deprecate(request: HttpRequest, id: str, reason: Line = "") -> dict[str, Any]:
-    return as_json(services.deprecate_memory(queries.get_memory(id), reason=reason))
+def deprecate(request: HttpRequest, id: str, reason: Line = "") -> Memory:
+    return services.deprecate_memory(queries.get_memory(id), reason=reason)
 
 
 @router.post("/{id}/restore", response=MemoryOut)
-def restore(request: HttpRequest, id: str) -> dict[str, Any]:
-    return as_json(services.restore_memory(queries.get_memory(id)))
+def restore(request: HttpRequest, id: str) -> Memory:
+    return services.restore_memory(queries.get_memory(id))

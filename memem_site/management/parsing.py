@@ -78,22 +78,31 @@ class Command:
             sys.exit(terminal.exit_code)
 
 
-_commands: list[Command] = []
+_commands: dict[str, Command] = {}
 
 
 def command(name: str, *, is_listed: bool = True) -> Callable[[Function], Function]:
     """Register the function as `memem NAME`."""
 
     def register(function: Function) -> Function:
-        _commands.append(Command(name, function, is_listed))
+        _commands[name] = Command(name, function, is_listed)
         return function
 
     return register
 
 
+def find_command(name: str) -> Command | None:
+    """Import one subject after another until it is found, since all of them take long to load."""
+    for subject in SUBJECTS:
+        import_module(f"memem_site.management.{subject}")
+        if name in _commands:
+            return _commands[name]
+    return None
+
+
 def all_commands() -> dict[str, Command]:
     modules = [import_module(f"memem_site.management.{subject}").__name__ for subject in SUBJECTS]
-    in_order = sorted(_commands, key=lambda each: modules.index(each.function.__module__))
+    in_order = sorted(_commands.values(), key=lambda each: modules.index(each.function.__module__))
     return {each.name: each for each in in_order}
 
 

@@ -115,3 +115,13 @@ def test_schemathesis_finds_no_server_error(home, save, method, path):
         assert case.call(f"http://127.0.0.1:{address['port']}", headers=headers).status_code < 500
 
     check()
+
+
+def test_a_note_with_overlong_keys_is_still_served(home):
+    keys = ("source_session", "said_by", "branch", "only_on_branch", "replaced_by", "checksum", "reviewed")
+    home.note("long", "Redis is on 6379.", id="a" * 150, **dict.fromkeys(keys, "x" * 300))
+    home.serve()
+
+    eventually(lambda: home.api("/status")["memories"] != {"active": 0, "deprecated": 0, "held": 0})
+
+    assert home.api("/memories/aaaaaaaa")["branch"] == "x" * 300
