@@ -1,6 +1,5 @@
 """The routes for single memories."""
 
-import dataclasses
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +10,7 @@ from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
 from memories.models import Memory
-from memories.note import GENERAL, Kind, Note
+from memories.note import GENERAL, Kind
 from memories.notefile import values
 from memories.scope import present_folder
 
@@ -58,14 +57,18 @@ class MemoryFields(Scoped):
     guard: bool | None = None
     pinned: bool | None = None
 
-    def note_fields(self) -> dict[str, Any]:
-        """Return the note's fields that the request names, as a note holds them."""
+    def note_fields(self, project: str) -> dict[str, Any]:
+        """Return the note's fields that the request names, with `paths` relative to the project's checkout."""
         given = self.model_dump(mode="json", exclude={"folder", "follow", "session", "replaces"}, exclude_none=True)
         for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
             if key in given:
                 given[key] = read(given[key])
-        if self.paths and self.folder:
-            given["paths"] = [projects.relative(path, projects.root_of(self.folder)) for path in self.paths]
+        if self.paths:
+            roots = projects.checkouts(projects.canonical(project))
+            if self.folder:
+                roots.append(projects.root_of(self.folder))
+            for root in sorted(roots, reverse=True):  # a worktree comes before the checkout that it lies in
+                given["paths"] = [projects.relative(path, root) for path in given["paths"]]
         return given
 
 
@@ -93,7 +96,11 @@ class MemoryOut(ModelSchema):
 
     class Meta:
         model = Memory
-        fields = [*(field.name for field in dataclasses.fields(Note)), "path", "missing_paths", "dated"]
+        fields = [
+            *("title", "content", "kind", "tags", "cues", "importance", "dated", "source_type", "evidence"),
+            *("status", "reason", "valid_to", "related", "contradicts", "see_also", "replaces_on_merge"),
+            *("paths", "commands", "errors", "guard", "pinned", "triggers_checked", "path", "missing_paths"),
+        ]
 
     @staticmethod
     def resolve_created(memory: Memory) -> date | None:
@@ -122,7 +129,7 @@ class Listing(Scoped):
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
     replaces = values.items(body.replaces or [])
     project = body.project or services.project_of(replaces) or body.scope() or GENERAL
-    note = services.draft(**body.note_fields() | {"project": project})
+    note = services.draft(**body.note_fields(project) | {"project": project})
     return services.save_memory(note, replaces=replaces)
 
 
@@ -142,7 +149,8 @@ def get(request: HttpRequest, id: str) -> Memory:
 @router.patch("/{id}", response=MemoryOut)
 def edit(request: HttpRequest, id: str, body: MemoryFields) -> Memory:
     """`project` moves the memory. `folder` only serves to make absolute `paths` relative to its checkout."""
-    return services.edit_memory(queries.get_memory(id), **body.note_fields())
+    memory = queries.get_memory(id)
+    return services.edit_memory(memory, **body.note_fields(body.project or memory.project_id))
 
 
 @router.post("/{id}/deprecate", response=MemoryOut)

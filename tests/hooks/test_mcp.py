@@ -90,6 +90,22 @@ def test_every_tool(home, save):
     eventually(lambda: Usage.objects.count() == 3)
 
 
+def test_absolute_paths_are_stored_relative_to_the_checkout(home, save):
+    blog = home.repository("blog")
+    home.serve()
+    home.hook("SessionStart", source="startup", cwd=str(blog))
+    here, elsewhere = save("Redis is on 6379."), save("Posts are in Org.", project="blog")
+
+    async def conversation(call, tools):
+        await call("memory_update", id=here.id, paths=[str(home.project / "redis.conf"), "/etc/hosts"])
+        await call("memory_update", id=elsewhere.id, paths=[str(blog / "posts")])
+        await call("memory_save", content="Feeds are Atom.", project="blog", paths=[str(blog / "feed.py")])
+
+    talk(home, conversation)
+
+    assert sorted(each.paths for each in Memory.objects.all()) == [["feed.py"], ["posts"], ["redis.conf", "/etc/hosts"]]
+
+
 def test_a_long_result_is_whole_memories_under_the_cap(home, save):
     for number in range(30):
         save(f"部署{number}{'说明' * 2000}完")
