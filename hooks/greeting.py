@@ -20,8 +20,10 @@ from recall import briefing
 
 
 def welcome(profile: str = "") -> str:
-    """Text for the model, to the first caller only."""
+    """Return the welcome, as text for the model, to the first caller only."""
     mark = state.path(".welcomed")
+    if health.unreadable_files():  # the banner must say so
+        return ""
     # The mirror is also empty for a moment while a full vault is first read.
     if mark.exists() or Memory.objects.exists() or not vault.is_available() or vault.scan():
         return ""
@@ -51,7 +53,7 @@ def banner(profile: str = "") -> str:
     count = Memory.objects.active().count()
     parts = [
         f"{count:,} memor{pluralize(count, 'y,ies')}",
-        f"miner {health.miner_health(profile).state}",
+        f"miner {_miner_state(profile)}",
         f"assembly {briefing.assembly_state(profile)}",
     ]
     if waiting := queries.awaiting_review():
@@ -62,3 +64,9 @@ def banner(profile: str = "") -> str:
         parts.append(f"earlier, {state.path(TROUBLE).read_text('utf-8', 'replace')[:120]}")
         state.path(TROUBLE).unlink()
     return f"[memem] {' · '.join(parts)}"
+
+
+def _miner_state(profile: str) -> str:
+    if names := [each.name for each in health.unreadable_files()]:
+        return f"stopped ({', '.join(names)} cannot be read; run `memem doctor`)"
+    return health.miner_health(profile).state

@@ -1,10 +1,8 @@
 """The JSON API: its routes, its token, and how errors are worded."""
 
-from typing import Any
-
 from django.contrib.admin.views.decorators import staff_member_required
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI, Swagger
+from ninja import NinjaAPI, Schema, Swagger
 from ninja.errors import ValidationError
 
 import hooks.api
@@ -12,7 +10,7 @@ import memories.api
 import mining.api
 import recall.api
 from memem_site import access, status
-from memem_site.schemas import PingOut, StatusOut
+from memem_site.status import StatusReport
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
@@ -32,15 +30,19 @@ api.add_router("", recall.api.router)
 api.add_router("/hooks", hooks.api.router)
 
 
-@api.get("/status", response=StatusOut, tags=["server"])
-def get_status(request: HttpRequest) -> dict[str, Any]:
+class PingOut(Schema):
+    version: str
+
+
+@api.get("/status", response=StatusReport, tags=["server"])
+def get_status(request: HttpRequest) -> StatusReport:
     return status.report(serving=True)
 
 
 @api.get("/ping", response=PingOut, tags=["server"])
-def ping(request: HttpRequest) -> dict[str, str]:
+def ping(request: HttpRequest) -> PingOut:
     """Touches no file, so it tells a busy server from one that hangs."""
-    return {"version": hooks.__version__}
+    return PingOut(version=hooks.__version__)
 
 
 @api.exception_handler(MememError)

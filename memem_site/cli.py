@@ -72,7 +72,7 @@ def _run_with_django(words: list[str]) -> None:
     name, *arguments = [words[1], "--help"] if words[0] == "help" else words
     gc.freeze()  # what is loaded by now stays, and need not be walked at every collection
     if name in commands:
-        database.run_with(lambda: commands[name].run(arguments))
+        database.run_with(lambda: commands[name].run(arguments), name=name)
     elif name in management.get_commands():
         database.run_with(lambda: management.execute_from_command_line(["memem", name, *arguments]))
     else:

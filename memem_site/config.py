@@ -2,19 +2,53 @@
 
 import os
 import re
+import secrets
 import tomllib
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfoNotFoundError
 
+import tzlocal
+from filelock import FileLock
 from pydantic import Field, HttpUrl, SecretStr, TypeAdapter, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
 
 from memories.errors import MememError
-from memories.system.files import decode, read_json
+from memories.system.files import decode, read_json, write_atomically
 
 PREFIX = "MEMEM_"
 _FOLDERS = ("obsidian_vault", "extra_session_dirs", "program_dirs")
 _MAY_HOLD_A_SECRET = ("model_key", "model_url")
+
+
+class ConfigFile(TomlConfigSettingsSource):
+    """config.toml as people save it: with a byte-order mark, or with a variable's name for a key."""
+
+    def _read_file(self, file_path: Path | Traversable) -> dict[str, object]:
+        try:
+            written = tomllib.loads(decode(file_path.read_bytes()))
+        except (OSError, ValueError) as error:
+            message = f"{file_path} cannot be read: {error}"
+            if re.search("hex|escape", str(error), re.IGNORECASE):
+                message += "; put a value with backslashes in 'single quotes'"
+            raise MememError(message) from None
+        values = {}
+        for name, value in written.items():
+            key = name.lower().removeprefix(PREFIX.lower())
+            if key in ("dir", "venv", "skip_sync"):
+                raise MememError(f"{key} in {file_path} has no effect there: set {PREFIX}{key.upper()} instead")
+            if key not in Config.model_fields:
+                raise MememError(f"{key} in {file_path} is not a setting")
+            if value != "":
+                values[key] = _expand_folders(key, value) if key in _FOLDERS else value
+        return values
 
 
 class Config(BaseSettings):
@@ -63,51 +97,87 @@ class Config(BaseSettings):
     def _all_absolute(cls, paths: list[Path]) -> list[Path]:
         return [cls._absolute(path) for path in paths]
 
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, ConfigFile(settings_cls, _config_file()), init_settings
+
+    def current_error(self) -> str:
+        """Return what is wrong with the settings as they are written now, or an empty string."""
+        try:
+            load_config()
+        except MememError as error:
+            return str(error)
+        return ""
+
 
 def load_config() -> Config:
-    file = Path(os.environ.get(f"{PREFIX}DIR") or "~/.memem").expanduser() / "config.toml"
-    from_file = {key: value for key, value in _read(file).items() if not os.environ.get(PREFIX + key.upper())}
+    """Read the settings. A mistake in them raises MememError, which names the setting and where it is."""
+    last = read_json(_state_dir() / "vault.json")
     try:
-        return Config(**_remembered(file.parent) | from_file)
+        # A terminal often lacks a variable that the agent was started with, so the vault that it named is remembered.
+        if last.get("from_environment") and isinstance(last.get("path"), str):
+            return Config(obsidian_vault=last["path"])
+        return Config()
     except ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0])
-        name = f"{key} in {file}" if key in from_file else PREFIX + key.upper()
+        variable = PREFIX + key.upper()
+        name = variable if os.environ.get(variable) else f"{key} in {_config_file()}"
         value = "wrong" if key in _MAY_HOLD_A_SECRET else repr(first["input"])
         raise MememError(f"{name} is {value}: {first['msg'].lower()}") from None
 
 
-def _remembered(state_dir: Path) -> dict[str, Any]:
-    """The vault that a variable last named. A terminal often lacks a variable that the agent was started with."""
-    last = read_json(state_dir / "vault.json")
-    if last.get("from_environment") and not os.environ.get(f"{PREFIX}OBSIDIAN_VAULT"):
-        return {"obsidian_vault": last.get("path")}
-    return {}
+def stand_in_config() -> Config:
+    """Return the defaults with the vault last used: enough to report, while the real settings cannot be read."""
+    vault = read_json(_state_dir() / "vault.json").get("path") or Config.model_fields["obsidian_vault"].default
+    return Config.model_construct(dir=_state_dir(), obsidian_vault=Path(str(vault)).expanduser())
 
 
-def _read(file: Path) -> dict[str, Any]:
+def secret_key(state_dir: Path) -> str:
+    """Return this installation's key, which is made on first use along with the private state folder."""
+    file = state_dir / "secret_key"
     try:
-        values = tomllib.loads(decode(file.read_bytes()))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError) as error:
-        message = f"{file} cannot be read: {error}"
-        if re.search("hex|escape", str(error), re.IGNORECASE):
-            message += "; put a value with backslashes in 'single quotes'"
-        raise MememError(message) from None
-    values = {key.lower().removeprefix(PREFIX.lower()): value for key, value in values.items() if value != ""}
-    for key in values:
-        if key in ("dir", "venv", "skip_sync"):
-            raise MememError(f"{key} in {file} has no effect there: set {PREFIX}{key.upper()} instead")
-        if key not in Config.model_fields:
-            raise MememError(f"{key} in {file} is not a setting")
-    return {key: _folders(key, value, file) if key in _FOLDERS else value for key, value in values.items()}
+        if not (file.exists() and file.stat().st_size):
+            state_dir.mkdir(parents=True, exist_ok=True)
+            state_dir.chmod(0o700)
+            with FileLock(state_dir / "setup.lock", mode=0o600):
+                if not (file.exists() and file.stat().st_size):
+                    write_atomically(file, secrets.token_urlsafe(48).encode())
+        return file.read_text("latin-1")
+    except OSError as error:
+        raise MememError(f"MEMEM_DIR ({state_dir}) cannot be used: {error.strerror}") from None
 
 
-def _folders(key: str, value: object, file: Path) -> object:
-    """A relative path would mean another folder wherever memem is started."""
+def local_time_zone() -> str:
+    """Return the machine's zone, so that dates and the daily cap follow the user's day."""
+    try:
+        return tzlocal.get_localzone_name() or "UTC"
+    except ZoneInfoNotFoundError:  # the system's files name different zones
+        return "UTC"
+
+
+def _state_dir() -> Path:
+    return Path(os.environ.get(f"{PREFIX}DIR") or "~/.memem").expanduser().absolute()
+
+
+def _config_file() -> Path:
+    return _state_dir() / "config.toml"
+
+
+def _expand_folders(key: str, value: object) -> object:
+    """Expand variables, and refuse a relative path, which would mean another folder wherever memem is started."""
     if isinstance(value, list):
-        return [_folders(key, each, file) for each in value]
-    if isinstance(value, str) and not (value := os.path.expandvars(value)).startswith(("/", "~")):
-        raise MememError(f"{key} in {file} is {value!r}: it should start with / or ~")
-    return value
+        return [_expand_folders(key, each) for each in value]
+    if not isinstance(value, str):
+        return value
+    expanded = os.path.expandvars(value)
+    if not expanded.startswith(("/", "~")):
+        raise MememError(f"{key} in {_config_file()} is {expanded!r}: it should start with / or ~")
+    return expanded

@@ -6,22 +6,25 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import django
 import django_q
 from django.apps import apps
+from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, connection
+from pydantic import BaseModel
 
 from hooks import __version__, launch
 from hooks.connection import find_server
-from memories.errors import MememError, VaultUnavailableError
+from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.importers import original
 from memories.search import rebuilding
 from memories.storage import rescan, vault
 from memories.system import backup, state
-from memories.system.files import read_json, write_json
+from memories.system.state import StateFile
 from mining import control
 from mining.conversations import dialogue_index, discovery
 
@@ -29,14 +32,28 @@ RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
 _REPORT_SECONDS = 3 * backup.DAY
 _SIDE_FILES = ("", "-wal", "-shm")
+_OUR_APPS = ("memories", "mining", "recall")
+
+
+class LastReplacement(BaseModel):
+    replaced_at: float = 0  # 0 if the database was never replaced
+    message: str = ""
+
+
+_RECORD_FILE = StateFile(RECORD, LastReplacement)
 
 
 def file() -> Path:
     return Path(connection.settings_dict["NAME"])
 
 
-def run_with(command: Callable[[], None]) -> None:
-    """Run a command on a ready database. If that turns out to be damaged, replace it and run again."""
+def run_with(command: Callable[[], None], *, name: str = "") -> None:
+    """Run the command of this name on a ready database. If that turns out to be damaged, replace it and run again."""
+    if name == "stop":  # it must work whatever else is wrong
+        command()
+        return
+    if settings.CONFIG_ERROR and name not in ("status", "doctor"):
+        raise MememError(settings.CONFIG_ERROR)
     try:
         try:
             prepare()
@@ -54,16 +71,22 @@ def run_with(command: Callable[[], None]) -> None:
 
 
 def prepare() -> None:
+    """Create, migrate or replace the database as needed, and on first use create the vault."""
+    _refuse_if_newer(file())
     if not is_current():
         with state.lock("database"):
             version = None if state.path(_MARK).exists() else _stored_version()
-            if version is None or (version == 0 and read_json(state.path(RECORD))):
+            if version is None or (version == 0 and state.path(RECORD).exists()):
                 _replace("was damaged" if file().exists() else "was missing")
             elif version != _schema_version():
                 _migrate()
-    control.installed_at()
-    with suppress(VaultUnavailableError):  # `status` and `doctor` must still run, to say so
-        vault.create()
+            connection.close()  # `qcluster` forks, and an SQLite connection must not cross that
+    # `status` and `doctor` must still run, to say what is wrong.
+    with suppress(DamagedStateError):
+        control.installed_at()
+    if not settings.CONFIG_ERROR:
+        with suppress(VaultUnavailableError):
+            vault.create()
 
 
 def repair() -> bool:
@@ -80,34 +103,58 @@ def is_current() -> bool:
 
 
 def is_damaged() -> bool:
-    """A quick look, which a running server takes whenever the file changes."""
-    return not _stored_version()
+    """Return whether the database is lost, damaged or taken over by a newer memem. It is a quick look."""
+    return not _stored_version() or bool(_unknown_migrations(file()))
 
 
 def mark_damaged() -> None:
-    """For a process that cannot replace the database under its own threads. The next start will."""
+    """Have the next start replace the database, which a process cannot do under its own threads."""
     state.path(_MARK).touch(mode=0o600)
 
 
 def was_replaced() -> bool:
-    return "replaced_at" in read_json(state.path(RECORD))
+    return bool(_RECORD_FILE.read_or(LastReplacement()).replaced_at)
 
 
-def problems() -> list[dict[str, str]]:
-    record = read_json(state.path(RECORD))
-    recent = time.time() - record.get("replaced_at", 0) < _REPORT_SECONDS
-    return [{"path": str(file()), "message": record["message"]}] if recent else []
+def problems() -> list[Problem]:
+    last = _RECORD_FILE.read_or(LastReplacement())
+    return [Problem(str(file()), last.message)] if time.time() - last.replaced_at < _REPORT_SECONDS else []
+
+
+def _refuse_if_newer(database: Path) -> None:
+    if unknown := _unknown_migrations(database):
+        raise MememError(
+            f"This memem ({__version__}) is older than its database, so it changed nothing. Update memem. "
+            f"({database} has the migration {unknown[-1]}.)"
+        )
+
+
+def _unknown_migrations(database: Path) -> list[str]:
+    """Return the migrations that were applied to the database and that this memem does not have."""
+    if not database.exists():
+        return []
+    try:
+        with closing(sqlite3.connect(database, timeout=30)) as opened:
+            applied = opened.execute("SELECT app, name FROM django_migrations").fetchall()
+    except sqlite3.DatabaseError:  # it is empty or damaged, which `prepare` deals with
+        return []
+    return sorted({f"{app}/{name}" for app, name in applied if app in _OUR_APPS} - _migrations())
+
+
+@cache  # a running server compares with the code that it has loaded
+def _migrations() -> frozenset[str]:
+    folders = {app: Path(apps.get_app_config(app).path, "migrations") for app in _OUR_APPS}
+    return frozenset(f"{app}/{each.stem}" for app, folder in folders.items() for each in folder.glob("0*.py"))
 
 
 def _schema_version() -> int:
-    """Changes with any migration. Comparing it takes far less time than asking `migrate`."""
-    ours = [Path(apps.get_app_config(name).path, "migrations") for name in ("memories", "mining", "recall")]
-    names = sorted(f"{folder.parent.name}/{each.name}" for folder in ours for each in folder.glob("0*.py"))
-    return zlib.crc32(repr([names, django.VERSION[:2], django_q.VERSION, rebuilding.VERSION]).encode()) >> 1 or 1
+    """Return a number that changes with any migration. Comparing it takes far less time than asking `migrate`."""
+    parts = [sorted(_migrations()), django.VERSION[:2], django_q.VERSION, rebuilding.VERSION]
+    return zlib.crc32(repr(parts).encode()) >> 1 or 1
 
 
 def _stored_version() -> int | None:
-    """0 for no database or an empty one, and None for one that cannot be read."""
+    """Return the schema's version: 0 for no database or an empty one, and None for one that cannot be read."""
     if not file().exists():
         return 0
     try:
@@ -131,10 +178,11 @@ def _migrate() -> None:
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    write_json(state.path(RECORD), {"in_use": True} | read_json(state.path(RECORD)))
+    _RECORD_FILE.write(_RECORD_FILE.read_or(LastReplacement()))
 
 
 def _replace(cause: str) -> None:
+    _refuse_if_newer(backup.file())
     connection.close()
     aside = f"{file().name}.damaged"
     steps = [f"set aside as {aside}"] if file().exists() else []
@@ -149,9 +197,10 @@ def _replace(cause: str) -> None:
         steps.append("restored from the daily backup")
     steps.append("rebuilt from the vault" if vault.is_available() else "left to be rebuilt when the vault is back")
     message = f"the database {cause}; it was {', '.join(steps)}"
-    write_json(state.path(RECORD), {"replaced_at": time.time(), "message": message})
+    _RECORD_FILE.write(LastReplacement(replaced_at=time.time(), message=message))
     _migrate()
-    discovery.restore_positions()
+    with suppress(DamagedStateError):  # `doctor --fix` does it, once it has mended the log
+        discovery.restore_positions()
     with suppress(VaultUnavailableError):
         rescan.sync()
         original.adopt_state()

@@ -9,26 +9,29 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
+from django.conf import settings
 from django.utils import timezone
 
-from hooks import launch
-from hooks.connect.services import describe_agents
-from hooks.connection import find_server, is_held
+from hooks.agents.connecting import describe_agents
+from hooks.client import launch
+from hooks.client.connection import find_server, is_held
 from memem_site import database, status
 from memem_site.daemon import retention
 from memories import queries
+from memories.command import catch_up
 from memories.errors import MememError
 from memories.generated import pages
 from memories.importers import sources
-from memories.models import Memory, Playbook
+from memories.models import Memory, NoteFile, Playbook
 from memories.search import keywords, semantic
 from memories.storage import rescan, vault
 from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX, write_json
-from mining import health
+from mining import control, health, recovery
 from mining.environment import claude_dir
 from mining.health import MinerState
 from mining.llm import choice, claude_cli
@@ -45,24 +48,54 @@ class Check:
     vital: bool = False  # memem cannot do its job without it
 
 
-def examine() -> list[Check]:
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: Literal["HEALTHY", "DEGRADED", "FAILING"]
+    checks: list[Check]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What `.capabilities` holds. `bootstrap.sh` takes that file's presence to mean that memem is set up."""
+
+    schema_version: int
+    updated_at: str
+    python_version: str
+    mcp: bool
+    claude_cli: bool
+    uv: bool
+    semantic: bool
+    writable_state: bool
+    writable_vault: bool
+
+
+def diagnose(*, fix: bool = False) -> Diagnosis:
+    """Run every check. With `fix`, first mend what can be mended safely."""
+    if settings.CONFIG_ERROR:  # every other check, and every repair, depends on the settings
+        check = Check("settings", False, settings.CONFIG_ERROR, "Correct that, and run this again.", vital=True)
+        return Diagnosis("FAILING", [check])
+    if fix:
+        _mend()
+    elif not NoteFile.objects.exists():  # a vault that was never read has not drifted
+        catch_up()
     checks = [_python(), _mcp(), *_model(), *_agents(), _uv(), *folders(), _database(), _mirror()]
     checks += [_search(), _miner(), _server(), _problems(), _sources()]
-    return [replace(each, fix="") if each.ok else each for each in checks]
-
-
-def verdict(checks: list[Check]) -> str:
+    checks = [replace(each, fix="") if each.ok else each for each in checks]
+    write_capabilities()
     failed = [each for each in checks if not each.ok]
-    return "FAILING" if any(each.vital for each in failed) else "DEGRADED" if failed else "HEALTHY"
+    if any(each.vital for each in failed):
+        return Diagnosis("FAILING", checks)
+    return Diagnosis("DEGRADED" if failed else "HEALTHY", checks)
 
 
-def mend() -> None:
-    """Only what is safe: no note is changed, and a vault that may be unmounted is not made anew."""
+def _mend() -> None:
+    """Mend only what is safe: no note is changed, and a vault that may be unmounted is not made anew."""
     if (server := find_server()) and not server.answers(5):
         launch.stop()
     state.path("launch.json").unlink(missing_ok=True)
     state.path("").chmod(0o700)
     database.repair()
+    recovery.mend_state_files()
     retention.remove_temporary_files()
     with suppress(MememError):  # the checks that follow name what is left
         vault.create(again=not (Memory.objects.exists() or database.was_replaced()))
@@ -74,30 +107,33 @@ def mend() -> None:
 
 
 def folders() -> list[Check]:
+    """Check that the state folder and the vault can be written."""
     missing = "Mount it, or set MEMEM_OBSIDIAN_VAULT to where it is. To start afresh, create that folder."
     advice = "Make it writable, or free some space on its disk."
     return [
-        _canary("state folder", state.path(""), advice),
-        _canary("vault", vault.file(vault.NOTES), advice if vault.is_available() else missing),
+        _writable("state folder", state.path(""), advice),
+        _writable("vault", vault.file(vault.NOTES), advice if vault.is_available() else missing),
     ]
 
 
-def write_capabilities() -> dict[str, object]:
-    found = {
-        "schema_version": 1,
-        "updated_at": timezone.now().isoformat(timespec="seconds"),
-        "python_version": platform.python_version(),
-        "mcp": importlib.util.find_spec("mcp") is not None,
-        "claude_cli": bool(claude_cli.find()),
-        "uv": bool(_find_uv()),
-        "semantic": semantic.is_wanted(),
-        **{f"writable_{each.name.split()[0]}": each.ok for each in folders()},
-    }
-    write_json(state.path(".capabilities"), found)
+def write_capabilities() -> Capabilities:
+    state_folder, vault_folder = folders()
+    found = Capabilities(
+        schema_version=1,
+        updated_at=timezone.now().isoformat(timespec="seconds"),
+        python_version=platform.python_version(),
+        mcp=importlib.util.find_spec("mcp") is not None,
+        claude_cli=bool(claude_cli.find()),
+        uv=bool(_find_uv()),
+        semantic=semantic.is_wanted(),
+        writable_state=state_folder.ok,
+        writable_vault=vault_folder.ok,
+    )
+    write_json(state.path(".capabilities"), asdict(found))
     return found
 
 
-def _canary(name: str, folder: Path, fix: str) -> Check:
+def _writable(name: str, folder: Path, fix: str) -> Check:
     try:
         with tempfile.NamedTemporaryFile(prefix=TEMPORARY_PREFIX, dir=folder) as file:
             file.write(b"memem")
@@ -133,7 +169,7 @@ def _agents() -> list[Check]:
 
 
 def _uv() -> Check:
-    """Only an environment that memem installed itself needs uv, for its updates."""
+    """Check for uv, which only an environment that memem installed itself needs, for its updates."""
     found, needed = _find_uv(), sys.prefix == str(state.path("venv"))
     detail = found or ("not found" if needed else "not found, and this installation does not need it")
     return Check("uv", bool(found) or not needed, detail, "Install uv; or memem fetches a copy at its next update.")
@@ -173,9 +209,12 @@ def _search() -> Check:
 
 
 def _miner() -> Check:
+    if unreadable := health.unreadable_files():
+        return Check("miner", False, "\n".join(each.detail for each in unreadable), unreadable[0].fix, vital=True)
     miner = health.miner_health()
     by_choice = miner.state in (MinerState.PAUSED, MinerState.CAPPED, MinerState.UNINSTALLED)
-    return Check("miner", not miner.fix or by_choice, miner.detail, miner.fix)
+    paused_by_repair = bool(control.switches().paused_because)
+    return Check("miner", not miner.fix or (by_choice and not paused_by_repair), miner.detail, miner.fix)
 
 
 def _server() -> Check:
@@ -187,10 +226,8 @@ def _server() -> Check:
 
 
 def _problems() -> Check:
-    # These are news for `status`, but leave nothing to mend that the miner's check does not name.
-    news = [*database.problems(), *health.problems()]
-    found = [each for each in status.problems() if each not in news]
-    lines = ["{path}: {message}".format(**each) for each in found[:20]]
+    found = status.file_problems()
+    lines = [f"{each.path}: {each.message}" for each in found[:20]]
     if len(found) > 20:
         lines.append(f"… and {len(found) - 20} more")
     if found:

@@ -3,10 +3,15 @@
 import os
 from pathlib import Path
 
-from memem_site.config import Config, load_config
-from memem_site.host import local_time_zone, secret_key
+from memem_site.config import Config, load_config, local_time_zone, secret_key, stand_in_config
+from memories.errors import MememError
 
-MEMEM: Config = load_config()
+MEMEM: Config
+try:
+    MEMEM, CONFIG_ERROR = load_config(), ""
+except MememError as error:  # `stop`, `status` and `doctor` still run; `database.run_with` refuses the rest
+    MEMEM, CONFIG_ERROR = stand_in_config(), str(error)
+
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 DEBUG = False
@@ -96,7 +101,6 @@ TASK_TIMEOUT_SECONDS = int(2 * MEMEM.model_timeout_seconds) + 300
 Q_CLUSTER = {
     "name": "memem",
     "orm": "default",
-    "broker_class": "mining.jobs.cluster.Broker",
     "workers": 1,
     "poll": 1,
     "guard_cycle": 1,

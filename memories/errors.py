@@ -1,3 +1,17 @@
+"""The errors that memem shows to the user, and the problems that `status` lists."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that is wrong with a file or a folder, and stops nothing else."""
+
+    path: str
+    message: str
+
+
 class MememError(Exception):
     """A failure that the user can act on. The message is one line and names the cause."""
 
@@ -16,6 +30,10 @@ class VaultUnavailableError(MememError):
 
 class DamagedStateError(MememError):
     """A file that records consent or spending cannot be read, so nothing that it governs may go ahead."""
+
+    def __init__(self, file: Path, cause: str) -> None:
+        self.cause = cause
+        super().__init__(f"{file} is damaged ({cause}). Run `memem doctor --fix`.")
 
 
 class UnreadableNoteError(MememError):

@@ -18,6 +18,6 @@ class MiningConfig(AppConfig):
 
 def _schedule_mining(**_: object) -> None:
     """After each migration, so that a new, an upgraded and a restored database all have the schedule."""
-    from mining.jobs import queue  # most commands need none of the miner
+    from mining import tasks  # most commands need none of the miner
 
-    queue.schedule()
+    tasks.schedule()

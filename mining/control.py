@@ -1,14 +1,13 @@
-"""The miner's switches and waits. They are kept in miner.json, so they hold across processes and restarts."""
+"""The miner's pause and waits. They are kept in miner.json, so they hold across processes and restarts."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+
+from pydantic import BaseModel, ConfigDict
 
 from memories.system import state
-from memories.system.files import read_json, write_json
+from memories.system.state import StateFile
 
 DAY = 86_400
 
@@ -19,9 +18,6 @@ class Hold(StrEnum):
     OUTAGE = "outage"  # a usage limit, a lost login, or a model that cannot be reached
     VAULT = "vault"
     WORKER = "worker"
-
-
-OUTAGE = Hold.OUTAGE
 
 
 @dataclass(frozen=True)
@@ -36,6 +32,33 @@ class Wait:
         return 0 <= time.time() - self.since < self.seconds  # a clock set back ends it
 
 
+@dataclass(frozen=True)
+class ContextSize:
+    """How many characters of data a model was found to take in one call."""
+
+    chars: int
+    since: float
+
+
+class MinerSwitches(BaseModel):
+    # A misspelt "paused" must not read as "not paused".
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    installed_at: float | None = None
+    paused: bool = False
+    paused_because: str = ""  # empty when the user paused it
+    waits: dict[str, Wait] = {}
+    rooms: dict[str, ContextSize] = {}
+
+
+FILE = StateFile("miner.json", MinerSwitches)
+
+
+def switches() -> MinerSwitches:
+    """Return what miner.json says. While it is damaged, mining counts as paused."""
+    return FILE.read_or(MinerSwitches(paused=True))
+
+
 def wake() -> None:
     """Have the server look for work at once, whichever process asks."""
     state.path(".wake").touch(mode=0o600)
@@ -47,54 +70,48 @@ def last_wake() -> int:
 
 
 def installed_at() -> float:
-    """Sessions that ended before this moment are history."""
-    if "installed_at" not in _read():
-        with _editing() as record:
+    """Return when memem was installed, and record that on first use. Sessions that ended earlier are history."""
+    if (recorded := FILE.read().installed_at) is not None:
+        return recorded
+    with FILE.editing() as record:
+        if record.installed_at is None:
             # The plugin's first session may be over before its installation is, and that one is not history.
             first_hook = state.path("launch.lock")
-            record.setdefault("installed_at", first_hook.stat().st_mtime if first_hook.exists() else time.time())
-    return float(_read()["installed_at"])
+            record.installed_at = first_hook.stat().st_mtime if first_hook.exists() else time.time()
+        return record.installed_at
 
 
 def is_paused() -> bool:
-    return bool(_read().get("paused"))
+    return switches().paused
 
 
-def set_paused(paused: bool) -> None:
-    with _editing() as record:
-        record["paused"] = paused
+def set_paused(paused: bool, *, because: str = "") -> None:
+    """Pause or resume mining. Resuming also ends every wait."""
+    with FILE.editing() as record:
+        record.paused, record.paused_because = paused, because
         if not paused:
-            record["waits"] = record["rooms"] = {}
+            record.waits, record.rooms = {}, {}
     wake()
 
 
 def start_wait(
     name: str, seconds: float, *, kind: str = "", message: str = "", doubling: bool = False, longest: float = DAY
 ) -> None:
-    with _editing() as record:
-        if doubling and (earlier := wait(name)):
-            seconds = min(max(seconds, 2 * earlier.seconds), longest)
-        record.setdefault("waits", {})[name] = asdict(Wait(time.time(), seconds, kind, message))
+    with FILE.editing() as record:
+        if doubling and name in record.waits:
+            seconds = min(max(seconds, 2 * record.waits[name].seconds), longest)
+        record.waits[name] = Wait(time.time(), seconds, kind, message)
 
 
 def end_wait(name: str) -> None:
     if wait(name):
-        with _editing() as record:
-            record["waits"].pop(name, None)
-
-
-def waits() -> dict[str, Wait]:
-    """A wait stays on record after its time is up, until what it waited for succeeds."""
-    return {name: Wait(**fields) for name, fields in _read().get("waits", {}).items()}
+        with FILE.editing() as record:
+            record.waits.pop(name, None)
 
 
 def wait(name: str) -> Wait | None:
-    return waits().get(name)
-
-
-def last_wait(name: str) -> dict[str, Any]:
-    found = wait(name)
-    return asdict(found) if found else {}
+    """Return the wait of this name. It stays on record after its time is up, until what it waited for succeeds."""
+    return switches().waits.get(name)
 
 
 def is_waiting(name: str) -> bool:
@@ -103,23 +120,11 @@ def is_waiting(name: str) -> bool:
 
 
 def room(model: str) -> int | None:
-    """The size of call that a model was found to take. It holds for a day, since the user may enlarge its context."""
-    found = _read().get("rooms", {}).get(model)
-    return int(found["chars"]) if found and 0 <= time.time() - found["since"] < DAY else None
+    """Return the size of call that a model was found to take. It holds for a day, as the user may enlarge it."""
+    found = switches().rooms.get(model)
+    return found.chars if found and 0 <= time.time() - found.since < DAY else None
 
 
 def set_room(model: str, chars: int) -> None:
-    with _editing() as record:
-        record.setdefault("rooms", {})[model] = {"chars": chars, "since": time.time()}
-
-
-def _read() -> dict[str, Any]:
-    return read_json(state.path("miner.json"))
-
-
-@contextmanager
-def _editing() -> Iterator[dict[str, Any]]:
-    with state.lock("control"):
-        record = _read()
-        yield record
-        write_json(state.path("miner.json"), record)
+    with FILE.editing() as record:
+        record.rooms[model] = ContextSize(chars, time.time())

@@ -7,9 +7,11 @@ from django.conf import settings
 from django.db.models import Count, Q
 from django.template.defaultfilters import pluralize
 
-from memories.system import state
+from memories.errors import MememError, Problem
+from memories.system import agents, state
 from mining import control, profiles
 from mining.control import Hold
+from mining.conversations import positions
 from mining.llm import choice, ledger, outages
 from mining.llm.backend import Backend
 from mining.models import Outcome, Purpose, Session, State
@@ -33,6 +35,7 @@ class MinerState(StrEnum):
     DOWN = "paused (model failing)"
     CAPPED = "capped"
     FAILING = "failing"
+    UNREADABLE = "stopped"  # the settings, or a file that records consent or spending
 
 
 _OUTAGES: dict[str, tuple[MinerState, str]] = {
@@ -50,10 +53,38 @@ class MinerHealth:
     fix: str = ""
 
 
+@dataclass(frozen=True)
+class UnreadableFile:
+    name: str  # in the state folder
+    detail: str
+    fix: str
+
+
+def unreadable_files() -> list[UnreadableFile]:
+    """Return the files of settings, consent and spending that cannot be read. Any one of them stops all mining."""
+    found = []
+    if error := settings.MEMEM.current_error():
+        found.append(UnreadableFile("config.toml", f"{error}.", "Correct that setting."))
+    causes = {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
+    causes[positions.FILE] = positions.damage()
+    for name, cause in causes.items():
+        if cause:
+            found.append(UnreadableFile(name, f"{state.path(name)} is damaged ({cause}).", "Run `memem doctor --fix`."))
+    return found
+
+
+def require_readable_files() -> None:
+    if found := unreadable_files():
+        raise MememError(f"{found[0].detail} {found[0].fix}")
+
+
 def miner_health(profile: str = "") -> MinerHealth:
-    """For the sessions of one Claude Code configuration folder; by default this process's."""
+    """Say how mining stands for one Claude Code configuration folder; by default this process's."""
+    if unreadable := unreadable_files():
+        return MinerHealth(MinerState.UNREADABLE, unreadable[0].detail, unreadable[0].fix)
     if control.is_paused():
-        return MinerHealth(MinerState.PAUSED, "Mining is paused.", "Run `memem mine --resume`, or /memem-mine.")
+        detail = f"Mining is paused. {control.switches().paused_because}".strip()
+        return MinerHealth(MinerState.PAUSED, detail, "Run `memem mine --resume`, or /memem-mine.")
     if profiles.resolve(profile) in profiles.uninstalled():
         fix = "Install it again, or run `memem mine --resume` to mine without it."
         return MinerHealth(MinerState.UNINSTALLED, "The plugin was removed or disabled, so mining has stopped.", fix)
@@ -69,7 +100,7 @@ def miner_health(profile: str = "") -> MinerHealth:
 def check_login(profile: str = "") -> None:
     """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
     backend = choice.backend_for(profile)
-    if not backend:
+    if not backend or control.FILE.damage():
         return
     logged_in, outage = backend.is_logged_in(), outages.current(backend.account)
     if logged_in is False:
@@ -92,21 +123,22 @@ def session_counts() -> dict[str, int]:
     return {each: found.get(each, 0) for each in State.values}
 
 
-def problems() -> list[dict[str, str]]:
+def problems() -> list[Problem]:
+    """Return the sessions, chores and other profiles that are in trouble."""
     troubled = Session.objects.filter(~Q(problem="") | ~Q(error="")).order_by("-error", "-modified")
-    found = [(each.path or each.id, _trouble_with(each)) for each in troubled[:MAX_PROBLEMS]]
-    for name, wait in control.waits().items():
+    found = [Problem(each.path or each.id, _trouble_with(each)) for each in troubled[:MAX_PROBLEMS]]
+    for name, wait in control.switches().waits.items():
         if name in Purpose.values and wait.is_running and wait.message:
-            found.append((str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
+            found.append(Problem(str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
     for folder in profiles.known()[1:]:  # `miner_health` speaks for this process's own
         backend = choice.backend_for(str(folder))
         if backend and backend.account != choice.account_of() and (outage := _outage(backend)):
-            found.append((str(folder), f"its sessions wait: {outage.detail} {outage.fix}"))
-    return [{"path": path, "message": message} for path, message in found]
+            found.append(Problem(str(folder), f"its sessions wait: {outage.detail} {outage.fix}"))
+    return found
 
 
 def _look_at_login(profile: str) -> None:
-    """The server keeps an eye on its own profile's login. Another's is looked at when its banner first needs it."""
+    """Check another profile's login when its banner first needs it. The server keeps an eye on its own."""
     if profiles.resolve(profile) != profiles.own() and (profile not in _logins_checked or is_logged_out(profile)):
         _logins_checked.add(profile)
         check_login(profile)
@@ -129,7 +161,7 @@ def _outage(backend: Backend) -> MinerHealth | None:
 def _cap() -> MinerHealth | None:
     if ledger.has_room(Purpose.EXTRACT):
         return None
-    used = f"{ledger.today().count()} of {settings.MEMEM.daily_calls} calls"
+    used = f"{ledger.calls_today().total} of {settings.MEMEM.daily_calls} calls"
     fix = "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS."
     return MinerHealth(MinerState.CAPPED, f"Mining has used its share of the daily cap ({used}).", fix)
 

@@ -1,13 +1,22 @@
-"""The django-q2 tasks. Each takes ids, reloads its rows, and is safe to run twice."""
+"""The django-q2 tasks. Every job is done by `mine_next`, whoever runs that: the server, a command or a qcluster."""
 
 import logging
-from collections.abc import Callable
+
+import filelock
+from django.utils import timezone
+from django_q.brokers import get_broker
+from django_q.models import Schedule
+from django_q.tasks import async_task, queue_size
 
 from memories.command import catch_up
-from memories.system import deferred
-from mining.conversations import ingest, lifecycle
-from mining.jobs import cluster, worker
-from mining.jobs.planner import Job, Task
+from memories.errors import DamagedStateError, MememError
+from memories.system import deferred, state
+from memories.system.processes import last_line
+from mining import control, health, profiles
+from mining.control import Hold
+from mining.conversations import discovery, ingest, lifecycle
+from mining.jobs import planner
+from mining.jobs.planner import Job, JobKind
 from mining.lessons import enrichment, miner
 from mining.llm import gateway
 from mining.models import Purpose, Session
@@ -15,39 +24,78 @@ from mining.models import Purpose, Session
 logger = logging.getLogger(__name__)
 
 
-def find_work(with_chores: bool = True) -> None:
-    """The schedule's task. The server takes the same look by itself, so that no worker starts for nothing."""
+def mine_next(*, asked: bool = False, only: list[str] | None = None) -> Job | None:
+    """Do the next job and return it. Return None if none is due, or another process is at work.
 
-    def look() -> None:
-        catch_up()
-        worker.find_work(with_chores=with_chores)
+    `asked` and `only` are the planner's. With `asked`, the caller holds the work lock already.
+    """
+    if not asked and not may_start():
+        return None
+    try:
+        held = state.lock("work").acquire(timeout=0.5)  # a look at the lock holds it for an instant
+    except filelock.Timeout:
+        return None
+    with held:
+        job = planner.next_job(asked=asked, only=only)
+        if job:
+            _do(job)
+        return job
 
-    cluster.unless_stopping(look)
+
+# For a stock `qcluster`
 
 
-def if_due(task: str, *arguments: str) -> None:
-    """A job from the queue."""
-    job = Job(Task(task), arguments)
+def schedule() -> None:
+    """Have a qcluster look for work every minute, and drop what an earlier version left in its queue."""
+    fields = {"name": "Find work", "schedule_type": Schedule.MINUTES, "minutes": 1, "next_run": timezone.now()}
+    Schedule.objects.update_or_create(func="mining.tasks.find_work", defaults=fields)
+    get_broker().purge_queue()
 
-    def work() -> None:
-        _TASKS[job.task](*arguments)
-        deferred.run()
 
-    cluster.unless_stopping(lambda: worker.run_if_due(job, work))
+def find_work() -> None:
+    """The scheduled task: look at the vault and the transcripts, and begin to mine."""
+    catch_up()
+    look_for_sessions()
+    keep_mining()
+
+
+def keep_mining() -> None:
+    """Do one job, and queue the next. Each job is a task of its own, so that each has the whole timeout."""
+    if mine_next() and not queue_size():
+        async_task("mining.tasks.keep_mining")
+
+
+# The steps
+
+
+def look_for_sessions() -> None:
+    """Notice new and changed transcripts, unless it is not known which may be read."""
+    if not health.unreadable_files():
+        profiles.notice_plugins()
+        discovery.scan()
+        discovery.reconsider_excluded()
+
+
+def may_start() -> bool:
+    """Return whether work that nobody waits for may start now. A user's command goes first."""
+    return not (state.is_held("work") or state.is_held("foreground") or control.is_waiting(Hold.WORKER))
 
 
 def read(*ids: str) -> None:
+    """Store the new dialogue of these sessions."""
     for session in Session.objects.filter(id__in=ids, unread=True).order_by("modified"):
         try:
             ingest.read_session(session)
+        except DamagedStateError:  # not this session's fault
+            raise
         except Exception as error:  # the edge of a task: one bad file must not stop the rest
             logger.exception("Session %s cannot be read", session.short_id)
-            lifecycle.update(
-                session, unread=False, problem=f"it cannot be read ({type(error).__name__}; see miner.log)"
-            )
+            problem = f"it cannot be read ({type(error).__name__}; see miner.log)"
+            lifecycle.update(session, unread=False, problem=problem)
 
 
 def mine(id: str) -> None:
+    """Have the model read the session's next piece."""
     if session := Session.objects.filter(id=id, state__in=lifecycle.OPEN).first():
         miner.mine_piece(session)
         obstacle = gateway.obstacle(Purpose.EXTRACT, session.profile)
@@ -56,6 +104,7 @@ def mine(id: str) -> None:
 
 
 def mine_by_rules(id: str) -> None:
+    """Take the session's explicit statements, when there is no model."""
     if session := Session.objects.filter(id=id, state__in=lifecycle.OPEN).first():
         miner.mine_by_rules(session)
 
@@ -64,9 +113,22 @@ def chore(purpose: str) -> None:
     enrichment.do(purpose)
 
 
-_TASKS: dict[Task, Callable[..., None]] = {
-    Task.READ: read,
-    Task.MINE: mine,
-    Task.MINE_BY_RULES: mine_by_rules,
-    Task.CHORE: chore,
-}
+def _do(job: Job) -> None:
+    """A step records its own failures. One that escapes would only recur, so it holds all work back."""
+    try:
+        match job.kind:
+            case JobKind.READ:
+                read(*job.arguments)
+            case JobKind.MINE:
+                mine(*job.arguments)
+            case JobKind.MINE_BY_RULES:
+                mine_by_rules(*job.arguments)
+            case JobKind.CHORE:
+                chore(*job.arguments)
+        deferred.run()
+    except Exception as error:  # the edge of a task
+        logger.exception("The %s task failed", job.kind)
+        message = last_line(f"{type(error).__name__}: {error}")
+        control.start_wait(Hold.WORKER, 60, message=message, doubling=True)
+        raise MememError(f"The {job.kind} task failed: {message}") from error
+    control.end_wait(Hold.WORKER)

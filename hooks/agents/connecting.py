@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from django.template.defaultfilters import pluralize
+from pydantic import computed_field
 
 from hooks.agents import codex, gemini, settings_files
 from hooks.agents.settings_files import ConfigFile
@@ -49,6 +50,7 @@ class AgentStatus:
     homes: list[str] = field(default_factory=list)
     to_do: list[str] = field(default_factory=list)  # sentences for the user; empty when all works
 
+    @computed_field  # type: ignore[prop-decorator]  # so that it is in the JSON
     @property
     def summary(self) -> str:
         if self.connected:

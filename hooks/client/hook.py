@@ -90,9 +90,10 @@ def _answer(payload: bytes, event: bytes) -> bytes:
     if not server or server.is_older_than(__version__):
         from hooks.client import launch
 
-        banner = launch.obstacle()
+        earlier = launch.obstacle()
         server = launch.ensure_server(wait=_START_SECONDS if event else 0)
         if not server:
+            banner = launch.obstacle() or earlier  # this very start may have failed
             return launch.as_banner(banner) if banner and event == START else b""
     try:
         line = server.send("POST", f"/hooks?agent={AGENT}", payload, _PATIENCE_SECONDS)

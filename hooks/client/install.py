@@ -8,13 +8,14 @@ import shutil
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hooks.client.connection import state_file
 from memories.errors import MememError
-from memories.system.files import append_line, write_atomically
+from memories.system.files import append_line, decode, write_atomically
 from mining.environment import memem_command
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -79,13 +80,27 @@ def add_semantic() -> None:
     """Install the embedding packages. Search works without them, so a failure only waits for the next day."""
     skipped = venv() / ".skipped-semantic"
     resting = skipped.exists() and 0 <= time.time() - skipped.stat().st_mtime < _RETRY_SECONDS
-    if os.environ.get("MEMEM_SEMANTIC") != "0" and not resting and not is_ready("semantic"):
+    if not resting and not is_ready("semantic") and wants_semantic():
         try:
             install("semantic")
             skipped.unlink(missing_ok=True)
         except MememError as error:
             print(f"memem: search will be by keyword, because {error}", file=sys.stderr)
             skipped.touch()
+
+
+def wants_semantic() -> bool:
+    """Return the setting `semantic`, read without pydantic, which may not be installed yet."""
+    value = os.environ.get("MEMEM_SEMANTIC")
+    if not value:
+        try:
+            written = tomllib.loads(decode(Path(state_file("config.toml")).read_bytes()))
+        except FileNotFoundError:
+            return True
+        except (OSError, ValueError):  # it may say no, and the download can wait until it is mended
+            return False
+        value = {key.lower().removeprefix("memem_"): value for key, value in written.items()}.get("semantic")
+    return str(value).lower() not in ("0", "f", "false", "n", "no", "off")
 
 
 def main() -> None:

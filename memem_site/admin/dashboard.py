@@ -1,6 +1,7 @@
 """The first page."""
 
 from collections import Counter
+from dataclasses import astuple
 from datetime import date, timedelta
 from typing import Any
 
@@ -8,7 +9,6 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.utils import timezone
 
-from hooks.agents.connecting import describe_agents
 from memem_site import status
 from memem_site.admin import repeats
 from memem_site.admin.base import Page
@@ -24,16 +24,16 @@ def page(request: HttpRequest) -> Page:
     report = status.report(serving=True)
     # A note's own date is that of the conversation, which may be long before it was mined.
     added = Event.objects.filter(op=audit.SAVE, timestamp__gte=timezone.now() - timedelta(days=DAYS))
-    largest = sorted(report["projects"].items(), key=lambda each: -each[1])[:10]
+    largest = sorted(report.projects.items(), key=lambda each: -each[1])[:10]
     return Page(
         request,
         "dashboard",
         "Dashboard",
         status=report,
-        is_empty=not any(report["memories"].values()),
+        is_empty=not any(astuple(report.memories)),
         projects=[(name, count, 100 * count // largest[0][1]) for name, count in largest],
         repeats=repeats.headline(),
-        agents=describe_agents(),
+        agents=report.agents,
         added=_chart(Counter(map(timezone.localdate, added.values_list("timestamp", flat=True)))),
         calls=calls_chart(),
         latest=Memory.objects.active().order_by("-updated", "-key")[:8],

@@ -22,7 +22,7 @@ from memories.search import semantic
 from memories.system import backup, deferred, state
 from memories.system.files import stamp_of
 from memories.watcher import watch_vault
-from mining.jobs.supervisor import Supervisor
+from mining.jobs.worker import Supervisor
 from recall import triggered
 
 logger = logging.getLogger(__name__)

@@ -1,27 +1,22 @@
 """The commands that run memem, check it, and connect it to agents."""
 
-import json
 import os
 import sys
 import textwrap
 import webbrowser
 from argparse import SUPPRESS
-from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
 from hooks.agents import connecting as agents
 from hooks.client import launch
-from hooks.client.connection import find_server
 from memem_site import access, cli, demo_story, doctor, status
 from memem_site.daemon import server
 from memem_site.demo import PROMPTS
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
-from memem_site.schemas import StatusOut
-from memories.command import catch_up
 from memories.errors import MememError
-from memories.models import Memory, NoteFile
+from memories.models import Memory
 from memories.storage import vault
 from mining import profiles
 from mining.conversations import discovery, lifecycle
@@ -74,9 +69,9 @@ def open_admin(terminal: Terminal, *, print: Annotated[bool, Arg("only print the
 
 
 @command("status")
-def show_status(terminal: Terminal) -> StatusOut:
+def show_status(terminal: Terminal) -> status.StatusReport:
     """Show memories, projects, the miner's health and today's model calls."""
-    report = _current_status()
+    report = status.current()
     counts, miner, search = report.memories, report.miner, report.search
     sessions = [f"{count:,} {state}" for state, count in report.sessions.items() if count]
     rows = {
@@ -100,17 +95,6 @@ def show_status(terminal: Terminal) -> StatusOut:
     return report
 
 
-def _current_status() -> StatusOut:
-    # A running server knows more: its own PATH, its model, and how its threads are doing.
-    if running := find_server():
-        with suppress(OSError):
-            code, body = running.request("GET", "/status", b"", 5)
-            if code == 200:
-                return StatusOut.model_validate(json.loads(body))
-    catch_up()
-    return StatusOut.model_validate(status.report())
-
-
 def _largest_projects(counts: dict[str, int]) -> str:
     names = sorted(counts, key=lambda name: -counts[name])
     shown = [f"{name} ({counts[name]:,})" for name in names[:_PROJECTS_SHOWN]]
@@ -122,28 +106,22 @@ def _largest_projects(counts: dict[str, int]) -> str:
 @command("doctor")
 def run_doctor(
     terminal: Terminal, *, fix: Annotated[bool, Arg("first mend what can be mended safely")] = False
-) -> dict[str, object]:
+) -> doctor.Diagnosis:
     """Check the installation, and name a fix for each finding."""
-    if fix:
-        doctor.mend()
-    elif not NoteFile.objects.exists():  # a vault that was never read has not drifted
-        catch_up()
-    checks = doctor.examine()
-    doctor.write_capabilities()
-    for check in checks:
+    diagnosis = doctor.diagnose(fix=fix)
+    for check in diagnosis.checks:
         lines = check.detail.splitlines()
         if not check.ok:
             lines.append(f"Fix: {check.fix}")
         terminal.say(f"{'ok' if check.ok else '!!'}  {check.name:13} " + ("\n" + " " * 18).join(lines))
-    verdict = doctor.verdict(checks)
-    terminal.say("", verdict)
-    if verdict == "FAILING":
+    terminal.say("", diagnosis.verdict)
+    if diagnosis.verdict == "FAILING":
         terminal.exit_code = 1
-    return {"verdict": verdict, "checks": checks}
+    return diagnosis
 
 
 @command("setup")
-def setup(terminal: Terminal) -> dict[str, object]:
+def setup(terminal: Terminal) -> doctor.Capabilities:
     """Create the state folder and the vault, and test that both can be written."""
     # Under a mirror that has notes, a new, empty vault would read as "everything was deleted".
     vault.create(again=not Memory.objects.exists())
@@ -160,8 +138,7 @@ def demo(terminal: Terminal, *, port: int = 0, no_serve: Annotated[bool, Arg("st
     """Mine a few sample sessions in a throw-away folder, and serve the admin on them."""
     discovery.scan()
     lifecycle.request(Session.objects.all())
-    with worker.in_foreground():
-        worker.work()
+    worker.work()
     by_rules = "\n".join(f"{each.project}: {each.content}" for each in Memory.objects.order_by("project", "key"))
     scenes = list(demo_story.tell(demo_story.mine_yesterday()))
     scenes.append(("With no model at all, explicit statements are still mined. From three more sessions:", by_rules))
@@ -219,5 +196,5 @@ def disconnect(terminal: Terminal, agent: AgentName) -> dict[str, object]:
 
 @command("work", is_listed=False)
 def work(terminal: Terminal) -> None:
-    """Work through the queue of mining tasks, then exit. The server starts this."""
-    worker.work_in_background(with_chores=False)
+    """Do the mining that is due, then exit. The server starts this."""
+    worker.work_in_background()

@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memories.system import state
-from memories.system.files import read_json, write_json
+from pydantic import RootModel
 
-FILE = "agents.json"
+from memories.system.state import StateFile
 
 
 @dataclass(frozen=True)
@@ -16,19 +15,22 @@ class Connection:
     made: list[Path] = field(default_factory=list)  # the settings files there that memem had to create
 
 
+class Connections(RootModel[dict[str, Connection]]):
+    root: dict[str, Connection] = {}
+
+
+FILE = StateFile("agents.json", Connections)
+
+
 def connection(agent: str) -> Connection | None:
-    match read_json(state.path(FILE)).get(agent):
-        case {"since": float(since) | int(since), "homes": list(homes), "made": list(made)}:
-            return Connection(since, [Path(str(home)) for home in homes], [Path(str(file)) for file in made])
-    return None
+    """Return the agent's connection. While the file is damaged, no agent counts as connected."""
+    return FILE.read_or(Connections()).root.get(agent)
 
 
 def record(agent: str, new: Connection | None) -> None:
     """Store an agent's connection, or with None remove it."""
-    with state.lock("agents"):
-        records = read_json(state.path(FILE))
+    with FILE.editing() as connections:
         if new:
-            records[agent] = {"since": new.since, "homes": list(map(str, new.homes)), "made": list(map(str, new.made))}
+            connections.root[agent] = new
         else:
-            records.pop(agent, None)
-        write_json(state.path(FILE), records)
+            connections.root.pop(agent, None)

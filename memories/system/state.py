@@ -44,6 +44,12 @@ def is_held(name: str) -> bool:
     return False
 
 
+def first_error(error: ValidationError) -> str:
+    """Say in one line what is wrong, and where."""
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"]), first["msg"]])
+
+
 @dataclass(frozen=True)
 class StateFile(Generic[Content]):
     """A typed JSON file for what must outlive the database: the user's consent, and money spent."""
@@ -59,11 +65,24 @@ class StateFile(Generic[Content]):
         except FileNotFoundError:
             return self.model()
         except OSError as error:
-            cause = error.strerror
+            raise DamagedStateError(file, str(error.strerror)) from None
         except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-        raise DamagedStateError(f"{file} is damaged ({cause}). Run `memem doctor --fix`.")
+            raise DamagedStateError(file, first_error(error)) from None
+
+    def read_or(self, safe: Content) -> Content:
+        """Return the file's content, or `safe` if it is damaged. For code that must answer, such as a hook's."""
+        try:
+            return self.read()
+        except DamagedStateError:
+            return safe
+
+    def damage(self) -> str:
+        """Return why the file cannot be read, or an empty string."""
+        try:
+            self.read()
+        except DamagedStateError as error:
+            return error.cause
+        return ""
 
     def write(self, content: Content) -> None:
         """Replace the file, whatever it held."""

@@ -11,7 +11,8 @@ from memories import projects
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.system import state
-from mining.conversations import discovery, exclusions, ingest, lifecycle, messages
+from mining import control
+from mining.conversations import discovery, exclusions, ingest, lifecycle, messages, positions
 from mining.models import Message, Role, Session, TurnKind
 
 _PART_CHARS = 600
@@ -66,6 +67,8 @@ def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) 
 
 def catch_up(project: str | None) -> None:
     """Read the project's newest sessions now, settled or not, as far as a hook has time for."""
+    if control.FILE.damage() or positions.damage():  # the hook must still answer, and its banner names the file
+        return
     discovery.scan()
     unread = Session.objects.filter(unread=True)
     if project:  # which is not known of a session that was never read

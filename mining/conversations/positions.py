@@ -1,19 +1,24 @@
 """.mined_sessions: how far each session is mined. It outlives the database, so nothing is paid for twice."""
 
-import json
+import re
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from pathlib import Path
 
+from django.db.models import Q
 from django.utils import timezone
+from pydantic import BaseModel, ValidationError
 
+from memories.errors import DamagedStateError
 from memories.system import state
-from memories.system.files import append_line, write_atomically
+from memories.system.files import append_line, stamp_at, write_atomically
 from mining.models import Session, State
 
 FILE = ".mined_sessions"
 VERSION = "3"  # the original memem wrote "2", and later bare ids
 
 _STATUS: dict[str, str] = {State.WAITING: "in_progress", State.PARKED: "failed"}
+_BARE_ID = re.compile(r"[\w.-]+")
 
 
 @dataclass(frozen=True)
@@ -22,53 +27,108 @@ class Position:
     offset: int | None  # None: to the end of the file, wherever that was
 
 
+class PositionLine(BaseModel):
+    """One line of the log. A session's last line counts."""
+
+    session_id: str
+    status: str | None = None
+    position: int | None = None
+    size: int | None = None  # what the original memem 0.7 wrote in place of `position`
+    version: str | int | None = None
+    updated_at: str | float | None = None
+    message: str | None = None
+
+    def as_json(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+
+@dataclass(frozen=True)
+class _Log:
+    latest: dict[str, PositionLine]
+    damage: str  # the cause, if a line or the file cannot be read
+
+
 def record(session: Session) -> None:
-    """Call this only once the session's memories are on disk."""
-    entry = {
-        "session_id": session.id,
-        "status": _STATUS.get(session.state, session.state),
-        "position": session.mined_to,
-        "version": VERSION,
-        "updated_at": timezone.now().isoformat(timespec="seconds"),
-        "message": session.error,
-    }
+    """Append the session's position. Call this only once its memories are on disk."""
     with state.lock("positions"):
-        append_line(state.path(FILE), json.dumps(entry))
+        append_line(state.path(FILE), _line_for(session).as_json())
 
 
 def load() -> dict[str, Position]:
-    return {id: position for id, (_, entry) in _latest().items() if (position := _position(id, entry))}
+    """Return each session's position. Damage raises DamagedStateError."""
+    if cause := damage():
+        raise DamagedStateError(state.path(FILE), cause)
+    return {id: position for id, line in _read().latest.items() if (position := _position(line))}
+
+
+def damage() -> str:
+    """Return why the log cannot be read, or an empty string."""
+    return _read().damage
 
 
 def compact() -> None:
-    """Keep each session's last line."""
+    """Keep each session's last line. A damaged log is left as it is, for `doctor`."""
     with state.lock("positions"):
-        if lines := [line for line, _ in _latest().values()]:
-            write_atomically(state.path(FILE), "".join(f"{line}\n" for line in lines).encode())
+        if not damage():
+            rewrite()
 
 
-def _latest() -> dict[str, tuple[str, dict[str, Any]]]:
+def rewrite() -> None:
+    """Write the lines that can be read, and from the database those that were lost."""
+    with state.lock("positions"):
+        worth_a_line = Session.objects.filter(Q(mined_to__gt=0) | Q(state__in=[State.SKIPPED, State.FORGOTTEN]))
+        lines = {each.id: _line_for(each) for each in worth_a_line.only("state", "mined_to", "error")}
+        for id, line in _read().latest.items():
+            if id not in lines or lines[id].status != State.FORGOTTEN:
+                lines[id] = line
+        write_atomically(state.path(FILE), "".join(f"{line.as_json()}\n" for line in lines.values()).encode())
+
+
+def _line_for(session: Session) -> PositionLine:
+    return PositionLine(
+        session_id=session.id,
+        status=_STATUS.get(session.state, session.state),
+        position=session.mined_to,
+        version=VERSION,
+        updated_at=timezone.now().isoformat(timespec="seconds"),
+        message=session.error,
+    )
+
+
+def _read() -> _Log:
     file = state.path(FILE)
-    found = {}
-    for line in map(str.strip, file.read_text("utf-8-sig", "replace").splitlines() if file.exists() else []):
-        try:
-            entry = json.loads(line) if line.startswith("{") else {"session_id": line}
-        except ValueError:
-            continue  # cut short by a crash
-        if entry.get("session_id"):
-            found[str(entry["session_id"])] = line, entry
-    return found
+    return _parse(file, stamp_at(file))
 
 
-def _position(id: str, entry: dict[str, Any]) -> Position | None:
-    if isinstance(entry.get("position"), int):
-        return Position(str(entry.get("status")), entry["position"])
-    if "status" in entry:  # the original memem 0.7
-        size = entry.get("size")
-        return (
-            Position(State.COMPLETE, size if isinstance(size, int) else None) if entry["status"] == "complete" else None
-        )
-    try:  # 2.9
-        return Position(State.COMPLETE, int((state.path(".offsets") / id).read_bytes()))
+@lru_cache(maxsize=1)  # every banner and every job asks whether the log is damaged
+def _parse(file: Path, stamp: str) -> _Log:
+    try:
+        data = file.read_bytes()
+    except FileNotFoundError:
+        return _Log({}, "")
+    except OSError as error:
+        return _Log({}, str(error.strerror))
+    latest, damage = {}, ""
+    for number, text in enumerate(data.decode("utf-8-sig", "replace").split("\n"), 1):
+        text = text.strip()
+        if _BARE_ID.fullmatch(text):
+            latest[text] = PositionLine(session_id=text)
+        elif text:
+            try:
+                line = PositionLine.model_validate_json(text, strict=True)
+            except ValidationError as error:
+                damage = damage or f"line {number}: {state.first_error(error)}"
+            else:
+                latest[line.session_id] = line
+    return _Log(latest, damage)
+
+
+def _position(line: PositionLine) -> Position | None:
+    if line.position is not None:
+        return Position(str(line.status), line.position)
+    if line.status:  # the original memem 0.7
+        return Position(State.COMPLETE, line.size) if line.status == "complete" else None
+    try:  # the original memem 2.9
+        return Position(State.COMPLETE, int((state.path(".offsets") / line.session_id).read_bytes()))
     except (OSError, ValueError):
         return Position(State.COMPLETE, None)

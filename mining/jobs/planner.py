@@ -1,31 +1,27 @@
 """What the miner should do next."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
+from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memories.storage import vault
-from mining import control, profiles
+from mining import control, health, profiles
 from mining.control import Hold
 from mining.conversations import lifecycle
-from mining.jobs import running
-from mining.lessons import enrichment
+from mining.lessons import chunks, enrichment
 from mining.llm import choice, gateway, ledger
 from mining.models import Message, Purpose, Session, State
 
 _READ_AT_ONCE = 25
-_MINED_IN_A_ROUND = 10  # then the planner looks again, so a new session waits for no more than these
-_A_PROGRAMS = Q(automated=True, wanted=False)
+_RUN_BY_A_PROGRAM = Q(automated=True, wanted=False)
 
 
-class Task(StrEnum):
-    """The functions in mining.tasks that do a job."""
-
+class JobKind(StrEnum):
     READ = "read"
     MINE = "mine"
     MINE_BY_RULES = "mine_by_rules"
@@ -34,101 +30,122 @@ class Task(StrEnum):
 
 @dataclass(frozen=True)
 class Job:
-    task: Task
-    arguments: tuple[str, ...]
+    kind: JobKind
+    arguments: tuple[str, ...]  # session ids, or a chore's purpose
+
+    @property
+    def task(self) -> JobKind:
+        return self.kind
 
 
-def watched() -> QuerySet[Session]:
-    """The sessions that are worked on unasked: all but those of a profile that has uninstalled the plugin."""
-    gone = profiles.uninstalled()
+def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores: bool = True) -> Job | None:
+    """Return what to do now: reading first, then mining, then chores.
+
+    `asked` says that the user runs a command, so their profile needs no plugin. `only` names sessions that they asked
+    for, which a pause does not hold back.
+    """
+    if health.unreadable_files():
+        return None
+    scope = watched(asked=asked) if only is None else Session.objects.filter(id__in=only)
+    grown = _grown_by_a_piece(scope.exclude(_is_ripe()))
+    if ids := next_to_read(scope.filter(_is_ripe() | Q(state=State.HISTORY) | Q(id__in=grown))):
+        return Job(JobKind.READ, ids)
+    if only is None and control.is_paused():
+        return None
+    if control.is_waiting(Hold.VAULT) or not vault.is_available():
+        return None
+    if job := _next_mining(scope):
+        return job
+    is_paid_for = asked or profiles.own() not in profiles.uninstalled()
+    if with_chores and only is None and is_paid_for and (purpose := enrichment.next_due()):
+        return Job(JobKind.CHORE, (purpose.value,))
+    return None
+
+
+def watched(*, asked: bool = False) -> QuerySet[Session]:
+    """Return all sessions but those of a profile that has uninstalled the plugin."""
+    gone = set(profiles.uninstalled())
+    if asked:
+        gone.discard(profiles.own())
     if profiles.own() in gone:  # it would also pay for the sessions that have no profile
         return Session.objects.filter(profile__in=[str(each) for each in profiles.known() if each not in gone])
     return Session.objects.exclude(profile__in=[str(each) for each in gone])
 
 
-def due_jobs(*, with_chores: bool) -> list[Job]:
-    """The next round of work in the background."""
-    with_chores = with_chores and profiles.own() not in profiles.uninstalled()
-    return _round(watched(), is_paused=control.is_paused(), with_chores=with_chores)
+def next_to_read(scope: QuerySet[Session]) -> tuple[str, ...]:
+    """Return the ids of a batch of unread sessions. The oldest go first, so that one is read before its forks."""
+    return tuple(scope.filter(unread=True).order_by("modified").values_list("id", flat=True)[:_READ_AT_ONCE])
 
 
-def is_due(job: Job) -> bool:
-    """While a job waited in the queue, another process may have done it, or the user may have paused."""
-    if job.task == Task.READ:
-        return True
-    if job.task == Task.CHORE:
-        return job in due_jobs(with_chores=True)
-    return job in _round(watched().filter(id__in=job.arguments), is_paused=control.is_paused(), with_chores=False)
-
-
-def next_job(*, only: Sequence[str] | None = None, with_chores: bool = True) -> Job | None:
-    """For a command that the user runs. `only` names sessions that they asked for, which a pause does not hold back."""
-    if only is None:
-        others = [str(each) for each in profiles.uninstalled() if each != profiles.own()]
-        jobs = _round(
-            Session.objects.exclude(profile__in=others), is_paused=control.is_paused(), with_chores=with_chores
-        )
-    else:
-        jobs = _round(Session.objects.filter(id__in=only), is_paused=False, with_chores=False)
-    return jobs[0] if jobs else None
-
-
-def next_reading(scope: QuerySet[Session]) -> Job | None:
-    """Oldest first, so that a session is read before its forks."""
-    ids = scope.filter(unread=True).order_by("modified").values_list("id", flat=True)[:_READ_AT_ONCE]
-    return Job(Task.READ, tuple(ids)) if ids else None
-
-
-def due_sessions(scope: QuerySet[Session]) -> tuple[Task, QuerySet[Session]]:
-    """The task that can be run now, and its sessions.
-
-    The newest go first, so that history never delays today. Those that a program ran wait until no other is due.
-    """
-    candidates = scope.filter(_has_rested(), state__in=lifecycle.OPEN)
+def _next_mining(scope: QuerySet[Session]) -> Job | None:
+    """The newest session goes first, so that history never delays today. Those that a program ran go last."""
+    order = F("retry_at").asc(nulls_first=True), "-modified"
+    candidates = scope.filter(_has_rested(), state__in=lifecycle.OPEN).order_by(*order)
     settled = _is_ripe() & Q(unread=False)
     has_text = Exists(Message.objects.filter(session=OuterRef("pk"), mined=False))
-    order = F("retry_at").asc(nulls_first=True), "-modified"
-    unruled = candidates.filter(settled, has_text, ruled_to__lt=F("read_to"))
-    if unruled.exists() and not choice.backend_for():
-        return Task.MINE_BY_RULES, unruled.order_by(*order)
-    long_running = Q(id__in=running.with_a_full_piece(candidates.exclude(_is_ripe())))
-    due = candidates.filter(settled | long_running)
+
+    unruled = candidates.filter(settled, has_text, ruled_to__lt=F("read_to")).first()
+    if unruled and not choice.backend_for():
+        return Job(JobKind.MINE_BY_RULES, (unruled.id,))
+
+    # A session that is still going on is mined in full pieces only, which costs no more than mining it whole.
+    with_a_full_piece = [each.id for each in candidates.exclude(_is_ripe()) if _room_left(each) < 0]
+    due = candidates.filter(settled | Q(id__in=with_a_full_piece))
     needs_no_call = ~has_text | Q(extracted__isnull=False)
-    due = due.filter(needs_no_call | _can_be_paid_for(due)).order_by(*order)
-    users = due.exclude(_A_PROGRAMS)
-    return Task.MINE, users if users.exists() else due
-
-
-def _round(scope: QuerySet[Session], *, is_paused: bool, with_chores: bool) -> list[Job]:
-    long_running = Q(id__in=running.worth_reading(scope.exclude(_is_ripe())))
-    if reading := next_reading(scope.filter(_is_ripe() | Q(state=State.HISTORY) | long_running)):
-        return [reading]
-    if is_paused or control.is_waiting(Hold.VAULT) or not vault.is_available():
-        return []
-    task, due = due_sessions(scope)
-    if ids := list(due.values_list("id", flat=True)[:_MINED_IN_A_ROUND]):
-        return [Job(task, (id,)) for id in ids]
-    if with_chores and (purpose := enrichment.next_due()):
-        return [Job(Task.CHORE, (purpose.value,))]
-    return []
+    due = due.filter(needs_no_call | _can_be_paid_for(due))
+    session = due.exclude(_RUN_BY_A_PROGRAM).first() or due.first()
+    return Job(JobKind.MINE, (session.id,)) if session else None
 
 
 def _can_be_paid_for(sessions: QuerySet[Session]) -> Q:
-    """One profile's outage holds back no other's sessions."""
-    in_use = sessions.values_list("profile", flat=True).distinct()
+    """Match the sessions whose model can be called now. One profile's outage holds back no other's sessions."""
+    in_use = sessions.order_by().values_list("profile", flat=True).distinct()
     working = Q(profile__in=[profile for profile in in_use if not gateway.obstacle(Purpose.EXTRACT, profile)])
     if ledger.has_room(Purpose.EXTRACT, automated=True):
         return working
-    return working & ~_A_PROGRAMS
+    return working & ~_RUN_BY_A_PROGRAM
 
 
 def _is_ripe() -> Q:
+    """Match the sessions that have been quiet for long enough, or need not be."""
     now = timezone.now()
     quiet_since = now - timedelta(seconds=settings.MEMEM.miner_settle_seconds)
     return Q(requested=True) | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
 
 
 def _has_rested() -> Q:
-    """A time further off than any back-off means that the clock was set back."""
+    """Match the sessions whose back-off is over. A time further off than any means that the clock was set back."""
     now = timezone.now()
     return Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * lifecycle.BACK_OFF)
+
+
+def _grown_by_a_piece(sessions: QuerySet[Session]) -> list[str]:
+    """Return those whose file has grown enough to fill a piece. Reading the rest would start a worker at each turn."""
+    grown = sessions.filter(unread=True, state__in=[*lifecycle.OPEN, State.COMPLETE])
+    return [each.id for each in grown if _unread_bytes(each) > _room_left(each)]
+
+
+def _room_left(session: Session) -> int:
+    """Return how many more characters the session's next piece can take; negative once more than a piece waits."""
+    room = chunks.piece_chars()
+    for message in session.messages.filter(mined=False).only("session", "text", "about").iterator(50):
+        room -= chunks.size_of(message)
+        if room < 0:
+            break
+    return room
+
+
+def _unread_bytes(session: Session) -> int:
+    try:
+        return Path(session.path).stat().st_size - session.read_to
+    except OSError:
+        return 0
+
+
+# Until `memem mine` calls mining.services:
+Task = JobKind
+
+
+def next_reading(scope: QuerySet[Session]) -> Job | None:
+    ids = next_to_read(scope)
+    return Job(JobKind.READ, ids) if ids else None

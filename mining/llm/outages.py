@@ -26,7 +26,7 @@ _PATIENCE: dict[str, _Patience] = {
 
 
 def current(account: str) -> Wait | None:
-    """It stays on record after its time is up, until a call succeeds."""
+    """Return the account's outage. It stays on record after its time is up, until a call succeeds."""
     return control.wait(_name(account))
 
 
@@ -45,13 +45,13 @@ def end(account: str) -> None:
 
 
 def end_all() -> None:
-    for name in control.waits():
+    for name in control.switches().waits:
         if name.startswith(Hold.OUTAGE):
             control.end_wait(name)
 
 
 def start_if_due(account: str, call: ModelCall, retry_after: float | None = None) -> None:
-    """Trying every waiting session during an outage would use up their attempts and the day's cap."""
+    """Start an outage if this call shows one. Trying every waiting session would use up their attempts and the cap."""
     if call.outcome in _PATIENCE and call.outcome != Outcome.FAILED:
         start(account, call.outcome, call.error, retry_after)
     elif unanswered_in_a_row(call) >= STRIKES:
@@ -59,7 +59,8 @@ def start_if_due(account: str, call: ModelCall, retry_after: float | None = None
 
 
 def unanswered_in_a_row(call: ModelCall) -> int:
-    """Up to this call, and at most one more than STRIKES. A briefing's short deadline says nothing of the model."""
+    """Count the unanswered calls that end with this one, up to one more than STRIKES."""
+    # A briefing's short deadline says nothing of the model.
     if call.purpose == Purpose.BRIEFING and call.outcome == Outcome.TIMEOUT:
         return 0
     earlier = ModelCall.objects.exclude(pk=call.pk).exclude(purpose=Purpose.BRIEFING, outcome=Outcome.TIMEOUT)

@@ -27,10 +27,10 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
 @pytest.mark.parametrize(
     ("arguments", "env", "cause"),
     [
-        (["status"], {"MEMEM_DAILY_CALLS": "many"}, "MEMEM_DAILY_CALLS is 'many'"),
+        (["list"], {"MEMEM_DAILY_CALLS": "many"}, "MEMEM_DAILY_CALLS is 'many'"),
         (["status"], {"MEMEM_DIR": "/dev/null/state"}, "MEMEM_DIR"),
         (["save", "x"], {"MEMEM_OBSIDIAN_VAULT": "/dev/null/vault"}, "vault is unavailable"),
-        (["status"], {"MEMEM_MODEL_URL": "localhost:11434"}, "MEMEM_MODEL_URL is wrong: url scheme"),
+        (["list"], {"MEMEM_MODEL_URL": "localhost:11434"}, "MEMEM_MODEL_URL is wrong: url scheme"),
         (["mine", "missing.jsonl"], {}, "not a transcript"),
         (["import", "missing.md"], {}, "no such file"),
         (["recall", "x", "--limit", "0"], {}, "--limit"),

@@ -3,9 +3,8 @@
 import json
 
 from mining import health, profiles
-from mining.jobs import worker
 from mining.models import Session
-from tests.support.mining import DECISION, mine
+from tests.support.mining import DECISION, is_work_due, mine
 from tests.support.model import Model
 from tests.support.tools import ROOT, eventually
 
@@ -57,17 +56,17 @@ def test_a_path_that_is_no_sessions_makes_no_profile(home):
 def test_uninstalling_the_plugin_stops_mining_until_the_user_asks(home, claude_api):
     home.claude("plugin", "marketplace", "add", ROOT)
     home.claude("plugin", "install", "memem")
-    assert not worker.find_work(with_chores=True)
+    assert not is_work_due()
     home.transcript(DECISION, "Yes.")
-    assert worker.find_work(with_chores=True)
+    assert is_work_due()
 
     home.claude("plugin", "uninstall", "memem")
 
-    assert not worker.find_work(with_chores=True)
-    assert home.memem("work").returncode == 0  # what was queued before
+    assert not is_work_due()
+    assert home.memem("work").returncode == 0
     assert not claude_api.messages and health.miner_health().state == "stopped (plugin removed)"
     mine("--resume")
-    assert worker.find_work(with_chores=True)
+    assert is_work_due()
 
 
 def test_a_server_that_the_user_starts_by_hand_needs_no_plugin(home, model):

@@ -2,6 +2,8 @@
 
 import json
 
+from mining import tasks
+from mining.jobs import planner, worker
 from tests.support.commands import run_json
 
 DECISION = "We queue order emails in Postgres because Redis lost jobs"
@@ -10,6 +12,18 @@ NOTHING = json.dumps({"structured_output": {"memories": []}})
 
 def mine(*arguments):
     return run_json("mine", *arguments)
+
+
+def work_unasked():
+    """Do what the server and its worker would."""
+    tasks.look_for_sessions()
+    while worker.run_next():
+        pass
+
+
+def is_work_due():
+    tasks.look_for_sessions()
+    return bool(planner.next_job())
 
 
 def sessions(home, count):

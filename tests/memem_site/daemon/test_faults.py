@@ -123,7 +123,7 @@ def test_times_from_before_the_clock_was_set_back_hold_nothing_up(home, model):
     Session.objects.update(state="failed", retry_at=future, modified=future)
     ModelCall.objects.bulk_create(ModelCall(purpose="extract", started=future) for _ in range(200))
     wait = {"since": future.timestamp(), "seconds": 1800, "kind": "limit", "message": ""}
-    files.write_json(home.state / "miner.json", {"installed_at": 0, "waits": {control.OUTAGE: wait}})
+    files.write_json(home.state / "miner.json", {"installed_at": 0, "waits": {control.Hold.OUTAGE: wait}})
 
     home.serve()
 

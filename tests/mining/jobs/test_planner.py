@@ -6,19 +6,12 @@ import math
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from mining.jobs import planner, queue, worker
 from mining.lessons import chunks
 from mining.models import Message, ModelCall, Session
 from tests.support import scenes
-from tests.support.mining import DECISION, exchanges, mine, sessions
+from tests.support.mining import DECISION, exchanges, is_work_due, mine, sessions, work_unasked
 from tests.support.model import HANG
 from tests.support.tools import eventually
-
-
-def scan():
-    worker.find_work(with_chores=False)
-    while not queue.is_empty():
-        queue.run_next()
 
 
 def run_by_a_program(home, count):
@@ -34,10 +27,10 @@ def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, 
     sessions(home, 1)
     programs = run_by_a_program(home, 12)
 
-    scan()
+    work_unasked()
 
     assert ["zeppelin" in str(each) for each in model.inputs("extract")] == [False, True, True]
-    assert not planner.due_jobs(with_chores=False)
+    assert not is_work_due()
     home.transcript(DECISION, "Later that day.")
     report = mine()
     assert report["sessions"] == 1 and "a program ran" in report["miner"]["detail"]
@@ -50,7 +43,7 @@ def test_a_long_session_is_mined_as_it_goes_at_no_more_calls_than_whole(home, mo
     calls = []
     for start in range(0, len(turns), 4):
         file = home.transcript(*turns[start : start + 4], id="long")
-        scan()
+        work_unasked()
         calls.append(len(model.messages))
 
     assert calls[4] == 0 and calls[-1] == 3
@@ -65,7 +58,7 @@ def test_a_short_session_that_is_going_on_starts_no_worker(home, model):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
     sessions(home, 1)
 
-    assert not worker.find_work(with_chores=False) and queue.is_empty()
+    assert not is_work_due()
 
 
 def test_an_estimate_of_nothing_says_so(home, model):

@@ -39,7 +39,7 @@ def test_bad_lines_are_skipped_and_reported_and_a_half_written_one_is_awaited(ho
         opened.write('{broken\n{"type": "novel"}\n{"type": "user", "message": {"content": "sec')
     worker.read_what_is_new()
 
-    message = health.problems()[0]["message"]
+    message = health.problems()[0].message
     assert all(cause in message for cause in ("over", "broken", "unknown type 'novel'", "half-written"))
     with file.open("a") as opened:
         opened.write('ond"}}\n')
@@ -54,7 +54,7 @@ def test_a_file_that_is_not_utf_8_is_reported_and_read_once_it_is_saved_as_that(
     file.write_text(text, codec)
     worker.read_what_is_new()
 
-    assert "not JSON in UTF-8" in health.problems()[0]["message"] and not Message.objects.exists()
+    assert "not JSON in UTF-8" in health.problems()[0].message and not Message.objects.exists()
     file.write_text(text, "utf-8")
     worker.read_what_is_new()
     assert Message.objects.get().text == "Café" and not health.problems()
