@@ -81,7 +81,7 @@ class _PlainJson:
 def parse_json(data: bytes) -> "Any":
     """Parse JSON with the C parser of `json`, without the regular expressions that `json` would load."""
     try:
-        return _json.make_scanner(_PlainJson)(data.decode().strip(), 0)[0]  # type: ignore[arg-type]
+        return _json.make_scanner(_PlainJson)(data.decode(errors="replace").strip(), 0)[0]  # type: ignore[arg-type]
     except (StopIteration, SystemError):  # how the parser fails while `json` is not loaded
         raise ValueError("it is not JSON") from None
 

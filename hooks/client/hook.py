@@ -3,6 +3,7 @@
 It runs around every command, so what it imports on its usual path is counted in tenths of a millisecond.
 """
 
+import _json
 import _signal  # type: ignore[import-not-found]  # `signal` would load `enum`
 import _socket
 import posix
@@ -50,32 +51,31 @@ def _output(payload: bytes) -> bytes:
     else:
         limit, ends = _WHOLE_OUTPUT_BYTES, _OUTPUT_END_CHARS
     if len(payload) > limit:
-        payload = shortened(payload, ends)
+        payload = shortened(parse_json(payload), ends).encode()
     return _answer(payload, event)
 
 
-def shortened(payload: bytes, ends: int) -> bytes:
-    """Return the JSON with each long string cut down to `ends` characters of its start and of its end."""
-    import json
-
-    def shorten(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: shorten(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [shorten(each) for each in value]
-        if isinstance(value, str) and len(value) > 2 * ends:
-            return f"{value[:ends]}\n{value[-ends:]}"
-        return value
-
-    event = shorten(json.loads(payload.decode(errors="replace")))
-    return json.dumps(event, ensure_ascii=False).encode(errors="replace")
+def shortened(value: object, ends: int) -> str:
+    """Write a value as JSON, with each long string cut down to `ends` characters of its start and of its end."""
+    match value:  # loading `json` for this would take as long as starting Python
+        case str() if len(value) > 2 * ends:
+            return _json.encode_basestring_ascii(f"{value[:ends]}\n{value[-ends:]}")
+        case str():
+            return _json.encode_basestring_ascii(value)
+        case list():
+            return "[" + ",".join(shortened(each, ends) for each in value) + "]"
+        case dict():
+            return "{" + ",".join(f"{shortened(key, ends)}:{shortened(value[key], ends)}" for key in value) + "}"
+        case None:
+            return "null"
+    return str(value).lower()  # a number, true or false
 
 
 def _mark_session_off(payload: bytes) -> None:
     """Leave a mark that stops this session from ever being read. It needs no server, nor an installed memem."""
     from pathlib import Path
 
-    event = parse_json(payload.decode(errors="replace").encode())
+    event = parse_json(payload)
     if name := Path(event.get("session_id") or "").name:
         folder = Path(state_file("off"))
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -150,15 +150,14 @@ def test_an_error_at_the_end_of_megabytes_of_output_finds_its_note(home, save, l
     assert NOTE in context_of(home.hook("PostToolUse", tool_input={"command": "make"}, tool_response=response))
 
 
-@given(st.lists(st.text('ab"\\\n\x1b测😀', max_size=400), min_size=1, max_size=3), st.booleans())
-def test_shortening_leaves_json_with_the_ends_of_each_string(texts, ascii):
-    texts = [f"start {text * 20} end" for text in texts]
+@given(st.text('ab"\\\n\x1b测😀', min_size=11, max_size=400))
+def test_shortening_keeps_the_ends_of_each_long_string_and_all_else(text):
+    text *= 20
+    rest = {"short": 'a"测', "others": [None, True, False, 3, -1.5e30, {}, []]}
 
-    short = shortened(json.dumps(texts, ensure_ascii=ascii).encode(), 100)
+    short = json.loads(shortened({"long": [text], **rest}, 100))
 
-    assert all(len(text) <= 201 for text in json.loads(short))
-    ends = [(text[:6], text[-4:]) for text in json.loads(short.decode(errors="replace"))]
-    assert ends == [("start ", " end")] * len(texts)
+    assert short == {"long": [f"{text[:100]}\n{text[-100:]}"], **rest}
 
 
 def test_a_session_with_memem_off_gets_nothing_and_is_never_read_though_no_server_ran(home, save):
