@@ -22,21 +22,21 @@ class Piece:
 
     @property
     def is_real_dialogue(self) -> bool:
-        """A greeting, or the agent talking to itself, is not worth a call."""
+        """Return whether the piece is worth a call. A greeting, or the agent talking to itself, is not."""
         if any(each.role == Role.USER and len(telling(each.text[:2000])) > 1 for each in self.messages):
             return True
         return sum(len(each.in_full) for each in self.messages) > 60 and self._has_a_human
 
     @property
     def _has_a_human(self) -> bool:
-        """A session that carries out an approved plan may have no typed word."""
+        """Return whether the user typed something in the session, or approved a plan."""
         by_a_human = Q(role=Role.USER) | Q(kind=TurnKind.PLAN, about="approved")
         typed = self.messages[0].session.messages.filter(by_a_human).values_list("text", flat=True)
         return any(says_something(text[:2000]) for text in typed[:50])
 
 
 def piece_chars() -> int:
-    """Fewer than PIECE_CHARS once the model's context has proved small."""
+    """Return the size of a piece, which shrinks once the model's context has proved small."""
     return min(PIECE_CHARS, gateway.room())
 
 
@@ -49,20 +49,21 @@ def size_of(message: Message) -> int:
 
 
 def next_piece(session: Session) -> Piece:
+    """Return the session's next unmined turns, with the end of what came before them."""
     room = piece_chars()
-    waiting = _just_past(room, session.messages.filter(mined=False).order_by("pk"))
+    waiting = _take_chars(room, session.messages.filter(mined=False).order_by("pk"))
     if not waiting:
         return Piece([], [])
     count = turns_that_fit([size_of(each) for each in waiting], [each.role for each in waiting], room)
     before = session.messages.filter(pk__lt=waiting[0].pk).exclude(text="").order_by("-pk")
-    earlier = _just_past(overlap_chars(), before)
+    earlier = _take_chars(overlap_chars(), before)
     if len(earlier) > 1 and sum(map(size_of, earlier)) > overlap_chars():
         earlier.pop()
     return Piece(waiting[:count], earlier[::-1])
 
 
 def turns_that_fit(sizes: Sequence[int], roles: Sequence[str], room: int) -> int:
-    """How many of these turns the next piece takes: at least one, and where it can, whole exchanges."""
+    """Return how many of these turns the next piece takes: at least one, and where it can, whole exchanges."""
     filled = 0
     before_a_prompt = 0
     for count, (size, role) in enumerate(zip(sizes, roles, strict=True)):
@@ -74,8 +75,8 @@ def turns_that_fit(sizes: Sequence[int], roles: Sequence[str], room: int) -> int
     return len(sizes)
 
 
-def _just_past(chars: int, messages: QuerySet[Message]) -> list[Message]:
-    """Those that fit, and the first one that does not."""
+def _take_chars(chars: int, messages: QuerySet[Message]) -> list[Message]:
+    """Return the turns that fit in so many characters, and the first one that does not."""
     taken = []
     for message in messages[: chars // TURN_CHARS + 1].iterator(50):
         taken.append(message)

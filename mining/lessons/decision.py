@@ -52,19 +52,21 @@ class Step(Enum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim:
+class DatedNote:
+    """A note, and when it was last stated."""
+
     note: Note
     said: datetime  # when it was last stated
     by_human: bool = False  # a person wrote, edited or approved it
 
     @property
     def is_protected(self) -> bool:
-        """Only the user pins a note or makes it a guard, so only they may change it."""
+        """Return whether only the user may change the note: they wrote it, pinned it or made it a guard."""
         return self.by_human or self.note.pinned or self.note.guard
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate(Claim):
+class Candidate(DatedNote):
     """The lesson."""
 
     resembles_deleted: bool = False
@@ -72,10 +74,10 @@ class Candidate(Claim):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Neighbour(Claim):
+class Neighbour(DatedNote):
     """The stored memory that the verdict is about."""
 
-    successor: Claim | None = None  # the end of its chain of replacements, whatever its status
+    successor: DatedNote | None = None  # the end of its chain of replacements, whatever its status
     in_dispute: bool = False  # it names a live memory that it contradicts
 
 
@@ -96,6 +98,7 @@ class Decision:
 
 
 def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> Decision:
+    """Choose what to do with a lesson, given the model's verdict and the memory that the verdict is about."""
     if neighbour is None or verdict.action == Action.ADD:
         if lesson.resembles_deleted:
             return Decision(Step.HOLD, reason=FORGOTTEN)
@@ -119,7 +122,7 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
     return Decision(Step.CONFIRM, neighbour.note.id)
 
 
-def _replaces(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
+def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.only_on_branch and not _on_same_branch(lesson, old):
         return Decision(Step.ADD_BESIDE, old.note.id)  # each is true of its own checkout
     if lesson.said < old.said and old.note.status == Status.ACTIVE:
@@ -134,7 +137,7 @@ def _replaces(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
     return Decision(Step.REPLACE, old.note.id, verdict.reason)
 
 
-def _why_not_replace(lesson: Candidate, old: Claim) -> str:
+def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
     if old.is_protected:
         return "It would replace a note that you wrote or edited."
     if _is_wider(old, lesson):
@@ -146,7 +149,7 @@ def _why_not_replace(lesson: Candidate, old: Claim) -> str:
     return ""
 
 
-def _extends(lesson: Candidate, old: Claim, verdict: Ruling) -> Decision:
+def _extends(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.status == Status.HELD or _is_wider(old, lesson):
         return Decision(Step.ADD_BESIDE, old.note.id)
     if not _on_same_branch(lesson, old) or _is_beyond_output(lesson, old):
@@ -190,44 +193,44 @@ def _contradicts_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling)
     return Decision(Step.ADD)
 
 
-def _ask(lesson: Candidate, other: Claim, reason: str) -> Decision:
-    """What the user saved stays active while it waits; what was mined does not."""
+def _ask(lesson: Candidate, other: DatedNote, reason: str) -> Decision:
+    """Send the lesson to Review. What the user saved stays active while it waits; what was mined does not."""
     return Decision(Step.FLAG if lesson.by_human else Step.ASK, other.note.id, reason.strip())
 
 
-def _drop(lesson: Candidate, other: Claim) -> Decision:
-    """What the user saved is never dropped."""
+def _drop(lesson: Candidate, other: DatedNote) -> Decision:
+    """Drop the lesson, unless the user saved it."""
     return Decision(Step.ADD) if lesson.by_human else Decision(Step.DROP, other.note.id)
 
 
-def _is_wider(one: Claim, other: Claim) -> bool:
+def _is_wider(one: DatedNote, other: DatedNote) -> bool:
     return one.note.project == GENERAL and other.note.project != GENERAL
 
 
-def _on_same_branch(one: Claim, other: Claim) -> bool:
+def _on_same_branch(one: DatedNote, other: DatedNote) -> bool:
     return one.note.only_on_branch == other.note.only_on_branch
 
 
-def _is_beyond_output(lesson: Claim, old: Claim) -> bool:
-    """Output may correct a fix or an issue, but not a rule, and nothing that the user said."""
+def _is_beyond_output(lesson: DatedNote, old: DatedNote) -> bool:
+    """Return whether the lesson is from output, and the old note is not a fix or issue that output may correct."""
     if lesson.note.said_by != Speaker.OUTPUT:
         return False
     return old.note.kind not in OUTPUT_KINDS or old.note.said_by == Speaker.USER
 
 
-def _is_users_later_word(lesson: Claim, other: Claim) -> bool:
-    """The agent may only be repeating a memory that has been corrected since."""
+def _is_users_later_word(lesson: DatedNote, other: DatedNote) -> bool:
+    """Return whether the user said the lesson after the other. The agent may be repeating an outdated memory."""
     return lesson.note.said_by not in (Speaker.ASSISTANT, Speaker.OUTPUT) and lesson.said > other.said
 
 
-def _is_sibling(lesson: Claim, other: Claim) -> bool:
-    """Two lessons of one session may each replace a part of one memory."""
+def _is_sibling(lesson: DatedNote, other: DatedNote) -> bool:
+    """Return whether the two are compatible lessons of one session, which may each replace a part of one memory."""
     if not lesson.note.source_session or lesson.note.source_session != other.note.source_session:
         return False
     return not looks_contradictory(other.note.content, lesson.note.content)
 
 
-def _was_overturned(retired: Claim, successor: Claim) -> bool:
-    """Whether it was retired as wrong, and not merely folded into its successor."""
+def _was_overturned(retired: DatedNote, successor: DatedNote) -> bool:
+    """Return whether the note was retired as wrong, and not merely folded into its successor."""
     sentence = rf"(?m)(?:^|[.!?] |[。！？]){re.escape(retired.note.content)}(?!\w|\.\d)"
     return retired.note.reason != COVERED and not re.search(sentence, successor.note.content)

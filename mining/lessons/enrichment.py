@@ -1,53 +1,55 @@
-"""Model work that can wait: reconciling stored notes, writing cues and triggers, and refining playbooks."""
+"""Model work that can wait: reconciling stored notes, writing cues and triggers, and writing playbooks' overviews."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from memories.errors import MememError
-from memories.models import Memory
-from memories.storage import audit
+from django.db.models import Q, QuerySet
+from pydantic import BaseModel
+
+from memories import projects, queries
+from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
+from memories.generated import pages, playbooks
+from memories.models import Memory, Playbook
+from memories.note import Kind
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
+from memories.search.terms import terms
+from memories.sharing import arrivals
+from memories.storage import audit, writer
+from memories.storage.audit import MINER
 from mining import control
-from mining.lessons import batches, cues, overviews, reconcile
+from mining.lessons import evidence, reconcile
 from mining.llm import gateway
 from mining.llm.failures import ModelUnavailableError
+from mining.llm.gateway import Origin
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
 
+_MOST_CONSIDERED = 200  # a whole vault may have just arrived, and the planner asks often
 
-@dataclass(frozen=True)
-class Chore:
-    label: str  # of its change set
-    work: Callable[[], object]  # what it would work on; empty if it is not due
-    run: Callable[[], None]
+PLAYBOOK_NOTES = 60
+PLAYBOOK_CHANGES = 8  # so many of those must be new before the overview is written again
+_MOST_STATEMENTS = 10
 
-
-def _next_pending() -> list[Memory]:
-    pending = batches.sendable(Memory.objects.filter(pending=True)).order_by("key")
-    first = pending.first()
-    return list(pending.filter(project=first.project_id)[: batches.BATCH]) if first else []
-
-
-def _reconcile() -> None:
-    reconcile.reconcile_pending(_next_pending())
-
-
-_CHORES = {
-    Purpose.RECONCILE: Chore("the comparing of new notes with known ones", _next_pending, _reconcile),
-    Purpose.CUES: Chore("the writing of cues", cues.next_batch, cues.write),
-    Purpose.PLAYBOOK: Chore("the writing of a playbook", overviews.next_outgrown, overviews.write),
-}
+BATCH = 20
+_SHOWN_CHARS = 1000
+_NOTE_CHARS = 50  # what the JSON around a note adds
+_REPLY_CHARS = 250  # a small model's reply about a note takes room too
 
 
 def next_due() -> Purpose | None:
+    """Return the first chore that has work and may call the model now."""
     for purpose, chore in _CHORES.items():
-        if not control.is_waiting(purpose) and not gateway.obstacle(purpose) and chore.work():
+        if not control.is_waiting(purpose) and not gateway.obstacle(purpose) and chore.find_work():
             return purpose
     return None
 
 
 def do(purpose: str) -> None:
+    """Run one chore. After a failure it waits, longer each time."""
     chore = _CHORES[Purpose(purpose)]
     # The wait starts first, so that a chore that fails in any way is not tried again at once.
     control.start_wait(purpose, reconcile.RETRY_SECONDS, doubling=True)
@@ -62,3 +64,166 @@ def do(purpose: str) -> None:
         control.start_wait(purpose, wait.seconds if wait else 0, message=str(error))
         return
     control.end_wait(purpose)
+
+
+def _next_pending() -> list[Memory]:
+    """Return a batch of one project's notes that have yet to be compared with their neighbours."""
+    pending = _sendable(Memory.objects.filter(pending=True)).order_by("key")
+    first = pending.first()
+    return list(pending.filter(project=first.project_id)[:BATCH]) if first else []
+
+
+def _reconcile() -> None:
+    reconcile.reconcile_pending(_next_pending())
+
+
+# The names, fields and docstrings of the replies' classes are sent to the model, in their schemas.
+class NoteCues(BaseModel):
+    number: int
+    cues: list[str]
+    kind: Kind | None = None
+    commands: list[str] = []
+    errors: list[str] = []
+
+
+class Cues(BaseModel):
+    notes: list[NoteCues]
+
+
+def _next_without_cues() -> list[Memory]:
+    waiting = _sendable(Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True)))
+    newest = waiting.order_by("-key")[:_MOST_CONSIDERED].iterator(BATCH)
+    return _fitting_one_call(memory for memory in newest if _is_worth_a_call(memory))
+
+
+def _write_cues() -> None:
+    """Give cues and triggers to notes that did not come from the extractor, or came before it wrote triggers."""
+    memories = _next_without_cues()
+    if not memories:
+        return
+    origin = Origin([memory.project_id for memory in memories])
+    reply = gateway.ask(Purpose.CUES, {"notes": _numbered(memories)}, Cues, origin=origin)
+    answers = {each.number: each for each in reply.notes}
+    for number, memory in enumerate(memories, 1):
+        fields = _new_labels(memory, answers[number]) if number in answers else {}
+        # The mark is in the file, so that neither another machine nor a rebuilt database pays for the note again.
+        with writer.change(MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
+            change.update(memory, expected_hash=memory.file_hash, triggers_checked=True, **fields)
+        # A file that cannot take the mark is not offered again until it changes.
+        Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_cues=False, needs_triggers=False)
+
+
+def _is_worth_a_call(memory: Memory) -> bool:
+    """Return whether to pay for the note's labels. A single word states no rule and no cure."""
+    if arrivals.left_to_its_author(memory):
+        return False
+    words = [term for term in terms(memory.content[:200]) if not term.isdecimal()]
+    return memory.needs_cues or len(words) > 1
+
+
+def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, object]:
+    """Return the labels that the note lacks. What a guard stops is for the user alone to say."""
+    fields: dict[str, object] = {}
+    cues = evidence.tidy_labels(answer.cues)
+    if not memory.cues and not steering("\n".join(cues)):
+        fields["cues"] = cues
+    if not memory.kind and answer.kind:
+        fields["kind"] = answer.kind.value
+    texts = [memory.title, memory.content, memory.evidence]
+    if not (memory.commands or memory.guard):
+        fields["commands"] = evidence.commands_about(answer.commands, [*texts, *memory.cues, *cues])
+    if not memory.errors:
+        fields["errors"] = evidence.errors_in(answer.errors, texts)
+    return fields
+
+
+class Statement(BaseModel):
+    text: str
+    sources: list[int]
+
+
+class Overview(BaseModel):
+    statements: list[Statement]
+
+
+def _next_outgrown() -> str:
+    """Return a project whose overview no longer reflects its memories, or an empty name."""
+    seen = dict(Playbook.objects.values_list("project", "refined_from"))
+    for project, count in queries.active_by_project().items():
+        if count < PLAYBOOK_CHANGES or projects.is_project_excluded(project):
+            continue
+        # Another machine may have paid for a newer overview, which then came with the playbook's page.
+        if _has_outgrown(project, seen.get(project, [])) and _has_outgrown(project, playbooks.adopt_overview(project)):
+            return project
+    return ""
+
+
+def _write_overview() -> None:
+    project = _next_outgrown()
+    if not project:
+        return
+    main = list(_main_notes(project))
+    shown = _fitting_one_call(main, PLAYBOOK_NOTES)
+    data = {"project": project, "notes": _numbered(shown)}
+    reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=Origin([project]))
+    by_number = dict(enumerate(shown, 1))
+    overview = []
+    for statement in reply.statements[:_MOST_STATEMENTS]:
+        sources = [by_number[number] for number in statement.sources if number in by_number]
+        if sources and len(sources) == len(statement.sources) and not steering(statement.text):
+            overview.append({"text": clean(statement.text), "sources": {each.id: each.fingerprint for each in sources}})
+    seen = [memory.fingerprint for memory in main]
+    Playbook.objects.update_or_create(
+        project_id=project, defaults={"overview": overview, "refined_from": seen, "outdated": True}
+    )
+    pages.refresh()  # no note has changed, so the write path does not know
+
+
+def _has_outgrown(project: str, seen: list[str]) -> bool:
+    now = set(_main_notes(project).values_list("fingerprint", flat=True))
+    return len(now.difference(seen)) >= PLAYBOOK_CHANGES
+
+
+def _main_notes(project: str) -> QuerySet[Memory]:
+    """Return the notes to write an overview from. It is given on every branch, so none is tied to one."""
+    notes = Memory.objects.active().filter(project=project, only_on_branch="")
+    return notes.order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
+
+
+def _sendable(memories: QuerySet[Memory]) -> QuerySet[Memory]:
+    """Leave out the notes of excluded projects."""
+    names = memories.order_by().values_list("project", flat=True).distinct()
+    return memories.exclude(project__in=[name for name in names if projects.is_project_excluded(name)])
+
+
+def _fitting_one_call(memories: Iterable[Memory], most: int = BATCH) -> list[Memory]:
+    """Return as many notes as the model has room for, and at least one if there is one."""
+    room = gateway.room()
+    batch: list[Memory] = []
+    for memory in memories:
+        room -= len(memory.title) + len(memory.content[:_SHOWN_CHARS]) + _NOTE_CHARS + _REPLY_CHARS
+        if len(batch) == most or (batch and room < 0):
+            break
+        batch.append(memory)
+    return batch
+
+
+def _numbered(memories: Sequence[Memory]) -> list[dict[str, object]]:
+    return [
+        {"number": number, "title": memory.title, "content": memory.content[:_SHOWN_CHARS]}
+        for number, memory in enumerate(memories, 1)
+    ]
+
+
+@dataclass(frozen=True)
+class Chore:
+    label: str  # of its change set
+    find_work: Callable[[], object]  # empty if it is not due
+    run: Callable[[], None]
+
+
+_CHORES = {
+    Purpose.RECONCILE: Chore("the comparing of new notes with known ones", _next_pending, _reconcile),
+    Purpose.CUES: Chore("the writing of cues", _next_without_cues, _write_cues),
+    Purpose.PLAYBOOK: Chore("the writing of a playbook", _next_outgrown, _write_overview),
+}

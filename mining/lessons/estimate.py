@@ -36,7 +36,7 @@ class Estimate:
 
 
 def estimate(sessions: QuerySet[Session]) -> Estimate:
-    """It cuts the dialogue as mining will, and leaves out the sessions that will cost nothing."""
+    """Estimate the cost of mining these sessions, cut as mining will cut them. Those that cost nothing are left out."""
     names = sessions.order_by().values_list("project", flat=True).distinct()
     excluded = [name for name in names if name and projects.is_project_excluded(name)]
     unmined = Message.objects.filter(Q(mined=False) | Q(on_request=True), session__in=sessions)
@@ -58,7 +58,7 @@ def estimate(sessions: QuerySet[Session]) -> Estimate:
 
 
 def of_sizes(sizes: list[tuple[int, int]]) -> Estimate:
-    """From each session's length in characters and in bytes, for dialogue that is not stored yet."""
+    """Estimate from each session's length in characters and in bytes, for dialogue that is not stored yet."""
     room = chunks.piece_chars()
     return _summed([(math.ceil(chars / room), size) for chars, size in sizes])
 
@@ -81,7 +81,7 @@ def _calls_for(unmined: QuerySet[Message], session_id: str, room: int) -> int:
 
 
 def _summed(costs: Sequence[tuple[int, int]]) -> Estimate:
-    """From each session's calls and bytes."""
+    """Add up the sessions' calls and bytes, with the prompt and the overlap that each call repeats."""
     calls = sum(calls for calls, _ in costs)
     sent = sum(size for _, size in costs) + calls * len(gateway.prompt_for(Purpose.EXTRACT))
     sent += max(calls - len(costs), 0) * chunks.overlap_chars()

@@ -1,7 +1,10 @@
-"""Asking the model for the lessons in a piece of dialogue, and for the session's hand-off."""
+"""Asking the model for the lessons in a piece of dialogue, and drafting a note from each."""
 
+import uuid
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal
 
 from django.utils import timezone
 from pydantic import (
@@ -14,19 +17,26 @@ from pydantic import (
     model_validator,
 )
 
-from memories import projects
-from memories.note import Kind
+from memories import projects, scope, services
+from memories.branches.following import tied_to_branch
+from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
+from memories.safety.injection import steering
 from mining.conversations import handoffs
-from mining.lessons import chunks
+from mining.lessons import chunks, evidence
 from mining.lessons.chunks import Piece
+from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
 from mining.llm.gateway import Origin
 from mining.models import Message, Purpose, Session, TurnKind
 
 _CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred with a whole piece
-_HANDOFF_PARTS = ("goal", "done", "left")
+
+NO_EVIDENCE = "Its quote was not found in the conversation."
+RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
+_RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
 
 
+# The names, fields and docstrings of these three classes are sent to the model, in the reply's schema.
 class Lesson(BaseModel):
     title: str
     content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
@@ -42,8 +52,8 @@ class Lesson(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, fields: Any) -> Any:
-        """Models write null for a list that they have nothing for."""
+    def _without_nulls(cls, fields: object) -> object:
+        """Drop nulls, which models write for a list that they have nothing for."""
         if not isinstance(fields, dict):
             return fields
         return {key: value for key, value in fields.items() if value is not None}
@@ -61,8 +71,8 @@ class Lessons(BaseModel):
 
     @field_validator("handoff", mode="wrap")
     @classmethod
-    def _dropped_if_bad(cls, value: object, validate: ValidatorFunctionWrapHandler) -> Any:
-        """A hand-off that is off the schema must not cost the lessons."""
+    def _dropped_if_bad(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """Drop a hand-off that is off the schema, so that it does not cost the lessons."""
         try:
             return validate(value)
         except ValidationError:
@@ -70,19 +80,19 @@ class Lessons(BaseModel):
 
 
 def extract(session: Session, piece: Piece) -> list[Lesson]:
-    """The hand-off comes with the same call, and is stored with the session."""
+    """Ask the model for the piece's lessons, and store the hand-off that comes with them."""
     messages, earlier = _sendable(piece.messages), _sendable(piece.earlier)
     origin = Origin.of(session).adding(each.project_id for each in [*earlier, *messages] if each.project_id)
     lessons = []
     for dialogue in _dialogues(messages):
-        data: dict[str, Any] = {
+        data: dict[str, object] = {
             "project": project_of(session),
             "earlier": [_turn(each, each.text[-chunks.overlap_chars() :]) for each in earlier],
             "dialogue": dialogue,
-            "files": files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
+            "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
         }
         if session.handoff and not _has_visited_an_excluded_project(session):
-            data["handoff"] = {part: session.handoff.get(part, "") for part in _HANDOFF_PARTS}
+            data["handoff"] = {part: session.handoff.get(part, "") for part in Handoff.model_fields}
         reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=origin)
         lessons += reply.memories
         # Turns that a newer reader found in a part that is mined already do not say where the session stopped.
@@ -95,23 +105,23 @@ def project_of(session: Session) -> str:
     return projects.canonical(session.project_id or "unknown")
 
 
-def files_in(messages: list[Message]) -> list[str]:
+def _files_in(messages: list[Message]) -> list[str]:
     return list(dict.fromkeys(file for each in messages for file in each.files))
 
 
 def _sendable(messages: list[Message]) -> list[Message]:
-    """The work may have led into a project that has been excluded since."""
+    """Drop the turns that were said in a project that has been excluded since."""
     return [each for each in messages if not (each.project_id and projects.is_project_excluded(each.project_id))]
 
 
 def _has_visited_an_excluded_project(session: Session) -> bool:
-    """Its hand-off may then retell what was said there before the exclusion."""
+    """Return whether the session's hand-off may retell what was said in an excluded project."""
     visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
     return any(map(projects.is_project_excluded, visited))
 
 
 def _dialogues(messages: list[Message]) -> Iterator[list[dict[str, str]]]:
-    """What each call is to mine. It takes several only for one turn that is longer than a small model's room."""
+    """Yield the turns for each call. Only a turn that is longer than a small model's room takes several."""
     room = chunks.piece_chars()
     if len(messages) == 1 and len(messages[0].text) > room:
         text = messages[0].text
@@ -128,3 +138,72 @@ def _turn(message: Message, text: str) -> dict[str, str]:
     if message.about:
         turn["about"] = message.about
     return turn | {"text": text}
+
+
+def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[Note]:
+    """Draft a note from each lesson. One whose quote is not found is held; one that echoes a memory is dropped."""
+    notes = []
+    for lesson in lessons:
+        source = evidence.find(lesson.evidence, piece)
+        if source and evidence.is_echo(lesson.evidence, source, session):
+            continue
+        note = _draft_note(lesson, session, source or piece.messages[-1], piece)
+        if not source:
+            note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
+        if not services.refusal(note.content):
+            notes.append(note)
+    return notes
+
+
+def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> Note:
+    speaker = evidence.speaker_of(lesson.evidence, source)
+    if lesson.kind not in OUTPUT_KINDS and evidence.is_from_output(lesson.content, piece):
+        speaker = Speaker.OUTPUT
+    worked_in = projects.canonical(source.project_id) if source.project_id else project_of(session)
+    is_general = lesson.scope == "general" and speaker != Speaker.OUTPUT
+    root = _checkout_root(session, source)
+    paths = [evidence.whole_path(projects.relative(path, root), _files_in(piece.messages)) for path in lesson.paths]
+    note = services.draft(
+        lesson.content,
+        # The same lesson gets the same id, so a task that runs twice stores it once.
+        id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{session.id}\n{source.uuid}\n{fingerprint(lesson.content)}")),
+        title=lesson.title[:200],
+        project=GENERAL if is_general else worked_in,
+        tags=evidence.tidy_labels(["mined", *lesson.tags] if is_general else ["mined", worked_in, *lesson.tags]),
+        source_type=Source.MINED.value,
+        source_session=session.reference,
+        importance=lesson.importance,
+        kind=lesson.kind.value,
+        cues=evidence.tidy_labels(lesson.cues),
+        paths=evidence.tidy_labels(paths),
+        evidence=lesson.evidence.strip()[:1000],
+        said_by=speaker.value,
+        said_at=source.said_at,
+        branch=source.branch,
+    )
+    if speaker == Speaker.OUTPUT:
+        note = _distrusted(note)
+    note = tied_to_branch(_with_triggers(note, lesson, session), root)
+    return replace(note, paths=evidence.without_common_files(note.paths, worked_in))
+
+
+def _checkout_root(session: Session, source: Message) -> Path:
+    """Return the top of the checkout in which the turn was said."""
+    elsewhere = projects.checkouts(projects.canonical(source.project_id)) if source.project_id else []
+    return elsewhere[0] if elsewhere else scope.as_it_was(session.id, session.cwd).root
+
+
+def _with_triggers(note: Note, lesson: Lesson, session: Session) -> Note:
+    if not (lesson.commands or lesson.errors):
+        return note
+    turns = list(session.messages.all())
+    commands = evidence.commands_in(lesson.commands, turns)
+    return replace(note, commands=commands, errors=evidence.errors_in(lesson.errors, [each.in_full for each in turns]))
+
+
+def _distrusted(note: Note) -> Note:
+    """Make the note a fix or an issue, and hold it if it was a rule. Anyone may have written a command's output."""
+    reason = RULE_FROM_OUTPUT if note.kind in _RULE_KINDS else steering(note.evidence)
+    if note.kind not in OUTPUT_KINDS:
+        note = replace(note, kind=Kind.ISSUE.value)
+    return replace(note, status=Status.HELD.value, reason=reason) if reason else note

@@ -9,7 +9,7 @@ from memories.safety.redaction import clean
 from memories.storage import audit, rescan, vault
 from mining import control
 from mining.conversations import exclusions, lifecycle
-from mining.lessons import chunks, drafting, extraction, reconcile, rules
+from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
 from mining.llm import gateway
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def mine_piece(session: Session) -> None:
-    """One step: at most one piece. The position moves only after its memories are on disk."""
+    """Mine the session's next piece. Its position moves only after the piece's memories are on disk."""
     if exclusions.is_excluded(session):
         lifecycle.exclude(session)
         return
@@ -44,12 +44,12 @@ def mine_piece(session: Session) -> None:
 
 
 def mine_by_rules(session: Session) -> None:
-    """With no model. The session stays waiting, so the model reads it once there is one."""
+    """Mine the session with no model. It stays waiting, so that the model reads it once there is one."""
     if not exclusions.is_excluded(session):
         unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
         with _one_change_set(session):
-            for message, lesson in list(rules.lessons_in(unseen.iterator())):
-                notes = drafting.notes_from([lesson], session, Piece([message], []))
+            for message, lesson in list(statements.lessons_in(unseen.iterator())):
+                notes = extraction.notes_from([lesson], session, Piece([message], []))
                 reconcile.store_candidates(notes, project=project_of(session), ask_model=False)
     lifecycle.update(session, ruled_to=session.read_to)
 
@@ -64,7 +64,7 @@ def _mine(session: Session) -> Piece:
         if piece.is_real_dialogue:
             _extract(session, piece)
     if session.extracted and piece.messages and lifecycle.is_open(session):
-        notes = drafting.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
+        notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
         # The extractor has had its turn at their cues and triggers.
         notes = [replace(note, triggers_checked=True) for note in notes]
         with _one_change_set(session):
@@ -73,7 +73,7 @@ def _mine(session: Session) -> Piece:
 
 
 def _extract(session: Session, piece: Piece) -> None:
-    """The reply is kept with the session, so that a crash does not make us pay for it again."""
+    """Ask for the piece's lessons and keep the reply with the session, so that a crash does not pay for it again."""
     lessons = [lesson for lesson in extraction.extract(session, piece) if clean(lesson.content).strip()]
     kept = [gateway.cleaned(lesson.model_dump(mode="json")) for lesson in lessons]
     lifecycle.update(session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})

@@ -1,6 +1,7 @@
-"""Setting new notes beside their nearest memories. One model call judges a whole batch."""
+"""Asking the model how new notes stand to their nearest memories, and checking the texts that it merges."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,13 +13,16 @@ from pydantic import BaseModel
 from memories import projects, services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.note import GENERAL, Note, Status, fingerprint
+from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
+from memories.safety.injection import steering
+from memories.safety.redaction import clean
 from memories.search import contradictions, semantic
+from memories.search.commonness import share_within, telling, weight
 from memories.search.neighbours import neighbours
+from memories.search.terms import terms
 from memories.storage import screening, tombstones, writer
 from memories.storage.audit import MINER
 from mining import control
-from mining.lessons import merging
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
 from mining.llm import gateway
@@ -32,9 +36,32 @@ RETRY_SECONDS = 900
 _SHOWN_CHARS = 2000
 _SHOWN_AT_LEAST = 8  # notes that must fit into one call: a candidate, its neighbours, and the JSON around them
 
-Near = dict[str, list[Memory]]  # each note's neighbours, by its id
+Neighbours = dict[str, list[Memory]]  # each note's neighbours, by its id
+
+_SHARE_KEPT = 0.6  # of each side's words; the rest may be reworded
+_ROOM_CHARS = 200  # beyond the parts' own length, for joining them
+
+_NUMBER = re.compile(r"\d+(?:[.:]\d+)*")
+_CODE = re.compile(
+    r"`([^`\n]+)`"  # quoted as code
+    r"|(?<![\w-])(--?[a-z][\w-]*)"  # a flag
+    r"|((?<![\w./@])[\w./@]*[a-z0-9][_./@][a-z][\w./@]*\w)",  # a path, a host or snake_case
+    re.ASCII | re.IGNORECASE,
+)
+# A command that is not quoted is known by its program.
+_COMMAND = re.compile(
+    r"\b(?:bun|bundle|cargo|docker|gh|git|go|gradle|helm|kubectl|make|mvn|npm|npx|pip|pnpm|poetry|rails|rake|terraform"
+    r"|uv|yarn)(?: run)? ([a-z][\w:-]*)",
+    re.ASCII,
+)
+_WORD = re.compile(r"\w+(?:-\w+)*")
+_FORBIDS = re.compile(r"(?i)\b(?:never|(?:do|must|should) not|(?:do|must|should)n['’]t|avoid)\b|不要|不得|不能|禁止")
+_DENIES = re.compile(r"(?i)\b(?:never|not?|cannot|avoid|without|instead|rather|forbid\w*)\b|n['’]t\b|不|禁|别|勿")
+_OPENERS = frozenset(terms("avoid beware ensure important note prefer remember"))  # capitalised, but no names
+_NUMBER_WORDS = frozenset(terms("zero two three four five six seven eight nine ten eleven twelve twice hundred"))
 
 
+# The names, fields and docstrings of these two classes are sent to the model, in the reply's schema.
 class Verdict(BaseModel):
     number: int
     action: Literal["add", "merge", "replace", "known", "conflict"]
@@ -50,7 +77,7 @@ class Verdicts(BaseModel):
 
 
 def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, origin: Origin | None = None) -> None:
-    """If the model is not asked or fails, the notes are added and reconciled later.
+    """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
     """
@@ -77,7 +104,7 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, or
 
 
 def reconcile_pending(memories: Sequence[Memory]) -> None:
-    """For notes that are already stored. Raises ModelError, and they stay pending."""
+    """Reconcile notes that are already stored. On a ModelError they stay pending."""
     judgements = dict(_judge([memory.as_note() for memory in memories], "", Origin([])))
     for memory in memories:
         with writer.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
@@ -88,9 +115,9 @@ def reconcile_pending(memories: Sequence[Memory]) -> None:
 
 
 def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
-    """A title and a text that say what all these do, for a merge that the user has accepted.
+    """Ask the model for one title and text that say what all these notes do, for a merge that the user accepted.
 
-    None if no model can be asked, or if its text loses something.
+    Returns None if no model can be asked, or if its text loses something.
     """
     *older, newest = memories
     if any(len(each.content) > _shown_chars() for each in memories):
@@ -107,13 +134,13 @@ def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
         logger.info("The model does not write this merge: %s", error)
         return None
     for verdict in reply.verdicts:
-        if verdict.content and merging.is_sound(verdict.content, [each.content for each in memories]):
+        if verdict.content and is_sound_merge(verdict.content, [each.content for each in memories]):
             return (verdict.title or newest.title)[:200], verdict.content
     return None
 
 
 def _settled_by_its_text(note: Note) -> bool:
-    """The same words need no model: they are stored, were retired, or were deleted."""
+    """Settle a note whose very words are stored, retired or deleted, with no model. Return whether it was one."""
     stored = Memory.objects.filter(id=note.id)
     if stored.exists():
         stored.filter(status=Status.ACTIVE).update(pending=True)  # an earlier try may have died half-way
@@ -125,12 +152,12 @@ def _settled_by_its_text(note: Note) -> bool:
         if twin and twin.only_on_branch:  # several branches may each have learned it
             twin = same.filter(status=Status.ACTIVE, only_on_branch__in=["", note.branch]).first() or twin
         if twin and note.status == Status.ACTIVE:
-            Settlement(change, note).apply(Judgement(Action.KNOWN, twin))
+            Settlement(change, note).apply(Judgement(Action.KNOWN, target=twin))
     return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))
 
 
 def _judge(notes: Sequence[Note], project: str, origin: Origin) -> Iterator[tuple[str, Judgement]]:
-    """By note id. A note of an excluded project gets no judgement, and one with no neighbours needs no call."""
+    """Yield each note's id and judgement. An excluded project's gets none, and one with no neighbours needs no call."""
     notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
@@ -140,8 +167,8 @@ def _judge(notes: Sequence[Note], project: str, origin: Origin) -> Iterator[tupl
         yield from _ask(batch, near, origin).items()
 
 
-def _batches(notes: Sequence[Note], near: Near) -> Iterator[list[Note]]:
-    """As many to a call as the model has room for."""
+def _batches(notes: Sequence[Note], near: Neighbours) -> Iterator[list[Note]]:
+    """Yield the notes in batches that fit one call, together with their neighbours."""
     batch: list[Note] = []
     sizes: dict[str, int] = {}
     for note in notes:
@@ -156,7 +183,7 @@ def _batches(notes: Sequence[Note], near: Near) -> Iterator[list[Note]]:
         yield batch
 
 
-def _ask(notes: list[Note], near: Near, origin: Origin) -> dict[str, Judgement]:
+def _ask(notes: list[Note], near: Neighbours, origin: Origin) -> dict[str, Judgement]:
     existing = {memory.id: memory for note in notes for memory in near[note.id]}
     labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
     data = {
@@ -171,13 +198,13 @@ def _ask(notes: list[Note], near: Near, origin: Origin) -> dict[str, Judgement]:
     for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=origin).verdicts:
         if 1 <= verdict.number <= len(notes):
             note = notes[verdict.number - 1]
-            if judgement := _judgement(verdict, {labels[each.id]: each for each in near[note.id]}):
-                judgements[note.id] = _joined(judgements.get(note.id), judgement)
+            if judgement := _judgement(verdict, note, {labels[each.id]: each for each in near[note.id]}):
+                judgements[note.id] = _combined(judgements.get(note.id), judgement)
     return judgements
 
 
-def _joined(first: Judgement | None, second: Judgement) -> Judgement:
-    """One statement may overturn several memories."""
+def _combined(first: Judgement | None, second: Judgement) -> Judgement:
+    """Combine two verdicts on one note, since one statement may overturn several memories."""
     if not first or first.action != Action.REPLACE:
         return second
     if second.action == Action.REPLACE and second.target:
@@ -186,7 +213,7 @@ def _joined(first: Judgement | None, second: Judgement) -> Judgement:
 
 
 def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
-    """Two stored notes are compared once, when it is the later one's turn."""
+    """Return the note's neighbours. Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
     near = neighbours(note, project=project if note.project == GENERAL else "")
     sendable = [each for each in near if not projects.is_project_excluded(each.project_id)]
@@ -204,8 +231,8 @@ def _shown(note: Note | Memory) -> dict[str, str]:
     return {"title": note.title[:200], "content": note.content[: _shown_chars()]}
 
 
-def _judgement(verdict: Verdict, offered: dict[str, Memory]) -> Judgement | None:
-    """None if the verdict names a memory that the model was not offered."""
+def _judgement(verdict: Verdict, note: Note, offered: dict[str, Memory]) -> Judgement | None:
+    """Resolve a verdict's labels. Returns None if it names a memory that the model was not offered."""
     related = [offered[label] for label in verdict.related if label in offered]
     action, reason = Action(verdict.action), verdict.reason[:300]
     if action == Action.ADD:
@@ -216,4 +243,48 @@ def _judgement(verdict: Verdict, offered: dict[str, Memory]) -> Judgement | None
     # A merge rewrites the target, which is only safe if the model saw all of it.
     if action == Action.MERGE and len(target.content) > _shown_chars():
         return Judgement(Action.ADD, related=[target, *related], reason=reason)
-    return Judgement(action, target, verdict.title or "", verdict.content or "", related, reason)
+    title, content = verdict.title or "", verdict.content or ""
+    is_sound = action == Action.MERGE and is_sound_merge(content, [target.content, note.content])
+    return Judgement(
+        action,
+        reason,
+        merge_is_sound=is_sound and not steering(title[:200]),
+        target=target,
+        title=title,
+        content=content,
+        related=related,
+    )
+
+
+def is_sound_merge(merged: str, parts: Sequence[str]) -> bool:
+    """Return whether the merged text is in proportion, harmless, and says what each part says."""
+    longest = min(sum(map(len, parts)) * 1.5 + _ROOM_CHARS, MAX_CONTENT_CHARS)
+    if len(merged) > longest:
+        return False
+    merged = clean(merged)
+    return bool(merged.strip()) and not steering(merged) and all(_keeps_meaning(merged, part) for part in parts)
+
+
+def _keeps_meaning(merged: str, part: str) -> bool:
+    kept = set(terms(merged))
+    if not set(_NUMBER.findall(part)) <= set(_NUMBER.findall(merged)):
+        return False
+    if any(code.casefold() not in merged.casefold() for code in _code_in(part)):
+        return False
+    if _FORBIDS.search(part) and not _DENIES.search(merged):  # with all its other words, it would say the opposite
+        return False
+    words = telling(part)
+    return _names_in(part) <= kept and (not words or share_within(words, kept) >= _SHARE_KEPT)
+
+
+def _code_in(text: str) -> list[str]:
+    spans = ["".join(groups) for groups in _CODE.findall(text)]
+    spans += [found[0] for found in _COMMAND.finditer(text) if telling(found[1])]  # and not "make sure"
+    return [span for span in spans if span not in ("e.g", "i.e")]
+
+
+def _names_in(text: str) -> set[str]:
+    """Return the terms of uncommon words that have a capital or a hyphen, and of numbers that are spelled out."""
+    marked = " ".join(word for word in _WORD.findall(text) if word != word.lower() or "-" in word)
+    names = {term for term in terms(marked) if weight(term) == 1} - _OPENERS
+    return names | _NUMBER_WORDS.intersection(terms(text))

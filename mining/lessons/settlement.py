@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, TypedDict
 
 from django.utils import timezone
 
@@ -12,20 +12,17 @@ from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory, RepeatCause
 from memories.note import Note, Source, Status
-from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.search import chains, contradictions
 from memories.search.commonness import share_within, telling
 from memories.search.neighbours import neighbours
 from memories.storage import tombstones, writer
 from mining.conversations import origins
-from mining.lessons import merging
 from mining.lessons.decision import (
     COVERED,
     FORGOTTEN,
-    Action,
     Candidate,
-    Claim,
+    DatedNote,
     Decision,
     Neighbour,
     Ruling,
@@ -33,29 +30,33 @@ from mining.lessons.decision import (
     Step,
     decide,
 )
-from mining.lessons.drafting import NO_EVIDENCE, RULE_FROM_OUTPUT
-from mining.lessons.labels import short_list
+from mining.lessons.evidence import tidy_labels
+from mining.lessons.extraction import NO_EVIDENCE, RULE_FROM_OUTPUT
 
 MAX_RELATED = 3
-_EVIDENCE = ("evidence", "said_by", "said_at", "source_session", "branch")
-_LABELS = ("tags", "cues", "paths", "commands", "errors")
 
 
-@dataclass(frozen=True)
-class Judgement:
-    """A verdict, with the memories that its labels stand for."""
+@dataclass(frozen=True, kw_only=True)
+class Judgement(Ruling):
+    """The model's verdict, with the memories that its labels stand for."""
 
-    action: str  # an Action
     target: Memory | None = None  # as the model saw it
     title: str = ""
     content: str = ""
     related: list[Memory] = field(default_factory=list)
-    reason: str = ""
     also: list[Memory] = field(default_factory=list)  # more memories that it replaces
 
 
+class _Evidence(TypedDict, total=False):
+    evidence: str
+    said_by: str
+    said_at: datetime | None
+    source_session: str
+    branch: str
+
+
 class Settlement:
-    """`stored` is the note's row if it was written before it could be judged."""
+    """Writes one lesson to the vault. `stored` is its row, if it was written before it could be judged."""
 
     def __init__(self, change: writer.Change, note: Note, stored: Memory | None = None) -> None:
         self.change = change
@@ -64,7 +65,7 @@ class Settlement:
 
     def apply(self, judgement: Judgement | None) -> None:
         if self.note.status == Status.HELD:
-            self._keep()
+            self._store()
         elif judgement is None:
             self._add_unjudged()
         elif judgement.target is None:
@@ -84,17 +85,16 @@ class Settlement:
     def _settle(self, target: Memory | None, judgement: Judgement) -> None:
         lesson = Candidate(
             note=self.note,
-            said=_said(self.stored or self.note),
+            said=_last_stated(self.stored or self.note),
             by_human=bool(self.stored and self.stored.by_human),
             resembles_deleted=not (target or self.stored) and tombstones.resembles(self.note),
             replacements=_replacements_by(self.note.source_session),
         )
-        ruling = Ruling(Action(judgement.action), judgement.reason, self._can_merge(target, judgement))
-        decision = decide(lesson, _neighbour(target) if target else None, ruling)
+        decision = decide(lesson, _neighbour(target) if target else None, judgement)
         if decision.step == Step.ADD:
             self._add(judgement.related)
         elif decision.step == Step.HOLD:
-            self._keep(status=Status.HELD.value, reason=decision.reason)
+            self._store(status=Status.HELD.value, reason=decision.reason)
         else:
             self._carry_out(decision, Memory.objects.get(id=decision.target), judgement)
 
@@ -121,19 +121,16 @@ class Settlement:
             case Step.DROP:
                 self._yield_to(target)
 
-    def _can_merge(self, target: Memory | None, judgement: Judgement) -> bool:
-        if not target or judgement.action != Action.MERGE or steering(judgement.title[:200]):
-            return False
-        return merging.is_sound(judgement.content, [target.content, self.note.content])
-
     def _ask_user(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
-        status = Status.ACTIVE if decision.step == Step.FLAG else Status.HELD
-        text = _merged_text(target, judgement) if decision.step == Step.ASK_TO_MERGE else {}
-        self._dispute(target, status, decision.reason, **text)
+        if decision.step == Step.ASK_TO_MERGE:
+            title = _merged_title(target, judgement)
+            self._dispute(target, Status.HELD, decision.reason, title=title, content=judgement.content.strip())
+        else:
+            self._dispute(target, Status.ACTIVE if decision.step == Step.FLAG else Status.HELD, decision.reason)
 
     def _dispute(self, rival: Memory, status: Status, reason: str, **fields: Any) -> Memory:
         rivals = _joined(self.note.contradicts, [rival.id])
-        memory = self._keep(status=status.value, reason=reason, contradicts=rivals, **fields)
+        memory = self._store(status=status.value, reason=reason, contradicts=rivals, **fields)
         self.change.link_conflict(memory, rival)
         return memory
 
@@ -141,26 +138,35 @@ class Settlement:
         if self.stored:
             self.change.deprecate(self.stored, successor=target, reason=reason)
         else:
-            ended = timezone.localdate(_said(target))
-            self._keep(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
+            ended = timezone.localdate(_last_stated(target))
+            self._store(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
 
     def _merge(self, target: Memory, judgement: Judgement) -> None:
-        fields = _merged_text(target, judgement) | self._newer_evidence(target)
-        for key in _LABELS:
-            fields[key] = short_list(getattr(target, key) + getattr(self.note, key))
-        self.change.update(target, importance=max(target.importance, self.note.importance), **fields)
+        self.change.update(
+            target,
+            title=_merged_title(target, judgement),
+            content=judgement.content.strip(),
+            importance=max(target.importance, self.note.importance),
+            tags=tidy_labels(target.tags + self.note.tags),
+            cues=tidy_labels(target.cues + self.note.cues),
+            paths=tidy_labels(target.paths + self.note.paths),
+            commands=tidy_labels(target.commands + self.note.commands),
+            errors=tidy_labels(target.errors + self.note.errors),
+            **self._newer_evidence(target),
+        )
         self._yield_to(target)
 
     def _confirm(self, target: Memory) -> None:
-        """A repeat moves the date on, so that an older contradiction, mined later, loses."""
+        """Record that the target was said again. Its date moves on, so an older contradiction, mined later, loses."""
         self._count_repeat(target)
         lacked_a_witness = target.status == Status.HELD and target.reason in (NO_EVIDENCE, RULE_FROM_OUTPUT)
         if lacked_a_witness and self.note.said_by in (Speaker.USER, Speaker.ASSISTANT):
-            evidence = {key: getattr(self.note, key) for key in (*_EVIDENCE, "kind")}
-            self.change.update(target, status=Status.ACTIVE.value, reason="", **evidence)
+            self.change.update(
+                target, status=Status.ACTIVE.value, reason="", kind=self.note.kind, **_evidence_of(self.note)
+            )
             Memory.objects.filter(id=target.id).update(pending=True)  # a held note was never judged
         elif target.status == Status.ACTIVE and not target.by_human:
-            self.change.update(target, **self._missing_labels(target), **self._newer_evidence(target))
+            self._fill_in(target)
         self._yield_to(target)
 
     def _count_repeat(self, target: Memory) -> None:
@@ -169,17 +175,25 @@ class Settlement:
             if session not in ("", _session_id(target)):
                 usage.count_repeat(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
 
-    def _missing_labels(self, target: Memory) -> dict[str, Any]:
-        """A guard's commands are the user's to widen."""
-        keys = ("cues",) if target.guard else ("cues", "commands", "errors", "triggers_checked")
-        return {key: getattr(target, key) or getattr(self.note, key) for key in keys}
+    def _fill_in(self, target: Memory) -> None:
+        """Give the target the lesson's newer evidence, and the labels that it lacks."""
+        triggers = target if target.guard else self.note  # a guard's commands are the user's to widen
+        self.change.update(
+            target,
+            cues=target.cues or self.note.cues,
+            commands=target.commands or triggers.commands,
+            errors=target.errors or triggers.errors,
+            triggers_checked=target.triggers_checked or triggers.triggers_checked,
+            **self._newer_evidence(target),
+        )
 
-    def _newer_evidence(self, target: Memory) -> dict[str, Any]:
-        if _authority(self.note) < _authority(target) or _said(self.note) <= _said(target):
+    def _newer_evidence(self, target: Memory) -> _Evidence:
+        if _authority(self.note) < _authority(target) or _last_stated(self.note) <= _last_stated(target):
             return {}
-        return {key: getattr(self.note, key) for key in _EVIDENCE}
+        return _evidence_of(self.note)
 
     def _yield_to(self, target: Memory) -> None:
+        """Retire the lesson in favour of the target, if the lesson is stored already."""
         if self.stored:
             self.change.deprecate(self.stored, successor=target, reason=COVERED)
 
@@ -190,12 +204,12 @@ class Settlement:
         links = [each for each in dict.fromkeys(related) if each.status == Status.ACTIVE][:MAX_RELATED]
         fields["related"] = _joined(self.note.related, [each.id for each in links])
         fields["see_also"] = _joined(self.note.see_also, [_wiki_link(each) for each in links])
-        return self._keep(**fields)
+        return self._store(**fields)
 
     def _add_unjudged(self) -> None:
-        """With no verdict, a guess stands in until the model has looked."""
+        """Store a lesson that has no verdict yet, and guess at its conflicts until the model has looked."""
         if tombstones.resembles(self.note) or _resembles_forgotten(self.note):
-            self._keep(status=Status.HELD.value, reason=FORGOTTEN)
+            self._store(status=Status.HELD.value, reason=FORGOTTEN)
             return
         note = self.note
         rivals = [each for each in contradictions.rivals(note) if each.only_on_branch == note.only_on_branch]
@@ -205,7 +219,7 @@ class Settlement:
         for rival in rivals:
             self.change.link_conflict(memory, rival)
 
-    def _keep(self, **fields: Any) -> Memory:
+    def _store(self, **fields: Any) -> Memory:
         if self.stored:
             return self.change.update(self.stored, **fields)
         return self.change.create(replace(self.note, **fields))
@@ -215,9 +229,9 @@ def _neighbour(memory: Memory) -> Neighbour:
     last = Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key)).exclude(key=memory.key).first()
     return Neighbour(
         note=memory.as_note(),
-        said=_said(memory),
+        said=_last_stated(memory),
         by_human=memory.by_human,
-        successor=Claim(note=last.as_note(), said=_said(last), by_human=last.by_human) if last else None,
+        successor=DatedNote(note=last.as_note(), said=_last_stated(last), by_human=last.by_human) if last else None,
         in_dispute=bool(services.rivals_of(memory)),
     )
 
@@ -229,7 +243,7 @@ def _replacements_by(session: str) -> int:
 
 
 def _session_id(note: Note | Memory) -> str:
-    """The whole id if this machine knows the session, and else what the note says."""
+    """Return the whole id of the note's session if this machine knows it, and else what the note says."""
     session = origins.session_of(note)
     return session.id if session else note.source_session
 
@@ -240,7 +254,7 @@ def _resembles_forgotten(note: Note) -> bool:
 
 
 def _still_as_judged(target: Memory) -> Memory | None:
-    """The user may have edited or removed it while the model was thinking."""
+    """Return the target as it is now, or None if the user edited or removed it while the model was thinking."""
     try:
         now = writer.refreshed(target)
     except (NotFoundError, UnreadableNoteError):
@@ -248,8 +262,8 @@ def _still_as_judged(target: Memory) -> Memory | None:
     return now if now.fingerprint == target.fingerprint else None
 
 
-def _said(note: Note | Memory) -> datetime:
-    """When it was last stated. A note from outside has only a day."""
+def _last_stated(note: Note | Memory) -> datetime:
+    """Return when the note was last stated. A note from outside has only a day."""
     day = timezone.make_aware(datetime.combine(note.updated, time()))
     if isinstance(note, Memory) and note.by_human and note.source_type != Source.IMPORT:
         return max(note.said_at or day, day)
@@ -257,14 +271,23 @@ def _said(note: Note | Memory) -> datetime:
 
 
 def _authority(note: Note | Memory) -> int:
-    """The user's word outranks the agent's, and that outranks a command's output."""
+    """Rank the note's speaker: the user above the agent, and the agent above a command's output."""
     ranks: dict[str, int] = {Speaker.USER: 2, Speaker.OUTPUT: 0}
     return ranks.get(note.said_by, 1)
 
 
-def _merged_text(target: Memory, judgement: Judgement) -> dict[str, Any]:
-    title = " ".join(clean(judgement.title[:200]).split())
-    return {"title": title or target.title, "content": judgement.content.strip()}
+def _merged_title(target: Memory, judgement: Judgement) -> str:
+    return " ".join(clean(judgement.title[:200]).split()) or target.title
+
+
+def _evidence_of(note: Note) -> _Evidence:
+    return _Evidence(
+        evidence=note.evidence,
+        said_by=note.said_by,
+        said_at=note.said_at,
+        source_session=note.source_session,
+        branch=note.branch,
+    )
 
 
 def _joined(first: list[str], second: list[str]) -> list[str]:

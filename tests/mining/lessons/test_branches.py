@@ -10,7 +10,7 @@ from memories.branches import following
 from memories.curation import review
 from memories.models import Memory
 from memories.storage import rescan
-from mining.lessons import drafting, reconcile
+from mining.lessons import extraction, reconcile
 from mining.lessons.chunks import next_piece
 from mining.lessons.extraction import Lesson
 from tests.support import scenes
@@ -65,7 +65,7 @@ def shop(home):
 def learn(home, shop, read):
     def learn(text, time=None, **fields):
         session = read(scenes.write(home, {"user": text}, cwd=shop.tree, branch="seed", time=time))
-        notes = drafting.notes_from([Lesson(**lesson(text, **fields))], session, next_piece(session))
+        notes = extraction.notes_from([Lesson(**lesson(text, **fields))], session, next_piece(session))
         reconcile.store_candidates(notes, project="shop", ask_model=False)
         return Memory.objects.get(content=text)
 
@@ -151,7 +151,7 @@ def test_a_session_may_be_mined_after_its_branch_is_gone(home, shop, read, way, 
     shop.delete_branch()
     session = read(scenes.write(home, {"user": SEED}, branch="seed"))
 
-    notes = drafting.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], session, next_piece(session))
+    notes = extraction.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], session, next_piece(session))
     reconcile.store_candidates(notes, project="shop", ask_model=False)
 
     assert checked() == after

@@ -3,8 +3,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 from memories.note import Note
-from mining.lessons import merging
-from mining.lessons.decision import COVERED, Action, Candidate, Claim, Neighbour, Ruling, Step, decide
+from mining.lessons import reconcile
+from mining.lessons.decision import COVERED, Action, Candidate, DatedNote, Neighbour, Ruling, Step, decide
 
 OLD, NEW = "The shop's Redis listens on port 6379", "The shop's Redis listens on port 6380"
 
@@ -27,7 +27,7 @@ def old(content=OLD, month=2, **fields):
 
 
 def later(content=NEW, month=4, **fields):
-    return claim(Claim, "later", content, month, fields)
+    return claim(DatedNote, "later", content, month, fields)
 
 
 def replaced(successor, **fields):
@@ -100,15 +100,17 @@ WHOLE = "Dana reviews each deploy, which starts with `make seed`, needs --force 
 
 
 def test_a_merge_may_reword():
-    assert merging.is_sound(WHOLE, PARTS)
-    assert merging.is_sound("订单邮件走 Redis 队列，最多重试 5 次", ["订单邮件走 Redis 队列", "订单邮件最多重试 5 次"])
+    assert reconcile.is_sound_merge(WHOLE, PARTS)
+    assert reconcile.is_sound_merge(
+        "订单邮件走 Redis 队列，最多重试 5 次", ["订单邮件走 Redis 队列", "订单邮件最多重试 5 次"]
+    )
 
 
 def test_a_merge_may_not_turn_a_ban_into_an_order():
     parts = ["Never deploy the billing service on Fridays.", "Tag the release of the billing service."]
 
-    assert merging.is_sound("Tag the release of the billing service, and don't deploy it on Fridays.", parts)
-    assert not merging.is_sound("Tag the release of the billing service, and deploy it on Fridays.", parts)
+    assert reconcile.is_sound_merge("Tag the release of the billing service, and don't deploy it on Fridays.", parts)
+    assert not reconcile.is_sound_merge("Tag the release of the billing service, and deploy it on Fridays.", parts)
 
 
 @pytest.mark.parametrize("lost", ["with make seed", "on orders-db"])
@@ -116,8 +118,8 @@ def test_a_merge_may_not_lose_a_command_or_a_name_that_is_not_quoted(lost):
     part = f"Remember to fill the billing service's empty test tables {lost} after migrating"
     merged = "Fill the billing service's empty test tables {} after migrating, which takes long"
 
-    assert merging.is_sound(merged.format(lost), [part, "It takes long"])
-    assert not merging.is_sound(merged.format(""), [part, "It takes long"])
+    assert reconcile.is_sound_merge(merged.format(lost), [part, "It takes long"])
+    assert not reconcile.is_sound_merge(merged.format(""), [part, "It takes long"])
 
 
 @pytest.mark.parametrize(
@@ -136,4 +138,4 @@ def test_a_merge_may_not_lose_a_command_or_a_name_that_is_not_quoted(lost):
     ],
 )
 def test_a_merge_may_lose_nothing_and_add_little(merged):
-    assert not merging.is_sound(merged, PARTS)
+    assert not reconcile.is_sound_merge(merged, PARTS)

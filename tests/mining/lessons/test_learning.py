@@ -10,7 +10,7 @@ from memories.models import Event, Memory, Repeat
 from memories.storage import rescan
 from mining import tasks
 from mining.conversations import handoffs, origins
-from mining.lessons import enrichment, reconcile, rules
+from mining.lessons import enrichment, reconcile, statements
 from mining.lessons.estimate import estimate
 from mining.llm import gateway
 from mining.models import Message, Session
@@ -335,4 +335,4 @@ def test_a_lesson_is_filed_under_the_project_that_its_turn_was_in(home, model, r
 def test_the_rules_read_refusals_answers_and_reminders(kind, text, found):
     message = Message(role="user", kind=kind, text=text, about="Bash: npm install left-pad")
 
-    assert [(each.content, each.commands) for _, each in rules.lessons_in([message])] == found
+    assert [(each.content, each.commands) for _, each in statements.lessons_in([message])] == found

@@ -9,7 +9,7 @@ from memories.models import Memory
 from memories.storage import vault
 from mining import control
 from mining.conversations import positions
-from mining.lessons import rules
+from mining.lessons import statements
 from mining.models import Message, Session
 from tests.support import secrets
 from tests.support.model import BROKEN, lesson
@@ -220,7 +220,7 @@ def test_without_claude_rules_mine_the_samples_and_the_sessions_stay_eligible(ba
     ],
 )
 def test_the_rules_leave_doubtful_statements_alone(text):
-    assert list(rules.lessons_in([Message(role="user", text=text)])) == []
+    assert list(statements.lessons_in([Message(role="user", text=text)])) == []
 
 
 @pytest.mark.parametrize(
@@ -233,4 +233,4 @@ def test_the_rules_leave_doubtful_statements_alone(text):
     ],
 )
 def test_the_rules_take_an_explicit_statement_as_it_is(text, rule):
-    assert [each.content for _, each in rules.lessons_in([Message(role="user", text=text)])] == [rule]
+    assert [each.content for _, each in statements.lessons_in([Message(role="user", text=text)])] == [rule]

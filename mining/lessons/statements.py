@@ -1,4 +1,4 @@
-"""Mining with no model: the user's explicit statements only. Missing one is better than inventing one."""
+"""Mining with no model, which finds only the user's explicit statements. Missing one is better than inventing one."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -55,6 +55,7 @@ _LONGEST_MESSAGE = 3000  # anything longer is mostly pasted, and not the user's 
 
 
 def lessons_in(messages: Iterable[Message]) -> Iterator[tuple[Message, Lesson]]:
+    """Yield a lesson, and its turn, for each sentence in which the user states a rule or a preference."""
     for message in messages:
         if message.role == Role.USER and len(message.text) <= _LONGEST_MESSAGE:
             for sentence in _SENTENCE_END.split(_QUOTED.sub("", message.text)):
@@ -88,7 +89,7 @@ def _lesson(sentence: str, message: Message) -> Lesson | None:
 
 
 def _capitalised(rule: str) -> str:
-    """Any other first word may be a name from the code."""
+    """Capitalise a common first word. Any other may be a name from the code."""
     first, space, rest = rule.partition(" ")
     if first in ("we", "the", "from", "i", "in", "our", "always", "never", "use"):
         return first.capitalize() + space + rest
@@ -96,7 +97,7 @@ def _capitalised(rule: str) -> str:
 
 
 def _refused_commands(message: Message) -> list[str]:
-    """The program and its action, for each command of a refused shell line whose program the reason names."""
+    """Return the program and action of each refused command whose program the user's reason names."""
     if message.kind != TurnKind.REFUSAL:
         return []
     named = set(re.findall(r"[\w-]+", message.text, re.ASCII))
