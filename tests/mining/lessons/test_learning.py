@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from memories import projects, queries, services
-from memories.models import Event, Memory, Repeat
+from memories.models import Event, Memory, Project, Repeat
 from memories.storage import rescan
 from mining import tasks
 from mining.conversations import handoffs, origins
@@ -281,7 +281,7 @@ def test_an_existing_note_gets_only_the_commands_that_it_is_about(home, model, t
 def test_a_hand_off_is_not_sent_once_a_project_that_it_tells_of_is_excluded(home, model, mine):
     model.replies["extract"] = {"memories": [], "handoff": {"goal": "The merger", "done": "", "left": ""}}
     session = mine(home.transcript("Draft the letter about the merger", "It is drafted.", id="long"))
-    session.messages.update(project="client")
+    session.messages.update(project=Project.objects.create(name="client"))
     projects.set_excluded("client", True)
 
     mine(home.transcript("Now port the worker too", "It is ported.", id="long"))
