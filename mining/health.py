@@ -8,6 +8,7 @@ from django.db.models import Count, Q
 from django.template.defaultfilters import pluralize
 
 from memories.errors import MememError, Problem
+from memories.storage import tombstones
 from memories.system import agents, state
 from mining import control, profiles
 from mining.control import Hold
@@ -66,7 +67,7 @@ def unreadable_files() -> list[UnreadableFile]:
     if error := settings.MEMEM.current_error():
         found.append(UnreadableFile("config.toml", f"{error}.", "Correct that setting."))
     causes = {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
-    causes[positions.FILE] = positions.damage()
+    causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}
     for name, cause in causes.items():
         if cause:
             found.append(UnreadableFile(name, f"{state.path(name)} is damaged ({cause}).", "Run `memem doctor --fix`."))

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from memories.storage import tombstones
 from memories.system import agents, state
 from mining import control, health, profiles
 from mining.conversations import discovery, lifecycle, positions
@@ -64,4 +65,5 @@ _MENDERS = {
     profiles.FILE.name: (_mend_profiles, "the profiles were taken from the known sessions"),
     agents.FILE.name: (_mend_agents, "Codex and Gemini CLI are not read until you run `memem connect` again"),
     positions.FILE: (_mend_positions, "its lost lines were written again from the database"),
+    tombstones.FILE: (tombstones.rewrite, "its lost lines were written again from the history"),
 }

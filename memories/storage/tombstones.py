@@ -1,8 +1,10 @@
 """What the user deleted, so that mining and import do not write it again. A note that returns lifts its own."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from memories import projects
+from memories.errors import DamagedStateError
 from memories.models import Event, Memory
 from memories.note import GENERAL, Note, fingerprint
 from memories.search.commonness import share_within, telling
@@ -10,7 +12,8 @@ from memories.search.contradictions import looks_contradictory
 from memories.system import state
 from memories.system.files import append_line, write_atomically
 
-_FILE = ".deleted"  # a line is a text's fingerprint and its project
+FILE = ".deleted"  # a line is a text's fingerprint and its project
+_LINE = re.compile(r"([0-9a-f]{24}) ([^\0\n]*)\n")
 _MOST_COMPARED = 500
 
 
@@ -22,9 +25,8 @@ def lift(memories: Sequence[Memory]) -> None:
     stored = _read()
     back = {each.fingerprint: each.project_id for each in memories}
     lifted = {(digest, name) for digest, name in stored if digest in back and back[digest] == projects.canonical(name)}
-    if lifted:
-        lines = [f"{digest} {name}\n" for digest, name in stored if (digest, name) not in lifted]
-        write_atomically(state.path(_FILE), "".join(lines).encode())
+    if lifted and not damage():  # writing would hide the damage
+        _write(each for each in stored if each not in lifted)
 
 
 def move(old: str, new: str) -> None:
@@ -33,7 +35,9 @@ def move(old: str, new: str) -> None:
 
 
 def contains(digest: str, project: str) -> bool:
-    """Whether the text with this fingerprint was deleted from this project."""
+    """Whether the text with this fingerprint was deleted from this project. Damage raises DamagedStateError."""
+    if cause := damage():
+        raise DamagedStateError(state.path(FILE), cause)
     return any(found == digest and projects.canonical(name) == projects.canonical(project) for found, name in _read())
 
 
@@ -52,12 +56,38 @@ def resembles(note: Note) -> bool:
     return False
 
 
+def damage() -> str:
+    """Return why the log cannot be read, or an empty string."""
+    for number, line in enumerate(_lines(), 1):
+        if line.strip() and not _LINE.fullmatch(line):
+            return f"line {number} is not a fingerprint and a project"
+    return ""
+
+
+def rewrite() -> None:
+    """Write the lines that can be read, and from the history those that were lost."""
+    deletions = Event.objects.standing().filter(op="delete").values_list("before__content", "project")
+    deleted = [(fingerprint(str(text)), project) for text, project in deletions]
+    living = set(Memory.objects.values_list("fingerprint", "project"))
+    _write(dict.fromkeys(_read() + [each for each in deleted if each not in living]))
+
+
+def _lines() -> list[str]:
+    try:
+        with state.path(FILE).open(encoding="utf-8-sig", errors="replace") as file:
+            return list(file)
+    except FileNotFoundError:
+        return []
+
+
 def _read() -> list[tuple[str, str]]:
-    file = state.path(_FILE)
-    lines = file.read_text("utf-8", "replace").splitlines() if file.exists() else []
-    return [(digest, name) for digest, _, name in (line.partition(" ") for line in lines)]
+    return [(match[1], match[2]) for match in map(_LINE.fullmatch, _lines()) if match]
+
+
+def _write(tombstones: Iterable[tuple[str, str]]) -> None:
+    write_atomically(state.path(FILE), "".join(f"{digest} {project}\n" for digest, project in tombstones).encode())
 
 
 def _append(tombstones: Iterable[tuple[str, str]]) -> None:
     if lines := [f"{digest} {project}" for digest, project in tombstones]:
-        append_line(state.path(_FILE), "\n".join(lines))
+        append_line(state.path(FILE), "\n".join(lines))

@@ -58,7 +58,7 @@ def test_config_toml_is_read_and_the_environment_wins(home, codec):
 def test_a_vault_path_in_config_toml_must_be_whole(home, value, cause):
     (home.state / "config.toml").write_text(f"obsidian_vault = {value}")
 
-    assert cause in home.memem("status").stderr and not list(home.project.iterdir())
+    assert cause in home.memem("list").stderr and not list(home.project.iterdir())
 
 
 def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):

@@ -12,11 +12,15 @@ from hooks import api, greeting
 from hooks.client import install
 from memem_site import database, doctor, status
 from memories.errors import MememError
+from memories.models import Memory
+from memories.note import fingerprint
+from memories.storage import tombstones
 from memories.system import agents, backup
 from mining import control, profiles
 from mining.conversations import messages, positions
 from mining.llm import ledger
 from mining.models import ModelCall, Session
+from tests.support.commands import run_json
 from tests.support.mining import DECISION, mine, sessions, work_unasked
 from tests.support.model import USAGE_LIMIT
 from tests.support.tools import eventually
@@ -27,6 +31,7 @@ WRONG_TYPES = {
     "profiles.json": '{"/somewhere": "yes"}',
     "agents.json": '{"codex": {"since": "now", "homes": 1}}',
     ".mined_sessions": '{"session_id": "a", "status": "complete", "position": "far"}\n',
+    ".deleted": "shop 12345\n",
 }
 DAMAGE = {
     "truncated": lambda name, data: data[:-5],
@@ -50,6 +55,8 @@ def check(diagnosis, name):
 def lived_in(home, model, save):
     """Every state file exists, one session is mined, and one waits."""
     save("Invoices are numbered without gaps", pinned=True)
+    save("A note that the user deletes")
+    run_json("delete", Memory.objects.get(pinned=False).id, "--yes")
     profiles.register(str(home.transcript(DECISION, "Yes.")))
     agents.record("gemini", agents.Connection(time.time(), []))
     mine()
@@ -110,6 +117,17 @@ def test_a_forgotten_session_stays_forgotten_when_its_line_is_lost(lived_in):
     doctor.diagnose(fix=True)
 
     assert positions.load()[session.id].status == "forgotten"
+
+
+def test_a_deleted_note_stays_deleted_when_its_line_is_lost(lived_in):
+    (lived_in.state / ".deleted").write_bytes(bytes(30))
+    deleted = fingerprint("A note that the user deletes")
+    with pytest.raises(MememError, match="is damaged"):
+        tombstones.contains(deleted, "shop")
+
+    doctor.diagnose(fix=True)
+
+    assert tombstones.contains(deleted, "shop")
 
 
 def test_losing_the_database_does_not_reset_the_days_cap(home, model):
