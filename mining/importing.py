@@ -14,7 +14,7 @@ from memories.importers import claude_mem, documents, items, sources, whole
 from memories.importers.documents import Guard
 from memories.importers.items import Found, Item, Progress, Report, Skipped
 from memories.note import GENERAL
-from memories.storage import changesets, vault
+from memories.storage import audit, vault
 from mining import exporting
 from mining.conversations import chat_exports, positions
 from mining.conversations.chat_exports import Export
@@ -56,7 +56,7 @@ def import_path(
         if reason := guard(path):
             raise MememError(f"{path} is not imported: {reason}. The user can run `memem import` on it.")
         found = list(_read_anything(path, guard, project))
-    with changesets.action(f"the import of {path.name}"):
+    with audit.action(f"the import of {path.name}"):
         notes = [each for each in found if isinstance(each, Item | Skipped)]
         report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
         for each in found:

@@ -16,12 +16,13 @@ from memem_site.config import load_config
 from memem_site.daemon import retention
 from memories.errors import MememError
 from memories.generated import pages
+from memories.importers import original
 from memories.models import Revision
 from memories.safety.redaction import redact
 from memories.search import semantic
+from memories.storage.watcher import watch_vault
 from memories.system import backup, deferred, state
 from memories.system.files import stamp_of
-from memories.watcher import watch_vault
 from mining.jobs.worker import Supervisor
 from recall import triggered
 
@@ -108,7 +109,7 @@ class Upkeep:
 
     def _watch(self) -> None:
         failures.pop(threading.current_thread().name, None)  # while all is well, this step never returns
-        watch_vault(self._stopping, self.synced)
+        watch_vault(self._stopping, self.synced, after_sweep=original.adopt_state)
 
     def _mine(self) -> None:
         if self.synced.is_set():

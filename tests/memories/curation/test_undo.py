@@ -1,11 +1,13 @@
+from datetime import date
+
 import pytest
 
 from memem_site import undo
 from memories import services
 from memories.errors import ChangedSinceError, MememError
 from memories.models import Event, Memory
-from memories.storage import vault, writer
-from memories.storage.audit import MINER
+from memories.storage import rescan, vault, writer
+from memories.storage.audit import MINER, USER
 
 
 def undo_last(**options):
@@ -124,3 +126,27 @@ def test_a_report_counts_what_changed_what_did_not_and_what_failed(save):
 
     assert outcome.message == "Deprecated 1 memory. 1 memory was already deprecated. 1 memory could not be changed."
     assert "not valid YAML" in outcome.failures[0]
+
+
+def test_an_undo_gives_no_date_to_a_note_that_states_none(home):
+    file = vault.file("memories/typed.md")
+    file.write_text("Deploys are blue-green.\n")
+    rescan.sync()
+    Memory.objects.update(updated=date(2020, 1, 1))
+    services.pin_memories(list(Memory.objects.all()))
+
+    undo_last()
+
+    assert not Memory.objects.get().pinned and "updated" not in file.read_text()
+
+
+def test_a_step_of_an_unknown_kind_is_refused_before_any_note_goes_back(save):
+    memory = save("Deploys are blue-green.")
+    with writer.change(USER) as change:
+        change.update(memory, pinned=True)
+        change.record("teleport", "a step", None, None)
+
+    with pytest.raises(MememError, match="teleport"):
+        undo_last()
+
+    assert Memory.objects.get().pinned
