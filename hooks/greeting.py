@@ -5,7 +5,7 @@ from contextlib import suppress
 from django.conf import settings
 from django.template.defaultfilters import pluralize
 
-from hooks.connection import TROUBLE
+from hooks.client.connection import TROUBLE
 from memories import queries
 from memories.importers import sources
 from memories.models import Memory

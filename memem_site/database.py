@@ -17,8 +17,9 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from pydantic import BaseModel
 
-from hooks import __version__, launch
-from hooks.connection import find_server
+from hooks import __version__
+from hooks.client import launch
+from hooks.client.connection import find_server
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.importers import original
 from memories.search import rebuilding

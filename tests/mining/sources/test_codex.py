@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from hooks.connect import services
+from hooks.agents import connecting
 from mining.sources.codex import Codex
 from tests.support.tools import FIXTURES
 
@@ -91,7 +91,7 @@ def test_sessions_are_found_only_while_connected_and_also_in_the_archive(home):
     archived = (folder / PLAIN.name).rename(home.path / ".codex/archived_sessions" / PLAIN.name)
     assert (list(Codex().transcripts()), Codex().watches(archived)) == ([], False)
 
-    services.connect("codex")
+    connecting.connect("codex")
 
     found = {each.id: each.path for each in Codex().transcripts()}
     assert set(found.values()) == {str(archived), *(str(folder / each.name) for each in (OLDER, EDITED, FORK))}

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from hooks.connect import services
+from hooks.agents import connecting
 from mining.sources.gemini import Gemini
 from tests.support.tools import FIXTURES
 
@@ -103,7 +103,7 @@ def test_sessions_are_found_only_while_connected_and_a_resumes_stub_leads_to_its
     stub.write_text(RESUMED.read_text().splitlines()[0] + "\n")
     assert (list(Gemini().transcripts()), Gemini().watches(stub)) == ([], False)
 
-    services.connect("gemini")
+    connecting.connect("gemini")
 
     found = {each.id: each.path for each in Gemini().transcripts()}
     assert len(found) == 3
@@ -114,7 +114,7 @@ def test_an_older_session_in_one_json_object(chats):
     messages = [{"id": "1", "type": "user", "content": "Use tabs."}, {"id": "2", "type": "gemini", "content": "OK."}]
     file = chats / "session-2025-11-02T10-00-0123abcd.json"
     file.write_text(json.dumps({"sessionId": "0123abcd-1", "projectHash": "f", "messages": messages}, indent=2))
-    services.connect("gemini")
+    connecting.connect("gemini")
 
     assert Gemini().recognise(file).id == "0123abcd-1"
     assert texts(file) == ["Use tabs.", "OK."]
