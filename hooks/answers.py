@@ -12,7 +12,7 @@ from memories.system import deferred
 from mining import profiles
 from mining.conversations import discovery
 from recall import briefing
-from recall.moments import prompts, retraction, starts, tools
+from recall.moments import prompts, starts, tools
 from recall.moments.events import (
     AfterTool,
     Answer,
@@ -26,7 +26,7 @@ from recall.moments.events import (
     Started,
     SubagentStarted,
 )
-from recall.moments.place import Place
+from recall.moments.hook_context import HookContext
 
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
@@ -56,54 +56,54 @@ def answer(event: Event) -> Answer:
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
         case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool() | Fetched():
-            place = Place.of(event)
-            with place.window.lock:
-                return _answer_in(place, event)
+            hook = HookContext.for_event(event)
+            with hook.window.lock:
+                return _answer_in(hook, event)
     return Answer()
 
 
-def _answer_in(place: Place, event: Event) -> Answer:
+def _answer_in(hook: HookContext, event: Event) -> Answer:
     match event:
         case Started():
-            return _on_start(place, event.how)
+            return _on_start(hook, event.how)
         case Prompted():
-            return _on_prompt(place, event.text)
+            return _on_prompt(hook, event.text)
         case BeforeTool():
-            return tools.before(place, event.call)
+            return tools.before(hook, event.call)
         case AfterTool():
-            return tools.after(place, event.call, event.output, failed=event.failed)
+            return tools.after(hook, event.call, event.output, failed=event.failed)
         case Fetched():
-            retraction.watch_fetched(place, event.text)
+            prompts.watch_fetched(hook, event.text)
         case SubagentStarted():
-            starts.on_subagent_start(place, event)
-    return place.answer()
+            starts.on_subagent_start(hook, event)
+    return hook.answer()
 
 
-def _on_start(place: Place, how: Start) -> Answer:
-    profile = profiles.register(place.origin.transcript)
+def _on_start(hook: HookContext, how: Start) -> Answer:
+    profile = profiles.register(hook.origin.transcript)
     # A resumed session may be days old, and the miner may have stopped since.
-    is_greeting_due = how == Start.RESUME or not (place.window.greeted or how == Start.COMPACT)
-    starts.on_start(place, how)
-    return _with_greeting(place, profile) if is_greeting_due else place.answer()
+    is_greeting_due = how == Start.RESUME or not (hook.window.greeted or how == Start.COMPACT)
+    starts.on_start(hook, how)
+    return _with_greeting(hook, profile) if is_greeting_due else hook.answer()
 
 
-def _on_prompt(place: Place, prompt: str) -> Answer:
-    if place.window.briefed or not prompts.is_real(prompt):
-        prompts.on_prompt(place, prompt)
-        return place.answer()
-    profile = profiles.register(place.origin.transcript)
-    was_greeted, was_too_slow = place.window.greeted, briefing.is_too_slow()
-    prompts.on_prompt(place, prompt, profile=profile)
+def _on_prompt(hook: HookContext, prompt: str) -> Answer:
+    if hook.window.briefed or not prompts.is_searchable(prompt):
+        prompts.on_prompt(hook, prompt)
+        return hook.answer()
+    profile = profiles.register(hook.origin.transcript)
+    was_greeted, was_too_slow = hook.window.greeted, briefing.is_too_slow()
+    prompts.on_prompt(hook, prompt, profile=profile)
     if not was_greeted:
-        return _with_greeting(place, profile)
+        return _with_greeting(hook, profile)
     if not was_too_slow and briefing.is_too_slow():
-        return _with_message(place.answer(), f"[memem] assembly {briefing.assembly_state(profile)}")
-    return place.answer()
+        return _with_message(hook.answer(), f"[memem] assembly {briefing.assembly_state(profile)}")
+    return hook.answer()
 
 
-def _with_greeting(place: Place, profile: str) -> Answer:
-    place.window.greeted = True
-    found = place.answer()
+def _with_greeting(hook: HookContext, profile: str) -> Answer:
+    hook.window.greeted = True
+    found = hook.answer()
     if welcome := greeting.welcome(profile):
         return replace(found, context="\n\n".join(filter(None, [welcome, found.context])))
     return _with_message(found, greeting.banner(profile))

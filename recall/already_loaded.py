@@ -1,9 +1,9 @@
-"""What an agent has put in the context by itself: its files of instructions, and what they include."""
+"""Reads what an agent has put in the context by itself: its files of instructions, and what they include."""
 
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -35,27 +35,21 @@ class _File:
     for_some_paths: bool = False  # it is loaded only once the agent works on those
 
 
-class Loaded:
+class LoadedInstructions:
+    """The sentences of some files of instructions, and of the files that they include."""
+
     def __init__(self, files: Iterable[Path]) -> None:
         self._files = [file for file in _with_includes(files) if file.sentences]
 
-    def says(self, memory: Memory) -> bool:
-        """Whether each of its sentences is there word for word."""
+    def contain(self, memory: Memory) -> bool:
+        """Return whether each of the note's sentences is there word for word."""
         files = [file for file in self._files if memory.paths or not file.for_some_paths]
         sentences = _sentences(memory.content) if files else frozenset()
         return bool(sentences) and all(any(each in file.sentences for file in files) for each in sentences)
 
 
-def without_loaded(memories: Sequence[Memory], folder: str) -> list[Memory]:
-    """Leave out what Claude Code has loaded in this folder."""
-    if not (memories and folder):
-        return list(memories)
-    loaded = Loaded(claude_files(Path(folder)))
-    return [memory for memory in memories if not loaded.says(memory)]
-
-
 def claude_files(folder: Path, transcript: str = "") -> list[Path]:
-    """A session's `transcript` tells its profile, which need not be the one that started the server."""
+    """Return the files that Claude Code loads in a folder, with the profile of this `transcript`'s session."""
     profile = profiles.folder_of(transcript) or profiles.own()
     repository = git.repository_at(folder)
     slug = projects.slug_of(repository.common_dir.parent if repository else folder)
@@ -103,6 +97,6 @@ def _parsed(path: Path, stamp: str) -> _File:
 
 
 def _sentences(text: str) -> frozenset[str]:
-    """Without their markup, case and line breaks."""
+    """Return the sentences without their markup, case and line breaks."""
     prose = _HEADING.sub(r"\n\n\1\n\n", _EMPHASIS.sub("", text.casefold()))
     return frozenset(" ".join(part.split()) for part in _SENTENCE_END.split(prose) if part.strip())

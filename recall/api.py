@@ -15,7 +15,7 @@ from memories.search.commonness import share_within
 from memories.search.query import understand
 from memories.search.terms import terms
 from memories.system import deferred
-from recall import briefing, conversations_api, framing, history, ranking
+from recall import briefing, conversations_api, framing, ranking, session_start
 from recall.conversations_api import TranscriptsIn, post_transcripts, transcripts  # noqa: F401  released names
 from recall.ranking import Ranked
 
@@ -81,7 +81,7 @@ def recall(body: RecallIn) -> dict[str, Any]:
         # The tail of a list was not what the agent was looking for.
         used = [each.memory.id for each in fitting if each.passes] or [fitting[0].memory.id]
         deferred.submit(lambda: usage.count_uses(used))
-        history.report_matches(used)
+        session_start.mark_in_use(used)
     results = [_result(each, fits=each in fitting) | (_explanation(each) if body.explain else {}) for each in ranked]
     return {"results": results, "search": "hybrid" if semantic.index() else "keyword"}
 

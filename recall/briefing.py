@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Literal
 
 from django.conf import settings
@@ -27,7 +28,7 @@ from mining.llm.failures import ModelError
 from mining.llm.gateway import Obstacle
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
-from recall.already_loaded import without_loaded
+from recall.already_loaded import LoadedInstructions, claude_files
 from recall.framing import Frame
 from recall.ranking import Ranked
 from recall.transcripts import search_transcripts
@@ -75,8 +76,11 @@ class _Request:
 def brief(
     prompt: str, project: str | None, *, folder: str = "", seen: Collection[str] = (), local: bool = False
 ) -> Briefing:
+    """Return the briefing for a prompt outside a hook, as the API and `memem brief` give it."""
+    instructions = LoadedInstructions(claude_files(Path(folder)) if folder else [])
+
     def is_wanted(memory: Memory) -> bool:
-        return memory.id not in seen and bool(without_loaded([memory], folder))
+        return memory.id not in seen and not instructions.contain(memory)
 
     scope = scope_of(folder)
     parents = scope.parents if project == scope.project else ()
@@ -95,29 +99,29 @@ def assemble(
     profile: str = "",
     local: bool = False,
 ) -> Briefing:
-    """The model writes it if it can, and may. Otherwise it is the memories that pass the gate."""
+    """Have the model write the briefing if it can and may, and otherwise give the memories that pass the gate."""
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.5  # the rest is for the search, and the hook's way back
     sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
     if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project_id for memory in sure)):
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
         offered = [*sure, *(memory for memory in likely if _may_send(memory.project_id) and is_wanted(memory))]
         reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], profile), deadline)
-        if written := _checked(reply, offered, sure, frame):
+        if written := _from_reply(reply, offered, sure, frame):
             return written
     for memory in sure:
         frame.add_whole(memory)
-    return Briefing(frame.context().text, frame.ids, "local")
+    return Briefing(frame.render().text, frame.ids, "local")
 
 
 def obstacle(profile: str = "") -> str:
-    """Why briefings are local now: "setting", TOO_SLOW, or one of the gateway's reasons. Empty if they are not."""
+    """Return why briefings are local now: "setting", TOO_SLOW, one of the gateway's reasons, or "" if they are not."""
     if settings.MEMEM.assembly == "local":
         return "setting"
     return gateway.obstacle(Purpose.BRIEFING, profile) or (TOO_SLOW if is_too_slow() else "")
 
 
 def is_too_slow() -> bool:
-    """Whether today's latest briefings all timed out. Calls that waited at the same time met one slow moment."""
+    """Return whether today's latest briefings all timed out. Calls that waited at the same time count as one."""
     if settings.MEMEM.assembly == "local":
         return False
     calls = ledger.today().filter(purpose=Purpose.BRIEFING).exclude(outcome=Outcome.STARTED)
@@ -133,7 +137,7 @@ def is_too_slow() -> bool:
 
 
 def assembly_state(profile: str = "") -> str:
-    """In words that follow "assembly" in the banner."""
+    """Return how briefings are made now, in words that follow "assembly" in the banner."""
     reason = obstacle(profile) or (Obstacle.LOGGED_OUT if health.is_logged_out(profile) else "")
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
@@ -149,7 +153,7 @@ def _may_send(*names: str | None) -> bool:
 
 
 def _ask(request: _Request, deadline: float) -> str:
-    """The model's reply, or nothing. In a thread, so that not even a busy database can outlast the deadline."""
+    """Return the model's reply, or "". A thread asks, so that not even a busy database can outlast the deadline."""
     if not _slots.acquire(blocking=False):
         return ""
     call = _pool.submit(_call_model, request, deadline - 0.2)
@@ -178,7 +182,8 @@ def _call_model(request: _Request, deadline: float) -> str:
         return gateway.ask_for_text(Purpose.BRIEFING, data, origin=origin, timeout=timeout)
 
 
-def _checked(reply: str, offered: list[Memory], sure: list[Memory], frame: Frame) -> Briefing | None:
+def _from_reply(reply: str, offered: list[Memory], sure: list[Memory], frame: Frame) -> Briefing | None:
+    """Return the reply without lines that cite unknown notes, or None if nothing of it can be used."""
     if _NOTHING.match(reply):
         return Briefing("", [], "model")
     known = {memory.short_id for memory in offered}
@@ -190,4 +195,4 @@ def _checked(reply: str, offered: list[Memory], sure: list[Memory], frame: Frame
     if not cited:  # nobody can tell what it rests on, so the memories themselves go with it
         for memory in sure:
             frame.add_whole(memory)
-    return Briefing(frame.context().text, cited or frame.ids, "model")
+    return Briefing(frame.render().text, cited or frame.ids, "model")

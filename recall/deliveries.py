@@ -1,4 +1,4 @@
-"""What each context has been given. It is answered from memory, and logged without delaying the reply."""
+"""What each context has been given, and why. Hooks read it from memory, and log it without delaying the reply."""
 
 import threading
 from dataclasses import dataclass, field
@@ -7,16 +7,18 @@ from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
-from django.utils import timezone
 
+from memories.errors import MememError, NotFoundError
+from memories.models import Memory
 from memories.safety.redaction import clean
 from memories.system import deferred
-from recall import history
-from recall.framing import Context
+from recall import session_start
+from recall.framing import FramedText
 from recall.models import Delivery, Trigger
 
 MAX_DELIVERIES = 5000
 _CAUSE_CHARS = 300
+_ID_CHARS = 200
 _TRIM_EVERY = 200
 
 _finding = threading.Lock()
@@ -41,32 +43,34 @@ class Window:
     introduced: bool = False  # it has been told what these notes are
     logged: bool = True
 
-    def empty(self) -> None:
-        """`given_at` stays, as a summary may carry a note along."""
-        self.seen, self.guarded, self.introduced = set(), set(), False
+    def clear(self) -> None:
+        """Forget what it was given. `given_at` stays, as a summary may carry a note along."""
+        self.seen = set()
+        self.guarded = set()
+        self.introduced = False
 
-    def give(self, trigger: str, project: str, cause: str, context: Context, at: datetime | None = None) -> None:
-        """`at` is a time before the notes were read, so that any later change to them is noticed."""
+    def record(self, trigger: str, project: str, cause: str, given: FramedText, at: datetime) -> None:
+        """Record a delivery. `at` is before the notes were read, so that any later change to them is noticed."""
         delivery = Delivery(
-            timestamp=at or timezone.now(),
+            timestamp=at,
             session=self.session,
             agent=self.agent,
             project_id=project,
             trigger=trigger,
-            ids=context.ids,
-            listed=context.listed,
-            withdrawn=context.withdrawn,
-            text=context.text,
+            ids=given.ids,
+            listed=given.listed,
+            withdrawn=given.withdrawn,
+            text=given.text,
         )
-        self._take(delivery)
+        self._apply(delivery)
         if self.logged:
             start = cause[:20_000]
             deferred.submit(lambda: _log(delivery, start))
 
-    def _take(self, delivery: Delivery) -> None:
+    def _apply(self, delivery: Delivery) -> None:
         trigger = delivery.trigger
         if trigger == Trigger.RESET:
-            self.empty()
+            self.clear()
         self.introduced |= bool(delivery.ids or delivery.listed)
         for id in delivery.withdrawn:
             self.seen.discard(id)
@@ -81,12 +85,16 @@ class Window:
 
 
 def window(session: str, agent: str = "") -> Window:
+    """Return a context's window, rebuilt from the log if this process has not met it."""
+    if not session:
+        return Window("", "")
     with _finding:
-        return _window(settings.MEMEM.dir, session, agent) if session else Window("", "")
+        return _window(settings.MEMEM.dir, session[:_ID_CHARS], agent[:_ID_CHARS])
 
 
 def trim() -> None:
-    history.trim()
+    """Delete all but the latest deliveries and visits."""
+    session_start.trim_visits()
     if newest := Delivery.objects.order_by("-pk").values_list("pk", flat=True).first():
         Delivery.objects.filter(pk__lte=newest - MAX_DELIVERIES).delete()
 
@@ -95,7 +103,7 @@ def trim() -> None:
 def _window(state_dir: Path, session: str, agent: str) -> Window:
     found = Window(session, agent)
     for delivery in Delivery.objects.filter(session=session, agent=agent).defer("text", "cause").order_by("pk"):
-        found._take(delivery)
+        found._apply(delivery)
     return found
 
 
@@ -104,3 +112,67 @@ def _log(delivery: Delivery, cause: str) -> None:
     delivery.save()
     if delivery.pk % _TRIM_EVERY == 0:
         trim()
+
+
+# The log, as `memem why` and a session's page show it
+
+
+@dataclass(frozen=True)
+class GivenNote:
+    id: str
+    title: str  # as it is now; empty if the note is gone
+    how: str  # "whole", "title" or "withdrawn"
+    key: int | None  # its row, for a link
+
+
+@dataclass(frozen=True)
+class Given:
+    time: datetime
+    trigger: str
+    occasion: str  # the trigger, in words
+    cause: str
+    subagent: str
+    project: str
+    notes: list[GivenNote]
+    text: str
+
+
+def given_to(session: str) -> list[Given]:
+    """Return what a session and its subagents were given, in order."""
+    deliveries = list(Delivery.objects.filter(session=session).exclude(text="", ids=[], listed=[]).order_by("pk"))
+    ids = {id for each in deliveries for id in (*each.ids, *each.listed, *each.withdrawn)}
+    memories = Memory.objects.in_bulk(list(ids), field_name="id")
+    return [_given(each, memories) for each in deliveries]
+
+
+def find_session(start: str = "") -> str:
+    """Return the id of the session that starts so, or of the one that a hook last came from."""
+    sessions = Delivery.objects.exclude(session="").values_list("session", flat=True)
+    if not start:
+        return sessions.order_by("-pk").first() or ""
+    found = set(sessions.filter(session__startswith=start))
+    if start in found:
+        return start
+    if len(found) > 1:
+        raise MememError(f"More than one session starts with {start}; give more of its id")
+    if not found:
+        raise NotFoundError(f"No session that starts with {start[:40]!r} is in the log of what was given")
+    return found.pop()
+
+
+def _given(delivery: Delivery, memories: dict[str, Memory]) -> Given:
+    notes = []
+    for how, ids in (("withdrawn", delivery.withdrawn), ("whole", delivery.ids), ("title", delivery.listed)):
+        for id in ids:
+            memory = memories.get(id)
+            notes.append(GivenNote(id, memory.title, how, memory.key) if memory else GivenNote(id, "", how, None))
+    return Given(
+        time=delivery.timestamp,
+        trigger=delivery.trigger,
+        occasion=delivery.get_trigger_display(),
+        cause=delivery.cause,
+        subagent=delivery.agent,
+        project=delivery.project_id,
+        notes=notes,
+        text=delivery.text,
+    )

@@ -1,4 +1,4 @@
-"""Memories as text for the model: whole, dated, and inside a frame that no note can close."""
+"""Formats memories for the model: whole, dated, and inside a frame that no note can close."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,9 @@ _TAG = re.compile(r"<(?=\s*/?\s*(?:memem|system))", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Context:
+class FramedText:
+    """A text for the model, with the ids of the notes that are in it."""
+
     text: str = ""
     ids: list[str] = field(default_factory=list)  # the notes that it gives whole
     listed: list[str] = field(default_factory=list)  # those that it gives by title
@@ -27,7 +29,7 @@ class Context:
 
 
 def size(text: str) -> int:
-    """As Claude Code counts, where an emoji is two."""
+    """Return the length as Claude Code counts it, where an emoji is two."""
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
@@ -51,7 +53,7 @@ class Frame:
         return True
 
     def add_line(self, line: str) -> bool:
-        """Continues the last entry."""
+        """Add a line to the last entry, and return whether it fitted."""
         if not self.entries:
             return self.add_text(line)
         if not self._take_room(f"\n{line}"):
@@ -65,7 +67,7 @@ class Frame:
         return fits
 
     def add_titles(self, memories: Iterable[Memory]) -> int:
-        """As one list, until one does not fit. Returns how many did."""
+        """List the titles until one does not fit, and return how many did."""
         count = 0
         for memory in memories:
             add = self.add_line if count else self.add_text
@@ -76,7 +78,7 @@ class Frame:
         return count
 
     def add_whole_or_title(self, memory: Memory, lead: str = "") -> bool:
-        """For a note that must be mentioned, even if it is too long for one answer."""
+        """Add the note, or only its title if it is too long, and return whether either fitted."""
         if self.add_whole(memory, lead):
             return True
         if fits := self.add_text(f"{lead}{title_line(memory)} (too long to give here; memory_get fetches it)"):
@@ -87,8 +89,8 @@ class Frame:
         """Take nothing more that would make the whole longer than this."""
         self.room = min(self.room, limit - self.measure(_framed(self.opening, self.entries)))
 
-    def context(self) -> Context:
-        return Context(_framed(self.opening, self.entries), self.ids, self.listed) if self.entries else Context()
+    def render(self) -> FramedText:
+        return FramedText(_framed(self.opening, self.entries), self.ids, self.listed) if self.entries else FramedText()
 
     def _take_room(self, text: str) -> bool:
         needed = self.measure(_inert(text))
@@ -98,21 +100,8 @@ class Frame:
         return True
 
 
-def pack(heading: str, memories: Iterable[Memory], *, lead: Sequence[str] = (), room: int = MAX_CHARS) -> Context:
-    """As many as fit, in order."""
-    packed = Frame(heading, room)
-    for text in lead:
-        packed.add_text(text)
-    for memory in memories:
-        packed.add_whole(memory)
-    return packed.context()
-
-
-def frame(heading: str, entries: Sequence[str]) -> str:
-    return _framed(f"{heading}. {_PREFACE}", entries)
-
-
 def aside(line: str) -> str:
+    """Return one line in a frame of its own."""
     return f"<memem>{_inert(line)}</memem>"
 
 
@@ -122,8 +111,9 @@ def entry(memory: Memory) -> str:
 
 
 def title_line(memory: Memory) -> str:
-    """A title that was cut from the text states only half a rule, so the text's first line stands in for it."""
+    """Return the note's line in a list of titles."""
     title = memory.title
+    # A title that was cut from the text states only half a rule.
     if title.endswith("…") and _starts_with_title(memory):
         title = memory.content.partition("\n")[0]
     marks = [branches.label(memory)]
@@ -133,7 +123,7 @@ def title_line(memory: Memory) -> str:
 
 
 def shortened(text: str, chars: int) -> str:
-    """On one line."""
+    """Return the text on one line, cut to so many characters."""
     return Truncator(" ".join(text.split())).chars(chars)
 
 
@@ -161,4 +151,5 @@ def _starts_with_title(memory: Memory) -> bool:
 
 
 def _inert(text: str) -> str:
+    """Escape the tags with which a text could close the frame, or pose as the system."""
     return _TAG.sub("&lt;", text)

@@ -1,4 +1,4 @@
-"""The decision to speak or stay silent: a logistic model over a few signals, and an absolute bar.
+"""Decides whether to speak or stay silent, by a logistic model over a few signals, and an absolute bar.
 
 `benchmarks/fit_gate.py` fits the weights.
 """
@@ -81,8 +81,9 @@ def signals_of(match: "Match", found: "Found", query: "Query", *, behind: float,
     return signals
 
 
-def bar(place: int, *, by_meaning: bool = True) -> float:
-    if not place:
+def bar(position: int, *, by_meaning: bool = True) -> float:
+    """Return the confidence that a memory needs, by its position among the surest."""
+    if position == 0:
         return BAR
     return BAR_FOR_MORE if by_meaning else BAR_FOR_MORE_BY_KEYWORDS
 
@@ -92,7 +93,7 @@ def weights_for(signals: Signals) -> dict[str, float]:
 
 
 def confidence(signals: Signals, weights: dict[str, float]) -> float:
-    """Roughly, the chance that the memory helps with the prompt."""
+    """Return, roughly, the chance that the memory helps with the prompt."""
     values = signals | {"bias": 1}
     odds = sum(weight * values.get(name, 0) for name, weight in weights.items())
     return (1 + math.tanh(odds / 2)) / 2

@@ -1,10 +1,10 @@
 """The one ranking behind the hooks, the API, the commands and the admin."""
 
-import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
+from typing import NamedTuple
 
 from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
@@ -29,10 +29,6 @@ _STEP = 0.1
 _NEAR_IN_MEANING = 0.2  # with no word in common, a lower cosine is no match at all
 _MOST_ORDERED = 100  # in a search of the admin's; the newest come first among the rest
 
-# In plain SQL, since every prompt asks, and composing a query takes Django longer than running it.
-_MEMORIES = "SELECT * FROM memories_memory WHERE key IN (SELECT value FROM json_each(%s))"
-_USES = "SELECT * FROM memories_usage WHERE memory_id IN (SELECT value FROM json_each(%s))"
-
 
 @dataclass(frozen=True)
 class Ranked:
@@ -51,20 +47,21 @@ class Ranked:
         return not self.objection
 
 
+class _Candidate(NamedTuple):
+    memory: Memory
+    match: Match
+    strength: float
+
+
 def recall(
     text: str, project: str | None, *, limit: int = 10, retired: bool = False, parents: Sequence[str] = ()
 ) -> list[Ranked]:
-    """The best memories of a project and `general`, or of every project. `retired` is for the admin."""
+    """Return the best memories of a project and `general`, or of every project. `retired` is for the admin."""
     return rank(text, project, most=limit + 10, retired=retired, parents=parents)[:limit]
 
 
-def relevant(text: str, project: str | None) -> list[Memory]:
-    """What a hook may inject for this text."""
-    return [each.memory for each in rank(text, project, most=2 * gate.MOST) if each.passes]
-
-
 def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
-    """All that match among these memories, whatever their status, best first. An id finds its memory too."""
+    """Return all that match among these memories, whatever their status, best first. An id finds its memory too."""
     query = understand(text)
     keys = set(among.order_by().values_list("key", flat=True))
     found = matches.find(query, None, retired=True, limit=_MOST_ORDERED, counts_for=chains.among(keys))
@@ -74,8 +71,8 @@ def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
     matching = Q(key__in=first)
     if query.terms:
         matching |= Q(key__in=keywords.keys_with(query.entries))
-    place = Case(*(When(key=key, then=number) for number, key in enumerate(first)), default=len(first))
-    return among.filter(matching).order_by(place, "-key")
+    position = Case(*(When(key=key, then=number) for number, key in enumerate(first)), default=len(first))
+    return among.filter(matching).order_by(position, "-key")
 
 
 def rank(
@@ -85,18 +82,18 @@ def rank(
     most: int,
     retired: bool = False,
     parents: Sequence[str] = (),
-    skip: Callable[[Memory], bool] | None = None,
+    only: Callable[[Memory], bool] = lambda memory: True,
 ) -> list[Ranked]:
-    """The `most` strongest matches, in the order that recency, use and importance give them.
+    """Return the `most` strongest matches, in the order that recency, use and importance give them.
 
     `parents` are further projects whose notes hold here, as a submodule's parent's do.
-    A memory that `skip` picks is left out before the gate, so that it takes no other's place.
+    A memory that `only` rejects is left out before the gate, so that it takes no other's place.
     """
     projects = {folded(name) for name in (project or GENERAL, *parents, GENERAL)}
 
     def is_wanted(memory: Memory) -> bool:
         in_scope = project is None or folded(memory.project_id) in projects
-        return in_scope and (retired or memory.status == Status.ACTIVE) and not (skip and skip(memory))
+        return in_scope and (retired or memory.status == Status.ACTIVE) and only(memory)
 
     query = understand(text)
     # Among retired notes, each version stands for itself.
@@ -106,37 +103,39 @@ def rank(
     return _ranked(_best_matches(found, project, most, is_wanted), found, query)
 
 
-def _ranked(best: list[tuple[Memory, Match, float]], found: Found, query: Query) -> list[Ranked]:
-    ids = json.dumps([memory.id for memory, _, _ in best])
-    uses = {usage.memory_id: usage for usage in Usage.objects.raw(_USES, [ids])}
-    strengths = [strength for _, _, strength in best]
+def _ranked(best: list[_Candidate], found: Found, query: Query) -> list[Ranked]:
+    if not best:
+        return []
+    uses = Usage.objects.in_bulk([each.memory.id for each in best])
+    runner_up = best[1].strength if len(best) > 1 else 0
     ranked = []
-    for place, (memory, match, _) in enumerate(best):
-        behind = strengths[0] - strengths[place]
-        ahead = 0 if place else strengths[0] - [*strengths, 0][1]
+    for position, (memory, match, strength) in enumerate(best):
+        behind = best[0].strength - strength
+        ahead = strength - runner_up if position == 0 else 0
         signals = gate.signals_of(match, found, query, behind=behind, ahead=ahead)
-        parts = {"relevance": math.exp(-behind / _STEP), **_standing(memory, uses.get(memory.id))}
+        parts = {"relevance": math.exp(-behind / _STEP), **_track_record(memory, uses.get(memory.id))}
         ranked.append(Ranked(memory, parts, signals, gate.confidence(signals, gate.weights_for(signals))))
     return sorted(_gated(ranked, query), key=lambda each: -each.score)
 
 
 def _best_matches(
     found: Found, project: str | None, most: int, is_wanted: Callable[[Memory], bool]
-) -> list[tuple[Memory, Match, float]]:
-    """Strongest first, each with its strength. A replaced note's match counts for its last version."""
+) -> list[_Candidate]:
+    """Return the wanted matches, strongest first. A replaced note's match counts for its last version."""
     real = [each for each in found.matches if each.keywords or (each.cosine or 0) >= _NEAR_IN_MEANING]
     by_chain: dict[int, Match] = {}
     for match in sorted(real, key=lambda each: (-_strength(each, found), -each.key)):
         by_chain.setdefault(match.counts_for, match)
     keys = list(by_chain)
-    best: list[tuple[Memory, Match, float]] = []
+    best: list[_Candidate] = []
     while keys and len(best) < most:
-        batch, keys = keys[: most - len(best)], keys[most - len(best) :]
-        rows = {memory.key: memory for memory in Memory.objects.raw(_MEMORIES, [json.dumps(batch)])}
+        missing = most - len(best)
+        batch, keys = keys[:missing], keys[missing:]
+        rows = Memory.objects.in_bulk(batch)
         for memory in [rows[key] for key in batch if key in rows and is_wanted(rows[key])]:
             match = by_chain[memory.key]
-            best.append((memory, match, _strength(match, found) - _handicap(memory, project)))
-    return sorted(best, key=lambda each: -each[2])
+            best.append(_Candidate(memory, match, _strength(match, found) - _handicap(memory, project)))
+    return sorted(best, key=lambda each: -each.strength)
 
 
 def _handicap(memory: Memory, project: str | None) -> float:
@@ -146,14 +145,14 @@ def _handicap(memory: Memory, project: str | None) -> float:
 
 
 def _strength(match: Match, found: Found) -> float:
-    """Keywords and meaning, fused by score. Until a note has its vector, its keywords stand in for that."""
+    """Fuse the scores of keywords and meaning. Until a note has its vector, its keywords stand in for that."""
     understood = 0 if match.cosine is None else found.understood
     words = found.for_length(match.keywords) + _PHRASE_WEIGHT * match.phrase
     fused = _KEYWORD_WEIGHT * (2 - understood) * words + understood * (match.cosine or 0)
     return fused - _REPLACED_HANDICAP if match.is_replaced else fused
 
 
-def _standing(memory: Memory, usage: Usage | None) -> dict[str, float]:
+def _track_record(memory: Memory, usage: Usage | None) -> dict[str, float]:
     now = timezone.localtime().replace(tzinfo=None)
     touched = [datetime.combine(memory.updated, time())]
     touched += [timezone.make_naive(usage.last_used)] if usage else []
@@ -166,14 +165,15 @@ def _standing(memory: Memory, usage: Usage | None) -> dict[str, float]:
 
 
 def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
+    """Mark each match that a hook must not give with the reason."""
     surest = sorted(ranked, key=lambda each: -each.confidence)
-    return [replace(each, objection=_objection(each, place, query)) for place, each in enumerate(surest)]
+    return [replace(each, objection=_objection(each, position, query)) for position, each in enumerate(surest)]
 
 
-def _objection(ranked: Ranked, place: int, query: Query) -> str:
+def _objection(ranked: Ranked, position: int, query: Query) -> str:
     if not query.says_something:
         return "the prompt says too little"
-    bar = gate.bar(place, by_meaning="meaning" in ranked.signals)
+    bar = gate.bar(position, by_meaning="meaning" in ranked.signals)
     if ranked.confidence < bar:
         return f"its confidence is under {bar}"
-    return f"{gate.MOST} others fit better" if place >= gate.MOST else ""
+    return f"{gate.MOST} others fit better" if position >= gate.MOST else ""

@@ -6,21 +6,25 @@ the list goes to what is often needed and cannot be counted on to arrive in time
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from functools import lru_cache, partial
 from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from memories.curation import usage
 from memories.importers import original
 from memories.models import Memory
-from memories.note import GENERAL, Kind
-from recall import history
-from recall.already_loaded import Loaded, claude_files
-from recall.framing import Context, Frame
+from memories.note import Kind
+from memories.system import deferred
+from recall.framing import Frame, FramedText
+from recall.models import Visit
 
-MAX_CHARS = 2000  # the default of MEMEM_START_CHARS
 HEADING = "memem: standing rules and known traps"
 _PROFILE_CHARS = 600
 _ENDING_CHARS = 80
@@ -40,13 +44,10 @@ _ROUTINE = re.compile(
 )
 
 
-def standing(project: str, folder: str, seen: Collection[str] = ()) -> Context:
-    loaded = Loaded(claude_files(Path(folder)) if folder else [])
-    return start_list(Frame(HEADING), [project, GENERAL], lambda each: each.id not in seen and not loaded.says(each))
-
-
-def start_list(listing: Frame, projects: list[str], is_wanted: Callable[[Memory], bool], *, taken: int = 0) -> Context:
-    """The first of `projects` is the session's own.
+def start_list(
+    listing: Frame, projects: list[str], is_wanted: Callable[[Memory], bool], *, taken: int = 0
+) -> FramedText:
+    """Return the pinned notes and the list of titles. The first of `projects` is the session's own.
 
     It has the room that MEMEM_START_CHARS leaves after `taken` characters. Only pinned notes can take it past that.
     """
@@ -59,11 +60,11 @@ def start_list(listing: Frame, projects: list[str], is_wanted: Callable[[Memory]
     if profile := _profile(projects[0]):
         listing.add_text(profile)
     _add_titles(listing, notes.filter(pinned=False), projects[0], is_wanted)
-    return listing.context()
+    return listing.render()
 
 
 def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted: Callable[[Memory], bool]) -> None:
-    shares, failures = history.shares(project), usage.repeat_totals()
+    shares, failures = _shares_of_sessions(project), usage.repeat_totals()
     proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
     has_triggers = ~Q(commands=[]) | ~Q(errors=[])
     candidates = notes.filter(Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven))
@@ -86,7 +87,7 @@ def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted
 
 
 def _worth(memory: Memory, shares: Mapping[str, float], failures: Mapping[str, int]) -> float:
-    """In steps of importance. What this project has shown counts most; without that, the note's own form has to do."""
+    """Return what a place in the list is worth, in steps of importance. What this project has shown counts most."""
     worth = memory.importance + 4 * math.sqrt(shares.get(memory.id, 0)) + 1.5 * min(failures.get(memory.id, 0), 4)
     if memory.kind in _RULES:
         worth += 1
@@ -114,3 +115,77 @@ def _profile(project: str) -> str:
         if len(text) + len(line) < _PROFILE_CHARS:
             text += f"\n- {line}"
     return f"From the user's profile:{text}" if text else ""
+
+
+# Which notes fitted a project's recent sessions, given or not. It is kept in memory and written after the reply.
+
+_RECENT_SESSIONS = 20
+_DOUBT = 8  # sessions added to the count, so that a match or two in the first few is not taken for a habit
+_MOST_VISITS = 5000
+
+_visits_lock = threading.Lock()
+
+
+def record_matches(session: str, project: str, matches: Mapping[str, float]) -> None:
+    """Record that the session works in the project, and how surely each of these notes fitted something in it."""
+    _report_work(settings.MEMEM.dir, timezone.localdate(), project)
+    with _visits_lock:
+        visit = _visit(session, project)
+        surer = {id: round(fit, 2) for id, fit in matches.items() if round(fit, 2) > visit.matches.get(id, 0)}
+        if surer:
+            visit.matches = visit.matches | surer
+            deferred.submit(partial(_save_visit, visit))
+
+
+def mark_in_use(ids: Iterable[str]) -> None:
+    """Record that these notes fitted something today. Tidying proposes to retire those that never do."""
+    for id in ids:
+        _report_match(settings.MEMEM.dir, timezone.localdate(), id)
+
+
+def _shares_of_sessions(project: str) -> Mapping[str, float]:
+    """Return, for each note, roughly the share of recent sessions that it fitted."""
+    with _visits_lock:
+        visits = list(_recent_visits(settings.MEMEM.dir, project))
+    totals: Counter[str] = Counter()
+    for visit in visits:
+        totals.update(visit.matches)
+    return {id: total / (len(visits) + _DOUBT) for id, total in totals.items()}
+
+
+def trim_visits() -> None:
+    if newest := Visit.objects.order_by("-pk").values_list("pk", flat=True).first():
+        Visit.objects.filter(pk__lte=newest - _MOST_VISITS).delete()
+
+
+def _visit(session: str, project: str) -> Visit:
+    visits = _recent_visits(settings.MEMEM.dir, project)
+    for visit in visits:
+        if visit.session == session:
+            return visit
+    resumed = Visit.objects.filter(session=session, project=project).first()
+    visit = resumed or Visit(session=session, project_id=project)
+    visits.appendleft(visit)
+    deferred.submit(partial(_save_visit, visit))
+    return visit
+
+
+@lru_cache(maxsize=100)
+def _recent_visits(state_dir: Path, project: str) -> deque[Visit]:
+    return deque(Visit.objects.filter(project=project).order_by("-pk")[:_RECENT_SESSIONS], _RECENT_SESSIONS)
+
+
+def _save_visit(visit: Visit) -> None:
+    values = {"matches": visit.matches, "started": visit.started}
+    Visit.objects.update_or_create(session=visit.session, project_id=visit.project_id, defaults=values)
+
+
+# The caches make each of these one write a day, however often a hook calls it.
+@lru_cache(maxsize=100)
+def _report_work(state_dir: Path, day: date, project: str) -> None:
+    deferred.submit(partial(usage.record_work_day, project))
+
+
+@lru_cache(maxsize=2000)
+def _report_match(state_dir: Path, day: date, id: str) -> None:
+    deferred.submit(partial(usage.record_matches, [id]))

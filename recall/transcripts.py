@@ -49,7 +49,7 @@ class Opened:
 def search_transcripts(
     text: str, project: str | None = None, *, limit: int = 5, since: date | None = None, until: date | None = None
 ) -> list[Passage]:
-    """Both days are local, and included."""
+    """Return the passages that match best. Both days are local, and included."""
     query = understand(text)
     if not query.terms:
         return []
@@ -67,7 +67,7 @@ def search_transcripts(
 
 
 def open_hit(turn: int, around: int = 5) -> Opened:
-    """A turn in full, with so many turns before and after it."""
+    """Return a turn in full, with so many turns before and after it."""
     hit = Message.objects.select_related("session").exclude(text="").filter(pk=turn).first()
     if not hit or _is_excluded(hit):
         raise NotFoundError(f"No stored turn has the number {turn}")
@@ -126,7 +126,7 @@ def _passage(match: Message, exchange: list[Message], query: Query) -> Passage:
 
 
 def _excerpt(text: str, query: Query, chars: int) -> str:
-    """The stretch of a long turn that has most of the query."""
+    """Return the stretch of a long turn that has most of the query."""
     if len(text) <= chars:
         return text
     starts = range(0, len(text) - chars // 2, chars // 2)

@@ -25,7 +25,7 @@ from mining import control, health
 from mining.conversations import exclusions, handoffs, lifecycle, origins
 from mining.lessons.estimate import estimate
 from mining.models import Session, State
-from recall.moments import why
+from recall import deliveries
 from recall.transcripts import agent_name, speaker_of
 
 _TURNS_A_PAGE = 100
@@ -76,7 +76,7 @@ class SessionAdmin(ListAdmin):
             turns=turns,
             dialogue=[(turn, speaker_of(turn, session.agent)) for turn in turns],
             memories=origins.notes_from(session)[:100],
-            given=why.given_to(session.id),
+            given=deliveries.given_to(session.id),
             handoff=handoffs.of(session) if session.last_turn_at else None,
         )
 

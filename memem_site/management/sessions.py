@@ -27,8 +27,7 @@ from mining.jobs.planner import Job, Task
 from mining.lessons.estimate import Estimate, estimate
 from mining.llm import choice, outages
 from mining.models import Message, ModelCall, Purpose, Session, State
-from recall import api, briefing, conversations_api, days
-from recall.moments import why
+from recall import api, briefing, conversations_api, days, deliveries
 from recall.transcripts import Opened, open_hit, search_transcripts
 
 SearchedProject = Annotated[str, Arg("this project and general; default: every project")]
@@ -91,13 +90,13 @@ def show_given(
     terminal: Terminal, session: Annotated[str, Arg("its id, or the start of it; default: the latest")] = ""
 ) -> dict[str, object]:
     """Show what a session was given, and for what cause."""
-    session = why.find_session(session)
+    session = deliveries.find_session(session)
     if not session:
         terminal.say("No session has reached memem yet.")
         return {"session": session, "given": []}
-    deliveries = why.given_to(session)
-    terminal.say(f"Session {session}" if deliveries else f"Session {session} was given nothing.")
-    for given in deliveries:
+    log = deliveries.given_to(session)
+    terminal.say(f"Session {session}" if log else f"Session {session} was given nothing.")
+    for given in log:
         to = f", to subagent {given.subagent[:8]}" if given.subagent else ""
         cause = f": {given.cause}" if given.cause else ""
         terminal.say("", f"{timezone.localtime(given.time):%Y-%m-%d %H:%M}  {given.occasion}{to}{cause}")
@@ -105,7 +104,7 @@ def show_given(
             terminal.say(f"    {note.id[:8]}  {note.how:<9}  {note.title or '(no longer there)'}")
         if not given.notes:
             terminal.say(f"    {given.text}")
-    return {"session": session, "given": deliveries}
+    return {"session": session, "given": log}
 
 
 @command("recent")

@@ -1,12 +1,16 @@
 """What every note passes through before it is written, and again before recall may show it."""
 
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from memories.note import Note, Status
+from memories import projects
+from memories.note import Note, Status, folded
 from memories.safety.injection import revealed, steering
 from memories.safety.redaction import clean
+from memories.system import git, path_entries
 
 BLIND_GUARD = "it is a guard with no commands or paths, so it can match nothing"
 
@@ -33,6 +37,33 @@ def cleaned(note: Note) -> Note:
     changes: dict[str, Any] = {key: clean(text) for key in _TEXTS if (text := getattr(note, key))}
     changes |= {key: [clean(item) for item in getattr(note, key)] for key in _LISTS}
     return note if changes.items() <= vars(note).items() else replace(note, **changes)
+
+
+def repository_paths(note: Note) -> list[str]:
+    """Return the note's paths, with each absolute one that lies in a checkout of its project made relative to that."""
+    paths = []
+    for entry in note.paths:
+        if entry.startswith(("/", "~/")):
+            path = Path(os.path.normpath(Path(entry).expanduser()))
+            entry = _within_project(path, note.project) or entry
+        paths.append(entry)
+    return list(dict.fromkeys(paths))
+
+
+def _within_project(path: Path, project: str) -> str:
+    """Return the path from the top of the project's checkout that holds it, or "" if none does."""
+    folder = next(each for each in (path, *path.parents) if os.path.isdir(each))  # noqa: PTH112  is_dir can raise
+    real_path = folder.resolve() / path.relative_to(folder)
+    roots = projects.checkouts(project)
+    # A worktree, or the project itself, may not have had a session yet.
+    if around := git.repository_at(folder):
+        clones = {repository.common_dir for root in roots if (repository := git.repository_at(root))}
+        if around.common_dir in clones or (not roots and folded(around.name) == folded(project)):
+            roots = [around.root]
+    for root in roots:
+        if real_path.is_relative_to(root):
+            return path_entries.from_root(real_path.relative_to(root).as_posix())
+    return ""
 
 
 def approval(note: Note) -> str:

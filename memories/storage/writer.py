@@ -69,6 +69,7 @@ class Change:
 
         `as_typed` is its text with the private passages, where the user wants those in the file.
         """
+        note = replace(note, paths=screening.repository_paths(note))
         note = self._signed(screening.held_if_steering(screening.cleaned(note)))
         note = replace(note, tags=_valid_tags(note.tags, theirs=[]), content=redact(as_typed) or note.content)
         path = f"{vault.NOTES}/{writing.file_name(note)}"
@@ -165,6 +166,7 @@ class Change:
     def _edited(self, before: Note, fields: dict[str, Any], *, saw_file: bool) -> Note:
         """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
         proposed = replace(before, **fields)
+        proposed = replace(proposed, paths=screening.repository_paths(proposed))
         # Only what changes is cleaned: a secret that the user typed elsewhere in the file is theirs.
         safe = screening.cleaned(proposed)
         changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}

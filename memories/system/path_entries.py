@@ -45,11 +45,14 @@ def fixed_part(path: str) -> str:
     return "/".join(fixed) or ("/" if path.startswith("/") else ".")
 
 
+def from_root(path: str) -> str:
+    """Return the entry for a path from the repository's top. There `*.py` is `./*.py`, or it would be at any depth."""
+    return f"./{path}" if "/" not in path and is_glob(path) else path
+
+
 def _normalised(path: str) -> str:
     path = path.rstrip("/")
-    bare = path.removeprefix("./")
-    # `./*.py` is only the top folder's, while `*.py` is at any depth.
-    return path if "/" not in bare and is_glob(bare) else bare
+    return from_root(path[2:]) if path.startswith("./") else path
 
 
 @lru_cache(maxsize=2000)

@@ -1,4 +1,4 @@
-"""Picking up where earlier sessions stopped: one line at the start, and their hand-offs for a prompt that asks."""
+"""Picks up where earlier sessions stopped: one line at the start, and their hand-offs for a prompt that asks."""
 
 from datetime import datetime, timedelta
 
@@ -9,10 +9,10 @@ from memories.search.commonness import telling
 from mining.conversations import handoffs
 from mining.conversations.handoffs import Handoff
 from recall import framing
-from recall.framing import Context
+from recall.framing import FramedText
 from recall.models import Trigger
-from recall.moments import looking_back
-from recall.moments.place import Place
+from recall.moments import resume_prompts
+from recall.moments.hook_context import HookContext
 
 _HEADING = "memem: where earlier sessions in this project stopped"
 _RECENT = timedelta(weeks=2)
@@ -22,64 +22,66 @@ _MOST_FOR_A_PERIOD = 10
 _MOST_LOOKED_AT = 50
 
 
-def tell_last_work(place: Place) -> None:
-    if place.scope.excluded:
+def tell_last_work(hook: HookContext) -> None:
+    """Say in one line what was last worked on in this project."""
+    if hook.scope.excluded:
         return
-    handoffs.catch_up(place.scope.project)
-    last = _last(place, since=timezone.now() - _RECENT)
+    handoffs.catch_up(hook.scope.project)
+    last = _last(hook, since=timezone.now() - _RECENT)
     if not last:
         return
     subject = framing.shortened(_subject(last), 2 * _PART_CHARS)
     branch = f", on {last.branch}" if last.branch else ""
     left = f" · Left: {framing.shortened(last.left, _PART_CHARS)}" if last.left else ""
-    place.say(framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}"))
-    _log(place, "the session's start", [last])
+    hook.tell_agent(framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}"))
+    _log(hook, "the session's start", [last])
 
 
-def hand_over(place: Place, prompt: str) -> None:
-    if place.scope.excluded or not looking_back.asks(prompt, is_first=not place.window.briefed):
+def hand_over(hook: HookContext, prompt: str) -> None:
+    """Give earlier sessions' hand-offs, if the prompt asks for them."""
+    if hook.scope.excluded or not resume_prompts.asks_to_resume(prompt, is_first=not hook.window.briefed):
         return
-    handoffs.catch_up(place.scope.project)
-    notes = place.frame(_HEADING)
-    given = [each for each in _asked_for(place, prompt) if notes.add_text(_entry(each))]
+    handoffs.catch_up(hook.scope.project)
+    notes = hook.new_frame(_HEADING)
+    given = [each for each in _asked_for(hook, prompt) if notes.add_text(_entry(each))]
     if given:
-        place.say(notes.context().text)
-        _log(place, prompt, given)
-        place.name("picking up", [_subject(each) for each in given])
+        hook.tell_agent(notes.render().text)
+        _log(hook, prompt, given)
+        hook.tell_user("picking up", [_subject(each) for each in given])
 
 
 def _subject(handoff: Handoff) -> str:
-    """A session with no title of its own is named by its first prompt, which may be "where were we?"."""
+    """Return what a session was about. Its title may be only its first prompt, such as "where were we?"."""
     if handoff.goal:
         return handoff.goal
-    if not handoff.title or looking_back.asks(handoff.title, is_first=True):
+    if not handoff.title or resume_prompts.asks_to_resume(handoff.title, is_first=True):
         return handoff.last_request or handoff.title
     return handoff.title
 
 
-def _log(place: Place, cause: str, given: list[Handoff]) -> None:
-    """A hand-off is erased with its session, so the log of this one gets no copy of it."""
+def _log(hook: HookContext, cause: str, given: list[Handoff]) -> None:
+    """Log only the sessions' ids, so that erasing a session leaves no copy of its hand-off."""
     sessions = ", ".join(each.session[:8] for each in given)
-    place.log(Trigger.HANDOFF, cause, Context(f"From session{pluralize(given)} {sessions}"))
+    hook.log_delivery(Trigger.HANDOFF, cause, FramedText(f"From session{pluralize(given)} {sessions}"))
 
 
-def _last(place: Place, since: datetime | None = None) -> Handoff | None:
-    """The session that was just cleared, or else the latest on this branch, or else the latest."""
-    project, session = place.scope.project, place.origin.session
-    if cleared := handoffs.worked_in(project).filter(id=place.window.follows).first():
+def _last(hook: HookContext, since: datetime | None = None) -> Handoff | None:
+    """Return the session that was just cleared, or else the latest on this branch, or else the latest."""
+    project, session = hook.scope.project, hook.origin.session
+    if cleared := handoffs.worked_in(project).filter(id=hook.window.follows).first():
         return handoffs.of(cleared)
-    for branch in dict.fromkeys([place.scope.branch, ""]):
+    for branch in dict.fromkeys([hook.scope.branch, ""]):
         if found := handoffs.latest(project, since=since, branch=branch, but=session, limit=1):
             return found[0]
     return None
 
 
-def _asked_for(place: Place, prompt: str) -> list[Handoff]:
-    """Those of the days that it names come first, then those on its subject."""
-    found = handoffs.latest(place.scope.project, but=place.origin.session, limit=_MOST_LOOKED_AT)
-    period = looking_back.period(prompt, timezone.localdate())
-    subject = set(telling(looking_back.subject(prompt)))
-    last = _last(place)
+def _asked_for(hook: HookContext, prompt: str) -> list[Handoff]:
+    """Return the hand-offs for a prompt: first those of the days that it names, then those on its subject."""
+    found = handoffs.latest(hook.scope.project, but=hook.origin.session, limit=_MOST_LOOKED_AT)
+    period = resume_prompts.period(prompt, timezone.localdate())
+    subject = set(telling(resume_prompts.subject(prompt)))
+    last = _last(hook)
 
     def fit(handoff: Handoff) -> tuple[bool, int, bool, datetime]:
         in_period = period is not None and period.first <= timezone.localdate(handoff.ended) <= period.last

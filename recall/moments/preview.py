@@ -1,4 +1,4 @@
-"""What a hook would answer, by the hooks' own code, in a context that is thrown away and leaves no trace."""
+"""Previews what a hook would answer, by the hooks' own code, in a context that is thrown away and leaves no trace."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from memories.scope import Scope, scope_of
 from recall.deliveries import Window
 from recall.moments import prompts, starts, tools
 from recall.moments.events import Agent, Answer, Call, Origin, Start
-from recall.moments.place import Place
+from recall.moments.hook_context import HookContext
 from recall.ranking import Ranked
 
 _NOWHERE = Path("/nowhere")
@@ -36,39 +36,39 @@ class Preview:
 
 
 def preview(moment: Moment, text: str, project: str) -> Preview:
-    place = _place(project)
+    hook = _throwaway_context(project)
     if moment != Moment.START:  # what a session starts with is not given again
-        starts.on_start(Place(place.origin, place.window, place.scope), Start.COMPACT)
-    place.window.briefed = moment == Moment.LATER
-    had = set(place.window.seen)
-    answer = _answer(place, moment, text)
-    ranked = place.rank(text) if moment in (Moment.PROMPT, Moment.LATER) else []
-    return Preview(project, answer, list(Memory.objects.filter(id__in=place.window.seen - had)), ranked)
+        starts.on_start(HookContext(hook.origin, hook.window, hook.scope), Start.COMPACT)
+    hook.window.briefed = moment == Moment.LATER
+    had = set(hook.window.seen)
+    answer = _answer(hook, moment, text)
+    ranked = hook.rank(text) if moment in (Moment.PROMPT, Moment.LATER) else []
+    return Preview(project, answer, list(Memory.objects.filter(id__in=hook.window.seen - had)), ranked)
 
 
-def _answer(place: Place, moment: Moment, text: str) -> Answer:
+def _answer(hook: HookContext, moment: Moment, text: str) -> Answer:
     match moment:
         case Moment.COMMAND:
-            return tools.before(place, Call(command=text))
+            return tools.before(hook, Call(command=text))
         case Moment.FILE:
-            return tools.before(place, Call(edits=(text,)))
+            return tools.before(hook, Call(edits=(text,)))
         case Moment.READ:
-            return tools.before(place, Call(reads=(text,)))
+            return tools.before(hook, Call(reads=(text,)))
         case Moment.ERROR:
-            return tools.after(place, Call(), text, failed=True)
+            return tools.after(hook, Call(), text, failed=True)
         case Moment.START:
-            starts.on_start(place, Start.NEW)
+            starts.on_start(hook, Start.NEW)
         case Moment.PROMPT | Moment.LATER:
-            prompts.on_prompt(place, text, local=True)
-    return place.answer()
+            prompts.on_prompt(hook, text, local=True)
+    return hook.answer()
 
 
-def _place(project: str) -> Place:
-    """In one of the project's checkouts if there is one, as its branch and its instructions count too."""
+def _throwaway_context(project: str) -> HookContext:
+    """Return a context in one of the project's checkouts, if it has one, as its branch and instructions count too."""
     checkouts = projects.checkouts(project)
     if checkouts:
         scope = replace(scope_of(str(checkouts[0])), project=project)
     else:
         scope = Scope(project, _NOWHERE, branch="", excluded=projects.is_project_excluded(project))
     origin = Origin(Agent("playground"), cwd=str(scope.root))
-    return Place(origin, Window("", "", logged=False), scope)
+    return HookContext(origin, Window("", "", logged=False), scope)

@@ -3,8 +3,12 @@
 from hooks import answers
 from hooks.agents import claude_code
 from memories.system import deferred
-from recall import deliveries, history
+from recall import deliveries, ranking, session_start
 from tests.support.home import context_of
+
+
+def passing_the_gate(prompt, project):
+    return [each.memory for each in ranking.recall(prompt, project) if each.passes]
 
 
 class Hooks:
@@ -49,4 +53,4 @@ class Hooks:
         """Leaves only what a new server would find."""
         deferred.run()
         deliveries._window.cache_clear()
-        history._recent.cache_clear()
+        session_start._recent_visits.cache_clear()

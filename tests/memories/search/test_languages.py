@@ -9,6 +9,7 @@ from memories.search.query import understand
 from memories.storage import rescan
 from recall import ranking
 from tests.support import recall_sets
+from tests.support.hooks import passing_the_gate
 
 SETS = tomllib.loads((recall_sets.DEVELOPER / "languages.toml").read_text("utf-8"))
 
@@ -23,7 +24,7 @@ def write_sets(home):
 
 
 def given(prompt, project):
-    return [memory.id for memory in ranking.relevant(prompt, project)]
+    return [memory.id for memory in passing_the_gate(prompt, project)]
 
 
 def found(text, project="shop"):

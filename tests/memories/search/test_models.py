@@ -16,6 +16,7 @@ from memories.models import EmbeddingFailure
 from memories.search import model_files, semantic
 from memories.system import processes
 from recall import ranking
+from tests.support.hooks import passing_the_gate
 
 NOTES = [
     "Uploaded photos appear rotated because EXIF orientation is dropped.",
@@ -59,8 +60,8 @@ def test_a_model_with_other_cosines_ranks_and_keywords_decide_what_is_given(home
     assert float(embedder.query("rename the header button") @ embedder.query(NOTES[1])) > 0.35
 
     assert ranking.recall("pictures show sideways", "shop")[0].memory == photos
-    assert ranking.relevant("rename the header button", "shop") == []
-    assert ranking.relevant("fix the gaps in our invoice numbers", "shop") == [invoices]
+    assert passing_the_gate("rename the header button", "shop") == []
+    assert passing_the_gate("fix the gaps in our invoice numbers", "shop") == [invoices]
 
 
 def test_a_model_that_tells_nothing_apart_leaves_keyword_search_and_says_so(home, embeddings, save):
@@ -69,7 +70,7 @@ def test_a_model_that_tells_nothing_apart_leaves_keyword_search_and_says_so(home
 
     assert semantic.start(embed=None) is None
     assert "does not tell related texts" in semantic.describe().reason
-    assert ranking.relevant("fix the gaps in our invoice numbers", "shop") == [memory]
+    assert passing_the_gate("fix the gaps in our invoice numbers", "shop") == [memory]
 
 
 def test_a_failure_is_told_to_other_processes_until_the_model_loads(home, embeddings):

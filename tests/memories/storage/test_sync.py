@@ -12,7 +12,7 @@ from memories.importers import original
 from memories.models import Memory, Usage
 from memories.storage import rescan, vault
 from recall import framing, ranking
-from recall.session_start import standing
+from recall.moments.preview import Moment, preview
 from tests.support import secrets
 from tests.support.tools import FIXTURES
 
@@ -143,9 +143,9 @@ def test_a_vault_of_the_original_opens_in_place(home, version):
     earlier = (source / "memem" / "playbooks" / "shop-api.md").read_text().strip()
     assert earlier in playbooks.around(playbooks.read("shop-api"))[1]
     if version == "2.9":
-        assert "Answer in Chinese" in standing("数据平台", "").text
-        assert "统一使用 UTC" in standing("数据平台", "").text
-        assert "统一使用 UTC" not in standing("shop-api", "").text
+        assert "Answer in Chinese" in preview(Moment.START, "", "数据平台").answer.context
+        assert "统一使用 UTC" in preview(Moment.START, "", "数据平台").answer.context
+        assert "统一使用 UTC" not in preview(Moment.START, "", "shop-api").answer.context
 
 
 def test_the_playbook_follows_its_memories_and_keeps_the_users_text(save):

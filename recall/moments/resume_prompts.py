@@ -1,4 +1,4 @@
-"""Whether a prompt asks to pick up earlier work, or what that work was, in English or Chinese.
+"""Tells whether a prompt asks to pick up earlier work, or what that work was, in English or Chinese.
 
 Words such as "continue" and "yesterday" are as often about the code. So a sentence counts if it speaks of nothing but
 the work itself, or if it has one of a few shapes that tie those words to the people who did it.
@@ -110,8 +110,8 @@ class Period:
     last: date
 
 
-def asks(prompt: str, *, is_first: bool) -> bool:
-    """A bare "continue" means an earlier session only when this one has nothing to continue: `is_first`."""
+def asks_to_resume(prompt: str, *, is_first: bool) -> bool:
+    """Return whether the prompt is about earlier work. A bare "continue" is only as a session's first prompt."""
     text = _readable(prompt)
     if is_first and _REQUEST.search(text) and not _other_words(text):
         return True
@@ -127,7 +127,7 @@ def asks(prompt: str, *, is_first: bool) -> bool:
 
 
 def period(prompt: str, today: date) -> Period | None:
-    """The days that the prompt names, if it does."""
+    """Return the days that the prompt names, if it does."""
     text = _readable(prompt)
     monday = today - timedelta(days=today.weekday())
     for number, name in enumerate(_WEEKDAYS):
@@ -145,7 +145,7 @@ def period(prompt: str, today: date) -> Period | None:
 
 
 def subject(prompt: str) -> str:
-    """What is left without the words that only ask."""
+    """Return the prompt without the words that only ask."""
     return " ".join(_other_words(_readable(prompt)))
 
 

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from recall.moments.looking_back import Period, asks, period
+from recall.moments.resume_prompts import Period, asks_to_resume, period
 
 ASKING = """
 continue from yesterday
@@ -58,9 +58,9 @@ ONLY_AS_THE_FIRST = ["continue", "keep going please", "what's left?", "pick up t
 
 @pytest.mark.parametrize("is_first", [True, False])
 def test_prompts_that_ask_for_earlier_work_are_told_from_those_that_share_its_words(is_first):
-    assert [each for each in ASKING.strip().splitlines() if not asks(each, is_first=is_first)] == []
-    assert [each for each in NOT_ASKING.strip().splitlines() if asks(each, is_first=is_first)] == []
-    assert {asks(each, is_first=is_first) for each in ONLY_AS_THE_FIRST} == {is_first}
+    assert [each for each in ASKING.strip().splitlines() if not asks_to_resume(each, is_first=is_first)] == []
+    assert [each for each in NOT_ASKING.strip().splitlines() if asks_to_resume(each, is_first=is_first)] == []
+    assert {asks_to_resume(each, is_first=is_first) for each in ONLY_AS_THE_FIRST} == {is_first}
 
 
 @pytest.mark.parametrize(
