@@ -32,19 +32,19 @@ def measure(notes):
         found = {"`sync` from nothing": f"{first:.1f} s", "`sync` with no change, beyond start-up": f"{again:.2f} s"}
         found["Server memory, keywords only"] = _keyword_memory(home)
 
-        server = home.serve()
+        home.serve()
         eventually(lambda: _embedded(home) >= min(notes, REALLY_EMBEDDED) // 4, 900)
         found["Prompt hook while embedding"] = _prompt_hook(home, "busy", QUERIES[:40])
         eventually(lambda: _embedded(home) >= min(notes, REALLY_EMBEDDED), 900)
         home.json("stop")
         _borrow_vectors(home)
-        server = _serve_until_quiet(home)
+        pid = _serve_until_quiet(home)
         found["Prompt hook"] = _prompt_hook(home, "quiet", QUERIES)
         files = [home.event("PreToolUse", tool_input={"file_path": f"{home.project}/{n}.md"}) for n in range(150)]
         found["File hook with nothing to say"] = _against_bare_python(home, files)
         found |= _command_hooks(home)
-        found["Server memory with embeddings"] = f"{resident_mb(server.pid)} MB"
-        found["Idle server"] = _idle_share(server.pid)
+        found["Server memory with embeddings"] = f"{resident_mb(pid)} MB"
+        found["Idle server"] = _idle_share(pid)
         texts = [{"content": f"{each['query'][:300]} (saved)", "project": each["project"]} for each in QUERIES[:60]]
         found["One save"] = f"{1000 * statistics.median(seconds(home.api, '/memories', each) for each in texts):.0f} ms"
         home.json("stop")
@@ -89,19 +89,20 @@ def _while_mining(home):
 
 
 def _serve_until_quiet(home, **env):
-    server = home.serve(**env)
+    """Starts it through the launcher, as a session does, and returns its pid."""
+    home.json("open", "--print", **env)
     eventually(
         lambda: (search := home.api("/status")["search"])["semantic"] != "loading" and not search["pending"], 900
     )
     eventually((home.state / "backup.db").exists, 900)
     time.sleep(8)
-    return server
+    return home.address["pid"]
 
 
 def _keyword_memory(home):
-    server = _serve_until_quiet(home, MEMEM_SEMANTIC="0")
+    pid = _serve_until_quiet(home, MEMEM_SEMANTIC="0")
     _prompt_hook(home, "keywords", QUERIES)
-    size = resident_mb(server.pid)
+    size = resident_mb(pid)
     home.json("stop")
     return f"{size} MB"
 

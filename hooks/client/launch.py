@@ -151,8 +151,9 @@ def _bring_up(python: str) -> None:
     command = memem_command(python or str(install.python()), "serve", "--idle-exit")
     output = Path(state_file("server.out"))
     output.touch(mode=0o600)
+    environment = {"MALLOC_ARENA_MAX": "1", **os.environ}  # or on Linux each thread keeps a heap at its peak size
     with output.open("wb") as file:
-        child = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
+        child = subprocess.Popen(command, stdout=file, stderr=file, env=environment, start_new_session=True)
     wait_until(lambda: bool(find_server()) or child.poll() is not None, _START_SECONDS)
     if child.poll() is not None and not is_held("server"):
         raise MememError(last_line(output.read_text("utf-8", "replace")).removeprefix("memem: ") or "the server died")

@@ -1,1 +1,0 @@
-from hooks.agents.connecting import *  # noqa: F403

@@ -1,1 +1,0 @@
-from hooks.client.connection import *  # noqa: F403

@@ -1,1 +1,0 @@
-from hooks.client.launch import *  # noqa: F403
