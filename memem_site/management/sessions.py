@@ -2,12 +2,10 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated
 
-from django.db.models import Max, QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -16,17 +14,12 @@ from memem_site.management.parsing import Arg, Count, UsageError, command, posit
 from memem_site.management.terminal import Terminal
 from memories import projects
 from memories.command import catch_up
-from memories.models import Event
 from memories.search import semantic
-from memories.storage import audit, vault
-from mining import control, health, profiles, tasks
-from mining.control import Hold
-from mining.conversations import discovery, lifecycle
-from mining.jobs import planner, worker
-from mining.jobs.planner import Job, Task
-from mining.lessons.estimate import Estimate, estimate
-from mining.llm import choice, outages
-from mining.models import Message, ModelCall, Purpose, Session, State
+from mining import services
+from mining.jobs import worker
+from mining.lessons.estimate import Estimate
+from mining.llm import choice
+from mining.services import MineReport, MineRequest
 from recall import api, briefing, conversations_api, days, deliveries
 from recall.transcripts import Opened, open_hit, search_transcripts
 
@@ -170,28 +163,6 @@ def _open_turn(terminal: Terminal, turn: int, around: int) -> Opened:
     return opened
 
 
-@dataclass(frozen=True)
-class MiningRun:
-    """What one `memem mine` did."""
-
-    sessions: int = 0
-    created: int = 0
-    model_calls: int = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class MiningReport(MiningRun):
-    """What one `memem mine` did, and what is left."""
-
-    waiting: int
-    failed: int
-    history: int  # sessions from before installation
-    again: int  # mined sessions with text that an older memem did not read
-    miner: health.MinerHealth
-    estimate: Estimate | None = None
-    dry_run: bool = False
-
-
 @command("mine")
 def mine(
     terminal: Terminal,
@@ -205,66 +176,25 @@ def mine(
     background: Annotated[bool, Arg("leave the mining to the server")] = False,
     pause: Annotated[bool, Arg("stop mining until --resume")] = False,
     resume: bool = False,
-) -> MiningReport:
+) -> MineReport:
     """Mine the sessions that have settled, or the transcripts named."""
-    if pause or resume:
-        _pause_or_resume(pause=pause, resume=resume, dry_run=dry_run)
-        return _say_report(terminal, _report(MiningRun()))
-    vault.require()
-    catch_up()
-    scope = _read_sessions(terminal, transcripts)
-    earlier = scope.none()  # those that are mined only because the user asks
-    if history or transcripts:
-        earlier = scope.filter(state=State.HISTORY)
-    elif again:
-        earlier = _with_missed_text(scope)
-    cost = estimate(scope.filter(state__in=lifecycle.OPEN) | earlier)
-    needs_consent = history or again
-    if dry_run or needs_consent:
-        terminal.say(_estimate_line(cost))
-    if dry_run:
-        return replace(_report(MiningRun(sessions=cost.sessions)), estimate=cost, dry_run=True)
-    if needs_consent and cost.calls and not (yes or terminal.confirm("Mine them?")):
-        return _say_report(terminal, _report(MiningRun()))
-    earlier_ids = list(earlier.values_list("id", flat=True))
-    with worker.in_foreground():
-        try:
-            named = _request(scope, earlier, is_named=bool(transcripts), retry=retry)
-            run = MiningRun() if background else _mine_now(terminal, scope, named)
-        except KeyboardInterrupt:  # or the server would go on spending
-            lifecycle.withdraw(earlier_ids)
-            raise
-    return _say_report(terminal, replace(_report(run), estimate=cost if needs_consent else None))
-
-
-def _pause_or_resume(*, pause: bool, resume: bool, dry_run: bool) -> None:
     if pause and resume:
         raise UsageError("give either --pause or --resume")
-    if dry_run:
-        return
-    if resume:
-        profiles.go_on_without_plugin()
-    control.set_paused(pause)
+    if pause or resume:
+        return _say_report(terminal, services.report() if dry_run else services.set_paused(pause))
 
+    def approve(cost: Estimate) -> bool:
+        terminal.say(_estimate_line(cost))
+        return yes or not cost.calls or terminal.confirm("Mine them?")
 
-def _read_sessions(terminal: Terminal, transcripts: Sequence[Path]) -> QuerySet[Session]:
-    """Read the named transcripts, or all. It skips the work lock, so an estimate does not wait for a running miner."""
-    scope = Session.objects.all()
-    if transcripts:
-        scope = scope.filter(id__in=[discovery.notice(path).id for path in transcripts])
-    else:
-        discovery.scan()
-    discovery.reconsider_excluded()
-    total = scope.filter(unread=True).count()
-    with terminal.progress("Reading sessions") as progress:
-        while job := planner.next_reading(scope):
-            tasks.read(*job.arguments)
-            progress(total - scope.filter(unread=True).count(), total)
-    return scope
-
-
-def _with_missed_text(scope: QuerySet[Session]) -> QuerySet[Session]:
-    return scope.filter(state=State.HISTORY, id__in=Message.objects.filter(on_request=True).values("session"))
+    request = MineRequest(
+        transcripts, history=history, again=again, retry=retry, background=background, dry_run=dry_run
+    )
+    report = services.mine(request, approve=approve, progress=terminal.progress)
+    if report.dry_run and report.estimate:
+        terminal.say(_estimate_line(report.estimate))
+        return report
+    return _say_report(terminal, report)
 
 
 def _estimate_line(cost: Estimate) -> str:
@@ -275,60 +205,7 @@ def _estimate_line(cost: Estimate) -> str:
     return f"To mine by rules: {cost.sessions:,} session{pluralize(cost.sessions)}."
 
 
-def _request(scope: QuerySet[Session], earlier: QuerySet[Session], *, is_named: bool, retry: bool) -> list[str] | None:
-    """Put the sessions in line for mining. Returns the ids of the transcripts named, if any were."""
-    outages.end_all()  # the user is here, and may have mended the cause
-    control.end_wait(Hold.VAULT)
-    if retry:
-        for purpose in Purpose.values:
-            control.end_wait(purpose)
-        lifecycle.request(scope.filter(state__in=[State.FAILED, State.PARKED]))
-    if not is_named:
-        lifecycle.request(earlier)
-        return None
-    for session in lifecycle.request(scope):
-        lifecycle.update(session, wanted=True)
-    return list(scope.values_list("id", flat=True))
-
-
-def _mine_now(terminal: Terminal, scope: QuerySet[Session], named: list[str] | None) -> MiningRun:
-    last_event = Event.objects.aggregate(last=Max("pk", default=0))["last"]
-    last_call = ModelCall.objects.aggregate(last=Max("pk", default=0))["last"]
-    total = scope.filter(state__in=lifecycle.OPEN).count()
-    mined: set[str] = set()
-    with terminal.progress("Mining") as progress:
-
-        def count(job: Job) -> None:
-            if job.task in (Task.MINE, Task.MINE_BY_RULES):
-                mined.update(job.arguments)
-            progress(len(mined), total)
-
-        worker.work(named, count)
-    done = Session.objects.filter(id__in=mined)
-    if choice.backend_for():
-        done = done.filter(state=State.COMPLETE)
-    return MiningRun(
-        sessions=done.count(),
-        created=Event.objects.filter(pk__gt=last_event, op="save", actor=audit.MINER).count(),
-        model_calls=ModelCall.objects.filter(pk__gt=last_call).exclude(purpose=Purpose.BRIEFING).count(),
-    )
-
-
-def _report(run: MiningRun) -> MiningReport:
-    states = health.session_counts()
-    return MiningReport(
-        run.sessions,
-        run.created,
-        run.model_calls,
-        waiting=states[State.WAITING],
-        failed=states[State.FAILED] + states[State.PARKED],
-        history=states[State.HISTORY],
-        again=_with_missed_text(Session.objects.all()).count(),
-        miner=health.miner_health(),
-    )
-
-
-def _say_report(terminal: Terminal, report: MiningReport) -> MiningReport:
+def _say_report(terminal: Terminal, report: MineReport) -> MineReport:
     terminal.say(
         f"Sessions mined: {report.sessions:,} · new memories: {report.created:,} · model calls: {report.model_calls:,}"
         f" · waiting: {report.waiting:,} · failed: {report.failed:,}"

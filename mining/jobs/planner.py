@@ -33,10 +33,6 @@ class Job:
     kind: JobKind
     arguments: tuple[str, ...]  # session ids, or a chore's purpose
 
-    @property
-    def task(self) -> JobKind:
-        return self.kind
-
 
 def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores: bool = True) -> Job | None:
     """Return what to do now: reading first, then mining, then chores.
@@ -140,12 +136,3 @@ def _unread_bytes(session: Session) -> int:
         return Path(session.path).stat().st_size - session.read_to
     except OSError:
         return 0
-
-
-# Until `memem mine` calls mining.services:
-Task = JobKind
-
-
-def next_reading(scope: QuerySet[Session]) -> Job | None:
-    ids = next_to_read(scope)
-    return Job(JobKind.READ, ids) if ids else None
