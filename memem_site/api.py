@@ -1,9 +1,13 @@
 """The JSON API: its routes, its token, and how errors are worded."""
 
+from typing import cast
+
 from django.contrib.admin.views.decorators import staff_member_required
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI, Schema, Swagger
 from ninja.errors import ValidationError
+from ninja.parser import Parser
+from ninja.types import DictStrAny
 
 import hooks.api
 import memories.api
@@ -15,10 +19,19 @@ from memories.errors import ConflictError, MememError, NotFoundError, VaultUnava
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
 
+
+class StorableParser(Parser):
+    """Cleans each JSON body of what SQLite and the vault cannot store, such as half an emoji."""
+
+    def parse_body(self, request: HttpRequest) -> DictStrAny:
+        return cast(DictStrAny, hooks.api.storable(super().parse_body(request)))
+
+
 api = NinjaAPI(
     title="memem",
     version="1",
     description="Each route takes the bearer token from `server.json` in the state folder.",
+    parser=StorableParser(),
     auth=access.Bearer(),
     docs=Swagger(settings={"validatorUrl": None}),
     docs_decorator=staff_member_required,

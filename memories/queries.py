@@ -1,9 +1,8 @@
-"""Reading the mirror."""
+"""Looking memories up and counting them, in the database's mirror of the vault."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from django.db.models import Count
 
@@ -12,7 +11,6 @@ from memories.models import Event, Memory, NoteFile, Proposal, ProposalKind
 from memories.note import Status, fingerprint
 from memories.search import chains
 from memories.storage import audit, vault
-from memories.system.files import encodable
 
 MAX_PROBLEMS = 200
 
@@ -25,8 +23,8 @@ class Retraction:
 
 
 def get_memory(id: str) -> Memory:
-    """By its id, or by the first eight characters of it."""
-    id = encodable(id).strip("[] ")
+    """Find a memory by its id, or by the first eight characters of it."""
+    id = id.strip("[] ")
     found = list(Memory.objects.named([id])[:5])
     if exact := [memory for memory in found if memory.id == id]:
         return exact[0]
@@ -37,14 +35,6 @@ def get_memory(id: str) -> Memory:
     if not found:
         raise NotFoundError(f"No memory has the id {id[:40]!r}")
     return found[0]
-
-
-def described(memory: Memory) -> dict[str, Any]:
-    """A memory as the API and the commands give it in JSON."""
-    fields = audit.snapshot(memory) | {key: getattr(memory, key) for key in ("path", "missing_paths", "dated")}
-    if not memory.dated:
-        fields |= {"created": None, "updated": None}
-    return fields
 
 
 def live_successor(memory: Memory) -> Memory | None:
@@ -59,10 +49,10 @@ def retractions(given: Mapping[str, datetime]) -> list[Retraction]:
     if not given:
         return []
     later = Event.objects.filter(memory_id__in=list(given), timestamp__gt=min(given.values()), before__isnull=False)
-    as_given: dict[str, Any] = {}
+    as_given: dict[str, dict[str, str]] = {}
     deleted = set()
     for event in later.order_by("pk"):
-        if event.timestamp > given[event.memory_id]:
+        if event.before and event.timestamp > given[event.memory_id]:
             as_given.setdefault(event.memory_id, event.before)
             if event.op == audit.DELETE:
                 deleted.add(event.memory_id)

@@ -11,7 +11,6 @@ from memories import projects
 from memories.api import Scoped
 from memories.importers.guard import refusal
 from memories.note import GENERAL
-from memories.system.files import encodable
 from mining.importing import Imported, import_path
 
 router = Router(tags=["import"])
@@ -24,8 +23,10 @@ class ImportIn(Scoped):
 
 @router.post("", response=Imported)
 def post_import(request: HttpRequest, body: ImportIn) -> dict[str, Any]:
-    name = encodable(body.path)
-    path = Path.home() / name[2:] if name.startswith("~/") else Path(encodable(body.folder or "") or Path.home(), name)
+    if body.path.startswith("~/"):
+        path = Path.home() / body.path.removeprefix("~/")
+    else:
+        path = Path(body.folder or Path.home(), body.path)
     guard = partial(refusal, project_root=projects.root_of(body.folder) if body.folder else None)
     return import_path(
         path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard

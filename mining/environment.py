@@ -52,4 +52,5 @@ def set_in(settings: Path) -> set[str]:
 
 def memem_command(python: str, *arguments: str) -> list[str]:
     """Runs this copy of memem, whatever else the environment or the working folder holds."""
-    return [python, "-I", str(Path(__file__).resolve().parent.parent / "memem_site" / "cli.py"), *arguments]
+    cli = Path(__file__).resolve().parent.parent / "memem_site" / "cli.py"
+    return [python, "-I", "-X", "utf8", str(cli), *arguments]

@@ -14,6 +14,7 @@ from memem_site.management.parsing import Arg, Count, command, positive
 from memem_site.management.terminal import Terminal
 from memem_site.undo import find_change_set, last_action, undo_change_set
 from memories import projects, queries, services
+from memories.api import MemoryOut
 from memories.command import catch_up
 from memories.curation import drafts, review, tidying
 from memories.curation.review import ReviewQuestion, ReviewSide
@@ -66,7 +67,7 @@ def list_memories(
     kind: KindName = "",
     status: Annotated[str, Arg(choices=[*Status.values, "all"])] = Status.ACTIVE.value,
     limit: Annotated[int | None, Arg(parse=positive)] = None,
-) -> object:
+) -> dict[str, object]:
     """List memories, the latest first."""
     catch_up()
     found = Memory.objects.order_by("-updated", "-key")
@@ -77,20 +78,20 @@ def list_memories(
     if status != "all":
         found = found.filter(status=status)
     total, shown = found.count(), list(found[:limit])
-    width = min(max((len(str(memory.project)) for memory in shown), default=0), 24)
+    width = min(max((len(memory.project_id) for memory in shown), default=0), 24)
     for memory in shown:
         day = str(memory.updated) if memory.dated else ""
         marks = "".join(f" [{mark}]" for mark in _marks(memory))
-        terminal.say(f"{memory.id:8.8}  {day:10}  {memory.project!s:{width}}  {memory.kind:10}  {memory.title}{marks}")
+        terminal.say(f"{memory.id:8.8}  {day:10}  {memory.project_id:{width}}  {memory.kind:10}  {memory.title}{marks}")
     if not total:
         terminal.say("No memory fits. `memem status` names the projects, and `--status all` adds retired notes.")
     elif total > len(shown):
         terminal.say(f"… and {total - len(shown):,} more")
-    return {"total": total, "results": [queries.described(memory) for memory in shown]}
+    return {"total": total, "results": [MemoryOut.from_orm(memory) for memory in shown]}
 
 
 @command("show")
-def show(terminal: Terminal, id: Id) -> object:
+def show(terminal: Terminal, id: Id) -> MemoryOut:
     """Show one memory."""
     [memory] = find_memories([id])
     details = {
@@ -110,7 +111,7 @@ def show(terminal: Terminal, id: Id) -> object:
     }
     terminal.say(memory.title, _byline(memory), "", memory.content, "")
     terminal.say(*(f"{label:12} {value}" for label, value in details.items() if value))
-    return queries.described(memory)
+    return MemoryOut.from_orm(memory)
 
 
 @command("edit")
@@ -122,7 +123,7 @@ def edit(terminal: Terminal, id: Id) -> dict[str, object]:
     terminal.say(f"Saved “{memory.title}”." if changed else "Nothing changed.")
     if changed and memory.status == Status.HELD:
         terminal.say(f"It is held for review. {memory.reason}")
-    return queries.described(memory) | {"changed": changed}
+    return dict(MemoryOut.from_orm(memory)) | {"changed": changed}
 
 
 @command("deprecate")
@@ -260,7 +261,7 @@ def _question_as_json(question: ReviewQuestion) -> dict[str, object]:
     return {
         "kind": question.kind,
         "reason": question.reason,
-        "memories": [queries.described(side.memory) | {"label": side.label} for side in question.sides],
+        "memories": [dict(MemoryOut.from_orm(side.memory)) | {"label": side.label} for side in question.sides],
         "choices": {answer.choice: answer.label for answer in question.answers},
     }
 
@@ -339,4 +340,4 @@ def _marks(memory: Memory) -> list[str]:
 
 
 def _byline(memory: Memory) -> str:
-    return " · ".join(filter(None, [memory.short_id, str(memory.project), memory.kind, *_marks(memory)]))
+    return " · ".join(filter(None, [memory.short_id, memory.project_id, memory.kind, *_marks(memory)]))

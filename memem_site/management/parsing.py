@@ -93,17 +93,17 @@ def command(name: str, *, is_listed: bool = True) -> Callable[[Function], Functi
 
 def find_command(name: str) -> Command | None:
     """Import one subject after another until it is found, since all of them take long to load."""
-    for subject in SUBJECTS:
+    for subject in sorted(SUBJECTS, key=lambda each: each == "running"):  # last, as it loads the whole server
         import_module(f"memem_site.management.{subject}")
         if name in _commands:
             return _commands[name]
     return None
 
 
-def all_commands() -> dict[str, Command]:
-    modules = [import_module(f"memem_site.management.{subject}").__name__ for subject in SUBJECTS]
-    in_order = sorted(_commands.values(), key=lambda each: modules.index(each.function.__module__))
-    return {each.name: each for each in in_order}
+def all_commands() -> list[Command]:
+    for subject in SUBJECTS:
+        import_module(f"memem_site.management.{subject}")
+    return list(_commands.values())
 
 
 def _add_argument(parser: ArgumentParser, parameter: inspect.Parameter) -> None:

@@ -10,19 +10,15 @@ from typing import Annotated
 
 from hooks.agents import connecting as agents
 from hooks.client import launch
-from memem_site import access, cli, demo_story, doctor, status
+from memem_site import access, cli, doctor, status
 from memem_site.daemon import server
-from memem_site.demo import PROMPTS
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
 from memories.errors import MememError
 from memories.models import Memory
 from memories.storage import vault
 from mining import profiles
-from mining.conversations import discovery, lifecycle
 from mining.jobs import worker
-from mining.models import Session
-from recall import briefing
 
 AgentName = Annotated[str, Arg(choices=agents.SETUPS, parse=str.lower)]
 _PROJECTS_SHOWN = 12
@@ -136,16 +132,9 @@ def setup(terminal: Terminal) -> doctor.Capabilities:
 @command("demo")
 def demo(terminal: Terminal, *, port: int = 0, no_serve: Annotated[bool, Arg("stop before the admin")] = False) -> None:
     """Mine a few sample sessions in a throw-away folder, and serve the admin on them."""
-    discovery.scan()
-    lifecycle.request(Session.objects.all())
-    worker.work()
-    by_rules = "\n".join(f"{each.project}: {each.content}" for each in Memory.objects.order_by("project", "key"))
-    scenes = list(demo_story.tell(demo_story.mine_yesterday()))
-    scenes.append(("With no model at all, explicit statements are still mined. From three more sessions:", by_rules))
-    for project, prompt in PROMPTS:
-        given = briefing.brief(prompt, project).text or "(nothing)"
-        scenes.append((f"A new session in {project} asks “{prompt}” Claude gets:", given))
-    for heading, text in scenes:
+    from memem_site.demo import scenes  # it loads all the hooks and the miner
+
+    for heading, text in scenes():
         terminal.say(heading, "", textwrap.indent(text, "  "), "\n")
     if not no_serve:
         terminal.say(f"The notes are in {vault.root()}.")

@@ -46,6 +46,18 @@ def test_bad_requests_name_the_cause(home):
         assert code == status and cause in text
 
 
+def test_half_an_emoji_is_replaced_in_every_field(home):
+    home.serve()
+    half = "zeppelin \ud83d"
+
+    saved = home.api("/memories", {"content": half, "title": half, "tags": [half], "cues": [half], "project": half})
+
+    assert home.api(f"/memories/{saved['id']}")["cues"] == ["zeppelin ?"]
+    assert home.api("/recall", {"query": half, "project": half})["results"][0]["content"] == "zeppelin ?"
+    assert home.api("/transcripts/search", {"query": half, "folder": f"/{half}"}) == {"results": []}
+    assert "no such file" in home.request("POST", "/api/v1/import", {"path": half})[1]
+
+
 def test_every_route_refuses_a_missing_or_wrong_token_and_a_foreign_host(home):
     home.serve()
     for method, path in ROUTES:

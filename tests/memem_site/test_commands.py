@@ -1,11 +1,12 @@
 import json
+import os
 import re
 import shutil
 
 import pytest
 
+from memem_site.cli import translate_original_flags
 from memem_site.config import Config
-from memem_site.old_flags import translate
 from tests.support.tools import FIXTURES, ROOT
 
 
@@ -37,6 +38,8 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
         (["transcripts"], {}, "a query or --open"),
         (["forget", "aaaa1111", "--project", "shop"], {}, "a session or --project"),
         (["mine", "--pause", "--resume"], {}, "--pause or --resume"),
+        (["save", "中文"], {"LC_ALL": "POSIX", "PYTHONUTF8": "0"}, "set PYTHONUTF8=1"),
+        (["save", os.fsdecode("中文".encode("gbk"))], {}, "not UTF-8"),
         (["frobnicate"], {}, "not a command"),
     ],
 )
@@ -87,7 +90,7 @@ def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):
     ],
 )
 def test_the_originals_flags(old, new):
-    assert translate(old) == new
+    assert translate_original_flags(old) == new
 
 
 def test_djangos_own_checks_pass_and_no_migration_is_missing(home):

@@ -4,10 +4,10 @@ import io
 import json
 from contextlib import redirect_stdout
 
-from memem_site.management.parsing import all_commands
+from memem_site.management.parsing import find_command
 
 
 def run_json(name, *arguments):
     with redirect_stdout(io.StringIO()) as output:
-        all_commands()[name].run([*map(str, arguments), "--json"])
+        find_command(name).run([*map(str, arguments), "--json"])
     return json.loads(output.getvalue())

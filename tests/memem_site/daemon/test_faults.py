@@ -130,9 +130,10 @@ def test_times_from_before_the_clock_was_set_back_hold_nothing_up(home, model):
     eventually(lambda: Session.objects.get().state == "complete")
 
 
-def test_a_home_with_spaces_and_chinese_under_a_locale_that_is_not_utf8(tmp_path):
+@pytest.mark.parametrize("locale", [{"LANG": "C"}, {"LC_ALL": "POSIX", "PYTHONIOENCODING": "gbk"}])
+def test_a_home_with_spaces_and_chinese_under_a_locale_that_is_not_utf8(tmp_path, locale):
     home = Home(tmp_path / "张 三")
-    home.env |= {"LC_ALL": "POSIX", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "PYTHONIOENCODING": "gbk"}
+    home.env |= locale
     try:
         home.json("mine", home.transcript("记住：数据库迁移必须先备份再部署。", cwd=home.path / "报表"))
         home.json("save", "提交信息一律用中文写", "--project", "报表")

@@ -4,6 +4,7 @@ import pytest
 
 from memem_site import undo
 from memories import queries, services
+from memories.api import MemoryOut
 from memories.curation import review
 from memories.errors import ConflictError, MememError, VaultUnavailableError
 from memories.generated import pages
@@ -233,7 +234,7 @@ def test_a_note_without_a_date_is_given_none(home):
 
     memory = services.edit_memory(Memory.objects.get(), importance=5)
 
-    assert queries.described(memory)["created"] is None and "created" not in file.read_text()
+    assert MemoryOut.from_orm(memory).created is None and "created" not in file.read_text()
 
 
 def test_saying_a_replaced_text_again_holds_or_asks(save):
