@@ -12,7 +12,6 @@ from memem_site import database
 from memem_site.config import load_config
 from memories import queries, services
 from memories.system import deferred
-from mining.llm import claude_cli
 from tests.settings import OUTER_ENV
 from tests.support import tools
 from tests.support.chat_server import ChatServer
@@ -83,7 +82,6 @@ def home(bare_home, migrated, settings):
         database.prepare()
         yield home
         deferred._jobs.clear()
-        claude_cli._logins.clear()
         connection.close()
         os.environ["PYTEST_CURRENT_TEST"] = ""  # pytest removes it next
 

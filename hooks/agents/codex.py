@@ -19,7 +19,7 @@ from memories.system import agents, shell
 from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import prompt_speeches
-from mining.sources.command_lines import Line
+from mining.sources.failed_commands import CommandLine
 from mining.sources.records import blocks_in, text_of
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin
@@ -104,7 +104,7 @@ def _is_file(path: Path) -> bool:
 
 def _looks_failed(command: str, output: str) -> bool:
     """Guess from its output whether a command failed, as the hook is not told the exit code."""
-    if Line(command).only_looks:  # an error that a search or a file shows is no failure
+    if CommandLine(command).only_looks:  # an error that a search or a file shows is no failure
         return False
     return any(map(error_lines.announces_error, error_lines.lines_of(output[-_OUTPUT_END_CHARS:])))
 

@@ -138,7 +138,7 @@ def store(chat: Chat, project: str, position: positions.Position | None) -> None
     """Store a chat as a session. `position` is how far it was mined before the database was lost, if it was."""
     if position and position.status == State.FORGOTTEN:
         return
-    first = {"agent": CHAT, "project": project, "mined_to": (position and position.offset) or 0}
+    first = {"agent": CHAT, "project_id": project, "mined_to": (position and position.offset) or 0}
     session, _ = Session.objects.get_or_create(id=chat.id, defaults=first | {"state": State.HISTORY})
     _drop_edited_turns(session, chat)
     for start in range(0, len(chat.turns), _BATCH_TURNS):

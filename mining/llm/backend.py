@@ -1,16 +1,16 @@
 """The seam between the gateway and a model. A new kind of model is one class that fits `Backend`."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-Schema = dict[str, Any]  # JSON Schema
+from pydantic.json_schema import JsonSchemaValue
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelQuestion:
     instructions: str
     message: str
-    schema: Schema | None  # None asks for prose
+    schema: JsonSchemaValue | None  # None asks for prose
     timeout: float
 
 
@@ -22,7 +22,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelAnswer:
     text: str  # JSON, if the question had a schema; the gateway validates it
     usage: Usage = field(default_factory=Usage)
 
@@ -54,11 +54,11 @@ class Backend(Protocol):
     def login_fix(self) -> str:
         """What the user should do when it is logged out."""
 
-    def ask(self, question: Question) -> Answer:
+    def ask(self, question: ModelQuestion) -> ModelAnswer:
         """Make one call, with no tools, that leaves no trace. Raises the ModelError that says what a failure means."""
 
     def is_logged_in(self) -> bool | None:
-        """None if only a call can tell."""
+        """Return whether it is logged in, or None if only a call can tell."""
 
     def examine(self) -> list[Finding]:
-        """Whether it is ready, and who pays, found out with no model call."""
+        """Find out whether it is ready and who pays, with no model call."""

@@ -12,7 +12,10 @@ from mining.llm.claude_cli import ClaudeCli
 
 
 def backend_for(profile: str = "") -> Backend | None:
-    """`profile` is the Claude Code configuration folder whose login should pay; by default this process's."""
+    """Return the backend that takes a call, if there is one.
+
+    `profile` is the Claude Code configuration folder whose login should pay; by default this process's.
+    """
     if settings.MEMEM.model_url:
         from mining.llm.openai_server import OpenAiServer  # its HTTP client takes time and memory to load
 
@@ -29,6 +32,7 @@ def account_of(profile: str = "") -> str:
 
 
 def why_none() -> Finding:
+    """Explain why no backend can be used."""
     if claude := _claude(""):
         return claude.version_finding()
     detail = f"the claude CLI ({claude_cli.OLDEST_VERSION} or later) is not on PATH or in its usual places"
@@ -37,10 +41,13 @@ def why_none() -> Finding:
 
 
 def examine() -> list[Finding]:
-    """For `doctor`: the backend of each profile in use."""
+    """Examine the backend of each profile in use, for `doctor`."""
     left = profiles.uninstalled()
-    in_use = [folder for folder in profiles.known() if folder == profiles.own() or folder not in left]
-    backends = {each.account: each for folder in in_use if (each := backend_for(str(folder)))}
+    backends: dict[str, Backend] = {}
+    for folder in profiles.known():
+        is_in_use = folder == profiles.own() or folder not in left
+        if is_in_use and (backend := backend_for(str(folder))):
+            backends[backend.account] = backend
     findings = [finding for backend in backends.values() for finding in backend.examine()]
     if findings:
         return list(dict.fromkeys(findings))
@@ -54,7 +61,7 @@ def _claude(profile: str) -> ClaudeCli | None:
 
 
 def _codex() -> Backend | None:
-    """Only once the user has connected it, since its account then gets their dialogue and pays."""
+    """Return Codex, but only once the user has connected it: its account then gets their dialogue and pays."""
     connection = agents.connection("codex")
     if connection and connection.homes and (program := programs.find("codex")):
         from mining.llm.codex_cli import CodexCli  # few need its TOML library

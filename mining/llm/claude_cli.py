@@ -1,40 +1,39 @@
-"""The Claude Code CLI as a plain model: its version, who pays, and the isolated `claude -p` call."""
+"""The Claude Code CLI as a plain model: its version, who pays, the isolated `claude -p` call, and its result."""
 
 import json
+import math
 import re
 import subprocess
 import time
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 
 from django.conf import settings
+from pydantic import NonNegativeInt
 
 from memories.system.processes import last_line
 from mining import profiles
 from mining.environment import set_in
-from mining.llm import claude_results, failures, programs, replies, schemas
-from mining.llm.backend import Answer, Finding, Question
-from mining.llm.failures import ModelError, ModelUnavailableError, one_line
+from mining.llm import failures, programs, replies
+from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, Usage
+from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
 from mining.models import Outcome
+from mining.sources.records import CamelCaseRecord, Record
 
-# Before this, a call without the user's settings could delete transcripts that they had chosen to keep.
-OLDEST_VERSION = "2.1.101"
+OLDEST_VERSION = "2.1.169"  # the first that has all of _FLAGS; the last to come was --safe-mode
 
-_ISOLATION = {
-    "--safe-mode": [],
-    "--strict-mcp-config": [],
-    "--tools": [""],
-    "--disable-slash-commands": [],
-    "--no-session-persistence": [],
-    "--settings": ['{"verbose":false,"language":"","disableAllHooks":true}'],
-    "--effort": ["low"],
-    "--max-turns": ["3"],
-}
-_STAND_INS = {
-    "--safe-mode": {"--setting-sources": [""]},
-    "--tools": {"--disallowedTools": ["Bash,Edit,Write,Read,Glob,Grep,WebFetch,WebSearch,Task,NotebookEdit"]},
-}
+# These keep the user's tools, hooks, plugins and memory out of a call, so none is ever left out.
+_FLAGS = [
+    "--safe-mode",
+    "--strict-mcp-config",
+    *("--tools", ""),
+    "--disable-slash-commands",
+    "--no-session-persistence",
+    *("--settings", '{"verbose":false,"language":"","disableAllHooks":true}'),
+    *("--effort", "low"),
+    *("--max-turns", "3"),
+    *("--output-format", "json"),
+]
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in a transcript makes the CLI send that file
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -43,30 +42,109 @@ _ENVIRONMENT = {
     "API_TIMEOUT_MS": "60000",
 }
 _FRESH_SECONDS = 120
+_UPDATE = f"Run `claude update`, for version {OLDEST_VERSION} or later."
+_VERSION = re.compile(r"(\d+\.\d+\.\d+)\S*(?: \(Claude Code\)|\s*\Z)")
+_SUBSCRIPTION = re.compile(r"(?i)claude\.?ai|oauth|subscription")
+
+# The signs of each outage, in a result's `api_error`, its HTTP status or its text. The first that fits holds.
+_OUTAGES = {
+    Outcome.LIMIT: r"usage.limit|(?:hit|reached) your [\w -]{0,20}limit|limit reached|credit balance",
+    Outcome.DENIED: r"^40[34]|(?:organi[sz]ation|account)\b.{0,40}\b(?:disabled|suspended)|disabled organi[sz]ation",
+    Outcome.LOGGED_OUT: r"^401|no_credential|not logged in|run /login|invalid api key",
+    Outcome.OFFLINE: r"(?:unable to|cannot|can.t) (?:connect|reach)|connection(?: error| refused|_failed)|ENOTFOUND",
+}
+_STATUS = re.compile(r"API Error: (\d{3})")
+# A limit can come as a successful reply. Prose that merely mentions one does not open with it.
+_NOTICE = re.compile(
+    r"(?i)\s*(?:claude(?: ai)? |api error: |your? |you(?:'|’| ha)ve |\d+-hour |weekly |session |usage |rate )*"
+    r"(?:limit (?:reached|exceeded)|(?:hit|reached) your|credit balance is|not logged in|invalid api key)"
+)
+
+_supported_versions: dict[str, str] = {}  # by program
+_recent_outputs: dict[tuple["ClaudeCli", str], tuple[float, str]] = {}  # by subcommand: when, and what it printed
 
 
-class Payer(StrEnum):
-    SUBSCRIPTION = "subscription"
-    API_KEY = "api-key"
-    NOBODY = ""
+class ClaudeTokens(Record):
+    input_tokens: NonNegativeInt = 0
+    cache_creation_input_tokens: NonNegativeInt = 0
+    cache_read_input_tokens: NonNegativeInt = 0
+    output_tokens: NonNegativeInt = 0
 
 
-@dataclass(frozen=True)
-class _Said:
-    """What the CLI last said when it was asked."""
+class ClaudeResult(Record):
+    """The object that `claude -p` prints."""
 
-    text: str
-    at: float
+    is_error: bool | None = None
+    result: str = ""
+    structured_output: object = None
+    errors: object = None
+    subtype: str = ""  # "success" on most failures, so it is only a last source of words
+    terminal_reason: str = ""
+    api_error: str = ""
+    api_error_status: int = 0
+    usage: ClaudeTokens = ClaudeTokens()
+    total_cost_usd: float = 0
+
+    @classmethod
+    def find(cls, output: str) -> "ClaudeResult | None":
+        """Pick the result out of the output. A wrapper may print around it."""
+        output = output.replace(r"\\u0040", "@")  # the model may copy what was escaped for the CLI
+        found = replies.last_object(output, with_any_of={"is_error", "result", "structured_output"})
+        return cls.model_validate(found) if found else None
+
+    def answer(self, exit_status: int) -> ModelAnswer:
+        """Return the answer, or raise the ModelError that the result means."""
+        tokens = self.usage
+        read = tokens.input_tokens + tokens.cache_creation_input_tokens + tokens.cache_read_input_tokens
+        usage = Usage(read, tokens.output_tokens, self.total_cost_usd)
+        if self.structured_output is not None and not self.is_error:
+            return ModelAnswer(json.dumps(self.structured_output), usage)
+        has_failed = exit_status != 0 if self.is_error is None else self.is_error
+        if has_failed:
+            error = self.outage() or self._failure()
+        elif _NOTICE.match(self.result) and (outage := self.outage()):
+            error = outage
+        else:
+            return ModelAnswer(self.result, usage)
+        error.usage = usage
+        raise error
+
+    def outage(self) -> ModelError | None:
+        signs = f"{self._status} {self.api_error} {self._message[:200]}"
+        for outcome, pattern in _OUTAGES.items():
+            if re.search(pattern, signs, re.IGNORECASE):
+                return ModelUnavailableError(self._message, outcome)
+        return None
+
+    def _failure(self) -> ModelError:
+        if self.terminal_reason == "prompt_too_long":
+            return TooLongError(self._message, Outcome.TOO_LONG)
+        if self.api_error == "max_output_tokens":
+            return TooLongError(self._message)
+        if self.api_error == "request_timeout":
+            return failures.ModelTimeoutError(self._message)
+        return failures.for_status(self._status, self._message)
 
     @property
-    def is_fresh(self) -> bool:
-        return time.monotonic() - self.at < _FRESH_SECONDS
+    def _message(self) -> str:
+        return one_line(str(self.result or self.errors or self.subtype))
+
+    @property
+    def _status(self) -> int:
+        """Return the API's HTTP status, or 0 if it gave none."""
+        named = _STATUS.search(self._message)
+        return self.api_error_status or (int(named[1]) if named else 0)
 
 
-_Build = tuple[Path, float]  # a CLI's file and that file's date, which an update changes
-_unknown_flags: dict[_Build, set[str]] = {}
-_versions: dict[_Build, _Said] = {}
-_logins: dict["ClaudeCli", _Said] = {}
+class ClaudeLogin(CamelCaseRecord):
+    """The object that `claude auth status` prints."""
+
+    logged_in: bool | None = None  # None if the CLI does not say
+    auth_method: str = "claude.ai"
+
+    @property
+    def is_subscription(self) -> bool:
+        return bool(self.logged_in and _SUBSCRIPTION.search(self.auth_method))
 
 
 def find() -> str | None:
@@ -92,87 +170,55 @@ class ClaudeCli:
         where = f" with CLAUDE_CONFIG_DIR={self.account}" if self.account else ""
         return f"Run `claude auth login`{where}."
 
-    def ask(self, question: Question) -> Answer:
-        schema = json.dumps(schemas.forgiving(question.schema), separators=(",", ":")) if question.schema else None
+    def ask(self, question: ModelQuestion) -> ModelAnswer:
+        deadline = time.monotonic() + question.timeout
+        environment = self._environment(with_key=self._uses_api_key(question.timeout / 2)) | _ENVIRONMENT
+        command = [self.program, "-p", "--model", self.model, *_FLAGS, "--system-prompt", question.instructions]
+        if question.schema:
+            command += ["--json-schema", json.dumps(replies.forgiving_schema(question.schema), separators=(",", ":"))]
         message = question.message.replace("@", "\\u0040")  # an @ makes the CLI attach the file that it names
         try:
-            done = self.run(question.instructions, message, schema, question.timeout)
+            done = programs.run(command, environment, deadline - time.monotonic(), message)
         except subprocess.TimeoutExpired as error:
-            if result := claude_results.result_in(error.output):  # it answered, and then would not end
-                return claude_results.answer_in(result, 0)
+            if result := ClaudeResult.find(error.output):  # it answered, and then would not end
+                return result.answer(0)
             raise failures.timed_out(question.timeout) from None
-        except OSError as error:
-            raise ModelUnavailableError(f"{self.program} cannot be run: {error.strerror}", Outcome.DENIED) from None
-        if result := claude_results.result_in(done.stdout):
-            return claude_results.answer_in(result, done.returncode)
+        if result := ClaudeResult.find(done.stdout):
+            return result.answer(done.returncode)
+        programs.raise_if_flag_refused(self.name, done, _UPDATE)
         text = one_line(last_line(done.stderr or done.stdout))
-        claude_results.raise_if_outage(text, {})
-        raise ModelError(f"claude exited with {done.returncode} and no result: {text}")
+        outage = ClaudeResult(result=text).outage()
+        raise outage or ModelError(f"claude exited with {done.returncode} and no result: {text}")
 
     def is_logged_in(self) -> bool | None:
-        if self._may_use_key:
-            return None
-        method = self._ask_login(15)
-        return None if method is None else bool(method)
+        return None if self._may_use_key else self._login(15, max_age=0).logged_in
 
     def examine(self) -> list[Finding]:
-        details = {
-            Payer.SUBSCRIPTION: "your subscription pays for model calls",
-            Payer.API_KEY: "your API key pays for model calls",
-            Payer.NOBODY: "claude is not logged in",
-        }
-        payer = self.payer()
         name = "claude login" if self.profile == profiles.own() else f"claude login ({self.profile})"
-        return [self.version_finding(), Finding(name, payer != Payer.NOBODY, details[payer], self.login_fix)]
+        uses_key, login = self._uses_api_key(15), self._login(15)
+        if not (uses_key or login.logged_in):
+            return [self.version_finding(), Finding(name, False, "claude is not logged in", self.login_fix)]
+        payer = "subscription" if login.is_subscription and not uses_key else "API key"
+        return [self.version_finding(), Finding(name, True, f"your {payer} pays for model calls", self.login_fix)]
 
     def version_finding(self) -> Finding:
-        detail = f"{self.program}, version {self.version() or 'unknown'}; memem supports {OLDEST_VERSION} and later"
-        return Finding("claude", not self.is_too_old(), detail, "Run `claude update`.")
+        needs = f"memem needs {OLDEST_VERSION} or later, which can be called without your tools, hooks and plugins"
+        detail = f"{self.program}, version {self.version() or 'unknown'}; {needs}"
+        return Finding("claude", not self.is_too_old(), detail, _UPDATE)
 
     def version(self) -> str:
-        """Empty if the CLI does not say. Only a supported one is not asked again, since a wrapper hides an update."""
-        said = _versions.get(self._build)
-        is_supported = said and said.text and not _is_too_old(said.text)
-        if not said or not (is_supported or said.is_fresh):
-            output = self._output_of("--version", timeout=5)
-            found = re.search(r"(\d+\.\d+\.\d+)\S* \(Claude Code\)", output) or re.match(r"v?(\d+\.\d+\.\d+)", output)
-            said = _versions[self._build] = _Said(found[1] if found else "", time.monotonic())
-        return said.text
+        """Return the CLI's version, or "" if it does not say. Any but a supported one is asked for again."""
+        if self.program in _supported_versions:
+            return _supported_versions[self.program]
+        found = _VERSION.search(self._output_of("--version", timeout=5))
+        if not found:
+            return ""
+        if _numbers(found[1]) >= _numbers(OLDEST_VERSION):
+            _supported_versions[self.program] = found[1]
+        return found[1]
 
     def is_too_old(self) -> bool:
-        return _is_too_old(self.version())
-
-    def payer(self) -> Payer:
-        if self._uses_api_key(15):
-            return Payer.API_KEY
-        method = self._login(15)
-        if not method:
-            return Payer.NOBODY
-        return Payer.SUBSCRIPTION if _is_subscription(method) else Payer.API_KEY
-
-    def run(self, system: str, prompt: str, schema: str | None, timeout: float) -> "subprocess.CompletedProcess[str]":
-        """Raises subprocess.TimeoutExpired, once the call and all its children are dead."""
-        deadline = time.monotonic() + timeout
-        environment = self._environment(with_key=self._uses_api_key(timeout / 2)) | _ENVIRONMENT
-        unknown = _unknown_flags.setdefault(self._build, set())
-        while True:
-            flags, text = _flags(system, schema, unknown), prompt
-            if "--system-prompt" in unknown:
-                text = f"{system}\n\n{text}"
-            if schema and "--json-schema" in unknown:
-                text = f"{text}\n\nAnswer with only a JSON object of this schema: {schema}"
-            command = [self.program, "-p", "--model", self.model, "--output-format", "json"]
-            command += [word for flag, values in flags.items() for word in (flag, *values)]
-            done = programs.run(command, environment, deadline - time.monotonic(), text)
-            refused = re.search(r"(?i)(?:unknown|unrecognized) \w+:? '?(--[\w-]+)", done.stderr)
-            if not (done.returncode and refused and refused[1] in flags):
-                return done
-            unknown.add(refused[1])
-
-    @property
-    def _build(self) -> _Build:
-        file = Path(self.program)
-        return file.resolve(), file.stat().st_mtime
+        return bool(self.version()) and self.program not in _supported_versions
 
     @property
     def _may_use_key(self) -> bool:
@@ -180,31 +226,31 @@ class ClaudeCli:
         return bool(key) and settings.MEMEM.billing != "subscription"
 
     def _uses_api_key(self, timeout: float) -> bool:
-        """An inherited key silently wins over a subscription, so it is passed on only on purpose."""
+        """Return whether a call is given the API key. It would silently win over a subscription."""
         if not self._may_use_key:
             return False
-        return settings.MEMEM.billing == "api-key" or not _is_subscription(self._login(timeout))
+        return settings.MEMEM.billing == "api-key" or not self._login(timeout).is_subscription
 
-    def _login(self, timeout: float) -> str:
-        """How the CLI is logged in when it has no API key; empty if it is not."""
-        said = _logins.get(self)
-        if said and said.is_fresh:
-            return said.text
-        return self._ask_login(timeout) or ""
+    def _login(self, timeout: float, max_age: float = _FRESH_SECONDS) -> ClaudeLogin:
+        """Return how the CLI is logged in when it has no API key."""
+        output = self._output_of("auth status", timeout, max_age)
+        if not output:  # a short deadline must not decide who pays for later calls
+            _recent_outputs.pop((self, "auth status"), None)
+        return ClaudeLogin.model_validate(replies.last_object(output, with_any_of={"loggedIn"}))
 
-    def _ask_login(self, timeout: float) -> str | None:
-        for status in replies.objects_in(self._output_of("auth", "status", timeout=timeout)):
-            if "loggedIn" in status:
-                method = str(status.get("authMethod", "claude.ai")) if status["loggedIn"] else ""
-                _logins[self] = _Said(method, time.monotonic())
-                return method
-        return None
-
-    def _output_of(self, *arguments: str, timeout: float) -> str:
+    def _output_of(self, subcommand: str, timeout: float, max_age: float = _FRESH_SECONDS) -> str:
+        """Return what a subcommand prints, or printed a moment ago, since the CLI is slow to start."""
+        asked_at, output = _recent_outputs.get((self, subcommand), (-math.inf, ""))
+        if time.monotonic() - asked_at < max_age:
+            return output
         try:
-            return programs.run([self.program, *arguments], self._environment(with_key=False), timeout).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            return ""
+            output = programs.run(
+                [self.program, *subcommand.split()], self._environment(with_key=False), timeout
+            ).stdout
+        except (ModelError, subprocess.TimeoutExpired):
+            output = ""
+        _recent_outputs[self, subcommand] = time.monotonic(), output
+        return output
 
     def _environment(self, *, with_key: bool) -> dict[str, str]:
         environment = programs.environment()
@@ -219,18 +265,5 @@ class ClaudeCli:
         return environment
 
 
-def _flags(system: str, schema: str | None, unknown: set[str]) -> dict[str, list[str]]:
-    flags = _ISOLATION | {"--system-prompt": [system]}
-    if schema:
-        flags["--json-schema"] = [schema]
-    for flag in unknown:
-        flags |= _STAND_INS.get(flag, {})
-    return {flag: values for flag, values in flags.items() if flag not in unknown}
-
-
-def _is_subscription(method: str) -> bool:
-    return bool(re.search(r"(?i)claude\.?ai|oauth|subscription", method))
-
-
-def _is_too_old(version: str) -> bool:
-    return bool(version) and list(map(int, version.split("."))) < list(map(int, OLDEST_VERSION.split(".")))
+def _numbers(version: str) -> list[int]:
+    return list(map(int, version.split(".")))

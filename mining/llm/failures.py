@@ -11,6 +11,7 @@ from mining.models import Outcome
 class ModelError(MememError):
     outcome = Outcome.FAILED
     usage = Usage()  # a call that fails may still have been paid for
+    retry_after: float | None = None  # in seconds, if the server has said
 
 
 class ModelTimeoutError(ModelError):
@@ -33,7 +34,7 @@ class ModelUnavailableError(ModelError):
     def __init__(self, message: str, outcome: Outcome = Outcome.FAILED, *, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.outcome = outcome
-        self.retry_after = retry_after  # in seconds, if the server has said
+        self.retry_after = retry_after
 
 
 class TooLongError(ModelUnavailableError):
@@ -41,7 +42,7 @@ class TooLongError(ModelUnavailableError):
 
 
 def for_status(status: int, message: str) -> ModelError:
-    """What an HTTP status means at any model's API."""
+    """Return the error that an HTTP status means at any model's API."""
     match status:
         case HTTPStatus.UNAUTHORIZED:
             return ModelUnavailableError(message, Outcome.LOGGED_OUT)
@@ -61,5 +62,5 @@ def timed_out(seconds: float) -> ModelTimeoutError:
 
 
 def one_line(text: str) -> str:
-    """Another program's words, fit for the ledger and the banner."""
+    """Redact and shorten another program's words, for the ledger and the banner."""
     return " ".join(clean(text[:5000]).split())[:300]

@@ -6,14 +6,13 @@ import re
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
-from typing import Any
 
 import httpx2
 from django.conf import settings
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from mining.llm import failures, schemas
-from mining.llm.backend import Answer, Finding, Question, Usage
+from mining.llm import failures, replies
+from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, Usage
 from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
 from mining.models import Outcome
 
@@ -63,14 +62,13 @@ class OpenAiServer:
         # The default model is Claude's. A server with one model needs no name.
         self.model: str = settings.MEMEM.model if "model" in settings.MEMEM.model_fields_set else ""
 
-    def ask(self, question: Question) -> Answer:
-        deadline = time.monotonic() + question.timeout
-        try:
-            response = self._request("chat/completions", self._body(question, enforced=True), deadline)
-            if question.schema and response.status == HTTPStatus.BAD_REQUEST and _NO_SCHEMAS.search(response.text):
-                response = self._request("chat/completions", self._body(question, enforced=False), deadline)
-        except TimeoutError:
-            raise failures.timed_out(question.timeout) from None
+    def ask(self, question: ModelQuestion) -> ModelAnswer:
+        started = time.monotonic()
+        response = self._request("chat/completions", self._body(question, enforced=True), started, question.timeout)
+        if question.schema and response.status == HTTPStatus.BAD_REQUEST and _NO_SCHEMAS.search(response.text):
+            response = self._request(
+                "chat/completions", self._body(question, enforced=False), started, question.timeout
+            )
         if response.status != HTTPStatus.OK:
             raise self._failure(response)
         return self._answer(response, question)
@@ -81,9 +79,7 @@ class OpenAiServer:
     def examine(self) -> list[Finding]:
         fix = "Start that server, or correct MEMEM_MODEL_URL."
         try:
-            response = self._request("models", None, time.monotonic() + _CONNECT_SECONDS)
-        except TimeoutError:
-            return [Finding("model", False, f"{self.name} does not answer", fix)]
+            response = self._request("models", None, time.monotonic(), _CONNECT_SECONDS)
         except ModelError as error:
             return [Finding("model", False, str(error), fix)]
         # A server need not list its models, so any other answer shows that it is there.
@@ -93,26 +89,27 @@ class OpenAiServer:
             return [Finding("model", False, str(self._failure(response)), fix)]
         return [Finding("model", True, f"{self.model or 'the model'} at {self.name} takes every model call")]
 
-    def _body(self, question: Question, *, enforced: bool) -> dict[str, Any]:
-        """A server that cannot enforce a schema is shown it instead."""
-        body: dict[str, Any] = {"model": self.model} if self.model else {}
+    def _body(self, question: ModelQuestion, *, enforced: bool) -> dict[str, object]:
+        """Return a request's body. A server that cannot enforce a schema is shown it instead."""
+        body: dict[str, object] = {"model": self.model} if self.model else {}
         instructions = question.instructions
         if question.schema and enforced:
-            form = {"name": "reply", "strict": True, "schema": schemas.strict(question.schema)}
+            form = {"name": "reply", "strict": True, "schema": replies.strict_schema(question.schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
         elif question.schema:
             instructions += f"\n\nAnswer with only a JSON object of this schema: {json.dumps(question.schema)}"
         body["messages"] = [{"role": "system", "content": instructions}, {"role": "user", "content": question.message}]
         return body
 
-    def _request(self, route: str, body: dict[str, Any] | None, deadline: float) -> _Response:
-        """Raises TimeoutError at the deadline. No redirect is followed, so the text goes nowhere else."""
+    def _request(self, route: str, body: dict[str, object] | None, started: float, seconds: float) -> _Response:
+        """Make one request, which follows no redirect. Raises ModelTimeoutError once `seconds` have passed."""
         if not (self._key.isascii() and self._key.isprintable()):
             raise ModelUnavailableError("MEMEM_MODEL_KEY holds a character that no key has", Outcome.LOGGED_OUT)
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/').removesuffix('/chat/completions')}/{route}")
-        seconds = max(0.01, deadline - time.monotonic())
-        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        deadline = started + seconds
+        left = max(0.01, deadline - time.monotonic())
+        timeout = httpx2.Timeout(left, connect=min(left, _CONNECT_SECONDS))
         content = b""
         try:
             with (
@@ -122,11 +119,11 @@ class OpenAiServer:
                 for chunk in response.iter_bytes():  # the client's own timeout starts anew with each chunk
                     content += chunk
                     if time.monotonic() > deadline:
-                        raise TimeoutError
+                        raise failures.timed_out(seconds)
                     if len(content) > _MAX_REPLY_BYTES:
                         raise ModelError(f"{self.name} sent more than {_MAX_REPLY_BYTES:,} bytes")
         except (httpx2.ReadTimeout, httpx2.WriteTimeout):
-            raise TimeoutError from None
+            raise failures.timed_out(seconds) from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise ModelUnavailableError(self._told(f"cannot be reached: {error}"), Outcome.OFFLINE) from None
         except httpx2.RequestError as error:
@@ -151,7 +148,7 @@ class OpenAiServer:
             return ModelUnavailableError(message, Outcome.DENIED)
         return failures.for_status(status, message)
 
-    def _answer(self, response: _Response, question: Question) -> Answer:
+    def _answer(self, response: _Response, question: ModelQuestion) -> ModelAnswer:
         try:
             completion = _Completion.model_validate_json(response.text)
         except ValidationError:
@@ -164,12 +161,12 @@ class OpenAiServer:
             error = TooLongError(f"The server read only {tokens.prompt_tokens:,} tokens of the question")
         else:
             thoughts_left_out = (choice.message.content or "").rpartition("</think>")[2]
-            return Answer(thoughts_left_out.strip(), usage)
+            return ModelAnswer(thoughts_left_out.strip(), usage)
         error.usage = usage
         raise error
 
     def _told(self, text: str) -> str:
-        """Some servers quote the key that they refuse."""
+        """Return a message about this server, without the key: some servers quote one that they refuse."""
         if self._key:
             text = text.replace(self._key, "[key]")
         return one_line(f"{self.name} {text}")
@@ -182,14 +179,17 @@ def _reason(body: str) -> str:
         return body
 
 
-def _was_truncated(question: Question, tokens: _Tokens) -> bool:
-    """Ollama drops what exceeds its context, and says nothing. No language has eight characters to a token."""
+def _was_truncated(question: ModelQuestion, tokens: _Tokens) -> bool:
+    """Return whether the server silently dropped part of the question, as Ollama does with what exceeds its context.
+
+    No language has eight characters to a token.
+    """
     smallest_context = 2000
     return smallest_context <= tokens.prompt_tokens < len(question.instructions + question.message) / 8
 
 
 def _is_loopback(host: str) -> bool:
-    """A proxy must not be handed what is meant for this machine."""
+    """Return whether a host is this machine, whose calls no proxy may be handed."""
     try:
         address = ipaddress.ip_address(host)
     except ValueError:

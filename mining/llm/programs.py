@@ -1,6 +1,7 @@
 """Finding an agent's CLI and running it as a plain model. Started from the Dock, memem inherits a bare PATH."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,8 @@ from django.conf import settings
 
 from memories.system import processes, state
 from mining.environment import without_session
+from mining.llm.failures import ModelUnavailableError
+from mining.models import Outcome
 
 _IN_THE_HOME_FOLDER = (
     ".local/bin",
@@ -21,6 +24,7 @@ _IN_THE_HOME_FOLDER = (
     ".local/share/pnpm",
     ".nvm/versions/node/*/bin",
 )
+_REFUSED_FLAG = re.compile(r"(?i)(?:unknown|unrecognized|unexpected) \w+:? '?(--[\w-]+)")
 
 
 def find(name: str) -> str | None:
@@ -28,14 +32,14 @@ def find(name: str) -> str | None:
 
 
 def work_dir() -> Path:
-    """An empty folder, so that no project's files or settings reach the call."""
+    """Return an empty folder, so that no project's files or settings reach the call."""
     folder = state.path("model-calls")
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
 
 
 def environment() -> dict[str, str]:
-    """The user's, without what one session or Django has added."""
+    """Return the user's environment, without what one session or Django has added."""
     variables = without_session(os.environ)
     for name in ("DJANGO_SETTINGS_MODULE", "TZ", "MEMEM_MODEL_KEY"):
         variables.pop(name, None)
@@ -50,7 +54,18 @@ def environment() -> dict[str, str]:
 def run(
     command: Sequence[str], variables: Mapping[str, str], timeout: float, stdin: str = ""
 ) -> "subprocess.CompletedProcess[str]":
-    return processes.run(command, stdin=stdin, env=variables, cwd=work_dir(), timeout=timeout)
+    """Run a CLI. Raises subprocess.TimeoutExpired once it and all its children are dead."""
+    try:
+        return processes.run(command, stdin=stdin, env=variables, cwd=work_dir(), timeout=timeout)
+    except OSError as error:
+        raise ModelUnavailableError(f"{command[0]} cannot be run: {error.strerror}", Outcome.DENIED) from None
+
+
+def raise_if_flag_refused(name: str, done: "subprocess.CompletedProcess[str]", how_to_update: str) -> None:
+    """Make an outage of a flag that the CLI does not know. Without it, a call would not be isolated."""
+    if refused := _REFUSED_FLAG.search(done.stderr):
+        message = f"This {name} has no {refused[1]}, and memem makes no call without it. {how_to_update}"
+        raise ModelUnavailableError(message, Outcome.DENIED)
 
 
 def _usual_folders() -> list[str]:

@@ -1,12 +1,13 @@
-"""Getting all that is usable out of a reply, since it has been paid for."""
+"""A model's reply: its JSON Schema in the forms that servers accept, and reading all of it that is usable."""
 
 import json
 import logging
 import re
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator, Set
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import JsonSchemaValue
 
 from mining.llm.failures import ModelError
 
@@ -15,10 +16,51 @@ logger = logging.getLogger(__name__)
 Reply = TypeVar("Reply", bound=BaseModel)
 
 _OPENING = re.compile(r'\{(?=\s*")')
+_PLAIN_KEYWORDS = ("type", "description", "enum", "minimum", "maximum")
 
 
-def objects_in(text: str) -> Iterator[dict[str, Any]]:
-    """The JSON objects among whatever else was printed: prose, a code fence, a wrapper's notices."""
+def strict_schema(schema: JsonSchemaValue) -> JsonSchemaValue:
+    """Reduce a schema to the subset that both OpenAI's strict mode and llama-server's grammar take.
+
+    Every property is required and no other is allowed. Length limits go, since a long one overflows the grammar.
+    """
+    return _strict(schema, schema.get("$defs", {}))
+
+
+def forgiving_schema(schema: JsonSchemaValue) -> JsonSchemaValue:
+    """Loosen a schema, so that it shows what a list's items and the optional parts should be but lets any through.
+
+    Claude Code discards a whole reply for one bad item, and pays for another.
+    """
+    other = {"description": "Anything of another form is discarded."}
+    properties = dict(schema["properties"])
+    for name, part in schema["properties"].items():
+        if "items" in part:
+            properties[name] = part | {"items": {"anyOf": [part["items"], other]}}
+        elif "anyOf" in part:
+            properties[name] = part | {"anyOf": [*part["anyOf"], other]}
+    return schema | {"properties": properties}
+
+
+def _strict(part: JsonSchemaValue, definitions: dict[str, JsonSchemaValue]) -> JsonSchemaValue:
+    if "$ref" in part:  # in place, since strict mode allows no description beside a reference
+        part = definitions[part["$ref"].rpartition("/")[2]] | part
+    plain: JsonSchemaValue = {key: part[key] for key in _PLAIN_KEYWORDS if key in part}
+    if "const" in part:
+        plain["enum"] = [part["const"]]
+    if "anyOf" in part:
+        plain["anyOf"] = [_strict(each, definitions) for each in part["anyOf"]]
+    if "items" in part:
+        plain["items"] = _strict(part["items"], definitions)
+    if "properties" in part:
+        plain["properties"] = {name: _strict(each, definitions) for name, each in part["properties"].items()}
+        plain["required"] = list(part["properties"])
+        plain["additionalProperties"] = False
+    return plain
+
+
+def objects_in(text: str) -> Iterator[dict[str, object]]:
+    """Yield the JSON objects among whatever else was printed: prose, a code fence, a wrapper's notices."""
     decoder = json.JSONDecoder()
     position = 0
     while opening := _OPENING.search(text, position):
@@ -32,12 +74,20 @@ def objects_in(text: str) -> Iterator[dict[str, Any]]:
             yield found
 
 
+def last_object(text: str, *, with_any_of: Set[str]) -> dict[str, object]:
+    """Return the last JSON object in a text that has one of these keys, or an empty one."""
+    last: dict[str, object] = {}
+    for found in objects_in(text):
+        if found.keys() & with_any_of:
+            last = found
+    return last
+
+
 def read(text: str, reply: type[Reply]) -> Reply:
-    """An item of a list that is off the schema is dropped, as long as a good one is left."""
-    fitting = [each for each in objects_in(text) if each.keys() & reply.model_fields.keys()]
-    if not fitting:
+    """Validate a reply. It is paid for, so a list's bad items are dropped as long as a good one is left."""
+    found = last_object(text, with_any_of=reply.model_fields.keys())  # a model that thinks aloud may draft one first
+    if not found:
         raise ModelError("The model's reply is off the schema: it holds no JSON object of the kind asked for")
-    found = fitting[-1]  # a model that thinks aloud may draft one first
     try:
         return reply.model_validate(found)
     except ValidationError as error:
@@ -50,14 +100,16 @@ def read(text: str, reply: type[Reply]) -> Reply:
     return reply.model_validate(kept)
 
 
-def _without_bad_items(found: dict[str, Any], error: ValidationError) -> dict[str, Any] | None:
-    """None if a fault lies outside the lists' items, or in every item of a list."""
-    bad: dict[str, set[int]] = {}
-    for each in error.errors():
-        match each["loc"]:
-            case (str(key), int(index), *_) if isinstance(found.get(key), list):
-                bad.setdefault(key, set()).add(index)
+def _without_bad_items(found: dict[str, object], error: ValidationError) -> dict[str, object] | None:
+    """Drop the items that failed. Returns None if a fault lies outside the lists' items, or in all of a list's."""
+    kept = dict(found)
+    bad = {each["loc"][:2] for each in error.errors()}
+    for place in bad:
+        match place:
+            case (str(key), int()) if isinstance(items := found.get(key), list):
+                kept[key] = [item for index, item in enumerate(items) if (key, index) not in bad]
+                if not kept[key]:
+                    return None
             case _:
                 return None
-    kept = {key: [item for index, item in enumerate(found[key]) if index not in bad[key]] for key in bad}
-    return found | kept if all(kept.values()) else None
+    return kept

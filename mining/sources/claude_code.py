@@ -17,7 +17,7 @@ from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
 from mining.sources.claude_records import Attachment, ClaudeBlock, ClaudeRecord, prompt_speeches, texts_of
-from mining.sources.command_lines import Line
+from mining.sources.failed_commands import CommandLine
 from mining.sources.reader import Reader
 from mining.sources.records import digest, parse_time
 from mining.sources.source import Transcript, is_within
@@ -242,7 +242,7 @@ def _describe(call: ClaudeBlock) -> str:
     """Name a call that the user refused."""
     if call.name == _PLAN_TOOL:
         return "the plan"
-    subject = Line(call.input.subject).shown if call.name in _SHELLS else call.input.subject
+    subject = CommandLine(call.input.subject).shown if call.name in _SHELLS else call.input.subject
     return ": ".join(filter(None, [call.name, subject])) or "a tool call"
 
 

@@ -42,7 +42,7 @@ def announces_error(line: str) -> bool:
 
 
 def error_lines(lines: list[str], limit: int) -> list[str]:
-    """In their order, and one of each shape. Announced errors get the room first."""
+    """Pick the lines that tell of an error, in their order and one of each shape. Announced ones are preferred."""
     shapes: dict[str, str] = {}
     for line in lines:
         if _SUSPICIOUS.search(line) or announces_error(line):
@@ -54,7 +54,7 @@ def error_lines(lines: list[str], limit: int) -> list[str]:
 
 
 def cut_paste(text: str) -> str:
-    """A huge paste as its two ends, where the user's own words are, and the error lines between them."""
+    """Cut a huge paste down to its two ends, where the user's own words are, and the error lines between them."""
     if len(text) <= PASTE_CHARS:
         return text
     middle = text[_END_CHARS:-_END_CHARS]
@@ -64,7 +64,7 @@ def cut_paste(text: str) -> str:
 
 
 def _ends(lines: list[str], limit: int) -> list[str]:
-    """The first error is often the cause, and the last the verdict."""
+    """Keep the first and the last lines: the first error is often the cause, and the last the verdict."""
     if len(lines) <= limit:
         return lines
     last = limit // 2

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mining.models import Role, TurnKind
-from mining.sources.command_lines import Line
-from mining.sources.failed_commands import FailedCommands
+from mining.sources.failed_commands import CommandLine, FailedCommands
 from mining.sources.records import JsonLine, digest, read_lines
 from mining.sources.turns import Speech, Turn
 
@@ -166,7 +165,7 @@ class ConnectedReader(Reader):
         return speeches
 
     def refuse_command(self, line: str) -> None:
-        self.refused = f"Shell: {Line(line).shown}"
+        self.refused = f"Shell: {CommandLine(line).shown}"
 
     def take_back_prompts(self, count: int) -> None:
         """Abandon the last prompts, and all that came of them."""

@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from memories.models import Memory
-from mining import control
 from mining.llm import choice, claude_cli, ledger, outages
 from mining.models import Session
 from tests.support import tools
@@ -70,7 +69,7 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, model)
         unused.bind(("127.0.0.1", 0))
         report = home.json("mine", ANTHROPIC_BASE_URL=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, "paused (model unreachable)")
-    control.start_wait(control.OUTAGE, 1, kind="offline")
+    outages.start("", "offline", "", seconds=1)
 
     home.serve()
 
@@ -113,7 +112,7 @@ def test_a_session_that_is_always_refused_does_not_hold_back_the_others(home, ch
 
 
 @pytest.mark.parametrize(
-    ("version", "is_used"), [("2.1.100", False), ("1.0.999", False), ("2.1.101", True), ("2.10.0", True)]
+    ("version", "is_used"), [("2.1.168", False), ("1.0.999", False), ("2.1.169", True), ("2.10.0", True)]
 )
 def test_a_cli_that_is_too_old_mines_nothing(home, version, is_used):
     answers = f"--version) echo '{version} (Claude Code)' ;; -p) touch \"$HOME/asked\"; echo '{NOTHING}' ;;"
@@ -123,8 +122,22 @@ def test_a_cli_that_is_too_old_mines_nothing(home, version, is_used):
 
     finding = choice.examine()[0]
     assert (home.path / "asked").exists() == finding.ok == is_used
-    assert version in finding.detail and "2.1.101" in finding.detail
+    assert version in finding.detail and "2.1.169" in finding.detail
     assert is_used or version in report["miner"]["detail"]
+
+
+@pytest.mark.parametrize("flag", ["--safe-mode", "--tools", "--no-session-persistence"])
+def test_a_cli_that_refuses_an_isolation_flag_is_never_called_without_it(home, model, flag):
+    # The real CLI refuses the flag, in its own words, under a name that it does not know.
+    rename = f'for word; do shift; [ "$word" = {flag} ] && word={flag}-2; set -- "$@" "$word"; done'
+    home.add_program("claude", f'{rename}; exec "{tools.claude_cli()}" "$@"')
+
+    report = mine(home.transcript(DECISION, "Yes."))
+
+    assert (report["waiting"], report["miner"]["state"], model.messages) == (1, "paused (model refused)", [])
+    assert not Session.objects.filter(attempts__gt=0)
+    for message in (report["miner"]["detail"], " ".join(home.memem("doctor").stdout.split())):
+        assert flag in message and "`claude update`, for version 2.1.169 or later" in message
 
 
 @pytest.mark.parametrize("place", [".local/bin", ".claude/local", ".nvm/versions/node/v22.1.0/bin", "homebrew"])

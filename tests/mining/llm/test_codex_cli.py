@@ -71,6 +71,20 @@ def test_codexs_settings_are_read_however_they_were_saved(home, codex, encoding)
     assert "provider mock pays" in choice.examine()[1].detail
 
 
+def test_a_codex_that_refuses_an_isolation_flag_is_never_called_without_it(home, codex):
+    # The real CLI refuses the flag, in its own words, under a name that it does not know.
+    real = (home.bin / "codex").rename(home.bin / "real-codex")
+    rename = 'for word; do shift; [ "$word" = --ephemeral ] && word=--ephemeral-2; set -- "$@" "$word"; done'
+    home.add_program("codex", f'{rename}; exec "{real}" "$@"')
+
+    [finding] = choice.examine()
+    report = mine(*sessions(home, 1))
+
+    assert (finding.ok, report["waiting"], codex.requests) == (False, 1, [])
+    for message in (finding.detail, report["miner"]["detail"]):
+        assert "--ephemeral" in message and "Update Codex" in message
+
+
 def test_codex_gets_no_dialogue_until_it_is_connected(home, codex):
     agents.record("codex", None)
 

@@ -30,7 +30,7 @@ def test_the_cap_holds_across_processes_and_status_says_why(home, model):
     assert (len(model.messages), report["waiting"]) == (3, 7)
     assert "daily cap" in home.json("status")["miner"]["detail"]
     call = ModelCall.objects.first()
-    assert (call.purpose, call.project, call.outcome) == ("extract", "shop", "ok")
+    assert (call.purpose, call.project_id, call.outcome) == ("extract", "shop", "ok")
     assert call.input_tokens and call.cost_usd and call.seconds
 
 
@@ -99,17 +99,6 @@ def test_who_pays(home, billing, login, sees_key):
     environment = (home.path / "env").read_text()
     assert ("made-up" in environment, "theirs" in environment) == (sees_key, False)
     assert ("API key pays" in home.memem("doctor").stdout) == sees_key
-
-
-@pytest.mark.parametrize("flag", ["--safe-mode", "--json-schema"])
-def test_a_cli_that_lacks_a_flag_is_called_without_it(home, model, flag):
-    refusal = f"echo \"error: unknown option '{flag}'\" >&2; exit 1"
-    home.add_program("claude", f'case "$*" in *{flag}*) {refusal} ;; esac; exec "{claude_cli()}" "$@"')
-    model.replies["extract"] = Reply(json.dumps({"memories": [lesson(DECISION)]}))
-
-    report = home.json("mine", home.transcript(DECISION, "Yes."))
-
-    assert (report["created"], report["model_calls"]) == (1, 1)
 
 
 def test_our_own_calls_fire_no_hook_even_without_the_guard_variable(home, model):

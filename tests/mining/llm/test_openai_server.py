@@ -3,11 +3,10 @@ import socket
 import pytest
 
 from memories.models import Memory
-from mining.lessons.cues import Cues
+from mining.lessons.enrichment import Cues, Overview
 from mining.lessons.extraction import Lessons
-from mining.lessons.overviews import Overview
 from mining.lessons.reconcile import Verdicts
-from mining.llm import choice, gateway, ledger, outages, schemas
+from mining.llm import choice, gateway, ledger, outages, replies
 from mining.models import ModelCall, Session
 from tests.support.mining import DECISION, exchanges, mine, sessions
 from tests.support.mock_api import MockAPI, Reply
@@ -42,7 +41,7 @@ def test_our_schemas_are_strict_and_fit_a_grammar(reply):
             check(inner)
 
     OBJECT = {"properties", "required", "additionalProperties"}
-    check(schemas.strict(reply.model_json_schema()))
+    check(replies.strict_schema(reply.model_json_schema()))
 
 
 @pytest.mark.parametrize(

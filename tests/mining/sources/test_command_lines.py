@@ -1,6 +1,6 @@
 import pytest
 
-from mining.sources.command_lines import Line
+from mining.sources.failed_commands import CommandLine
 
 
 @pytest.mark.parametrize(
@@ -16,15 +16,15 @@ from mining.sources.command_lines import Line
     ],
 )
 def test_what_goes_into_a_file_is_not_shown(line, shown):
-    assert Line(line).shown == shown
+    assert CommandLine(line).shown == shown
 
 
 def test_the_files_that_a_line_edits_may_be_quoted():
-    line = Line("echo a > 'my notes.md' 2>/dev/null; echo b | tee -a b.txt >/dev/null; sed -i 's/a b/c/' c.py")
+    line = CommandLine("echo a > 'my notes.md' 2>/dev/null; echo b | tee -a b.txt >/dev/null; sed -i 's/a b/c/' c.py")
 
     assert line.edits == ["my notes.md", "b.txt", "c.py"]
 
 
 def test_only_a_real_operator_hides_a_status():
-    assert Line("make | tail").hides_status and Line("make; echo $?").hides_status
-    assert not Line("make 'a|b' && ls;").hides_status
+    assert CommandLine("make | tail").hides_status and CommandLine("make; echo $?").hides_status
+    assert not CommandLine("make 'a|b' && ls;").hides_status
