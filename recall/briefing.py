@@ -115,7 +115,7 @@ def assemble(
 
 def obstacle(profile: str = "") -> str:
     """Return why briefings are local now: "setting", TOO_SLOW, one of the gateway's reasons, or "" if they are not."""
-    if settings.MEMEM.assembly == "local":
+    if settings.MEMEM.assembly == "local" or not ledger.is_consent_known():
         return "setting"
     return gateway.obstacle(Purpose.BRIEFING, profile) or (TOO_SLOW if is_too_slow() else "")
 

@@ -157,12 +157,13 @@ def test_neither_a_refused_call_nor_an_earlier_days_counts(home, model):
 
 @pytest.mark.parametrize("typo", ["daily_cals = 5", "daily_calls = five", 'daily_calls = "five"'])
 def test_a_typo_in_the_settings_stops_every_call_and_the_banner_says_so(lived_in, model, typo):
+    lived_in.configure(MEMEM_ASSEMBLY="model")
     (lived_in.state / "config.toml").write_text(typo)
 
     work_unasked()
 
     assert len(model.inputs("extract")) == 1 and ledger.reserve("briefing", "") is None
-    assert "miner stopped (config.toml cannot be read" in greeting.banner()
+    assert "miner stopped (config.toml cannot be read; run `memem doctor`) · assembly local" in greeting.banner()
 
 
 def test_stop_status_and_doctor_work_with_a_typo_in_the_settings_and_keep_to_the_vault(bare_home):
