@@ -23,12 +23,8 @@ hypothesis_settings.register_profile(
 )
 hypothesis_settings.load_profile("seeded")
 
-# In these modules and tests `model` is the real CLI, as `claude_api` is.
-ABOUT_THE_CLI = {
-    *("test_real_agents", "test_claude_code_cli", "test_plugin", "test_commands"),
-    *("test_claude_cli", "test_codex_cli", "test_cost"),
-    "test_an_at_sign_survives_the_way_to_the_model_and_back",
-}
+# In these tests `model` is the real CLI, as `claude_api` is.
+ABOUT_THE_CLI = {"test_an_at_sign_survives_the_way_to_the_model_and_back"}
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -17,7 +17,7 @@ TOOLS = "mcp__plugin_memem_memem"
 
 
 @pytest.fixture
-def say(home, model, checkout):
+def say(home, claude_api, checkout):
     """Runs one turn, and returns all that the model read in its last request."""
     home.configure(MEMEM_MINER_SETTLE_SECONDS=300)
     home.claude("plugin", "marketplace", "add", checkout)
@@ -27,7 +27,7 @@ def say(home, model, checkout):
         if not home.address:
             home.json("open", "--print")  # so that a slow machine cannot cost the first hook its answer
         home.claude("-p", "--permission-mode", "manual", *arguments, stdin=prompt)
-        return model.sessions[-1].text
+        return claude_api.sessions[-1].text
 
     return say
 
@@ -36,14 +36,14 @@ def transcripts(home):
     return "".join(file.read_text("utf-8") for file in home.path.glob(".claude/projects/*/*.jsonl"))
 
 
-def test_the_manifests_are_valid_and_carry_the_version(home, model):
+def test_the_manifests_are_valid_and_carry_the_version(home, claude_api):
     for manifest in (ROOT / ".claude-plugin").iterdir():
         assert "passed" in home.claude("plugin", "validate", manifest)
     assert json.loads((ROOT / ".claude-plugin" / "plugin.json").read_text())["version"] == __version__
 
 
-def test_a_decision_in_one_session_reaches_the_next(home, model, say):
-    model.extracts(lesson(NOTE, "retry order emails 8 times"))
+def test_a_decision_in_one_session_reaches_the_next(home, claude_api, say):
+    claude_api.extracts(lesson(NOTE, "retry order emails 8 times"))
     control.set_paused(True)  # or the server would mine it first
     assert "memem is on" in say("Let's retry order emails 8 times; the provider raised its limit.")
     home.json("stop")
@@ -58,42 +58,42 @@ def test_a_decision_in_one_session_reaches_the_next(home, model, say):
     assert "[memem] 1 memory · miner OK · assembly local" in transcripts(home)
 
 
-def test_the_server_mines_a_session_as_soon_as_it_ends(model, say):
-    model.extracts(lesson(NOTE, "retry order emails 8 times"))
+def test_the_server_mines_a_session_as_soon_as_it_ends(claude_api, say):
+    claude_api.extracts(lesson(NOTE, "retry order emails 8 times"))
 
     say("Let's retry order emails 8 times; the provider raised its limit.")
 
     assert eventually(Memory.objects.first).content == NOTE
 
 
-def test_the_model_briefs_the_first_prompt_and_later_ones_are_local(home, model, say, save):
+def test_the_model_briefs_the_first_prompt_and_later_ones_are_local(home, claude_api, say, save):
     home.configure(MEMEM_ASSEMBLY="model")
     memory = save(NOTE)
     save("Invoices are numbered without gaps, by a counter table.")
-    model.replies["briefing"] = Reply(f"- Eight tries [{memory.short_id}, {memory.updated}]")
+    claude_api.replies["briefing"] = Reply(f"- Eight tries [{memory.short_id}, {memory.updated}]")
 
     assert "Eight tries" in say(PROMPT)
     assert "counter table" in say("how are invoices numbered?", "--continue")
-    assert len(model.inputs("briefing")) == 1
+    assert len(claude_api.inputs("briefing")) == 1
 
-    model.replies["briefing"] = HANG
+    claude_api.replies["briefing"] = HANG
     assert NOTE in say(PROMPT)
 
 
-def test_reading_a_file_and_a_failing_command_bring_their_memories(home, model, say, save):
+def test_reading_a_file_and_a_failing_command_bring_their_memories(home, claude_api, say, save):
     save(NOTE, paths=["email.js"])
     save("EADDRINUSE on port 3000 means the storybook server is still running.")
     (home.project / "email.js").write_text("send();\n")
     failing = tool_use("Bash", command="echo 'Error: listen EADDRINUSE :::3000'; exit 1")
-    model.script += [Reply([tool_use("Read", file_path=str(home.project / "email.js"))]), Reply([failing])]
+    claude_api.script += [Reply([tool_use("Read", file_path=str(home.project / "email.js"))]), Reply([failing])]
 
     text = say("Have a look around this repository", "--allowedTools", "Read,Bash")
 
-    assert NOTE not in model.sessions[0].text and text.count(NOTE) == 1 and "storybook" in text
+    assert NOTE not in claude_api.sessions[0].text and text.count(NOTE) == 1 and "storybook" in text
 
 
-def test_claude_saves_and_recalls_over_mcp(model, say):
-    model.script += [
+def test_claude_saves_and_recalls_over_mcp(claude_api, say):
+    claude_api.script += [
         Reply([tool_use("Bash", command="sleep 8")]),  # a first prompt does not wait for MCP servers
         Reply([tool_use(f"{TOOLS}__memory_save", content=NOTE)]),
         Reply([tool_use(f"{TOOLS}__memory_recall", query="retries")]),
@@ -101,7 +101,7 @@ def test_claude_saves_and_recalls_over_mcp(model, say):
 
     say("Remember this for me", "--allowedTools", f"Bash,{TOOLS}")
 
-    assert NOTE in model.sessions[-1].latest and Memory.objects.get().project_id == "shop"
+    assert NOTE in claude_api.sessions[-1].latest and Memory.objects.get().project_id == "shop"
 
 
 def test_the_slash_commands(home, say, save):

@@ -64,7 +64,7 @@ def test_a_vault_path_in_config_toml_must_be_whole(home, value, cause):
     assert cause in home.memem("list").stderr and not list(home.project.iterdir())
 
 
-def test_doctor_gives_each_verdict_and_mends_drift(home, model, save):
+def test_doctor_gives_each_verdict_and_mends_drift(home, claude_api, save):
     save("Redis is on 6379.")
     assert checks(home) == ("HEALTHY", set())
     assert checks(home, ANTHROPIC_API_KEY="") == ("DEGRADED", {"claude login"})

@@ -36,7 +36,7 @@ def start_server(home):
     home.json("open", "--print")
 
 
-def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, gemini, checkout):
+def test_a_correction_in_one_agent_is_given_in_the_others(home, claude_api, codex, gemini, checkout):
     home.configure(MEMEM_MINER_SETTLE_SECONDS=300)  # so only a hook's word that the session has ended gets it mined
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")
@@ -46,8 +46,10 @@ def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, ge
 
     def will_correct(old, new, evidence):
         found = {"memories": [lesson(new, evidence)]}
-        model.replies["extract"] = lambda data: found if evidence in json.dumps(data["dialogue"]) else {"memories": []}
-        model.judges("replace", old)
+        claude_api.replies["extract"] = lambda data: (
+            found if evidence in json.dumps(data["dialogue"]) else {"memories": []}
+        )
+        claude_api.judges("replace", old)
 
     def holds(text):
         return [memory.content for memory in Memory.objects.active()] == [text]
@@ -58,7 +60,7 @@ def test_a_correction_in_one_agent_is_given_in_the_others(home, model, codex, ge
 
     home.claude("-p", stdin=PROMPT)
     gemini.ask(PROMPT)
-    for given in (model.sessions[-1].text, gemini.messages[-1].text):
+    for given in (claude_api.sessions[-1].text, gemini.messages[-1].text):
         assert FROM_CODEX in given
         assert OLD not in given
 

@@ -1,14 +1,13 @@
 import pytest
 
 from tests.support import writer_faults
-from tests.support.model import Model
-from tests.support.tools import claude_cli, require
+from tests.support.chat_server import ChatServer
 
 
 @pytest.mark.parametrize("name", writer_faults.WRITERS)
 def test_a_writer_that_is_killed_tears_nothing_and_can_be_run_again(bare_home, tmp_path, name):
-    with Model() as model:
-        bare_home.add_claude(require(claude_cli(), "The Claude Code CLI"), model)
+    with ChatServer() as model:
+        bare_home.add_model(model)
         bare_home.env["MEMEM_MINER_SETTLE_SECONDS"] = "0"
         bare_home.json("setup")
         writer_faults.furnish(bare_home, model)

@@ -27,28 +27,28 @@ def start_cluster(home):
     return home.servers[-1]
 
 
-def test_each_job_is_one_task_of_django_q(home, chat):
+def test_each_job_is_one_task_of_django_q(home, model):
     sessions(home, 12)
 
     work_unasked()
 
-    assert Session.objects.filter(state="complete").count() == len(chat.inputs("extract")) == 12
+    assert Session.objects.filter(state="complete").count() == len(model.inputs("extract")) == 12
     done = [each.result for each in Task.objects.filter(func="mining.tasks.mine_next", success=True)]
     assert [job.kind for job in done if job].count("mine") == 12
     assert not OrmQ.objects.exists() and Schedule.objects.count() == 1
 
 
-def test_a_pause_holds_from_the_next_job_on(home, chat):
+def test_a_pause_holds_from_the_next_job_on(home, model):
     sessions(home, 2)
     worker.read_what_is_new()
     assert worker.run_next()
 
     control.set_paused(True)
 
-    assert worker.run_next() is None and len(chat.messages) == 1
+    assert worker.run_next() is None and len(model.messages) == 1
 
 
-def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, chat, monkeypatch):
+def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, model, monkeypatch):
     sessions(home, 3)
     monkeypatch.setattr(miner, "mine_piece", lambda session: 1 / 0)
 
@@ -59,9 +59,9 @@ def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, chat, mon
     assert "ZeroDivisionError" in mine("--dry-run")["miner"]["detail"]
 
 
-def test_a_stock_qcluster_mines_by_its_schedule_with_no_server_and_stops_when_asked(home, chat):
+def test_a_stock_qcluster_mines_by_its_schedule_with_no_server_and_stops_when_asked(home, model):
     sessions(home, 3)
-    chat.replies["extract"] = {"memories": [lesson(DECISION)]}
+    model.replies["extract"] = {"memories": [lesson(DECISION)]}
     cluster = start_cluster(home)
     eventually(lambda: Session.objects.filter(state="complete").count() == 3, 120)
 
@@ -69,10 +69,10 @@ def test_a_stock_qcluster_mines_by_its_schedule_with_no_server_and_stops_when_as
 
     assert cluster.wait(60) == 0
     eventually(lambda: not home.processes())
-    assert Memory.objects.get().content == DECISION and len(chat.inputs("extract")) == 3
+    assert Memory.objects.get().content == DECISION and len(model.inputs("extract")) == 3
 
 
-def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, chat):
+def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, model):
     sessions(home, 25)
     async_task("mining.tasks.find_work")  # sooner than the schedule would
     start_cluster(home)
@@ -80,7 +80,7 @@ def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, chat):
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 25, 120)
 
-    assert len(chat.inputs("extract")) == 25
+    assert len(model.inputs("extract")) == 25
 
 
 def test_a_migration_drops_the_tasks_that_an_earlier_version_queued(home):

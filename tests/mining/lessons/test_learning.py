@@ -308,7 +308,9 @@ def test_pieces_fit_the_models_room_lose_nothing_and_are_as_many_as_estimated(ho
 
 def test_a_lesson_is_filed_under_the_project_that_its_turn_was_in(home, model, read):
     session = read(home.transcript(RULE, "Yes.", "The merger closes soon", "Fine."))
-    session.messages.filter(text=RULE).update(project="blog", said_at=timezone.now() - timedelta(hours=1))
+    session.messages.filter(text=RULE).update(
+        project=Project.objects.create(name="blog"), said_at=timezone.now() - timedelta(hours=1)
+    )
     session.messages.filter(text__contains="merger").update(project="client")
     projects.set_excluded("client", True)
     model.extracts(lesson(RULE))

@@ -35,13 +35,13 @@ def test_a_reply_that_is_paid_for_is_kept(home, script):
     assert mine(home.transcript(DECISION, "Yes.")).items() >= {"created": 1, "model_calls": 1}.items()
 
 
-def test_bad_lessons_do_not_make_the_cli_throw_the_good_one_away(home, model):
+def test_bad_lessons_do_not_make_the_cli_throw_the_good_one_away(home, claude_api):
     lessons = [lesson("", kind="gotcha"), lesson(DECISION), "A bare string"]
-    model.replies["extract"] = {"memories": lessons, "handoff": "Not an object"}
+    claude_api.replies["extract"] = {"memories": lessons, "handoff": "Not an object"}
 
     mine(home.transcript(DECISION, "Yes."))
 
-    assert (Memory.objects.get().content, len(model.messages)) == (DECISION, 1)
+    assert (Memory.objects.get().content, len(claude_api.messages)) == (DECISION, 1)
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,9 @@ def test_bad_lessons_do_not_make_the_cli_throw_the_good_one_away(home, model):
         (Reply("This organization has been disabled.", status=400), "disabled"),
     ],
 )
-def test_a_refused_account_is_one_outage_that_names_the_cause(home, model, reply, cause):
+def test_a_refused_account_is_one_outage_that_names_the_cause(home, claude_api, reply, cause):
     sessions(home, 2)
-    model.replies["extract"] = reply
+    claude_api.replies["extract"] = reply
 
     report = mine()
 
@@ -63,7 +63,7 @@ def test_a_refused_account_is_one_outage_that_names_the_cause(home, model, reply
     assert not Session.objects.filter(attempts__gt=0) and not ledger.today()
 
 
-def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, model):
+def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, claude_api):
     sessions(home, 2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -77,36 +77,36 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, model)
     assert not outages.current("")
 
 
-def test_an_overloaded_api_is_the_servers_error(home, model):
-    model.replies["extract"] = Reply("Overloaded", status=529, headers=AT_ONCE)
+def test_an_overloaded_api_is_the_servers_error(home, claude_api):
+    claude_api.replies["extract"] = Reply("Overloaded", status=529, headers=AT_ONCE)
 
     mine(*sessions(home, 1))
 
     assert ledger.today().get().outcome == "down"
 
 
-def test_a_prompt_that_is_too_long_for_claudes_model_is_sent_in_smaller_pieces(home, model):
+def test_a_prompt_that_is_too_long_for_claudes_model_is_sent_in_smaller_pieces(home, claude_api):
     too_long = Reply("prompt is too long: 9000 tokens > 8000 maximum", status=400)
-    model.replies["extract"] = lambda data: too_long if len(data["dialogue"]) == 8 else {"memories": []}
+    claude_api.replies["extract"] = lambda data: too_long if len(data["dialogue"]) == 8 else {"memories": []}
 
     assert mine(home.transcript(*exchanges(0, 4))).items() >= {"sessions": 1, "failed": 0}.items()
 
 
-def test_a_long_spell_of_server_errors_parks_no_session(home, chat):
+def test_a_long_spell_of_server_errors_parks_no_session(home, model):
     [file] = sessions(home, 1)
-    chat.replies["extract"] = Reply("Overloaded", status=529)
+    model.replies["extract"] = Reply("Overloaded", status=529)
 
     reports = [mine(file) for _ in range(6)]
 
     assert reports[-1]["miner"]["state"] == "paused (model failing)"
-    chat.extracts()
+    model.extracts()
     assert mine()["sessions"] == 1
 
 
-def test_a_session_that_is_always_refused_does_not_hold_back_the_others(home, chat):
+def test_a_session_that_is_always_refused_does_not_hold_back_the_others(home, model):
     sessions(home, 2)
     home.transcript("A firewall dislikes this zeppelin talk", "Yes.")
-    chat.replies["extract"] = lambda data: Reply("No", status=403) if "zeppelin" in str(data) else {"memories": []}
+    model.replies["extract"] = lambda data: Reply("No", status=403) if "zeppelin" in str(data) else {"memories": []}
 
     assert [mine()["sessions"] for _ in range(2)] == [0, 2]
 
@@ -127,14 +127,14 @@ def test_a_cli_that_is_too_old_mines_nothing(home, version, is_used):
 
 
 @pytest.mark.parametrize("flag", ["--safe-mode", "--tools", "--no-session-persistence"])
-def test_a_cli_that_refuses_an_isolation_flag_is_never_called_without_it(home, model, flag):
+def test_a_cli_that_refuses_an_isolation_flag_is_never_called_without_it(home, claude_api, flag):
     # The real CLI refuses the flag, in its own words, under a name that it does not know.
     rename = f'for word; do shift; [ "$word" = {flag} ] && word={flag}-2; set -- "$@" "$word"; done'
     home.add_program("claude", f'{rename}; exec "{tools.claude_cli()}" "$@"')
 
     report = mine(home.transcript(DECISION, "Yes."))
 
-    assert (report["waiting"], report["miner"]["state"], model.messages) == (1, "paused (model refused)", [])
+    assert (report["waiting"], report["miner"]["state"], claude_api.messages) == (1, "paused (model refused)", [])
     assert not Session.objects.filter(attempts__gt=0)
     for message in (report["miner"]["detail"], " ".join(home.memem("doctor").stdout.split())):
         assert flag in message and "`claude update`, for version 2.1.169 or later" in message
@@ -152,7 +152,7 @@ def test_claude_is_found_in_its_usual_places_under_a_bare_path(home, place):
     assert mine(home.transcript(DECISION, "Yes."))["created"] == 1
 
 
-def test_the_real_cli_says_its_version(home, model):
+def test_the_real_cli_says_its_version(home, claude_api):
     version = choice.backend_for().version()
 
     assert version and version in home.run(tools.claude_cli(), "--version").stdout

@@ -18,7 +18,7 @@ DECISION = "We queue order emails in Postgres because Redis lost jobs"
 NOTHING = json.dumps({"structured_output": {"memories": []}})
 
 
-def test_the_cap_holds_across_processes_and_status_says_why(home, model):
+def test_the_cap_holds_across_processes_and_status_says_why(home, claude_api):
     for number in range(10):
         home.transcript(f"{DECISION}, take {number}", "Understood.")
     home.configure(MEMEM_DAILY_CALLS=3)
@@ -27,7 +27,7 @@ def test_the_cap_holds_across_processes_and_status_says_why(home, model):
         assert miner.wait(120) == 0
     report = home.json("mine")
 
-    assert (len(model.messages), report["waiting"]) == (3, 7)
+    assert (len(claude_api.messages), report["waiting"]) == (3, 7)
     assert "daily cap" in home.json("status")["miner"]["detail"]
     call = ModelCall.objects.first()
     assert (call.purpose, call.project_id, call.outcome) == ("extract", "shop", "ok")
@@ -52,16 +52,16 @@ def test_mining_leaves_a_share_for_briefings(home, model, save):
         (Reply("invalid x-api-key", status=401, headers={"x-should-retry": "false"}), "logged out"),
     ],
 )
-def test_an_outage_pauses_mining_without_using_up_attempts(home, model, reply, state):
+def test_an_outage_pauses_mining_without_using_up_attempts(home, claude_api, reply, state):
     for _ in range(2):
         home.transcript(DECISION, "Understood.")
-    model.replies["extract"] = reply
+    claude_api.replies["extract"] = reply
 
     report = home.json("mine")
 
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, state)
     assert not Memory.objects.exists() and not positions.load() and not Session.objects.filter(attempts__gt=0)
-    model.extracts(lesson(DECISION))
+    claude_api.extracts(lesson(DECISION))
     assert home.json("mine").items() >= {"created": 1, "waiting": 0}.items()
 
 
@@ -74,11 +74,11 @@ def test_a_hung_call_is_killed_with_its_children(home):
     eventually(lambda: not any(is_alive(int(pid)) for pid in (home.path / "pids").read_text().split()))
 
 
-def test_kill_9_of_the_server_takes_the_worker_and_the_model_call_with_it(home, model):
-    model.replies["extract"] = HANG
+def test_kill_9_of_the_server_takes_the_worker_and_the_model_call_with_it(home, claude_api):
+    claude_api.replies["extract"] = HANG
     home.transcript(DECISION, "Understood.")
     server = home.serve()
-    eventually(lambda: model.messages)
+    eventually(lambda: claude_api.messages)
 
     server.kill()
 
@@ -101,17 +101,17 @@ def test_who_pays(home, billing, login, sees_key):
     assert ("API key pays" in home.memem("doctor").stdout) == sees_key
 
 
-def test_our_own_calls_fire_no_hook_even_without_the_guard_variable(home, model):
+def test_our_own_calls_fire_no_hook_even_without_the_guard_variable(home, claude_api):
     home.claude("plugin", "marketplace", "add", ROOT)
     home.claude("plugin", "install", "memem")
     home.add_program("claude", f'unset MEMEM_HOOK_DISABLE; exec "{claude_cli()}" "$@"')
 
     assert home.json("mine", home.transcript(DECISION, "Yes."))["model_calls"] == 1
-    assert len(model.messages) == 1 and not (home.state / "launch.lock").exists()
+    assert len(claude_api.messages) == 1 and not (home.state / "launch.lock").exists()
 
 
-def test_prose_about_a_usage_limit_is_a_bad_reply_and_no_outage(home, model):
-    model.replies["extract"] = Reply("The banner shows when the customer's usage limit is exceeded.")
+def test_prose_about_a_usage_limit_is_a_bad_reply_and_no_outage(home, claude_api):
+    claude_api.replies["extract"] = Reply("The banner shows when the customer's usage limit is exceeded.")
 
     report = home.json("mine", home.transcript(DECISION, "Yes."))
 
@@ -126,7 +126,7 @@ def test_an_api_that_is_down_is_not_tried_for_every_session(home, model):
     assert home.json("mine").items() >= {"model_calls": 3, "waiting": 3}.items()
 
 
-def test_the_miners_state_follows_the_login_with_nothing_to_mine(home, model):
+def test_the_miners_state_follows_the_login_with_nothing_to_mine(home, claude_api):
     home.serve(ANTHROPIC_API_KEY="")
     eventually(lambda: home.api("/status")["miner"]["state"] == "logged out")
     home.add_program("claude", """echo '{"loggedIn": true}'""")

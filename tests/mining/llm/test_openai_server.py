@@ -15,16 +15,16 @@ from tests.support.model import HANG, lesson
 KEY = "open-sesame"  # of no known shape, so that redaction cannot be what hides it
 
 
-def test_a_session_is_mined_with_no_claude_and_past_any_proxy(home, chat):
+def test_a_session_is_mined_with_no_claude_and_past_any_proxy(home, model):
     home.add_program("claude", 'touch "$HOME/claude ran"')
-    chat.extracts(lesson(DECISION))
+    model.extracts(lesson(DECISION))
     with MockAPI() as proxy:
         home.configure(MEMEM_MODEL_KEY=f"{KEY}\n", http_proxy=proxy.url, ALL_PROXY=proxy.url)
 
         assert mine(home.transcript(DECISION, "Yes."))["created"] == 1
         assert home.json("doctor")["verdict"] == "HEALTHY"
 
-    request = chat.messages[0]
+    request = model.messages[0]
     assert (request.key, request.body["model"]) == (KEY, "small")
     assert request.body["response_format"]["json_schema"]["strict"]
     assert ModelCall.objects.first().input_tokens and not proxy.requests and not (home.path / "claude ran").exists()
@@ -55,22 +55,22 @@ def test_our_schemas_are_strict_and_fit_a_grammar(reply):
         (Reply("Loading model", status=503), "paused (model unreachable)"),
     ],
 )
-def test_a_refusal_is_one_outage_that_names_its_cause_and_not_the_key(home, chat, reply, state):
+def test_a_refusal_is_one_outage_that_names_its_cause_and_not_the_key(home, model, reply, state):
     home.configure(MEMEM_MODEL_KEY=KEY)
     sessions(home, 3)
-    chat.replies["extract"] = reply
+    model.replies["extract"] = reply
 
     report = mine()
 
-    assert (len(chat.requests), report["waiting"], report["miner"]["state"]) == (1, 3, state)
+    assert (len(model.requests), report["waiting"], report["miner"]["state"]) == (1, 3, state)
     assert reply.content[:15] in report["miner"]["detail"]
     assert not ledger.today() and not home.files_holding(KEY)
-    chat.extracts()
+    model.extracts()
     assert mine()["sessions"] == 3
 
 
-def test_a_429_is_waited_out_for_as_long_as_the_server_asks(home, chat):
-    chat.replies["extract"] = Reply("Slow down", status=429, headers={"retry-after": "7"})
+def test_a_429_is_waited_out_for_as_long_as_the_server_asks(home, model):
+    model.replies["extract"] = Reply("Slow down", status=429, headers={"retry-after": "7"})
 
     mine(*sessions(home, 1))
 
@@ -91,21 +91,21 @@ def test_a_server_that_is_down_is_named_without_the_secrets_in_its_address(home)
     assert not home.files_holding(KEY)
 
 
-def test_a_server_that_hangs_meets_the_deadline(home, chat):
+def test_a_server_that_hangs_meets_the_deadline(home, model):
     home.configure(MEMEM_MODEL_TIMEOUT_SECONDS=0.3)
-    chat.replies["extract"] = HANG
+    model.replies["extract"] = HANG
 
     assert mine(*sessions(home, 1))["failed"] == 1 and ModelCall.objects.get().outcome == "timeout"
 
 
 @pytest.mark.parametrize("symptom", ["refused", "cut off", "silently truncated"])
-def test_pieces_shrink_to_fit_a_small_context(home, chat, symptom):
+def test_pieces_shrink_to_fit_a_small_context(home, model, symptom):
     context = 20_000
     turns = exchanges(0, 25)
     understood = []
 
     def extract(data):
-        if len(chat.messages[-1].text) > context:
+        if len(model.messages[-1].text) > context:
             return (
                 Reply('{"memories": [{"title": "Ord', stop_reason="length")
                 if symptom == "cut off"
@@ -114,11 +114,11 @@ def test_pieces_shrink_to_fit_a_small_context(home, chat, symptom):
         understood.extend(each["text"] for each in data["dialogue"])
         return {"memories": []}
 
-    chat.replies["extract"] = extract
+    model.replies["extract"] = extract
     if symptom == "refused":
-        chat.context = context
+        model.context = context
     if symptom == "silently truncated":
-        chat.tokens_read = context // 8
+        model.tokens_read = context // 8
 
     report = mine(home.transcript(*turns))
 
@@ -126,20 +126,20 @@ def test_pieces_shrink_to_fit_a_small_context(home, chat, symptom):
     assert gateway.room() < context
 
 
-def test_a_context_that_no_piece_fits_fails_with_that_cause(home, chat):
-    chat.context = 100
+def test_a_context_that_no_piece_fits_fails_with_that_cause(home, model):
+    model.context = 100
 
     assert mine(home.transcript(*exchanges(0, 5)))["failed"] == 1
     assert "does not fit the model's context" in Session.objects.get().error and not Memory.objects.exists()
 
 
-def test_a_server_that_enforces_no_schema_is_shown_it(home, chat):
+def test_a_server_that_enforces_no_schema_is_shown_it(home, model):
     def extract(data):
-        if "response_format" in chat.messages[-1].body:
+        if "response_format" in model.messages[-1].body:
             return Reply("'response_format' of type 'json_schema' is not supported", status=400)
         return {"memories": [lesson(DECISION)]}
 
-    chat.replies["extract"] = extract
+    model.replies["extract"] = extract
 
     assert mine(home.transcript(DECISION, "Yes."))["created"] == 1
-    assert '"evidence"' in chat.messages[1].text.partition("of this schema")[2]
+    assert '"evidence"' in model.messages[1].text.partition("of this schema")[2]
