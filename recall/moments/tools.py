@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from memories import repeats
+from memories.curation import usage
 from memories.models import RepeatCause
 from memories.note import Kind
 from memories.system import deferred, shell
@@ -179,7 +179,7 @@ def _count_repeats(hook: HookContext, hits: list[Hit]) -> None:
     _record(hook, hits)
     if hook.window.logged and hook.window.session:
         for memory in filter(hook.applies, triggered.memories_of(hits[:_MOST_AT_ONCE])):
-            deferred.submit(partial(repeats.count, memory, hook.window.session, RepeatCause.ERROR_AGAIN))
+            deferred.submit(partial(usage.count_repeat, memory, hook.window.session, RepeatCause.ERROR_AGAIN))
 
 
 def _only_views(line: str) -> bool:
