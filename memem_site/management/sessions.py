@@ -15,12 +15,14 @@ from memem_site.management.terminal import Terminal
 from memories import projects
 from memories.command import catch_up
 from memories.search import semantic
-from mining import services
+from mining import services as mining_services
 from mining.jobs import worker
 from mining.lessons.estimate import Estimate
 from mining.llm import choice
 from mining.services import MineReport, MineRequest
-from recall import api, briefing, conversations_api, days, deliveries
+from recall import briefing, days, deliveries
+from recall import services as recall_services
+from recall.services import Explanation, FoundMemories, RecentSessions
 from recall.transcripts import Opened, open_hit, search_transcripts
 
 SearchedProject = Annotated[str, Arg("this project and general; default: every project")]
@@ -36,13 +38,11 @@ def recall(
     project: SearchedProject = "",
     limit: Count = 10,
     explain: Annotated[bool, Arg("show each signal, and what a hook would do")] = False,
-) -> api.RecallOut:
+) -> FoundMemories:
     """Search the memories."""
     catch_up()
     semantic.start(embed=200)
-    found = api.RecallOut(
-        **api.recall(api.RecallIn.model_construct(query=query, project=project, limit=limit, explain=explain))
-    )
+    found = recall_services.search_memories(query, _scope(project), limit=limit, explain=explain)
     if not found.results:
         terminal.say("No memory matches.")
     elif not any(result.fits for result in found.results):
@@ -59,7 +59,7 @@ def recall(
     return found
 
 
-def _explain(terminal: Terminal, explanation: api.ExplanationOut) -> None:
+def _explain(terminal: Terminal, explanation: Explanation) -> None:
     for label, numbers in (("score", explanation.parts), ("gate", explanation.signals)):
         terminal.say(f"    {label}: " + " · ".join(f"{name} {value:.2f}" for name, value in numbers.items()))
     verdict = "injected" if explanation.injected else f"not injected: {explanation.objection}"
@@ -71,9 +71,7 @@ def brief(terminal: Terminal, query: str, *, project: SearchedProject = "") -> b
     """Show the briefing that a session's first prompt would get."""
     catch_up()
     semantic.start(embed=200)
-    given = briefing.Briefing(
-        **api.brief(api.BriefingIn.model_construct(query=query, project=project, asked_in=str(Path.cwd())))
-    )
+    given = recall_services.brief(query, _scope(project), asked_in=str(Path.cwd()))
     terminal.say(given.text or "No memory bears on that, so memem would stay silent.")
     return given
 
@@ -101,14 +99,10 @@ def show_given(
 
 
 @command("recent")
-def recent(terminal: Terminal, *, project: str = "", since: FirstDay = None, limit: Count = 20) -> object:
+def recent(terminal: Terminal, *, project: str = "", since: FirstDay = None, limit: Count = 20) -> RecentSessions:
     """Show what was done in recent sessions, and where each stopped."""
     worker.read_what_is_new()
-    found = conversations_api.RecentOut(
-        **conversations_api.recent(
-            conversations_api.RecentIn.model_construct(project=project, since=since, limit=limit)
-        )
-    )
+    found = recall_services.recent_sessions(_scope(project), since=since, limit=limit)
     for handoff in found.sessions:
         ended = f"{timezone.localtime(handoff.ended):%Y-%m-%d %H:%M}"
         heading = [ended, handoff.project, handoff.title, f"(session {handoff.session[:8]})"]
@@ -144,8 +138,7 @@ def transcripts(
     if open or query is None:
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
-    scope = projects.canonical(project) if project else None
-    passages = search_transcripts(query, scope, limit=limit, since=since, until=until)
+    passages = search_transcripts(query, _scope(project), limit=limit, since=since, until=until)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
         terminal.say(heading, _indented(passage.text), "\n")
@@ -181,7 +174,7 @@ def mine(
     if pause and resume:
         raise UsageError("give either --pause or --resume")
     if pause or resume:
-        return _say_report(terminal, services.report() if dry_run else services.set_paused(pause))
+        return _say_report(terminal, mining_services.report() if dry_run else mining_services.set_paused(pause))
 
     def approve(cost: Estimate) -> bool:
         terminal.say(_estimate_line(cost))
@@ -190,7 +183,7 @@ def mine(
     request = MineRequest(
         transcripts, history=history, again=again, retry=retry, background=background, dry_run=dry_run
     )
-    report = services.mine(request, approve=approve, progress=terminal.progress)
+    report = mining_services.mine(request, approve=approve, progress=terminal.progress)
     if report.dry_run and report.estimate:
         terminal.say(_estimate_line(report.estimate))
         return report
@@ -237,6 +230,11 @@ def forget(
         count = erasing.forget_sessions([found])
     terminal.say(f"Sessions forgotten: {count:,}. The agent's own transcript files are untouched.")
     return {"sessions": count}
+
+
+def _scope(project: str) -> str | None:
+    """Return the project's present name, or None for every project."""
+    return projects.canonical(project) if project else None
 
 
 def _indented(text: str) -> str:

@@ -6,7 +6,7 @@ from django.utils import timezone
 from memories import projects
 from memories.generated import pages
 from mining.models import ModelCall
-from recall import api, briefing
+from recall import briefing, services
 from tests.support.home import context_of
 from tests.support.mock_api import Reply
 from tests.support.model import BROKEN, HANG
@@ -114,7 +114,7 @@ def test_no_text_of_an_excluded_project_is_sent_whichever_project_is_asked(home,
 
     for project in ("client", None):
         assert briefing.brief("how does Zanzibar ship its parcels?", project).ids == [secret.id]
-    api.brief(api.BriefingIn(query=PROMPT, project="shop", asked_in=str(home.path / "client")))
+    services.brief(PROMPT, "shop", asked_in=str(home.path / "client"))
     assert model.messages == []
 
     briefing.brief(PROMPT, None)

@@ -1,6 +1,6 @@
 import pytest
 
-from recall import api
+from recall import services
 
 
 @pytest.mark.parametrize(
@@ -10,6 +10,6 @@ from recall import api
 def test_a_result_says_whether_it_fits_since_its_score_only_orders(save, query, fits):
     save("Order emails are retried 8 times because the provider raised its limit.")
 
-    (result,) = api.recall(api.RecallIn(query=query, project="shop"))["results"]
+    (result,) = services.search_memories(query, "shop").results
 
-    assert result["fits"] == fits and result["score"] > 0.5
+    assert result.fits == fits and result.score > 0.5

@@ -1,0 +1,119 @@
+"""Searches that someone asks for. The routes and the commands share these results."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from memories.curation import usage
+from memories.scope import present_folder, scope_of
+from memories.search import semantic
+from memories.search.commonness import share_within
+from memories.search.query import understand
+from memories.search.terms import terms
+from memories.system import deferred
+from mining.conversations import handoffs
+from mining.conversations.handoffs import Handoff
+from recall import briefing, framing, ranking, session_start
+from recall.ranking import Ranked
+from recall.transcripts import start_of
+
+_FITTING_CONFIDENCE = 0.15
+_FITTING_SHARE = 0.6  # of the query's words
+
+
+class Explanation(BaseModel):
+    parts: dict[str, float]
+    signals: dict[str, float]
+    confidence: float
+    injected: bool
+    objection: str
+
+
+class FoundMemory(BaseModel):
+    id: str
+    title: str
+    content: str
+    project: str
+    updated: date
+    dated: bool = Field(description="If not, the note states no date, and `updated` should not be shown")
+    score: float = Field(description="Orders the results. It does not say whether any of them is relevant.")
+    fits: bool = Field(description="Whether it is likely to bear on the query at all")
+    warning: str
+    explain: Explanation | None = Field(default=None, exclude_if=lambda value: value is None)
+
+
+class FoundMemories(BaseModel):
+    results: list[FoundMemory]
+    search: Literal["hybrid", "keyword"]
+
+
+class RecentSessions(BaseModel):
+    sessions: list[Handoff]
+    more: bool = Field(description="Whether the limit left any out")
+
+
+def search_memories(
+    query: str,
+    project: str | None,
+    *,
+    folder: str = "",
+    limit: int = 10,
+    explain: bool = False,
+    count_as_used: bool = False,
+) -> FoundMemories:
+    """Search a project and the general notes, or with None every project. `folder` adds the projects above it."""
+    parents = scope_of(folder).parents if folder else ()
+    ranked = ranking.recall(query, project, limit=limit, parents=parents)
+    fitting = [each for each in ranked if _fits(each, query)]
+    if count_as_used and fitting:
+        # The tail of a list was not what the agent was looking for.
+        used = [each.memory.id for each in fitting if each.passes] or [fitting[0].memory.id]
+        deferred.submit(lambda: usage.count_uses(used))
+        session_start.mark_in_use(used)
+    results = [
+        FoundMemory(
+            id=each.memory.id,
+            title=each.memory.title,
+            content=each.memory.content,
+            project=each.memory.project_id,
+            updated=each.memory.updated,
+            dated=each.memory.dated,
+            score=round(each.score, 4),
+            fits=each in fitting,
+            warning=framing.warning(each.memory),
+            explain=_explanation(each) if explain else None,
+        )
+        for each in ranked
+    ]
+    return FoundMemories(results=results, search="hybrid" if semantic.index() else "keyword")
+
+
+def brief(query: str, project: str | None, *, asked_in: str, folder: str = "", session: str = "") -> briefing.Briefing:
+    """Assemble a briefing. The query is text of the asker's project, so no model sees it if that one is excluded."""
+    local = bool(asked_in) and scope_of(present_folder(asked_in, session)).excluded
+    return briefing.brief(query, project, folder=folder, local=local)
+
+
+def recent_sessions(project: str | None, *, since: date | None, limit: int) -> RecentSessions:
+    """List what was done, and where each session stopped, newest first."""
+    handoffs.catch_up(project)
+    found = handoffs.latest(project, since=start_of(since) if since else None, limit=limit + 1)
+    return RecentSessions(sessions=found[:limit], more=len(found) > limit)
+
+
+def _fits(ranked: Ranked, query: str) -> bool:
+    """Return whether a result bears on the query. The bar is lower than a hook's, as a searcher can discard a note."""
+    memory = ranked.memory
+    has = set(terms(" ".join([memory.title, memory.content, *memory.cues, *memory.tags])))
+    return ranked.confidence >= _FITTING_CONFIDENCE or share_within(understand(query).terms, has) >= _FITTING_SHARE
+
+
+def _explanation(ranked: Ranked) -> Explanation:
+    return Explanation(
+        parts={name: round(value, 3) for name, value in ranked.parts.items()},
+        signals={name: round(value, 3) for name, value in ranked.signals.items()},
+        confidence=round(ranked.confidence, 3),
+        injected=ranked.passes,
+        objection=ranked.objection,
+    )
