@@ -27,7 +27,7 @@ from memories.storage import rescan, vault
 from memories.system import backup, state
 from memories.system.state import StateFile
 from mining import control
-from mining.conversations import dialogue_index, discovery
+from mining.conversations import discovery, messages
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -175,7 +175,7 @@ def _migrate() -> None:
         launch.stop()  # it could not write to the new tables; the next hook starts this version
     call_command("migrate", verbosity=0, skip_checks=True)
     rebuilding.rebuild_index()
-    dialogue_index.rebuild()
+    messages.rebuild_index()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

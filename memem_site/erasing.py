@@ -21,7 +21,7 @@ from memories.search.terms import CJK, terms
 from memories.storage import audit, rescan, rows, vault, writer
 from memories.system import backup, state
 from memories.system.files import write_atomically
-from mining.conversations import dialogue_index, ingest, messages
+from mining.conversations import ingest, messages
 from mining.jobs import worker
 from mining.models import Message, ModelCall, Session
 from recall.models import Delivery
@@ -90,7 +90,7 @@ def erase(ids: Collection[str]) -> Erased:
     for model in (Session, ModelCall, Delivery):
         _blot_table(model, found)
     _erase_by_products(ids, found, [set(terms(piece)) for piece in (*phrases, *words)])
-    dialogue_index.refresh(turns)
+    messages.reindex(turns)
     _erase_files(found)
     return Erased(list(ids), len(turns), [each.id for each in _memories_quoting(TextFinder(phrases))])
 

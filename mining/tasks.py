@@ -100,7 +100,7 @@ def mine(id: str) -> None:
         miner.mine_piece(session)
         obstacle = gateway.obstacle(Purpose.EXTRACT, session.profile)
         if obstacle and obstacle.is_outage:
-            lifecycle.excuse(session)
+            lifecycle.retry_after_outage(session)
 
 
 def mine_by_rules(id: str) -> None:

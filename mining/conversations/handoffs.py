@@ -40,7 +40,7 @@ class Handoff:
 
     @property
     def parts(self) -> list[tuple[str, str]]:
-        """All but the title, the date and the project, with their labels."""
+        """Return all but the title, the date and the project, with their labels."""
         parts = {
             "For": self.goal,
             "Done": self.done,
@@ -86,7 +86,7 @@ def catch_up(project: str | None) -> None:
 def latest(
     project: str | None, *, since: datetime | None = None, branch: str = "", but: str = "", limit: int = 10
 ) -> list[Handoff]:
-    """Newest first, of every project if none is named. `branch` keeps to one, and `but` leaves a session out."""
+    """Return the newest hand-offs of a project, or of all. `branch` keeps to one, and `but` leaves a session out."""
     sessions = worked_in(project, since=since).exclude(id=but)
     if branch:
         sessions = sessions.filter(branch=branch)
@@ -100,7 +100,7 @@ def latest(
 
 
 def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet[Session]:
-    """The sessions that have a hand-off, newest first."""
+    """Return the sessions that have a hand-off, newest first."""
     sessions = Session.objects.exclude(last_turn_at=None).exclude(state__in=lifecycle.CLOSED)
     if project:
         sessions = sessions.filter(project__in=messages.names_of(project))
@@ -110,6 +110,7 @@ def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet
 
 
 def of(session: Session) -> Handoff:
+    """Return a session's hand-off: the model's account, and the last exchange if the model has not read it."""
     written = session.handoff or {}
     unread_by_model = session.dialogue().filter(position__gt=written.get("position", -1))
     request = unread_by_model.filter(role=Role.USER, kind__in=[TurnKind.TEXT, TurnKind.COMMAND]).last()
@@ -146,5 +147,5 @@ def _end(text: str, chars: int) -> str:
 
 
 def _harmless(text: str) -> str:
-    """A hand-off goes into a later session with no review, so a part that would steer it is left out."""
+    """Blank a text that would steer an agent, since a hand-off goes into a later session with no review."""
     return "" if steering(text) else text

@@ -6,7 +6,6 @@ Each change is a conditional update of its own fields, since a scan, the miner a
 import logging
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Min, QuerySet
@@ -30,14 +29,14 @@ CLOSED = (State.FORGOTTEN, State.EXCLUDED)  # these are not even read
 _GRACE = timedelta(hours=6)
 
 
-def update(session: Session, **fields: Any) -> None:
+def update(session: Session, **fields: object) -> None:
     """Store only these fields, and never over the user's forgetting."""
     vars(session).update(fields)
     _row(session).update(**fields)
 
 
 def is_open(session: Session) -> bool:
-    """The user may skip or forget a session while the model is reading it."""
+    """Return whether a session is still to be mined. The user may skip or forget it while the model reads it."""
     return Session.objects.filter(id=session.id, state__in=OPEN).exists()
 
 
@@ -49,14 +48,14 @@ def is_forgotten(session: Session) -> bool:
 
 
 def first_state(position: Position | None, *, is_recent: bool) -> str:
-    """`position` is what .mined_sessions says of a session that the database does not know."""
+    """Return the state of a session that is new to the database. `position` is what .mined_sessions says of it."""
     if position and position.status in (State.COMPLETE, State.SKIPPED, State.FORGOTTEN):
         return position.status
     return State.WAITING if is_recent else State.HISTORY
 
 
-def file_changed(id: str, *, is_recent: bool, **fields: Any) -> None:
-    """Work that goes on in an earlier session makes it a present one. `was_read` has the last word on that."""
+def file_changed(id: str, *, is_recent: bool, **fields: object) -> None:
+    """Store what a scan saw. An earlier session that is in use again waits to be mined, unless `was_read` objects."""
     row = Session.objects.filter(id=id).exclude(state=State.FORGOTTEN)
     row.update(**fields)
     if is_recent:
@@ -64,7 +63,7 @@ def file_changed(id: str, *, is_recent: bool, **fields: Any) -> None:
 
 
 def start_over(session: Session) -> None:
-    """Its file was rewritten, so old offsets mean nothing. The turns' ids tell what is new."""
+    """Reset the offsets of a session whose file was rewritten. The turns' ids tell what is new."""
     with transaction.atomic():
         session.messages.update(position=1)  # before every turn of the new file
         handoff = session.handoff and session.handoff | {"position": 1}
@@ -74,7 +73,7 @@ def start_over(session: Session) -> None:
 
 
 def was_read(session: Session, *, since: float, is_first: bool, new_prompt: Message | None) -> None:
-    """History is judged by the dates inside: a copied file is new, and its dialogue is not."""
+    """Decide whether a session is history by the dates inside it: a copied file is new, and its dialogue is not."""
     watched = datetime.fromtimestamp(since, UTC) - _GRACE
     if is_first and not session.mined_to:
         if session.last_turn_at and session.last_turn_at < watched:
@@ -85,7 +84,7 @@ def was_read(session: Session, *, since: float, is_first: bool, new_prompt: Mess
 
 
 def take_up_unmined(session: Session) -> None:
-    """A complete session may have gained turns. Those in a part that is already paid for wait to be asked for."""
+    """Reopen a complete session that has gained turns. Those in a part that is paid for wait to be asked for."""
     complete = _row(session).filter(state=State.COMPLETE)
     with transaction.atomic():
         if not complete.exists():
@@ -96,13 +95,13 @@ def take_up_unmined(session: Session) -> None:
             complete.update(state=State.HISTORY)
 
 
-def imported(session: Session, **fields: Any) -> None:
-    """What a chat export adds waits until the user asks."""
+def imported(session: Session, **fields: object) -> None:
+    """Make history of a session from a chat export, so that it is mined only when the user asks."""
     update(session, state=State.HISTORY, **fields)
 
 
-def hurry(session: Session) -> None:
-    """It has ended, so it need not settle."""
+def mine_now(session: Session) -> None:
+    """Have a session that has ended mined without waiting for it to settle."""
     _row(session).filter(state__in=OPEN).update(requested=True)
 
 
@@ -125,12 +124,12 @@ def request(sessions: Iterable[Session]) -> list[Session]:
 
 
 def withdraw(ids: Sequence[str]) -> None:
-    """The user broke off mining these earlier sessions, so the server must not go on with them."""
+    """Return sessions to history when the user has broken off mining them, so that the server does not go on."""
     Session.objects.filter(id__in=ids, state=State.WAITING).update(state=State.HISTORY, requested=False)
 
 
 def skip(sessions: Iterable[Session]) -> list[Session]:
-    """Returns those that were not skipped, forgotten or excluded before."""
+    """Leave sessions unmined. Returns those that were not skipped, forgotten or excluded before."""
     skipped = [session for session in sessions if session.state not in (State.SKIPPED, *CLOSED)]
     for session in skipped:
         update(session, state=State.SKIPPED, requested=False, error="")
@@ -139,27 +138,28 @@ def skip(sessions: Iterable[Session]) -> list[Session]:
 
 
 def forget(session: Session) -> None:
-    """Blanks all that the row holds of the conversation. `messages.forget` erases the rest."""
-    blank: dict[str, Any] = {"title": "", "problem": "", "error": "", "branch": "", "pull_request": ""}
-    blank |= {"recalled": [], "edited": [], "extracted": None, "handoff": None, "last_turn_at": None}
+    """Blank all that the row holds of the conversation. `messages.forget` erases the rest."""
+    blank: dict[str, object] = {"recalled": [], "edited": []}
+    blank |= dict.fromkeys(["title", "problem", "error", "branch", "pull_request"], "")
+    blank |= dict.fromkeys(["extracted", "handoff", "last_turn_at"])
     vars(session).update(blank, state=State.FORGOTTEN)
     positions.record(session)
     Session.objects.filter(id=session.id).update(state=State.FORGOTTEN, unread=False, requested=False, **blank)
 
 
-def exclude(session: Session, **fields: Any) -> None:
+def exclude(session: Session, **fields: object) -> None:
     update(session, state=State.EXCLUDED, requested=False, **fields)
 
 
 def shelve(agent: str) -> None:
-    """The agent is disconnected, so what is left of its sessions is neither read nor mined unasked."""
+    """Stop reading and mining the sessions of an agent that was disconnected, unless the user asks."""
     sessions = Session.objects.filter(agent=agent)
     sessions.filter(state__in=OPEN).update(state=State.HISTORY, requested=False)
     sessions.filter(unread=True).update(unread=False, stamp="")  # a scan finds them again once it is connected
 
 
 def readmit(session: Session) -> None:
-    """A session that is no longer excluded waits, like any earlier one, until the user asks."""
+    """Make history of a session that is no longer excluded, so that it is mined only when the user asks."""
     _row(session).filter(state=State.EXCLUDED).update(state=State.HISTORY, unread=True)
 
 
@@ -167,7 +167,7 @@ def readmit(session: Session) -> None:
 
 
 def advance(session: Session, mined: Sequence[Message]) -> None:
-    """These messages are mined. Call it only once their memories are on disk."""
+    """Mark these messages as mined. Call it only once their memories are on disk."""
     last = mined[-1].pk if mined else 0
     with transaction.atomic():  # a read may be adding messages
         if not is_open(session):
@@ -181,15 +181,23 @@ def advance(session: Session, mined: Sequence[Message]) -> None:
         session.error = ""
         positions.record(session)
         session.messages.filter(pk__lte=last, mined=False).update(mined=True)
-        fresh: dict[str, Any] = {"attempts": 0, "starts": 0, "retry_at": None, "error": "", "extracted": None}
-        update(session, state=session.state, mined_to=session.mined_to, **fresh)
+        update(
+            session,
+            state=session.state,
+            mined_to=session.mined_to,
+            attempts=0,
+            starts=0,
+            retry_at=None,
+            error="",
+            extracted=None,
+        )
         _row(session).filter(state=State.COMPLETE, unread=False).update(requested=False)
         take_up_unmined(session)
     logger.info("Session %s is mined to byte %d (%s)", session.short_id, session.mined_to, session.state)
 
 
 def fail(session: Session, error: str, *, park: bool = False) -> None:
-    """It is tried again after a back-off, and parked once it has failed too often."""
+    """Record a failure. The session is tried again after a back-off, and parked once it has failed too often."""
     if not is_open(session):
         return
     attempts = session.attempts + 1
@@ -204,8 +212,8 @@ def fail(session: Session, error: str, *, park: bool = False) -> None:
     positions.record(session)
 
 
-def excuse(session: Session) -> None:
-    """An outage met this session. That parks nothing, and the next try goes to another session first."""
+def retry_after_outage(session: Session) -> None:
+    """Unpark a session that an outage met, and move it to the back of the queue."""
     _row(session).filter(state=State.PARKED).update(state=State.FAILED, attempts=MAX_ATTEMPTS - 1)
     _row(session).filter(state=State.WAITING).update(retry_at=timezone.now())
 

@@ -1,26 +1,31 @@
-"""The stored dialogue: redacted turns, each kept once however many forks hold it. It outlives the transcripts."""
+"""The stored dialogue and its full-text index.
+
+Turns are redacted, are kept once however many forks hold them, and outlive the transcripts.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memories import projects, scope
 from memories.safety.redaction import clean
-from memories.search.terms import terms
+from memories.search import languages
+from memories.search.terms import any_of, indexed, terms
 from memories.system import backup, state
-from memories.system.files import encodable
-from mining.conversations import dialogue_index, lifecycle
+from mining.conversations import lifecycle
 from mining.models import Message, Role, Session, State, TurnKind
 from mining.sources.error_lines import cut_paste
 from mining.sources.turns import Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 _ABOUT_CHARS = 500
+_INDEX_BATCH = 200
+_LONG_CHARS = 200
 
 
 def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str = "") -> list[Message]:
@@ -31,15 +36,17 @@ def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str =
 def add(session: Session, messages: Sequence[Message]) -> list[Message]:
     """Save and index a session's redacted messages. Returns those that were new."""
     by_uuid = {message.uuid: message for message in messages}
-    entries = {uuid: dialogue_index.entry_for(message) for uuid, message in by_uuid.items()}
+    entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}
     with transaction.atomic():
         known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
-        for uuid, _, _ in known:
+        copied = []
+        for uuid, key, holder in known:
             del by_uuid[uuid]
-        if copied := [key for _, key, holder in known if holder != session.id]:
-            session.inherited.add(*copied)
+            if holder != session.id:
+                copied.append(key)
+        session.inherited.add(*copied)
         new = Message.objects.bulk_create(by_uuid.values())
-        dialogue_index.add({message.pk: entries[message.uuid] for message in new})
+        _add_to_index({message.pk: entries[message.uuid] for message in new})
     return new
 
 
@@ -51,19 +58,38 @@ def search(
     since: datetime | None = None,
     before: datetime | None = None,
 ) -> list[int]:
-    """The keys of the messages that match best."""
-    return dialogue_index.search(wanted, names_of(project) if project else None, since, before, limit)
+    """Return the keys of the messages that match best."""
+    conditions = ["dialogue_terms MATCH %s"]
+    values: list[str | None] = [any_of(wanted)]
+    if project:
+        names = names_of(project)
+        conditions.append(f"COALESCE(NULLIF(m.project, ''), s.project) IN ({', '.join(['%s'] * len(names))})")
+        values += names
+    if since:
+        conditions.append("m.said_at >= %s")
+        values.append(connection.ops.adapt_datetimefield_value(since))
+    if before:
+        conditions.append("m.said_at < %s")
+        values.append(connection.ops.adapt_datetimefield_value(before))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT t.rowid FROM dialogue_terms AS t CROSS JOIN mining_message AS m ON m.id = t.rowid"
+            " CROSS JOIN mining_session AS s ON s.id = m.session_id"
+            f" WHERE {' AND '.join(conditions)} ORDER BY bm25(dialogue_terms) LIMIT %s",
+            [*values, limit],
+        )
+        return [key for (key,) in cursor.fetchall()]
 
 
 def names_of(project: str) -> list[str]:
-    """Dialogue keeps the name that its project had when it was read."""
+    """Return the names that a project's dialogue is stored under, which may be those of when it was read."""
     present = projects.canonical(project)
     stored = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
     return list({present, *(name for name in stored if projects.canonical(name) == present)})
 
 
 def of_turns(uuids: Iterable[str]) -> QuerySet[Message]:
-    """With all parts of a long turn."""
+    """Return the messages that store these turns, with all parts of a long one."""
     names = [_stored_name(uuid) for uuid in uuids]
     long = Message.objects.filter(uuid__in=[f"{name}#{PART_CHARS}" for name in names]).values_list("uuid", flat=True)
     later_parts = [Q(uuid__startswith=uuid.rpartition("#")[0] + "#") for uuid in long]
@@ -77,7 +103,7 @@ def drop(session: Session, messages: QuerySet[Message]) -> None:
         for fork in _forks_holding(messages.filter(session=session), but=[session.id]):
             _hand_over(messages.filter(session=session), fork)
         own = messages.filter(session=session)
-        dialogue_index.remove(list(own.values_list("pk", flat=True)))
+        _remove_from_index(list(own.values_list("pk", flat=True)))
         own.delete()
 
 
@@ -119,7 +145,7 @@ def expire() -> None:
 
 
 def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
-    """A shared turn is stored under whichever session was read first. It belongs to the one it was said in."""
+    """Move each turn that a session shares with a fork to the one it was said in, from the one that was read first."""
     has_turns_of_its_own = session.messages.filter(forks=None).exists()
     for other in _forks_holding(session.messages.all(), but=forgotten):
         if session.is_fork or (has_turns_of_its_own and not other.is_fork):
@@ -130,7 +156,7 @@ def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
 
 
 def _erase_retellings(session: Session) -> None:
-    """Later sessions keep the terms of what they were told, which may be this one's hand-off or a passage of it."""
+    """Erase what later sessions were told of this one, such as its hand-off. They keep the terms of that."""
     said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
     for message in session.dialogue().iterator():
         said.update(terms(message.in_full))
@@ -155,14 +181,14 @@ def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
 
 
 def _erase(messages: QuerySet[Message]) -> None:
-    """The empty rows stay, so that a fork of the session cannot bring the text back."""
+    """Blank messages. The empty rows stay, so that a fork of the session cannot bring the text back."""
     keys = list(messages.values_list("pk", flat=True))
     if not keys:
         return
     with transaction.atomic():
         messages.update(text="", about="", files=[], branch="", mined=True, on_request=False)
-        dialogue_index.remove(keys)
-    dialogue_index.purge()
+        _remove_from_index(keys)
+    _purge_index()
 
 
 def _erase_older_copies() -> None:
@@ -198,4 +224,53 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
 
 
 def _stored_name(uuid: str) -> str:
-    return encodable(uuid[:150]).replace("\0", "")
+    return uuid[:150].replace("\0", "")
+
+
+def reindex(keys: Sequence[int]) -> None:
+    """Index messages whose text has changed, and leave no trace of the old text."""
+    entries = _index_entries(keys)
+    with transaction.atomic():
+        _remove_from_index(keys)
+        _add_to_index(entries)
+    _purge_index()
+
+
+@transaction.atomic
+def rebuild_index() -> None:
+    """Index all messages anew, for an upgrade that may have changed how text is read."""
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM dialogue_terms")
+    keys = list(Message.objects.exclude(text="").values_list("pk", flat=True))
+    for start in range(0, len(keys), _INDEX_BATCH):
+        _add_to_index(_index_entries(keys[start : start + _INDEX_BATCH]))
+
+
+def _index_entries(keys: Sequence[int]) -> dict[int, str]:
+    return {key: _index_entry(message) for key, message in Message.objects.in_bulk(keys).items()}
+
+
+def _index_entry(message: Message) -> str:
+    text = f"{message.about} {message.text}"
+    # With no word of another language in it, a long text is English, code or a log. Other stems would be slow noise.
+    if len(text) > _LONG_CHARS and text.isascii() and not languages.guess(text).evident:
+        return " ".join(terms(text))
+    return indexed(text)
+
+
+def _add_to_index(entries: dict[int, str]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", list(entries.items()))
+
+
+def _remove_from_index(keys: Sequence[int]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", [(key,) for key in keys])
+
+
+def _purge_index() -> None:
+    """Wipe removed entries from the disk. FTS5 only marks them, and the write-ahead log keeps old pages."""
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO dialogue_terms (dialogue_terms) VALUES ('optimize')")
+        if not connection.in_atomic_block:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

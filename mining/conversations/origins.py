@@ -11,6 +11,7 @@ from mining.models import Message, Role, Session
 
 
 def notes_from(session: Session) -> list[Memory]:
+    """Return the notes that were mined from a session."""
     named = Memory.objects.filter(source_session__in=[session.short_id, session.id])
     if session.reference == session.short_id:
         return list(named)
@@ -18,6 +19,7 @@ def notes_from(session: Session) -> list[Memory]:
 
 
 def session_of(memory: Memory | Note) -> Session | None:
+    """Return the session that a note was mined from. Among several with its short id, the quote decides."""
     if not memory.source_session:
         return None
     if named := Session.objects.filter(id=memory.source_session).first():
@@ -47,5 +49,5 @@ def _is_quoted(memory: Memory | Note, messages: Iterable[Message]) -> bool:
 
 
 def _letters(text: str) -> str:
-    """A model's quote may differ in case, spacing and punctuation."""
+    """Reduce a text to its letters and digits, since a model's quote may differ in case, spacing and punctuation."""
     return "".join(filter(str.isalnum, text.casefold()))

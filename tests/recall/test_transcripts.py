@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from memories.system import backup
-from mining.conversations import dialogue_index, messages
+from mining.conversations import messages
 from mining.jobs import worker
 from mining.models import Session
 from recall.transcripts import search_transcripts
@@ -26,7 +26,7 @@ def test_another_form_of_a_word_is_found_also_in_a_rebuilt_index(home):
     worker.read_what_is_new()
     assert search_transcripts("Rechnung")[0].coverage == 1
 
-    dialogue_index.rebuild()
+    messages.rebuild_index()
 
     assert len(search_transcripts("Rechnung")) == 1
 
