@@ -139,7 +139,7 @@ def _from_program(words: Words) -> Words:
 # What the grammar is shown
 
 _BASH = Language(tree_sitter_bash.language())
-_MAX_PASSES = 4
+_MAX_PASSES = 8
 _MAX_PIPES = 100
 _DOCUMENT_OPENING = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([^\s;&|()<>'"\\]+)""")
 _DOCUMENT_CLOSING = re.compile(r"^\t*([^\s)]+)(?=\)|\r?$)", re.MULTILINE)
@@ -156,7 +156,7 @@ def _read(line: str, ignored_quote: str = "") -> "_Reader":
         reader.read(root, depth=0)
         if not reader.unclaimed_documents:
             return reader
-        mistaken.update(reader.unclaimed_documents)
+        mistaken.add(min(reader.unclaimed_documents))  # it may be why the later ones were not seen
     reader.is_whole = False
     return reader
 
@@ -194,6 +194,8 @@ def _masked(line: str, documents: dict[int, HereDocument], ignored_quote: str) -
     masked = re.sub(rb"<<+[-=]?", lambda operator: b"<".ljust(len(operator[0])), text)
     # It takes `\ ` for a space, and a line that starts with `\rm` for more of the line before.
     masked = re.sub(rb"\\[^'\n]", b"__", masked)
+    # It drops the dash in `cat - 2>&1`.
+    masked = re.sub(rb"(?<=\s)-(?=\s+\d+[<>])", b"_", masked)
     # An error after a long pipeline takes it quadratic time. `&` separates commands as well.
     *first, rest = masked.split(b"|", _MAX_PIPES)
     return b"|".join([*first, rest.replace(b"|", b"&")])

@@ -68,6 +68,7 @@ def test_only_what_runs_is_a_command(line, programs):
         pytest.param("echo '" + "x" * 100_000 + "'", True, id="long word"),
         pytest.param("a && b | " * 2000 + "c", True, id="long list"),
         ("grep '<<E' notes # <<F", True),
+        ("ssh web 'cat <<E\nx\nE'\ncat <<E\ny\nE\ncat <<G\nz\nG", True),
         ("echo don't", False),
         ('echo "unclosed', False),
         ("echo $(date", False),
@@ -81,6 +82,10 @@ def test_a_command_is_found_whatever_comes_before_it(before, is_whole, command):
 
     assert ("git", "push") in [each.argv[:2] for each in parsed.commands]
     assert parsed.is_whole == is_whole
+
+
+def test_a_lone_dash_is_a_word():
+    assert shell.split("cat - 2>&1 | python - <<E\nE") == [("cat", "-"), ("python", "-")]
 
 
 def test_a_here_document_that_is_never_closed_takes_the_rest():
