@@ -27,6 +27,7 @@ from memories.errors import MememError
 from memories.generated import pages
 from memories.importers import sources
 from memories.models import Memory, NoteFile, Playbook
+from memories.projects import store
 from memories.search import keywords, semantic
 from memories.storage import rescan, vault
 from memories.system import backup, state
@@ -76,6 +77,9 @@ def diagnose(*, fix: bool = False) -> Diagnosis:
         return Diagnosis("FAILING", [check])
     if fix:
         _mend()
+    elif cause := store.damage():  # the other checks need to know the projects
+        detail = f"{state.path(store.FILE.name)} is damaged ({cause})."
+        return Diagnosis("FAILING", [Check("projects", False, detail, "Run `memem doctor --fix`.", vital=True)])
     elif not NoteFile.objects.exists():  # a vault that was never read has not drifted
         catch_up()
     checks = [_python(), _mcp(), *_model(), *_agents(), _uv(), *folders(), _database(), _mirror()]

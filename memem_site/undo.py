@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from django.template.defaultfilters import pluralize
 from pydantic import TypeAdapter
 
+from memem_site import renaming
 from memories.curation import review
 from memories.errors import ChangedSinceError, ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
 from memories.note import Note, Status
-from memories.storage import audit, renaming, rows, vault, writer
+from memories.storage import audit, rows, vault, writer
 
 _SNAPSHOT = TypeAdapter(Note)
 

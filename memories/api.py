@@ -39,7 +39,7 @@ class Scoped(Schema):
         """Return the project's name, or None for every project."""
         if self.project:
             return projects.canonical(self.project)
-        return projects.for_folder(self.folder) if self.folder else None
+        return projects.scope_of(self.folder).project if self.folder else None
 
 
 class MemoryFields(Scoped):

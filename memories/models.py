@@ -25,8 +25,7 @@ class Project(models.Model):
 
     name = models.CharField(max_length=200, primary_key=True)
     excluded = models.BooleanField(default=False)  # by its switch
-    keys = models.JSONField(default=list)  # of its repositories: remotes' addresses, or local paths
-    former_names = models.JSONField(default=list)
+    record = models.JSONField(default=dict)  # its part of projects.json, from which that file can be rebuilt
 
     objects = ProjectManager()
 
@@ -52,6 +51,32 @@ class ProjectField(models.ForeignKey[Project | str, Project]):
         name: str = super().pre_save(model_instance, add)
         Project.objects.register([name])
         return name
+
+
+class SessionLocation(models.Model):
+    """Where a session has been, as its hooks saw it."""
+
+    id = models.CharField(max_length=16, primary_key=True)  # a digest of the session's id
+    start = models.TextField(default="")  # its first folder
+    present = models.TextField(default="")
+    ended = models.BooleanField(default=False)
+    keys = models.JSONField(default=dict)  # the key of each repository that it was in, by its root
+    updated = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return self.present
+
+
+class BranchFootprint(models.Model):
+    """The part of an unmerged branch's work that a note is about. See `memories.branches.footprints`."""
+
+    memory_id = models.CharField(max_length=200, unique=True)
+    git_dir = models.TextField()
+    base = models.CharField(max_length=64)
+    marks = models.JSONField()
+
+    def __str__(self) -> str:
+        return self.memory_id[:8]
 
 
 class MemoryManager(models.Manager["Memory"]):

@@ -1,102 +1,107 @@
-"""Where work happens. Callers ask here, and need not know how a folder becomes a project."""
+"""Following a session from folder to folder. A folder may hold another repository by the time that it is mined."""
 
 import os
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
+from django.conf import settings
+from django.utils import timezone
+
 from memories import projects
-from memories.note import GENERAL
-from memories.projects import exclusion, folders, globs, store, visits
-from memories.projects.visits import Visit
-from memories.system import git
+from memories.models import SessionLocation
+from memories.projects import Scope, scope_of, store
+from memories.projects.facts import digest
+from memories.projects.folders import path_of
+from memories.projects.record import is_covered
+from memories.system import deferred, git
 
 _FOLLOWED_SECONDS = 3600
 _CLEAR_SECONDS = 10  # a session that starts so soon where another ended is that one, after `/clear`
-
-# By the folder that they started in: the session that was last heard from, and when.
-_last_heard: dict[str, tuple[str, float]] = {}
-# By the folder that it was last in: where a session that ended had started, and when it ended.
-_just_left: dict[Path, tuple[str, float]] = {}
+_KEPT = timedelta(days=90)
 
 
-@dataclass(frozen=True)
-class Scope:
-    project: str
-    root: Path  # the top of the checkout, or the folder itself outside git
-    branch: str  # empty outside git, and on a detached HEAD
-    excluded: bool
-    in_repository: bool = False
-    parents: tuple[str, ...] = ()  # for a submodule, the projects around it, whose notes hold here too
+@dataclass
+class _LiveSessions:
+    """What this process's hooks have seen, so that only a session's first one makes a query."""
 
-    @property
-    def projects(self) -> tuple[str, ...]:
-        return (self.project, *self.parents)
+    locations: dict[str, SessionLocation] = field(default_factory=dict)
+    # By the folder that they started in: the session that was last heard from, and when.
+    last_heard: dict[str, tuple[str, float]] = field(default_factory=dict)
+    # By the folder that it was last in: where a session that ended had started, and when it ended.
+    just_left: dict[Path, tuple[str, float]] = field(default_factory=dict)
 
 
-def scope_of(folder: str) -> Scope:
-    """Reads a few small files. It starts git only when a repository's configuration is new or has changed."""
-    return _scope(folder, _repository(folder))
+@cache
+def _live(state_dir: Path) -> _LiveSessions:
+    return _LiveSessions()
 
 
 def enter(session: str, cwd: str, file: str = "") -> Scope:
-    """The scope of a running session's event. `file` is the file that the event is about, if any."""
-    before = visits.load(session)
-    start = before.start or _inherited_start(cwd) or cwd
-    folder, repository = cwd, _repository(cwd)
-    if not repository and cwd:
-        folder = _folder_outside_git(start, before.present, cwd, file)
-        repository = _repository(folder) if folder != cwd else None
-    scope = _scope(folder, repository)
-    if session and cwd:
-        keys = {str(scope.root): folders.keys_of(repository)[0]} if repository else {}
-        visit = Visit(start=start, present=str(scope.root), keys=before.keys | keys)
-        _last_heard[start] = (session, time.monotonic())
-        if visit != before:
-            visits.save(session, visit)
+    """Return the scope of a running session's event, and note where it is. `file` is what the event is about."""
+    scope = scope_of(cwd)
+    if not cwd:
+        return scope
+    location = _location(session)
+    start = location.start or _inherited_start(scope.root) or cwd
+    has_left_start = cwd != start and (scope.excluded or not Path(cwd).is_relative_to(start))
+    if not scope.keys and not has_left_start:
+        scope = scope_of(_folder_under_start(start, location.present, cwd, file))
+    if session:
+        live = _live(settings.MEMEM.dir)
+        live.locations[session] = location
+        live.last_heard[start] = (session, time.monotonic())
+        present = str(scope.root)
+        keys = location.keys | {present: scope.keys[0]} if scope.keys else location.keys
+        if (present, keys, False) != (location.present, location.keys, location.ended):
+            location.start, location.present, location.keys, location.ended = start, present, keys, False
+            deferred.submit(location.save)
     return scope
 
 
 def leave(session: str) -> None:
-    """The session has ended. After `/clear`, its MCP server goes on to serve the next one under the old id."""
-    visit = visits.load(session)
-    if visit.start:
-        _just_left[Path(visit.present)] = (visit.start, time.monotonic())
-        visits.save(session, visit.model_copy(update={"ended": True}))
+    """Note that the session has ended. After `/clear`, its MCP server goes on to serve the next one under its id."""
+    location = _location(session)
+    if location.start:
+        _live(settings.MEMEM.dir).just_left[Path(location.present)] = (location.start, time.monotonic())
+        location.ended = True
+        deferred.submit(location.save)
 
 
 def present_folder(launch_folder: str, session_id: str = "") -> str:
-    """Where the session that started in this folder is now. Without a live id, it is the one last heard from."""
-    visit = visits.load(session_id)
-    if visit.present and not visit.ended:
-        return visit.present
-    real = os.path.realpath(folders.path_of(launch_folder))
-    session, heard = _last_heard.get(launch_folder) or _last_heard.get(real, ("", 0.0))
+    """Return where the session that started in this folder is now. Without a live id, take the one last heard from."""
+    location = _location(session_id)
+    if location.present and not location.ended:
+        return location.present
+    last_heard = _live(settings.MEMEM.dir).last_heard
+    real = os.path.realpath(path_of(launch_folder))
+    session, heard = last_heard.get(launch_folder) or last_heard.get(real, ("", 0.0))
     if session and time.monotonic() - heard < _FOLLOWED_SECONDS:
-        return visits.load(session).present or launch_folder
+        return _location(session).present or launch_folder
     return launch_folder
 
 
 def as_it_was(session: str, folder: str) -> Scope:
-    """A folder's scope when the session ran, if its hooks saw that, and otherwise as it is now."""
-    path, keys = folders.path_of(folder), visits.load(session).keys
+    """Return a folder's scope when the session ran, if its hooks saw that, and otherwise as it is now."""
+    now = scope_of(folder)
+    path, keys = path_of(folder), _location(session).keys
     root = next((each for each in (path, *path.parents) if str(each) in keys), None)
-    repository = _repository(folder)
     if not root:
-        return _scope(folder, repository)
+        return now
     key = keys[str(root)]
-    is_unchanged = repository and key in folders.keys_of(repository)
-    is_nested = repository and root.resolve() in repository.root.parents
+    is_nested = now.keys and root.resolve() in now.root.resolve().parents
     project = store.current().directory.project_of([key])
-    if is_unchanged or is_nested or not project:
-        return _scope(folder, repository)
-    return Scope(project, root, "", globs.cover(path) or projects.is_project_excluded(project), in_repository=True)
+    if key in now.keys or is_nested or not project:
+        return now
+    return Scope(project, root, "", is_covered(path) or projects.is_project_excluded(project), in_repository=True)
 
 
 def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[str] = ()) -> Scope:
-    """The repository in which most of these turns' folders and files lie, or else the scope of the start.
+    """Return the repository in which most of these turns' folders and files lie, or else the scope of the start.
 
     A file counts only under the start folder: to look into a library's checkout is not to work on it.
     """
@@ -111,43 +116,32 @@ def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[
 
 
 def forget(session: str) -> None:
-    visits.forget(session)
+    _live(settings.MEMEM.dir).locations.pop(session, None)
+    SessionLocation.objects.filter(id=digest(session)).delete()
 
 
-def _inherited_start(cwd: str) -> str:
-    start, ended = _just_left.pop(projects.root_of(cwd), ("", 0.0))
+def prune() -> None:
+    """Drop the locations of old sessions."""
+    SessionLocation.objects.filter(updated__lt=timezone.now() - _KEPT).delete()
+
+
+def _location(session: str) -> SessionLocation:
+    if location := _live(settings.MEMEM.dir).locations.get(session):
+        return location
+    return SessionLocation.objects.filter(id=digest(session)).first() or SessionLocation(id=digest(session))
+
+
+def _inherited_start(root: Path) -> str:
+    """Return where the session started that `/clear` has just ended in this checkout, if there is one."""
+    start, ended = _live(settings.MEMEM.dir).just_left.pop(root, ("", 0.0))
     return start if time.monotonic() - ended < _CLEAR_SECONDS else ""
 
 
-def _repository(folder: str) -> git.Repository | None:
-    return git.repository_at(folders.path_of(folder)) if folder else None
-
-
-def _scope(folder: str, repository: git.Repository | None) -> Scope:
-    if not folder:
-        return Scope(GENERAL, projects.root_of(folder), "", projects.is_excluded(folder))
-    path = folders.path_of(folder)
-    if not repository:
-        project, former_root = folders.outside_git(path), folders.former_root(path)
-        return Scope(project, former_root or path, "", exclusion.applies(path, None, project), bool(former_root))
-    project = folders.for_repository(repository)
-    excluded = exclusion.applies(path, repository, project)
-    parents = []
-    outer = repository
-    while around := git.superproject(outer):
-        parents.append(folders.for_repository(around))
-        excluded = excluded or exclusion.applies(around.root, around, parents[-1])
-        outer = around
-    root = folders.root_as_spelled(path, repository)
-    return Scope(project, root, repository.branch, excluded, in_repository=True, parents=tuple(parents))
-
-
-def _folder_outside_git(start: str, present: str, cwd: str, file: str) -> str:
-    """Under the start folder, a session is in the repository that it last touched, or else still at its start."""
-    if cwd != start and (not Path(cwd).is_relative_to(start) or projects.is_excluded(cwd)):
-        return cwd
-    if file and (path := Path(os.path.normpath(folders.path_of(cwd) / folders.path_of(file)))).is_relative_to(start):
-        folder = next((each for each in path.parents if os.path.isdir(each)), path)  # noqa: PTH112
+def _folder_under_start(start: str, present: str, cwd: str, file: str) -> str:
+    """Outside git, a session is in the repository under its start that it last touched, or else still at its start."""
+    path = Path(os.path.normpath(path_of(cwd) / path_of(file)))
+    if file and path.is_relative_to(start):
+        folder = next(filter(os.path.isdir, path.parents), path)
         if git.repository_at(folder):
             return str(folder)
     return present if Path(present).is_relative_to(start) else start

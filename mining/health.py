@@ -8,6 +8,7 @@ from django.db.models import Count, Q
 from django.template.defaultfilters import pluralize
 
 from memories.errors import MememError, Problem
+from memories.projects import store
 from memories.storage import tombstones
 from memories.system import agents, state
 from mining import control, profiles
@@ -66,7 +67,8 @@ def unreadable_files() -> list[UnreadableFile]:
     found = []
     if error := settings.MEMEM.current_error():
         found.append(UnreadableFile("config.toml", f"{error}.", "Correct that setting."))
-    causes = {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
+    causes = {store.FILE.name: store.damage()}  # first, as the others are mended with its help
+    causes |= {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
     causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}
     for name, cause in causes.items():
         if cause:

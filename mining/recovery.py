@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from memories.projects import store
 from memories.storage import tombstones
 from memories.system import agents, state
 from mining import control, health, profiles
@@ -60,6 +61,7 @@ def _mend_positions() -> None:
 
 # Each file's mender, and what the user is told of it.
 _MENDERS = {
+    store.FILE.name: (store.rebuild, "the projects and their exclusions were taken from the database and the vault"),
     control.FILE.name: (_mend_switches, "earlier sessions that memem had not seen yet count as history"),
     ledger.FILE.name: (_mend_calls, "today's calls were counted again from the ledger"),
     profiles.FILE.name: (_mend_profiles, "the profiles were taken from the known sessions"),

@@ -18,8 +18,8 @@ from django.db import connection
 from memories import projects
 from memories.generated import playbooks
 from memories.models import Memory
+from memories.projects import scope_of
 from memories.safety.injection import steering
-from memories.scope import scope_of
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from memories.curation import usage
-from memories.scope import present_folder, scope_of
+from memories.projects import scope_of
+from memories.scope import present_folder
 from memories.search import semantic
 from memories.search.commonness import share_within
 from memories.search.query import understand

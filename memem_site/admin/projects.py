@@ -1,7 +1,6 @@
 """Projects and their playbooks."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 from django.contrib import messages
@@ -10,18 +9,21 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
+from memem_site import renaming
 from memem_site.admin.base import Page, offer_undo
 from memories import projects, queries
 from memories.errors import MememError
 from memories.generated import overviews, pages, playbooks
+from memories.models import Project
+from memories.projects import store
 from memories.safety.redaction import redact
-from memories.storage import audit, renaming
-from mining import control, refiling
+from memories.storage import audit
+from mining import control
 from mining.models import Session
 
 
 @dataclass(frozen=True)
-class Row:
+class ProjectRow:
     name: str
     memories: int
     sessions: int
@@ -33,19 +35,20 @@ def overview(request: HttpRequest) -> HttpResponse:
     if request.POST.get("action") == "preview":
         plan = renaming.plan(request.POST.get("project", ""), request.POST.get("name", ""))
         title = "Merge projects" if plan.is_merge else "Rename a project"
-        return Page(request, "rename", title, plan=plan, preview=refiling.preview(plan))
+        return Page(request, "rename", title, plan=plan, preview=renaming.preview(plan))
     if request.method == "POST":
         _act(request, request.POST.get("action", ""), request.POST.get("project", ""))
         return redirect("admin:projects")
+    store.exchange()
     memories = queries.active_by_project()
-    sessions: Counter[str] = Counter()
-    for name, count in Session.objects.exclude(project="").values_list("project").annotate(Count("pk")):
-        sessions[projects.canonical(name)] += count
-    switched_off = projects.excluded()
-    rows = [
-        Row(name, memories.get(name, 0), sessions[name], name in switched_off, projects.is_project_excluded(name))
-        for name in sorted({*memories, *sessions, *switched_off}, key=str.casefold)
-    ]
+    sessions = dict(Session.objects.exclude(project="").values_list("project").annotate(Count("pk")))
+    rows = []
+    for project in Project.objects.all():
+        name = project.name
+        if name in memories or name in sessions or project.excluded:
+            excluded = projects.is_project_excluded(name)
+            rows.append(ProjectRow(name, memories.get(name, 0), sessions.get(name, 0), project.excluded, excluded))
+    rows.sort(key=lambda row: row.name.casefold())
     return Page(request, "projects", "Projects", rows=rows)
 
 

@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from django.contrib.sessions.backends.db import SessionStore
 
-from memories import staleness
+from memories import scope, staleness
 from memories.branches import following
 from memories.curation import tidying
 from memories.generated import pages
 from memories.models import Memory
-from memories.projects import visits
 from memories.search import semantic
 from memories.sharing import git_setup
 from memories.storage import audit, vault
@@ -50,7 +49,7 @@ def trim() -> None:
     deliveries.trim()
     messages.expire()
     positions.compact()
-    visits.prune()
+    scope.prune()
     semantic.drop_unused_vectors()
     SessionStore.clear_expired()
 

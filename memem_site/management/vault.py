@@ -6,6 +6,7 @@ from typing import Annotated
 
 from django.template.defaultfilters import pluralize
 
+from memem_site import renaming
 from memem_site.management.notes import Ids, find_memories
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
@@ -17,8 +18,8 @@ from memories.generated import pages
 from memories.importers import original
 from memories.search import semantic
 from memories.sharing import teammates
-from memories.storage import renaming, rescan
-from mining import exporting, importing, refiling
+from memories.storage import rescan
+from mining import exporting, importing
 
 _SKIPPED_SHOWN = 30
 
@@ -106,7 +107,7 @@ def rename(
     """Rename a project, or merge it into one that exists."""
     catch_up()
     plan = renaming.plan(old, new)
-    preview = refiling.preview(plan)
+    preview = renaming.preview(plan)
     terminal.say(*preview)
     done = not dry_run and (yes or terminal.confirm("Go ahead?"))
     if done:

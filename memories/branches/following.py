@@ -11,7 +11,7 @@ from django.utils import timezone
 from memories import projects, queries
 from memories.branches import footprints
 from memories.branches.footprints import Footprint
-from memories.branches.repository import USUAL_TRUNKS, Branch, GitError, Repository
+from memories.branches.repository import USUAL_TRUNKS, Branch, MainLine
 from memories.curation import review
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
@@ -23,6 +23,7 @@ from memories.system import git
 logger = logging.getLogger(__name__)
 
 IDLE_DAYS = 30  # without a commit, after which a branch counts as abandoned
+_NO_SIDE_BRANCH = ("", "HEAD", git.REFTABLE_BRANCH, *USUAL_TRUNKS)
 
 
 class Fate(IntEnum):
@@ -35,22 +36,22 @@ class Fate(IntEnum):
 
 def tied_to_branch(note: Note, root: Path) -> Note:
     """The note, with `only_on_branch` if it is about work on its `branch` that the main line lacks."""
-    if note.kind == Kind.PREFERENCE or note.project == GENERAL or note.branch in ("", "HEAD", *USUAL_TRUNKS):
+    if note.kind == Kind.PREFERENCE or note.project == GENERAL or note.branch in _NO_SIDE_BRANCH:
         return note
     checkout = next(filter(None, map(git.repository_at, [root, *projects.checkouts(note.project)])), None)
     if not checkout:
         return note
-    repository = Repository(checkout.common_dir)
+    main_line = MainLine(checkout.common_dir)
     try:
-        if not repository.trunks or note.branch in repository.trunk_names:
+        if not main_line.trunks or note.branch in main_line.trunk_names:
             return note
-        if branch := repository.branch(note.branch):
-            footprint = footprints.of_files(repository, branch, footprints.subject_of(note, branch))
+        if branch := main_line.branch(note.branch):
+            footprint = footprints.of_files(main_line, branch, footprints.subject_of(note, branch))
         else:
-            footprint = footprints.of_missing_paths(repository, note, checkout.root)
-        if not footprint.marks or footprint.has_landed(repository):
+            footprint = footprints.of_missing_paths(main_line, note, checkout.root)
+        if not footprint.marks or footprint.has_landed(main_line):
             return note
-    except GitError as error:
+    except git.GitError as error:
         logger.warning("A lesson of branch %s is taken to hold everywhere: %s", note.branch, error)
         return note
     footprints.save(note.id, footprint)
@@ -85,41 +86,41 @@ def _fate(memory: Memory, footprint: Footprint | None) -> Fate | None:
     if footprint and Path(footprint.git_dir).is_dir():
         git_dirs.add(Path(footprint.git_dir))  # the only checkout that memem saw may have been a worktree
     fates = []
-    for repository in map(Repository, git_dirs):
+    for main_line in map(MainLine, git_dirs):
         try:
-            if repository.trunks:
-                fates.append(_fate_in(repository, memory, footprint))
-        except GitError as error:
+            if main_line.trunks:
+                fates.append(_fate_in(main_line, memory, footprint))
+        except git.GitError as error:
             logger.warning("Branch %s cannot be followed: %s", memory.only_on_branch, error)
     return max(fates, default=None)
 
 
-def _fate_in(repository: Repository, memory: Memory, footprint: Footprint | None) -> Fate:
-    if memory.only_on_branch in repository.trunk_names or (footprint and footprint.has_landed(repository)):
+def _fate_in(main_line: MainLine, memory: Memory, footprint: Footprint | None) -> Fate:
+    if memory.only_on_branch in main_line.trunk_names or (footprint and footprint.has_landed(main_line)):
         return Fate.MERGED
-    if branch := repository.branch(memory.only_on_branch):
-        return _fate_of_branch(repository, branch, memory, footprint)
+    if branch := main_line.branch(memory.only_on_branch):
+        return _fate_of_branch(main_line, branch, memory, footprint)
     if footprint:
         return Fate.ABANDONED
     # The branch was never seen here, so only the main line's history can tell.
     paths = footprints.literal_paths(memory.as_note())
-    if any(repository.trunk_gained(path, memory.created) for path in paths):
+    if any(main_line.trunk_gained(path, memory.created) for path in paths):
         return Fate.MERGED
-    if repository.trunk_merged(memory.only_on_branch, memory.created):
+    if main_line.trunk_merged(memory.only_on_branch, memory.created):
         return Fate.MERGED
     mined_on_another_machine = bool(memory.branch)
     return Fate.OPEN if mined_on_another_machine and not _is_old(memory) else Fate.ABANDONED
 
 
-def _fate_of_branch(repository: Repository, branch: Branch, memory: Memory, footprint: Footprint | None) -> Fate:
+def _fate_of_branch(main_line: MainLine, branch: Branch, memory: Memory, footprint: Footprint | None) -> Fate:
     if footprint:
         files = list(footprint.marks)
     else:
         files = footprints.subject_of(memory.as_note(), branch) or list(branch.changes)
-    latest = footprints.of_files(repository, branch, files)
+    latest = footprints.of_files(main_line, branch, files)
     if latest.marks and latest != footprint:
         footprints.save(memory.id, latest)
-    if latest.has_landed(repository) or (not files and branch.was_committed_to()):
+    if latest.has_landed(main_line) or (not files and branch.was_committed_to()):
         return Fate.MERGED
     is_idle = timezone.now() - branch.last_commit() > timedelta(days=IDLE_DAYS)
     return Fate.ABANDONED if is_idle and _is_old(memory) else Fate.OPEN

@@ -1,7 +1,7 @@
 """The part of a branch's work that a note is about.
 
 It is known by the lines that it changed and not by its commits, so it is recognised on the main line after a merge, a
-squash, a rebase or a cherry-pick, and after the branch is deleted. The record is branches.json in the state folder.
+squash, a rebase or a cherry-pick, and after the branch is deleted.
 """
 
 import hashlib
@@ -11,15 +11,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
-from memories.branches.repository import NEW_FILE, Branch, Repository
+from memories.branches.repository import NEW_FILE, Branch, MainLine
+from memories.models import BranchFootprint
 from memories.note import Note
 from memories.search.commonness import telling
 from memories.search.terms import terms
-from memories.system import state
-from memories.system.files import read_json, write_json
 from memories.system.path_entries import alternatives, covers, is_glob
 
-_FILE = "branches.json"
 _MOST_FILES = 10
 _MOST_NAMES = 8
 _MOST_MARKS = 200  # of one file
@@ -35,23 +33,23 @@ class Footprint:
     base: str  # the commit at which the branch left the main line; empty if it is not known
     marks: dict[str, list[str]]  # for each file, digests of what the branch did to it
 
-    def has_landed(self, repository: Repository) -> bool:
+    def has_landed(self, main_line: MainLine) -> bool:
         total = sum(map(len, self.marks.values()))
         found = 0
         for file, marks in self.marks.items():
-            found += len(_all_marks(repository.trunk_patches(file, self.base)).intersection(marks))
+            found += len(_all_marks(main_line.trunk_patches(file, self.base)).intersection(marks))
         return total > 0 and found >= total * _SHARE_LANDED
 
 
-def of_files(repository: Repository, branch: Branch, files: Sequence[str]) -> Footprint:
+def of_files(main_line: MainLine, branch: Branch, files: Sequence[str]) -> Footprint:
     changed = [file for file in files if file in branch.changes][:_MOST_FILES]
-    return Footprint(str(repository.git_dir), branch.base, {file: _own_marks(branch.patch(file)) for file in changed})
+    return Footprint(str(main_line.git_dir), branch.base, {file: _own_marks(branch.patch(file)) for file in changed})
 
 
-def of_missing_paths(repository: Repository, note: Note, root: Path) -> Footprint:
+def of_missing_paths(main_line: MainLine, note: Note, root: Path) -> Footprint:
     """For a branch that is deleted already: the note's files that the checkout lacks may have gone with it."""
     missing = [path for path in literal_paths(note) if not os.path.lexists(root / path)]
-    return Footprint(str(repository.git_dir), "", {path: [NEW_FILE] for path in missing})
+    return Footprint(str(main_line.git_dir), "", {path: [NEW_FILE] for path in missing})
 
 
 def literal_paths(note: Note) -> list[str]:
@@ -78,21 +76,18 @@ def subject_of(note: Note, branch: Branch) -> list[str]:
 
 
 def load() -> dict[str, Footprint]:
-    """By note id."""
-    return {id: Footprint(**fields) for id, fields in read_json(state.path(_FILE)).items()}
+    """Return the stored footprints by their note's id."""
+    return {row.memory_id: Footprint(row.git_dir, row.base, row.marks) for row in BranchFootprint.objects.all()}
 
 
 def save(id: str, footprint: Footprint) -> None:
-    with state.lock("branches"):
-        write_json(state.path(_FILE), read_json(state.path(_FILE)) | {id: asdict(footprint)})
+    BranchFootprint.objects.update_or_create(memory_id=id, defaults=asdict(footprint))
 
 
 def prune(live: Collection[str]) -> None:
-    with state.lock("branches"):
-        record = read_json(state.path(_FILE))
-        spare = [id for id in record if id not in live]
-        if old := set(spare[:-_MOST_SPARE]):
-            write_json(state.path(_FILE), {id: fields for id, fields in record.items() if id not in old})
+    """Drop all but the newest of the footprints that belong to none of these notes."""
+    spare = BranchFootprint.objects.exclude(memory_id__in=live).order_by("-pk")
+    BranchFootprint.objects.filter(pk__in=spare[_MOST_SPARE:]).delete()
 
 
 def _is_named(file: str, text: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from memories import projects, queries
 from memories.errors import ConflictError, MememError
 from memories.generated import overviews, playbooks
-from memories.models import Memory, Playbook
+from memories.models import Memory, Playbook, Project
 from memories.storage import vault
 from memories.storage.audit import ChangeSet
 from memories.system import git, state
@@ -64,7 +64,6 @@ def move_playbook(old: str, new: str) -> None:
     """Carry the user's own text over to the playbook of a project's new name."""
     with _moving():
         _move_playbook(old, new)
-    refresh()
 
 
 def take_in(project: str, page: str) -> None:
@@ -74,21 +73,20 @@ def take_in(project: str, page: str) -> None:
         _add_own_text(project, playbooks.own_text(page))
 
 
-def follow_rename(old: str, new: str, memo: dict[str, Any], **signal: Any) -> None:
+def own_text_of(project: str) -> str:
+    """Return what the user wrote in a project's playbook."""
     with _moving():
-        memo["own_text"] = playbooks.own_text(playbooks.read(old))
-        _move_playbook(old, new)
+        return playbooks.own_text(playbooks.read(project))
 
 
-def take_rename_back(old: str, new: str, was_merge: bool, memo: dict[str, Any], **signal: Any) -> None:
-    own = memo.get("own_text")
+def give_own_text_back(old: str, new: str, own: str) -> None:
+    """Return the user's text, which a merge added to the new project's playbook, to the old project's."""
+    if not own:
+        return
     with _moving():
-        if not was_merge:
-            _move_playbook(new, old)
-        elif own:
-            _replace(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
-            if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
-                _replace(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
+        _replace(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
+        if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
+            _replace(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
 
 
 def _due() -> list[str]:
@@ -111,6 +109,7 @@ def _moving() -> Iterator[None]:
 
 def _move_playbook(old: str, new: str) -> None:
     source, target = playbooks.file_for(old), playbooks.file_for(new)
+    Project.objects.register([new])
     overviews.carry_over(old, new)
     if not playbooks.read(old):
         return

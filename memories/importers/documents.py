@@ -141,5 +141,5 @@ def _project_of_transcripts(folder: Path) -> str:
     for transcript in folder.glob("*.jsonl"):
         with suppress(OSError, ValueError), transcript.open("rb") as file:
             if cwd := re.search(rb'"cwd": ?("(?:[^"\\]|\\.)*+")', file.read(1_000_000)):
-                return projects.for_folder(json.loads(cwd[1]))
+                return projects.scope_of(json.loads(cwd[1])).project
     return projects.for_slug(folder.name) if folder.parent.name == "projects" else ""

@@ -25,7 +25,7 @@ def folder_of(file: Path) -> Path | None:
 
 
 def project_of(folder: Path) -> str:
-    return GENERAL if folder.resolve() == Path.home().resolve() else projects.for_folder(str(folder))
+    return GENERAL if folder.resolve() == Path.home().resolve() else projects.scope_of(str(folder)).project
 
 
 def paths(globs: object, folder: Path) -> list[str]:

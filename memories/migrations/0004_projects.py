@@ -9,8 +9,8 @@ import memories.models
 def register_names(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     for table in ("memories_memory", "memories_event", "memories_playbook", "memories_workday"):
         schema_editor.execute(
-            "INSERT OR IGNORE INTO memories_project (name, excluded, keys, former_names)"
-            f" SELECT DISTINCT project, FALSE, '[]', '[]' FROM {table}"
+            "INSERT OR IGNORE INTO memories_project (name, excluded, record)"
+            f" SELECT DISTINCT project, FALSE, '{{}}' FROM {table}"
         )
 
 
@@ -25,8 +25,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("name", models.CharField(max_length=200, primary_key=True, serialize=False)),
                 ("excluded", models.BooleanField(default=False)),
-                ("keys", models.JSONField(default=list)),
-                ("former_names", models.JSONField(default=list)),
+                ("record", models.JSONField(default=dict)),
             ],
         ),
         migrations.RunPython(register_names, migrations.RunPython.noop),

@@ -4,6 +4,9 @@ Each is one small file in the vault, named by its content, so two machines never
 """
 
 import hashlib
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 import frontmatter
@@ -11,6 +14,7 @@ import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
 from memories.note import folded
+from memories.system.remotes import LOCAL
 
 _EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another
 
@@ -36,7 +40,7 @@ class Claim(_Fact, frozen=True):
 
 
 class Rename(_Fact, frozen=True):
-    """If the project exists already, the former one is merged into it."""
+    """The former project is now this one. If this one exists already, that is a merge."""
 
     kind: Literal["rename"] = "rename"
     project: str
@@ -44,7 +48,7 @@ class Rename(_Fact, frozen=True):
 
 
 class Exclusion(_Fact, frozen=True):
-    """It holds digests of a project's name and addresses, since those must stay out of the vault."""
+    """A project is excluded. It is named by digests of its name and addresses, which must stay out of the vault."""
 
     kind: Literal["exclusion"] = "exclusion"
     digests: tuple[str, ...]
@@ -52,6 +56,8 @@ class Exclusion(_Fact, frozen=True):
 
 
 class Undo(_Fact, frozen=True):
+    """The fact with this id no longer holds."""
+
     kind: Literal["undo"] = "undo"
     fact: str
 
@@ -64,14 +70,107 @@ def digest(text: str) -> str:
 
 
 def render(fact: Fact) -> bytes:
-    """As Markdown, which is all that some sync clients carry."""
+    """Write a fact as Markdown, which is all that some sync clients carry."""
     page = frontmatter.Post(_EXPLANATION, **fact.model_dump(mode="json"))
     return f"{frontmatter.dumps(page)}\n".encode()
 
 
 def parse(data: bytes) -> Fact:
-    """Raises ValueError if the file holds no fact."""
+    """Read a fact from its file. Raises ValueError if that holds none."""
     try:
         return TypeAdapter(Fact).validate_python(frontmatter.loads(data.decode("utf-8-sig")).metadata)
     except (yaml.YAMLError, TypeError) as error:
         raise ValueError(error) from None
+
+
+class Directory:
+    """The projects as they are now, worked out by replaying the facts. Every name that is a key here is folded."""
+
+    def __init__(self, facts: Iterable[Fact]) -> None:
+        self.repositories: dict[str, str] = {}  # the project of each key
+        self.names: dict[str, str] = {}  # the project that each name, present or former, stands for
+        self.folders: dict[str, str] = {}  # where renames took a plain folder's name, even if it is in use again
+        self.digests: set[str] = set()  # of what is excluded
+        self.subjects: dict[str, str] = {}  # the project that each fact names, by the fact's id
+        ordered = sorted(facts, key=lambda fact: (fact.at, fact.id))
+        undone = {fact.fact for fact in ordered if isinstance(fact, Undo)}
+        for fact in ordered:
+            if fact.id in undone:
+                if isinstance(fact, Rename):  # it still names the project, which may be excluded
+                    self.subjects[fact.id] = self.present(fact.former)
+            elif isinstance(fact, Claim):
+                self._claim(fact)
+            elif isinstance(fact, Rename):
+                self._rename(fact)
+            elif isinstance(fact, Exclusion):
+                self._exclude(fact)
+
+    def present(self, name: str) -> str:
+        """Return the name that this one leads to after all renames."""
+        return self.names.get(folded(name), name)
+
+    def is_named(self, project: str) -> bool:
+        """Return whether a claim or a rename gives a project exactly this name now."""
+        return self.names.get(folded(project)) == project
+
+    def project_of(self, keys: Sequence[str]) -> str:
+        return next((self.repositories[key] for key in keys if key in self.repositories), "")
+
+    def is_one_project(self, keys: Sequence[str]) -> bool:
+        found = {self.repositories.get(key) for key in keys}
+        return len(found) == 1 and None not in found
+
+    def addresses(self, project: str) -> list[str]:
+        return [key for key, name in self.repositories.items() if name == project and not key.startswith("/")]
+
+    def is_excluded(self, project: str) -> bool:
+        """Return whether the project's switch is set."""
+        return bool(self.digests) and not self.digests.isdisjoint(map(digest, [project, *self.addresses(project)]))
+
+    def free_name(self, wanted: str, key: str) -> str:
+        """Return the wanted name, or if another repository has that, one that says which repository is meant."""
+        path = PurePosixPath(key.removesuffix("/.git"))
+        choices = [wanted, path.name]
+        if not path.parent.name.startswith(LOCAL):
+            choices.append(f"{path.parent.name}-{wanted}")
+        numbered = (f"{wanted}-{number}" for number in count(2))
+        taken = set(self.repositories.values())
+        return next(name for name in chain(choices, numbered) if self.present(name) not in taken)
+
+    def _claim(self, claim: Claim) -> None:
+        project = self.present(claim.project)
+        is_taken = bool(self.addresses(project)) and not claim.is_local
+        if known := self.project_of(claim.keys):
+            # Two machines gave one repository two names before they met.
+            if not is_taken and folded(project) != folded(known):
+                self._move(project, known)
+            project = known
+        elif is_taken:
+            # They gave two repositories one name.
+            project = self.free_name(claim.project, claim.keys[0])
+        for key in claim.keys:
+            if self.repositories.setdefault(key, project) != project:
+                self._move(self.repositories[key], project)
+        self.names[folded(project)] = project
+        self.subjects[claim.id] = project
+
+    def _rename(self, rename: Rename) -> None:
+        self._move(self.present(rename.former), rename.project)
+        self.subjects[rename.id] = rename.project
+
+    def _move(self, old: str, new: str) -> None:
+        for table in (self.repositories, self.names, self.folders, self.subjects):
+            for key, name in table.items():
+                if folded(name) in (folded(old), folded(new)):
+                    table[key] = new
+        self.names[folded(old)] = self.names[folded(new)] = new
+        self.folders.setdefault(folded(old), new)
+        if digest(old) in self.digests:
+            self.digests.remove(digest(old))
+            self.digests.add(digest(new))
+
+    def _exclude(self, exclusion: Exclusion) -> None:
+        if exclusion.lifted:
+            self.digests.difference_update(exclusion.digests)
+        else:
+            self.digests.update(exclusion.digests)

@@ -1,193 +1,217 @@
-"""Which project a folder belongs to."""
+"""Turning a folder into a project. `scope_of` is the one way to do that."""
 
 import os
 import re
+from dataclasses import dataclass, field, replace
+from os.path import exists  # Path.exists raises on names that are too long
 from pathlib import Path
 
 from memories.note import GENERAL, folded, project_name
-from memories.projects import globs, store
-from memories.projects.record import Checkout, Record
+from memories.projects import store
+from memories.projects.record import Checkout, ProjectRecord, is_covered
 from memories.system import git
 from memories.system.files import encodable, stamp_at
 
 _MOST_CHECKOUTS = 2000
+_NOWHERE = Path("/nowhere")
 # shop/.worktrees/3, shop/.claude/worktrees/3, shop.worktrees/3 and shop-worktrees/3
 _WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.claude/|/\.?|[.-])worktrees?/[^/]+")
 
 
+@dataclass(frozen=True)
+class Scope:
+    """A folder's project, and what else recall and mining must know about the folder."""
+
+    project: str
+    root: Path  # the top of the checkout, or the folder itself outside git
+    branch: str  # empty outside git, and on a detached HEAD
+    excluded: bool  # by MEMEM_EXCLUDE, which also covers a folder's worktrees, or by the project's switch
+    in_repository: bool = False  # or it was in one before it was removed
+    parents: tuple[str, ...] = ()  # for a submodule, the projects around it, whose notes hold here too
+    keys: tuple[str, ...] = field(default=(), compare=False)  # of the repository that is there now
+
+    @property
+    def projects(self) -> tuple[str, ...]:
+        return (self.project, *self.parents)
+
+
+def scope_of(folder: str) -> Scope:
+    """Find a folder's project. The first sight of a repository gives it a name. It makes no query."""
+    if not folder:
+        return Scope(GENERAL, _NOWHERE, "", store.current().directory.is_excluded(GENERAL))
+    path = path_of(folder)
+    if repository := git.repository_at(path):
+        scope = _scope_of_checkout(repository)
+        scope = replace(scope, root=_root_as_spelled(path, repository))
+    else:
+        scope = _scope_of_removed_checkout(path) or _scope_of_plain_folder(path)
+    return replace(scope, excluded=scope.excluded or is_covered(path))
+
+
 def path_of(folder: str) -> Path:
+    """Make a usable path of whatever an agent reported as its folder."""
     return Path(encodable(folder).replace("\0", "").replace("\\", "/"))
 
 
-def for_folder(folder: str) -> str:
-    if not folder:
-        return GENERAL
-    path = path_of(folder)
+def root_of(folder: str) -> Path:
+    """Return the top of the checkout that a folder is in, or else the folder itself."""
+    path = path_of(folder) if folder else _NOWHERE
     repository = git.repository_at(path)
-    return for_repository(repository) if repository else outside_git(path)
+    return _root_as_spelled(path, repository) if repository else path
 
 
-def outside_git(path: Path) -> str:
-    """A folder that is gone still belongs to the repository that it was in. Any other has its own name."""
+def relative(file: str, root: Path) -> str:
+    """Spell a file as a note's `paths` does, so that it holds in every checkout."""
+    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file
+
+
+def checkouts(project: str) -> list[Path]:
+    """Return the project's checkouts that exist now."""
+    return [Path(root) for root in store.current().checkouts_of(project) if exists(f"{root}/.git")]  # noqa: PTH110
+
+
+def slug_of(folder: Path | str) -> str:
+    """Return the name of Claude Code's folder for the sessions that start here."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def for_slug(slug: str) -> str:
+    """Return the project of a known or existing folder with this slug, or else the slug's own name."""
     record = store.current()
-    if root := removed_root(path):
-        return record.project_at(str(root))
-    if worktree := _removed_worktree(path):
-        return for_folder(worktree["main"])
-    if around := _former_repository(path):
-        return for_repository(around)
-    name = _unreserved(path.name)
-    project = record.directory.folders.get(folded(name)) or record.canonical(name)
-    if project not in record.covered_folders and globs.cover(path):
-        with store.editing() as record:
-            record.covered_folders[project] = path
-    return project
+    for root in record.checkouts:
+        if slug_of(root) == slug:
+            return scope_of(root).project
+    folder = Path("/")
+    while slug_of(folder) != slug:
+        children = [each for each in folder.glob("*") if f"{slug}-".startswith(f"{slug_of(each)}-")]
+        if not children:
+            return record.canonical(project_name(slug.removeprefix(slug_of(folder)).strip("-")))
+        folder = max(children, key=lambda each: len(each.name))
+    return scope_of(str(folder)).project
 
 
-def removed_root(path: Path) -> Path | None:
-    """For a folder that is gone, the checkout that it was seen in."""
-    if os.path.exists(path):  # noqa: PTH110  Path.exists raises on names that are too long
+def _scope_of_checkout(repository: git.Repository) -> Scope:
+    keys = _register(repository)
+    directory = store.current().directory
+    project = directory.project_of(keys)
+    excluded = directory.is_excluded(project) or is_covered(repository.main_folder)
+    parents: tuple[str, ...] = ()
+    if superproject := git.superproject(repository):
+        outer = _scope_of_checkout(superproject)
+        parents = outer.projects
+        excluded = excluded or outer.excluded
+    return Scope(project, repository.root, repository.branch, excluded, True, parents, tuple(keys))
+
+
+def _scope_of_removed_checkout(path: Path) -> Scope | None:
+    """A folder that is gone still belongs to the repository that it was in."""
+    if exists(path) or not path.is_absolute():  # noqa: PTH110
         return None
-    checkouts = store.current().checkouts
+    record = store.current()
     real = Path(os.path.realpath(path))
-    return next((each for each in (real, *real.parents) if str(each) in checkouts and each != _home()), None)
-
-
-def former_root(path: Path) -> Path | None:
-    """For a folder that is gone, the top of the checkout that it was in, if it was in one."""
-    if os.path.exists(path):  # noqa: PTH110
-        return None
+    for root in (real, *real.parents):
+        if str(root) in record.checkouts and not git.is_home(root):
+            project = record.project_at(str(root))
+            excluded = record.directory.is_excluded(project) or is_covered(record.checkouts[str(root)].main_folder)
+            worktree = _removed_worktree(path)
+            return Scope(project, Path(worktree[0]) if worktree else root, "", excluded, in_repository=True)
     if worktree := _removed_worktree(path):
-        return Path(worktree[0])
-    around = _former_repository(path)
-    return removed_root(path) or (around.root if around else None)
+        main = scope_of(worktree["main"])
+        return Scope(main.project, Path(worktree[0]), "", main.excluded, in_repository=True)
+    nearest = next(filter(exists, path.parents))
+    repository = git.repository_at(nearest)
+    if not repository or git.is_home(nearest):
+        return None
+    return replace(_scope_of_checkout(repository), branch="", keys=())
 
 
 def _removed_worktree(path: Path) -> re.Match[str] | None:
+    """Match the usual names of worktrees, for one that may have been removed before memem saw it."""
     worktree = _WORKTREE.match(str(path)) if "worktree" in str(path) else None
-    if not worktree or os.path.exists(worktree[0]) or Path(worktree["main"]) == Path.home():  # noqa: PTH110
+    if not worktree or exists(worktree[0]) or git.is_home(Path(worktree["main"])):  # noqa: PTH110
         return None
     return worktree
 
 
-def _former_repository(path: Path) -> git.Repository | None:
-    """For a folder that is gone, the repository that is still around it."""
-    if os.path.exists(path) or not path.is_absolute():  # noqa: PTH110
-        return None
-    nearest = next(each for each in path.parents if os.path.exists(each))  # noqa: PTH110
-    return None if nearest.resolve() == _home() else git.repository_at(nearest)
-
-
-def for_repository(repository: git.Repository) -> str:
-    """The first sight of a repository gives it a name."""
-    keys, checkout = keys_of(repository), checkout_of(repository)
+def _scope_of_plain_folder(path: Path) -> Scope:
     record = store.current()
-    if not record.directory.is_one_project(keys) or record.checkouts.get(str(repository.root)) != checkout:
+    name = _unreserved(path.name)
+    project = record.directory.folders.get(folded(name)) or record.canonical(name)
+    if project not in record.covered_folders and is_covered(path):
         with store.editing() as record:
-            _claim(record, repository)
-            record.checkouts[str(repository.root)] = checkout
-            record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
-    return record.directory.project_of(keys)
+            record.covered_folders[project] = path
+    return Scope(project, path, "", record.directory.is_excluded(project))
 
 
-def keys_of(repository: git.Repository) -> list[str]:
-    if repository.override:
-        return [encodable(f"{repository.common_dir}#{repository.override}")]
-    if repository.remote:
-        return [repository.remote, *repository.other_addresses]
-    return [encodable(str(repository.common_dir))]
-
-
-def checkout_of(repository: git.Repository) -> Checkout:
-    return Checkout(
-        key=keys_of(repository)[0],
-        main_folder=repository.main_folder,
-        born=stamp_at(repository.common_dir / "description"),
-        covered=globs.cover(repository.main_folder),
-    )
-
-
-def root_of(folder: str) -> Path:
-    """The top of the checkout that a folder is in, or else the folder itself."""
-    path = Path(encodable(folder).replace("\0", "") or "/nowhere")
-    repository = git.repository_at(path)
-    return root_as_spelled(path, repository) if repository else path
-
-
-def root_as_spelled(path: Path, repository: git.Repository) -> Path:
-    """The caller may have come to the checkout through a symlink."""
+def _root_as_spelled(path: Path, repository: git.Repository) -> Path:
+    """Return the checkout's top as the caller spells it, who may have come through a symlink."""
     if path.is_relative_to(repository.root):
         return repository.root
     return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
 
 
-def relative(file: str, root: Path) -> str:
-    """As `paths` has it, so that it holds in every checkout."""
-    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file
+def _register(repository: git.Repository) -> list[str]:
+    """Record a checkout that is new or has changed, and return its repository's keys."""
+    record, root = store.current(), encodable(str(repository.root))
+    try:
+        config = repository.config()
+    except git.GitError:
+        if root in record.checkouts:  # a slow or missing git must not move it out of an excluded project
+            return [record.checkouts[root].key]
+        config = git.GitConfig()
+    if config.project:
+        keys = [encodable(f"{repository.common_dir}#{config.project}")]
+    else:
+        keys = config.addresses or [encodable(str(repository.common_dir))]
+    checkout = Checkout(
+        key=keys[0],
+        main_folder=Path(encodable(str(repository.main_folder))),
+        born=stamp_at(repository.common_dir / "description"),
+        covered=is_covered(repository.main_folder),
+    )
+    if not record.directory.is_one_project(keys) or record.checkouts.get(root) != checkout:
+        with store.editing() as record:
+            if not config.project:
+                _claim(record, repository.name, checkout, keys)
+            elif not record.directory.is_one_project(keys):
+                record.claim(record.canonical(project_name(config.project)), keys)
+            record.checkouts[root] = checkout
+            record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
+    return keys
 
 
-def checkouts(project: str) -> list[Path]:
-    """The project's checkouts that exist now."""
-    record = store.current()
-    roots = [Path(root) for root in record.checkouts if record.project_at(root) == project]
-    return [root for root in roots if os.path.exists(root / ".git")]  # noqa: PTH110
-
-
-def slug_of(folder: Path | str) -> str:
-    """The name of Claude Code's folder for the sessions that start here."""
-    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
-
-
-def for_slug(slug: str) -> str:
-    """The project of a known or existing folder with this slug, or else the slug's own name."""
-    record = store.current()
-    known = [root for root in record.checkouts if slug_of(root) == slug]
-    folder = Path("/")
-    while not known and slug_of(folder) != slug:
-        children = [each for each in folder.glob("*") if f"{slug}-".startswith(f"{slug_of(each)}-")]
-        if not children:
-            return record.canonical(project_name(slug.removeprefix(slug_of(folder)).strip("-")))
-        folder = max(children, key=lambda each: len(each.name))
-    return for_folder(known[0] if known else str(folder))
-
-
-def _claim(record: Record, repository: git.Repository) -> None:
-    keys, directory = keys_of(repository), record.directory
-    earlier = None if repository.override else _earlier_sight(record, repository)
-    if earlier and not earlier.born and repository.remote and not earlier.key.startswith("/"):
-        keys.append(earlier.key)  # as version 0.1 spelled this remote, which may have made it a second project
+def _claim(record: ProjectRecord, folder_name: str, checkout: Checkout, keys: list[str]) -> None:
+    """Make all these keys lead to one project: the one that the repository had, or else a new one."""
+    directory = record.directory
+    earlier = _earlier_sight(record, checkout)
+    if earlier and not earlier.born and earlier.has_remote and checkout.has_remote:
+        keys = [*keys, earlier.key]  # as version 0.1 spelled this remote, which may have made it a second project
     if directory.is_one_project(keys):
         return
-    if repository.override:
-        record.claim(record.canonical(project_name(repository.override)), keys)
-    elif known := directory.project_of(keys):
+    if known := directory.project_of(keys):
         record.claim(known, keys)
     elif earlier:
         project = directory.repositories[earlier.key]
         # Without one of the project's addresses, the claim would read as that of a namesake.
-        joined = directory.addresses(project)[:1] if repository.remote else []
+        joined = directory.addresses(project)[:1] if checkout.has_remote else []
         record.claim(project, keys + joined)
     else:
-        name = directory.free_name(_unreserved(repository.name), keys[0])
+        name = directory.free_name(_unreserved(folder_name), keys[0])
         record.claim(record.canonical(_unreserved(name)), keys)
 
 
-def _earlier_sight(record: Record, repository: git.Repository) -> Checkout | None:
-    """This very repository as it was before it gained or lost a remote, or changed owner."""
-    now = checkout_of(repository)
-    for checkout in reversed(record.checkouts.values()):
-        if checkout.main_folder != now.main_folder or checkout.born not in ("", now.born) or "#" in checkout.key:
-            continue
-        if checkout.key.startswith("/") or not repository.remote or Path(checkout.key).name == Path(now.key).name:
-            return checkout
+def _earlier_sight(record: ProjectRecord, now: Checkout) -> Checkout | None:
+    """Find this very repository as it was before it gained or lost a remote, or changed owner."""
+    for earlier in reversed(record.checkouts.values()):
+        is_same_clone = earlier.main_folder == now.main_folder and earlier.born in ("", now.born)
+        is_another_remote = earlier.has_remote and now.has_remote and Path(earlier.key).name != Path(now.key).name
+        was_named_in_config = "#" in earlier.key
+        if is_same_clone and not is_another_remote and not was_named_in_config:
+            return earlier
     return None
 
 
 def _unreserved(folder_name: str) -> str:
-    """A folder that happens to be called "general" must not speak for every project."""
+    """Return a folder's project name. One that happens to be called "general" must not speak for every project."""
     name = project_name(folder_name)
     return f"{folder_name or 'root'}-folder" if name == GENERAL else name
-
-
-def _home() -> Path:
-    return Path.home().resolve()

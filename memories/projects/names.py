@@ -1,15 +1,16 @@
-"""A project's name: its one spelling, and where renames have taken it."""
+"""What is asked of a project by its name: its one spelling, its exclusion, and its renames."""
+
+from django.conf import settings
 
 from memories.errors import MememError
 from memories.note import GENERAL, folded, project_name
 from memories.projects import store
-from memories.projects.directory import Directory
-from memories.projects.facts import Exclusion, Rename, Undo, digest
+from memories.projects.facts import Directory, Exclusion, Rename, Undo, digest
 from memories.system.files import encodable
 
 
 def canonical(name: str) -> str:
-    """A project's present name, after any renames and in whatever case it was given."""
+    """Return a project's present name, after any renames and in whatever case it was given."""
     return store.current().canonical(project_name(encodable(name)))
 
 
@@ -23,22 +24,25 @@ def adopt(name: str) -> str:
     return record.canonical(name)
 
 
-def former_names() -> list[str]:
-    """With the other spellings that notes may have been filed under."""
-    record = store.current()
-    renamed = [fact.former for fact in record.facts if isinstance(fact, Rename)]
-    names = {*renamed, *record.spellings.values(), *record.directory.names}
-    return sorted(name for name in names if record.canonical(name) != name)
+def is_project_excluded(project: str) -> bool:
+    """Return whether memem must not read the project's sessions, nor send any of its text to a model."""
+    return store.current().is_excluded(canonical(project))
 
 
-def rename(old: str, new: str) -> str:
-    """Make the project's repositories and its old name lead to the new name, and return that."""
-    return record_rename(old, new).project
+def has_exclusions() -> bool:
+    """Return whether anything at all is excluded."""
+    return bool(settings.MEMEM.exclude or store.current().directory.digests)
+
+
+def set_excluded(project: str, exclude: bool) -> None:
+    project = canonical(project)
+    with store.editing() as record:
+        record.switch(project, exclude=exclude)
+    store.update_rows()
 
 
 def name_after_rename(old: str, new: str) -> str:
-    """The new name as it would be spelled. Raises if the project cannot be given it."""
-    old = canonical(old)
+    """Return the new name as it would be spelled. Raises if the project cannot be given it."""
     if old == GENERAL:
         raise MememError("`general` cannot be renamed; move its memories instead.")
     typed, new = new.strip(), project_name(encodable(new))
@@ -49,12 +53,12 @@ def name_after_rename(old: str, new: str) -> str:
             f"“{typed}” stands for `general`, whose memories apply in every project."
             " Choose another name, or move the memories that should apply everywhere."
         )
-    is_another_project = folded(canonical(new)) == folded(new) != folded(old)
+    is_another_project = folded(canonical(new)) == folded(new) and folded(new) != folded(old)
     return canonical(new) if is_another_project else new
 
 
 def record_rename(old: str, new: str) -> Rename:
-    old, new = canonical(old), name_after_rename(old, new)
+    """Make the project's repositories and its old name lead to the new name."""
     with store.editing() as record:
         fact = Rename(at=record.now(), project=new, former=old)
         record.add(fact)
@@ -64,10 +68,10 @@ def record_rename(old: str, new: str) -> Rename:
 
 
 def undo_rename(id: str) -> None:
-    """An exclusion made since then goes back with the project."""
+    """Cancel the rename with this fact. An exclusion made since then goes back with the project."""
     with store.editing() as record:
-        fact = next((each for each in record.facts if each.id == id and isinstance(each, Rename)), None)
-        if not fact:
+        fact = next((each for each in record.facts if each.id == id), None)
+        if not isinstance(fact, Rename):
             return
         is_excluded = record.directory.is_excluded(record.directory.subjects[id])
         was_excluded = Directory(each for each in record.facts if each.at <= fact.at).is_excluded(fact.project)
@@ -77,7 +81,7 @@ def undo_rename(id: str) -> None:
 
 
 def add_aliases(aliases: dict[str, str]) -> None:
-    """A name that was renamed once already stays as it is."""
+    """Record the original memem's aliases as renames. A name that was renamed once already stays as it is."""
     with store.editing() as record:
         renamed = {folded(fact.former) for fact in record.facts if isinstance(fact, Rename)}
         for alias, name in aliases.items():

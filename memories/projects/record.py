@@ -1,16 +1,20 @@
-"""This machine's record of projects: every fact that it has seen, and what holds only here."""
+"""This machine's record of projects: every fact that it has seen, its checkouts, and what MEMEM_EXCLUDE covers."""
 
+import glob
+import os
+from collections import defaultdict
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel
 
-from memories.note import GENERAL, folded
-from memories.projects import globs
-from memories.projects.directory import Directory
-from memories.projects.facts import Claim, Fact
+from memories.note import GENERAL, folded, project_name
+from memories.projects.facts import Claim, Directory, Exclusion, Fact, Rename, digest
+from memories.system import remotes
 
 
 class Checkout(BaseModel, frozen=True):
@@ -21,15 +25,21 @@ class Checkout(BaseModel, frozen=True):
     born: str = ""  # a stamp from `git init`, which tells a changed remote from another repository in the same place
     covered: bool = False  # by MEMEM_EXCLUDE, which the next process may not have in its environment
 
+    @property
+    def has_remote(self) -> bool:
+        return not self.key.startswith("/")
 
-class Record(BaseModel, extra="forbid"):
+
+class ProjectRecord(BaseModel, extra="forbid"):
+    """The content of projects.json."""
+
     facts: list[Fact] = []
     checkouts: dict[str, Checkout] = {}  # by their root
     spellings: dict[str, str] = {}  # the first one seen, for names that no fact has
     covered_folders: dict[str, Path] = {}  # outside git and under MEMEM_EXCLUDE, by their project
     strays: dict[str, str] = {}  # from the name that notes were written under here, to the one that they should have
-    vault: str = ""
-    vault_stamp: str = ""  # of its folder of facts, when that was last read
+    vault: str = ""  # its folder of facts; empty until the record is first saved
+    vault_stamp: str = ""  # of that folder, when it was last read
     published: set[str] = set()  # ids of the facts that have been in that vault; git may take them away for a while
     unreadable: list[str] = []  # files in that folder
 
@@ -43,49 +53,128 @@ class Record(BaseModel, extra="forbid"):
 
     def learn(self, facts: list[Fact]) -> None:
         """Add another machine's facts. They may show that a name used here belongs to another repository."""
-        before = {root: self.project_at(root) for root in self.checkouts}
+        roots_by_name = defaultdict(list)
+        for root in self.checkouts:
+            roots_by_name[self.project_at(root)].append(root)
         self.add(*facts)
-        for name in set(before.values()):
-            after = {self.project_at(root) for root in before if before[root] == name}
-            if len(after) == 1 and self.directory.present(name) not in after:
-                self.strays[name] = after.pop()
+        for name, roots in roots_by_name.items():
+            names_now = set(map(self.project_at, roots))
+            if len(names_now) == 1 and self.directory.present(name) not in names_now:
+                self.strays[name] = names_now.pop()
 
     def now(self) -> datetime:
-        """Later than every known fact, whatever another machine's clock said."""
+        """Return a time later than every known fact's, whatever another machine's clock said."""
         return max([timezone.now(), *(fact.at + timedelta(microseconds=1) for fact in self.facts)])
 
     def claim(self, project: str, keys: list[str]) -> None:
         self.add(Claim(at=self.now(), project=project, keys=tuple(dict.fromkeys(keys))))
 
+    def switch(self, project: str, *, exclude: bool) -> None:
+        """Exclude a project by its name and by each of its addresses, or lift that."""
+        self.spellings.setdefault(folded(project), project)
+        if exclude != self.directory.is_excluded(project):
+            digests = tuple(map(digest, [project, *self.directory.addresses(project)]))
+            self.add(Exclusion(at=self.now(), digests=digests, lifted=not exclude))
+
     def canonical(self, name: str) -> str:
         return self.directory.names.get(folded(name)) or self.spellings.get(folded(name), name)
 
     def project_at(self, root: str) -> str:
-        return self.directory.project_of([self.checkouts[root].key])
+        return self.directory.repositories.get(self.checkouts[root].key, "")
 
-    def checkouts_of(self, project: str) -> list[Checkout]:
-        repositories = self.directory.repositories
-        return [each for each in self.checkouts.values() if repositories.get(each.key) == project]
+    def checkouts_of(self, project: str) -> dict[str, Checkout]:
+        return {root: checkout for root, checkout in self.checkouts.items() if self.project_at(root) == project}
 
     def is_excluded(self, project: str) -> bool:
-        """By its switch, or because MEMEM_EXCLUDE covers every clone of it."""
+        """Return whether the project's switch is set, or MEMEM_EXCLUDE covers every clone of it."""
         if self.directory.is_excluded(project):
             return True
-        if project == GENERAL or not globs.patterns():
+        if project == GENERAL or not settings.MEMEM.exclude:
             return False
-        clones = {each.main_folder for each in self.checkouts_of(project)}
-        if not clones:
-            folder = self.covered_folders.get(project)
-            return (folder is not None and globs.cover(folder)) or globs.cover_folder_named(project)
-        present = [folder for folder in clones if folder.exists()]
-        return all(globs.cover(folder) for folder in present or clones)
+        if clones := {each.main_folder for each in self.checkouts_of(project).values()}:
+            present = list(filter(Path.exists, clones))
+            return all(map(is_covered, present or clones))
+        if project in self.covered_folders and is_covered(self.covered_folders[project]):
+            return True
+        return _covers_folder_named(project)
 
     def stays_here(self, fact: Fact) -> bool:
-        """Whether it holds a local path, or names an excluded project."""
+        """Return whether a fact must stay out of the vault, as it holds a local path or names an excluded project."""
         if isinstance(fact, Claim) and fact.is_local:
             return True
         project = self.directory.subjects.get(fact.id)
         if not project:
             return False
-        checkouts = self.checkouts_of(project)
-        return self.is_excluded(project) or (bool(checkouts) and all(each.covered for each in checkouts))
+        covered = {each.covered for each in self.checkouts_of(project).values()}
+        return covered == {True} or self.is_excluded(project)
+
+
+class FirstReleaseRecord(BaseModel, extra="forbid"):
+    """The content of projects.json as version 0.1 wrote it."""
+
+    identities: dict[str, str] = {}  # the project of a remote, or of a .git folder
+    roots: dict[str, str] = {}
+    aliases: dict[str, str] = {}
+    excluded: dict[str, bool] = {}
+
+    def upgraded(self) -> ProjectRecord:
+        record = ProjectRecord()
+        for former, project in self.aliases.items():
+            record.add(Rename(at=record.now(), project=project, former=former))
+        addresses, clones = defaultdict(list), defaultdict(list)
+        for key, name in self.identities.items():
+            project = self._present(name)
+            if key.startswith("/"):
+                record.claim(project, [key])
+                if key.endswith("/.git"):
+                    clones[project].append(Path(key).parent)
+            elif not key.startswith("."):  # a remote that is a relative path
+                addresses[project].append(remotes.usual_spelling(key))
+        for project, keys in addresses.items():
+            record.claim(project, keys)
+        for root, name in self.roots.items():
+            project = self._present(name)
+            if not addresses[project]:
+                record.claim(project, [root])
+            is_worktree = clones[project] and Path(root) not in clones[project]
+            main_folder = clones[project][0] if is_worktree else Path(root)
+            record.checkouts[root] = Checkout(key=[root, *addresses[project]][-1], main_folder=main_folder)
+        for project in self.excluded:
+            record.switch(project, exclude=True)
+        return record
+
+    def _present(self, name: str) -> str:
+        return self.aliases.get(project_name(name), project_name(name))
+
+
+def is_covered(folder: Path) -> bool:
+    """Return whether MEMEM_EXCLUDE matches this folder or one above it, by path or name, in any case and form."""
+    patterns = [folded(form) for pattern in _exclude_patterns() for form in _with_real_path(pattern)]
+    if not patterns:
+        return False
+    names = set()
+    for path in map(Path, _with_real_path(str(folder))):
+        for each in (path, *path.parents):
+            names |= {folded(str(each)), folded(each.name)}
+    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
+
+
+def _covers_folder_named(name: str) -> bool:
+    """For a project with no known checkout: whether MEMEM_EXCLUDE names a folder called so, or one that holds it."""
+    for pattern in _exclude_patterns():
+        last = Path(pattern).name
+        if last.strip("*") and fnmatchcase(folded(name), folded(last)):
+            return True
+        if pattern.startswith("/"):
+            folders = glob.glob(pattern) + glob.glob(f"{pattern}/*")  # noqa: PTH207  Path.glob takes no absolute glob
+            if any(folded(Path(each).name) == folded(name) for each in folders):
+                return True
+    return False
+
+
+def _exclude_patterns() -> list[str]:
+    return [os.path.expanduser(each).removesuffix("/**").rstrip("/") for each in settings.MEMEM.exclude]  # noqa: PTH111
+
+
+def _with_real_path(path: str) -> set[str]:
+    return {path, os.path.realpath(path)} if path.startswith("/") else {path}

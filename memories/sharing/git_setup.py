@@ -2,14 +2,13 @@
 
 import logging
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 from memories.models import Memory
 from memories.sharing import merge_driver
 from memories.storage import vault
-from memories.system import git, git_config, state
+from memories.system import git, state
 from memories.system.files import BY_UMASK, TEMPORARY_PREFIX, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -35,9 +34,9 @@ def ensure() -> None:
             if not vault.file(name).exists() and Memory.objects.exists():
                 write_atomically(vault.file(name), text.encode(), mode=BY_UMASK)
         repository = git.repository_at(vault.root())
-        if repository and git_config.of(repository.common_dir).merge_driver != _driver():
-            git_config.set_value(repository.common_dir, "merge.memem.driver", _driver())
-    except (OSError, subprocess.SubprocessError) as error:
+        if repository and repository.config().merge_driver != _driver():
+            repository.set_config("merge.memem.driver", _driver())
+    except (OSError, git.GitError) as error:
         logger.info("Git could not be told how to merge the vault: %s", error)
 
 

@@ -11,8 +11,7 @@ from memories.curation.review import propose
 from memories.errors import ConflictError, MememError
 from memories.models import Memory, Proposal, ProposalKind
 from memories.note import GENERAL, Status
-from memories.projects import store
-from memories.scope import scope_of
+from memories.projects import scope_of, store
 from memories.sharing import rule_files
 from memories.sharing.rule_files import Copy
 from memories.system import state

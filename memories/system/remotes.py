@@ -25,8 +25,29 @@ def ssh_config() -> Path:
     return Path.home() / ".ssh" / "config"
 
 
-def addresses(url: str, rewrites: dict[str, str], root: Path) -> list[str]:
-    """The URL as host/owner/name, without credentials. `rewrites` are git's `insteadOf` rules.
+def main_addresses(config: dict[str, list[str]], root: Path) -> list[str]:
+    """Return the addresses of `origin`, or else of the first remote. A second may be another project's template."""
+    urls_by_remote = {}
+    rewrites: dict[str, str] = {}
+    for key, values in config.items():
+        if remote := re.fullmatch(r"remote\.(.*)\.url", key):
+            urls_by_remote[remote[1]] = values
+        elif rule := re.fullmatch(r"url\.(.*)\.insteadof", key):
+            rewrites |= dict.fromkeys(values, rule[1])
+    if not urls_by_remote:
+        return []
+    name = "origin" if "origin" in urls_by_remote else next(iter(urls_by_remote))
+    urls = urls_by_remote[name]
+    # A push URL of another name is a way to turn pushing off, such as "no_push", and many repositories may share it.
+    push_urls = [url for url in config.get(f"remote.{name}.pushurl", []) if Path(url).stem == Path(urls[0]).stem]
+    found = []
+    for url in filter(None, dict.fromkeys(urls + push_urls)):
+        found += _addresses(url, rewrites, root)
+    return list(dict.fromkeys(found))
+
+
+def _addresses(url: str, rewrites: dict[str, str], root: Path) -> list[str]:
+    """Spell a URL as host/owner/name, without credentials. `rewrites` are git's `insteadOf` rules.
 
     What is written may name a real host as well as where it leads, as with a mirror. Then both are given.
     """
@@ -59,13 +80,13 @@ def _address(url: str, *, follow_alias: bool) -> str:
 
 
 def _folder_address(folder: Path) -> str:
-    """Addresses go into the vault, which must hold no local path."""
+    """Make up an address for a remote that is a folder. Addresses go into the vault, which holds no local path."""
     path = Path(str(folder.resolve()).removesuffix(".git"))
     return f"{LOCAL}{hashlib.sha256(bytes(path.parent)).hexdigest()[:8]}/{path.name.lower()}"
 
 
 def _ssh_host(alias: str) -> str:
-    """`ssh -G` only prints its settings. It connects to nothing."""
+    """Return the host that an SSH alias stands for. `ssh -G` only prints its settings, and connects to nothing."""
     if not ssh_config().is_file():
         return alias
     command = ["ssh", "-G", "-F", str(ssh_config()), "-o", "CanonicalizeHostname=no", "--", alias]

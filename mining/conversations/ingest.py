@@ -9,7 +9,7 @@ from pathlib import Path
 
 from memories.curation import usage
 from memories.models import Memory
-from memories.scope import Scope
+from memories.projects import Scope
 from memories.system import state
 from memories.system.files import encodable
 from mining.conversations import exclusions, lifecycle, messages, origins, summary

@@ -12,7 +12,7 @@ from django.db import transaction
 
 from memories import projects, scope
 from memories.models import Project
-from memories.scope import Scope
+from memories.projects import Scope
 from mining.conversations import lifecycle
 from mining.models import Role, Session, TurnKind
 from mining.sources.turns import Turn
@@ -26,7 +26,7 @@ class Workplace:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._scope_of = cache(partial(scope.as_it_was, session.id))
-        self._is_excluded = cache(projects.is_excluded)
+        self._is_excluded = cache(_is_excluded)
         self._latest: Scope | None = None
         self._exchanges: Counter[Scope] = Counter()
 
@@ -77,6 +77,11 @@ class Workplace:
             session.messages.filter(project=main.project).update(project="")
             lifecycle.update(session, project_id=main.project, cwd=str(main.root))
         return main
+
+
+def _is_excluded(folder: str) -> bool:
+    # Asking would make a project of every repository that the agent looked into.
+    return projects.has_exclusions() and projects.scope_of(folder).excluded
 
 
 def _paths_in_commands(turn: Turn) -> list[str]:

@@ -9,8 +9,8 @@ import memories.models
 def register_names(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     for table in ("recall_delivery", "recall_visit"):
         schema_editor.execute(
-            "INSERT OR IGNORE INTO memories_project (name, excluded, keys, former_names)"
-            f" SELECT DISTINCT project, FALSE, '[]', '[]' FROM {table}"
+            "INSERT OR IGNORE INTO memories_project (name, excluded, record)"
+            f" SELECT DISTINCT project, FALSE, '{{}}' FROM {table}"
         )
 
 

@@ -10,7 +10,8 @@ from django.utils import timezone
 from memories import branches
 from memories.models import Memory, Revision
 from memories.note import GENERAL
-from memories.scope import Scope, enter
+from memories.projects import Scope
+from memories.scope import enter
 from recall import deliveries, framing, ranking, session_start
 from recall.already_loaded import LoadedInstructions
 from recall.briefing import MAX_MEMORIES

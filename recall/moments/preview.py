@@ -7,7 +7,7 @@ from django.db.models import TextChoices
 
 from memories import projects
 from memories.models import Memory
-from memories.scope import Scope, scope_of
+from memories.projects import Scope, scope_of
 from recall.deliveries import Window
 from recall.moments import prompts, starts, tools
 from recall.moments.events import Agent, Answer, Call, Origin, Start

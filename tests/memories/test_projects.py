@@ -1,21 +1,34 @@
 import json
 import shutil
 import unicodedata
-from pathlib import Path
 
 import pytest
 
+from memem_site import renaming
 from memories import projects, scope
 from memories.generated import pages, playbooks
-from memories.models import Memory
-from memories.storage import renaming, rescan
-from memories.system import git_config
+from memories.models import Memory, Project
+from memories.projects import store
+from memories.storage import rescan
+from memories.system import deferred
 
 
 def git(home, folder, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
     done = home.run("git", *identity, *arguments, cwd=folder)
     assert done.returncode == 0, done.stderr
+
+
+def switched_off():
+    store.exchange()
+    return set(Project.objects.filter(excluded=True).values_list("name", flat=True))
+
+
+def become_another_machine(home):
+    """All that it has is the vault."""
+    deferred.run()
+    Project.objects.update(record={}, excluded=False)
+    (home.state / "projects.json").unlink()
 
 
 def in_the_vault(home):
@@ -29,20 +42,22 @@ def test_a_project_is_a_repository_and_not_a_folder_name(home):
     home.run("git", "worktree", "add", "-q", home.path / "feature", cwd=first).check_returncode()
     clone = home.repository("moved", "https://user:pw@example.com/a/api")
 
-    names = [projects.for_folder(str(each)) for each in (first, first / "src", home.path / "feature", clone, second)]
+    names = [
+        projects.scope_of(str(each)).project for each in (first, first / "src", home.path / "feature", clone, second)
+    ]
 
     assert names == ["api", "api", "api", "api", "b-api"]
     shutil.rmtree(home.path / "feature")
-    assert projects.for_folder(str(home.path / "feature")) == "api"
+    assert projects.scope_of(str(home.path / "feature")).project == "api"
 
 
 def test_an_override_wins_and_a_folder_outside_git_has_its_own_name(home):
     repository = home.repository("code")
     home.run("git", "config", "memem.project", "商城", cwd=repository)
 
-    assert projects.for_folder(str(repository)) == "商城"
-    assert projects.for_folder("/gone/report.v2") == "report.v2"
-    assert projects.for_folder("/gone/general") != "general"
+    assert projects.scope_of(str(repository)).project == "商城"
+    assert projects.scope_of("/gone/report.v2").project == "report.v2"
+    assert projects.scope_of("/gone/general").project != "general"
 
 
 def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, save):
@@ -52,7 +67,7 @@ def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, s
 
     renaming.rename("shop", "store")
 
-    assert Memory.objects.get().project_id == projects.for_folder(str(home.project)) == "store"
+    assert Memory.objects.get().project_id == projects.scope_of(str(home.project)).project == "store"
     assert "My own line." in playbooks.read("store") and not playbooks.read("shop")
 
 
@@ -64,14 +79,6 @@ def test_a_note_that_still_has_a_projects_former_name_counts_for_the_present_one
     rescan.sync()
 
     assert [each.project_id for each in Memory.objects.all()] == ["store", "store"]
-
-
-def test_a_damaged_record_of_projects_is_kept_and_reported(home):
-    (home.state / "projects.json").write_text('{"excluded": {"shop": true},}')
-    projects.for_folder(str(home.repository("blog")))
-
-    (problem,) = home.json("status")["problems"]
-    assert "exclusions are off" in problem["message"] and '"shop"' in Path(problem["path"]).read_text()
 
 
 @pytest.mark.parametrize(
@@ -104,8 +111,8 @@ def test_every_spelling_of_a_remote_is_one_project(home, spellings):
     clones = [home.repository(f"clone{number}", url) for number, url in enumerate(spellings)]
     another = home.repository("another", spellings[0].replace("shop", "blog"))
 
-    assert {projects.for_folder(str(each)) for each in clones} == {"clone0"}
-    assert projects.for_folder(str(another)) == "another"
+    assert {projects.scope_of(str(each)).project for each in clones} == {"clone0"}
+    assert projects.scope_of(str(another)).project == "another"
     assert "/srv" not in in_the_vault(home) and str(home.path) not in in_the_vault(home)
 
 
@@ -118,15 +125,15 @@ def test_a_remote_with_several_urls_is_found_by_each(home):
 
     folders = [first, *(home.repository(name, url) for name, url in others.items())]
 
-    assert [projects.for_folder(str(each)) for each in folders] == ["first", "first", "first", "c"]
+    assert [projects.scope_of(str(each)).project for each in folders] == ["first", "first", "first", "c"]
 
 
 def test_a_repository_keeps_its_project_when_it_gains_a_remote_or_changes_owner(home):
     folder = home.repository("code/api")
-    names = [projects.for_folder(str(folder))]
+    names = [projects.scope_of(str(folder)).project]
     for command in (["add", "origin", "git@example.com:ann/api"], ["set-url", "origin", "git@example.com:acme/api"]):
         git(home, folder, "remote", *command)
-        names.append(projects.for_folder(str(folder)))
+        names.append(projects.scope_of(str(folder)).project)
 
     assert names == ["api", "api", "api"]
 
@@ -135,42 +142,43 @@ def test_git_is_asked_only_when_its_configuration_changes_and_may_be_missing(hom
     folder = home.repository("code")
     (home.path / "extra").write_text('[memem]\n\tproject = "first" ; a comment\n')
     git(home, folder, "config", "include.path", "~/extra")
-    assert projects.for_folder(str(folder)) == "first"
+    assert projects.scope_of(str(folder)).project == "first"
     (home.path / "extra").write_text("[memem] project = second\n")
-    assert projects.for_folder(str(folder)) == "second"
+    assert projects.scope_of(str(folder)).project == "second"
     unseen = home.repository("unseen", "git@example.com:a/b")
 
-    git_config._known.clear()  # as after a restart
     home.add_program("git", f"touch {home.path}/started")
-    assert scope.scope_of(str(folder)).project == "second" and not (home.path / "started").exists()
+    assert projects.scope_of(str(folder)).project == "second" and not (home.path / "started").exists()
 
     (home.bin / "git").unlink()
     home.configure(PATH=home.bin)
-    assert scope.scope_of(str(unseen)).project == "unseen"
+    assert projects.scope_of(str(unseen)).project == "unseen"
+    (home.path / "extra").touch()  # git is due to be asked again, and cannot be
+    assert projects.scope_of(str(folder)).project == "second"
 
 
 @pytest.mark.parametrize("name", [".worktrees/3", ".claude/worktrees/fix/src", "../blog.worktrees/3"])
 def test_a_removed_worktree_that_was_never_seen_belongs_to_its_repository(home, name):
     folder = home.repository("blog", "git@example.com:a/blog")
 
-    assert projects.for_folder(str((folder / name).resolve())) == "blog"
+    assert projects.scope_of(str((folder / name).resolve())).project == "blog"
 
 
 def test_a_submodule_has_its_own_project_and_its_parents(home):
     parent, library = home.repository("app", "git@example.com:a/app"), home.repository("library")
     git(home, parent, "submodule", "add", "-q", library, "vendor/library")
 
-    assert scope.scope_of(str(parent / "vendor" / "library")).projects == ("library", "app")
-    assert scope.scope_of(str(home.repository("app/unrelated"))).projects == ("unrelated",)
+    assert projects.scope_of(str(parent / "vendor" / "library")).projects == ("library", "app")
+    assert projects.scope_of(str(home.repository("app/unrelated"))).projects == ("unrelated",)
 
 
 def test_a_dotfiles_repository_in_a_linked_home_swallows_no_folder(home, tmp_path):
     home.repository(".")
     (tmp_path / "link").symlink_to(home.path)
     home.configure(HOME=tmp_path / "link")
-    projects.for_folder(str(tmp_path / "link"))
+    projects.scope_of(str(tmp_path / "link"))
 
-    assert [projects.for_folder(str(tmp_path / "link" / name)) for name in ("shop", "gone")] == ["shop", "gone"]
+    assert [projects.scope_of(str(tmp_path / "link" / name)).project for name in ("shop", "gone")] == ["shop", "gone"]
 
 
 def test_a_session_belongs_to_the_repository_that_it_worked_in(home):
@@ -201,26 +209,26 @@ def test_the_exclude_setting_covers_other_spellings_and_worktrees_elsewhere(home
     git(home, folder, "worktree", "add", "-q", home.path / "elsewhere")
     home.configure(MEMEM_EXCLUDE="~/clients/CAFÉ")
 
-    assert scope.scope_of(str(folder)).excluded and scope.scope_of(str(home.path / "elsewhere")).excluded
+    assert projects.scope_of(str(folder)).excluded and projects.scope_of(str(home.path / "elsewhere")).excluded
     shutil.rmtree(home.path / "elsewhere")
-    assert projects.is_excluded(str(home.path / "elsewhere"))
+    assert projects.scope_of(str(home.path / "elsewhere")).excluded
     assert projects.is_project_excluded("café") and not projects.is_project_excluded("shop")
     assert "secret" not in in_the_vault(home)
 
 
 def test_excluding_a_project_takes_its_name_and_remote_out_of_the_vault(home):
     folder = home.repository("client", "git@example.com:bigcorp/portal")
-    projects.for_folder(str(folder))
+    projects.scope_of(str(folder))
     assert "bigcorp" in in_the_vault(home)
 
     projects.set_excluded("Client", True)
-    projects.rename("client", "customer")
+    renaming.rename("client", "customer")
 
-    assert projects.excluded() == {"customer"}
+    assert switched_off() == {"customer"}
     assert not any(word in in_the_vault(home) for word in ("client", "customer", "bigcorp", "portal"))
-    (home.state / "projects.json").unlink()  # all that another machine has is the vault
+    become_another_machine(home)
     assert projects.is_project_excluded("customer")
-    assert projects.is_excluded(str(folder)) and "bigcorp" not in in_the_vault(home)
+    assert projects.scope_of(str(folder)).excluded and "bigcorp" not in in_the_vault(home)
 
 
 def test_the_record_of_version_0_1_moves_into_the_vault(home):
@@ -233,24 +241,24 @@ def test_the_record_of_version_0_1_moves_into_the_vault(home):
     }
     (home.state / "projects.json").write_text(json.dumps(former))
 
-    assert projects.for_folder("/gone/worktree") == projects.for_folder(str(blog)) == "journal"
-    assert projects.excluded() == {"client"} and projects.is_excluded(str(client))
+    assert projects.scope_of("/gone/worktree").project == projects.scope_of(str(blog)).project == "journal"
+    assert switched_off() == {"client"} and projects.scope_of(str(client)).excluded
     assert "client" not in in_the_vault(home) and str(home.path) not in in_the_vault(home)
-    (home.state / "projects.json").unlink()
-    assert projects.for_folder(str(home.repository("elsewhere", "https://example.com/a/blog"))) == "journal"
+    become_another_machine(home)
+    assert projects.scope_of(str(home.repository("elsewhere", "https://example.com/a/blog"))).project == "journal"
 
 
 @pytest.mark.parametrize("remote", [None, "", "git@example.com:acme/{}"])
 def test_a_name_that_is_used_again_takes_neither_its_former_folder_nor_its_exclusion(home, remote):
     a, c = (home.path / name if remote is None else home.repository(name, remote.format(name)) for name in "ac")
-    projects.set_excluded(projects.for_folder(str(a)), True)
-    projects.for_folder(str(c))
+    projects.set_excluded(projects.scope_of(str(a)).project, True)
+    projects.scope_of(str(c))
 
-    projects.rename("a", "b")
-    projects.rename("c", "a")
+    renaming.rename("a", "b")
+    renaming.rename("c", "a")
 
-    assert [projects.for_folder(str(each)) for each in (a, c)] == ["b", "a"]
-    assert [projects.is_excluded(str(each)) for each in (a, c)] == [True, False]
+    assert [projects.scope_of(str(each)).project for each in (a, c)] == ["b", "a"]
+    assert [projects.scope_of(str(each)).excluded for each in (a, c)] == [True, False]
 
 
 def test_two_spellings_that_version_0_1_kept_apart_become_one_project(home):
@@ -263,20 +271,46 @@ def test_two_spellings_that_version_0_1_kept_apart_become_one_project(home):
     }
     (home.state / "projects.json").write_text(json.dumps(former))
 
-    names = {projects.for_folder(str(first)), projects.for_folder(str(second))}
+    names = {projects.scope_of(str(first)).project, projects.scope_of(str(second)).project}
 
-    assert names == {projects.canonical("shop")} == {projects.canonical("other")} and projects.is_excluded(str(first))
+    assert (
+        names == {projects.canonical("shop")} == {projects.canonical("other")}
+        and projects.scope_of(str(first)).excluded
+    )
 
 
 def test_a_plain_folder_under_the_exclude_setting_is_an_excluded_project(home):
     (home.path / "clients" / "acme").mkdir(parents=True)
     home.configure(MEMEM_EXCLUDE="~/clients:*/secret/*")
-    scope.scope_of("/work/secret/deep/plans")
+    projects.scope_of("/work/secret/deep/plans")
 
     assert [projects.is_project_excluded(name) for name in ("acme", "plans", "shop")] == [True, True, False]
 
 
 def test_a_folder_that_was_renamed_keeps_its_project_when_it_becomes_a_repository(home):
-    projects.rename(projects.for_folder(str(home.project)), "store")
+    renaming.rename(projects.scope_of(str(home.project)).project, "store")
 
-    assert projects.for_folder(str(home.repository("shop", "git@example.com:acme/shop"))) == "store"
+    assert projects.scope_of(str(home.repository("shop", "git@example.com:acme/shop"))).project == "store"
+
+
+def test_after_a_sessions_first_event_finding_its_project_makes_no_query(home, django_assert_num_queries):
+    first, second = home.repository("first"), home.repository("second")
+    scope.enter("s", str(first))
+
+    with django_assert_num_queries(0):
+        seen = [scope.enter("s", str(each)).project for each in (first, second, first)]
+
+    assert seen == ["first", "second", "first"]
+
+
+def test_another_process_learns_where_a_session_was(home):
+    folder = home.repository("workspace", "git@example.com:a/api")
+    first = scope.enter("s", str(folder)).project
+    deferred.run()
+    shutil.rmtree(folder)
+    home.repository("workspace", "git@example.com:b/api")
+    scope._live.cache_clear()
+
+    assert scope.as_it_was("s", str(folder)).project == first != projects.scope_of(str(folder)).project
+    scope.forget("s")
+    assert scope.as_it_was("s", str(folder)).project != first

@@ -110,7 +110,7 @@ def test_projects_can_be_merged_and_excluded(home, admin, save):
     admin.post("/admin/projects/", {"action": "rename", "project": "shop", "name": "store"})
     admin.post("/admin/projects/", {"action": "exclude", "project": "store"})
 
-    assert listed(admin, "project=store") == ["Second.", "First."] and projects.is_excluded(str(home.project))
+    assert listed(admin, "project=store") == ["Second.", "First."] and projects.scope_of(str(home.project)).excluded
 
 
 def test_users_groups_and_schedules_are_out_of_reach_and_forms_are_protected(admin):

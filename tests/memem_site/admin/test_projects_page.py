@@ -8,7 +8,7 @@ expect.set_options(timeout=30_000)
 
 def test_a_merge_is_previewed_and_undone_and_a_share_shows_its_diff_first(home, save):
     shop = home.repository("shop", "git@example.com:acme/shop")
-    projects.for_folder(str(shop))
+    projects.scope_of(str(shop))
     note = save("Never edit a <b>merged</b> migration.", paths=["db/*.sql"])
     save("The till takes cards.", project="store")
 
@@ -17,12 +17,12 @@ def test_a_merge_is_previewed_and_undone_and_a_share_shows_its_diff_first(home, 
         page.get_by_label("New name for shop").fill("Store")
         page.get_by_label("New name for shop").press("Enter")
         expect(page.get_by_text("Merge shop into store, which has 1 memory.")).to_be_visible()
-        assert projects.for_folder(str(shop)) == "shop"
+        assert projects.scope_of(str(shop)).project == "shop"
         page.get_by_role("button", name="Merge").click()
         expect(page.get_by_text("shop is now store; 1 memory moved.")).to_be_visible()
         page.get_by_role("button", name="Undo").click()
         expect(page.get_by_label("New name for shop")).to_be_visible()
-        assert projects.for_folder(str(shop)) == "shop"
+        assert projects.scope_of(str(shop)).project == "shop"
 
         page.goto("/admin/memories/memory/?project=shop")
         page.locator(".action-select").check()

@@ -19,7 +19,7 @@ def notes(folder):
 
 @pytest.fixture
 def filled(home, save):
-    projects.for_folder(str(home.repository("shop", "git@example.com:acme/shop")))
+    projects.scope_of(str(home.repository("shop", "git@example.com:acme/shop")))
     old = save("Postgres is on port 5433.", cues=["tests hang"], evidence="it is 5433")
     save("Postgres is on port 5434.", replaces=[old.id], guard=True, commands=["psql"])
     home.note("mine/手写", "Typed by hand. <private>For my eyes.</private>", project="shop", aliases=["x"])

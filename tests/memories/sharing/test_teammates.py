@@ -10,7 +10,7 @@ from tests.support.mock_api import Reply, tool_use
 @pytest.fixture
 def shop(home):
     folder = home.repository("shop", "git@example.com:acme/shop")
-    projects.for_folder(str(folder))
+    projects.scope_of(str(folder))
     return folder
 
 

@@ -10,7 +10,7 @@ def test_paths_in_the_notes_repository_are_written_relative_to_it(home, save, to
     (home.path / "link").symlink_to(root)
     home.run("git", "worktree", "add", root / ".claude/worktrees/fix", cwd=root).check_returncode()
     if has_had_a_session:
-        projects.for_folder(str(root))
+        projects.scope_of(str(root))
     top = home.path / top
     outside = [f"{other}/a.py", "/etc/hosts"]
 

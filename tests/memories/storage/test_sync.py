@@ -162,7 +162,7 @@ def test_the_playbook_follows_its_memories_and_keeps_the_users_text(save):
 
 def test_a_missing_file_labels_a_memory_until_it_returns(home, save):
     root = home.repository("shop")
-    projects.for_folder(str(root))
+    projects.scope_of(str(root))
     memory = save("Deploy with the script.", paths=["deploy.sh"])
 
     def is_labelled():

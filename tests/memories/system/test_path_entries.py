@@ -63,7 +63,7 @@ def test_braces_expand_and_stay_bounded():
 
 
 def test_a_glob_is_not_taken_for_a_missing_file(home, save):
-    projects.for_folder(str(home.repository("shop")))
+    projects.scope_of(str(home.repository("shop")))
     save("Number them.", paths=["v?.sql", "v[0-9].sql", "app/[id]/page.tsx", "gone/v?.sql"])
 
     staleness.check()
@@ -73,7 +73,7 @@ def test_a_glob_is_not_taken_for_a_missing_file(home, save):
 
 def test_an_entry_with_braces_is_gone_only_when_every_choice_is(home, save):
     root = home.repository("shop")
-    projects.for_folder(str(root))
+    projects.scope_of(str(root))
     (root / "src").mkdir()
     (root / "compose.yml").touch()
     save("Keep these in step.", paths=["compose.{yaml,yml}", "{src,lib}/*.ts", "{old,older}/*.ts"])

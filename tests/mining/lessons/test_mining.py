@@ -24,7 +24,7 @@ def test_a_lesson_becomes_a_note_with_its_evidence_and_is_paid_for_once(home, mo
 
     assert home.json("mine").items() >= {"sessions": 1, "created": 1, "model_calls": 1, "failed": 0}.items()
     note = vault.read(Memory.objects.get().path).note
-    assert (note.status, note.project_id, note.said_by, note.branch) == ("active", "shop", "user", "main")
+    assert (note.status, note.project, note.said_by, note.branch) == ("active", "shop", "user", "main")
     assert (note.source_session, str(note.created)) == (file.stem[:8], "2026-03-02")
     assert positions.load()[file.stem] == positions.Position("complete", file.stat().st_size)
     assert home.json("mine")["model_calls"] == 0
