@@ -11,7 +11,7 @@ from hooks.agents.settings_files import ConfigFile, Hook
 from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import own_words, shell_output
-from mining.sources.records import Block, Blocks, Record, blocks_in, text_of
+from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
 from recall.moments import events
 from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
 
@@ -28,7 +28,7 @@ HOOKS = (
 _STARTS = {"clear": Start.CLEAR, "resume": Start.COMPACT}
 
 
-class GeminiSettings(Record):
+class GeminiSettings(JsonRecord):
     instruction_names: Blocks[Block] = Field(default=(), validation_alias=AliasPath("context", "fileName"))
 
 

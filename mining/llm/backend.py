@@ -15,7 +15,7 @@ class ModelQuestion:
 
 
 @dataclass(frozen=True)
-class Usage:
+class TokenUsage:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float = 0
@@ -24,7 +24,7 @@ class Usage:
 @dataclass(frozen=True)
 class ModelAnswer:
     text: str  # JSON, if the question had a schema; the gateway validates it
-    usage: Usage = field(default_factory=Usage)
+    usage: TokenUsage = field(default_factory=TokenUsage)
 
 
 @dataclass(frozen=True)

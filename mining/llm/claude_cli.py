@@ -15,10 +15,10 @@ from memories.system.processes import last_line
 from mining import profiles
 from mining.environment import set_in
 from mining.llm import failures, programs, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, Usage
+from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
 from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
 from mining.models import Outcome
-from mining.sources.records import CamelCaseRecord, Record
+from mining.sources.records import CamelCaseRecord, JsonRecord
 
 OLDEST_VERSION = "2.1.169"  # the first that has all of _FLAGS; the last to come was --safe-mode
 
@@ -64,14 +64,14 @@ _supported_versions: dict[str, str] = {}  # by program
 _recent_outputs: dict[tuple["ClaudeCli", str], tuple[float, str]] = {}  # by subcommand: when, and what it printed
 
 
-class ClaudeTokens(Record):
+class ClaudeTokens(JsonRecord):
     input_tokens: NonNegativeInt = 0
     cache_creation_input_tokens: NonNegativeInt = 0
     cache_read_input_tokens: NonNegativeInt = 0
     output_tokens: NonNegativeInt = 0
 
 
-class ClaudeResult(Record):
+class ClaudeResult(JsonRecord):
     """The object that `claude -p` prints."""
 
     is_error: bool | None = None
@@ -96,7 +96,7 @@ class ClaudeResult(Record):
         """Return the answer, or raise the ModelError that the result means."""
         tokens = self.usage
         read = tokens.input_tokens + tokens.cache_creation_input_tokens + tokens.cache_read_input_tokens
-        usage = Usage(read, tokens.output_tokens, self.total_cost_usd)
+        usage = TokenUsage(read, tokens.output_tokens, self.total_cost_usd)
         if self.structured_output is not None and not self.is_error:
             return ModelAnswer(json.dumps(self.structured_output), usage)
         has_failed = exit_status != 0 if self.is_error is None else self.is_error

@@ -16,10 +16,10 @@ from pydantic import BaseModel
 from memories.system.files import decode
 from memories.system.processes import last_line
 from mining.llm import failures, programs, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, Usage
+from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
 from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
 from mining.models import Outcome
-from mining.sources.records import Record
+from mining.sources.records import JsonRecord
 
 # These and _ISOLATION keep the user's tools, hooks and plugins out of a call, so none is ever left out.
 _FLAGS = ["--ephemeral", "--ignore-user-config", "--skip-git-repo-check", "--sandbox", "read-only", "--json"]
@@ -90,7 +90,7 @@ class CodexSettings(BaseModel, hide_input_in_errors=True):
     forced_login_method: str | None = None
 
 
-class CodexCatalogue(Record):
+class CodexCatalogue(JsonRecord):
     models: tuple[dict[str, object], ...] = ()
 
 
@@ -193,13 +193,13 @@ def _catalogue(cli: CodexCli, built: float) -> tuple[dict[str, object], ...]:
 
 
 def _answer(done: "subprocess.CompletedProcess[str]") -> ModelAnswer:
-    text, usage, failure = None, Usage(), ""
+    text, usage, failure = None, TokenUsage(), ""
     for event in replies.objects_in(done.stdout):
         match event:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(said)}}:
                 text = said
             case {"type": "turn.completed", "usage": {"input_tokens": int(read), "output_tokens": int(written)}}:
-                usage = Usage(read, written)
+                usage = TokenUsage(read, written)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 failure = message
     if failure:

@@ -4,13 +4,13 @@ from http import HTTPStatus
 
 from memories.errors import MememError
 from memories.safety.redaction import clean
-from mining.llm.backend import Usage
+from mining.llm.backend import TokenUsage
 from mining.models import Outcome
 
 
 class ModelError(MememError):
     outcome = Outcome.FAILED
-    usage = Usage()  # a call that fails may still have been paid for
+    usage = TokenUsage()  # a call that fails may still have been paid for
     retry_after: float | None = None  # in seconds, if the server has said
 
 

@@ -17,7 +17,7 @@ from memories import projects
 from memories.safety.redaction import clean
 from mining import control
 from mining.llm import choice, ledger, outages, replies
-from mining.llm.backend import Backend, ModelQuestion, Usage
+from mining.llm.backend import Backend, ModelQuestion, TokenUsage
 from mining.llm.failures import ExcludedError, ModelError, ModelUnavailableError, TooLongError
 from mining.models import ModelCall, Outcome, Purpose, Session
 
@@ -131,7 +131,7 @@ def _call(
         outages.end(backend.account)
         return result
     finally:
-        ledger.complete(call, usage or Usage(), time.monotonic() - started)
+        ledger.complete(call, usage or TokenUsage(), time.monotonic() - started)
         logger.info(
             "%s call for %s: %s in %.1f s. %s", purpose, call.project_id, call.outcome, call.seconds, call.error
         )

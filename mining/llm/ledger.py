@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from memories.system import agents, state
 from memories.system.state import StateFile
 from mining import control, profiles
-from mining.llm.backend import Usage
+from mining.llm.backend import TokenUsage
 from mining.models import ModelCall, Outcome, Purpose
 
 KEEP_DAYS = 400
@@ -97,7 +97,7 @@ def reserve(purpose: str, project: str, *, automated: bool = False) -> ModelCall
     return call
 
 
-def complete(call: ModelCall, usage: Usage, seconds: float) -> None:
+def complete(call: ModelCall, usage: TokenUsage, seconds: float) -> None:
     """Record how a call ended. One that was refused before any model ran is given back to the cap."""
     call.input_tokens, call.output_tokens, call.cost_usd = usage.input_tokens, usage.output_tokens, usage.cost_usd
     call.seconds = seconds

@@ -12,7 +12,7 @@ from django.conf import settings
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from mining.llm import failures, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, Usage
+from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
 from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
 from mining.models import Outcome
 
@@ -154,7 +154,7 @@ class OpenAiServer:
         except ValidationError:
             raise failures.ServerError(self._told(f"sent no chat completion: {_reason(response.text)}")) from None
         tokens, choice = completion.usage or _Tokens(), completion.choices[0]
-        usage = Usage(tokens.prompt_tokens, tokens.completion_tokens)
+        usage = TokenUsage(tokens.prompt_tokens, tokens.completion_tokens)
         if question.schema and choice.finish_reason == "length":
             error = TooLongError("The model's reply was cut off")
         elif _was_truncated(question, tokens):

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from mining.models import Role
 from mining.sources.error_lines import cut_paste
-from mining.sources.records import Block, Blocks, Record, Timestamp, digest, parse_time, text_of
+from mining.sources.records import Block, Blocks, JsonRecord, Timestamp, digest, parse_time, text_of
 from mining.sources.turns import Turn
 
 _ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
@@ -41,7 +41,7 @@ class ChatBlock(Block):
     type: str = Field(default="text", validation_alias=AliasChoices("content_type", "type"))
 
 
-class ChatGptNode(Record):
+class ChatGptNode(JsonRecord):
     parent: str = ""
     author: str = Field(default="", validation_alias=AliasPath("message", "author", "role"))
     recipient: str = Field(default="all", validation_alias=AliasPath("message", "recipient"))
@@ -55,7 +55,7 @@ class ChatGptNode(Record):
         return ChatMessage(self.author if self.recipient == "all" else _TOOL, _words_in(self.parts), self.time)
 
 
-class ClaudeAiMessage(Record):
+class ClaudeAiMessage(JsonRecord):
     uuid: str = ""
     parent: str = Field(default="", validation_alias="parent_message_uuid")
     sender: str = ""
@@ -71,7 +71,7 @@ class ClaudeAiMessage(Record):
         return ChatMessage(self.sender or self.role, words or self.text, self.time)
 
 
-class ExportedChat(Record):
+class ExportedChat(JsonRecord):
     uuid: object = None
     conversation_id: object = None
     id: object = None

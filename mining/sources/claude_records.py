@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import AliasPath, BeforeValidator, Field
 
 from mining.models import Role, TurnKind
-from mining.sources.records import Block, Blocks, CamelCaseRecord, Record, Timestamp, blocks_in
+from mining.sources.records import Block, Blocks, CamelCaseRecord, JsonRecord, Timestamp, blocks_in
 from mining.sources.turns import Speech
 
 _MACHINE_TEXT = (
@@ -32,7 +32,7 @@ def texts_of(blocks: Iterable[Block]) -> list[str]:
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda content: texts_of(blocks_in(content)))]
 
 
-class ToolArguments(Record):
+class ToolArguments(JsonRecord):
     """What a call is about. What it writes into a file is never read."""
 
     plan: str = ""
@@ -68,7 +68,7 @@ class ClaudeBlock(Block):
         return "\n".join(self.content)
 
 
-class ClaudeMessage(Record):
+class ClaudeMessage(JsonRecord):
     model: str = ""
     content: Blocks[ClaudeBlock] = ()
 
@@ -76,7 +76,7 @@ class ClaudeMessage(Record):
         return [block for block in self.content if block.type == type]
 
 
-class Remark(Record):
+class Remark(JsonRecord):
     notes: str = ""
 
 
@@ -107,7 +107,7 @@ class ToolOutcome(CamelCaseRecord):
         return re.split(r"(?m)^(?:agentId: |<usage>)", text)[0].strip()
 
 
-class Sender(Record):
+class Sender(JsonRecord):
     kind: object = None
 
     @property
@@ -123,7 +123,7 @@ class Attachment(CamelCaseRecord):
     origin: Sender = Sender()
 
 
-class PermissionDecision(Record):
+class PermissionDecision(JsonRecord):
     decision: str = ""
 
 

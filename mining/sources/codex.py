@@ -19,7 +19,7 @@ from pydantic import BeforeValidator, Field
 
 from mining.models import Role, TurnKind
 from mining.sources.reader import ConnectedReader, Reader
-from mining.sources.records import Block, Blocks, Record, Timestamp, parse_time, text_of
+from mining.sources.records import Block, Blocks, JsonRecord, Timestamp, parse_time, text_of
 from mining.sources.source import ConnectedSource, header_of, matching
 from mining.sources.turns import Speech, Turn
 
@@ -68,23 +68,23 @@ def _shell_line(command: object) -> object:
 ShellLine = Annotated[str, BeforeValidator(_shell_line)]
 
 
-class RolloutPayload(Record):
+class RolloutPayload(JsonRecord):
     type: str = ""
     turn_id: str = ""
     cwd: str = ""
 
 
-class RolloutRecord(Record):
+class RolloutRecord(JsonRecord):
     type: str = ""
     timestamp: Timestamp = None
     payload: RolloutPayload = RolloutPayload()  # what all types of payload have
 
 
-class RolloutGit(Record):
+class RolloutGit(JsonRecord):
     branch: str = ""
 
 
-class HistoryBase(Record):
+class HistoryBase(JsonRecord):
     thread_id: str = ""
     end_byte_offset: int = 0
 
@@ -107,16 +107,16 @@ class SessionMeta(RolloutPayload):
         return self.thread_source == "subagent" or not {"subagent", "internal"}.isdisjoint(self.source)
 
 
-class ParsedCommand(Record):
+class ParsedCommand(JsonRecord):
     type: str = ""
     path: str = ""
 
 
-class McpResult(Record):
+class McpResult(JsonRecord):
     content: Blocks[Block] = ()
 
 
-class CodexPatch(Record):
+class CodexPatch(JsonRecord):
     """A change of files. Newer rollouts have an item for it, and older ones an event."""
 
     type: str = ""
@@ -146,7 +146,7 @@ class CodexEvent(CodexPatch):
     num_turns: int | None = None
 
 
-class ResponseItem(Record):
+class ResponseItem(JsonRecord):
     type: str = ""
     role: str = ""
     content: Blocks[Block] = ()
@@ -157,28 +157,28 @@ class ResponseItem(Record):
     output: Blocks[Block] = ()
 
 
-class CodexQuestion(Record):
+class CodexQuestion(JsonRecord):
     id: str = ""
     question: str = ""
     answer: str = ""
 
 
-class CallArguments(Record):
+class CallArguments(JsonRecord):
     cmd: ShellLine = ""
     command: ShellLine = ""
     session_id: int | str = ""
     questions: Blocks[CodexQuestion] = ()
 
 
-class ChosenOptions(Record):
+class ChosenOptions(JsonRecord):
     answers: Blocks[Block] = ()
 
 
-class CallMetadata(Record):
+class CallMetadata(JsonRecord):
     exit_code: int | None = None
 
 
-class CallOutput(Record):
+class CallOutput(JsonRecord):
     """The output of the calls that answer in JSON."""
 
     output: str = ""

@@ -20,7 +20,7 @@ from mining.sources.records import (
     Blocks,
     CamelCaseRecord,
     JsonLine,
-    Record,
+    JsonRecord,
     Timestamp,
     parse_line,
     parse_time,
@@ -51,12 +51,12 @@ _FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): 
 _FAILED = re.compile(r"Exit Code: -?[1-9]\d*")
 
 
-class FunctionOutput(Record):
+class FunctionOutput(JsonRecord):
     output: str = ""
     error: str = ""
 
 
-class FunctionResponse(Record):
+class FunctionResponse(JsonRecord):
     id: str = ""
     response: FunctionOutput = FunctionOutput()
 
@@ -68,15 +68,15 @@ class GeminiPart(Block, CamelCaseRecord):
     file_data: object = None
 
 
-class GeminiQuestion(Record):
+class GeminiQuestion(JsonRecord):
     question: str = ""
 
 
-class GeminiAnswers(Record):
+class GeminiAnswers(JsonRecord):
     answers: dict[str, str] = Field(default_factory=dict)  # by the question's number
 
 
-class GeminiArguments(Record):
+class GeminiArguments(JsonRecord):
     command: str = ""
     file_path: str = ""
     content: str = ""
@@ -84,7 +84,7 @@ class GeminiArguments(Record):
     questions: Blocks[GeminiQuestion] = ()
 
 
-class GeminiCall(Record):
+class GeminiCall(JsonRecord):
     id: str = ""
     name: str = ""
     status: str = ""
@@ -100,7 +100,7 @@ class GeminiCall(Record):
         return response.output or response.error
 
 
-class SessionChanges(Record):
+class SessionChanges(JsonRecord):
     summary: str = ""
 
 
@@ -127,7 +127,7 @@ class GeminiRecord(CamelCaseRecord):
         return self.has("content") and all(_KNOWN_PARTS & part.model_fields_set for part in self.content)
 
 
-class WholeSession(Record):
+class WholeSession(JsonRecord):
     messages: list[dict[str, object]] | None = None
 
 

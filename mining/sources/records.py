@@ -86,7 +86,7 @@ def _without_lone_surrogates(json_text: str) -> str:
     return _ESCAPE.sub(lambda escape: "?" if escape["lone"] else escape[0], json_text)
 
 
-class Record(BaseModel):
+class JsonRecord(BaseModel):
     """A JSON object that validates whatever it holds: a value of the wrong type counts as absent."""
 
     model_config = ConfigDict(frozen=True)
@@ -117,11 +117,11 @@ class Record(BaseModel):
         return name in self.model_fields_set
 
 
-class CamelCaseRecord(Record):
+class CamelCaseRecord(JsonRecord):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class Block(Record):
+class Block(JsonRecord):
     """One part of a message's content."""
 
     type: str = ""
