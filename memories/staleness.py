@@ -8,6 +8,7 @@ from memories.system.path_entries import alternatives, fixed_part
 
 
 def check() -> None:
+    """Record, for each memory, which of its `paths` no checkout of its project has."""
     with_paths = Memory.objects.filter(has_paths=True)
     for project in list(with_paths.values_list("project", flat=True).distinct()):
         # With no checkout to look at, nothing follows either way.

@@ -4,19 +4,19 @@ from memories.models import Memory
 
 
 def is_elsewhere(memory: Memory, branch: str) -> bool:
-    """Whether the note is about code that a checkout of this branch lacks. With no branch, that cannot be ruled out."""
+    """Return whether the note holds only on another branch. A checkout with no branch counts as another."""
     return bool(memory.only_on_branch) and memory.only_on_branch != branch
 
 
 def label(memory: Memory) -> str:
-    """What must be said beside a note wherever it may be shown away from its branch. Empty for most notes."""
+    """Return the warning that goes beside a branch's note, or nothing for any other note."""
     if not memory.only_on_branch:
         return ""
     return f"Only on the unmerged branch {memory.only_on_branch}."
 
 
 def overridden_on(project: str, branch: str) -> set[str]:
-    """The ids of the notes that still hold on the main line, but that a note of this branch replaces."""
+    """Return the ids of the notes that still hold on the main line, but that a note of this branch replaces."""
     if not branch:
         return set()
     own = Memory.objects.active().filter(project=project, only_on_branch=branch)

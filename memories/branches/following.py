@@ -10,8 +10,7 @@ from django.utils import timezone
 
 from memories import projects, queries
 from memories.branches import footprints
-from memories.branches.footprints import Footprint
-from memories.branches.repository import USUAL_TRUNKS, Branch, MainLine
+from memories.branches.footprints import USUAL_TRUNKS, Branch, Footprint, MainLine
 from memories.curation import review
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
@@ -27,7 +26,7 @@ _NO_SIDE_BRANCH = ("", "HEAD", git.REFTABLE_BRANCH, *USUAL_TRUNKS)
 
 
 class Fate(IntEnum):
-    """Where clones differ, the highest counts."""
+    """What became of a branch. Where clones differ, the highest counts."""
 
     ABANDONED = 1
     OPEN = 2
@@ -35,7 +34,7 @@ class Fate(IntEnum):
 
 
 def tied_to_branch(note: Note, root: Path) -> Note:
-    """The note, with `only_on_branch` if it is about work on its `branch` that the main line lacks."""
+    """Return the note, with `only_on_branch` if it is about work on its `branch` that the main line lacks."""
     if note.kind == Kind.PREFERENCE or note.project == GENERAL or note.branch in _NO_SIDE_BRANCH:
         return note
     checkout = next(filter(None, map(git.repository_at, [root, *projects.checkouts(note.project)])), None)
@@ -80,7 +79,7 @@ def check() -> None:
 
 
 def _fate(memory: Memory, footprint: Footprint | None) -> Fate | None:
-    """None if there is no repository to ask."""
+    """Find what became of a note's branch. Returns None if there is no repository to ask."""
     checkouts = filter(None, map(git.repository_at, projects.checkouts(memory.project_id)))
     git_dirs = {checkout.common_dir for checkout in checkouts}
     if footprint and Path(footprint.git_dir).is_dir():
@@ -141,7 +140,7 @@ def _release(memories: list[Memory]) -> None:
 
 
 def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
-    """It now retires what it was to replace. If that is the user's, or has changed since, the user is asked."""
+    """Untie a note from its branch and retire what it replaces. If that is the user's, or has changed, ask."""
     rivals = []
     for old in Memory.objects.named(memory.replaces_on_merge):
         if memory.status == Status.ACTIVE and _may_retire(old, memory):

@@ -15,19 +15,21 @@ _OBSERVER = re.compile(r"[/\\-]observer-sessions(?:[/\\]|$)|[/\\]\.claude-mem(?:
 
 
 def is_excluded(session: Session) -> bool:
-    """It may have become so since it was read."""
+    """Return whether the session is barred, or its project or folder is excluded now."""
     if session.barred or (session.project_id and projects.is_project_excluded(session.project_id)):
         return True
     return bool(session.cwd) and scope.as_it_was(session.id, session.cwd).excluded
 
 
 def bar_before_reading(session: Session) -> str:
+    """Return why a session is barred, as far as its id and path tell, or an empty string."""
     if _is_off(session.id):
         return Bar.OFF
     return Bar.OBSERVER if _OBSERVER.search(session.path) else session.barred
 
 
 def bar_found_by(reader: Reader) -> str:
+    """Return why a session is barred, by what its transcript says, or an empty string."""
     if any(map(_is_off, reader.forked_from)):  # it holds a copy of all that was said there
         return Bar.OFF
     return Bar.OBSERVER if reader.is_observer or _OBSERVER.search(reader.cwd) else ""

@@ -32,11 +32,11 @@ class Workplace:
 
     @property
     def home(self) -> Scope:
-        """Where the session is filed so far."""
+        """The scope under which the session is filed so far."""
         return self._scope_of(self._session.cwd)
 
     def of(self, exchange: Sequence[Turn]) -> Scope:
-        """Talk that touches no repository is about the one last worked in."""
+        """Return an exchange's scope. Talk that touches no repository is about the one last worked in."""
         start = self._session.cwd
         folders = [turn.cwd for turn in exchange]
         files = [file for turn in exchange for file in turn.files]
@@ -48,7 +48,7 @@ class Workplace:
         return self._latest or found
 
     def allowed(self, exchange: Sequence[Turn]) -> list[Turn]:
-        """Without what was said in an excluded folder, or about one that the agent reached into."""
+        """Return the turns, less what was said in an excluded folder or about one that the agent reached into."""
         kept = []
         for turn in exchange:
             if turn.cwd and self._scope_of(turn.cwd).excluded:
@@ -85,7 +85,7 @@ def _is_excluded(folder: str) -> bool:
 
 
 def _paths_in_commands(turn: Turn) -> list[str]:
-    """Those that can lead out of the turn's own folder."""
+    """Return the paths in a turn's commands that can lead out of its own folder."""
     if turn.role != Role.TOOL:
         return []
     commands = f"{turn.about}\n{turn.text}" if turn.kind == TurnKind.CURE else turn.about
