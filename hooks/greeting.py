@@ -7,7 +7,7 @@ from django.template.defaultfilters import pluralize
 
 from hooks.client.connection import TROUBLE
 from memories import queries
-from memories.importers import sources
+from memories.exchange import imports
 from memories.models import Memory
 from memories.storage import vault
 from memories.system import state
@@ -42,7 +42,7 @@ def welcome(profile: str = "") -> str:
     ]
     if earlier := health.session_counts()[State.HISTORY]:
         points.append(f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree.")
-    if found := sources.find(claude_dir()):
+    if found := imports.find_importable(claude_dir()):
         places = "; ".join(f"{each.kind} in {each.path}" for each in found[:3])
         points.append(f"It can import what they already have, if they ask (memory_import): {places}.")
     lead = "The user has just installed memem. Begin your next reply with a short welcome, in their language:"

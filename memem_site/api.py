@@ -11,9 +11,8 @@ from ninja.types import DictStrAny
 
 import hooks.api
 import memories.api
-import mining.api
 import recall.api
-from memem_site import access, status
+from memem_site import access, import_api, status
 from memem_site.status import StatusReport
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
 
@@ -38,7 +37,7 @@ api = NinjaAPI(
     urls_namespace="api",
 )
 api.add_router("/memories", memories.api.router)
-api.add_router("/import", mining.api.router)
+api.add_router("/import", import_api.router)
 api.add_router("", recall.api.router)
 api.add_router("/hooks", hooks.api.router)
 

@@ -21,7 +21,7 @@ from hooks import __version__
 from hooks.client import launch
 from hooks.client.connection import find_server
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
-from memories.importers import original
+from memories.exchange import original, syncing
 from memories.search import rebuilding
 from memories.storage import rescan, vault
 from memories.system import backup, state
@@ -180,6 +180,7 @@ def _migrate() -> None:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     _RECORD_FILE.write(_RECORD_FILE.read_or(LastReplacement()))
+    syncing.configure_git()  # the vault's git configuration names a module and a folder of the version before
 
 
 def _replace(cause: str) -> None:

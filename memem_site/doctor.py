@@ -24,8 +24,7 @@ from memem_site.daemon import retention
 from memories import queries
 from memories.command import catch_up
 from memories.errors import MememError
-from memories.generated import pages
-from memories.importers import sources
+from memories.exchange import imports, pages
 from memories.models import Memory, NoteFile, Playbook
 from memories.projects import store
 from memories.search import keywords, semantic
@@ -245,6 +244,6 @@ def _problems() -> Check:
 def _sources() -> Check:
     lines = [
         f"{each.kind} can be imported: memem import {shlex.quote(str(each.path))}"
-        for each in sources.find(claude_dir())
+        for each in imports.find_importable(claude_dir())
     ]
     return Check("imports", True, "\n".join(lines[:10]) or "no other tool's memory was found")

@@ -14,7 +14,7 @@ from memem_site.daemon import retention
 from memories import projects, queries
 from memories.curation import drafts
 from memories.errors import MememError, NotFoundError
-from memories.generated import overviews, playbooks
+from memories.exchange import playbooks
 from memories.models import Absence, Event, Match, Memory, NoteFile, Proposal, Repeat, Usage
 from memories.search import keywords, semantic
 from memories.search.terms import CJK, terms
@@ -137,7 +137,7 @@ def _erase_notes(ids: Collection[str]) -> tuple[list[str], list[str]]:
         for memory in memories:
             _remove_note(change, memory)
         _erase_from_trash(ids, phrases)
-        overviews.forget(ids)
+        playbooks.forget_statements(ids)
         _erase_records(ids, phrases)
         change.record(audit.ERASE, f"{len(ids):,} erased", None, None)
         changes.retracted = True

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from memories import projects, scope
 from memories.errors import MememError, NotFoundError
-from memories.generated import pages
+from memories.exchange import pages
 from memories.models import Event, Memory
 from memories.note import folded
 from memories.projects import names, store

@@ -6,8 +6,7 @@ class MemoriesConfig(AppConfig):
 
     def ready(self) -> None:
         """The write path lies below the rooms that must follow it, so it reaches them by signals."""
-        from memories.generated import pages
-        from memories.sharing import syncing
+        from memories.exchange import pages, syncing
         from memories.storage import audit
 
         audit.vault_changed.connect(pages.follow)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from memories.errors import VaultUnavailableError
-from memories.importers import original
+from memories.exchange import original
 from memories.storage import rescan
 from memories.system import state
 

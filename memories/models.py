@@ -363,8 +363,37 @@ class Playbook(models.Model):
 
     project = models.OneToOneField(Project, models.CASCADE, db_column="project", primary_key=True)
     outdated = models.BooleanField(default=True)  # a memory changed since the page was written
+    stamp = models.CharField(max_length=80, default="")  # of the page as memem last left it
     overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: fingerprint}}]
     refined_from = models.JSONField(default=list)  # fingerprints of the notes that the model last saw
 
     def __str__(self) -> str:
         return self.project_id
+
+
+class ArrivalCursor(models.Model):
+    """How far notes from other machines have been looked through. It has one row; without it, all are again."""
+
+    memory_key = models.BigIntegerField(default=0)
+    event_id = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"up to memory {self.memory_key} and event {self.event_id}"
+
+
+class ImportedPath(models.Model):
+    """A file or folder that has been imported, and so is not suggested again."""
+
+    path = models.TextField(primary_key=True)
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class SharedFolder(models.Model):
+    """A checkout that notes were shared into, whose copies are watched for going out of date."""
+
+    path = models.TextField(primary_key=True)
+
+    def __str__(self) -> str:
+        return self.path

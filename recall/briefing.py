@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import connection
 
 from memories import projects
-from memories.generated import playbooks
+from memories.exchange import playbooks
 from memories.models import Memory
 from memories.projects import scope_of
 from memories.safety.injection import steering

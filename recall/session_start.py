@@ -18,7 +18,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memories.curation import usage
-from memories.importers import original
+from memories.exchange import original
 from memories.models import Memory
 from memories.note import Kind
 from memories.system import deferred

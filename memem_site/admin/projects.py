@@ -13,7 +13,7 @@ from memem_site import renaming
 from memem_site.admin.base import Page, offer_undo
 from memories import projects, queries
 from memories.errors import MememError
-from memories.generated import overviews, pages, playbooks
+from memories.exchange import pages, playbooks
 from memories.models import Project
 from memories.projects import store
 from memories.safety.redaction import redact
@@ -60,7 +60,7 @@ def playbook(request: HttpRequest) -> Page:
     except (OSError, ValueError) as error:
         raise MememError(f"{playbooks.file_for(project)} cannot be read: {error}") from None
     text = re.sub(r"\[\[[^\]|]*\|([^\]]*)\]\]", r"**\1**", text.replace(playbooks.BEGIN, "").replace(playbooks.END, ""))
-    body = re.sub(r"\A\s*# .*", "", redact(overviews.COMMENT.sub("", text)))
+    body = re.sub(r"\A\s*# .*", "", redact(playbooks.OVERVIEW_COMMENT.sub("", text)))
     return Page(request, "playbook", f"{project} playbook", text=body, file=playbooks.file_for(project))
 
 

@@ -8,7 +8,7 @@ from django.template.defaultfilters import pluralize
 from memem_site.admin.base import Page
 from memories import queries
 from memories.errors import ConflictError, MememError
-from memories.sharing import teammates
+from memories.exchange import teammates
 
 
 def page(request: HttpRequest) -> HttpResponse:

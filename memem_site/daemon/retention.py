@@ -8,10 +8,9 @@ from django.contrib.sessions.backends.db import SessionStore
 from memories import scope, staleness
 from memories.branches import following
 from memories.curation import tidying
-from memories.generated import pages
+from memories.exchange import pages, syncing
 from memories.models import Memory
 from memories.search import semantic
-from memories.sharing import git_setup
 from memories.storage import audit, vault
 from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX
@@ -31,7 +30,7 @@ def run() -> None:
     staleness.check()
     tidying.run()
     following.check()
-    git_setup.ensure()  # the vault may have been put under git meanwhile
+    syncing.configure_git()  # the vault may have been put under git meanwhile
     pages.refresh()  # those that could not be written when their memories changed
     if time.monotonic() >= _trim_due or health.is_logged_out():
         health.check_login()

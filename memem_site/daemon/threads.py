@@ -15,8 +15,7 @@ from memem_site import database
 from memem_site.config import load_config
 from memem_site.daemon import retention
 from memories.errors import MememError
-from memories.generated import pages
-from memories.importers import original
+from memories.exchange import original, pages
 from memories.models import Revision
 from memories.safety.redaction import redact
 from memories.search import semantic

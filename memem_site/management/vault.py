@@ -6,7 +6,7 @@ from typing import Annotated
 
 from django.template.defaultfilters import pluralize
 
-from memem_site import renaming
+from memem_site import exporting, importing, renaming
 from memem_site.management.notes import Ids, find_memories
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
@@ -14,12 +14,9 @@ from memories import queries, staleness
 from memories.branches import following
 from memories.command import catch_up
 from memories.curation import tidying
-from memories.generated import pages
-from memories.importers import original
+from memories.exchange import original, pages, teammates
 from memories.search import semantic
-from memories.sharing import teammates
 from memories.storage import rescan
-from mining import exporting, importing
 
 _SKIPPED_SHOWN = 30
 
@@ -31,24 +28,24 @@ def import_path(
     *,
     project: Annotated[str, Arg("default: the one that the source names, or general")] = "",
     dry_run: Annotated[bool, Arg("only report what would happen")] = False,
-) -> object:
+) -> importing.Imported:
     """Import notes, an agent's rules, auto-memory, a claude-mem database, a chat export, or memem's own export."""
     catch_up()
     with terminal.progress("Importing") as progress:
         result = importing.import_path(path.absolute(), project=project, dry_run=dry_run, progress=progress)
-    skipped = result["skipped"]
-    counts = f"{result['created']:,} new · {result['duplicates']:,} already known · {len(skipped):,} skipped"
+    skipped = result.skipped
+    counts = f"{result.created:,} new · {result.duplicates:,} already known · {len(skipped):,} skipped"
     terminal.say(f"{'Would import' if dry_run else 'Imported'}: {counts}")
-    if result["sessions"]:
-        terminal.say(f"Sessions: {result['sessions']:,}")
+    if result.sessions:
+        terminal.say(f"Sessions: {result.sessions:,}")
     for each in skipped[:_SKIPPED_SHOWN]:
-        terminal.say(f"  {each['source']}: {each['reason']}")
+        terminal.say(f"  {each.source}: {each.reason}")
     if len(skipped) > _SKIPPED_SHOWN:
         terminal.say("  … --json lists the rest.")
-    if result["held"]:
-        terminal.say(f"Held for review: {result['held']:,}. `memem open` shows them.")
-    if result["next"]:
-        terminal.say(result["next"])
+    if result.held:
+        terminal.say(f"Held for review: {result.held:,}. `memem open` shows them.")
+    if result.next:
+        terminal.say(result.next)
     return result
 
 

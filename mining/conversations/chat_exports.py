@@ -12,8 +12,8 @@ from typing import IO
 
 from django.utils import timezone
 
-from memories.importers import documents
-from memories.importers.items import Skipped
+from memories.exchange import documents
+from memories.exchange.imports import Skipped
 from memories.safety.redaction import clean
 from memories.system.files import decode
 from mining.conversations import lifecycle, messages, origins, positions

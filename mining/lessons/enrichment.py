@@ -10,13 +10,12 @@ from pydantic import BaseModel
 
 from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
-from memories.generated import pages, playbooks
+from memories.exchange import pages, playbooks, syncing
 from memories.models import Memory, Playbook
 from memories.note import Kind
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.search.terms import terms
-from memories.sharing import arrivals
 from memories.storage import audit, writer
 from memories.storage.audit import MINER
 from mining import control
@@ -115,7 +114,7 @@ def _write_cues() -> None:
 
 def _is_worth_a_call(memory: Memory) -> bool:
     """Return whether to pay for the note's labels. A single word states no rule and no cure."""
-    if arrivals.left_to_its_author(memory):
+    if syncing.left_to_its_author(memory):
         return False
     words = [term for term in terms(memory.content[:200]) if not term.isdecimal()]
     return memory.needs_cues or len(words) > 1
@@ -153,7 +152,9 @@ def _next_outgrown() -> str:
         if count < PLAYBOOK_CHANGES or projects.is_project_excluded(project):
             continue
         # Another machine may have paid for a newer overview, which then came with the playbook's page.
-        if _has_outgrown(project, seen.get(project, [])) and _has_outgrown(project, playbooks.adopt_overview(project)):
+        if _has_outgrown(project, seen.get(project, [])) and _has_outgrown(
+            project, playbooks.adopt_overview_from_page(project)
+        ):
             return project
     return ""
 
@@ -167,15 +168,14 @@ def _write_overview() -> None:
     data = {"project": project, "notes": _numbered(shown)}
     reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=Origin([project]))
     by_number = dict(enumerate(shown, 1))
-    overview = []
+    statements = []
     for statement in reply.statements[:_MOST_STATEMENTS]:
         sources = [by_number[number] for number in statement.sources if number in by_number]
         if sources and len(sources) == len(statement.sources) and not steering(statement.text):
-            overview.append({"text": clean(statement.text), "sources": {each.id: each.fingerprint for each in sources}})
+            cited = {each.id: each.fingerprint for each in sources}
+            statements.append(playbooks.CitedStatement(text=clean(statement.text), sources=cited))
     seen = [memory.fingerprint for memory in main]
-    Playbook.objects.update_or_create(
-        project_id=project, defaults={"overview": overview, "refined_from": seen, "outdated": True}
-    )
+    playbooks.store_overview(project, playbooks.StoredOverview(statements=statements, seen=seen))
     pages.refresh()  # no note has changed, so the write path does not know
 
 

@@ -4,7 +4,7 @@ from django.utils import timezone
 from memem_site import renaming, undo
 from memories import projects, services
 from memories.errors import MememError
-from memories.generated import playbooks
+from memories.exchange import playbooks
 from memories.models import Event, Memory, Project, WorkDay
 from memories.projects import names
 from memories.storage import rescan, tombstones, writer

@@ -6,7 +6,7 @@ import pytest
 
 from memem_site import renaming
 from memories import projects, scope
-from memories.generated import pages, playbooks
+from memories.exchange import pages, playbooks
 from memories.models import Memory, Project
 from memories.projects import store
 from memories.storage import rescan

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from memories import projects
-from memories.generated import pages
+from memories.exchange import pages
 from mining.models import ModelCall
 from recall import briefing, services
 from tests.support.home import context_of

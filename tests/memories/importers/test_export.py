@@ -2,14 +2,13 @@ import zipfile
 
 import pytest
 
-from memem_site import undo
+from memem_site import exporting, undo
+from memem_site.importing import import_path
 from memories import projects, services
 from memories.errors import MememError
-from memories.generated import playbooks
+from memories.exchange import playbooks
 from memories.models import Memory
 from memories.storage import rescan, vault
-from mining import exporting
-from mining.importing import import_path
 from tests.support.home import Home
 
 
@@ -74,7 +73,7 @@ def test_an_archive_cannot_write_outside_the_vault_or_come_in_through_claude(fil
         opened.writestr("memories/../../escaped.md", "Outside.")
     services.delete_memory(Memory.objects.get(content__contains="Typed"))
 
-    assert import_path(archive)["created"] == 0 and not list(tmp_path.rglob("escaped.md"))
+    assert import_path(archive).created == 0 and not list(tmp_path.rglob("escaped.md"))
     with pytest.raises(MememError, match="Only `memem import`"):
         import_path(archive, guard=lambda file: "")
 
@@ -86,3 +85,12 @@ def test_an_export_overwrites_only_an_export(filled, tmp_path):
         exporting.export(tmp_path / "thesis.zip")
     with pytest.raises(MememError, match="No such file"):
         exporting.export(tmp_path / "missing" / "all.zip")
+
+
+def test_an_export_that_replaces_a_readable_one_is_private(home, tmp_path):
+    exporting.export(archive := tmp_path / "notes.zip")
+    archive.chmod(0o644)
+
+    exporting.export(archive)
+
+    assert archive.stat().st_mode & 0o777 == 0o600

@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from memem_site import importing
+from memem_site.importing import import_path
 from memories import services
 from memories.errors import MememError
-from memories.importers import guard, sources
+from memories.exchange import imports
 from memories.models import Memory
-from mining import importing
-from mining.importing import import_path
 from mining.models import Message, Session
 from recall.transcripts import search_transcripts
 from tests.support import secrets
@@ -68,8 +68,8 @@ def test_claude_md_is_split_at_headings_but_not_in_a_fence_and_only_once(home, c
     file, data = home.project / "CLAUDE.md", GUIDE.replace("\n", end).encode(codec)
     file.write_bytes(data)
 
-    assert import_path(file, dry_run=True)["created"] == 3 and not Memory.objects.exists()
-    assert import_path(file)["created"] == 3
+    assert import_path(file, dry_run=True).created == 3 and not Memory.objects.exists()
+    assert import_path(file).created == 3
     assert set(Memory.objects.values_list("title", "project", "source_type")) == {
         (title, "shop", "import") for title in ("Shop", "Testing", "部署")
     }
@@ -77,14 +77,15 @@ def test_claude_md_is_split_at_headings_but_not_in_a_fence_and_only_once(home, c
 
     services.edit_memory(Memory.objects.get(title="Shop"), content="Edited.")
     services.delete_memory(Memory.objects.get(title="部署"))
-    assert import_path(file).items() >= {"created": 0, "duplicates": 3}.items()
+    again = import_path(file)
+    assert (again.created, again.duplicates) == (0, 3)
     assert file.read_bytes() == data
 
 
 def test_a_rule_written_as_a_heading_is_kept_and_an_unclosed_private_tag_is_reported(home):
     (file := home.path / "rules.md").write_text("# Rules\n## Never push to main\n## Tests\nRun them.<private>\nMine")
 
-    assert "never closed" in import_path(file)["skipped"][0]["reason"]
+    assert "never closed" in import_path(file).skipped[0].reason
     assert [each.content for each in Memory.objects.order_by("key")] == ["Never push to main", "Run them."]
 
 
@@ -93,14 +94,14 @@ def test_what_was_deleted_from_one_project_can_be_imported_into_another(home):
     import_path(file, project="wrong")
     services.delete_memory(Memory.objects.get())
 
-    assert [import_path(file, project=name)["created"] for name in ("wrong", "shop")] == [0, 1]
+    assert [import_path(file, project=name).created for name in ("wrong", "shop")] == [0, 1]
 
 
 def test_a_long_document_loses_no_line(home):
     lines = [f"- Rule {number} says {'something ' * 20}of note." for number in range(100)]
     (file := home.path / "rules.txt").write_text("\n".join(lines))
 
-    assert import_path(file)["created"] > 10
+    assert import_path(file).created > 10
     assert [line for each in Memory.objects.order_by("key") for line in each.content.splitlines()] == lines
 
 
@@ -126,12 +127,12 @@ def test_a_folder_is_scanned_like_any_write_and_reports_what_it_skips(home):
 
 def test_auto_memory_is_found_and_goes_to_its_project(home):
     home.add_samples()
-    (source,) = sources.find(home.path / ".claude")
+    (source,) = imports.find_importable(home.path / ".claude")
 
-    assert import_path(source.path)["created"] == 1
+    assert import_path(source.path).created == 1
     memory = Memory.objects.get()
     assert (memory.project_id, memory.kind, memory.title) == ("report.v2", "preference", "本项目用 uv 管理依赖")
-    assert sources.find(home.path / ".claude") == []
+    assert imports.find_importable(home.path / ".claude") == []
 
 
 def test_a_claude_mem_database_with_few_columns_is_read_and_untouched(home):
@@ -148,7 +149,7 @@ def test_a_claude_mem_database_with_few_columns_is_read_and_untouched(home):
 
     memory = Memory.objects.get()
     assert (memory.project_id, memory.kind, str(memory.created)) == ("shop", "fix", "2026-01-01")
-    assert memory.content == "Await it.\n\n- It is async" and len(report["skipped"]) == 1
+    assert memory.content == "Await it.\n\n- It is async" and len(report.skipped) == 1
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
 
 
@@ -163,10 +164,10 @@ def test_a_chat_export_becomes_a_session_that_waits_for_the_user(home, chat, nam
 
     report = import_path(file)
 
-    assert (report["sessions"], report["estimate"]["calls"], len(report["skipped"])) == (1, 1, 1)
+    assert (report.sessions, report.estimate.calls, len(report.skipped)) == (1, 1, 1)
     assert Session.objects.get().state == "history"
     assert search_transcripts("postgres")[0].text == "User: We queue emails in Postgres\nClaude: 好的。"
-    assert import_path(file)["sessions"] == 0 and Message.objects.count() == 2
+    assert import_path(file).sessions == 0 and Message.objects.count() == 2
 
 
 def test_an_imported_chat_is_mined_with_history(home, model):
@@ -205,7 +206,7 @@ def test_claude_may_not_import_credentials_even_through_a_symlink(home, tmp_path
         (home.path / name).write_text(f"The text of {name}")
     for number, name in enumerate(names):
         (home.project / f"link{number}.md").symlink_to(home.path / name)
-        assert guard.refusal(home.path / name, home.project)
+        assert imports.why_off_limits(home.path / name, home.project)
     home.serve()
 
     assert home.request("POST", "/api/v1/import", {"path": "~/.ssh"})[0] == 400
@@ -216,8 +217,10 @@ def test_claude_may_not_import_credentials_even_through_a_symlink(home, tmp_path
 def test_a_project_in_a_hidden_folder_is_open_to_claude_unless_that_holds_keys(home):
     worktree, keys = home.path / "repo/.worktrees/a", home.path / ".ssh"
 
-    assert not guard.refusal(worktree / "CLAUDE.md", worktree)
-    assert guard.refusal(keys / "notes.md", keys) and guard.refusal(home.path / "passwords.txt", worktree)
+    assert not imports.why_off_limits(worktree / "CLAUDE.md", worktree)
+    assert imports.why_off_limits(keys / "notes.md", keys) and imports.why_off_limits(
+        home.path / "passwords.txt", worktree
+    )
 
 
 @pytest.mark.parametrize(
@@ -226,14 +229,14 @@ def test_a_project_in_a_hidden_folder_is_open_to_claude_unless_that_holds_keys(h
 def test_other_tools_front_matter_does_not_stop_an_import(home, front):
     (file := home.path / "Redis port.md").write_text(f"---\n{front}\n---\n6380 in staging.")
 
-    assert import_path(file)["skipped"] == [] and Memory.objects.get().title == "Redis port"
+    assert import_path(file).skipped == [] and Memory.objects.get().title == "Redis port"
 
 
 def test_comments_and_empty_headings_are_left_out_and_the_same_words_under_two_headings_are_kept(home):
     text = "<!--\n## Old\nUse yarn\n-->\n## TODO\n## Staging\nUse TLS.\n## Production\nUse TLS."
     (file := home.project / "CLAUDE.md").write_text(text)
 
-    assert [each["reason"] for each in import_path(file)["skipped"]] == ["it is commented out"]
+    assert [each.reason for each in import_path(file).skipped] == ["it is commented out"]
     assert [each.content for each in Memory.objects.order_by("key")] == ["Staging: Use TLS.", "Production: Use TLS."]
 
 
@@ -241,7 +244,7 @@ def test_of_another_vault_only_the_active_notes_are_imported(home):
     source = FIXTURES / "original" / "memem-0.7" / "memem"
     active = [file for file in (source / "memories").iterdir() if "status: deprecated" not in file.read_text()]
 
-    assert import_path(source)["created"] == len(active)
+    assert import_path(source).created == len(active)
     assert not Memory.objects.filter(title__contains="runs on Redis").exists()
 
 
@@ -249,4 +252,4 @@ def test_notes_beside_an_export_are_reported(home):
     (home.project / "conversations.json").write_text(json.dumps([CHATGPT]))
     (home.project / "notes.md").write_text("Mine.")
 
-    assert [each["source"] for each in import_path(home.project)["skipped"]] == [str(home.project / "notes.md")]
+    assert [each.source for each in import_path(home.project).skipped] == [str(home.project / "notes.md")]

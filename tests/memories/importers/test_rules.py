@@ -1,7 +1,7 @@
 import pytest
 
+from memem_site.importing import import_path
 from memories.models import Memory
-from mining.importing import import_path
 
 FILES = {
     ".cursor/rules/ci.mdc": "---\ndescription: CI\nglobs: ci/*.{yaml,yml}, *.sh\nalwaysApply: false\n---\nPin actions.",
@@ -31,8 +31,8 @@ def test_a_repositorys_rules_keep_their_project_and_their_globs(home, one_by_one
 
     assert {each.content: each.paths for each in Memory.objects.all()} == NOTES
     assert {each.project_id for each in Memory.objects.all()} == {"blog"}
-    (skipped,) = [each for report in reports for each in report["skipped"]]
-    assert "@AGENTS.md" in skipped["source"]
+    (skipped,) = [each for report in reports for each in report.skipped]
+    assert "@AGENTS.md" in skipped.source
 
 
 def test_the_rules_in_the_home_folder_apply_everywhere(home):

@@ -8,18 +8,17 @@ import pytest
 from memories import services
 from memories.curation import review
 from memories.errors import MememError
-from memories.generated import overviews, pages, playbooks
+from memories.exchange import pages, playbooks, syncing
+from memories.exchange.merge_driver import NoteVersion, merge
 from memories.models import Memory, Playbook
-from memories.sharing import arrivals
-from memories.sharing.merge_driver import Version, merge
 from memories.storage import rescan
 
 BASE = '---\nid: "aaaa1111"\ntitle: "Port"\ntags: ["a", "b"]\nstatus: active\n---\nIt is 5433.\n'
 
 
 def merged(ours, theirs, edited_by_memem=True):
-    versions = [Version(text.encode(), "memories/port.md") for text in (BASE, ours, theirs)]
-    return Version(merge(*versions, edited_by_memem=edited_by_memem), "memories/port.md")
+    versions = [NoteVersion(text.encode(), "memories/port.md") for text in (BASE, ours, theirs)]
+    return NoteVersion(merge(*versions, edited_by_memem=edited_by_memem), "memories/port.md")
 
 
 def with_keys(text, lines):
@@ -73,9 +72,9 @@ def test_cues_are_left_to_the_machine_that_wrote_the_note_for_a_week(home, save)
     save("Saved here.")
     rescan.sync()
 
-    assert [each.content for each in Memory.objects.all() if arrivals.left_to_its_author(each)] == ["From elsewhere."]
+    assert [each.content for each in Memory.objects.all() if syncing.left_to_its_author(each)] == ["From elsewhere."]
     os.utime(theirs, (0, 0))
-    assert not arrivals.left_to_its_author(Memory.objects.get(id="bbbb2222"))
+    assert not syncing.left_to_its_author(Memory.objects.get(id="bbbb2222"))
 
 
 def test_an_overview_travels_in_its_playbook_and_goes_with_its_sources(home, save):
@@ -85,9 +84,9 @@ def test_an_overview_travels_in_its_playbook_and_goes_with_its_sources(home, sav
     pages.refresh()
     Playbook.objects.all().delete()  # as on another machine
 
-    assert playbooks.adopt_overview("shop") == [note.fingerprint]
+    assert playbooks.adopt_overview_from_page("shop") == [note.fingerprint]
     assert playbooks.overview("shop") == ["Weekly --> releases."]
-    overviews.forget([note.id])
+    playbooks.forget_statements([note.id])
     services.delete_memory(note)
     assert "Weekly" not in playbooks.read("shop") and Playbook.objects.get().overview == []
 

@@ -2,7 +2,7 @@ import pytest
 
 from memories import projects, queries, services
 from memories.errors import MememError
-from memories.sharing import teammates
+from memories.exchange import teammates
 from tests.support.home import context_of
 from tests.support.mock_api import Reply, tool_use
 

@@ -7,7 +7,7 @@ from memories import queries, services
 from memories.api import MemoryOut
 from memories.curation import review
 from memories.errors import ConflictError, MememError, VaultUnavailableError
-from memories.generated import pages
+from memories.exchange import pages
 from memories.models import Event, Memory
 from memories.storage import rescan, vault, writer
 from tests.support import recall_sets, secrets

@@ -7,8 +7,7 @@ import pytest
 
 from memories import projects, queries, services, staleness
 from memories.errors import MememError
-from memories.generated import pages, playbooks
-from memories.importers import original
+from memories.exchange import original, pages, playbooks
 from memories.models import Memory, Usage
 from memories.storage import rescan, vault
 from recall import framing, ranking

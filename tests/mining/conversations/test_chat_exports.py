@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from mining import importing
+from memem_site import importing
 from mining.conversations import lifecycle
 from mining.models import Message, Session
 
@@ -41,9 +41,9 @@ def test_a_zip_inside_the_zip_is_read_and_a_bad_part_is_named(home):
     inner = zipped(**{"conversations.json": [chat("Hello")], "file-1-upload.zip": b"not opened"})
     (file := home.path / "a.zip").write_bytes(zipped(**{"Activity/part-1.zip": inner, "Activity/part-2.zip": b"x"}))
 
-    (skipped,) = importing.import_path(file)["skipped"]
+    (skipped,) = importing.import_path(file).skipped
 
-    assert said() == ["Hello"] and skipped["source"].endswith("part-2.zip") and "not a sound zip" in skipped["reason"]
+    assert said() == ["Hello"] and skipped.source.endswith("part-2.zip") and "not a sound zip" in skipped.reason
 
 
 @pytest.mark.parametrize("time", [1.7e9, 1.7e12])
@@ -64,7 +64,7 @@ def test_a_folder_of_parts_is_read(home):
     report = importing.import_path(folder)
 
     assert sorted(said()) == ["Part 0", "Part 1"]
-    assert [each["source"].rpartition("/")[2] for each in report["skipped"]] == [
+    assert [each.source.rpartition("/")[2] for each in report.skipped] == [
         "conversations-002.zip",
         "memories-000.zip",
     ]
@@ -89,7 +89,7 @@ def test_voice_is_read_and_an_empty_conversation_is_skipped_with_its_reason(home
     report = imported(home, {"mapping": voice}, {"mapping": tools}, {"chat_messages": [call]}, {"mapping": silent})
 
     assert said() == ["Spoken"]
-    assert [each["reason"].partition(", only ")[2] for each in report["skipped"]] == [
+    assert [each.reason.partition(", only ")[2] for each in report.skipped] == [
         *("tool messages", "tool messages", "pictures, files or recordings without text")
     ]
 

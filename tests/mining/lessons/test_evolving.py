@@ -5,7 +5,7 @@ import pytest
 from memem_site import undo
 from memories import services
 from memories.curation import review
-from memories.generated import playbooks
+from memories.exchange import playbooks
 from memories.models import Event, Memory
 from memories.storage import vault
 from recall import framing, ranking

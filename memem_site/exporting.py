@@ -1,12 +1,11 @@
 """`export`: one zip archive, laid out like the vault's own folder, with the dialogue beside the notes on request."""
 
+import io
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
@@ -17,7 +16,7 @@ from memories import projects
 from memories.errors import MememError
 from memories.projects import facts, store
 from memories.storage import vault, writer
-from memories.system.files import PRIVATE, TEMPORARY_PREFIX
+from memories.system.files import PRIVATE, write_atomically
 from mining.conversations import lifecycle, messages, positions
 from mining.models import Message, Session, State
 
@@ -49,25 +48,25 @@ class Dialogue:
 
 
 def export(path: Path, *, with_dialogue: bool = False) -> Exported:
-    """Only its owner can read the archive, since the notes go in whole, private passages included."""
+    """Write the archive. Only its owner can read it, since the notes go in whole, private passages included."""
     if path.is_dir():
         path /= "memem-export.zip"
     if path.exists() and not is_export(path):
         raise MememError(f"{path} exists and is not an export of memem's, so it is not overwritten.")
-    unfinished = path.with_name(TEMPORARY_PREFIX + path.name)
+    content = io.BytesIO()
     try:
-        descriptor = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, PRIVATE)
-        with os.fdopen(descriptor, "wb") as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(MANIFEST, json.dumps({"format": FORMAT}))
             notes, identities = _write_vault(archive), _write_identities(archive)
             sessions = _write_dialogue(archive) if with_dialogue else 0
-        unfinished.replace(path)
     except OSError as error:
-        cause = "" if error.filename in (None, str(unfinished)) else f"{error.filename}: "
-        raise MememError(f"{path} was not written: {cause}{error.strerror}") from None
-    finally:
-        if os.path.exists(unfinished):  # noqa: PTH110
-            unfinished.unlink()
+        raise MememError(f"{path} was not written: {error.filename}: {error.strerror}") from None
+    try:
+        if path.exists():
+            path.chmod(PRIVATE)  # the new file takes the mode of the one that it replaces
+        write_atomically(path, content.getvalue())
+    except OSError as error:
+        raise MememError(f"{path} was not written: {error.strerror}") from None
     return Exported(str(path), notes, identities, sessions)
 
 
@@ -80,7 +79,7 @@ def is_export(path: Path) -> bool:
 
 
 def check(archive: zipfile.ZipFile) -> None:
-    """Raises ValueError unless all of the archive can be read."""
+    """Raise ValueError unless all of the archive can be read."""
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise ValueError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES // 10**9} GB")
     if damaged := archive.testzip():
@@ -90,7 +89,7 @@ def check(archive: zipfile.ZipFile) -> None:
 
 
 def dialogue_in(archive: zipfile.ZipFile) -> Iterator[Dialogue]:
-    """Raises ValueError at a file that does not hold a session."""
+    """Yield the archive's sessions. Raises ValueError at a file that does not hold one."""
     for name in archive.namelist():
         if name.startswith("dialogue/") and name.endswith(".json"):
             try:
@@ -103,7 +102,7 @@ def dialogue_in(archive: zipfile.ZipFile) -> Iterator[Dialogue]:
 
 
 def new_among(dialogues: list[Dialogue]) -> list[Dialogue]:
-    """A session that is here in any state stays as it is, and one that was forgotten stays forgotten."""
+    """Return the sessions that are not here. One that was forgotten stays forgotten."""
     known = set(Session.objects.values_list("id", flat=True))
     known.update(id for id, position in positions.load().items() if position.status == State.FORGOTTEN)
     return [each for each in dialogues if each.session.id not in known]
@@ -111,7 +110,7 @@ def new_among(dialogues: list[Dialogue]) -> list[Dialogue]:
 
 @transaction.atomic
 def restore(dialogue: Dialogue) -> None:
-    """What was not yet mined waits, like history, until the user asks."""
+    """Store a session. What was not yet mined waits, like history, until the user asks."""
     session = dialogue.session
     session.project_id = projects.canonical(session.project_id) if session.project_id else ""
     session.state = lifecycle.first_state(positions.Position(session.state, session.mined_to), is_recent=False)
@@ -130,7 +129,7 @@ def _write_vault(archive: zipfile.ZipFile) -> int:
 
 
 def _write_identities(archive: zipfile.ZipFile) -> int:
-    """What the vault may hold, and no more. Returns how many projects that names."""
+    """Add the projects' facts that the vault may hold, and return how many projects they name."""
     record = store.current()
     public = [fact for fact in record.facts if not record.stays_here(fact)]
     for fact in public:
@@ -150,6 +149,6 @@ def _write_dialogue(archive: zipfile.ZipFile) -> int:
     return count
 
 
-def _values(model: type[Model], names: tuple[str, ...], stored: dict[str, Any]) -> dict[str, Any]:
+def _values(model: type[Model], names: tuple[str, ...], stored: dict[str, object]) -> dict[str, object]:
     fields = [each for each in model._meta.fields if each.name in names and each.name in stored]
     return {each.attname: each.to_python(stored[each.name]) for each in fields}

@@ -3,22 +3,20 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from memem_site import exporting
+from memem_site.exporting import Dialogue
 from memories import projects
 from memories.errors import MememError
-from memories.importers import claude_mem, documents, items, sources, whole
-from memories.importers.documents import Guard
-from memories.importers.items import Found, Item, Progress, Report, Skipped
+from memories.exchange import claude_mem, documents, imports
+from memories.exchange.documents import Guard
+from memories.exchange.imports import Found, ImportCounts, Item, Progress, Skipped
 from memories.note import GENERAL
 from memories.storage import audit, vault
-from mining import exporting
 from mining.conversations import chat_exports, positions
 from mining.conversations.chat_exports import Export
-from mining.exporting import Dialogue
 from mining.lessons.estimate import Estimate, of_sizes
 from mining.sources.chats import Chat
 
@@ -49,40 +47,36 @@ def import_path(
     dry_run: bool = False,
     guard: Guard = _no_guard,
     progress: Progress = lambda done, total: None,
-) -> dict[str, Any]:
-    """Returns the fields of `Imported`. All the notes that it writes are one change set."""
+) -> Imported:
+    """Import whatever the path holds. All the notes that it writes are one change set."""
     vault.require()
-    with _reading(path):
+    try:
         if reason := guard(path):
             raise MememError(f"{path} is not imported: {reason}. The user can run `memem import` on it.")
         found = list(_read_anything(path, guard, project))
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise MememError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
     with audit.action(f"the import of {path.name}"):
         notes = [each for each in found if isinstance(each, Item | Skipped)]
-        report = items.store(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
+        report = imports.store_items(notes, project=project, fallback=fallback, dry_run=dry_run, progress=progress)
         for each in found:
-            if isinstance(each, whole.Contents):
-                whole.store(each, report, dry_run=dry_run, progress=progress)
+            if isinstance(each, imports.VaultContents):
+                imports.store_vault(each, report, dry_run=dry_run, progress=progress)
     chats = _store_chats([each for each in found if isinstance(each, Chat)], report, project, dry_run, progress)
     dialogues = _store_dialogue([each for each in found if isinstance(each, Dialogue)], report, dry_run)
     if not dry_run:
-        sources.mark_imported(path)
+        imports.mark_imported(path)
     unmined = [chat.text for chat in chats]
     unmined += filter(None, ["".join(turn.text for turn in each.turns if not turn.mined) for each in dialogues])
     cost = of_sizes([(len(text), len(text.encode(errors="replace"))) for text in unmined])
     next_step = f"To mine: {cost}. Nothing is mined until you run `memem mine --history`." if unmined else ""
     sessions = len(chats) + len(dialogues)
-    return asdict(Imported(**vars(report), sessions=sessions, estimate=cost, next=next_step, dry_run=dry_run))
+    return Imported(**vars(report), sessions=sessions, estimate=cost, next=next_step, dry_run=dry_run)
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise MememError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _store_chats(chats: list[Chat], report: Report, project: str, dry_run: bool, progress: Progress) -> list[Chat]:
+def _store_chats(
+    chats: list[Chat], report: ImportCounts, project: str, dry_run: bool, progress: Progress
+) -> list[Chat]:
     every = {each.id: each for each in chats}
     new = [chat for chat in every.values() if chat_exports.is_new(chat)]
     report.duplicates += len(every) - len(new)
@@ -94,7 +88,7 @@ def _store_chats(chats: list[Chat], report: Report, project: str, dry_run: bool,
     return new
 
 
-def _store_dialogue(dialogues: list[Dialogue], report: Report, dry_run: bool) -> list[Dialogue]:
+def _store_dialogue(dialogues: list[Dialogue], report: ImportCounts, dry_run: bool) -> list[Dialogue]:
     new = exporting.new_among(dialogues)
     report.duplicates += len(dialogues) - len(new)
     if not dry_run:
@@ -103,18 +97,19 @@ def _store_dialogue(dialogues: list[Dialogue], report: Report, dry_run: bool) ->
     return new
 
 
-def _read_anything(path: Path, guard: Guard, project: str) -> Iterator[Found | Chat | whole.Contents | Dialogue]:
-    """A note that comes whole keeps its approval and its guard, so only the user's own command takes one in so."""
+def _read_anything(path: Path, guard: Guard, project: str) -> Iterator[Found | Chat | imports.VaultContents | Dialogue]:
+    """Yield what the path holds: memem's own export or vault, or else another tool's notes or chats."""
+    # A note that comes whole keeps its approval and its guard, so only the user's own command takes one in so.
     takes_whole = guard is _no_guard and not project
     if path.is_file() and exporting.is_export(path):
         if not takes_whole:
             raise MememError(f"{path} is an export of memem's. Only `memem import`, without --project, reads that.")
         with zipfile.ZipFile(path) as archive:
             exporting.check(archive)
-            yield whole.read(zipfile.Path(archive))
+            yield imports.read_vault(zipfile.Path(archive))
             yield from exporting.dialogue_in(archive)
-    elif takes_whole and (other := whole.vault_at(path)):
-        yield whole.read(other)
+    elif takes_whole and (other := imports.vault_at(path)):
+        yield imports.read_vault(other)
         if other.parent == path:
             yield from documents.read_folder(path, guard, leaving_out=other)
     else:

@@ -4,78 +4,63 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from memories import projects, queries
 from memories.errors import ConflictError, MememError
-from memories.generated import overviews, playbooks
+from memories.exchange import playbooks
 from memories.models import Memory, Playbook, Project
 from memories.storage import vault
 from memories.storage.audit import ChangeSet
 from memories.system import git, state
-from memories.system.files import BY_UMASK, read_json, stamp_at, write_atomically, write_json
+from memories.system.files import BY_UMASK, stamp_at, write_atomically
 
 logger = logging.getLogger(__name__)
 
 
 INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
-_STAMPS = "playbooks.json"  # of each page as memem last left it
 
 has_thread = threading.Event()  # set by the server, whose thread writes what is due
 
-_postponed = ContextVar("postponed", default=False)
-
-
-@contextmanager
-def postponed() -> Iterator[None]:
-    """Write the pages once, after many changes."""
-    token = _postponed.set(True)
-    try:
-        yield
-    finally:
-        _postponed.reset(token)
-        refresh()
-
 
 def follow(changes: ChangeSet, **signal: Any) -> None:
-    """A page that only lacks a new note can wait for the server's thread. One that shows a retired note cannot."""
+    """Rewrite the pages after a change. One that only lacks a new note can wait for the server's thread."""
     if changes.retracted or not has_thread.is_set():
         refresh()
 
 
 def refresh() -> None:
     """Rewrite the pages whose memories changed, or that a merge did. A page that cannot be written stays due."""
-    if _postponed.get() or not vault.is_available() or not _due():
+    if not vault.is_available() or not _outdated_playbooks():
         return
     if git.is_rebasing(vault.root()):  # a changed page would stop it halfway
         return
     with state.lock("vault"):
-        written = [project for project in _due() if _write_playbook(project)]
+        written = [project for project in _outdated_playbooks() if _write_playbook(project)]
         if _write_index():
-            Playbook.objects.filter(project__in=written).update(outdated=False)
-            stamps = {project: stamp_at(playbooks.file_for(project)) for project in written}
-            write_json(state.path(_STAMPS), read_json(state.path(_STAMPS)) | stamps)
+            for project in written:
+                stamp = stamp_at(playbooks.file_for(project))
+                Playbook.objects.filter(project=project).update(outdated=False, stamp=stamp)
 
 
 def move_playbook(old: str, new: str) -> None:
     """Carry the user's own text over to the playbook of a project's new name."""
-    with _moving():
+    with _editing_playbooks():
         _move_playbook(old, new)
 
 
 def take_in(project: str, page: str) -> None:
     """Keep the user's own text, and the overview, of a playbook from another vault."""
-    with _moving():
-        overviews.adopt(project, page)
+    with _editing_playbooks():
+        playbooks.adopt_overview(project, page)
         _add_own_text(project, playbooks.own_text(page))
 
 
 def own_text_of(project: str) -> str:
     """Return what the user wrote in a project's playbook."""
-    with _moving():
+    with _editing_playbooks():
         return playbooks.own_text(playbooks.read(project))
 
 
@@ -83,23 +68,20 @@ def give_own_text_back(old: str, new: str, own: str) -> None:
     """Return the user's text, which a merge added to the new project's playbook, to the old project's."""
     if not own:
         return
-    with _moving():
-        _replace(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
+    with _editing_playbooks():
+        _write_page(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
         if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
-            _replace(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
+            _write_page(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
 
 
-def _due() -> list[str]:
-    stamps = read_json(state.path(_STAMPS))
-    return [
-        project
-        for project, outdated in Playbook.objects.values_list("project", "outdated")
-        if outdated or stamps.get(project) != stamp_at(playbooks.file_for(project))
-    ]
+def _outdated_playbooks() -> list[str]:
+    """Return the projects whose memories changed since their page was written, or whose page did."""
+    rows = Playbook.objects.values_list("project", "outdated", "stamp")
+    return [project for project, outdated, stamp in rows if outdated or stamp != stamp_at(playbooks.file_for(project))]
 
 
 @contextmanager
-def _moving() -> Iterator[None]:
+def _editing_playbooks() -> Iterator[None]:
     with state.lock("vault"), vault.writing():
         try:
             yield
@@ -110,24 +92,25 @@ def _moving() -> Iterator[None]:
 def _move_playbook(old: str, new: str) -> None:
     source, target = playbooks.file_for(old), playbooks.file_for(new)
     Project.objects.register([new])
-    overviews.carry_over(old, new)
+    playbooks.carry_overview_over(old, new)
     if not playbooks.read(old):
         return
     if not playbooks.read(new) or source.samefile(target):  # on a Mac, names that differ in case are one file
         source.rename(target)
     _add_own_text(new, playbooks.own_text(playbooks.read(old)))
     if source.name.casefold() != target.name.casefold() and git.repository_at(vault.root()):
-        _replace(source, playbooks.MOVED)
+        _write_page(source, playbooks.MOVED)
     elif source.exists() and not source.samefile(target):
         source.unlink()
 
 
 def _add_own_text(project: str, own: str) -> None:
     page = playbooks.compose(project, playbooks.read(project))
-    _replace(playbooks.file_for(project), page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
+    _write_page(playbooks.file_for(project), page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
 
 
 def _write_playbook(project: str) -> bool:
+    """Write a project's page, and return whether it is now up to date."""
     file = playbooks.file_for(project)
     try:
         if projects.canonical(project) != project:
@@ -135,8 +118,8 @@ def _write_playbook(project: str) -> bool:
             return True
         page = playbooks.read(project)
         if page or Memory.objects.active().filter(project=project).exists():
-            overviews.adopt(project, page)
-            _replace(file, playbooks.compose(project, page), project=project, was=page)
+            playbooks.adopt_overview(project, page)
+            _write_page(file, playbooks.compose(project, page), project=project, was=page)
     except ConflictError:
         return False
     except (OSError, ValueError) as error:
@@ -147,15 +130,15 @@ def _write_playbook(project: str) -> bool:
 
 def _write_index() -> bool:
     try:
-        _replace(vault.file("_index.md"), _index())
+        _write_page(vault.file("_index.md"), _index())
     except OSError as error:
         logger.warning("_index.md cannot be written: %s", error.strerror)
         return False
     return True
 
 
-def _replace(file: Path, text: str, *, project: str | None = None, was: str = "") -> None:
-    """A page that would not change is left alone, so that a sync client has nothing to send."""
+def _write_page(file: Path, text: str, *, project: str | None = None, was: str = "") -> None:
+    """Write a page unless it would not change, so that a sync client has nothing needless to send."""
 
     def check_unchanged() -> None:
         if project and playbooks.read(project) != was:

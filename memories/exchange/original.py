@@ -30,7 +30,7 @@ def adopt_state() -> None:
 
 
 def profile_lines(project: str) -> list[str]:
-    """The bullets of the user's profile and of this project's, which version 2.9 wrote."""
+    """Return the bullets of the user's profile and of this project's, which version 2.9 wrote."""
     found: dict[str, list[str]] = {GENERAL: [], project: []}
     for file, text in _profiles():
         if file.stem == "profile_user":

@@ -1,20 +1,19 @@
-"""claude-mem's database, and its JSON export."""
+"""Reading claude-mem's database, or its JSON export."""
 
 import json
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+
+from django.utils import timezone
 
 from memories.errors import MememError
-from memories.importers.items import Found, Item, Skipped
+from memories.exchange.imports import Found, Item, Skipped
 from memories.note import Kind
 from memories.notefile import values
-
-Row = dict[str, Any]
 
 _KINDS = {"bugfix": Kind.FIX, "decision": Kind.DECISION, "discovery": Kind.FACT, "security_alert": Kind.ISSUE}
 
@@ -38,14 +37,14 @@ def read_database(file: Path) -> Iterator[Found]:
     return read_export(tables)
 
 
-def read_export(export: Row) -> Iterator[Found]:
+def read_export(export: Mapping[str, object]) -> Iterator[Found]:
     for name, rows in (("observation", export.get("observations")), ("summary", export.get("summaries"))):
         for row in rows if isinstance(rows, list) else []:
             yield (_found(f"{name} {row.get('id')}", row) if isinstance(row, dict) else Skipped(name, "it is broken"))
 
 
-def _rows(database: sqlite3.Connection, table: str) -> list[Row] | None:
-    """Whatever columns it has: real databases often lack the later ones."""
+def _rows(database: sqlite3.Connection, table: str) -> list[Mapping[str, object]] | None:
+    """Return a table's rows with whatever columns it has, since real databases often lack the later ones."""
     database.row_factory = sqlite3.Row
     database.text_factory = lambda data: data.decode(errors="replace")
     if not database.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [table]).fetchone():
@@ -53,7 +52,7 @@ def _rows(database: sqlite3.Connection, table: str) -> list[Row] | None:
     return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
 
 
-def _found(source: str, row: Row) -> Found:
+def _found(source: str, row: Mapping[str, object]) -> Found:
     project = _text(row, "merged_into_project") or _text(row, "project").partition("/")[0]  # parent/worktree
     if project == "observer-sessions":
         return Skipped(source, "it is claude-mem observing itself")
@@ -64,23 +63,29 @@ def _found(source: str, row: Row) -> Found:
     if not (content := content or _text(row, "title")):
         return Skipped(source, "it records nothing that was learned")
     kind = _KINDS.get(_text(row, "type"))
-    fields: dict[str, Any] = {
-        "tags": ["claude-mem", *_list(row, "concepts")],
-        "kind": str(kind or ""),
-        "importance": 3 if kind else 2,  # the other types mostly say what a session did
-        "paths": _list(row, "files_modified")[:12] if kind else [],
-    }
+    day = None
     with suppress(ValueError):
-        if day := values.day(_text(row, "created_at") or str(row.get("created_at_epoch") or "")):
-            fields |= {"created": day, "updated": day}
-    return Item(source, content, _text(row, "title") or _text(row, "request"), project, fields)
+        day = values.day(_text(row, "created_at") or str(row.get("created_at_epoch") or ""))
+    day = day or timezone.localdate()
+    return Item(
+        source=source,
+        content=content,
+        title=_text(row, "title") or _text(row, "request"),
+        project=project,
+        kind=str(kind or ""),
+        importance=3 if kind else 2,  # the other types mostly say what a session did
+        tags=["claude-mem", *_list(row, "concepts")],
+        paths=_list(row, "files_modified")[:12] if kind else [],
+        created=day,
+        updated=day,
+    )
 
 
-def _text(row: Row, column: str) -> str:
+def _text(row: Mapping[str, object], column: str) -> str:
     return value.strip() if isinstance(value := row.get(column), str) else ""
 
 
-def _list(row: Row, column: str) -> list[str]:
+def _list(row: Mapping[str, object], column: str) -> list[str]:
     value = row.get(column)
     if isinstance(value, str):
         try:

@@ -24,7 +24,7 @@ _KEYS = [field.name for field in fields(Note)]
 _FIRMNESS: list[str] = [Status.ACTIVE, Status.HELD, Status.DEPRECATED]
 
 
-class Version:
+class NoteVersion:
     def __init__(self, data: bytes, path: str) -> None:
         parsed = reading.parse(data, path=path, modified=date.min)
         if parsed.warnings:
@@ -35,8 +35,8 @@ class Version:
         self.users_own = (others, re.findall(r"(?m)(?:^|\s)# .*", front))  # keys and comments
 
 
-def merge(base: Version, ours: Version, theirs: Version, *, edited_by_memem: bool) -> bytes:
-    """Raises MememError where two people's own edits collide."""
+def merge(base: NoteVersion, ours: NoteVersion, theirs: NoteVersion, *, edited_by_memem: bool) -> bytes:
+    """Return the note that has both sides' changes. Raises MememError where two people's own edits collide."""
     if ours.note.id != theirs.note.id:
         raise MememError("git has taken two notes for one")
     carrier = theirs if ours.users_own == base.users_own else ours
@@ -77,7 +77,7 @@ def _merged_value(key: str, base: Any, ours: Any, theirs: Any) -> Any:
 
 
 def _was_edited_by_memem(id: str, log: Path) -> bool:
-    """Whether the note's last change on this machine was an edit through memem, and not one of the file."""
+    """Return whether the note's last change on this machine was an edit through memem, and not one of the file."""
     lines = log.read_text("utf-8", errors="replace").split("\n") if log.exists() else []
     last: dict[str, str] = next((json.loads(line) for line in reversed(lines) if json.dumps(id) in line), {})
     return last.get("op") not in (None, "save") and last.get("actor") != "vault"
@@ -87,7 +87,7 @@ def main(base: str, ours: str, theirs: str, path: str, log: str) -> int:
     settings.configure(TIME_ZONE="UTC")
     inside_vault = path[path.find("memories/") :]
     try:
-        versions = [Version(Path(each).read_bytes(), inside_vault) for each in (base, ours, theirs)]
+        versions = [NoteVersion(Path(each).read_bytes(), inside_vault) for each in (base, ours, theirs)]
         merged = merge(*versions, edited_by_memem=_was_edited_by_memem(versions[1].note.id, Path(log)))
         reading.parse(merged, path=inside_vault, modified=date.min)
     except (MememError, ValueError):

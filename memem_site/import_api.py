@@ -2,16 +2,15 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from django.http import HttpRequest
 from ninja import Field, Router
 
+from memem_site.importing import Imported, import_path
 from memories import projects
 from memories.api import Scoped
-from memories.importers.guard import refusal
+from memories.exchange.imports import why_off_limits
 from memories.note import GENERAL
-from mining.importing import Imported, import_path
 
 router = Router(tags=["import"])
 
@@ -22,12 +21,12 @@ class ImportIn(Scoped):
 
 
 @router.post("", response=Imported)
-def post_import(request: HttpRequest, body: ImportIn) -> dict[str, Any]:
+def post_import(request: HttpRequest, body: ImportIn) -> Imported:
     if body.path.startswith("~/"):
         path = Path.home() / body.path.removeprefix("~/")
     else:
         path = Path(body.folder or Path.home(), body.path)
-    guard = partial(refusal, project_root=projects.root_of(body.folder) if body.folder else None)
+    guard = partial(why_off_limits, project_root=projects.root_of(body.folder) if body.folder else None)
     return import_path(
         path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard
     )

@@ -1,1 +1,0 @@
-"""Bringing in notes from other tools. A source is only ever read."""
