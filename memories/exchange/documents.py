@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from markdown_it import MarkdownIt
 
@@ -23,6 +23,7 @@ from memories.notefile import reading
 from memories.safety import private
 from memories.safety.redaction import clean
 from memories.storage import vault
+from memories.system import path_entries
 
 SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
@@ -214,7 +215,7 @@ def _rule_paths(globs: object, folder: Path) -> list[str]:
         return []
     found = [glob for each in globs if isinstance(each, str) and (glob := each.strip(" \"'"))]
     below = projects.relative(str(folder), projects.root_of(str(folder)))
-    return found if below == "." else [str(PurePosixPath(below, glob)) for glob in found]
+    return found if below == "." else [path_entries.under(below, glob) for glob in found]
 
 
 def _without_includes(text: str) -> tuple[str, list[str]]:

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 from itertools import islice, takewhile
+from pathlib import PurePosixPath
 
 import bracex
 from wcmatch import glob
@@ -48,6 +49,12 @@ def fixed_part(path: str) -> str:
 def from_root(path: str) -> str:
     """Return the entry for a path from the repository's top. There `*.py` is `./*.py`, or it would be at any depth."""
     return f"./{path}" if "/" not in path and is_glob(path) else path
+
+
+def under(folder: str, entry: str) -> str:
+    """Return an entry that was written for a subfolder as one from the top. `*.py` still covers any depth in it."""
+    is_at_any_depth = "/" not in entry and is_glob(entry)
+    return PurePosixPath(folder, "**" if is_at_any_depth else "", entry).as_posix()
 
 
 def _normalised(path: str) -> str:

@@ -5,7 +5,7 @@ from memories.models import Memory
 
 FILES = {
     ".cursor/rules/ci.mdc": "---\ndescription: CI\nglobs: ci/*.{yaml,yml}, *.sh\nalwaysApply: false\n---\nPin actions.",
-    "web/.cursor/rules/css.mdc": '---\ndescription:\nglobs: ["**/*.css"]\n---\nUse rem units.',
+    "web/.cursor/rules/css.mdc": '---\ndescription:\nglobs: ["**/*.css", "*.scss"]\n---\nUse rem units.',
     ".claude/rules/api/errors.md": '---\npaths:\n  - "src/**/*.{ts,tsx}"\n---\nErrors are values.',
     ".claude/rules/sql.md": "---\npaths: db/*.{sql,py}\n---\nName every index.",
     ".cursorrules": "Answer briefly.\n\n```python\n@app.route\n```",
@@ -13,7 +13,7 @@ FILES = {
 }
 NOTES = {
     "Pin actions.": ["ci/*.{yaml,yml}", "*.sh"],
-    "Use rem units.": ["web/**/*.css"],
+    "Use rem units.": ["web/**/*.css", "web/**/*.scss"],
     "Errors are values.": ["src/**/*.{ts,tsx}"],
     "Name every index.": ["db/*.{sql,py}"],
     "Answer briefly.\n\n```python\n@app.route\n```": [],
