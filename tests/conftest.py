@@ -23,9 +23,6 @@ hypothesis_settings.register_profile(
 )
 hypothesis_settings.load_profile("seeded")
 
-# In these tests `model` is the real CLI, as `claude_api` is.
-ABOUT_THE_CLI = {"test_an_at_sign_survives_the_way_to_the_model_and_back"}
-
 
 def pytest_terminal_summary(terminalreporter):
     reasons = Counter(each.longrepr[2].removeprefix("Skipped: ") for each in terminalreporter.stats.get("skipped", []))
@@ -83,11 +80,8 @@ def home(bare_home, migrated, settings):
 
 
 @pytest.fixture
-def model(home, request):
+def model(home):
     """A scripted model, which answers this process and those that the test starts. There is no claude."""
-    if ABOUT_THE_CLI & {request.path.stem, request.node.originalname}:
-        yield request.getfixturevalue("claude_api")
-        return
     with ChatServer() as server:
         home.add_model(server)
         home.configure(MEMEM_MINER_SETTLE_SECONDS=0)

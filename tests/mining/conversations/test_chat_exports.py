@@ -113,6 +113,6 @@ def test_a_message_edited_since_the_last_export_replaces_the_old_one_and_is_mine
 
     imported(home, chat("Start", "Yes", "Port 6380", "Noted", time=1.8e9))
 
-    assert imported(home, old)["duplicates"] == 1
+    assert imported(home, old).duplicates == 1
     assert said() == ["Start", "Yes", "Port 6380", "Noted"]
     assert [each.text for each in Message.objects.filter(mined=False)] == ["Port 6380"]

@@ -18,9 +18,9 @@ from tests.support.tools import FIXTURES, eventually
 DECISION = "We queue order emails in Postgres because Redis lost jobs"
 
 
-def test_a_lesson_becomes_a_note_with_its_evidence_and_is_paid_for_once(home, model):
+def test_a_lesson_becomes_a_note_with_its_evidence_and_is_paid_for_once(home, claude_api):
     file = home.transcript(f"Right. “{DECISION}”.", "Understood.", day="2026-03-02")
-    model.extracts(lesson("Order emails are queued in Postgres.", DECISION.replace(" ", "  ")))
+    claude_api.extracts(lesson("Order emails are queued in Postgres.", DECISION.replace(" ", "  ")))
 
     assert home.json("mine").items() >= {"sessions": 1, "created": 1, "model_calls": 1, "failed": 0}.items()
     note = vault.read(Memory.objects.get().path).note
@@ -80,8 +80,8 @@ def test_two_transcripts_of_one_name_are_both_mined(home, model):
         assert home.json("mine", file)["model_calls"] == 1
 
 
-def test_an_at_sign_survives_the_way_to_the_model_and_back(home, model):
-    model.extracts(lesson(r"Pin \u0040types/node to version 20"))
+def test_an_at_sign_survives_the_way_to_the_model_and_back(home, claude_api):
+    claude_api.extracts(lesson(r"Pin \u0040types/node to version 20"))
 
     home.json("mine", home.transcript("Pin @types/node to version 20", "Yes."))
 

@@ -17,17 +17,17 @@ class Numbers(BaseModel):
     numbers: list[int]
 
 
-def test_the_gateway_refuses_a_call_that_holds_any_excluded_projects_text(home, chat):
+def test_the_gateway_refuses_a_call_that_holds_any_excluded_projects_text(home, model):
     projects.set_excluded("client", True)
 
     with pytest.raises(ExcludedError, match="client is excluded"):
         gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=Origin(["shop", "client"]))
 
-    assert not chat.requests and not ModelCall.objects.exists()
+    assert not model.requests and not ModelCall.objects.exists()
 
 
 @pytest.mark.parametrize("how", ["switch", "MEMEM_EXCLUDE"])
-def test_no_caller_sends_an_excluded_projects_text_or_stalls_on_it(home, chat, save, how):
+def test_no_caller_sends_an_excluded_projects_text_or_stalls_on_it(home, model, save, how):
     for number in range(9):  # enough for a playbook
         save(f"Zanzibar rule n{number}x: order emails are queued in Postgres by job j{number}x", project="client")
     save("Invoices have no gaps, and order emails name them.")
@@ -39,15 +39,15 @@ def test_no_caller_sends_an_excluded_projects_text_or_stalls_on_it(home, chat, s
     home.configure(MEMEM_ASSEMBLY="model")
     home.transcript("Zanzibar queues order emails in Postgres", "Yes.", cwd=home.path / "client")
     home.transcript(DECISION, "Yes.")
-    chat.extracts(lesson(DECISION, scope="general"))
+    model.extracts(lesson(DECISION, scope="general"))
 
     report = mine()
     own = home.json("brief", "Are Zanzibar's order emails queued in Postgres?", "--project", "client")
     home.json("brief", "Are order emails queued in Postgres?")
 
     assert (report["created"], report["miner"]["state"], own["assembly"]) == (1, "OK", "local")
-    assert "Invoices" in json.dumps(chat.inputs("cues"))
-    assert not [each for each in chat.messages if "Zanzibar" in each.text]
+    assert "Invoices" in json.dumps(model.inputs("cues"))
+    assert not [each for each in model.messages if "Zanzibar" in each.text]
 
 
 @pytest.mark.parametrize(
