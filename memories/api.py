@@ -57,18 +57,14 @@ class MemoryFields(Scoped):
     guard: bool | None = None
     pinned: bool | None = None
 
-    def note_fields(self, project: str) -> dict[str, Any]:
-        """Return the note's fields that the request names, with `paths` relative to the project's checkout."""
+    def note_fields(self) -> dict[str, Any]:
+        """Return the note's fields that the request names, with `paths` relative to the folder's checkout."""
         given = self.model_dump(mode="json", exclude={"folder", "follow", "session", "replaces"}, exclude_none=True)
         for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
             if key in given:
                 given[key] = read(given[key])
-        if self.paths:
-            roots = projects.checkouts(projects.canonical(project))
-            if self.folder:
-                roots.append(projects.root_of(self.folder))
-            for root in sorted(roots, reverse=True):  # a worktree comes before the checkout that it lies in
-                given["paths"] = [projects.relative(path, root) for path in given["paths"]]
+        if self.paths and self.folder:
+            given["paths"] = [projects.relative(path, projects.root_of(self.folder)) for path in self.paths]
         return given
 
 
@@ -129,7 +125,7 @@ class Listing(Scoped):
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
     replaces = values.items(body.replaces or [])
     project = body.project or services.project_of(replaces) or body.scope() or GENERAL
-    note = services.draft(**body.note_fields(project) | {"project": project})
+    note = services.draft(**body.note_fields() | {"project": project})
     return services.save_memory(note, replaces=replaces)
 
 
@@ -149,8 +145,7 @@ def get(request: HttpRequest, id: str) -> Memory:
 @router.patch("/{id}", response=MemoryOut)
 def edit(request: HttpRequest, id: str, body: MemoryFields) -> Memory:
     """`project` moves the memory. `folder` only serves to make absolute `paths` relative to its checkout."""
-    memory = queries.get_memory(id)
-    return services.edit_memory(memory, **body.note_fields(body.project or memory.project_id))
+    return services.edit_memory(queries.get_memory(id), **body.note_fields())
 
 
 @router.post("/{id}/deprecate", response=MemoryOut)
