@@ -49,7 +49,8 @@ class ProjectField(models.ForeignKey[Project | str, Project]):
 
     def pre_save(self, model_instance: models.Model, add: bool) -> str:
         name: str = super().pre_save(model_instance, add)
-        Project.objects.register([name])
+        if not self.is_cached(model_instance):  # a row that was given its Project needs no query
+            Project.objects.register([name])
         return name
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from memories import projects
-from memories.models import Absence, Memory, NoteFile, Playbook, Revision
+from memories.models import Absence, Memory, NoteFile, Playbook, Project, Revision
 from memories.note import Note, Source, Status, fingerprint
 from memories.notefile.reading import CONFLICT_MARK
 from memories.safety import private
@@ -44,6 +44,7 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
     # A path that now holds another note, or none that can be read, no longer backs its old row.
     seen = [entry.path for entry in entries if not entry.offloaded]
     _remove(list(Memory.objects.filter(path__in=seen).exclude(id__in=list(owners))), author, audit.LEAVE)
+    Project.objects.register(row.project_id for row in rows)
     Memory.objects.bulk_create(rows, update_conflicts=True, unique_fields=["id"], update_fields=_UPDATED_COLUMNS)
     NoteFile.objects.bulk_create(
         files.values(),
@@ -117,11 +118,9 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         file.problem = "; ".join(filter(None, [file.problem, screening.BLIND_GUARD]))
     text = fingerprint(note.content)
     was_compared = old and not old.needs_comparing and (old.fingerprint, old.status) == (text, note.status)
-    fields = vars(note) | {"project_id": projects.adopt(note.project)}
-    del fields["project"]
     return Memory(
         key=old.key if old else None,
-        **fields,
+        **vars(note) | {"project": Project(name=projects.adopt(note.project))},
         path=entry.path,
         file_hash=entry.file_hash,
         fingerprint=text,
