@@ -22,9 +22,9 @@ from hooks.client.connection import find_server, is_held
 from memem_site import database, status
 from memem_site.daemon import retention
 from memories import queries
-from memories.command import catch_up
 from memories.errors import MememError
 from memories.exchange import imports, pages
+from memories.exchange.syncing import catch_up
 from memories.models import Memory, NoteFile, Playbook
 from memories.projects import store
 from memories.search import keywords, semantic

@@ -12,8 +12,8 @@ from hooks.client.connection import find_server
 from memem_site import database
 from memem_site.daemon import threads
 from memories import projects, queries
-from memories.command import catch_up
 from memories.errors import Problem
+from memories.exchange.syncing import catch_up
 from memories.search import semantic
 from memories.search.semantic import SearchState
 from memories.storage import vault

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.db.models import Max, QuerySet
 from pydantic import BaseModel, Field
 
-from memories.command import catch_up
+from memories.exchange.syncing import catch_up
 from memories.models import Event
 from memories.storage import audit, vault
 from mining import control, health, profiles

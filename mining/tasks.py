@@ -8,8 +8,8 @@ from django_q.brokers import get_broker
 from django_q.models import Schedule
 from django_q.tasks import async_task, queue_size
 
-from memories.command import catch_up
 from memories.errors import DamagedStateError, MememError
+from memories.exchange.syncing import catch_up
 from memories.system import deferred, state
 from memories.system.processes import last_line
 from mining import control, health, profiles

@@ -15,10 +15,10 @@ from memem_site.management.terminal import Terminal
 from memem_site.undo import find_change_set, last_action, undo_change_set
 from memories import projects, queries, services
 from memories.api import MemoryOut
-from memories.command import catch_up
 from memories.curation import drafts, review, tidying
 from memories.curation.review import ReviewQuestion, ReviewSide
 from memories.errors import ChangedSinceError, MememError, NotFoundError
+from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
 from memories.note import GENERAL, Kind, Status
 from memories.notefile import values

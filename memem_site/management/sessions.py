@@ -13,7 +13,7 @@ from memem_site import erasing
 from memem_site.management.parsing import Arg, Count, UsageError, command, positive
 from memem_site.management.terminal import Terminal
 from memories import projects
-from memories.command import catch_up
+from memories.exchange.syncing import catch_up
 from memories.search import semantic
 from mining import services as mining_services
 from mining.jobs import worker

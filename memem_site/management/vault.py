@@ -12,9 +12,9 @@ from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
 from memories import queries, staleness
 from memories.branches import following
-from memories.command import catch_up
 from memories.curation import tidying
 from memories.exchange import original, pages, teammates
+from memories.exchange.syncing import catch_up
 from memories.search import semantic
 from memories.storage import rescan
 

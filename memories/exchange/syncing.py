@@ -8,6 +8,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ from pydantic import BaseModel, ValidationError
 
 from memories import queries
 from memories.curation.review import propose
-from memories.errors import MememError
-from memories.exchange import merge_driver, teammates
+from memories.errors import MememError, VaultUnavailableError
+from memories.exchange import merge_driver, original, teammates
 from memories.models import ArrivalCursor, Event, Memory, ProposalKind
 from memories.note import Source, Status
 from memories.search.commonness import share_within, telling
@@ -46,6 +47,14 @@ _IGNORED = f"""\
 _AUTHORS_TURN_SECONDS = 7 * 24 * 3600
 _MOST_COMPARED = 500
 _SAME_LESSON = 0.6  # of each note's telling words are in the other
+
+
+def catch_up() -> None:
+    """See the latest edits to the vault, unless a running server already does."""
+    if not state.is_held("server"):
+        with suppress(VaultUnavailableError):  # `status` reports it, and the mirror still answers
+            if rescan.sync():
+                original.adopt_state()
 
 
 def follow(changes: ChangeSet, **signal: Any) -> None:
