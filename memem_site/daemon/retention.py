@@ -26,6 +26,7 @@ _trim_due = 0.0
 
 
 def run() -> None:
+    """Do one round of housekeeping. The server calls it every minute."""
     global _trim_due
     staleness.check()
     tidying.run()
@@ -42,6 +43,7 @@ def run() -> None:
 
 
 def trim() -> None:
+    """Drop what has expired from the logs, the database and the state folder."""
     remove_temporary_files()
     audit.trim()
     ledger.trim()
@@ -54,7 +56,7 @@ def trim() -> None:
 
 
 def remove_temporary_files() -> None:
-    """Those that a killed process left."""
+    """Remove the half-written files that a killed process left."""
     pattern = f"{TEMPORARY_PREFIX}*"
     with state.lock("vault"), suppress(OSError):  # a read-only vault keeps them for now
         for file in vault.root().rglob(pattern):

@@ -34,6 +34,8 @@ failures: dict[str, str] = {}  # by thread, until its step succeeds again; `stat
 
 
 class Upkeep:
+    """Runs the server's background threads, and decides when the server ends or restarts."""
+
     def __init__(self, *, idle_exit: bool) -> None:
         self.idle_exit = idle_exit
         self.last_request = time.monotonic()
@@ -61,11 +63,11 @@ class Upkeep:
             self._threads[-1].start()
 
     def interrupt(self) -> None:
-        """Safe in a signal handler, where taking an Event's lock is not."""
+        """Ask the server to end. This is safe in a signal handler, where taking an Event's lock is not."""
         self._interrupted = True
 
     def watch_over(self, file: Path) -> None:
-        """Returns when the server should end: on a signal, when idle, or to reopen its database or settings."""
+        """Block until the server should end: on a signal, when idle, or to reopen its database or settings."""
         opened = checked = _stamp(file)
         configured = (0, "")
         while not (self._interrupted or self.restart or self._is_idle()):
@@ -131,7 +133,7 @@ class Upkeep:
         deferred.run()
 
     def _write_pages(self) -> None:
-        """Pages take at most a tenth of the time, however busy the vault is."""
+        """Refresh the generated pages, in at most a tenth of the time however busy the vault is."""
         started, revision = time.monotonic(), Revision.current()
         if self.synced.is_set() and started >= self._pages_due and revision != self._pages_revision:
             pages.refresh()

@@ -104,7 +104,7 @@ def test_a_hung_server_is_given_up_on_replaced_and_reported(home, save):
 def test_a_server_that_cannot_start_is_retried_with_back_off_and_the_banner_says_why(home):
     record = home.state / "launch.json"
     home.env["MEMEM_DAILY_CALLS"] = "many"
-    assert home.hook("SessionStart") == {}
+    assert not context_of(home.hook("SessionStart"))  # its banner has the cause if the start fails in time
     failure = json.loads(eventually(lambda: record.exists() and record.read_text()))
     record.write_text(json.dumps(failure | {"failures": 8}))
 
