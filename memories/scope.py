@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from django.conf import settings
@@ -69,7 +69,8 @@ def leave(session: str) -> None:
     if location.start:
         _live(settings.MEMEM.dir).just_left[Path(location.present)] = (location.start, time.monotonic())
         location.ended = True
-        deferred.submit(location.save)
+        # Not `save`, which would bring back the row of a session that another process has forgotten.
+        deferred.submit(partial(SessionLocation.objects.filter(id=location.id).update, ended=True))
 
 
 def present_folder(launch_folder: str, session_id: str = "") -> str:

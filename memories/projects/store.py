@@ -140,6 +140,8 @@ def move_rows(rows: RowKeys, old: str, new: str) -> None:
 def _outdated_rows() -> list[Project]:
     """Work out each project's row, and return those that differ from the stored ones."""
     record = _cached()
+    if not record.vault:  # the file is gone, and is about to be restored from these rows
+        return []
     stored = {name: rest for name, *rest in Project.objects.values_list("name", "excluded", "record")}
     parts: dict[str, ProjectRecord] = defaultdict(ProjectRecord, {name: ProjectRecord() for name in stored})
     for fact in record.facts:

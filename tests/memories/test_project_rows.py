@@ -14,6 +14,7 @@ from memories.branches import footprints
 from memories.errors import DamagedStateError
 from memories.models import Event, Project
 from memories.projects import facts, names, store
+from memories.system import deferred
 from mining.models import Session
 from tests.support.tools import FIXTURES
 
@@ -114,6 +115,7 @@ def test_a_damaged_record_answers_nothing_until_it_is_rebuilt(home, client, dama
 
 def test_a_deleted_record_lifts_no_exclusion(home, client):
     (home.state / "projects.json").unlink()
+    deferred.run()  # an update of the rows is still due
 
     assert projects.scope_of(str(client)).excluded
 
