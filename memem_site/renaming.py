@@ -94,10 +94,10 @@ def rename(old: str, new: str) -> RenamePlan:
     with audit.action(planned.label), writer.change(audit.USER) as change:
         memories = list(Memory.objects.filter(project=planned.old))
         files = {each.path: entry.data for each in memories if (entry := vault.read(each.path))}
-        event, step = _record(change, planned)
+        event, step = _begin(change, planned)
         try:
             refile_notes(change, memories, planned.old, planned.new)
-            _move_all_but_notes(step)
+            _finish(step)
         except (MememError, OSError) as error:
             _roll_back(change, event, step, files)
             raise MememError(f"Nothing was renamed: {error}") from None
@@ -127,17 +127,18 @@ def undo(change: writer.Change, event: Event) -> None:
 def redo(change: writer.Change, event: Event) -> None:
     """Undo the undo of a rename."""
     assert event.before and event.after
-    _, step = _record(change, plan(event.after["project"], event.before["project"]))
-    _move_all_but_notes(step)
+    _, step = _begin(change, plan(event.after["project"], event.before["project"]))
+    _finish(step)
     _refresh_unedited(step.former, event)
 
 
-def _record(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameStep]:
-    """Record the rename as a fact and in the audit trail."""
+def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameStep]:
+    """Record the rename as a fact and in the audit trail, and move the project's rows."""
     old, new = planned.old, planned.new
     # These come first, since a server that sees the fact moves the rows and the playbook itself.
     own_text, own_rows = pages.own_text_of(old), store.rows_of(old)
     fact = names.record_rename(old, new)
+    store.move_rows(own_rows, old, new)
     step = RenameStep(
         former=old, project=new, fact=fact.id, was_merge=planned.is_merge, own_text=own_text, rows=own_rows
     )
@@ -145,9 +146,9 @@ def _record(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSt
     return Event.objects.filter(change=change.author.change, op=RENAME).latest("pk"), step
 
 
-def _move_all_but_notes(step: RenameStep) -> None:
+def _finish(step: RenameStep) -> None:
+    """Move the playbook and the record of deleted notes."""
     pages.move_playbook(step.former, step.project)
-    store.move_rows(step.rows, step.former, step.project)
     tombstones.move(step.former, step.project)
     store.update_rows()
 

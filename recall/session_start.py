@@ -21,6 +21,7 @@ from memories.curation import usage
 from memories.exchange import original
 from memories.models import Memory
 from memories.note import Kind
+from memories.projects import store
 from memories.system import deferred
 from recall.framing import Frame, FramedText
 from recall.models import Visit
@@ -146,7 +147,7 @@ def mark_in_use(ids: Iterable[str]) -> None:
 def _shares_of_sessions(project: str) -> Mapping[str, float]:
     """Return, for each note, roughly the share of recent sessions that it fitted."""
     with _visits_lock:
-        visits = list(_recent_visits(settings.MEMEM.dir, project))
+        visits = list(_recent_visits(settings.MEMEM.dir, store.current().directory.renames, project))
     totals: Counter[str] = Counter()
     for visit in visits:
         totals.update(visit.matches)
@@ -159,7 +160,7 @@ def trim_visits() -> None:
 
 
 def _visit(session: str, project: str) -> Visit:
-    visits = _recent_visits(settings.MEMEM.dir, project)
+    visits = _recent_visits(settings.MEMEM.dir, store.current().directory.renames, project)
     for visit in visits:
         if visit.session == session:
             return visit
@@ -171,7 +172,7 @@ def _visit(session: str, project: str) -> Visit:
 
 
 @lru_cache(maxsize=100)
-def _recent_visits(state_dir: Path, project: str) -> deque[Visit]:
+def _recent_visits(state_dir: Path, renames: int, project: str) -> deque[Visit]:
     return deque(Visit.objects.filter(project=project).order_by("-pk")[:_RECENT_SESSIONS], _RECENT_SESSIONS)
 
 

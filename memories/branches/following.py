@@ -22,7 +22,6 @@ from memories.system import git
 logger = logging.getLogger(__name__)
 
 IDLE_DAYS = 30  # without a commit, after which a branch counts as abandoned
-_NO_SIDE_BRANCH = ("", "HEAD", git.REFTABLE_BRANCH, *USUAL_TRUNKS)
 
 
 class Fate(IntEnum):
@@ -35,7 +34,7 @@ class Fate(IntEnum):
 
 def tied_to_branch(note: Note, root: Path) -> Note:
     """Return the note, with `only_on_branch` if it is about work on its `branch` that the main line lacks."""
-    if note.kind == Kind.PREFERENCE or note.project == GENERAL or note.branch in _NO_SIDE_BRANCH:
+    if note.kind == Kind.PREFERENCE or note.project == GENERAL or note.branch in git.NO_BRANCH + USUAL_TRUNKS:
         return note
     checkout = next(filter(None, map(git.repository_at, [root, *projects.checkouts(note.project)])), None)
     if not checkout:

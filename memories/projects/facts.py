@@ -94,6 +94,8 @@ class Directory:
         self.subjects: dict[str, str] = {}  # the project that each fact names, by the fact's id
         ordered = sorted(facts, key=lambda fact: (fact.at, fact.id))
         undone = {fact.fact for fact in ordered if isinstance(fact, Undo)}
+        # It rises with each rename and each undo of one, so that a cache by name knows when to look again.
+        self.renames = sum(isinstance(fact, Rename | Undo) for fact in ordered)
         for fact in ordered:
             if fact.id in undone:
                 if isinstance(fact, Rename):  # it still names the project, which may be excluded

@@ -15,8 +15,8 @@ from memories.errors import MememError
 from memories.system import remotes
 from memories.system.files import stamp_at
 
-# What HEAD names in a repository that keeps its refs in reftables. Agents that read HEAD report it as the branch.
-REFTABLE_BRANCH = ".invalid"
+_REFTABLE_BRANCH = ".invalid"  # what the HEAD file names in a repository that keeps its refs in reftables
+NO_BRANCH = ("", "HEAD", _REFTABLE_BRANCH)  # what an agent may report as the branch when it knows none
 
 _HOOK_SECONDS = 3
 # Other GIT_ variables, which a git hook's process inherits, would lead git to another repository.
@@ -71,7 +71,7 @@ class Repository:
     def branch(self) -> str:
         """The branch that this checkout is on. It is empty when HEAD is detached, or git cannot tell."""
         head = _text(self.git_dir / "HEAD").removeprefix("ref: ")
-        if head == f"refs/heads/{REFTABLE_BRANCH}":
+        if head == f"refs/heads/{_REFTABLE_BRANCH}":
             try:
                 head = _reftable_head(self.git_dir, stamp_at(self.git_dir / "reftable" / "tables.list"))
             except GitError:

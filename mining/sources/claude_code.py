@@ -13,6 +13,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from memories.system import git
 from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
@@ -109,7 +110,7 @@ class ClaudeReader(Reader):
             said_at = parse_time(record.timestamp)
             self._notice_fork(record, said_at)
             self._folder = record.cwd
-            self._branch = "" if record.git_branch == "HEAD" else record.git_branch  # outside git, or on no branch
+            self._branch = "" if record.git_branch in git.NO_BRANCH else record.git_branch
             yield from self._placed(speeches, record.uuid, said_at, exchange)
 
     def held_back(self) -> Iterator[Turn]:

@@ -8,8 +8,10 @@ from memories.exchange import playbooks
 from memories.models import Event, Memory, Project, WorkDay
 from memories.projects import names
 from memories.storage import rescan, tombstones, writer
+from memories.system import deferred
 from mining.models import Message, ModelCall, Session
 from recall.models import Delivery, Visit
+from tests.support.hooks import Hooks
 from tests.support.mining import mine
 from tests.support.model import lesson
 
@@ -241,3 +243,26 @@ def test_a_note_that_was_saved_or_deleted_since_a_rename_goes_back_too(shop, sav
     undo.undo_change_set(renamed)
 
     assert Memory.objects.get(id=kept.id).project_id == "shop" and tombstones.contains(deleted.fingerprint, "shop")
+
+
+@pytest.mark.parametrize("is_merge", [False, True])
+def test_the_start_list_keeps_what_it_learned_while_the_server_runs(home, save, is_merge):
+    def is_listed(session, folder=home.project):
+        return "Invoices" in Hooks(home).of(session, cwd=str(folder)).start()
+
+    save("Invoices are numbered per country.", kind="fact")  # such a note is listed only once it is often needed
+    save("Commit messages are in English.", kind="convention")
+    assert not is_listed("first")
+    if is_merge:
+        assert not is_listed("in the other project", home.path / "store")
+    for number in range(8):
+        Hooks(home).of(f"session {number}").prompt("how are invoices numbered per country?")
+    deferred.run()
+    assert is_listed("before")
+    deferred.run()
+
+    renaming.rename("shop", "store")
+    assert is_listed("renamed")
+    deferred.run()
+    undo_last()
+    assert is_listed("undone")

@@ -4,8 +4,10 @@ import pytest
 
 from memories import projects
 from memories.system import git
+from mining.models import Session
 from tests.settings import OUTER_ENV
 from tests.support import tools
+from tests.support.mining import mine
 
 
 def test_an_empty_git_folder_is_no_repository(home):
@@ -53,6 +55,15 @@ def test_a_branch_that_git_cannot_name_is_no_branch(home):
     (folder / ".git" / "HEAD").write_text("ref: refs/heads/.invalid\n")
 
     assert projects.scope_of(str(folder)).branch == ""
+
+
+def test_a_transcript_that_names_the_reftable_stub_has_no_branch(home, model):
+    file = home.transcript("We queue order emails in Postgres.", "Understood.")
+    file.write_text(file.read_text().replace('"main"', '".invalid"'))
+
+    mine()
+
+    assert list(Session.objects.values_list("branch", "messages__branch")) == [("", "")] * 2
 
 
 def test_the_variables_of_a_git_hook_lead_to_no_other_repository(home):
