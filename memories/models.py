@@ -5,7 +5,6 @@ from dataclasses import fields
 
 from django.db import connection, models
 from django.db.models import Q
-from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.utils import timezone
 
 from memories.note import Kind, Note, Source, Status
@@ -33,19 +32,10 @@ class Project(models.Model):
         return self.name
 
 
-class _ProjectAccessor(ForwardManyToOneDescriptor):  # type: ignore[type-arg]  # generic only in the stubs
-    def __set__(self, instance: models.Model, value: "models.Model | str | None") -> None:
-        if isinstance(value, str):
-            setattr(instance, self.field.attname, value)
-        else:
-            super().__set__(instance, value)
-
-
-class ProjectField(models.ForeignKey[Project | str, Project]):
-    """A foreign key to Project that can be set to a name. Saving a row registers a name that is new."""
+class ProjectField(models.ForeignKey[Project, Project]):
+    """A foreign key to Project that registers a new name when its row is saved, since any note may name one."""
 
     empty_strings_allowed = True  # so the default is no project
-    forward_related_accessor_class = _ProjectAccessor
 
     def pre_save(self, model_instance: models.Model, add: bool) -> str:
         name: str = super().pre_save(model_instance, add)
