@@ -7,7 +7,7 @@ from hooks import greeting
 from hooks.agents import claude_code, codex, gemini
 from hooks.agents.base import HookInput, HookOutput, Host
 from memories import scope
-from memories.errors import MememError
+from memories.errors import DamagedStateError, MememError
 from memories.system import deferred
 from mining import profiles
 from mining.conversations import discovery
@@ -43,7 +43,11 @@ def respond(host: Host, payload: HookInput) -> HookOutput:
         event = host.read(payload)
     except ValueError:
         return {}
-    return host.write(payload, answer(event) if event else Answer())
+    try:
+        found = answer(event) if event else Answer()
+    except DamagedStateError as error:  # with the exclusions unknown, no note may be given
+        found = Answer(message=f"[memem] stopped: {error}") if isinstance(event, Started) else Answer()
+    return host.write(payload, found)
 
 
 def answer(event: Event) -> Answer:

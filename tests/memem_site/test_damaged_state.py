@@ -100,6 +100,21 @@ def test_a_pause_that_cannot_be_read_is_not_lifted(home, text):
     assert (home.state / "miner.json").read_text() == text
 
 
+def test_with_the_exclusions_unknown_a_hook_gives_no_note_and_says_why(lived_in, model):
+    file = lived_in.state / "projects.json"
+    file.write_bytes(file.read_bytes()[:-5])
+
+    work_unasked()
+    answer = session_start(lived_in)
+
+    assert "projects.json is damaged" in answer and "Invoices" not in answer
+    assert "projects.json is damaged" in check(doctor.diagnose(), "projects").detail
+    assert "projects.json is damaged" in status.report().miner.detail
+    doctor.diagnose(fix=True)
+    work_unasked()
+    assert "Invoices are numbered" in session_start(lived_in) and len(model.inputs("extract")) == 1
+
+
 def test_the_commands_name_a_damaged_file_without_a_traceback(home):
     (home.state / "miner.json").write_text(WRONG_TYPES["miner.json"])
 
