@@ -50,7 +50,7 @@ def _mend_profiles() -> None:
 
 def _mend_agents() -> None:
     for agent in set(Session.objects.exclude(agent=CLAUDE_CODE).values_list("agent", flat=True)):
-        lifecycle.shelve(agent)
+        lifecycle.stop_watching(agent)
     agents.FILE.write(agents.Connections())
 
 

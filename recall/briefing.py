@@ -24,7 +24,7 @@ from memories.search import semantic
 from memories.search.query import understand
 from mining import health
 from mining.llm import choice, gateway, ledger
-from mining.llm.failures import ModelError
+from mining.llm.backend import ModelError
 from mining.llm.gateway import Obstacle
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
@@ -176,7 +176,7 @@ def _call_model(request: _Request, deadline: float) -> str:
         "passages": [{"date": str(each.date), "text": each.text} for each in passages],
     }
     senders = [project or "", *(each.project_id for each in request.memories), *(each.project for each in passages)]
-    origin = gateway.Origin(senders, profile=request.profile)
+    origin = gateway.CallOrigin(senders, profile=request.profile)
     timeout = max(0.1, deadline - time.monotonic())
     with closing(connection):  # this thread may now idle for hours
         return gateway.ask_for_text(Purpose.BRIEFING, data, origin=origin, timeout=timeout)

@@ -89,7 +89,7 @@ def disconnect(agent: str) -> list[Path]:
             file.save(remove_if_empty=file.path in connection.made)
         with _writing_state():
             agents.record(agent, None)
-        lifecycle.shelve(agent)
+        lifecycle.stop_watching(agent)
         if not any(map(agents.connection, SETUPS)):
             settings_files.script_path().unlink(missing_ok=True)
     return [file.path for file in files]

@@ -7,12 +7,18 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from django.db.models import Max
+from django.template.defaultfilters import pluralize
+from django.utils.text import Truncator
+
+from memories import projects
 from memories.curation import usage
 from memories.models import Memory
 from memories.projects import Scope
+from memories.safety.redaction import clean
+from memories.search.terms import terms
 from memories.system import state
-from memories.system.files import encodable
-from mining.conversations import exclusions, lifecycle, messages, origins, summary
+from mining.conversations import exclusions, lifecycle, messages, origins
 from mining.conversations.workplace import Workplace
 from mining.models import Message, Role, Session, TurnKind
 from mining.sources import registry
@@ -26,10 +32,13 @@ READER_VERSION = 1  # raise it when the readers find more, and sessions read bef
 CITATION = re.compile(r"(?<![0-9A-Za-z])[0-9a-f]{8}(?![0-9A-Za-z])")
 _BATCH_TURNS, _BATCH_CHARS = 300, 500_000
 _MARK_BYTES = 4096
+_UNFINISHED = "its last line is half-written"
+_MAX_RECALLED = 500
+_MAX_EDITED = 200
 
 
 def read_session(session: Session) -> None:
-    """Any process may call this at any time."""
+    """Store what is new in a session's transcript. Any process may call this at any time."""
     with state.lock("read"):
         session.refresh_from_db()
         source = registry.named(session.agent)
@@ -45,7 +54,7 @@ def read_session(session: Session) -> None:
 
 
 def bytes_to_read(session: Session) -> int:
-    """As far as the last scan can tell."""
+    """Return how much a read would go through, as far as the last scan can tell."""
     size = int(session.stamp.partition(":")[2] or 0)
     if session.reader_version < READER_VERSION or size < session.read_to:
         return size
@@ -86,7 +95,7 @@ class _Reading:
         self._cited: set[str] = set()
 
     def store(self, reader: Reader) -> bool:
-        """Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
+        """Store a reader's turns. Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
         for batch in _batches(reader):
             if not self._admit(reader) or lifecycle.is_forgotten(self._session):
                 return False
@@ -102,7 +111,7 @@ class _Reading:
             return
         lifecycle.update(
             session,
-            **summary.of(session, reader, scope.root, branch=self._branch, is_whole=is_whole),
+            **_session_fields(session, reader, scope.root, branch=self._branch, is_whole=is_whole),
             read_to=reader.position,
             read_mark=_mark(reader.path, reader.position),
             reader_version=READER_VERSION,
@@ -112,7 +121,7 @@ class _Reading:
 
     def _admit(self, reader: Reader) -> bool:
         session = self._session
-        session.cwd = session.cwd or encodable(reader.cwd).replace("\0", "")
+        session.cwd = session.cwd or reader.cwd.replace("\0", "")
         bar = exclusions.bar_found_by(reader)
         if bar or (session.cwd and self._workplace.home.excluded):
             lifecycle.exclude(session, barred=bar, cwd=session.cwd)
@@ -137,6 +146,7 @@ class _Reading:
 
 
 def _drop_abandoned(session: Session, reader: Reader) -> None:
+    """Drop the stored turns that the user has taken back."""
     if reader.abandoned and (abandoned := messages.of_turns(reader.abandoned)).exists():
         origins.question_notes_from(session, abandoned)
         if abandoned.filter(mined=True).exists():
@@ -146,7 +156,7 @@ def _drop_abandoned(session: Session, reader: Reader) -> None:
 
 
 def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
-    """Lists of exchanges: each is a prompt and the turns that follow it."""
+    """Yield the turns as lists of exchanges: each is a prompt and the turns that follow it."""
     batch: list[list[Turn]] = []
     count = size = 0
     for turn in reader:
@@ -168,9 +178,55 @@ def _is_rewritten(session: Session, path: Path) -> bool:
 
 
 def _mark(path: Path, position: int) -> str:
-    """A digest of both ends of what has been read."""
+    """Return a digest of both ends of what has been read."""
     length = min(position, _MARK_BYTES)
     with path.open("rb") as file:
         start = file.read(length)
         file.seek(position - length)
         return hashlib.sha256(start + file.read(length)).hexdigest()
+
+
+def _session_fields(session: Session, reader: Reader, root: Path, *, branch: str, is_whole: bool) -> dict[str, object]:
+    """Return what a read tells of a session besides its turns, joined with what earlier reads found."""
+    work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
+    was_attended = not is_whole and session.last_turn_at and not session.automated
+    return {
+        "title": clean(reader.title)[:200] or session.title or _first_words(session),
+        "cwd": session.cwd,
+        "project": session.project_id,
+        "branch": clean(branch)[:200],
+        "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
+        "problem": _problem("" if is_whole else session.problem, reader),
+        "recalled": list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],
+        "edited": list(dict.fromkeys(session.edited + _edited(reader, root)))[-_MAX_EDITED:],
+        "pull_request": clean(reader.pull_request)[:300] or session.pull_request,
+        "automated": (reader.automated or session.automated) and not reader.attended and not was_attended,
+        "is_fork": session.is_fork or reader.is_fork,
+    }
+
+
+def _edited(reader: Reader, root: Path) -> list[str]:
+    """Return the edited files, without scratch files and plans, which lie outside the project."""
+    files = [projects.relative(file, root) for file in reader.edited]
+    return [clean(file) for file in files if not Path(file).is_absolute()]
+
+
+def _statements(recalled: list[str]) -> list[str]:
+    """Return the terms of each paragraph or list item that memem showed the agent."""
+    parts = [part for text in recalled for part in re.split(r"\n(?=\n|- )", clean(text))]
+    return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in parts if part.strip()]
+
+
+def _first_words(session: Session) -> str:
+    first = session.dialogue().filter(role=Role.USER).first() or session.dialogue().first()
+    return Truncator(" ".join(first.in_full[:1000].split())).chars(100) if first else ""
+
+
+def _problem(earlier: str, reader: Reader) -> str:
+    """Describe the lines that this read and earlier ones skipped."""
+    parts = [part for part in earlier.split("; ") if part.startswith("skipped")]
+    parts += [f"skipped {count} line{pluralize(count)} ({why})" for why, count in reader.skipped.items()]
+    parts = parts[-10:]
+    if reader.unfinished:
+        parts.append(_UNFINISHED)
+    return clean("; ".join(parts))

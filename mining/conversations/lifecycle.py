@@ -151,7 +151,7 @@ def exclude(session: Session, **fields: object) -> None:
     update(session, state=State.EXCLUDED, requested=False, **fields)
 
 
-def shelve(agent: str) -> None:
+def stop_watching(agent: str) -> None:
     """Stop reading and mining the sessions of an agent that was disconnected, unless the user asks."""
     sessions = Session.objects.filter(agent=agent)
     sessions.filter(state__in=OPEN).update(state=State.HISTORY, requested=False)

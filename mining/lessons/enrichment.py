@@ -21,8 +21,8 @@ from memories.storage.audit import MINER
 from mining import control
 from mining.lessons import evidence, reconcile
 from mining.llm import gateway
-from mining.llm.failures import ModelUnavailableError
-from mining.llm.gateway import Origin
+from mining.llm.backend import ModelUnavailableError
+from mining.llm.gateway import CallOrigin
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def _write_cues() -> None:
     memories = _next_without_cues()
     if not memories:
         return
-    origin = Origin([memory.project_id for memory in memories])
+    origin = CallOrigin([memory.project_id for memory in memories])
     reply = gateway.ask(Purpose.CUES, {"notes": _numbered(memories)}, Cues, origin=origin)
     answers = {each.number: each for each in reply.notes}
     for number, memory in enumerate(memories, 1):
@@ -166,7 +166,7 @@ def _write_overview() -> None:
     main = list(_main_notes(project))
     shown = _fitting_one_call(main, PLAYBOOK_NOTES)
     data = {"project": project, "notes": _numbered(shown)}
-    reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=Origin([project]))
+    reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project]))
     by_number = dict(enumerate(shown, 1))
     statements = []
     for statement in reply.statements[:_MOST_STATEMENTS]:

@@ -26,7 +26,7 @@ from mining.lessons import chunks, evidence
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
-from mining.llm.gateway import Origin
+from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Session, TurnKind
 
 _CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred with a whole piece
@@ -82,7 +82,7 @@ class Lessons(BaseModel):
 def extract(session: Session, piece: Piece) -> list[Lesson]:
     """Ask the model for the piece's lessons, and store the hand-off that comes with them."""
     messages, earlier = _sendable(piece.messages), _sendable(piece.earlier)
-    origin = Origin.of(session).adding(each.project_id for each in [*earlier, *messages] if each.project_id)
+    origin = CallOrigin.of(session).adding(each.project_id for each in [*earlier, *messages] if each.project_id)
     lessons = []
     for dialogue in _dialogues(messages):
         data: dict[str, object] = {

@@ -13,8 +13,8 @@ from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
 from mining.llm import gateway
-from mining.llm.failures import ModelError, ModelUnavailableError
-from mining.llm.gateway import Origin
+from mining.llm.backend import ModelError, ModelUnavailableError
+from mining.llm.gateway import CallOrigin
 from mining.models import Session
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,9 @@ def _mine(session: Session) -> Piece:
         # The extractor has had its turn at their cues and triggers.
         notes = [replace(note, triggers_checked=True) for note in notes]
         with _one_change_set(session):
-            reconcile.store_candidates(notes, project=project_of(session), ask_model=True, origin=Origin.of(session))
+            reconcile.store_candidates(
+                notes, project=project_of(session), ask_model=True, origin=CallOrigin.of(session)
+            )
     return piece
 
 

@@ -26,8 +26,8 @@ from mining import control
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
 from mining.llm import gateway
-from mining.llm.failures import ModelError, ModelUnavailableError
-from mining.llm.gateway import Origin
+from mining.llm.backend import ModelError, ModelUnavailableError
+from mining.llm.gateway import CallOrigin
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]
 
 
-def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, origin: Origin | None = None) -> None:
+def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, origin: CallOrigin | None = None) -> None:
     """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
@@ -87,7 +87,7 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, or
     if ask_model:
         active = [note for note in fresh if note.status == Status.ACTIVE]
         try:
-            for id, judgement in _judge(active, project, origin or Origin([])):
+            for id, judgement in _judge(active, project, origin or CallOrigin([])):
                 judgements[id] = judgement
         except ModelUnavailableError as error:
             logger.info("Reconciling waits: %s", error)
@@ -105,7 +105,7 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, or
 
 def reconcile_pending(memories: Sequence[Memory]) -> None:
     """Reconcile notes that are already stored. On a ModelError they stay pending."""
-    judgements = dict(_judge([memory.as_note() for memory in memories], "", Origin([])))
+    judgements = dict(_judge([memory.as_note() for memory in memories], "", CallOrigin([])))
     for memory in memories:
         with writer.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
             now = writer.refreshed(memory)
@@ -129,7 +129,9 @@ def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
         "existing": [{"id": id, **_shown(each), "status": each.status} for id, each in zip(labels, older, strict=True)],
     }
     try:
-        reply = gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=Origin([each.project_id for each in memories]))
+        reply = gateway.ask(
+            Purpose.RECONCILE, data, Verdicts, origin=CallOrigin([each.project_id for each in memories])
+        )
     except ModelError as error:
         logger.info("The model does not write this merge: %s", error)
         return None
@@ -156,7 +158,7 @@ def _settled_by_its_text(note: Note) -> bool:
     return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))
 
 
-def _judge(notes: Sequence[Note], project: str, origin: Origin) -> Iterator[tuple[str, Judgement]]:
+def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[tuple[str, Judgement]]:
     """Yield each note's id and judgement. An excluded project's gets none, and one with no neighbours needs no call."""
     notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
@@ -183,7 +185,7 @@ def _batches(notes: Sequence[Note], near: Neighbours) -> Iterator[list[Note]]:
         yield batch
 
 
-def _ask(notes: list[Note], near: Neighbours, origin: Origin) -> dict[str, Judgement]:
+def _ask(notes: list[Note], near: Neighbours, origin: CallOrigin) -> dict[str, Judgement]:
     existing = {memory.id: memory for note in notes for memory in near[note.id]}
     labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
     data = {

@@ -14,9 +14,20 @@ from pydantic import NonNegativeInt
 from memories.system.processes import last_line
 from mining import profiles
 from mining.environment import set_in
-from mining.llm import failures, programs, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
-from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
+from mining.llm import programs, replies
+from mining.llm.backend import (
+    Finding,
+    ModelAnswer,
+    ModelError,
+    ModelQuestion,
+    ModelTimeoutError,
+    ModelUnavailableError,
+    TokenUsage,
+    TooLongError,
+    error_for_status,
+    one_line,
+    timed_out,
+)
 from mining.models import Outcome
 from mining.sources.records import CamelCaseRecord, JsonRecord
 
@@ -122,8 +133,8 @@ class ClaudeResult(JsonRecord):
         if self.api_error == "max_output_tokens":
             return TooLongError(self._message)
         if self.api_error == "request_timeout":
-            return failures.ModelTimeoutError(self._message)
-        return failures.for_status(self._status, self._message)
+            return ModelTimeoutError(self._message)
+        return error_for_status(self._status, self._message)
 
     @property
     def _message(self) -> str:
@@ -182,7 +193,7 @@ class ClaudeCli:
         except subprocess.TimeoutExpired as error:
             if result := ClaudeResult.find(error.output):  # it answered, and then would not end
                 return result.answer(0)
-            raise failures.timed_out(question.timeout) from None
+            raise timed_out(question.timeout) from None
         if result := ClaudeResult.find(done.stdout):
             return result.answer(done.returncode)
         programs.raise_if_flag_refused(self.name, done, _UPDATE)

@@ -15,9 +15,19 @@ from pydantic import BaseModel
 
 from memories.system.files import decode
 from memories.system.processes import last_line
-from mining.llm import failures, programs, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
-from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
+from mining.llm import programs, replies
+from mining.llm.backend import (
+    Finding,
+    ModelAnswer,
+    ModelError,
+    ModelQuestion,
+    ModelUnavailableError,
+    TokenUsage,
+    TooLongError,
+    error_for_status,
+    one_line,
+    timed_out,
+)
 from mining.models import Outcome
 from mining.sources.records import JsonRecord
 
@@ -115,7 +125,7 @@ class CodexCli:
         except subprocess.TimeoutExpired as error:
             if re.search(_OFFLINE, error.output):  # Codex would go on trying
                 raise ModelUnavailableError("codex cannot reach its provider", Outcome.OFFLINE) from None
-            raise failures.timed_out(question.timeout) from None
+            raise timed_out(question.timeout) from None
         return _answer(done)
 
     def is_logged_in(self) -> bool | None:
@@ -217,4 +227,4 @@ def _failure(message: str) -> ModelError:
         if re.search(pattern, message):
             return error(message, outcome)
     status = _STATUS.search(message)
-    return failures.for_status(int(status[1]) if status else 0, message)
+    return error_for_status(int(status[1]) if status else 0, message)

@@ -17,8 +17,15 @@ from memories import projects
 from memories.safety.redaction import clean
 from mining import control
 from mining.llm import choice, ledger, outages, replies
-from mining.llm.backend import Backend, ModelQuestion, TokenUsage
-from mining.llm.failures import ExcludedError, ModelError, ModelUnavailableError, TooLongError
+from mining.llm.backend import (
+    Backend,
+    ExcludedError,
+    ModelError,
+    ModelQuestion,
+    ModelUnavailableError,
+    TokenUsage,
+    TooLongError,
+)
 from mining.models import ModelCall, Outcome, Purpose, Session
 
 logger = logging.getLogger(__name__)
@@ -46,7 +53,7 @@ class Obstacle(StrEnum):
 
 
 @dataclass(frozen=True)
-class Origin:
+class CallOrigin:
     """Whose text a call sends."""
 
     projects: Collection[str]  # all of them; the ledger names the first
@@ -54,11 +61,11 @@ class Origin:
     automated: bool = False  # from a session that a program ran, and that the user has not asked for
 
     @classmethod
-    def of(cls, session: Session) -> "Origin":
+    def of(cls, session: Session) -> "CallOrigin":
         project = projects.canonical(session.project_id or "unknown")
         return cls([project], session.profile, session.automated and not session.wanted)
 
-    def adding(self, names: Iterable[str]) -> "Origin":
+    def adding(self, names: Iterable[str]) -> "CallOrigin":
         return replace(self, projects=[*self.projects, *names])
 
 
@@ -77,13 +84,13 @@ def room() -> int:
     return control.room(_model_in_use()) or FULL_ROOM
 
 
-def ask(purpose: Purpose, data: Mapping[str, object], reply: type[Reply], *, origin: Origin) -> Reply:
+def ask(purpose: Purpose, data: Mapping[str, object], reply: type[Reply], *, origin: CallOrigin) -> Reply:
     """Send data with the purpose's prompt, and return an answer that fits the schema."""
     timeout = settings.MEMEM.model_timeout_seconds
     return _call(purpose, data, origin, reply.model_json_schema(), lambda text: replies.read(text, reply), timeout)
 
 
-def ask_for_text(purpose: Purpose, data: Mapping[str, object], *, origin: Origin, timeout: float) -> str:
+def ask_for_text(purpose: Purpose, data: Mapping[str, object], *, origin: CallOrigin, timeout: float) -> str:
     return _call(purpose, data, origin, None, clean, timeout)
 
 
@@ -103,7 +110,7 @@ def cleaned(value: object) -> object:
 def _call(
     purpose: Purpose,
     data: Mapping[str, object],
-    origin: Origin,
+    origin: CallOrigin,
     schema: JsonSchemaValue | None,
     read: Callable[[str], T],
     timeout: float,

@@ -11,9 +11,20 @@ import httpx2
 from django.conf import settings
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from mining.llm import failures, replies
-from mining.llm.backend import Finding, ModelAnswer, ModelQuestion, TokenUsage
-from mining.llm.failures import ModelError, ModelUnavailableError, TooLongError, one_line
+from mining.llm import replies
+from mining.llm.backend import (
+    Finding,
+    ModelAnswer,
+    ModelError,
+    ModelQuestion,
+    ModelUnavailableError,
+    ServerError,
+    TokenUsage,
+    TooLongError,
+    error_for_status,
+    one_line,
+    timed_out,
+)
 from mining.models import Outcome
 
 _CONNECT_SECONDS = 10
@@ -119,15 +130,15 @@ class OpenAiServer:
                 for chunk in response.iter_bytes():  # the client's own timeout starts anew with each chunk
                     content += chunk
                     if time.monotonic() > deadline:
-                        raise failures.timed_out(seconds)
+                        raise timed_out(seconds)
                     if len(content) > _MAX_REPLY_BYTES:
                         raise ModelError(f"{self.name} sent more than {_MAX_REPLY_BYTES:,} bytes")
         except (httpx2.ReadTimeout, httpx2.WriteTimeout):
-            raise failures.timed_out(seconds) from None
+            raise timed_out(seconds) from None
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise ModelUnavailableError(self._told(f"cannot be reached: {error}"), Outcome.OFFLINE) from None
         except httpx2.RequestError as error:
-            raise failures.ServerError(self._told(f"broke off: {error}")) from None
+            raise ServerError(self._told(f"broke off: {error}")) from None
         return _Response(
             response.status_code, content.decode(errors="replace"), response.headers.get("retry-after", "")
         )
@@ -146,13 +157,13 @@ class OpenAiServer:
             return TooLongError(message, Outcome.TOO_LONG)
         if status < HTTPStatus.BAD_REQUEST or (status == HTTPStatus.BAD_REQUEST and _NO_SUCH_MODEL.search(message)):
             return ModelUnavailableError(message, Outcome.DENIED)
-        return failures.for_status(status, message)
+        return error_for_status(status, message)
 
     def _answer(self, response: _Response, question: ModelQuestion) -> ModelAnswer:
         try:
             completion = _Completion.model_validate_json(response.text)
         except ValidationError:
-            raise failures.ServerError(self._told(f"sent no chat completion: {_reason(response.text)}")) from None
+            raise ServerError(self._told(f"sent no chat completion: {_reason(response.text)}")) from None
         tokens, choice = completion.usage or _Tokens(), completion.choices[0]
         usage = TokenUsage(tokens.prompt_tokens, tokens.completion_tokens)
         if question.schema and choice.finish_reason == "length":

@@ -11,7 +11,7 @@ from django.conf import settings
 
 from memories.system import processes, state
 from mining.environment import without_session
-from mining.llm.failures import ModelUnavailableError
+from mining.llm.backend import ModelUnavailableError
 from mining.models import Outcome
 
 _IN_THE_HOME_FOLDER = (

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaValue
 
-from mining.llm.failures import ModelError
+from mining.llm.backend import ModelError
 
 logger = logging.getLogger(__name__)
 

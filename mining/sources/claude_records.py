@@ -5,6 +5,7 @@ Claude Code files much under `user` that the user never typed: tool results, not
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Annotated
 
 from pydantic import AliasPath, BeforeValidator, Field
@@ -158,7 +159,7 @@ class ClaudeRecord(CamelCaseRecord):
     message: ClaudeMessage = ClaudeMessage()
     attachment: Attachment = Attachment()
     # Of a tool's result:
-    tool_use_result: ToolOutcome = Field(default_factory=ToolOutcome)
+    tool_use_result: ToolOutcome = Field(default_factory=cache(ToolOutcome))  # one for all: it is frozen
     tool_denial_kind: str = ""
     permission_decision: PermissionDecision = PermissionDecision()
     user_feedback: str = ""

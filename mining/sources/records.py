@@ -26,6 +26,7 @@ BROKEN = "broken: not JSON in UTF-8"
 
 _DECODER = json.JSONDecoder(strict=False)
 _NOT_SPACE = re.compile(r"\S")
+_SURROGATE = re.compile(r"\\u[dD]")
 # An escaped backslash and a whole pair are matched too, so that neither is taken for a lone surrogate.
 _ESCAPE = re.compile(r"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(?P<lone>ud[89a-f]\w\w))")
 _as_object = TypeAdapter(dict[str, object]).validate_python
@@ -44,6 +45,7 @@ class JsonLine:
 
     @property
     def first(self) -> Mapping[str, object]:
+        """Return the line's first record, or an empty one."""
         return self.records[0] if self.records else {}
 
 
@@ -83,6 +85,8 @@ def load_json(text: str) -> object:
 
 def _without_lone_surrogates(json_text: str) -> str:
     """Put "?" for each half of a character. JSON can carry one, but no file or database can."""
+    if not _SURROGATE.search(json_text):  # most lines have none, and this is far quicker
+        return json_text
     return _ESCAPE.sub(lambda escape: "?" if escape["lone"] else escape[0], json_text)
 
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel
 from memories import projects
 from mining.lessons.extraction import Lessons
 from mining.llm import gateway, replies
-from mining.llm.failures import ExcludedError, ModelError
-from mining.llm.gateway import Origin
+from mining.llm.backend import ExcludedError, ModelError
+from mining.llm.gateway import CallOrigin
 from mining.models import ModelCall, Purpose
 from tests.support.mining import DECISION, mine
 from tests.support.model import lesson
@@ -21,7 +21,7 @@ def test_the_gateway_refuses_a_call_that_holds_any_excluded_projects_text(home, 
     projects.set_excluded("client", True)
 
     with pytest.raises(ExcludedError, match="client is excluded"):
-        gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=Origin(["shop", "client"]))
+        gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=CallOrigin(["shop", "client"]))
 
     assert not model.requests and not ModelCall.objects.exists()
 
