@@ -1,6 +1,7 @@
 """The checks behind `doctor`. Each finding comes with its fix."""
 
 import importlib.util
+import json
 import os
 import platform
 import shlex
@@ -30,7 +31,7 @@ from memories.projects import store
 from memories.search import keywords, semantic
 from memories.storage import rescan, vault
 from memories.system import backup, state
-from memories.system.files import TEMPORARY_PREFIX, write_json
+from memories.system.files import TEMPORARY_PREFIX, write_atomically
 from mining import control, health, recovery
 from mining.environment import claude_dir
 from mining.health import MinerState
@@ -132,7 +133,7 @@ def write_capabilities() -> Capabilities:
         writable_state=state_folder.ok,
         writable_vault=vault_folder.ok,
     )
-    write_json(state.path(".capabilities"), asdict(found))
+    write_atomically(state.path(".capabilities"), json.dumps(asdict(found), indent=1).encode())
     return found
 
 

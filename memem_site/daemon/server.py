@@ -1,5 +1,6 @@
 """The one resident process: Django on waitress, and the threads that look after the vault and the miner."""
 
+import json
 import os
 import signal
 import socket
@@ -24,7 +25,7 @@ from memem_site import access, database
 from memem_site.daemon.threads import Upkeep
 from memories.errors import MememError
 from memories.system import deferred, state
-from memories.system.files import read_json, write_json
+from memories.system.files import read_json, write_atomically
 from mining.environment import memem_command
 
 DEFAULT_PORT = 27749
@@ -72,7 +73,7 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     port = listener.getsockname()[1]
     record = {"port": port, "pid": os.getpid(), "token": access.TOKEN, "version": __version__}
     announce(port)
-    write_json(state.path("server.json"), record)
+    write_atomically(state.path("server.json"), json.dumps(record).encode())
     upkeep.watch_over(database.file())
 
 

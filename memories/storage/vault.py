@@ -14,19 +14,19 @@ from stat import S_ISDIR, S_ISREG
 
 from django.conf import settings
 from django.utils import timezone
+from pydantic import BaseModel
 
 from memories.errors import UnreadableNoteError, VaultUnavailableError
 from memories.note import Note
 from memories.notefile import reading
-from memories.system import state
-from memories.system.files import encodable, read_json, stamp_of, write_json
+from memories.system.files import encodable, stamp_of
+from memories.system.state import StateFile
 from memories.system.vault_location import NOTES as NOTES
 from memories.system.vault_location import is_available as is_available
 from memories.system.vault_location import root as root
 
 _UNREADABLE = "unreadable"  # in place of a stamp
 _OFFLOADED = "offloaded"
-_RECORD = "vault.json"
 _PLACEHOLDER = re.compile(r"\.(.+\.md)\.icloud", re.IGNORECASE)  # what iCloud leaves of a file
 _IGNORED = re.compile(r"[.~]|#.*#$|_?templates?$|模板$", re.IGNORECASE)
 
@@ -67,31 +67,40 @@ def require() -> None:
         raise VaultUnavailableError(f"The vault is unavailable: {file(NOTES)} is missing")
 
 
+class VaultInUse(BaseModel):
+    path: str = ""
+    mirrored: str = ""  # the vault that the rows were read from
+    from_environment: bool = False  # so that a terminal without the variable finds the same vault
+
+
+_IN_USE = StateFile("vault.json", VaultInUse)
+
+
 def create(*, again: bool = False) -> None:
     """Make the folders on first use. A vault that was here before may be unmounted, so it is left missing."""
     path = str(settings.MEMEM.obsidian_vault)
-    was = read_json(state.path(_RECORD))
-    record = dict(was)
-    if was.get("path") != path:
-        record = {"path": path, "mirrored": was.get("mirrored") or was.get("path") or path}
+    was = _IN_USE.read_or(VaultInUse())
+    now = was.model_copy()
+    if was.path != path:
+        now = VaultInUse(path=path, mirrored=was.mirrored or was.path or path)
     if os.environ.get("MEMEM_OBSIDIAN_VAULT"):
-        record["from_environment"] = True  # so that a terminal without the variable finds the same vault
-    if again or was.get("path") != path:
+        now.from_environment = True
+    if again or was.path != path:
         with writing():
             file(NOTES).mkdir(parents=True, exist_ok=True)
-    if record != was:
-        write_json(state.path(_RECORD), record)
+    if now != was:
+        _IN_USE.write(now)
 
 
 def is_mirrored() -> bool:
     """Return whether the rows are this vault's, which they are not from a change of vault until the next sync."""
-    return read_json(state.path(_RECORD)).get("mirrored") in (None, str(settings.MEMEM.obsidian_vault))
+    return _IN_USE.read_or(VaultInUse()).mirrored in ("", str(settings.MEMEM.obsidian_vault))
 
 
 def mark_mirrored() -> None:
     if not is_mirrored():
-        record = read_json(state.path(_RECORD))
-        write_json(state.path(_RECORD), record | {"mirrored": str(settings.MEMEM.obsidian_vault)})
+        with _IN_USE.editing() as record:
+            record.mirrored = str(settings.MEMEM.obsidian_vault)
 
 
 @contextmanager

@@ -60,12 +60,11 @@ def write_atomically(path: Path, data: bytes, *, check: Callable[[], None] | Non
         temporary.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
-    write_atomically(path, json.dumps(value, indent=1).encode())
-
-
 def read_json(path: Path) -> dict[str, Any]:
-    """A small state file's object; empty when the file is missing or damaged."""
+    """Return a JSON file's object, or an empty one if it is missing or damaged.
+
+    It is for the agents' own files, and for those read before Django starts. All other state is a StateFile or a row.
+    """
     try:
         value = json.loads(path.read_bytes())
     except (OSError, ValueError):

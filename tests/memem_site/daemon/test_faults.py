@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import sys
 from datetime import timedelta
@@ -12,7 +13,7 @@ from memories import services
 from memories.errors import VaultUnavailableError
 from memories.models import Event, Memory
 from memories.storage import audit
-from memories.system import backup, files
+from memories.system import backup
 from mining import control
 from mining.models import ModelCall, Session
 from tests.support import faults
@@ -36,8 +37,8 @@ def test_saving_at_once_while_mining_and_editing(home, model):
 
 
 @on_linux
-def test_kill_9_at_random_moments(home, model):
-    assert len(faults.kill_at_random(home, model, kills=6)) == 3
+def test_kill_9_at_random_moments(home, claude_api):
+    assert len(faults.kill_at_random(home, claude_api, kills=6)) == 3
 
 
 @on_linux
@@ -123,7 +124,7 @@ def test_times_from_before_the_clock_was_set_back_hold_nothing_up(home, model):
     Session.objects.update(state="failed", retry_at=future, modified=future)
     ModelCall.objects.bulk_create(ModelCall(purpose="extract", started=future) for _ in range(200))
     wait = {"since": future.timestamp(), "seconds": 1800, "kind": "limit", "message": ""}
-    files.write_json(home.state / "miner.json", {"installed_at": 0, "waits": {control.Hold.OUTAGE: wait}})
+    (home.state / "miner.json").write_text(json.dumps({"installed_at": 0, "waits": {control.Hold.OUTAGE: wait}}))
 
     home.serve()
 
