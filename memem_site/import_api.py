@@ -10,7 +10,7 @@ from memem_site.importing import Imported, import_path
 from memories import projects
 from memories.api import Scoped
 from memories.exchange.imports import why_off_limits
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 
 router = Router(tags=["import"])
 

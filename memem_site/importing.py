@@ -13,7 +13,7 @@ from memories.errors import MememError
 from memories.exchange import claude_mem, documents, imports
 from memories.exchange.documents import Guard
 from memories.exchange.imports import Found, ImportCounts, Item, Progress, Skipped
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 from memories.storage import audit, vault
 from mining.conversations import chat_exports, positions
 from mining.conversations.chat_exports import Export

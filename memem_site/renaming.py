@@ -10,7 +10,7 @@ from memories import projects, scope
 from memories.errors import MememError, NotFoundError
 from memories.exchange import pages
 from memories.models import Event, Memory
-from memories.note import folded
+from memories.notefile.note import folded
 from memories.projects import names, store
 from memories.projects.store import RowKeys
 from memories.storage import audit, rescan, rows, tombstones, vault, writer

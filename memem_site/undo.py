@@ -11,7 +11,7 @@ from memem_site import renaming
 from memories.curation import review
 from memories.errors import ChangedSinceError, ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
-from memories.note import Note, Status
+from memories.notefile.note import Note, Status
 from memories.storage import audit, rows, vault, writer
 
 _SNAPSHOT = TypeAdapter(Note)

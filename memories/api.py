@@ -10,8 +10,8 @@ from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
 from memories.models import Memory
-from memories.note import GENERAL, Kind
 from memories.notefile import values
+from memories.notefile.note import GENERAL, Kind
 from memories.scope import present_folder
 
 router = Router(tags=["memories"])

@@ -7,7 +7,7 @@ from django.db import connection, models
 from django.db.models import Q
 from django.utils import timezone
 
-from memories.note import Kind, Note, Source, Status
+from memories.notefile.note import Kind, Note, Source, Status
 
 
 class ProjectManager(models.Manager["Project"]):

@@ -8,7 +8,7 @@ from django.db.models import Count
 
 from memories.errors import MememError, NotFoundError
 from memories.models import Event, Memory, NoteFile, Proposal, ProposalKind
-from memories.note import Status, fingerprint
+from memories.notefile.note import Status, fingerprint
 from memories.search import chains
 from memories.storage import audit, vault
 

@@ -17,8 +17,8 @@ from django.utils import timezone
 from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
-from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.notefile import reading
+from memories.notefile.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import contradictions

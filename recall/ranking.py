@@ -10,7 +10,7 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 
 from memories.models import Memory, Usage
-from memories.note import GENERAL, Status, folded
+from memories.notefile.note import GENERAL, Status, folded
 from memories.search import chains, keywords, matches
 from memories.search.matches import Found, Match
 from memories.search.query import Query, understand

@@ -18,7 +18,7 @@ from django.conf import settings
 from django.db.models import Q
 
 from memories.models import Memory, Revision
-from memories.note import Status
+from memories.notefile.note import Status
 from memories.search import triggers
 from memories.system import git, path_entries, shell
 

@@ -10,7 +10,7 @@ from django.db.models.expressions import RawSQL
 from django.http import HttpRequest
 
 from memories.models import Memory, Usage
-from memories.note import Status
+from memories.notefile.note import Status
 
 Memories = QuerySet[Memory]
 _TAGS = "FROM memories_memory AS m, json_each(m.tags) AS tag"

@@ -5,8 +5,8 @@ from typing import Any
 from django import forms
 
 from memories.models import Memory
-from memories.note import GENERAL, Kind
 from memories.notefile import values
+from memories.notefile.note import GENERAL, Kind
 from memories.safety import private
 from memories.safety.redaction import redact
 from memories.storage import writer

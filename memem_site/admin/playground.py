@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from hooks.agents.claude_code import own_words
 from memem_site.admin.base import Page
 from memories import projects, queries
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 from memories.search import semantic
 from memories.system.files import encodable
 from recall import gate, ranking

@@ -20,8 +20,8 @@ from memories.curation.review import ReviewQuestion, ReviewSide
 from memories.errors import ChangedSinceError, MememError, NotFoundError
 from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
-from memories.note import GENERAL, Kind, Status
 from memories.notefile import values
+from memories.notefile.note import GENERAL, Kind, Status
 from memories.services import ActionResult
 from memories.storage import screening, vault
 from mining.lessons.reconcile import merged_text

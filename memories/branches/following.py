@@ -14,7 +14,7 @@ from memories.branches.footprints import USUAL_TRUNKS, Branch, Footprint, MainLi
 from memories.curation import review
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
-from memories.note import GENERAL, Kind, Note, Status
+from memories.notefile.note import GENERAL, Kind, Note, Status
 from memories.storage import audit, writer
 from memories.storage.audit import MINER
 from memories.system import git

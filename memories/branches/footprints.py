@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from memories.models import BranchFootprint
-from memories.note import Note
+from memories.notefile.note import Note
 from memories.search.commonness import telling
 from memories.search.terms import terms
 from memories.system import git

@@ -14,7 +14,7 @@ from django.utils import timezone
 from memories import queries, services
 from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
-from memories.note import Status
+from memories.notefile.note import Status
 from memories.services import ActionResult, memory_count
 from memories.storage import audit, writer
 

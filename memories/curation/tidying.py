@@ -9,7 +9,7 @@ from django.utils import timezone
 from memories import queries
 from memories.curation import review
 from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
-from memories.note import GENERAL, Status
+from memories.notefile.note import GENERAL, Status
 from memories.search.commonness import share_within, telling
 from memories.search.contradictions import looks_contradictory
 from memories.search.neighbours import neighbours

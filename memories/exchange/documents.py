@@ -18,8 +18,8 @@ from markdown_it import MarkdownIt
 from memories import projects
 from memories.errors import UnreadableNoteError
 from memories.exchange.imports import Found, Item, Skipped
-from memories.note import GENERAL, Kind, Note, Status
 from memories.notefile import reading
+from memories.notefile.note import GENERAL, Kind, Note, Status
 from memories.safety import private
 from memories.safety.redaction import clean
 from memories.storage import vault

@@ -17,8 +17,8 @@ from memories import projects, services
 from memories.errors import UnreadableNoteError
 from memories.exchange import pages, playbooks
 from memories.models import ImportedPath, Memory
-from memories.note import GENERAL, Note, Source, Status, fingerprint
 from memories.notefile import reading
+from memories.notefile.note import GENERAL, Note, Source, Status, fingerprint
 from memories.projects import facts
 from memories.projects import store as project_store
 from memories.storage import audit, rescan, screening, tombstones, vault, writer

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memories import projects
 from memories.models import Memory, Usage
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.storage import rescan, vault

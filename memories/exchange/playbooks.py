@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from memories import branches
 from memories.models import Memory, Playbook
-from memories.note import Kind
+from memories.notefile.note import Kind
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.storage import vault

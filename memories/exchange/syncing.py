@@ -21,7 +21,7 @@ from memories.curation.review import propose
 from memories.errors import MememError, VaultUnavailableError
 from memories.exchange import merge_driver, original, teammates
 from memories.models import ArrivalCursor, Event, Memory, ProposalKind
-from memories.note import Source, Status
+from memories.notefile.note import Source, Status
 from memories.search.commonness import share_within, telling
 from memories.search.contradictions import looks_contradictory
 from memories.search.neighbours import neighbours

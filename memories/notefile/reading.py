@@ -10,8 +10,18 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from memories.errors import UnreadableNoteError
-from memories.note import GENERAL, SCHEMA_VERSION, Kind, Note, Source, Status, project_name, title_from, title_mark
 from memories.notefile import layout, values
+from memories.notefile.note import (
+    GENERAL,
+    SCHEMA_VERSION,
+    Kind,
+    Note,
+    Source,
+    Status,
+    project_name,
+    title_from,
+    title_mark,
+)
 from memories.system.files import decode
 
 MAX_NOTE_BYTES = 1_000_000

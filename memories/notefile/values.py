@@ -7,7 +7,7 @@ from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 
 from django.utils import timezone
 
-from memories.note import Status
+from memories.notefile.note import Status
 
 _NOT_IN_A_TAG = re.compile(r"""[\s!"$%&'()*,.:;<=>?@\[\\\]^`{|}~\u2000-\u206f]+""")
 _TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")

@@ -6,8 +6,8 @@ import unicodedata
 from dataclasses import asdict
 from datetime import date
 
-from memories.note import SCHEMA_VERSION, Note, Status, title_from, title_mark
 from memories.notefile import layout
+from memories.notefile.note import SCHEMA_VERSION, Note, Status, title_from, title_mark
 from memories.notefile.reading import RELATED_SECTION
 from memories.system.files import encoding_of
 

@@ -4,7 +4,7 @@ import re
 from difflib import SequenceMatcher
 
 from memories.models import Memory
-from memories.note import Note, Status
+from memories.notefile.note import Note, Status
 from memories.search.commonness import share_within, telling
 from memories.search.neighbours import neighbours
 from memories.search.terms import CJK, terms

@@ -3,7 +3,7 @@
 import hashlib
 
 from memories.models import Memory
-from memories.note import Note
+from memories.notefile.note import Note
 
 MAX_EMBEDDED_CHARS = 1500
 MAX_EMBEDDED_CUES = 8

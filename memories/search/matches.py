@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 from memories.search import chains, keywords, semantic
 from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document

@@ -1,7 +1,7 @@
 """The memories nearest to a note. Similarity only finds them; the model or the user judges them."""
 
 from memories.models import Memory
-from memories.note import GENERAL, Note, folded
+from memories.notefile.note import GENERAL, Note, folded
 from memories.search import matches
 from memories.search.matches import Match
 from memories.search.query import understand

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 
 from memories.models import Embedding, Memory, Revision
-from memories.note import folded
+from memories.notefile.note import folded
 from memories.search import chains
 from memories.search.documents import passages
 from memories.search.embedder import Embedder, Vector

@@ -16,7 +16,7 @@ from typing import Any
 from django.dispatch import Signal
 
 from memories.models import Event, Memory
-from memories.note import Status
+from memories.notefile.note import Status
 from memories.system import state
 from memories.system.files import append_line, write_atomically
 

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from memories import projects
 from memories.models import Absence, Memory, NoteFile, Playbook, Project, Revision
-from memories.note import Note, Source, Status, fingerprint
+from memories.notefile.note import Note, Source, Status, fingerprint
 from memories.notefile.reading import CONFLICT_MARK
 from memories.safety import private
 from memories.safety.redaction import MASK, redact

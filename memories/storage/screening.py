@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memories import projects
-from memories.note import Note, Status, folded
+from memories.notefile.note import Note, Status, folded
 from memories.safety.injection import revealed, steering
 from memories.safety.redaction import clean
 from memories.system import git, path_entries

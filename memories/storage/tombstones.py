@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from memories import projects
 from memories.errors import DamagedStateError
 from memories.models import Event, Memory
-from memories.note import GENERAL, Note, fingerprint
+from memories.notefile.note import GENERAL, Note, fingerprint
 from memories.search.commonness import share_within, telling
 from memories.search.contradictions import looks_contradictory
 from memories.system import state

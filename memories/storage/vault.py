@@ -17,8 +17,8 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from memories.errors import UnreadableNoteError, VaultUnavailableError
-from memories.note import Note
 from memories.notefile import reading
+from memories.notefile.note import Note
 from memories.system.files import encodable, stamp_of
 from memories.system.state import StateFile
 from memories.system.vault_location import NOTES as NOTES

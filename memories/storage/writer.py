@@ -11,8 +11,8 @@ from filelock import FileLock
 
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.note import Note, Source, Status, title_from
 from memories.notefile import reading, values, writing
+from memories.notefile.note import Note, Source, Status, title_from
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact
 from memories.storage import audit, rescan, rows, screening, vault

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from memories.curation import review
 from memories.models import Memory, ProposalKind
-from memories.note import Note
+from memories.notefile.note import Note
 from mining.models import Message, Role, Session
 
 

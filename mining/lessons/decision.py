@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 
-from memories.note import GENERAL, Kind, Note, Status
+from memories.notefile.note import GENERAL, Kind, Note, Status
 from memories.search.contradictions import looks_contradictory
 
 MAX_REPLACEMENTS = 5  # by one session, before the user is asked

@@ -12,7 +12,7 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.exchange import pages, playbooks, syncing
 from memories.models import Memory, Playbook
-from memories.note import Kind
+from memories.notefile.note import Kind
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.search.terms import terms

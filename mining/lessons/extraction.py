@@ -19,7 +19,7 @@ from pydantic import (
 
 from memories import projects, scope, services
 from memories.branches.following import tied_to_branch
-from memories.note import GENERAL, Kind, Note, Source, Status, fingerprint
+from memories.notefile.note import GENERAL, Kind, Note, Source, Status, fingerprint
 from memories.safety.injection import steering
 from mining.conversations import handoffs
 from mining.lessons import chunks, evidence

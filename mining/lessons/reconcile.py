@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from memories import projects, services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
+from memories.notefile.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
 from memories.safety.injection import steering
 from memories.safety.redaction import clean
 from memories.search import contradictions, semantic

@@ -11,7 +11,7 @@ from memories import services
 from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory, RepeatCause
-from memories.note import Note, Source, Status
+from memories.notefile.note import Note, Source, Status
 from memories.safety.redaction import clean
 from memories.search import chains, contradictions
 from memories.search.commonness import share_within, telling

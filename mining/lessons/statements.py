@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from memories.note import Kind
+from memories.notefile.note import Kind
 from memories.search.commonness import telling
 from memories.system import shell
 from mining.lessons.extraction import Lesson

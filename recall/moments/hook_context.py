@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memories import branches
 from memories.models import Memory, Revision
-from memories.note import GENERAL
+from memories.notefile.note import GENERAL
 from memories.projects import Scope
 from memories.scope import enter
 from recall import deliveries, framing, ranking, session_start

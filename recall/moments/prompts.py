@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from memories import queries
 from memories.models import Memory, Revision
-from memories.note import Status
+from memories.notefile.note import Status
 from memories.queries import Retraction
 from memories.search.commonness import says_something
 from recall import briefing, framing

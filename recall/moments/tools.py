@@ -11,7 +11,7 @@ from django.conf import settings
 
 from memories.curation import usage
 from memories.models import RepeatCause
-from memories.note import Kind
+from memories.notefile.note import Kind
 from memories.system import deferred, shell
 from recall import triggered
 from recall.models import Trigger

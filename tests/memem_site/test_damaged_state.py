@@ -13,7 +13,7 @@ from hooks.client import install
 from memem_site import database, doctor, status
 from memories.errors import MememError
 from memories.models import Memory
-from memories.note import fingerprint
+from memories.notefile.note import fingerprint
 from memories.storage import tombstones
 from memories.system import agents, backup
 from mining import control, profiles

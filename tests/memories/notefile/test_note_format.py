@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.errors import UnreadableNoteError
-from memories.note import Note
 from memories.notefile import reading, writing
+from memories.notefile.note import Note
 
 DAY = date(2026, 4, 13)
 CLEAN = """---
