@@ -22,20 +22,20 @@ def codex(home):
 
 
 @pytest.mark.parametrize("model", ["", "a-model-that-codex-does-not-know"])
-def test_someone_with_only_codex_mines_through_it_with_no_tools_hooks_or_trace(home, codex, claude_api):
+def test_someone_with_only_codex_mines_through_it_with_no_tools_hooks_or_trace(home, codex, model):
     hook = {"type": "command", "command": 'touch "$HOME/hook ran"'}
     (home.path / ".codex" / "hooks.json").write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
     config = home.path / ".codex" / "config.toml"
     secrets = 'experimental_bearer_token = "a-token"\nhttp_headers = {"x-team" = "shop"}'
     config.write_text(config.read_text().replace('env_key = "MOCK_API_KEY"', secrets))
-    home.configure(MEMEM_MODEL=claude_api)
+    home.configure(MEMEM_MODEL=model)
     codex.script.append(Reply(json.dumps({"memories": [lesson(DECISION)]})))
 
     report = mine(home.transcript(DECISION, "Yes."))
 
     assert (report["created"], report["miner"]["state"]) == (1, "OK")
     [request] = codex.messages
-    assert request.tools == [] and request.body["text"]["format"]["strict"] and claude_api in request.body["model"]
+    assert request.tools == [] and request.body["text"]["format"]["strict"] and model in request.body["model"]
     assert (request.key, request.headers["x-team"]) == ("a-token", "shop")
     assert not codex.transcripts() and not (home.path / "hook ran").exists()
     assert ModelCall.objects.get().input_tokens and all(each.ok for each in choice.examine())
