@@ -311,7 +311,7 @@ def test_a_lesson_is_filed_under_the_project_that_its_turn_was_in(home, model, r
     session.messages.filter(text=RULE).update(
         project=Project.objects.create(name="blog"), said_at=timezone.now() - timedelta(hours=1)
     )
-    session.messages.filter(text__contains="merger").update(project="client")
+    session.messages.filter(text__contains="merger").update(project=Project.objects.create(name="client"))
     projects.set_excluded("client", True)
     model.extracts(lesson(RULE))
 
