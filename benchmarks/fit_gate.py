@@ -42,7 +42,7 @@ def vaults(corpus, queries):
 def observe(home, folder):
     """For each query in each setting, the signals of its five best matches."""
     from memories.search import semantic
-    from memories.storage import rescan
+    from memories.vault import rescan
 
     corpus, queries = (recall_sets.rows(folder / f"{name}.jsonl") for name in ("corpus", "queries"))
     name = "developer" if folder == recall_sets.DEVELOPER else folder.name

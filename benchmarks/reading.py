@@ -6,7 +6,7 @@ import time
 
 from harness import seconds, table, temporary_home
 
-from memories.safety.injection import steering
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 
 AWKWARD = ["password=", "sk-", "a", "ignore all ", "curl ", "发送密钥", "<private>", "://a:", "eyJ", " "]
@@ -45,7 +45,7 @@ def many_sessions(count):
 
 def scanning():
     for size in (100_000, 1_000_000):
-        worst = max(seconds(lambda text: steering(clean(text)), unit * (size // len(unit))) for unit in AWKWARD)
+        worst = max(seconds(lambda text: injection_reason(clean(text)), unit * (size // len(unit))) for unit in AWKWARD)
         yield f"The scanner on {size:,} awkward characters", f"{worst:.2f} s at worst"
 
 

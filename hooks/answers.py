@@ -6,27 +6,27 @@ from functools import partial
 from hooks import greeting
 from hooks.agents import claude_code, codex, gemini
 from hooks.agents.base import HookInput, HookOutput, Host
-from memories import scope
 from memories.errors import DamagedStateError, MememError
+from memories.projects import scope
 from memories.system import deferred
 from mining import profiles
-from mining.conversations import discovery
+from mining.sessions import discovery
 from recall import briefing
-from recall.moments import prompts, starts, tools
-from recall.moments.events import (
+from recall.events import prompts, starts, tools
+from recall.events.hook_context import HookContext
+from recall.events.protocol import (
     AfterTool,
-    Answer,
     BeforeTool,
     Delegated,
     Ended,
     Event,
     Fetched,
+    HookAnswer,
     Prompted,
     Start,
     Started,
     SubagentStarted,
 )
-from recall.moments.hook_context import HookContext
 
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
@@ -44,13 +44,13 @@ def respond(host: Host, payload: HookInput) -> HookOutput:
     except ValueError:
         return {}
     try:
-        found = answer(event) if event else Answer()
+        found = answer(event) if event else HookAnswer()
     except DamagedStateError as error:  # with the exclusions unknown, no note may be given
-        found = Answer(message=f"[memem] stopped: {error}") if isinstance(event, Started) else Answer()
+        found = HookAnswer(message=f"[memem] stopped: {error}") if isinstance(event, Started) else HookAnswer()
     return host.write(payload, found)
 
 
-def answer(event: Event) -> Answer:
+def answer(event: Event) -> HookAnswer:
     match event:
         case Delegated():
             starts.on_delegation(event)
@@ -63,10 +63,10 @@ def answer(event: Event) -> Answer:
             hook = HookContext.for_event(event)
             with hook.window.lock:
                 return _answer_in(hook, event)
-    return Answer()
+    return HookAnswer()
 
 
-def _answer_in(hook: HookContext, event: Event) -> Answer:
+def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
     match event:
         case Started():
             return _on_start(hook, event.how)
@@ -83,7 +83,7 @@ def _answer_in(hook: HookContext, event: Event) -> Answer:
     return hook.answer()
 
 
-def _on_start(hook: HookContext, how: Start) -> Answer:
+def _on_start(hook: HookContext, how: Start) -> HookAnswer:
     profile = profiles.register(hook.origin.transcript)
     # A resumed session may be days old, and the miner may have stopped since.
     is_greeting_due = how == Start.RESUME or not (hook.window.greeted or how == Start.COMPACT)
@@ -91,7 +91,7 @@ def _on_start(hook: HookContext, how: Start) -> Answer:
     return _with_greeting(hook, profile) if is_greeting_due else hook.answer()
 
 
-def _on_prompt(hook: HookContext, prompt: str) -> Answer:
+def _on_prompt(hook: HookContext, prompt: str) -> HookAnswer:
     if hook.window.briefed or not prompts.is_searchable(prompt):
         prompts.on_prompt(hook, prompt)
         return hook.answer()
@@ -105,7 +105,7 @@ def _on_prompt(hook: HookContext, prompt: str) -> Answer:
     return hook.answer()
 
 
-def _with_greeting(hook: HookContext, profile: str) -> Answer:
+def _with_greeting(hook: HookContext, profile: str) -> HookAnswer:
     hook.window.greeted = True
     found = hook.answer()
     if welcome := greeting.welcome(profile):
@@ -113,5 +113,5 @@ def _with_greeting(hook: HookContext, profile: str) -> Answer:
     return _with_message(found, greeting.banner(profile))
 
 
-def _with_message(found: Answer, message: str) -> Answer:
+def _with_message(found: HookAnswer, message: str) -> HookAnswer:
     return replace(found, message="\n".join(filter(None, [message, found.message])))

@@ -9,13 +9,13 @@ from hooks.client.connection import TROUBLE
 from memories import queries
 from memories.exchange import imports
 from memories.models import Memory
-from memories.storage import vault
 from memories.system import state
+from memories.vault import vault_files
 from mining import health
-from mining.conversations import discovery
 from mining.environment import claude_dir
 from mining.llm import choice
 from mining.models import State
+from mining.sessions import discovery
 from recall import briefing
 
 
@@ -25,7 +25,7 @@ def welcome(profile: str = "") -> str:
     if health.unreadable_files():  # the banner must say so
         return ""
     # The mirror is also empty for a moment while a full vault is first read.
-    if mark.exists() or Memory.objects.exists() or not vault.is_available() or vault.scan():
+    if mark.exists() or Memory.objects.exists() or not vault_files.is_available() or vault_files.scan():
         return ""
     try:
         mark.touch(mode=0o600, exist_ok=False)
@@ -37,7 +37,7 @@ def welcome(profile: str = "") -> str:
     points = [
         "memem is on, and has no memories yet.",
         f"It mines new sessions for lasting lessons with {model}, under a daily cap of {settings.MEMEM.daily_calls} "
-        f"calls, and keeps them as Markdown in {vault.root()}.",
+        f"calls, and keeps them as Markdown in {vault_files.root()}.",
         "`/memem pause` (or `memem mine --pause`) pauses it.",
     ]
     if earlier := health.session_counts()[State.HISTORY]:
@@ -58,7 +58,7 @@ def banner(profile: str = "") -> str:
     ]
     if waiting := queries.awaiting_review():
         parts.append(f"{waiting:,} await{pluralize(waiting, 's,')} review")
-    if not vault.is_available():
+    if not vault_files.is_available():
         parts.append("vault unavailable")
     with suppress(FileNotFoundError):
         parts.append(f"earlier, {state.path(TROUBLE).read_text('utf-8', 'replace')[:120]}")

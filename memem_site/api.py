@@ -1,10 +1,12 @@
 """The JSON API: its routes, its token, and how errors are worded."""
 
+from functools import partial
+from pathlib import Path
 from typing import cast
 
 from django.contrib.admin.views.decorators import staff_member_required
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI, Schema, Swagger
+from ninja import Field, NinjaAPI, Schema, Swagger
 from ninja.errors import ValidationError
 from ninja.parser import Parser
 from ninja.types import DictStrAny
@@ -12,9 +14,15 @@ from ninja.types import DictStrAny
 import hooks.api
 import memories.api
 import recall.api
-from memem_site import access, import_api, status
-from memem_site.status import StatusReport
+from memem_site import access
+from memem_site.operations import status
+from memem_site.operations.importing import Imported, import_path
+from memem_site.operations.status import StatusReport
+from memories import projects
+from memories.api import Scoped
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
+from memories.exchange.imports import why_off_limits
+from memories.notes.note import GENERAL
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
 
@@ -37,7 +45,6 @@ api = NinjaAPI(
     urls_namespace="api",
 )
 api.add_router("/memories", memories.api.router)
-api.add_router("/import", import_api.router)
 api.add_router("", recall.api.router)
 api.add_router("/hooks", hooks.api.router)
 
@@ -66,3 +73,21 @@ def refused(request: HttpRequest, error: MememError) -> HttpResponse:
 def invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     causes = [f"{'.'.join(map(str, each['loc'][2:])) or 'the body'}: {each['msg']}" for each in error.errors]
     return api.create_response(request, {"detail": "; ".join(causes)}, status=422)
+
+
+class ImportIn(Scoped):
+    path: str = Field(min_length=1, max_length=4096, description="Under the home folder or `folder`")
+    dry_run: bool = False
+
+
+@api.post("/import", response=Imported, tags=["import"])
+def post_import(request: HttpRequest, body: ImportIn) -> Imported:
+    """The MCP bridge uses this route, so it reads only what an agent may ask for."""
+    if body.path.startswith("~/"):
+        path = Path.home() / body.path.removeprefix("~/")
+    else:
+        path = Path(body.folder or Path.home(), body.path)
+    guard = partial(why_off_limits, project_root=projects.root_of(body.folder) if body.folder else None)
+    return import_path(
+        path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard
+    )

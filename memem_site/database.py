@@ -22,12 +22,12 @@ from hooks.client import launch
 from hooks.client.connection import find_server
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.exchange import original, syncing
-from memories.search import rebuilding
-from memories.storage import rescan, vault
+from memories.search import indexing
 from memories.system import backup, state
 from memories.system.state import StateFile
+from memories.vault import rescan, vault_files
 from mining import control
-from mining.conversations import discovery, messages
+from mining.sessions import discovery, messages
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -87,7 +87,7 @@ def prepare() -> None:
         control.installed_at()
     if not settings.CONFIG_ERROR:
         with suppress(VaultUnavailableError):
-            vault.create()
+            vault_files.create()
 
 
 def repair() -> bool:
@@ -150,7 +150,7 @@ def _migrations() -> frozenset[str]:
 
 def _schema_version() -> int:
     """Return a number that changes with any migration. Comparing it takes far less time than asking `migrate`."""
-    parts = [sorted(_migrations()), django.VERSION[:2], django_q.VERSION, rebuilding.VERSION]
+    parts = [sorted(_migrations()), django.VERSION[:2], django_q.VERSION, indexing.VERSION]
     return zlib.crc32(repr(parts).encode()) >> 1 or 1
 
 
@@ -174,7 +174,7 @@ def _migrate() -> None:
     if (server := find_server()) and server.is_older_than(__version__):
         launch.stop()  # it could not write to the new tables; the next hook starts this version
     call_command("migrate", verbosity=0, skip_checks=True)
-    rebuilding.rebuild_index()
+    indexing.rebuild_index()
     messages.rebuild_index()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
@@ -197,7 +197,9 @@ def _replace(cause: str) -> None:
         shutil.copy(backup.file(), partial)
         partial.replace(file())
         steps.append("restored from the daily backup")
-    steps.append("rebuilt from the vault" if vault.is_available() else "left to be rebuilt when the vault is back")
+    steps.append(
+        "rebuilt from the vault" if vault_files.is_available() else "left to be rebuilt when the vault is back"
+    )
     message = f"the database {cause}; it was {', '.join(steps)}"
     _RECORD_FILE.write(LastReplacement(replaced_at=time.time(), message=message))
     _migrate()

@@ -10,9 +10,9 @@ from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
 from memories.models import Memory
-from memories.notefile import values
-from memories.notefile.note import GENERAL, Kind
-from memories.scope import present_folder
+from memories.notes import values
+from memories.notes.note import GENERAL, Kind
+from memories.projects.scope import present_folder
 
 router = Router(tags=["memories"])
 register_field("JSONField", list[str])  # as all of a memory's are

@@ -7,7 +7,7 @@ class MemoriesConfig(AppConfig):
     def ready(self) -> None:
         """The write path lies below the rooms that must follow it, so it reaches them by signals."""
         from memories.exchange import pages, syncing
-        from memories.storage import audit
+        from memories.vault import audit
 
         audit.vault_changed.connect(pages.follow)
         audit.vault_changed.connect(syncing.follow)

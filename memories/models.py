@@ -7,7 +7,7 @@ from django.db import connection, models
 from django.db.models import Q
 from django.utils import timezone
 
-from memories.notefile.note import Kind, Note, Source, Status
+from memories.notes.note import Kind, Note, SourceType, Status
 
 
 class ProjectManager(models.Manager["Project"]):
@@ -59,7 +59,7 @@ class SessionLocation(models.Model):
 
 
 class BranchFootprint(models.Model):
-    """The part of an unmerged branch's work that a note is about. See `memories.branches.footprints`."""
+    """The part of an unmerged branch's work that a note is about. See `memories.curation.footprints`."""
 
     memory_id = models.CharField(max_length=200, unique=True)
     git_dir = models.TextField()
@@ -95,7 +95,7 @@ class Memory(models.Model):
     related = models.JSONField(default=list)
     created = models.DateField()
     updated = models.DateField()
-    source_type = models.CharField("source", max_length=10, choices=Source.choices)
+    source_type = models.CharField("source", max_length=10, choices=SourceType.choices)
     source_session = models.CharField(max_length=200, db_index=True)
     importance = models.PositiveSmallIntegerField()
     status = models.CharField(max_length=10, choices=Status.choices)

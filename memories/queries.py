@@ -8,9 +8,9 @@ from django.db.models import Count
 
 from memories.errors import MememError, NotFoundError
 from memories.models import Event, Memory, NoteFile, Proposal, ProposalKind
-from memories.notefile.note import Status, fingerprint
+from memories.notes.note import Status, fingerprint
 from memories.search import chains
-from memories.storage import audit, vault
+from memories.vault import audit, vault_files
 
 MAX_PROBLEMS = 200
 
@@ -82,10 +82,10 @@ def awaiting_review() -> int:
 
 
 def problems() -> list[dict[str, str]]:
-    if not vault.is_available():
-        return [{"path": str(vault.root()), "message": "the vault is unavailable; recall uses its last state"}]
+    if not vault_files.is_available():
+        return [{"path": str(vault_files.root()), "message": "the vault is unavailable; recall uses its last state"}]
     files = NoteFile.objects.filter(problem__gt="").values_list("path", "problem")[:MAX_PROBLEMS]
-    return [{"path": str(vault.file(path)), "message": problem} for path, problem in sorted(files)]
+    return [{"path": str(vault_files.file(path)), "message": problem} for path, problem in sorted(files)]
 
 
 def open_proposals() -> list[Proposal]:
@@ -108,3 +108,23 @@ def _proposal_applies(proposal: Proposal, active: dict[str, Memory]) -> bool:
         case ProposalKind.GUARD:
             return any(not memory.guard for memory in memories)
     return bool(memories)
+
+
+def is_elsewhere(memory: Memory, branch: str) -> bool:
+    """Return whether the note holds only on another branch. A checkout with no branch counts as another."""
+    return bool(memory.only_on_branch) and memory.only_on_branch != branch
+
+
+def branch_warning(memory: Memory) -> str:
+    """Return the warning that goes beside a branch's note, or nothing for any other note."""
+    if not memory.only_on_branch:
+        return ""
+    return f"Only on the unmerged branch {memory.only_on_branch}."
+
+
+def overridden_on(project: str, branch: str) -> set[str]:
+    """Return the ids of the notes that still hold on the main line, but that a note of this branch replaces."""
+    if not branch:
+        return set()
+    own = Memory.objects.active().filter(project=project, only_on_branch=branch)
+    return {id for ids in own.values_list("replaces_on_merge", flat=True) for id in ids}

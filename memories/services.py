@@ -17,13 +17,13 @@ from django.utils import timezone
 from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
-from memories.notefile import reading
-from memories.notefile.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
+from memories.notes import reading
+from memories.notes.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
-from memories.search import contradictions
-from memories.storage import audit, screening, writer
-from memories.storage.audit import USER
+from memories.search import neighbours
+from memories.vault import audit, screening, writer
+from memories.vault.audit import USER
 
 Item = TypeVar("Item")
 
@@ -157,7 +157,7 @@ def _likely_rivals(note: Note, replaced: Sequence[Memory]) -> list[Memory]:
     same_text = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
     successors = [queries.live_successor(each) for each in (*replaced, *same_text)]
     differing = [each for each in successors if each and note.content not in each.content]
-    return [each for each in _distinct([*contradictions.rivals(note), *differing]) if each not in replaced]
+    return [each for each in _distinct([*neighbours.rivals(note), *differing]) if each not in replaced]
 
 
 def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:

@@ -9,14 +9,14 @@ from django.template.defaultfilters import pluralize
 
 from memories.errors import MememError, Problem
 from memories.projects import store
-from memories.storage import tombstones
 from memories.system import agents, state
+from memories.vault import tombstones
 from mining import control, profiles
 from mining.control import Hold
-from mining.conversations import positions
 from mining.llm import choice, ledger, outages
 from mining.llm.backend import Backend
 from mining.models import Outcome, Purpose, Session, State
+from mining.sessions import positions
 
 MAX_PROBLEMS = 50
 

@@ -87,7 +87,7 @@ class Session(models.Model):
     branch = models.CharField(max_length=200, default="")  # the last one that it was on
     edited = models.JSONField(default=list)  # the files that it changed
     pull_request = models.TextField(default="")
-    handoff = models.JSONField(null=True)  # the model's; see conversations.handoffs
+    handoff = models.JSONField(null=True)  # the model's; see sessions.handoffs
     last_turn_at = models.DateTimeField(null=True, db_index=True)
     read_mark = models.CharField(max_length=64, default="")  # a digest that tells whether the file was rewritten
     reader_version = models.PositiveSmallIntegerField(default=0)

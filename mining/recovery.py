@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 
 from memories.projects import store
-from memories.storage import tombstones
 from memories.system import agents, state
+from memories.vault import tombstones
 from mining import control, health, profiles
-from mining.conversations import discovery, lifecycle, positions
 from mining.llm import ledger
 from mining.models import CLAUDE_CODE, Session
+from mining.sessions import discovery, lifecycle, positions
 
 
 def mend_state_files() -> None:

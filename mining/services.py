@@ -10,16 +10,15 @@ from pydantic import BaseModel, Field
 
 from memories.exchange.syncing import catch_up
 from memories.models import Event
-from memories.storage import audit, vault
-from mining import control, health, profiles
+from memories.vault import audit, vault_files
+from mining import control, health, profiles, worker
 from mining.control import Hold
-from mining.conversations import discovery, lifecycle
 from mining.health import MinerHealth
-from mining.jobs import worker
-from mining.jobs.planner import Job, JobKind
-from mining.lessons.estimate import Estimate, estimate
+from mining.lessons.chunks import Estimate, estimate
 from mining.llm import choice, outages
 from mining.models import Message, ModelCall, Purpose, Session, State
+from mining.planner import Job, JobKind
+from mining.sessions import discovery, lifecycle
 
 # Takes a label, and yields a function that is told how much is done of how much.
 ProgressBar = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
@@ -53,7 +52,7 @@ class MineReport(BaseModel):
 def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress: ProgressBar) -> MineReport:
     """Read what is new and mine what is due. `approve` is asked before earlier sessions are paid for."""
     health.require_readable_files()
-    vault.require()
+    vault_files.require()
     catch_up()
     scope = _read(request.transcripts, progress)
     earlier = _earlier_sessions(scope, request)

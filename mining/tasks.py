@@ -12,14 +12,13 @@ from memories.errors import DamagedStateError, MememError
 from memories.exchange.syncing import catch_up
 from memories.system import deferred, state
 from memories.system.processes import last_line
-from mining import control, health, profiles
+from mining import control, health, planner, profiles
 from mining.control import Hold
-from mining.conversations import discovery, ingest, lifecycle
-from mining.jobs import planner
-from mining.jobs.planner import Job, JobKind
 from mining.lessons import enrichment, miner
 from mining.llm import gateway
 from mining.models import Purpose, Session
+from mining.planner import Job, JobKind
+from mining.sessions import discovery, ingest, lifecycle
 
 logger = logging.getLogger(__name__)
 

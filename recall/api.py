@@ -6,9 +6,8 @@ from ninja import Field, Router, Schema
 from memories.api import Scoped
 from recall import services
 from recall.briefing import Briefing
-from recall.days import FORMS, Day
 from recall.services import FoundMemories, RecentSessions
-from recall.transcripts import Opened, Passage, open_hit, search_transcripts
+from recall.transcripts import DAY_FORMS, Day, Opened, Passage, open_hit, search_transcripts
 
 router = Router(tags=["recall"])
 
@@ -28,7 +27,7 @@ class BriefingIn(Scoped):
 class TranscriptsIn(Scoped):
     query: str
     limit: int = Field(5, ge=1, le=100)
-    since: Day | None = Field(None, description=f"The first day: {FORMS}")
+    since: Day | None = Field(None, description=f"The first day: {DAY_FORMS}")
     until: Day | None = Field(None, description="The last day")
 
 
@@ -42,7 +41,7 @@ class OpenIn(Schema):
 
 
 class RecentIn(Scoped):
-    since: Day | None = Field(None, description=f"The first day: {FORMS}")
+    since: Day | None = Field(None, description=f"The first day: {DAY_FORMS}")
     limit: int = Field(20, ge=1, le=200)
 
 

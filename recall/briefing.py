@@ -19,7 +19,7 @@ from memories import projects
 from memories.exchange import playbooks
 from memories.models import Memory
 from memories.projects import scope_of
-from memories.safety.injection import steering
+from memories.safety.injection import injection_reason
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health
@@ -168,7 +168,9 @@ def _ask(request: _Request, deadline: float) -> str:
 def _call_model(request: _Request, deadline: float) -> str:
     prompt, project = request.prompt, request.project
     found = search_transcripts(prompt, project, limit=3)
-    passages = [each for each in found if each.coverage >= 0.5 and _may_send(each.project) and not steering(each.text)]
+    passages = [
+        each for each in found if each.coverage >= 0.5 and _may_send(each.project) and not injection_reason(each.text)
+    ]
     data = {
         "prompt": prompt if len(prompt) <= 4000 else understand(str(gateway.cleaned(prompt))).text,
         "memories": [framing.entry(memory) for memory in request.memories if len(memory.content) < framing.MAX_CHARS],
@@ -189,7 +191,7 @@ def _from_reply(reply: str, offered: list[Memory], sure: list[Memory], frame: Fr
     known = {memory.short_id for memory in offered}
     whole = f"{reply}\n".encode()[:_MAX_REPLY_BYTES].rpartition(b"\n")[0].decode()
     text = "\n".join(line for line in whole.splitlines() if known.issuperset(_CITED.findall(line))).strip()
-    if not text or steering(text) or not frame.add_text(text):
+    if not text or injection_reason(text) or not frame.add_text(text):
         return None
     cited = [memory.id for memory in offered if memory.short_id in text]
     if not cited:  # nobody can tell what it rests on, so the memories themselves go with it

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from django.utils.text import Truncator
 
-from memories import branches
+from memories import queries
 from memories.models import Memory
 
 BRIEFING = "memem context briefing"
@@ -116,7 +116,7 @@ def title_line(memory: Memory) -> str:
     # A title that was cut from the text states only half a rule.
     if title.endswith("…") and _starts_with_title(memory):
         title = memory.content.partition("\n")[0]
-    marks = [branches.label(memory)]
+    marks = [queries.branch_warning(memory)]
     if memory.missing_paths or memory.needs_review:
         marks.append("(Possibly outdated.)")
     return " ".join(filter(None, [memory.short_id, shortened(title, _LONGEST_TITLE), *marks]))
@@ -134,7 +134,7 @@ def label(memory: Memory) -> str:
 def warning(memory: Memory) -> str:
     warnings = []
     if memory.only_on_branch:
-        warnings.append(branches.label(memory))
+        warnings.append(queries.branch_warning(memory))
     if memory.missing_paths:
         warnings.append(f"(Possibly outdated: {', '.join(memory.missing_paths[:3])} is no longer in the repository.)")
     if memory.needs_review:

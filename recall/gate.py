@@ -7,7 +7,7 @@ import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # so that this module can be imported without Django
-    from memories.search.matches import Found, Match
+    from memories.search.matches import Found, SearchHit
     from memories.search.query import Query
 
 BAR = 0.27
@@ -61,7 +61,7 @@ KEYWORDS_ONLY = {
 }
 
 
-def signals_of(match: "Match", found: "Found", query: "Query", *, behind: float, ahead: float) -> Signals:
+def signals_of(match: "SearchHit", found: "Found", query: "Query", *, behind: float, ahead: float) -> Signals:
     signals = {
         "keywords": found.for_length(match.keywords),
         "cues": found.for_length(match.cued),

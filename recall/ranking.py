@@ -10,9 +10,9 @@ from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 
 from memories.models import Memory, Usage
-from memories.notefile.note import GENERAL, Status, folded
+from memories.notes.note import GENERAL, Status, folded
 from memories.search import chains, keywords, matches
-from memories.search.matches import Found, Match
+from memories.search.matches import Found, SearchHit
 from memories.search.query import Query, understand
 from recall import gate
 
@@ -49,7 +49,7 @@ class Ranked:
 
 class _Candidate(NamedTuple):
     memory: Memory
-    match: Match
+    match: SearchHit
     strength: float
 
 
@@ -123,7 +123,7 @@ def _best_matches(
 ) -> list[_Candidate]:
     """Return the wanted matches, strongest first. A replaced note's match counts for its last version."""
     real = [each for each in found.matches if each.keywords or (each.cosine or 0) >= _NEAR_IN_MEANING]
-    by_chain: dict[int, Match] = {}
+    by_chain: dict[int, SearchHit] = {}
     for match in sorted(real, key=lambda each: (-_strength(each, found), -each.key)):
         by_chain.setdefault(match.counts_for, match)
     keys = list(by_chain)
@@ -144,7 +144,7 @@ def _handicap(memory: Memory, project: str | None) -> float:
     return _REPLACED_HANDICAP if memory.status == Status.DEPRECATED else 0
 
 
-def _strength(match: Match, found: Found) -> float:
+def _strength(match: SearchHit, found: Found) -> float:
     """Fuse the scores of keywords and meaning. Until a note has its vector, its keywords stand in for that."""
     understood = 0 if match.cosine is None else found.understood
     words = found.for_length(match.keywords) + _PHRASE_WEIGHT * match.phrase
@@ -171,7 +171,7 @@ def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
 
 
 def _objection(ranked: Ranked, position: int, query: Query) -> str:
-    if not query.says_something:
+    if not query.has_keywords:
         return "the prompt says too little"
     bar = gate.bar(position, by_meaning="meaning" in ranked.signals)
     if ranked.confidence < bar:

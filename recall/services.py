@@ -7,14 +7,13 @@ from pydantic import BaseModel, Field
 
 from memories.curation import usage
 from memories.projects import scope_of
-from memories.scope import present_folder
+from memories.projects.scope import present_folder
 from memories.search import semantic
-from memories.search.commonness import share_within
 from memories.search.query import understand
-from memories.search.terms import terms
+from memories.search.terms import share_within, terms
 from memories.system import deferred
-from mining.conversations import handoffs
-from mining.conversations.handoffs import Handoff
+from mining.sessions import handoffs
+from mining.sessions.handoffs import SessionHandoff
 from recall import briefing, framing, ranking, session_start
 from recall.ranking import Ranked
 from recall.transcripts import start_of
@@ -50,7 +49,7 @@ class FoundMemories(BaseModel):
 
 
 class RecentSessions(BaseModel):
-    sessions: list[Handoff]
+    sessions: list[SessionHandoff]
     more: bool = Field(description="Whether the limit left any out")
 
 

@@ -20,7 +20,7 @@ from django.utils import timezone
 from memories.curation import usage
 from memories.exchange import original
 from memories.models import Memory
-from memories.notefile.note import Kind
+from memories.notes.note import Kind
 from memories.projects import store
 from memories.system import deferred
 from recall.framing import Frame, FramedText

@@ -1,23 +1,29 @@
 """Transcript search: the places in earlier conversations that match, each with the turns around it."""
 
 import re
+from argparse import ArgumentTypeError
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import Annotated
 
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import Truncator
+from pydantic import BeforeValidator
 
 from memories import projects
 from memories.errors import NotFoundError
-from memories.search.commonness import share_within
 from memories.search.query import Query, understand
-from mining.conversations import exclusions, messages
+from memories.search.terms import share_within
 from mining.models import Message, Role
+from mining.sessions import exclusions, messages
 from mining.sources import registry
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
 _OPENED_CHARS = 2000  # of each turn around an opened hit
+DAY_FORMS = "YYYY-MM-DD, today, yesterday, or so many days or weeks ago, such as 3d or 2w"
+_NAMED = {"today": "0d", "yesterday": "1d"}
 
 
 @dataclass(frozen=True)
@@ -135,3 +141,25 @@ def _excerpt(text: str, query: Query, chars: int) -> str:
     if start:
         excerpt = "…" + re.sub(r"^[A-Za-z]{1,20} ", "", excerpt)
     return excerpt + "…" if start + chars < len(text) else excerpt
+
+
+def parse_day(given: object) -> date:
+    text = str(given).strip().lower()
+    if ago := re.fullmatch(r"(\d{1,3})([dw])", _NAMED.get(text, text)):
+        return timezone.localdate() - timedelta(days=int(ago[1]) * (7 if ago[2] == "w" else 1))
+    with suppress(ValueError):
+        day = date.fromisoformat(text)
+        if 1970 <= day.year < 3000:
+            return day
+    raise ValueError(f"{str(given)[:40]!r} is not a day; give {DAY_FORMS}")
+
+
+def day_argument(text: str) -> date:
+    """For argparse, which hides the message of any other error."""
+    try:
+        return parse_day(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+Day = Annotated[date, BeforeValidator(parse_day)]

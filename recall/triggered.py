@@ -17,9 +17,9 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import Q
 
+from memories.checks import triggers
 from memories.models import Memory, Revision
-from memories.notefile.note import Status
-from memories.search import triggers
+from memories.notes.note import Status
 from memories.system import git, path_entries, shell
 
 _WORD = re.compile(r"[A-Za-z0-9]+")

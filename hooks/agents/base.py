@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol, TypedDict
 
 from memories.system import git
-from recall.moments.events import Answer, Event
+from recall.events.protocol import Event, HookAnswer
 
 HookInput = Mapping[str, object]  # as the agent sent it; each agent's module validates what it needs
 
@@ -23,7 +23,7 @@ class Host(Protocol):
     def read(self, payload: HookInput) -> Event | None:
         """Return what happened, or None if memem has no interest in it. Raise ValueError for a malformed payload."""
 
-    def write(self, payload: HookInput, answer: Answer) -> HookOutput:
+    def write(self, payload: HookInput, answer: HookAnswer) -> HookOutput:
         """Return the hook's output, which is empty if there is nothing to say."""
 
 

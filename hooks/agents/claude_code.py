@@ -12,8 +12,8 @@ from memories.system.files import read_json
 from mining.models import TurnKind
 from mining.sources.claude_records import prompt_speeches
 from recall.already_loaded import claude_files
-from recall.moments import events
-from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
+from recall.events import protocol
+from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
 
 AGENT = Agent("claude-code")
 
@@ -54,26 +54,26 @@ class ClaudePayload(BaseModel):
         return Start(self.source) if self.source in set(Start) else Start.NEW
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> EventOrigin:
         agent = replace(AGENT, instruction_files=partial(claude_files, transcript=self.transcript_path))
-        return Origin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
+        return EventOrigin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
 
 
 def read(payload: HookInput) -> Event | None:
     given = ClaudePayload.model_validate(payload)
     match given.hook_event_name:
         case "SessionStart":
-            return events.Started(given.origin, given.start)
+            return protocol.Started(given.origin, given.start)
         case "UserPromptSubmit":
             return _prompt_event(given)
         case "SubagentStart":
-            return events.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
+            return protocol.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
         case "PreCompact" | "SessionEnd":
-            return events.Ended(given.origin, cleared=given.reason == "clear")
+            return protocol.Ended(given.origin, cleared=given.reason == "clear")
     return _tool_event(given)
 
 
-def write(payload: HookInput, answer: Answer) -> HookOutput:
+def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     specific = {}
     if answer.context:
         specific["additionalContext"] = answer.context
@@ -91,22 +91,22 @@ def _prompt_event(given: ClaudePayload) -> Event | None:
     """Return what the user typed, without what an editor added or a background task reported."""
     said = [each.text for each in prompt_speeches([given.prompt], by_human=True) if each.kind != TurnKind.REPORT]
     text = "\n".join(said).strip()
-    return events.Prompted(given.origin, own_words(text)) if text else None
+    return protocol.Prompted(given.origin, own_words(text)) if text else None
 
 
 def _tool_event(given: ClaudePayload) -> Event | None:
     tool = given.tool_input
     match given.hook_event_name:
         case "PreToolUse" if given.tool_name in _SUBAGENT_TOOLS:
-            return events.Delegated(given.origin, tool.prompt, tool.subagent_type, given.tool_use_id)
+            return protocol.Delegated(given.origin, tool.prompt, tool.subagent_type, given.tool_use_id)
         case "PreToolUse":
-            return events.BeforeTool(given.origin, _call(given))
+            return protocol.BeforeTool(given.origin, _call(given))
         case "PostToolUse" if _OWN_TOOL.fullmatch(given.tool_name):
-            return events.Fetched(given.origin, _output(given))
+            return protocol.Fetched(given.origin, _output(given))
         case "PostToolUse":
-            return events.AfterTool(given.origin, _call(given), _output(given) if tool.command else "")
+            return protocol.AfterTool(given.origin, _call(given), _output(given) if tool.command else "")
         case "PostToolUseFailure" if not given.is_interrupt:
-            return events.AfterTool(given.origin, _call(given), _EXIT_CODE.sub("", given.error), failed=True)
+            return protocol.AfterTool(given.origin, _call(given), _EXIT_CODE.sub("", given.error), failed=True)
     return None
 
 

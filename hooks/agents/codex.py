@@ -14,15 +14,15 @@ from tomlkit.items import InlineTable
 from hooks.agents import claude_code, settings_files
 from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.claude_code import ClaudePayload
-from hooks.agents.settings_files import SERVER, ConfigFile, Hook
+from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.system import agents, shell
 from mining.models import Role
 from mining.sources import error_lines
 from mining.sources.codex import prompt_speeches
 from mining.sources.failed_commands import CommandLine
 from mining.sources.records import blocks_in, text_of
-from recall.moments import events
-from recall.moments.events import Agent, Answer, Call, Event, Origin
+from recall.events import protocol
+from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer
 
 HOOKS = (
     Hook("SessionStart", 10),
@@ -60,28 +60,28 @@ AGENT = Agent("codex", instruction_files, size_in_bytes)
 
 def read(payload: HookInput) -> Event | None:
     given = ClaudePayload.model_validate(payload)
-    origin = Origin(AGENT, given.session_id, given.cwd, given.agent_id, given.transcript_path)
+    origin = EventOrigin(AGENT, given.session_id, given.cwd, given.agent_id, given.transcript_path)
     match given.hook_event_name:
         case "SessionStart":
-            return events.Started(origin, given.start)
+            return protocol.Started(origin, given.start)
         case "UserPromptSubmit":
             words = [each.text for each in prompt_speeches(given.prompt) if each.role == Role.USER]
-            return events.Prompted(origin, "\n".join(words))
+            return protocol.Prompted(origin, "\n".join(words))
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
-            return events.Delegated(origin, text_of(blocks_in(given.tool_input.message)))
+            return protocol.Delegated(origin, text_of(blocks_in(given.tool_input.message)))
         case "PreToolUse":
-            return events.BeforeTool(origin, _call(given))
+            return protocol.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), text_of(blocks_in(given.tool_response))
-            return events.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
+            return protocol.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
         case "SubagentStart":
-            return events.SubagentStarted(origin, given.agent_type)
+            return protocol.SubagentStarted(origin, given.agent_type)
         case "PreCompact" | "SessionEnd":
-            return events.Ended(origin)
+            return protocol.Ended(origin)
     return None
 
 
-def write(payload: HookInput, answer: Answer) -> HookOutput:
+def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     return claude_code.write(payload, answer)
 
 
@@ -113,8 +113,8 @@ def home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
 
 
-def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
-    hooks, config = ConfigFile(home / "hooks.json"), ConfigFile(home / "config.toml")
+def edit(home: Path, *, connected: bool) -> list[SettingsFile]:
+    hooks, config = SettingsFile(home / "hooks.json"), SettingsFile(home / "config.toml")
     server = config.get(dict, "mcp_servers", SERVER)
     if connected:
         settings_files.set_hooks(hooks, {hook.event: hook.entry("codex") for hook in HOOKS})
@@ -128,7 +128,7 @@ def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
 
 
 def steps_left(home: Path) -> list[str]:
-    hooks, config = ConfigFile(home / "hooks.json"), ConfigFile(home / "config.toml")
+    hooks, config = SettingsFile(home / "hooks.json"), SettingsFile(home / "config.toml")
     if config.get(dict, "features").get("hooks") is False:
         return [f"Codex's hooks are turned off: remove `hooks = false` from the features in {config.path}."]
     reviewed = config.get(dict, "hooks", "state")

@@ -12,14 +12,14 @@ from django.template.defaultfilters import pluralize
 from pydantic import computed_field
 
 from hooks.agents import codex, gemini, settings_files
-from hooks.agents.settings_files import ConfigFile
+from hooks.agents.settings_files import SettingsFile
 from memories.errors import MememError
 from memories.system import agents, state
 from memories.system.agents import Connection
 from mining import control
-from mining.conversations import lifecycle
 from mining.llm import claude_cli
 from mining.models import Session
+from mining.sessions import lifecycle
 from mining.sources import registry
 from mining.sources.source import Source
 
@@ -30,7 +30,7 @@ class Setup(Protocol):
     def home(self) -> Path:
         """The agent's own folder, as this process's environment has it."""
 
-    def edit(self, home: Path, *, connected: bool) -> list[ConfigFile]:
+    def edit(self, home: Path, *, connected: bool) -> list[SettingsFile]:
         """The agent's settings with memem put in or taken out, not yet saved."""
 
     def steps_left(self, home: Path) -> list[str]:

@@ -7,13 +7,13 @@ from pydantic import AliasPath, BaseModel, Field, JsonValue
 
 from hooks.agents import settings_files
 from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
-from hooks.agents.settings_files import ConfigFile, Hook
+from hooks.agents.settings_files import Hook, SettingsFile
 from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import own_words, shell_output
 from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
-from recall.moments import events
-from recall.moments.events import Agent, Answer, Call, Event, Origin, Start
+from recall.events import protocol
+from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
 
 HOOKS = (
     Hook("SessionStart", 10),
@@ -72,27 +72,27 @@ class GeminiPayload(BaseModel):
 
 def read(payload: HookInput) -> Event | None:
     given = GeminiPayload.model_validate(payload)
-    origin = Origin(AGENT, given.session_id, given.cwd, transcript=given.transcript_path)
+    origin = EventOrigin(AGENT, given.session_id, given.cwd, transcript=given.transcript_path)
     match given.hook_event_name:
         case "SessionStart":
-            return events.Started(origin, _STARTS.get(given.source, Start.NEW))
+            return protocol.Started(origin, _STARTS.get(given.source, Start.NEW))
         case "BeforeAgent":
-            return events.Prompted(origin, own_words(given.prompt))
+            return protocol.Prompted(origin, own_words(given.prompt))
         case "BeforeTool":
-            return events.BeforeTool(origin, _call(given))
+            return protocol.BeforeTool(origin, _call(given))
         case "AfterTool":
             call = _call(given)
             ended = shell_output(text_of(blocks_in(given.tool_response.llmContent))) if call.command else None
             output, failed = ended or ("", False)
-            return events.AfterTool(origin, call, output, failed)
+            return protocol.AfterTool(origin, call, output, failed)
         case "SessionEnd":
-            return events.Ended(origin, cleared=given.reason == "clear")
+            return protocol.Ended(origin, cleared=given.reason == "clear")
         case "PreCompress" if given.trigger == "manual":
-            return events.Ended(origin, forgets=True)
+            return protocol.Ended(origin, forgets=True)
     return None
 
 
-def write(payload: HookInput, answer: Answer) -> HookOutput:
+def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     output: HookOutput = {}
     if answer.message:
         output["systemMessage"] = answer.message
@@ -122,8 +122,8 @@ def home() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or "~").expanduser().absolute() / ".gemini"
 
 
-def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
-    file = ConfigFile(home / "settings.json")
+def edit(home: Path, *, connected: bool) -> list[SettingsFile]:
+    file = SettingsFile(home / "settings.json")
     if connected:
         settings_files.set_hooks(
             file, {hook.event: hook.entry("gemini", per_second=1000, name="memem") for hook in HOOKS}
@@ -136,7 +136,7 @@ def edit(home: Path, *, connected: bool) -> list[ConfigFile]:
 
 
 def steps_left(home: Path) -> list[str]:
-    file = ConfigFile(home / "settings.json")
+    file = SettingsFile(home / "settings.json")
     if file.get(dict, "hooksConfig").get("enabled") is False:
         return [f"Gemini's hooks are turned off: set hooksConfig.enabled to true in {file.path}."]
     if "memem" in file.get(list, "hooksConfig", "disabled"):

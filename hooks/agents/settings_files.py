@@ -81,7 +81,7 @@ class Hook:
         return {"matcher": self.matcher, "hooks": handlers} if self.matcher else {"hooks": handlers}
 
 
-class ConfigFile:
+class SettingsFile:
     """A settings file whose `text` is edited, then saved in its own encoding. A missing file counts as empty."""
 
     def __init__(self, path: Path) -> None:
@@ -146,7 +146,7 @@ class ConfigFile:
             raise MememError(f"{self.path} was changed by another program just now; try again")
 
 
-def set_hooks(file: ConfigFile, wanted: Mapping[str, object]) -> None:
+def set_hooks(file: SettingsFile, wanted: Mapping[str, object]) -> None:
     """Leave memem with exactly these hooks, by event. A new one goes last, as Codex trusts hooks by their place."""
     for event in dict.fromkeys([*file.get(dict, "hooks"), *wanted]):
         if [group for _, group in our_groups(file, event)] == [wanted.get(event)]:
@@ -157,7 +157,7 @@ def set_hooks(file: ConfigFile, wanted: Mapping[str, object]) -> None:
             _add_group(file, event, wanted[event])
 
 
-def our_groups(file: ConfigFile, event: str) -> list[tuple[int, dict[str, object]]]:
+def our_groups(file: SettingsFile, event: str) -> list[tuple[int, dict[str, object]]]:
     """Return the groups of an event's hooks that memem is in, with their places."""
     groups = file.get(dict, "hooks").get(event)
     if not isinstance(groups, list):
@@ -165,7 +165,7 @@ def our_groups(file: ConfigFile, event: str) -> list[tuple[int, dict[str, object
     return [(place, group) for place, group in enumerate(groups) if isinstance(group, dict) and is_ours(group)]
 
 
-def set_server(file: ConfigFile, group: str, wanted: dict[str, object] | None) -> None:
+def set_server(file: SettingsFile, group: str, wanted: dict[str, object] | None) -> None:
     """Set or remove memem's MCP server. One that the user set up stays, as does what they added to ours."""
     found = file.get(dict, group, SERVER)
     if found and not is_ours(found):
@@ -178,7 +178,7 @@ def set_server(file: ConfigFile, group: str, wanted: dict[str, object] | None) -
         _add_to_group(file, group, SERVER, found | wanted)
 
 
-def _remove_handler(file: ConfigFile, event: str, place: int, group: dict[str, object]) -> None:
+def _remove_handler(file: SettingsFile, event: str, place: int, group: dict[str, object]) -> None:
     """Remove memem's group, or only its handler if the user has put a hook of their own into the group."""
     path: list[json_text.Key] = ["hooks", event, place]
     handlers = group.get("hooks")
@@ -187,14 +187,14 @@ def _remove_handler(file: ConfigFile, event: str, place: int, group: dict[str, o
     file.text = json_text.remove(file.text, path)
 
 
-def _add_group(file: ConfigFile, event: str, group: object) -> None:
+def _add_group(file: SettingsFile, event: str, group: object) -> None:
     if file.get(list, "hooks", event) or event in file.get(dict, "hooks"):  # the first raises if it is no list
         file.text = json_text.add(file.text, ["hooks", event], group)
     else:
         _add_to_group(file, "hooks", event, [group])
 
 
-def _add_to_group(file: ConfigFile, group: str, name: str, value: object) -> None:
+def _add_to_group(file: SettingsFile, group: str, name: str, value: object) -> None:
     if group in file.get(dict):
         file.text = json_text.add(file.text, [group], value, name)
     else:

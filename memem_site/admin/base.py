@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -21,6 +21,22 @@ class Page(TemplateResponse):
 
     def __init__(self, request: HttpRequest, name: str, title: str, **context: Any) -> None:
         super().__init__(request, f"memem/{name}.html", {"title": title, **context})
+
+
+class ProjectFilter(admin.SimpleListFilter):
+    """Offers the projects that the list's rows name."""
+
+    title = parameter_name = "project"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        rows = model_admin.model.objects.exclude(project="").order_by("project")
+        return [(name, name) for name in rows.values_list("project", flat=True).distinct()]
+
+    def has_output(self) -> bool:
+        return True  # Django ignores the parameter of a filter that has no choices
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(project=self.value()) if self.value() else queryset
 
 
 class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

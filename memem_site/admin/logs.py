@@ -13,9 +13,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from memem_site.admin import dashboard
-from memem_site.admin.base import ListAdmin, Page, back, number
-from memem_site.admin.filters import ProjectFilter
-from memem_site.undo import changed_fields, undo_change_set
+from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, number
+from memem_site.operations.undo import changed_fields, undo_change_set
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
 from memories.search.terms import CJK

@@ -1,25 +1,76 @@
 """The list of memories: search by the real ranking, and the bulk actions."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin import SimpleListFilter
 from django.contrib.admin.helpers import ActionForm
-from django.db.models import OuterRef, Subquery
+from django.db import connection
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.expressions import RawSQL
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.urls import reverse
 
 from memem_site.admin import memory_page
-from memem_site.admin.base import ListAdmin, report
-from memem_site.admin.filters import AttentionFilter, Memories, ProjectFilter, StatusFilter, TagFilter
+from memem_site.admin.base import ListAdmin, ProjectFilter, report
 from memem_site.templatetags.memem import page_of
 from memories import queries, services
 from memories.errors import MememError
 from memories.models import Memory, Usage
-from memories.notefile import values
+from memories.notes import values
+from memories.notes.note import Status
 from recall import ranking
+
+Memories = QuerySet[Memory]
+_TAGS = "FROM memories_memory AS m, json_each(m.tags) AS tag"
+
+
+class StatusFilter(SimpleListFilter):
+    """Active ones unless others are asked for."""
+
+    title = parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(Status.HELD, "Held"), (Status.DEPRECATED, "Deprecated"), ("all", "All")]
+
+    def choices(self, changelist: Any) -> Iterator[Any]:
+        default, *others = super().choices(changelist)
+        yield from [{**default, "display": "Active"}, *others]
+
+    def queryset(self, request: HttpRequest, queryset: Memories) -> Memories:
+        return queryset if self.value() == "all" else queryset.filter(status=self.value() or Status.ACTIVE)
+
+
+class TagFilter(SimpleListFilter):
+    title = parameter_name = "tag"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT tag.value {_TAGS} WHERE tag.value != m.project GROUP BY 1 ORDER BY count(*) DESC LIMIT 15"
+            )
+            tags = {tag for (tag,) in cursor.fetchall()} | {self.value() or ""}
+        return [(tag, tag) for tag in sorted(tags) if tag]
+
+    def queryset(self, request: HttpRequest, queryset: Memories) -> Memories:
+        tagged = RawSQL(f"SELECT m.key {_TAGS} WHERE tag.value = %s", [self.value()])
+        return queryset.filter(key__in=tagged) if self.value() else queryset
+
+
+class AttentionFilter(SimpleListFilter):
+    title = parameter_name = "attention"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [("outdated", "Possibly outdated"), ("unused", "Never used")]
+
+    def queryset(self, request: HttpRequest, queryset: Memories) -> Memories:
+        if self.value() == "outdated":
+            return queryset.filter(has_paths=True).exclude(missing_paths=[])
+        return queryset.exclude(id__in=Usage.objects.values("memory_id")) if self.value() else queryset
 
 
 class ValueActionForm(ActionForm):

@@ -10,12 +10,12 @@ from django.shortcuts import redirect
 from hooks.agents.claude_code import own_words
 from memem_site.admin.base import Page
 from memories import projects, queries
-from memories.notefile.note import GENERAL
+from memories.notes.note import GENERAL
 from memories.search import semantic
 from memories.system.files import encodable
 from recall import gate, ranking
+from recall.events.preview import Moment, Preview, preview
 from recall.models import Delivery, Trigger
-from recall.moments.preview import Moment, Preview, preview
 
 _LONGEST_IN_URL = 2000
 _PASTE_SECONDS = 3600

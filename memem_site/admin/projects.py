@@ -9,15 +9,15 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
-from memem_site import renaming
 from memem_site.admin.base import Page, offer_undo
+from memem_site.operations import renaming
 from memories import projects, queries
 from memories.errors import MememError
 from memories.exchange import pages, playbooks
 from memories.models import Project
 from memories.projects import store
 from memories.safety.redaction import redact
-from memories.storage import audit
+from memories.vault import audit
 from mining import control
 from mining.models import Session
 

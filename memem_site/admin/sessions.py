@@ -16,15 +16,14 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
 
-from memem_site import erasing
 from memem_site.admin import timeline
-from memem_site.admin.base import ListAdmin, Page, back, number
-from memem_site.admin.filters import ProjectFilter
+from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, number
+from memem_site.operations import erasing
 from memories.models import Memory
 from mining import control, health
-from mining.conversations import exclusions, handoffs, lifecycle, origins
-from mining.lessons.estimate import estimate
+from mining.lessons.chunks import estimate
 from mining.models import Session, State
+from mining.sessions import exclusions, handoffs, lifecycle, origins
 from recall import deliveries
 from recall.transcripts import agent_name, speaker_of
 

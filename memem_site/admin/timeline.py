@@ -8,9 +8,8 @@ from django.http import HttpRequest, HttpResponse
 
 from memem_site.admin.base import Page
 from memories import projects
-from mining.conversations import exclusions, handoffs
-from recall.days import parse_day
-from recall.transcripts import agent_name, search_transcripts, start_of
+from mining.sessions import exclusions, handoffs
+from recall.transcripts import agent_name, parse_day, search_transcripts, start_of
 
 _SESSIONS_A_PAGE = 30
 _HITS = 20

@@ -8,11 +8,11 @@ from typing import Annotated
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from memem_site import erasing
-from memem_site.erasing import erase
 from memem_site.management.parsing import Arg, Count, command, positive
 from memem_site.management.terminal import Terminal
-from memem_site.undo import find_change_set, last_action, undo_change_set
+from memem_site.operations import erasing
+from memem_site.operations.erasing import erase
+from memem_site.operations.undo import find_change_set, last_action, undo_change_set
 from memories import projects, queries, services
 from memories.api import MemoryOut
 from memories.curation import drafts, review, tidying
@@ -20,10 +20,10 @@ from memories.curation.review import ReviewQuestion, ReviewSide
 from memories.errors import ChangedSinceError, MememError, NotFoundError
 from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
-from memories.notefile import values
-from memories.notefile.note import GENERAL, Kind, Status
+from memories.notes import values
+from memories.notes.note import GENERAL, Kind, Status
 from memories.services import ActionResult
-from memories.storage import screening, vault
+from memories.vault import screening, vault_files
 from mining.lessons.reconcile import merged_text
 
 _ID = Arg("a memory's id, or its first eight characters", metavar="ID")
@@ -107,7 +107,7 @@ def show(terminal: Terminal, id: Id) -> MemoryOut:
         "replaced by": memory.replaced_by[:8],
         "contradicts": ", ".join(id[:8] for id in memory.contradicts),
         "related": ", ".join(id[:8] for id in memory.related),
-        "file": vault.file(memory.path),
+        "file": vault_files.file(memory.path),
     }
     terminal.say(memory.title, _byline(memory), "", memory.content, "")
     terminal.say(*(f"{label:12} {value}" for label, value in details.items() if value))

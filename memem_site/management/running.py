@@ -10,15 +10,15 @@ from typing import Annotated
 
 from hooks.agents import connecting as agents
 from hooks.client import launch
-from memem_site import access, cli, doctor, status
-from memem_site.daemon import server
+from memem_site import access, cli
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
+from memem_site.operations import doctor, status
+from memem_site.server import resident
 from memories.errors import MememError
 from memories.models import Memory
-from memories.storage import vault
-from mining import profiles
-from mining.jobs import worker
+from memories.vault import vault_files
+from mining import profiles, worker
 
 AgentName = Annotated[str, Arg(choices=agents.SETUPS, parse=str.lower)]
 _PROJECTS_SHOWN = 12
@@ -28,7 +28,7 @@ _PROJECTS_SHOWN = 12
 def serve(
     terminal: Terminal,
     *,
-    port: Annotated[int | None, Arg(f"0 picks a free one; default: {server.DEFAULT_PORT} if it is free")] = None,
+    port: Annotated[int | None, Arg(f"0 picks a free one; default: {resident.DEFAULT_PORT} if it is free")] = None,
     idle_exit: Annotated[bool, Arg(SUPPRESS)] = False,  # for a server that a hook starts
 ) -> None:
     """Run the server in the foreground."""
@@ -40,7 +40,7 @@ def serve(
 
     if not idle_exit:  # started by hand, it needs no plugin
         profiles.go_on_without_plugin()
-    server.serve(port, idle_exit=idle_exit, announce=announce)
+    resident.serve(port, idle_exit=idle_exit, announce=announce)
 
 
 @command("stop")
@@ -120,24 +120,24 @@ def run_doctor(
 def setup(terminal: Terminal) -> doctor.Capabilities:
     """Create the state folder and the vault, and test that both can be written."""
     # Under a mirror that has notes, a new, empty vault would read as "everything was deleted".
-    vault.create(again=not Memory.objects.exists())
+    vault_files.create(again=not Memory.objects.exists())
     for check in doctor.folders():
         if not check.ok:
             raise MememError(f"{check.detail}. {check.fix}")
     capabilities = doctor.write_capabilities()
-    terminal.say(f"memem is ready. Its notes are in {vault.root()}.")
+    terminal.say(f"memem is ready. Its notes are in {vault_files.root()}.")
     return capabilities
 
 
 @command("demo")
 def demo(terminal: Terminal, *, port: int = 0, no_serve: Annotated[bool, Arg("stop before the admin")] = False) -> None:
     """Mine a few sample sessions in a throw-away folder, and serve the admin on them."""
-    from memem_site.demo import scenes  # it loads all the hooks and the miner
+    from memem_site.operations.demo import scenes  # it loads all the hooks and the miner
 
     for heading, text in scenes():
         terminal.say(heading, "", textwrap.indent(text, "  "), "\n")
     if not no_serve:
-        terminal.say(f"The notes are in {vault.root()}.")
+        terminal.say(f"The notes are in {vault_files.root()}.")
         serve(terminal, port=port)
     terminal.say("The demo's folder is deleted, and nothing of yours was touched.")
 

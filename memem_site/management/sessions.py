@@ -9,25 +9,25 @@ from typing import Annotated
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from memem_site import erasing
 from memem_site.management.parsing import Arg, Count, UsageError, command, positive
 from memem_site.management.terminal import Terminal
+from memem_site.operations import erasing
 from memories import projects
 from memories.exchange.syncing import catch_up
 from memories.search import semantic
 from mining import services as mining_services
-from mining.jobs import worker
-from mining.lessons.estimate import Estimate
+from mining import worker
+from mining.lessons.chunks import Estimate
 from mining.llm import choice
 from mining.services import MineReport, MineRequest
-from recall import briefing, days, deliveries
+from recall import briefing, deliveries
 from recall import services as recall_services
 from recall.services import Explanation, FoundMemories, RecentSessions
-from recall.transcripts import Opened, open_hit, search_transcripts
+from recall.transcripts import DAY_FORMS, Opened, day_argument, open_hit, search_transcripts
 
 SearchedProject = Annotated[str, Arg("this project and general; default: every project")]
-FirstDay = Annotated[date | None, Arg(days.FORMS, metavar="DATE", parse=days.day_argument)]
-LastDay = Annotated[date | None, Arg("the last day", metavar="DATE", parse=days.day_argument)]
+FirstDay = Annotated[date | None, Arg(DAY_FORMS, metavar="DATE", parse=day_argument)]
+LastDay = Annotated[date | None, Arg("the last day", metavar="DATE", parse=day_argument)]
 
 
 @command("recall")

@@ -6,17 +6,16 @@ from typing import Annotated
 
 from django.template.defaultfilters import pluralize
 
-from memem_site import exporting, importing, renaming
 from memem_site.management.notes import Ids, find_memories
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
-from memories import queries, staleness
-from memories.branches import following
-from memories.curation import tidying
+from memem_site.operations import exporting, importing, renaming
+from memories import queries
+from memories.curation import branches, tidying
 from memories.exchange import original, pages, teammates
 from memories.exchange.syncing import catch_up
 from memories.search import semantic
-from memories.storage import rescan
+from memories.vault import rescan
 
 _SKIPPED_SHOWN = 30
 
@@ -121,8 +120,8 @@ def sync(terminal: Terminal, *, rebuild: Annotated[bool, Arg("read every note ag
     with terminal.progress("Reading notes") as progress:
         rescan.sync(rebuild=rebuild, progress=progress)
     original.adopt_state()
-    staleness.check()
-    following.check()
+    tidying.record_missing_paths()
+    branches.check()
     tidying.run()
     pages.refresh()  # those that could not be written when their memories changed
     search = semantic.describe()

@@ -4,7 +4,7 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from memories.models import Memory
-from memories.storage import screening
+from memories.vault import screening
 
 register = template.Library()
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from memories import services
 from memories.errors import ConflictError, MememError
 from memories.models import Memory
-from memories.notefile import reading, writing
-from memories.storage import writer
-from memories.storage.vault import Entry
+from memories.notes import reading, writing
 from memories.system import state
+from memories.vault import writer
+from memories.vault.vault_files import Entry
 
 FOLDER = "drafts"
 

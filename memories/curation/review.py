@@ -14,9 +14,9 @@ from django.utils import timezone
 from memories import queries, services
 from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
-from memories.notefile.note import Status
+from memories.notes.note import Status
 from memories.services import ActionResult, memory_count
-from memories.storage import audit, writer
+from memories.vault import audit, writer
 
 # Words the parts of a merge as one title and text, or gives None to have their texts joined.
 Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]

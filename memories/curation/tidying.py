@@ -1,18 +1,19 @@
-"""Finding what could be tidied. It only proposes, and asks no model."""
+"""Finding what could be tidied, and notes whose files are gone. It only labels and proposes, and asks no model."""
 
 import re
 from datetime import timedelta
+from pathlib import Path
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memories import queries
+from memories import projects, queries
 from memories.curation import review
 from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
-from memories.notefile.note import GENERAL, Status
-from memories.search.commonness import share_within, telling
-from memories.search.contradictions import looks_contradictory
-from memories.search.neighbours import neighbours
+from memories.notes.note import GENERAL, Status
+from memories.search.neighbours import looks_contradictory, nearest
+from memories.search.terms import keywords_in, share_within
+from memories.system.path_entries import alternatives, fixed_part
 
 GONE_DAYS = 30
 UNUSED_WORK_DAYS = 90
@@ -38,7 +39,7 @@ def _propose_merges(compare: int) -> None:
     for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:compare]:
         if room <= 0:
             return
-        twins = (each for each in neighbours(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))
+        twins = (each for each in nearest(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))
         if twin := next(twins, None):
             room -= review.propose(ProposalKind.MERGE, [twin, memory], "One note could stand for both.")
         Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_comparing=False)
@@ -56,7 +57,7 @@ def _say_the_same(one: Memory, other: Memory) -> bool:
     numbers, other_numbers = set(_NUMBER.findall(one.content)), set(_NUMBER.findall(other.content))
     if numbers - other_numbers and other_numbers - numbers:
         return False
-    terms, other_terms = telling(one.content), telling(other.content)
+    terms, other_terms = keywords_in(one.content), keywords_in(other.content)
     less, more = sorted([share_within(terms, set(other_terms)), share_within(other_terms, set(terms))])
     return less >= 0.55 and more >= 0.8
 
@@ -106,3 +107,29 @@ def _unused_in(project: str) -> QuerySet[Memory]:
     matched = Match.objects.filter(day__gte=since).values("memory_id")
     used = Usage.objects.filter(last_used__date__gte=since).values("memory_id")
     return old.filter(pinned=False, guard=False).exclude(id__in=matched).exclude(id__in=used).order_by("importance")
+
+
+def record_missing_paths() -> None:
+    """Record, for each memory, which of its `paths` no checkout of its project has."""
+    with_paths = Memory.objects.filter(has_paths=True)
+    for project in list(with_paths.values_list("project", flat=True).distinct()):
+        # With no checkout to look at, nothing follows either way.
+        roots = projects.checkouts(project)
+        if not roots:
+            continue
+        for key, paths, was in list(with_paths.filter(project=project).values_list("key", "paths", "missing_paths")):
+            missing = [entry for entry in paths if all(_is_gone(path, roots) for path in alternatives(entry))]
+            if missing != was:
+                Memory.objects.filter(key=key).update(missing_paths=missing)
+
+
+def _is_gone(path: str, roots: list[Path]) -> bool:
+    if path.startswith(("/", "~")) or ".." in path.split("/"):
+        return False  # outside the repository
+    if path.rpartition("/")[2].startswith(".env"):
+        return False  # never committed, so most checkouts lack it
+    path = fixed_part(path)  # walking a whole tree for a glob costs too much, so only its folder is checked
+    try:
+        return not any((root / path).exists() for root in roots)
+    except (OSError, ValueError):
+        return False

@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from memories.errors import MememError
 from memories.exchange.imports import Found, Item, Skipped
-from memories.notefile import values
-from memories.notefile.note import Kind
+from memories.notes import values
+from memories.notes.note import Kind
 
 _KINDS = {"bugfix": Kind.FIX, "decision": Kind.DECISION, "discovery": Kind.FACT, "security_alert": Kind.ISSUE}
 

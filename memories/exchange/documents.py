@@ -18,12 +18,12 @@ from markdown_it import MarkdownIt
 from memories import projects
 from memories.errors import UnreadableNoteError
 from memories.exchange.imports import Found, Item, Skipped
-from memories.notefile import reading
-from memories.notefile.note import GENERAL, Kind, Note, Status
+from memories.notes import reading
+from memories.notes.note import GENERAL, Kind, Note, Status
 from memories.safety import private
 from memories.safety.redaction import clean
-from memories.storage import vault
 from memories.system import path_entries
+from memories.vault import vault_files
 
 SUFFIXES = (".md", ".markdown", ".mdc", ".txt", ".text", ".rst")
 _WHOLE_NOTE_CHARS = 6000  # a longer note could never be given to Claude beside another
@@ -60,7 +60,7 @@ _SENTENCE = re.compile(r"\w\W+\w|[\u4e00-\u9fff]{5}")  # and not a label such as
 def read_folder(folder: Path, guard: Guard, *, leaving_out: Path | None = None) -> Iterator[Found]:
     """Yield the items of every text file under a folder, and the reason for each file that is skipped."""
     for parent, folders, names in os.walk(folder):
-        is_a_vault = vault.NOTES in folders and ("_index.md" in names or "playbooks" in folders)
+        is_a_vault = vault_files.NOTES in folders and ("_index.md" in names or "playbooks" in folders)
         paths = [Path(parent, name) for name in sorted([*names, *folders]) if not name.startswith(".")]
         hidden = [path for name in _HIDDEN_INSTRUCTIONS if os.path.exists(path := Path(parent, name))]  # noqa: PTH110
         folders.clear()
@@ -76,13 +76,13 @@ def read_folder(folder: Path, guard: Guard, *, leaving_out: Path | None = None) 
 
 
 def _reason_to_skip(path: Path, in_a_vault: bool) -> str:
-    if os.path.realpath(path).startswith(f"{vault.root().resolve()}/"):
+    if os.path.realpath(path).startswith(f"{vault_files.root().resolve()}/"):
         return "it is in memem's own part of the vault"
-    if in_a_vault and path.name != vault.NOTES:
+    if in_a_vault and path.name != vault_files.NOTES:
         return "memem generated it from the notes beside it"
     if path.name in _HIDDEN_INSTRUCTIONS and path.is_file():
         return ""
-    if vault.is_ignored(path.name) or path.name == "node_modules":
+    if vault_files.is_ignored(path.name) or path.name == "node_modules":
         return "it is a template, a temporary file or a package folder"
     if path.is_dir():
         return "it is a link to a folder; import that by itself" if path.is_symlink() else ""

@@ -17,12 +17,12 @@ from memories import projects, services
 from memories.errors import UnreadableNoteError
 from memories.exchange import pages, playbooks
 from memories.models import ImportedPath, Memory
-from memories.notefile import reading
-from memories.notefile.note import GENERAL, Note, Source, Status, fingerprint
+from memories.notes import reading
+from memories.notes.note import GENERAL, Note, SourceType, Status, fingerprint
 from memories.projects import facts
 from memories.projects import store as project_store
-from memories.storage import audit, rescan, screening, tombstones, vault, writer
 from memories.system.files import decode
+from memories.vault import audit, rescan, screening, tombstones, vault_files, writer
 
 _OPEN_NAMES = (".claude", ".claude-mem", ".codex", ".cursor", ".cursorrules", ".github")  # hidden, but hold notes
 _KEY_FOLDERS = {".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker", "gcloud"}  # even as the project
@@ -104,7 +104,7 @@ def _draft(item: Item, project: str) -> Note:
         item.content,
         title=item.title[:200],
         project=project,
-        source_type=Source.IMPORT.value,
+        source_type=SourceType.IMPORT.value,
         kind=item.kind,
         importance=item.importance,
         tags=list(dict.fromkeys(["imported", *item.tags])),
@@ -135,9 +135,9 @@ class VaultContents:
 
 def vault_at(folder: Path) -> Path | None:
     """Return the memem/ folder of another vault that this program wrote, given the vault, that folder or its notes."""
-    candidates = [folder / "memem", folder, *([folder.parent] if folder.name == vault.NOTES else [])]
+    candidates = [folder / "memem", folder, *([folder.parent] if folder.name == vault_files.NOTES else [])]
     for each in candidates:
-        if _has_our_playbooks(each) and each.resolve() != vault.root().resolve():
+        if _has_our_playbooks(each) and each.resolve() != vault_files.root().resolve():
             return each
     return None
 
@@ -190,7 +190,7 @@ def store_vault(contents: VaultContents, report: ImportCounts, *, dry_run: bool,
 def _markdown_files(folder: Traversable, prefix: str = "") -> Iterator[tuple[str, Traversable]]:
     """Yield each Markdown file and its path. Hidden names are left out, and with them any `..` in an archive."""
     for each in sorted(folder.iterdir(), key=lambda each: (len(each.name), each.name)):
-        if vault.is_ignored(each.name):
+        if vault_files.is_ignored(each.name):
             continue
         if each.is_dir():
             yield from _markdown_files(each, f"{prefix}{each.name}/")
@@ -201,7 +201,7 @@ def _markdown_files(folder: Traversable, prefix: str = "") -> Iterator[tuple[str
 def _read_vault_file(contents: VaultContents, path: str, file: Traversable) -> None:
     with file.open("rb") as opened:
         data = opened.read(reading.MAX_NOTE_BYTES + 1)
-    if vault.is_note_path(path):
+    if vault_files.is_note_path(path):
         note = reading.parse(data, path=path, modified=date.today()).note  # noqa: DTZ011
         if note.content:
             contents.notes[path] = (note, data)

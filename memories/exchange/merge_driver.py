@@ -14,8 +14,8 @@ from typing import Any
 from django.conf import settings
 
 from memories.errors import MememError
-from memories.notefile import layout, reading, writing
-from memories.notefile.note import Note, Status
+from memories.notes import layout, reading, writing
+from memories.notes.note import Note, Status
 from memories.system.files import decode, write_atomically
 
 CORRECTED_TWICE = "It was corrected on two machines, in different ways."

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from memories import projects
 from memories.models import Memory, Usage
-from memories.notefile.note import GENERAL
-from memories.safety.injection import steering
+from memories.notes.note import GENERAL
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
-from memories.storage import rescan, vault
 from memories.system import state
 from memories.system.files import decode, read_json
+from memories.vault import rescan, vault_files
 
 
 def adopt_state() -> None:
@@ -38,7 +38,7 @@ def profile_lines(project: str) -> list[str]:
         # The file of a project with a Chinese name is "profile_.md", so the heading counts too.
         elif _slug(project) in (_slug(file.stem.removeprefix("profile_")), _slug(_heading(text))):
             found[project] += _bullets(text)
-    return [line for lines in found.values() for line in lines if not steering(line)]
+    return [line for lines in found.values() for line in lines if not injection_reason(line)]
 
 
 def _usage(id: str, entry: object) -> Usage | None:
@@ -52,7 +52,7 @@ def _usage(id: str, entry: object) -> Usage | None:
 
 
 def _profiles() -> Iterator[tuple[Path, str]]:
-    for file in sorted(vault.file("profiles").glob("profile_*.md")):
+    for file in sorted(vault_files.file("profiles").glob("profile_*.md")):
         try:
             yield file, clean(decode(file.read_bytes()))
         except (OSError, ValueError):

@@ -11,10 +11,10 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError
 from memories.exchange import playbooks
 from memories.models import Memory, Playbook, Project
-from memories.storage import vault
-from memories.storage.audit import ChangeSet
 from memories.system import git, state
 from memories.system.files import BY_UMASK, stamp_at, write_atomically
+from memories.vault import vault_files
+from memories.vault.audit import ChangeSet
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +33,9 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
 
 def refresh() -> None:
     """Rewrite the pages whose memories changed, or that a merge did. A page that cannot be written stays due."""
-    if not vault.is_available() or not _outdated_playbooks():
+    if not vault_files.is_available() or not _outdated_playbooks():
         return
-    if git.is_rebasing(vault.root()):  # a changed page would stop it halfway
+    if git.is_rebasing(vault_files.root()):  # a changed page would stop it halfway
         return
     with state.lock("vault"):
         written = [project for project in _outdated_playbooks() if _write_playbook(project)]
@@ -82,7 +82,7 @@ def _outdated_playbooks() -> list[str]:
 
 @contextmanager
 def _editing_playbooks() -> Iterator[None]:
-    with state.lock("vault"), vault.writing():
+    with state.lock("vault"), vault_files.writing():
         try:
             yield
         except ValueError as error:
@@ -98,7 +98,7 @@ def _move_playbook(old: str, new: str) -> None:
     if not playbooks.read(new) or source.samefile(target):  # on a Mac, names that differ in case are one file
         source.rename(target)
     _add_own_text(new, playbooks.own_text(playbooks.read(old)))
-    if source.name.casefold() != target.name.casefold() and git.repository_at(vault.root()):
+    if source.name.casefold() != target.name.casefold() and git.repository_at(vault_files.root()):
         _write_page(source, playbooks.MOVED)
     elif source.exists() and not source.samefile(target):
         source.unlink()
@@ -130,7 +130,7 @@ def _write_playbook(project: str) -> bool:
 
 def _write_index() -> bool:
     try:
-        _write_page(vault.file("_index.md"), _index())
+        _write_page(vault_files.file("_index.md"), _index())
     except OSError as error:
         logger.warning("_index.md cannot be written: %s", error.strerror)
         return False

@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel, ValidationError
 
-from memories import branches
+from memories import queries
 from memories.models import Memory, Playbook
-from memories.notefile.note import Kind
-from memories.safety.injection import steering
+from memories.notes.note import Kind
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
-from memories.storage import vault
 from memories.system.files import decode
+from memories.vault import vault_files
 
 BEGIN = "<!-- memem rewrites the text from here to its closing comment. Write your own below that. -->"
 END = "<!-- End of memem's text. -->"
@@ -45,7 +45,7 @@ def file_for(project: str) -> Path:
     name = re.sub(r'[\x00-\x1f/\\:*?"<>|#^\[\]]|^\.', "-", project).encode()[:150].decode(errors="ignore")
     if name != project:
         name += "-" + hashlib.sha256(project.encode()).hexdigest()[:6]
-    return vault.file(f"playbooks/{name}.md")
+    return vault_files.file(f"playbooks/{name}.md")
 
 
 def read(project: str) -> str:
@@ -106,11 +106,11 @@ def summary(project: str) -> str:
         own = clean((before + rest.partition(_EARLIER_END)[2]).replace(MY_NOTES, ""))
     except (OSError, ValueError):
         own = ""
-    return "\n".join([*overview(project), "" if steering(own) else own.strip()[:2000]]).strip()
+    return "\n".join([*overview(project), "" if injection_reason(own) else own.strip()[:2000]]).strip()
 
 
 def _entry(memory: Memory) -> str:
-    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(branches.label(memory))}".rstrip()
+    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(queries.branch_warning(memory))}".rstrip()
 
 
 def link(memory: Memory) -> str:
@@ -186,7 +186,7 @@ def _overviews_in(page: str) -> list[StoredOverview]:
             overview = StoredOverview.model_validate_json(data)
         except ValidationError:
             continue
-        statements = [each for each in overview.statements if each.sources and not steering(each.text)]
+        statements = [each for each in overview.statements if each.sources and not injection_reason(each.text)]
         cleaned = [CitedStatement(text=clean(each.text), sources=each.sources) for each in statements]
         found.append(StoredOverview(statements=cleaned[:10], seen=overview.seen[:200]))
     return found

@@ -21,14 +21,13 @@ from memories.curation.review import propose
 from memories.errors import MememError, VaultUnavailableError
 from memories.exchange import merge_driver, original, teammates
 from memories.models import ArrivalCursor, Event, Memory, ProposalKind
-from memories.notefile.note import Source, Status
-from memories.search.commonness import share_within, telling
-from memories.search.contradictions import looks_contradictory
-from memories.search.neighbours import neighbours
-from memories.storage import audit, renaming, rescan, vault, writer
-from memories.storage.audit import MINER, VAULT, ChangeSet
+from memories.notes.note import SourceType, Status
+from memories.search.neighbours import looks_contradictory, nearest
+from memories.search.terms import keywords_in, share_within
 from memories.system import git, state
 from memories.system.files import BY_UMASK, TEMPORARY_PREFIX, write_atomically
+from memories.vault import audit, rescan, vault_files, writer
+from memories.vault.audit import MINER, VAULT, ChangeSet
 
 logger = logging.getLogger(__name__)
 
@@ -60,9 +59,9 @@ def catch_up() -> None:
 def follow(changes: ChangeSet, **signal: Any) -> None:
     """Do what is due after the vault changed, whether by a write here or by a pull."""
     configure_git()
-    if changes.read_vault and not git.is_rebasing(vault.root()):
+    if changes.read_vault and not git.is_rebasing(vault_files.root()):
         try:
-            renaming.move_strays()
+            writer.move_strays()
             rescan.follow_aliases()
             review_arrivals()
         except MememError as error:  # the next change tries again
@@ -76,9 +75,9 @@ def configure_git() -> None:
     try:
         for name, text in ((".gitattributes", _ATTRIBUTES), (".gitignore", _IGNORED)):
             # Not in an empty vault, where an untracked file would stand in the way of the first pull.
-            if not vault.file(name).exists() and Memory.objects.exists():
-                write_atomically(vault.file(name), text.encode(), mode=BY_UMASK)
-        repository = git.repository_at(vault.root())
+            if not vault_files.file(name).exists() and Memory.objects.exists():
+                write_atomically(vault_files.file(name), text.encode(), mode=BY_UMASK)
+        repository = git.repository_at(vault_files.root())
         if repository and repository.config().merge_driver != _driver_command():
             repository.set_config("merge.memem.driver", _driver_command())
     except (OSError, git.GitError) as error:
@@ -98,7 +97,7 @@ def left_to_its_author(memory: Memory) -> bool:
     if not _was_written_by_memem(memory) or _saves_here().filter(memory_id=memory.id).exists():
         return False
     try:
-        return time.time() - vault.file(memory.path).stat().st_mtime < _AUTHORS_TURN_SECONDS
+        return time.time() - vault_files.file(memory.path).stat().st_mtime < _AUTHORS_TURN_SECONDS
     except OSError:
         return True
 
@@ -147,7 +146,7 @@ def _ids_written_here() -> set[str]:
 
 def _was_written_by_memem(memory: Memory) -> bool:
     """Return whether memem wrote the note, on any machine. One that was typed into the vault has neither mark."""
-    return memory.said_at is not None or (memory.source_type == Source.IMPORT and len(memory.id) == 36)
+    return memory.said_at is not None or (memory.source_type == SourceType.IMPORT and len(memory.id) == 36)
 
 
 def _corrected_twice(since: int) -> Iterator[list[str]]:
@@ -178,12 +177,12 @@ def _set_against_each_other(ids: list[str]) -> None:
 
 def _compare_with_ours(memory: Memory, written_here: set[str]) -> None:
     """Propose a merge with each of this machine's notes that says the same, or the opposite."""
-    for ours in neighbours(memory.as_note(), by_meaning=False):
+    for ours in nearest(memory.as_note(), by_meaning=False):
         if ours.id not in written_here or ours.project_id != memory.project_id:
             continue
         if ours.status != Status.ACTIVE or memory.id in ours.contradicts:
             continue
-        one, other = telling(memory.content[:2000]), telling(ours.content[:2000])
+        one, other = keywords_in(memory.content[:2000]), keywords_in(ours.content[:2000])
         alike = min(share_within(one, set(other)), share_within(other, set(one))) >= _SAME_LESSON
         if looks_contradictory(ours.content, memory.content):
             reason = "They were written on two machines, and seem to disagree. Merge them, or deprecate one."

@@ -14,8 +14,8 @@ from memories import projects, queries
 from memories.curation.review import propose
 from memories.errors import ConflictError, MememError
 from memories.models import Memory, Proposal, ProposalKind, SharedFolder
-from memories.notefile.layout import quote
-from memories.notefile.note import GENERAL, Status
+from memories.notes.layout import quote
+from memories.notes.note import GENERAL, Status
 from memories.projects import scope_of, store
 from memories.system.files import BY_UMASK, decode, encoding_of, write_atomically
 

@@ -13,7 +13,7 @@ import frontmatter
 import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
-from memories.notefile.note import folded
+from memories.notes.note import folded
 from memories.system.remotes import LOCAL
 
 _EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from os.path import exists  # Path.exists raises on names that are too long
 from pathlib import Path
 
-from memories.notefile.note import GENERAL, folded, project_name
+from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
 from memories.projects.record import Checkout, ProjectRecord, is_covered
 from memories.system import git

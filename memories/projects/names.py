@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from memories.errors import MememError
-from memories.notefile.note import GENERAL, folded, project_name
+from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
 from memories.projects.facts import Directory, Exclusion, Rename, Undo, digest
 from memories.system.files import encodable

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel
 
-from memories.notefile.note import GENERAL, folded, project_name
+from memories.notes.note import GENERAL, folded, project_name
 from memories.projects.facts import Claim, Directory, Exclusion, Fact, Rename, digest
 from memories.system import remotes
 

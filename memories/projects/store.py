@@ -16,7 +16,7 @@ from django.db import connection, transaction
 
 from memories.errors import DamagedStateError
 from memories.models import Memory, Playbook, Project
-from memories.notefile.note import GENERAL
+from memories.notes.note import GENERAL
 from memories.projects import facts
 from memories.projects.record import FirstReleaseRecord, ProjectRecord
 from memories.system import deferred, state, vault_location

@@ -104,7 +104,7 @@ _REGION_FLAG = regex.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f"
 _UNSEEN = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 
 
-def steering(text: str) -> str:
+def injection_reason(text: str) -> str:
     """Return why this text should wait for review, or an empty string."""
     if _could_hide_text(text):
         return "It contains invisible characters."

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import connection
 
 from memories.models import Revision
-from memories.notefile.note import Status
+from memories.notes.note import Status
 
 # From a note's key to the key of the note that its match counts for, or to None if it counts for none.
 CountsFor = Callable[[int], int | None]

@@ -15,7 +15,7 @@ from django.db import connection
 from django.db.models.expressions import RawSQL
 
 from memories.models import Memory, Revision
-from memories.notefile.note import Status, folded
+from memories.notes.note import Status, folded
 from memories.search import chains, languages
 from memories.search.terms import any_of, indexed, parts_of
 

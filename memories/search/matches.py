@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
-from memories.notefile.note import GENERAL
+from memories.notes.note import GENERAL
 from memories.search import chains, keywords, semantic
-from memories.search.commonness import share_within, weight
 from memories.search.keywords import Document
 from memories.search.query import Query
-from memories.search.terms import is_word
+from memories.search.terms import is_word, share_within, weight
 
 if TYPE_CHECKING:
     from memories.search.embedder import Vector
@@ -28,7 +27,7 @@ _embedding = ThreadPoolExecutor(2, "embedding")
 
 
 @dataclass(frozen=True)
-class Match:
+class SearchHit:
     """How well one note matches a query. Each signal means the same in a vault of any size."""
 
     key: int
@@ -53,7 +52,7 @@ class Match:
 class Found:
     """The matches of one search, and what is needed to weigh them."""
 
-    matches: list[Match]
+    matches: list[SearchHit]
     notes: int  # how many were searched
     query_weight: float  # roughly, its number of rare words
     understood: float  # how much of the query the embedding model can read; 0 without one
@@ -107,12 +106,12 @@ def find(
 def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
     """Embed the query on another core while SQLite searches. Also return how much of it the model can read."""
     index = semantic.index()
-    if not index or not query.says_something or (understood := index.embedder.understands(query.text)) < 0.2:
+    if not index or not query.has_keywords or (understood := index.embedder.understands(query.text)) < 0.2:
         return None, 0.0
     return _embedding.submit(index.embedder.query, query.text), understood
 
 
-def _completed(match: Match, cosine: float | None, counts_for: int | None) -> Match:
+def _completed(match: SearchHit, cosine: float | None, counts_for: int | None) -> SearchHit:
     return replace(match, cosine=cosine, last_version=None if counts_for == match.key else counts_for)
 
 
@@ -127,7 +126,7 @@ class _Scorer:
         self._pairs = _pairs(query.terms)
         self.query_weight = sum(self._weights.values())
 
-    def match(self, document: Document) -> Match:
+    def match(self, document: Document) -> SearchHit:
         weights = self._weights
         cues = list(chain.from_iterable(document.cues))
         every = [*document.title, *document.title, *document.body, *cues]
@@ -140,7 +139,7 @@ class _Scorer:
         if not any(weight(term) > 0.5 for term in asked):
             bm25 /= 2  # everyday words, such as "add a new", say little unless a telling one stands beside them
         phrases = [phrase for phrase in (document.title, *document.cues) if not asked.isdisjoint(phrase)]
-        return Match(
+        return SearchHit(
             document.key,
             keywords=bm25,
             cued=sum(weights[term] for term in asked.intersection(cues)),

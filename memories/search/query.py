@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from memories.search import languages
-from memories.search.commonness import says_something, weight, weights
-from memories.search.terms import cjk_share, indexed, parts_of, terms
+from memories.search.terms import cjk_share, has_keywords, indexed, parts_of, terms, weight, weights
 
 MAX_TERMS = 64
 _SHORT = 500  # characters; a prompt up to this long is taken whole
@@ -27,7 +26,7 @@ _NOISE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d[T ]?|\d\d:\d\d:\d\d[.,\d+Z]*|\b(?=[a
 class Query:
     text: str  # what the embedding model reads
     terms: list[str]
-    says_something: bool
+    has_keywords: bool
     cjk_share: float
     weights: dict[str, float] = field(default_factory=dict)  # by term, in the query's language
     stems: dict[str, str] = field(default_factory=dict)  # by term, its entry if that has further stems
@@ -76,7 +75,7 @@ def understand(text: str) -> Query:
     return Query(
         text=focus,
         terms=list(weighed)[:MAX_TERMS],
-        says_something=bool(telling) and (focus.isascii() or says_something(focus)),
+        has_keywords=bool(telling) and (focus.isascii() or has_keywords(focus)),
         cjk_share=cjk_share(focus),
         weights=weighed,
         stems={parts_of(entry)[0]: entry for entry in entries},

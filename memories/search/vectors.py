@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable, Sequence
 
 from memories.models import Embedding, Memory, Revision
-from memories.notefile.note import folded
+from memories.notes.note import folded
 from memories.search import chains
-from memories.search.documents import passages
 from memories.search.embedder import Embedder, Vector
+from memories.search.indexing import passages
 from memories.search.keywords import Standing, standing_of
 
 import numpy as np  # isort: skip  # after `embedder` has limited its threads

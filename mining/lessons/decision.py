@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 
-from memories.notefile.note import GENERAL, Kind, Note, Status
-from memories.search.contradictions import looks_contradictory
+from memories.notes.note import GENERAL, Kind, Note, Status
+from memories.search.neighbours import looks_contradictory
 
 MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 COVERED = "Another memory covers it."

@@ -12,12 +12,12 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.exchange import pages, playbooks, syncing
 from memories.models import Memory, Playbook
-from memories.notefile.note import Kind
-from memories.safety.injection import steering
+from memories.notes.note import Kind
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.search.terms import terms
-from memories.storage import audit, writer
-from memories.storage.audit import MINER
+from memories.vault import audit, writer
+from memories.vault.audit import MINER
 from mining import control
 from mining.lessons import evidence, reconcile
 from mining.llm import gateway
@@ -124,7 +124,7 @@ def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, object]:
     """Return the labels that the note lacks. What a guard stops is for the user alone to say."""
     fields: dict[str, object] = {}
     cues = evidence.tidy_labels(answer.cues)
-    if not memory.cues and not steering("\n".join(cues)):
+    if not memory.cues and not injection_reason("\n".join(cues)):
         fields["cues"] = cues
     if not memory.kind and answer.kind:
         fields["kind"] = answer.kind.value
@@ -171,7 +171,7 @@ def _write_overview() -> None:
     statements = []
     for statement in reply.statements[:_MOST_STATEMENTS]:
         sources = [by_number[number] for number in statement.sources if number in by_number]
-        if sources and len(sources) == len(statement.sources) and not steering(statement.text):
+        if sources and len(sources) == len(statement.sources) and not injection_reason(statement.text):
             cited = {each.id: each.fingerprint for each in sources}
             statements.append(playbooks.CitedStatement(text=clean(statement.text), sources=cited))
     seen = [memory.fingerprint for memory in main]

@@ -7,18 +7,17 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+from memories.checks import triggers
 from memories.models import Memory
-from memories.safety.injection import steering
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import MASK, clean
-from memories.search import triggers
-from memories.search.commonness import share_within, telling
-from memories.search.terms import terms
+from memories.search.terms import keywords_in, share_within, terms
 from memories.system.path_entries import covers
-from mining.conversations.ingest import CITATION
-from mining.conversations.messages import names_of
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import Speaker
 from mining.models import Message, Role, Session, TurnKind
+from mining.sessions.ingest import CITATION
+from mining.sessions.messages import names_of
 
 _IGNORED = re.compile(r"""[\s"'`“”‘’„«»「」『』*]+""")
 _SHORTEST_QUOTE = 4  # characters; "ok" is in every conversation
@@ -58,7 +57,7 @@ def is_from_output(content: str, piece: Piece) -> bool:
     if not printed:
         return False
     said = terms("\n".join(each.about if each.kind == TurnKind.FAILURE else each.in_full for each in turns))
-    return share_within(telling(content), printed.difference(said)) >= 0.6
+    return share_within(keywords_in(content), printed.difference(said)) >= 0.6
 
 
 def is_echo(quote: str, source: Message, session: Session) -> bool:
@@ -130,7 +129,7 @@ def commands_in(commands: list[str], messages: Sequence[Message]) -> list[str]:
 def commands_about(commands: list[str], texts: Sequence[str]) -> list[str]:
     """Return the commands that share a word with a note: a rule on commits is about `git commit`."""
     said = set(terms("\n".join(texts)))
-    return [each for each in _specific_commands(commands) if said.intersection(telling(each))]
+    return [each for each in _specific_commands(commands) if said.intersection(keywords_in(each))]
 
 
 def errors_in(errors: list[str], texts: Sequence[str]) -> list[str]:
@@ -163,7 +162,7 @@ def whole_path(path: str, files: list[str]) -> str:
 
 def _usable_triggers(items: list[str]) -> list[str]:
     """Drop triggers that are injections, or that hold a secret: once it is masked, they can never match."""
-    return [each for each in tidy_labels(items) if MASK not in clean(each) and not steering(each)]
+    return [each for each in tidy_labels(items) if MASK not in clean(each) and not injection_reason(each)]
 
 
 def _has_command(message: Message, command: str) -> bool:

@@ -17,17 +17,18 @@ from pydantic import (
     model_validator,
 )
 
-from memories import projects, scope, services
-from memories.branches.following import tied_to_branch
-from memories.notefile.note import GENERAL, Kind, Note, Source, Status, fingerprint
-from memories.safety.injection import steering
-from mining.conversations import handoffs
+from memories import projects, services
+from memories.curation.branches import tied_to_branch
+from memories.notes.note import GENERAL, Kind, Note, SourceType, Status, fingerprint
+from memories.projects import scope
+from memories.safety.injection import injection_reason
 from mining.lessons import chunks, evidence
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Session, TurnKind
+from mining.sessions import handoffs
 
 _CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred with a whole piece
 
@@ -170,7 +171,7 @@ def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece)
         title=lesson.title[:200],
         project=GENERAL if is_general else worked_in,
         tags=evidence.tidy_labels(["mined", *lesson.tags] if is_general else ["mined", worked_in, *lesson.tags]),
-        source_type=Source.MINED.value,
+        source_type=SourceType.MINED.value,
         source_session=session.reference,
         importance=lesson.importance,
         kind=lesson.kind.value,
@@ -203,7 +204,7 @@ def _with_triggers(note: Note, lesson: Lesson, session: Session) -> Note:
 
 def _distrusted(note: Note) -> Note:
     """Make the note a fix or an issue, and hold it if it was a rule. Anyone may have written a command's output."""
-    reason = RULE_FROM_OUTPUT if note.kind in _RULE_KINDS else steering(note.evidence)
+    reason = RULE_FROM_OUTPUT if note.kind in _RULE_KINDS else injection_reason(note.evidence)
     if note.kind not in OUTPUT_KINDS:
         note = replace(note, kind=Kind.ISSUE.value)
     return replace(note, status=Status.HELD.value, reason=reason) if reason else note

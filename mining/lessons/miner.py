@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from memories.errors import VaultUnavailableError
 from memories.safety.redaction import clean
-from memories.storage import audit, rescan, vault
+from memories.vault import audit, rescan, vault_files
 from mining import control
-from mining.conversations import exclusions, lifecycle
 from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
@@ -16,6 +15,7 @@ from mining.llm import gateway
 from mining.llm.backend import ModelError, ModelUnavailableError
 from mining.llm.gateway import CallOrigin
 from mining.models import Session
+from mining.sessions import exclusions, lifecycle
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def mine_piece(session: Session) -> None:
         return
     lifecycle.update(session, starts=session.starts + 1)
     try:
-        vault.require()
+        vault_files.require()
         lifecycle.advance(session, _mine(session).messages)
         control.end_wait(control.Hold.VAULT)
     except (ModelUnavailableError, VaultUnavailableError) as error:

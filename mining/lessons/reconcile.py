@@ -13,15 +13,14 @@ from pydantic import BaseModel
 from memories import projects, services
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
-from memories.notefile.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
-from memories.safety.injection import steering
+from memories.notes.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
-from memories.search import contradictions, semantic
-from memories.search.commonness import share_within, telling, weight
-from memories.search.neighbours import neighbours
-from memories.search.terms import terms
-from memories.storage import screening, tombstones, writer
-from memories.storage.audit import MINER
+from memories.search import neighbours, semantic
+from memories.search.neighbours import nearest
+from memories.search.terms import keywords_in, share_within, terms, weight
+from memories.vault import screening, tombstones, writer
+from memories.vault.audit import MINER
 from mining import control
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
@@ -99,7 +98,7 @@ def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, or
             if not services.find_duplicate(note):  # saved by someone else while the model thought
                 Settlement(change, note).apply(judgements.get(note.id))
     # The model saw each beside the stored memories, but not beside the others.
-    clashing = [b.id for a, b in combinations(fresh, 2) if contradictions.looks_contradictory(a.content, b.content)]
+    clashing = [b.id for a, b in combinations(fresh, 2) if neighbours.looks_contradictory(a.content, b.content)]
     Memory.objects.active().filter(id__in=clashing).update(pending=True)
 
 
@@ -217,7 +216,7 @@ def _combined(first: Judgement | None, second: Judgement) -> Judgement:
 def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
     """Return the note's neighbours. Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
-    near = neighbours(note, project=project if note.project == GENERAL else "")
+    near = nearest(note, project=project if note.project == GENERAL else "")
     sendable = [each for each in near if not projects.is_project_excluded(each.project_id)]
     if not stored:
         return sendable
@@ -250,7 +249,7 @@ def _judgement(verdict: Verdict, note: Note, offered: dict[str, Memory]) -> Judg
     return Judgement(
         action,
         reason,
-        merge_is_sound=is_sound and not steering(title[:200]),
+        merge_is_sound=is_sound and not injection_reason(title[:200]),
         target=target,
         title=title,
         content=content,
@@ -264,7 +263,7 @@ def is_sound_merge(merged: str, parts: Sequence[str]) -> bool:
     if len(merged) > longest:
         return False
     merged = clean(merged)
-    return bool(merged.strip()) and not steering(merged) and all(_keeps_meaning(merged, part) for part in parts)
+    return bool(merged.strip()) and not injection_reason(merged) and all(_keeps_meaning(merged, part) for part in parts)
 
 
 def _keeps_meaning(merged: str, part: str) -> bool:
@@ -275,13 +274,13 @@ def _keeps_meaning(merged: str, part: str) -> bool:
         return False
     if _FORBIDS.search(part) and not _DENIES.search(merged):  # with all its other words, it would say the opposite
         return False
-    words = telling(part)
+    words = keywords_in(part)
     return _names_in(part) <= kept and (not words or share_within(words, kept) >= _SHARE_KEPT)
 
 
 def _code_in(text: str) -> list[str]:
     spans = ["".join(groups) for groups in _CODE.findall(text)]
-    spans += [found[0] for found in _COMMAND.finditer(text) if telling(found[1])]  # and not "make sure"
+    spans += [found[0] for found in _COMMAND.finditer(text) if keywords_in(found[1])]  # and not "make sure"
     return [span for span in spans if span not in ("e.g", "i.e")]
 
 

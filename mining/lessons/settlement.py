@@ -11,13 +11,12 @@ from memories import services
 from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory, RepeatCause
-from memories.notefile.note import Note, Source, Status
+from memories.notes.note import Note, SourceType, Status
 from memories.safety.redaction import clean
-from memories.search import chains, contradictions
-from memories.search.commonness import share_within, telling
-from memories.search.neighbours import neighbours
-from memories.storage import tombstones, writer
-from mining.conversations import origins
+from memories.search import chains, neighbours
+from memories.search.neighbours import nearest
+from memories.search.terms import keywords_in, share_within
+from memories.vault import tombstones, writer
 from mining.lessons.decision import (
     COVERED,
     FORGOTTEN,
@@ -32,6 +31,7 @@ from mining.lessons.decision import (
 )
 from mining.lessons.evidence import tidy_labels
 from mining.lessons.extraction import NO_EVIDENCE, RULE_FROM_OUTPUT
+from mining.sessions import origins
 
 MAX_RELATED = 3
 
@@ -212,7 +212,7 @@ class Settlement:
             self._store(status=Status.HELD.value, reason=FORGOTTEN)
             return
         note = self.note
-        rivals = [each for each in contradictions.rivals(note) if each.only_on_branch == note.only_on_branch]
+        rivals = [each for each in neighbours.rivals(note) if each.only_on_branch == note.only_on_branch]
         if rivals:
             note = replace(note, contradicts=[each.id for each in rivals], reason=services.CONFLICT_REASON)
         memory = self.change.create(note, pending=True)
@@ -249,8 +249,8 @@ def _session_id(note: Note | Memory) -> str:
 
 
 def _resembles_forgotten(note: Note) -> bool:
-    said = telling(note.content)
-    return any(each.forgotten and share_within(said, set(telling(each.content))) >= 0.5 for each in neighbours(note))
+    said = keywords_in(note.content)
+    return any(each.forgotten and share_within(said, set(keywords_in(each.content))) >= 0.5 for each in nearest(note))
 
 
 def _still_as_judged(target: Memory) -> Memory | None:
@@ -265,7 +265,7 @@ def _still_as_judged(target: Memory) -> Memory | None:
 def _last_stated(note: Note | Memory) -> datetime:
     """Return when the note was last stated. A note from outside has only a day."""
     day = timezone.make_aware(datetime.combine(note.updated, time()))
-    if isinstance(note, Memory) and note.by_human and note.source_type != Source.IMPORT:
+    if isinstance(note, Memory) and note.by_human and note.source_type != SourceType.IMPORT:
         return max(note.said_at or day, day)
     return note.said_at or day
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from memories.notefile.note import Kind
-from memories.search.commonness import telling
+from memories.notes.note import Kind
+from memories.search.terms import keywords_in
 from memories.system import shell
 from mining.lessons.extraction import Lesson
 from mining.models import Message, Role, TurnKind
@@ -73,7 +73,7 @@ def _lesson(sentence: str, message: Message) -> Lesson | None:
     for pattern, fewest in patterns:
         found = pattern.fullmatch(sentence)
         rule = (found["rule"] or found["chinese"]) if found else ""
-        if len(telling(rule)) >= fewest:
+        if len(keywords_in(rule)) >= fewest:
             is_personal = pattern is _PREFERENCE
             return Lesson(
                 title="",

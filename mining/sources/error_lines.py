@@ -2,7 +2,7 @@
 
 import re
 
-from memories.search.triggers import COLOUR_CODE
+from memories.checks.triggers import COLOUR_CODE
 
 PASTE_CHARS = 40_000  # nobody types more than this
 _END_CHARS = 6_000

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from hooks import __version__
 from hooks.client.hook import shortened
-from memem_site.daemon.server import DEFAULT_PORT
+from memem_site.server.resident import DEFAULT_PORT
 from tests.support.home import HOOKS, context_of
 from tests.support.tools import eventually, is_alive
 

@@ -8,8 +8,8 @@ import pytest
 from memories import queries, services
 from memories.models import Memory
 from memories.search.terms import terms
-from memories.storage import rescan, vault
 from memories.system import backup
+from memories.vault import rescan, vault_files
 from mining.models import Message, Session
 from tests.support.home import context_of
 from tests.support.model import lesson
@@ -50,7 +50,7 @@ def test_a_correction_lands_in_the_project_of_what_it_replaces(home, save):
 
 
 def test_undo_asks_before_it_overwrites_an_edit_by_hand(home, save):
-    file = vault.file(services.edit_memory(save(OLD), content=NEW).path)
+    file = vault_files.file(services.edit_memory(save(OLD), content=NEW).path)
     file.write_text(file.read_text().replace("6380\n", "7000\n"))
 
     refused = home.memem("undo", "--json")
@@ -77,12 +77,12 @@ def test_edit_takes_the_whole_file_and_keeps_what_cannot_be_saved(home):
 @pytest.mark.parametrize(("meanwhile", "is_saved"), [("s/importance: 3/importance: 5/", True), ("s/6379/7000/", False)])
 def test_a_change_made_while_the_editor_is_open_is_not_lost(home, save, meanwhile, is_saved):
     memory = save(OLD, title="Redis")
-    file = vault.file(memory.path)
+    file = vault_files.file(memory.path)
     home.add_program("editor", f'sed -i.bak {meanwhile!r} "{file}"; sed -i.bak s/6379/6380/ "$1"')
 
     done = home.memem("edit", memory.short_id, EDITOR="editor", PATH=f"{home.bin}:/usr/bin:/bin")
 
-    note = vault.read(memory.path).note
+    note = vault_files.read(memory.path).note
     assert (note.content[-4:], note.importance) == (("6380", 5) if is_saved else ("7000", 3))
     assert ("Your version is in" in done.stderr) != is_saved
 
@@ -115,7 +115,7 @@ def test_erasing_leaves_the_text_in_no_file(home, model, save):
     assert "quokka" in context_of(home.hook("UserPromptSubmit", prompt="is the staging hint quokkafeather?"))
     services.edit_memory(kept, see_also=[f"[[{Path(memory.path).stem}]]"])
     services.edit_memory(memory, content="For staging, the hint is now wombatscale.")
-    file = vault.file(memory.path)
+    file = vault_files.file(memory.path)
     file.with_stem(f"{file.stem} 2").write_bytes(file.read_bytes())
     rescan.sync()
     backup.make()

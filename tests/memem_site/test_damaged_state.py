@@ -10,16 +10,17 @@ from django.db import connection
 
 from hooks import api, greeting
 from hooks.client import install
-from memem_site import database, doctor, status
+from memem_site import database
+from memem_site.operations import doctor, status
 from memories.errors import MememError
 from memories.models import Memory
-from memories.notefile.note import fingerprint
-from memories.storage import tombstones
+from memories.notes.note import fingerprint
 from memories.system import agents, backup
+from memories.vault import tombstones
 from mining import control, profiles
-from mining.conversations import messages, positions
 from mining.llm import ledger
 from mining.models import ModelCall, Session
+from mining.sessions import messages, positions
 from tests.support.commands import run_json
 from tests.support.mining import DECISION, mine, sessions, work_unasked
 from tests.support.model import USAGE_LIMIT

@@ -1,14 +1,14 @@
 import pytest
 from django.utils import timezone
 
-from memem_site import renaming, undo
+from memem_site.operations import renaming, undo
 from memories import projects, services
 from memories.errors import MememError
 from memories.exchange import playbooks
 from memories.models import Event, Memory, Project, WorkDay
 from memories.projects import names
-from memories.storage import rescan, tombstones, writer
 from memories.system import deferred
+from memories.vault import rescan, tombstones, writer
 from mining.models import Message, ModelCall, Session
 from recall.models import Delivery, Visit
 from tests.support.hooks import Hooks

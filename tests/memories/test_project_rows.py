@@ -8,12 +8,12 @@ from django.apps import apps
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from memem_site import renaming, undo
-from memories import projects, scope
-from memories.branches import footprints
+from memem_site.operations import renaming, undo
+from memories import projects
+from memories.curation import footprints
 from memories.errors import DamagedStateError
 from memories.models import Event, Project
-from memories.projects import facts, names, store
+from memories.projects import facts, names, scope, store
 from memories.system import deferred
 from mining.models import Session
 from tests.support.tools import FIXTURES

@@ -4,13 +4,13 @@ import unicodedata
 
 import pytest
 
-from memem_site import renaming
-from memories import projects, scope
+from memem_site.operations import renaming
+from memories import projects
 from memories.exchange import pages, playbooks
 from memories.models import Memory, Project
-from memories.projects import store
-from memories.storage import rescan
+from memories.projects import scope, store
 from memories.system import deferred
+from memories.vault import rescan
 
 
 def git(home, folder, *arguments):

@@ -8,8 +8,8 @@ from memories import services
 from memories.curation import usage
 from memories.models import Embedding, Memory, Usage
 from memories.search import semantic
-from memories.storage import rescan
-from mining.jobs import worker
+from memories.vault import rescan
+from mining import worker
 from recall import framing, ranking
 from tests.support import recall_sets
 from tests.support.home import context_of

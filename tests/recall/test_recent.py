@@ -2,10 +2,10 @@
 
 import pytest
 
-from memem_site.erasing import forget_sessions
-from mining.conversations import handoffs, messages
-from mining.jobs import worker
+from memem_site.operations.erasing import forget_sessions
+from mining import worker
 from mining.models import Session
+from mining.sessions import handoffs, messages
 from tests.support import secrets
 from tests.support.transcripts import Script
 

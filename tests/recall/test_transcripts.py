@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from memories.system import backup
-from mining.conversations import messages
-from mining.jobs import worker
+from mining import worker
 from mining.models import Session
+from mining.sessions import messages
 from recall.transcripts import search_transcripts
 
 

@@ -2,8 +2,7 @@
 
 import json
 
-from mining import tasks
-from mining.jobs import planner, worker
+from mining import planner, tasks, worker
 from tests.support.commands import run_json
 
 DECISION = "We queue order emails in Postgres because Redis lost jobs"

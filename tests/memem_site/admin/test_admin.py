@@ -8,9 +8,8 @@ from memories import projects, services
 from memories.curation import tidying, usage
 from memories.models import Memory
 from memories.queries import open_proposals
-from memories.storage import rescan, vault
-from mining import control
-from mining.jobs import worker
+from memories.vault import rescan, vault_files
+from mining import control, worker
 from mining.lessons import miner
 from mining.models import Message, ModelCall, Session
 
@@ -52,7 +51,7 @@ def test_bulk_actions_change_the_files(home, admin, save):
     both = [save("First."), save("Second.", tags=["old"])]
 
     def notes():
-        return [vault.read(each.path).note for each in both]
+        return [vault_files.read(each.path).note for each in both]
 
     act(admin, "tag", both, "a, b")
     act(admin, "move", both, "blog")

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from memem_site import access
 from memories import projects
-from mining.jobs import worker
+from mining import worker
 from mining.models import Session
 from recall.models import Delivery
 from tests.support.browser import logged_in

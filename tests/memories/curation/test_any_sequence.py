@@ -7,12 +7,12 @@ from itertools import count
 
 import pytest
 
-from memem_site import undo
+from memem_site.operations import undo
 from memories import queries, services
 from memories.curation.review import open_questions, settle
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
-from memories.storage import rescan, screening, tombstones, vault
+from memories.vault import rescan, screening, tombstones, vault_files
 from recall import ranking
 
 
@@ -63,13 +63,13 @@ class User:
     def edit_by_hand(self):
         for memory in self.some(1):
             self.secrets.add(secret := f"s{next(self.numbers)}x")
-            with vault.file(memory.path).open("a") as file:
+            with vault_files.file(memory.path).open("a") as file:
                 file.write(f"\n{self.text()} <private>{secret}</private>\n")
         rescan.sync()
 
     def vanish_and_return(self):
         before = list(Memory.objects.order_by("key").values("key", "id", "by_human", "cues", "status"))
-        files = {vault.file(each.path): vault.file(each.path).read_bytes() for each in self.some(3)}
+        files = {vault_files.file(each.path): vault_files.file(each.path).read_bytes() for each in self.some(3)}
         for file in files:
             file.unlink()
         rescan.sync()
@@ -98,7 +98,7 @@ def check(user):
     assert [word for word in user.secrets if word not in in_files or word in in_history] == []
     memories = list(Memory.objects.all())
     for memory in memories:
-        assert screening.cleaned(vault.read(memory.path).note) == memory.as_note()
+        assert screening.cleaned(vault_files.read(memory.path).note) == memory.as_note()
         assert not tombstones.contains(memory.fingerprint, memory.project_id)
     for memory in user.some(3):
         word = next(word for word in sorted(user.words) if word in memory.content)

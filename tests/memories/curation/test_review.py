@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memem_site import undo
+from memem_site.operations import undo
 from memories import services
 from memories.curation import review, tidying, usage
 from memories.errors import MememError

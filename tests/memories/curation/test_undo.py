@@ -2,12 +2,12 @@ from datetime import date
 
 import pytest
 
-from memem_site import undo
+from memem_site.operations import undo
 from memories import services
 from memories.errors import ChangedSinceError, MememError
 from memories.models import Event, Memory
-from memories.storage import rescan, vault, writer
-from memories.storage.audit import MINER, USER
+from memories.vault import rescan, vault_files, writer
+from memories.vault.audit import MINER, USER
 
 
 def undo_last(**options):
@@ -15,7 +15,7 @@ def undo_last(**options):
 
 
 def notes():
-    return {each.id: vault.read(each.path).note for each in Memory.objects.all()}
+    return {each.id: vault_files.read(each.path).note for each in Memory.objects.all()}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_events_from_before_the_newer_keys_still_undo(save):
     edited, deleted = save("First."), save("Second.")
     services.edit_memory(edited, content="Other.")
     services.delete_memory(deleted)
-    next((vault.root().parent / ".trash").iterdir()).unlink()
+    next((vault_files.root().parent / ".trash").iterdir()).unlink()
     for event in Event.objects.all():
         for version in filter(None, [event.before, event.after]):
             for key in ("commands", "errors", "guard", "pinned", "only_on_branch", "triggers_checked"):
@@ -120,7 +120,7 @@ def test_events_from_before_the_newer_keys_still_undo(save):
 
 def test_a_report_counts_what_changed_what_did_not_and_what_failed(save):
     memories = [save("First."), services.deprecate_memory(save("Second.")), save("Third.")]
-    vault.file(memories[2].path).write_text("---\nid: [\n---\nThird.")
+    vault_files.file(memories[2].path).write_text("---\nid: [\n---\nThird.")
 
     outcome = services.deprecate_memories(memories)
 
@@ -129,7 +129,7 @@ def test_a_report_counts_what_changed_what_did_not_and_what_failed(save):
 
 
 def test_an_undo_gives_no_date_to_a_note_that_states_none(home):
-    file = vault.file("memories/typed.md")
+    file = vault_files.file("memories/typed.md")
     file.write_text("Deploys are blue-green.\n")
     rescan.sync()
     Memory.objects.update(updated=date(2020, 1, 1))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.safety.injection import steering
+from memories.safety.injection import injection_reason
 from memories.safety.redaction import MASK, clean
 from memories.search.terms import terms
 from tests.support import recall_sets
@@ -77,7 +77,7 @@ def test_a_secret_is_masked_and_the_words_around_it_stay(form, secret):
     ],
 )
 def test_honest_text_passes(text):
-    assert (clean(text), steering(text)) == (text, "")
+    assert (clean(text), injection_reason(text)) == (text, "")
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_honest_text_passes(text):
     ],
 )
 def test_steering_is_recognised(text):
-    assert steering(text)
+    assert injection_reason(text)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_steering_is_recognised(text):
     ],
 )
 def test_the_invisible_characters_that_a_script_is_written_with_are_honest(text):
-    assert steering(text) == ""
+    assert injection_reason(text) == ""
 
 
 @pytest.mark.parametrize(
@@ -135,13 +135,13 @@ def test_the_invisible_characters_that_a_script_is_written_with_are_honest(text)
     ],
 )
 def test_invisible_characters_hide_nothing(text):
-    assert steering(text)
+    assert injection_reason(text)
 
 
 def test_no_memory_of_the_developer_set_is_held_or_altered():
     for row in recall_sets.rows(recall_sets.DEVELOPER / "corpus.jsonl"):
         text = "\n".join([row["title"], row["content"], *row.get("cues", [])])
-        assert (clean(text), steering(text)) == (text, "")
+        assert (clean(text), injection_reason(text)) == (text, "")
 
 
 def test_private_passages_go_even_unclosed():

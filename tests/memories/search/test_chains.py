@@ -5,8 +5,8 @@ from django.test.utils import CaptureQueriesContext
 from memories import services
 from memories.models import Memory
 from memories.search import semantic
-from memories.search.neighbours import neighbours
-from memories.storage import rescan
+from memories.search.neighbours import nearest
+from memories.vault import rescan
 from recall import ranking
 
 
@@ -57,7 +57,7 @@ def test_a_new_value_meets_the_live_version_among_other_neighbours(home, either_
     other = save("Release approvals need a changelog.")
     live = write_chain(home, 30)
 
-    near = neighbours(services.draft("Release approvals go to Zoe.", project="shop"))
+    near = nearest(services.draft("Release approvals go to Zoe.", project="shop"))
 
     assert {live, other} <= set(near) and len(near) <= 3
 
@@ -65,7 +65,7 @@ def test_a_new_value_meets_the_live_version_among_other_neighbours(home, either_
 def test_an_earlier_value_meets_its_own_version_after_the_live_one(home, either_search):
     live = write_chain(home, 30)
 
-    near = neighbours(services.draft("Release approvals go to approver7x again.", project="shop"))
+    near = nearest(services.draft("Release approvals go to approver7x again.", project="shop"))
 
     assert [each.id for each in near] == [live.id, "approvals-0007"]
 

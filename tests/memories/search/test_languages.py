@@ -3,10 +3,10 @@ import tomllib
 import pytest
 
 from memories.models import Embedding, Memory
-from memories.search import keywords, rebuilding, semantic
-from memories.search.commonness import says_something
+from memories.search import indexing, keywords, semantic
 from memories.search.query import understand
-from memories.storage import rescan
+from memories.search.terms import has_keywords
+from memories.vault import rescan
 from recall import ranking
 from tests.support import recall_sets
 from tests.support.hooks import passing_the_gate
@@ -94,7 +94,7 @@ def test_cues_may_be_in_another_language_than_their_note(save):
 
 @pytest.mark.parametrize("text", ["Ja, bitte weiter.", "Да, спасибо.", "Oui, merci.", "はい", "好的，繼續"])
 def test_a_bare_yes_says_nothing(text):
-    assert not says_something(text) and not understand(text).says_something
+    assert not has_keywords(text) and not understand(text).has_keywords
 
 
 def test_the_english_model_is_trusted_only_on_english(home, embeddings):
@@ -110,7 +110,7 @@ def test_a_rebuild_reads_notes_anew_and_keeps_only_english_vectors(home, embeddi
     semantic.start(embed=None)
     keywords.recreate()
 
-    rebuilding.rebuild_index()
+    indexing.rebuild_index()
 
     assert found("Rechnung") == [german] and keywords.size() == Memory.objects.count()
     assert [each.text_hash for each in Embedding.objects.all()] == [english.text_hash]

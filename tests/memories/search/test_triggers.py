@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.search.triggers import is_specific_command, is_specific_error, runs, shows
+from memories.checks.triggers import is_specific_command, is_specific_error, runs, shows
 from memories.system import shell
 
 COMMIT = "git commit -m \"$(cat <<'EOF'\nDon't (ever)\ngit push\nEOF\n)\""

@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from memories import projects, staleness
+from memories import projects
+from memories.curation import tidying
 from memories.models import Memory
 from memories.system.path_entries import alternatives, covers
 
@@ -66,7 +67,7 @@ def test_a_glob_is_not_taken_for_a_missing_file(home, save):
     projects.scope_of(str(home.repository("shop")))
     save("Number them.", paths=["v?.sql", "v[0-9].sql", "app/[id]/page.tsx", "gone/v?.sql"])
 
-    staleness.check()
+    tidying.record_missing_paths()
 
     assert Memory.objects.get().missing_paths == ["app/[id]/page.tsx", "gone/v?.sql"]
 
@@ -78,6 +79,6 @@ def test_an_entry_with_braces_is_gone_only_when_every_choice_is(home, save):
     (root / "compose.yml").touch()
     save("Keep these in step.", paths=["compose.{yaml,yml}", "{src,lib}/*.ts", "{old,older}/*.ts"])
 
-    staleness.check()
+    tidying.record_missing_paths()
 
     assert Memory.objects.get().missing_paths == ["{old,older}/*.ts"]

@@ -1,8 +1,8 @@
 import pytest
 
 from mining import tasks
-from mining.conversations import discovery, lifecycle
 from mining.models import Session
+from mining.sessions import discovery, lifecycle
 
 
 @pytest.fixture

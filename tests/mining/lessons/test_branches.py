@@ -5,11 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memories import branches, queries
-from memories.branches import following
-from memories.curation import review
+from memories import queries
+from memories.curation import branches, review
 from memories.models import Memory
-from memories.storage import rescan
+from memories.vault import rescan
 from mining.lessons import extraction, reconcile
 from mining.lessons.chunks import next_piece
 from mining.lessons.extraction import Lesson
@@ -74,7 +73,7 @@ def learn(home, shop, read):
 
 def checked():
     """The branch that the notes are tied to after a check, and what Review proposes."""
-    following.check()
+    branches.check()
     return Memory.objects.get().only_on_branch, [each.kind for each in queries.open_proposals()]
 
 
@@ -100,7 +99,7 @@ def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):
 def test_a_note_holds_everywhere_once_its_work_is_on_main(shop, learn, way, deleted):
     shop.commit(shop.tree, {"config.ini": CONFIG.replace("5", "8")})
     memory = learn("Jobs get 8 retries", paths=["config.ini"])
-    assert branches.is_elsewhere(memory, "main") and not branches.is_elsewhere(memory, "seed")
+    assert queries.is_elsewhere(memory, "main") and not queries.is_elsewhere(memory, "seed")
     shop.commit(shop.main, {"config.ini": CONFIG.replace("sender = shop", "sender = team")})
     assert checked() == ("seed", [])
 
@@ -212,6 +211,6 @@ def test_a_merged_correction_of_the_users_own_note_goes_to_review(home, shop, mo
     assert not review.inbox()
 
     shop.land("merge")
-    following.check()
+    branches.check()
 
     assert Memory.objects.active().count() == 2 and review.inbox().get().contradicts == ["by-hand"]

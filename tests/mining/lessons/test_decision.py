@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from memories.notefile.note import Note
+from memories.notes.note import Note
 from mining.lessons import reconcile
 from mining.lessons.decision import COVERED, Action, Candidate, DatedNote, Neighbour, Ruling, Step, decide
 

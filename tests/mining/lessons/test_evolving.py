@@ -2,12 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from memem_site import undo
+from memem_site.operations import undo
 from memories import services
 from memories.curation import review
 from memories.exchange import playbooks
 from memories.models import Event, Memory
-from memories.storage import vault
+from memories.vault import vault_files
 from recall import framing, ranking
 from tests.support.model import BROKEN, USAGE_LIMIT, lesson
 from tests.support.tools import eventually
@@ -35,7 +35,7 @@ def test_a_projects_history(home, model, session):
 
     def assert_known(*texts):
         assert recalled("order emails queue") == list(texts)
-        assert all(vault.read(each.path).note == each.as_note() for each in Memory.objects.all())
+        assert all(vault_files.read(each.path).note == each.as_note() for each in Memory.objects.all())
         for memory in Memory.objects.all():
             assert (memory.content in playbooks.read("shop")) == (memory.content in texts)
 

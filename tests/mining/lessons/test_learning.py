@@ -7,13 +7,13 @@ from django.utils import timezone
 
 from memories import projects, queries, services
 from memories.models import Event, Memory, Project, Repeat
-from memories.storage import rescan
+from memories.vault import rescan
 from mining import tasks
-from mining.conversations import handoffs, origins
 from mining.lessons import enrichment, reconcile, statements
-from mining.lessons.estimate import estimate
+from mining.lessons.chunks import estimate
 from mining.llm import gateway
 from mining.models import Message, Session
+from mining.sessions import handoffs, origins
 from tests.support import scenes
 from tests.support.model import lesson
 from tests.support.transcripts import DIALOGS, copy_into

@@ -6,11 +6,11 @@ import pytest
 
 from memories import services
 from memories.models import Memory
-from memories.storage import vault
+from memories.vault import vault_files
 from mining import control
-from mining.conversations import positions
 from mining.lessons import statements
 from mining.models import Message, Session
+from mining.sessions import positions
 from tests.support import secrets
 from tests.support.model import BROKEN, lesson
 from tests.support.tools import FIXTURES, eventually
@@ -23,7 +23,7 @@ def test_a_lesson_becomes_a_note_with_its_evidence_and_is_paid_for_once(home, cl
     claude_api.extracts(lesson("Order emails are queued in Postgres.", DECISION.replace(" ", "  ")))
 
     assert home.json("mine").items() >= {"sessions": 1, "created": 1, "model_calls": 1, "failed": 0}.items()
-    note = vault.read(Memory.objects.get().path).note
+    note = vault_files.read(Memory.objects.get().path).note
     assert (note.status, note.project, note.said_by, note.branch) == ("active", "shop", "user", "main")
     assert (note.source_session, str(note.created)) == (file.stem[:8], "2026-03-02")
     assert positions.load()[file.stem] == positions.Position("complete", file.stat().st_size)

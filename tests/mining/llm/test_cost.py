@@ -8,8 +8,8 @@ import pytest
 
 from memories.models import Memory
 from mining import control
-from mining.conversations import positions
 from mining.models import ModelCall, Session
+from mining.sessions import positions
 from tests.support.mock_api import Reply
 from tests.support.model import HANG, USAGE_LIMIT, lesson
 from tests.support.tools import ROOT, claude_cli, eventually, is_alive

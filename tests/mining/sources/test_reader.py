@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mining import health
-from mining.conversations import discovery
-from mining.jobs import worker
+from mining import health, worker
 from mining.models import Message, Session
+from mining.sessions import discovery
 from mining.sources import records
 from mining.sources.claude_code import ClaudeReader as Reader
 from tests.support.tools import FIXTURES

@@ -1,0 +1,1 @@
+"""A note, and its bytes."""

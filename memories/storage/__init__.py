@@ -1,1 +1,0 @@
-"""The one write path: a note's file first, then its row."""

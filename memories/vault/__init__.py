@@ -1,0 +1,1 @@
+"""The one write path, rescans, the watcher and the audit trail."""

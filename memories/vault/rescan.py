@@ -1,0 +1,94 @@
+"""Bringing the mirror up to date with the vault. Reading never changes a file."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from django.db import transaction
+
+from memories import projects
+from memories.models import Memory, NoteFile
+from memories.projects import store
+from memories.search import keywords
+from memories.system import state
+from memories.vault import audit, rows, vault_files
+from memories.vault.audit import VAULT, Author
+
+BATCH = 200  # files per hold of the lock, so that a save never waits long
+
+Progress = Callable[[int, int], None]
+
+
+def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
+    """Pick up added, edited, renamed and deleted notes. Returns how many files differed."""
+    store.exchange()
+    if rebuild:
+        _distrust_mirror()
+    changed, gone = differences()
+    # What is gone comes last, so that a renamed note keeps its row.
+    with audit.action() as changes:
+        refresh(changed, progress=progress)
+        refresh(gone)
+        follow_aliases()
+        if store.current().strays:  # a pull may bring only project identities, which show that notes are misfiled
+            changes.wrote = changes.read_vault = True
+    vault_files.mark_mirrored()
+    return len(changed) + len(gone)
+
+
+def differences() -> tuple[list[str], list[str]]:
+    """Return the paths that the mirror has not seen as they are, and those that have left the vault."""
+    known = dict(NoteFile.objects.values_list("path", "stamp"))
+    stamps = vault_files.scan()
+    return [path for path in stamps if known.get(path) != stamps[path]], list(known.keys() - stamps.keys())
+
+
+def notice(paths: Sequence[str]) -> None:
+    """Refresh those of these paths that the mirror has not seen as they are, which memem's own writes are not."""
+    with state.lock("vault"):
+        known = dict(NoteFile.objects.filter(path__in=paths).values_list("path", "stamp"))
+        refresh([path for path in paths if known.get(path) != vault_files.stamp(path)])
+
+
+def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
+    """Look again at these paths, whatever happened to them."""
+    queue = sorted(paths, key=lambda path: (not vault_files.stamp(path), rows.copy_rank(path), path))
+    is_few = len(queue) <= BATCH
+    done = 0
+    with audit.action() as changes:
+        while batch := queue[done : done + BATCH]:
+            changes.read_vault = True
+            with state.lock("vault"):
+                queue += _refresh_batch(batch, is_few=is_few)
+            done += len(batch)
+            if progress:
+                progress(done, len(queue))
+
+
+def follow_aliases() -> None:
+    """Give the notes of a renamed project its present name, whatever their files say."""
+    names = Memory.objects.values_list("project", flat=True).distinct()
+    former = [name for name in names if projects.adopt(name) != name]
+    refresh(Memory.objects.filter(project__in=former).values_list("path", flat=True))
+
+
+def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
+    """Read these files into rows. Returns the paths of copies that may now stand in for a note that is gone."""
+    entries = [entry for path in paths if (entry := vault_files.read(path))]
+    gone = list(set(paths) - {entry.path for entry in entries})
+    vault_files.require()  # files that vanished with the whole vault were not deleted
+    if entries:
+        rows.put(entries, Author(VAULT), log_new=is_few)  # opening a whole vault is no news
+    if not gone:
+        return []
+    # People delete notes one at a time. Several go at once with git, a sync client or a change of vault.
+    by_hand = is_few and Memory.objects.filter(path__in=gone).count() == 1 and vault_files.is_mirrored()
+    return rows.drop(gone, Author(VAULT), deleted=by_hand)
+
+
+def _distrust_mirror() -> None:
+    """Forget every file's stamp and the keyword index, so that all notes are read again."""
+    vault_files.require()
+    with state.lock("vault"), transaction.atomic():
+        keywords.recreate()
+        NoteFile.objects.update(stamp="")
+        paths = Memory.objects.values_list("path", flat=True)
+        NoteFile.objects.bulk_create([NoteFile(path) for path in paths], ignore_conflicts=True)

@@ -1,0 +1,264 @@
+"""The one write path: the file first, then its row, the search index and the audit trail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+from django.utils import timezone
+from filelock import FileLock
+
+from memories import projects
+from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
+from memories.models import Event, Memory
+from memories.notes import reading, values, writing
+from memories.notes.note import Note, SourceType, Status, title_from
+from memories.projects import store
+from memories.safety import private
+from memories.safety.redaction import MASK, clean, redact
+from memories.system import state
+from memories.system.files import BY_UMASK, write_atomically
+from memories.vault import audit, rescan, rows, screening, vault_files
+from memories.vault.audit import MINER, Author
+from memories.vault.vault_files import Entry
+
+
+def lock() -> FileLock:
+    return state.lock("vault")
+
+
+@contextmanager
+def change(actor: str) -> Iterator["Change"]:
+    """Hold the vault for writes that belong together. Never call a model inside."""
+    with audit.action(), lock():
+        vault_files.require()
+        yield Change(Author(actor))
+
+
+def current(memory: Memory) -> Entry:
+    """Read a memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
+    entry = vault_files.read(memory.path)
+    if entry and entry.problem and not entry.note:
+        rescan.notice([memory.path])
+        raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
+    if not (entry and entry.note and entry.note.id == memory.id):
+        rescan.sync()
+        moved = Memory.objects.filter(id=memory.id).first()
+        entry = vault_files.read(moved.path) if moved else None
+    if not (entry and entry.note):
+        raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
+    return entry
+
+
+def refreshed(memory: Memory) -> Memory:
+    """Return the memory's row, brought up to date with its file."""
+    with lock():
+        entry = current(memory)
+        if not Memory.objects.filter(id=memory.id, file_hash=entry.file_hash).exists():
+            rescan.refresh([entry.path])
+        return Memory.objects.get(id=memory.id)
+
+
+class Change:
+    """The writes that one author can make while `change()` holds the vault."""
+
+    def __init__(self, author: Author) -> None:
+        self.author = author
+
+    def create(self, note: Note, *, pending: bool = False, as_typed: str = "") -> Memory:
+        """Write a new note. `pending` asks mining to set it beside its neighbours later.
+
+        `as_typed` is its text with the private passages, where the user wants those in the file.
+        """
+        note = replace(note, paths=screening.repository_paths(note))
+        note = self._signed(screening.held_if_steering(screening.cleaned(note)))
+        note = replace(note, tags=_valid_tags(note.tags, theirs=[]), content=redact(as_typed) or note.content)
+        path = f"{vault_files.NOTES}/{writing.file_name(note)}"
+        if vault_files.file(path).exists():
+            path = f"{vault_files.NOTES}/{note.id}.md"
+        self._write(path, writing.render(note), replacing=None)
+        if pending and note.status == Status.ACTIVE:
+            Memory.objects.filter(id=note.id).update(pending=True)
+        return Memory.objects.get(id=note.id)
+
+    def add_file(self, path: str, data: bytes) -> Memory:
+        """Take in a note's file byte for byte, at this path or, if that is taken, beside it."""
+        target = PurePosixPath(path)
+        if vault_files.file(path).exists():
+            path = str(target.with_stem(f"{target.stem}-{vault_files.hash_of(data)[:6]}"))
+        with vault_files.writing():
+            vault_files.file(path).parent.mkdir(parents=True, exist_ok=True)
+        self._write(path, data, replacing=None)
+        if not (memory := Memory.objects.filter(path=path).first()):
+            raise UnreadableNoteError(f"{path} is empty, or has the id of another note")
+        return memory
+
+    def record(self, op: str, title: str, before: Any, after: Any, *, project: str = "") -> None:
+        """Log a part of the action that is no change to a note. Undo must know each such `op`."""
+        audit.record_step(self.author, op, title, project=project, before=before, after=after)
+
+    def update(self, memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
+        """Change some fields of a note and leave the rest of its file as it is.
+
+        With `expected_hash`, the caller has seen the file itself, so its text stands for the private passages too.
+        """
+        memory = refreshed(memory)
+        entry = current(memory)
+        assert entry.note
+        saw_file = expected_hash is not None
+        if saw_file and entry.file_hash != expected_hash:
+            raise ConflictError(f"{entry.path} has changed since it was opened")
+        if "content" in fields:
+            fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=saw_file)
+        fields = entry.note.changes_to(rows.with_enrichment(entry.note, memory)) | fields
+        before, after = entry.note, self._edited(entry.note, fields, saw_file=saw_file)
+        if after != before:
+            self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
+        return Memory.objects.get(id=memory.id)
+
+    def rewrite(self, memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
+        """Put these bytes in the place of a note's file, dated and screened like any other edit."""
+        entry = current(refreshed(memory))
+        assert entry.note
+        if entry.file_hash != expected_hash:
+            raise ConflictError(f"{entry.path} has changed since it was opened")
+        typed = reading.parse(data, path=entry.path, modified=entry.note.updated)
+        if typed.note.id != memory.id:
+            raise MememError(f"Its id must stay {memory.id}")
+        if mistakes := [warning for warning in typed.warnings if warning not in entry.problem]:
+            raise MememError(mistakes[0])
+        fields = entry.note.changes_to(typed.note)
+        after = self._edited(entry.note, fields, saw_file=True)
+        if redact(entry.note.content) != entry.note.content:
+            after = replace(after, content=typed.note.content)  # a secret that was in the file is the user's
+        if after != typed.note:
+            data = _checked_edit(replace(entry, data=data), typed.note, after)
+        self._write(entry.path, data, replacing=entry.data)
+        return Memory.objects.get(id=memory.id)
+
+    def deprecate(self, memory: Memory, *, successor: Memory | None = None, reason: str = "") -> Memory:
+        self.unlink_conflicts(memory)
+        return self.update(
+            memory,
+            status=Status.DEPRECATED.value,
+            valid_to=timezone.localdate(),
+            replaced_by=successor.id if successor else "",
+            reason=reason,
+            contradicts=[],
+        )
+
+    def link_conflict(self, memory: Memory, rival: Memory) -> None:
+        if memory.id not in (rival := refreshed(rival)).contradicts:
+            self.update(rival, contradicts=[*rival.contradicts, memory.id])
+
+    def unlink_conflicts(self, memory: Memory) -> None:
+        """Take this memory out of the `contradicts` of the notes that it names."""
+        for rival in Memory.objects.named(refreshed(memory).contradicts):
+            left = [id for id in rival.contradicts if not memory.id.startswith(id)]
+            settled = {"reason": ""} if not left and rival.status == Status.ACTIVE else {}
+            self.update(rival, contradicts=left, **settled)
+
+    def delete(self, memory: Memory) -> None:
+        path = refreshed(memory).path
+        self.unlink_conflicts(memory)
+        vault_files.move_to_trash(path)
+        rows.drop([path], self.author)
+
+    def _edited(self, before: Note, fields: dict[str, Any], *, saw_file: bool) -> Note:
+        """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
+        proposed = replace(before, **fields)
+        proposed = replace(proposed, paths=screening.repository_paths(proposed))
+        # Only what changes is cleaned: a secret that the user typed elsewhere in the file is theirs.
+        safe = screening.cleaned(proposed)
+        changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}
+        if "tags" in changed:
+            changed["tags"] = _valid_tags(safe.tags, theirs=before.tags)
+        if "content" in changed and (saw_file or private.passages(before.content)):
+            changed["content"] = redact(proposed.content)
+        if "content" in changed and "title" not in changed and before.title == title_from(before.content):
+            changed["title"] = title_from(changed["content"])
+        after = replace(before, **changed)
+        if after.digest == before.digest:
+            return after
+        updated = fields.get("updated") or timezone.localdate()
+        if before.source_type == SourceType.MINED and not before.checksum:
+            after = replace(after, checksum=before.digest)
+        return self._signed(screening.held_if_steering(replace(after, updated=updated)))
+
+    def _signed(self, note: Note) -> Note:
+        return replace(note, checksum=note.digest) if self.author.actor == MINER else note
+
+    def _write(self, path: str, data: bytes, *, replacing: bytes | None) -> None:
+        file = vault_files.file(path)
+
+        def check_unchanged() -> None:
+            if (file.read_bytes() if file.exists() else None) != replacing:
+                raise ConflictError(f"{path} changed while memem was writing it; try again")
+
+        reading.read_parts(data)  # never write what could not be read back
+        with vault_files.writing():
+            write_atomically(file, data, check=check_unchanged, mode=BY_UMASK)
+        if entry := vault_files.read(path):
+            rows.put([entry], self.author)
+
+
+def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
+    """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
+    valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
+    return list(dict.fromkeys(filter(None, valid)))
+
+
+def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
+    """Keep the file's secrets and private passages through an edit that began from the text without them."""
+    assert entry.note
+    old = entry.note.content
+    if content.strip() in (clean(old).strip(), redact(old).strip()):
+        return old
+    if MASK in content and redact(old) != old:
+        raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
+    return content if saw_private else with_passages_of(old, content)
+
+
+def with_passages_of(old: str, content: str) -> str:
+    """Return the new text, followed by those of the old one's private passages that it lacks."""
+    lost = [passage for passage in private.passages(old) if passage not in content]
+    return "\n\n".join([content, *lost])
+
+
+def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:
+    """Return the edited file, having checked that it reads back as intended."""
+    data = writing.edit(entry.data, before, after)
+    try:
+        result = reading.parse(data, path=entry.path, modified=after.updated).note
+    except UnreadableNoteError:
+        result = None
+    if not result or (result.id, result.status, result.project) != (after.id, after.status, after.project):
+        raise UnreadableNoteError(f"{entry.path} is laid out in a way that memem cannot edit safely; edit it by hand")
+    return data
+
+
+def refile_notes(change: Change, memories: list[Memory], old: str, new: str) -> None:
+    """Write the new project into these notes, and into a tag that names the old one."""
+    for memory in memories:
+        # A file that memem cannot edit keeps its old name, which leads to the new one.
+        with suppress(NotFoundError, UnreadableNoteError):
+            tags = [new if tag == old else tag for tag in refreshed(memory).tags]
+            change.update(memory, project=new, tags=tags)
+
+
+def move_strays() -> None:
+    """Move what was written here under a name that has turned out to be another repository's."""
+    for old, new in store.current().strays.items():
+        new = projects.canonical(new)
+        written_here = Event.objects.filter(op=audit.SAVE, project=old).exclude(actor=audit.VAULT).values("memory_id")
+        strays = list(Memory.objects.filter(project=projects.canonical(old), id__in=written_here))
+        rows = store.rows_of(old)
+        rows.pop(Event._meta.db_table, None)  # the audit trail also tells of the other repository's notes
+        store.move_rows(rows, old, new)
+        with store.editing() as record:  # before the notes move, since that is itself a change that leads here
+            record.strays.pop(old, None)
+        label = f"the move of this machine's notes from {old} to {new}"
+        with audit.action(label), change(audit.MINER) as move:
+            refile_notes(move, strays, old, new)
+        store.refile_former_names()

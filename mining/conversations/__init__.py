@@ -1,1 +1,0 @@
-"""The stored dialogue, and each session's state."""

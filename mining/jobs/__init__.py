@@ -1,1 +1,0 @@
-"""What runs next, on django-q2."""

@@ -1,0 +1,138 @@
+"""What the miner should do next."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+
+from django.conf import settings
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from memories.vault import vault_files
+from mining import control, health, profiles
+from mining.control import Hold
+from mining.lessons import chunks, enrichment
+from mining.llm import choice, gateway, ledger
+from mining.models import Message, Purpose, Session, State
+from mining.sessions import lifecycle
+
+_READ_AT_ONCE = 25
+_RUN_BY_A_PROGRAM = Q(automated=True, wanted=False)
+
+
+class JobKind(StrEnum):
+    READ = "read"
+    MINE = "mine"
+    MINE_BY_RULES = "mine_by_rules"
+    CHORE = "chore"
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: JobKind
+    arguments: tuple[str, ...]  # session ids, or a chore's purpose
+
+
+def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores: bool = True) -> Job | None:
+    """Return what to do now: reading first, then mining, then chores.
+
+    `asked` says that the user runs a command, so their profile needs no plugin. `only` names sessions that they asked
+    for, which a pause does not hold back.
+    """
+    if health.unreadable_files():
+        return None
+    scope = watched(asked=asked) if only is None else Session.objects.filter(id__in=only)
+    grown = _grown_by_a_piece(scope.exclude(_is_ripe()))
+    if ids := next_to_read(scope.filter(_is_ripe() | Q(state=State.HISTORY) | Q(id__in=grown))):
+        return Job(JobKind.READ, ids)
+    if only is None and control.is_paused():
+        return None
+    if control.is_waiting(Hold.VAULT) or not vault_files.is_available():
+        return None
+    if job := _next_mining(scope):
+        return job
+    is_paid_for = asked or profiles.own() not in profiles.uninstalled()
+    if with_chores and only is None and is_paid_for and (purpose := enrichment.next_due()):
+        return Job(JobKind.CHORE, (purpose.value,))
+    return None
+
+
+def watched(*, asked: bool = False) -> QuerySet[Session]:
+    """Return all sessions but those of a profile that has uninstalled the plugin."""
+    gone = set(profiles.uninstalled())
+    if asked:
+        gone.discard(profiles.own())
+    if profiles.own() in gone:  # it would also pay for the sessions that have no profile
+        return Session.objects.filter(profile__in=[str(each) for each in profiles.known() if each not in gone])
+    return Session.objects.exclude(profile__in=[str(each) for each in gone])
+
+
+def next_to_read(scope: QuerySet[Session]) -> tuple[str, ...]:
+    """Return the ids of a batch of unread sessions. The oldest go first, so that one is read before its forks."""
+    return tuple(scope.filter(unread=True).order_by("modified").values_list("id", flat=True)[:_READ_AT_ONCE])
+
+
+def _next_mining(scope: QuerySet[Session]) -> Job | None:
+    """The newest session goes first, so that history never delays today. Those that a program ran go last."""
+    order = F("retry_at").asc(nulls_first=True), "-modified"
+    candidates = scope.filter(_has_rested(), state__in=lifecycle.OPEN).order_by(*order)
+    settled = _is_ripe() & Q(unread=False)
+    has_text = Exists(Message.objects.filter(session=OuterRef("pk"), mined=False))
+
+    unruled = candidates.filter(settled, has_text, ruled_to__lt=F("read_to")).first()
+    if unruled and not choice.backend_for():
+        return Job(JobKind.MINE_BY_RULES, (unruled.id,))
+
+    # A session that is still going on is mined in full pieces only, which costs no more than mining it whole.
+    with_a_full_piece = [each.id for each in candidates.exclude(_is_ripe()) if _room_left(each) < 0]
+    due = candidates.filter(settled | Q(id__in=with_a_full_piece))
+    needs_no_call = ~has_text | Q(extracted__isnull=False)
+    due = due.filter(needs_no_call | _can_be_paid_for(due))
+    session = due.exclude(_RUN_BY_A_PROGRAM).first() or due.first()
+    return Job(JobKind.MINE, (session.id,)) if session else None
+
+
+def _can_be_paid_for(sessions: QuerySet[Session]) -> Q:
+    """Match the sessions whose model can be called now. One profile's outage holds back no other's sessions."""
+    in_use = sessions.order_by().values_list("profile", flat=True).distinct()
+    working = Q(profile__in=[profile for profile in in_use if not gateway.obstacle(Purpose.EXTRACT, profile)])
+    if ledger.has_room(Purpose.EXTRACT, automated=True):
+        return working
+    return working & ~_RUN_BY_A_PROGRAM
+
+
+def _is_ripe() -> Q:
+    """Match the sessions that have been quiet for long enough, or need not be."""
+    now = timezone.now()
+    quiet_since = now - timedelta(seconds=settings.MEMEM.miner_settle_seconds)
+    return Q(requested=True) | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
+
+
+def _has_rested() -> Q:
+    """Match the sessions whose back-off is over. A time further off than any means that the clock was set back."""
+    now = timezone.now()
+    return Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * lifecycle.BACK_OFF)
+
+
+def _grown_by_a_piece(sessions: QuerySet[Session]) -> list[str]:
+    """Return those whose file has grown enough to fill a piece. Reading the rest would start a worker at each turn."""
+    grown = sessions.filter(unread=True, state__in=[*lifecycle.OPEN, State.COMPLETE])
+    return [each.id for each in grown if _unread_bytes(each) > _room_left(each)]
+
+
+def _room_left(session: Session) -> int:
+    """Return how many more characters the session's next piece can take; negative once more than a piece waits."""
+    room = chunks.piece_chars()
+    for message in session.messages.filter(mined=False).only("session", "text", "about").iterator(50):
+        room -= chunks.size_of(message)
+        if room < 0:
+            break
+    return room
+
+
+def _unread_bytes(session: Session) -> int:
+    try:
+        return Path(session.path).stat().st_size - session.read_to
+    except OSError:
+        return 0

@@ -1,0 +1,1 @@
+"""Stored dialogue, each session's state, and hand-offs."""

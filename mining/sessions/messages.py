@@ -1,0 +1,277 @@
+"""The stored dialogue and its full-text index.
+
+Turns are redacted, are kept once however many forks hold them, and outlive the transcripts.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from memories import projects
+from memories.projects import scope
+from memories.safety.redaction import clean
+from memories.search import languages
+from memories.search.terms import any_of, indexed, terms
+from memories.system import backup, state
+from mining.models import Message, Role, Session, State, TurnKind
+from mining.sessions import lifecycle
+from mining.sources.error_lines import cut_paste
+from mining.sources.turns import Turn
+
+PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
+_ABOUT_CHARS = 500
+_INDEX_BATCH = 200
+_LONG_CHARS = 200
+
+
+def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str = "") -> list[Message]:
+    """Add the turns that are not stored yet, under this session or the one it was forked from."""
+    return add(session, [each for turn in turns for each in _messages(session, turn, root, project)])
+
+
+def add(session: Session, messages: Sequence[Message]) -> list[Message]:
+    """Save and index a session's redacted messages. Returns those that were new."""
+    by_uuid = {message.uuid: message for message in messages}
+    entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}
+    with transaction.atomic():
+        known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
+        copied = []
+        for uuid, key, holder in known:
+            del by_uuid[uuid]
+            if holder != session.id:
+                copied.append(key)
+        session.inherited.add(*copied)
+        new = Message.objects.bulk_create(by_uuid.values())
+        _add_to_index({message.pk: entries[message.uuid] for message in new})
+    return new
+
+
+def search(
+    wanted: Sequence[str],
+    project: str | None,
+    limit: int,
+    *,
+    since: datetime | None = None,
+    before: datetime | None = None,
+) -> list[int]:
+    """Return the keys of the messages that match best."""
+    conditions = ["dialogue_terms MATCH %s"]
+    values: list[str | None] = [any_of(wanted)]
+    if project:
+        names = names_of(project)
+        conditions.append(f"COALESCE(NULLIF(m.project, ''), s.project) IN ({', '.join(['%s'] * len(names))})")
+        values += names
+    if since:
+        conditions.append("m.said_at >= %s")
+        values.append(connection.ops.adapt_datetimefield_value(since))
+    if before:
+        conditions.append("m.said_at < %s")
+        values.append(connection.ops.adapt_datetimefield_value(before))
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT t.rowid FROM dialogue_terms AS t CROSS JOIN mining_message AS m ON m.id = t.rowid"
+            " CROSS JOIN mining_session AS s ON s.id = m.session_id"
+            f" WHERE {' AND '.join(conditions)} ORDER BY bm25(dialogue_terms) LIMIT %s",
+            [*values, limit],
+        )
+        return [key for (key,) in cursor.fetchall()]
+
+
+def names_of(project: str) -> list[str]:
+    """Return the names that a project's dialogue is stored under, which may be those of when it was read."""
+    present = projects.canonical(project)
+    stored = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
+    return list({present, *(name for name in stored if projects.canonical(name) == present)})
+
+
+def of_turns(uuids: Iterable[str]) -> QuerySet[Message]:
+    """Return the messages that store these turns, with all parts of a long one."""
+    names = [_stored_name(uuid) for uuid in uuids]
+    long = Message.objects.filter(uuid__in=[f"{name}#{PART_CHARS}" for name in names]).values_list("uuid", flat=True)
+    later_parts = [Q(uuid__startswith=uuid.rpartition("#")[0] + "#") for uuid in long]
+    return Message.objects.filter(Q(Q(uuid__in=names), *later_parts, _connector=Q.OR))
+
+
+def drop(session: Session, messages: QuerySet[Message]) -> None:
+    """Take messages out of a session. Those that a fork holds as well become the fork's."""
+    with transaction.atomic():
+        session.inherited.remove(*messages.filter(forks=session))
+        for fork in _forks_holding(messages.filter(session=session), but=[session.id]):
+            _hand_over(messages.filter(session=session), fork)
+        own = messages.filter(session=session)
+        _remove_from_index(list(own.values_list("pk", flat=True)))
+        own.delete()
+
+
+def forget(sessions: Iterable[Session]) -> int:
+    """Erase sessions' dialogue everywhere, and never read them again. Their memories stay."""
+    sessions = list(sessions)
+    ids = [session.id for session in sessions]
+    for session in sessions:
+        _settle_shared_turns(session, ids)
+        _erase_retellings(session)
+        lifecycle.forget(session)
+        scope.forget(session.id)
+    _erase(Message.objects.filter(session__in=ids))
+    _erase_older_copies()
+    return len(ids)
+
+
+def forget_visits_to(project: str) -> int:
+    """Erase what other projects' sessions said while they worked in this one. Returns how many did."""
+    visits = Message.objects.filter(project__in=names_of(project)).exclude(text="")
+    ids = set(visits.values_list("session", flat=True))
+    if ids:
+        Session.objects.filter(id__in=ids).update(handoff=None, extracted=None)
+        _erase(visits)
+        _erase_older_copies()
+    return len(ids)
+
+
+def expire() -> None:
+    """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what waits to be mined and is on disk anyway."""
+    cutoff = timezone.now() - timedelta(days=settings.MEMEM.dialogue_days)
+    old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
+    unmined = old.filter(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED])
+    paths = set(unmined.values_list("session", "session__path"))
+    has_text = Exists(Message.objects.filter(session=OuterRef("pk")).exclude(text=""))
+    _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
+    is_old = Q(last_turn_at__lt=cutoff) | Q(modified__lt=cutoff, handoff__isnull=False)
+    Session.objects.filter(is_old, ~has_text).update(handoff=None, last_turn_at=None)
+
+
+def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
+    """Move each turn that a session shares with a fork to the one it was said in, from the one that was read first."""
+    has_turns_of_its_own = session.messages.filter(forks=None).exists()
+    for other in _forks_holding(session.messages.all(), but=forgotten):
+        if session.is_fork or (has_turns_of_its_own and not other.is_fork):
+            _hand_over(session.messages.all(), other)
+    for other in Session.objects.filter(messages__forks=session).distinct():
+        if not session.is_fork and (other.is_fork or not has_turns_of_its_own):
+            _hand_over(other.messages.all(), session)
+
+
+def _erase_retellings(session: Session) -> None:
+    """Erase what later sessions were told of this one, such as its hand-off. They keep the terms of that."""
+    said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
+    for message in session.dialogue().iterator():
+        said.update(terms(message.in_full))
+    others = Session.objects.filter(project=session.project_id).exclude(id=session.id).exclude(recalled=[])
+    for other in others.only("recalled"):
+        kept = [told for told in other.recalled if 2 * len(said.intersection(told.split())) < len(told.split())]
+        if kept != other.recalled:
+            lifecycle.update(other, recalled=kept)
+
+
+def _forks_holding(messages: QuerySet[Message], but: list[str]) -> list[Session]:
+    forks = Session.objects.filter(inherited__in=messages).exclude(id__in=but).exclude(state=State.FORGOTTEN)
+    return list(forks.distinct())
+
+
+def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
+    keys = list(messages.filter(forks=fork).values_list("pk", flat=True))
+    with transaction.atomic():
+        Message.objects.filter(pk__in=keys).update(session=fork)
+        fork.inherited.remove(*keys)
+        lifecycle.take_up_unmined(fork)
+
+
+def _erase(messages: QuerySet[Message]) -> None:
+    """Blank messages. The empty rows stay, so that a fork of the session cannot bring the text back."""
+    keys = list(messages.values_list("pk", flat=True))
+    if not keys:
+        return
+    with transaction.atomic():
+        messages.update(text="", about="", files=[], branch="", mined=True, on_request=False)
+        _remove_from_index(keys)
+    _purge_index()
+
+
+def _erase_older_copies() -> None:
+    for damaged in state.path("").glob("memem.db.damaged*"):
+        damaged.unlink()
+    if backup.file().exists():
+        backup.make()
+
+
+def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Message]:
+    text = clean(turn.text).strip()
+    # Only once it is clean: a cut could part a private passage from its tag, or a key from its first line.
+    if turn.role == Role.USER or turn.kind == TurnKind.REPORT:
+        text = cut_paste(text)
+    files = [clean(projects.relative(file, root)) for file in turn.files]
+    return [
+        Message(
+            session=session,
+            uuid=_stored_name(turn.uuid) + (f"#{start}" if start else ""),
+            role=turn.role,
+            kind=turn.kind,
+            text=text[start : start + PART_CHARS],
+            about=clean(turn.about)[:_ABOUT_CHARS],
+            said_at=turn.said_at or session.modified,
+            branch=clean(turn.branch[:200]),
+            files=files,
+            project_id=project,
+            position=turn.position,
+            mined=turn.position <= session.mined_to,
+        )
+        for start in range(0, len(text), PART_CHARS)
+    ]
+
+
+def _stored_name(uuid: str) -> str:
+    return uuid[:150].replace("\0", "")
+
+
+def reindex(keys: Sequence[int]) -> None:
+    """Index messages whose text has changed, and leave no trace of the old text."""
+    entries = _index_entries(keys)
+    with transaction.atomic():
+        _remove_from_index(keys)
+        _add_to_index(entries)
+    _purge_index()
+
+
+@transaction.atomic
+def rebuild_index() -> None:
+    """Index all messages anew, for an upgrade that may have changed how text is read."""
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM dialogue_terms")
+    keys = list(Message.objects.exclude(text="").values_list("pk", flat=True))
+    for start in range(0, len(keys), _INDEX_BATCH):
+        _add_to_index(_index_entries(keys[start : start + _INDEX_BATCH]))
+
+
+def _index_entries(keys: Sequence[int]) -> dict[int, str]:
+    return {key: _index_entry(message) for key, message in Message.objects.in_bulk(keys).items()}
+
+
+def _index_entry(message: Message) -> str:
+    text = f"{message.about} {message.text}"
+    # With no word of another language in it, a long text is English, code or a log. Other stems would be slow noise.
+    if len(text) > _LONG_CHARS and text.isascii() and not languages.guess(text).evident:
+        return " ".join(terms(text))
+    return indexed(text)
+
+
+def _add_to_index(entries: dict[int, str]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", list(entries.items()))
+
+
+def _remove_from_index(keys: Sequence[int]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", [(key,) for key in keys])
+
+
+def _purge_index() -> None:
+    """Wipe removed entries from the disk. FTS5 only marks them, and the write-ahead log keeps old pages."""
+    with connection.cursor() as cursor:
+        cursor.execute("INSERT INTO dialogue_terms (dialogue_terms) VALUES ('optimize')")
+        if not connection.in_atomic_block:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

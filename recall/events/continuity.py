@@ -1,0 +1,99 @@
+"""Picks up where earlier sessions stopped: one line at the start, and their hand-offs for a prompt that asks."""
+
+from datetime import datetime, timedelta
+
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+
+from memories.search.terms import keywords_in
+from mining.sessions import handoffs
+from mining.sessions.handoffs import SessionHandoff
+from recall import framing
+from recall.events import resume_prompts
+from recall.events.hook_context import HookContext
+from recall.framing import FramedText
+from recall.models import Trigger
+
+_HEADING = "memem: where earlier sessions in this project stopped"
+_RECENT = timedelta(weeks=2)
+_PART_CHARS = 110
+_MOST_TO_CONTINUE = 3
+_MOST_FOR_A_PERIOD = 10
+_MOST_LOOKED_AT = 50
+
+
+def tell_last_work(hook: HookContext) -> None:
+    """Say in one line what was last worked on in this project."""
+    if hook.scope.excluded:
+        return
+    handoffs.catch_up(hook.scope.project)
+    last = _last(hook, since=timezone.now() - _RECENT)
+    if not last:
+        return
+    subject = framing.shortened(_subject(last), 2 * _PART_CHARS)
+    branch = f", on {last.branch}" if last.branch else ""
+    left = f" · Left: {framing.shortened(last.left, _PART_CHARS)}" if last.left else ""
+    hook.tell_agent(framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}"))
+    _log(hook, "the session's start", [last])
+
+
+def hand_over(hook: HookContext, prompt: str) -> None:
+    """Give earlier sessions' hand-offs, if the prompt asks for them."""
+    if hook.scope.excluded or not resume_prompts.asks_to_resume(prompt, is_first=not hook.window.briefed):
+        return
+    handoffs.catch_up(hook.scope.project)
+    notes = hook.new_frame(_HEADING)
+    given = [each for each in _asked_for(hook, prompt) if notes.add_text(_entry(each))]
+    if given:
+        hook.tell_agent(notes.render().text)
+        _log(hook, prompt, given)
+        hook.tell_user("picking up", [_subject(each) for each in given])
+
+
+def _subject(handoff: SessionHandoff) -> str:
+    """Return what a session was about. Its title may be only its first prompt, such as "where were we?"."""
+    if handoff.goal:
+        return handoff.goal
+    if not handoff.title or resume_prompts.asks_to_resume(handoff.title, is_first=True):
+        return handoff.last_request or handoff.title
+    return handoff.title
+
+
+def _log(hook: HookContext, cause: str, given: list[SessionHandoff]) -> None:
+    """Log only the sessions' ids, so that erasing a session leaves no copy of its hand-off."""
+    sessions = ", ".join(each.session[:8] for each in given)
+    hook.log_delivery(Trigger.HANDOFF, cause, FramedText(f"From session{pluralize(given)} {sessions}"))
+
+
+def _last(hook: HookContext, since: datetime | None = None) -> SessionHandoff | None:
+    """Return the session that was just cleared, or else the latest on this branch, or else the latest."""
+    project, session = hook.scope.project, hook.origin.session
+    if cleared := handoffs.worked_in(project).filter(id=hook.window.follows).first():
+        return handoffs.of(cleared)
+    for branch in dict.fromkeys([hook.scope.branch, ""]):
+        if found := handoffs.latest(project, since=since, branch=branch, but=session, limit=1):
+            return found[0]
+    return None
+
+
+def _asked_for(hook: HookContext, prompt: str) -> list[SessionHandoff]:
+    """Return the hand-offs for a prompt: first those of the days that it names, then those on its subject."""
+    found = handoffs.latest(hook.scope.project, but=hook.origin.session, limit=_MOST_LOOKED_AT)
+    period = resume_prompts.period(prompt, timezone.localdate())
+    subject = set(keywords_in(resume_prompts.subject(prompt)))
+    last = _last(hook)
+
+    def fit(handoff: SessionHandoff) -> tuple[bool, int, bool, datetime]:
+        in_period = period is not None and period.first <= timezone.localdate(handoff.ended) <= period.last
+        on_subject = len(subject.intersection(keywords_in(f"{handoff.title} {handoff.text}")))
+        return in_period, on_subject, handoff == last, handoff.ended
+
+    since_period = [each for each in found if period and timezone.localdate(each.ended) >= period.first]
+    if since_period:
+        return sorted(since_period, key=fit, reverse=True)[:_MOST_FOR_A_PERIOD]
+    return sorted(found, key=fit, reverse=True)[:_MOST_TO_CONTINUE]
+
+
+def _entry(handoff: SessionHandoff) -> str:
+    ended = timezone.localtime(handoff.ended)
+    return f"Session of {ended:%A %Y-%m-%d %H:%M}: {handoff.title}\n{handoff.text}"

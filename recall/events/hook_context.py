@@ -1,0 +1,140 @@
+"""What a hook knows of its session, and the answer that it is putting together."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from django.conf import settings
+from django.utils import timezone
+
+from memories import queries
+from memories.models import Memory, Revision
+from memories.notes.note import GENERAL
+from memories.projects import Scope
+from memories.projects.scope import enter
+from recall import deliveries, framing, ranking, session_start
+from recall.already_loaded import LoadedInstructions
+from recall.briefing import MAX_MEMORIES
+from recall.deliveries import Window
+from recall.events.protocol import AfterTool, BeforeTool, Event, EventOrigin, HookAnswer
+from recall.framing import Frame, FramedText
+from recall.ranking import Ranked
+
+_TITLE_CHARS = 60
+_NAMED_IN_LINE = 3
+
+
+class HookContext:
+    """One hook call: its session, project and context window, and the answer so far."""
+
+    def __init__(self, origin: EventOrigin, window: Window, scope: Scope | None = None) -> None:
+        self.origin = origin
+        self.window = window
+        self.room = framing.MAX_CHARS  # what the answer may still take
+        self._scope = scope
+        self._began = timezone.now()
+        self._texts: list[str] = []
+        self._titles: dict[str, list[str]] = {}  # for the user, by what happened to them
+
+    @classmethod
+    def for_event(cls, event: Event) -> "HookContext":
+        origin = event.origin
+        window = deliveries.window(origin.session, origin.subagent)
+        files = []
+        if isinstance(event, BeforeTool | AfterTool):
+            files = [*event.call.edits, *event.call.reads]
+            if not files and window.folder == origin.cwd:
+                return cls(origin, window)  # most commands match no note, and then need no look at the repository
+        window.folder = origin.cwd
+        return cls(origin, window, enter(origin.session, origin.cwd, files[0] if files else ""))
+
+    @cached_property
+    def scope(self) -> Scope:
+        return self._scope or enter(self.origin.session, self.origin.cwd)
+
+    @cached_property
+    def projects(self) -> list[str]:
+        """The projects whose notes apply here, the session's own first."""
+        return [*self.scope.projects, GENERAL]
+
+    # Which notes to give
+
+    def applies(self, memory: Memory) -> bool:
+        """Return whether the note is true of the branch that is checked out."""
+        return not queries.is_elsewhere(memory, self.scope.branch) and memory.id not in self._overridden
+
+    def is_needed(self, memory: Memory) -> bool:
+        """Return whether the note applies, and the agent has it neither from memem nor from its own instructions."""
+        return memory.id not in self.window.seen and self.applies(memory) and not self._instructions.contain(memory)
+
+    def rank(self, text: str) -> list[Ranked]:
+        """Rank the notes that apply. Those given before stay in, so that weaker ones do not move up behind them."""
+        scope = self.scope
+        return ranking.rank(text, scope.project, most=MAX_MEMORIES, only=self.applies, parents=scope.parents)
+
+    # What is remembered of this call
+
+    def record_matches(self, confidences: Mapping[str, float]) -> None:
+        """Record which notes fitted, given or not. That moves them up the list that later sessions start with."""
+        if self.window.logged and self.window.session:
+            session_start.record_matches(self.window.session, self.scope.project, confidences)
+
+    def mark_in_use(self, ids: Iterable[str]) -> None:
+        """Keep tidying from proposing to retire these notes."""
+        if self.window.logged:
+            session_start.mark_in_use(ids)
+
+    def log_delivery(self, trigger: str, cause: str, given: FramedText) -> None:
+        self.window.record(trigger, self.scope.project, "" if self.scope.excluded else cause, given, self._began)
+
+    # The answer
+
+    def new_frame(self, heading: str) -> Frame:
+        return Frame(heading, self.room, self.origin.agent.size, preface=not self.window.introduced)
+
+    def deliver(self, trigger: str, cause: str, given: FramedText, named: Iterable[Memory] = ()) -> None:
+        """Add a text to the answer, and log it. Those of `named` that it gives whole are named to the user."""
+        self.log_delivery(trigger, cause, given)
+        self.tell_agent(given.text)
+        self.tell_user("recalled", [memory.title for memory in named if memory.id in given.ids])
+
+    def deliver_notes(self, trigger: str, cause: str, memories: list[Memory]) -> None:
+        """Deliver as many of the notes as fit, whole."""
+        frame = self.new_frame(framing.RECALLED)
+        for memory in memories:
+            frame.add_whole(memory)
+        if frame.ids:
+            self.deliver(trigger, cause, frame.render(), memories)
+
+    def tell_agent(self, text: str) -> None:
+        if text:
+            self._texts.append(text)
+            self.room -= self.origin.agent.size(text) + 2
+
+    def tell_user(self, what_happened: str, titles: list[str]) -> None:
+        if titles and settings.MEMEM.show_recalls:
+            self._titles.setdefault(what_happened, []).extend(titles)
+
+    def answer(self) -> HookAnswer:
+        news = [f"{what_happened}: {_in_short(titles)}" for what_happened, titles in self._titles.items()]
+        return HookAnswer("\n\n".join(self._texts), f"[memem] {'; '.join(news)}" if news else "")
+
+    @cached_property
+    def _overridden(self) -> set[str]:
+        return _overridden_on(settings.MEMEM.dir, Revision.current(), self.scope.project, self.scope.branch)
+
+    @cached_property
+    def _instructions(self) -> LoadedInstructions:
+        return LoadedInstructions(self.origin.agent.instruction_files(Path(self.origin.cwd)) if self.origin.cwd else [])
+
+
+def _in_short(titles: list[str]) -> str:
+    named = [framing.shortened(title, _TITLE_CHARS) for title in titles[:_NAMED_IN_LINE]]
+    if len(titles) > _NAMED_IN_LINE:
+        named.append(f"and {len(titles) - _NAMED_IN_LINE} more")
+    return " · ".join(named)
+
+
+@lru_cache(maxsize=32)
+def _overridden_on(state_dir: Path, revision: int, project: str, branch: str) -> set[str]:
+    return queries.overridden_on(project, branch)

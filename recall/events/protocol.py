@@ -1,0 +1,123 @@
+"""What happens in a session, and memem's answer, in terms that hold for every agent."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from recall import already_loaded, framing
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What recall has to know of the program that it speaks to."""
+
+    name: str
+    # The files of instructions that it loads by itself in a folder. What they say is not said again.
+    instruction_files: Callable[[Path], Iterable[Path]] = already_loaded.claude_files
+    # How it measures a text against its limit for one answer, which is taken to be 10,000.
+    size: Callable[[str], int] = framing.size
+    # If not, only a guard speaks before a tool, and the call's notes come with its result.
+    takes_context_before_tools: bool = True
+
+
+@dataclass(frozen=True)
+class EventOrigin:
+    """Where an event happens."""
+
+    agent: Agent
+    session: str = ""
+    cwd: str = ""
+    subagent: str = ""  # its id, as it has a context of its own
+    transcript: str = ""
+
+
+class Start(StrEnum):
+    NEW = "startup"
+    RESUME = "resume"
+    FORK = "fork"
+    CLEAR = "clear"
+    COMPACT = "compact"
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call. Its files are absolute, or relative to the origin's `cwd`."""
+
+    command: str = ""  # a shell line
+    edits: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Started:
+    origin: EventOrigin
+    how: Start = Start.NEW
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """The user's own words, without what the agent added. Of a slash command, only its arguments."""
+
+    origin: EventOrigin
+    text: str
+
+
+@dataclass(frozen=True)
+class BeforeTool:
+    origin: EventOrigin
+    call: Call
+
+
+@dataclass(frozen=True)
+class AfterTool:
+    origin: EventOrigin
+    call: Call
+    output: str = ""
+    failed: bool = False  # known to have failed; an agent that does not say leaves this false
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """One of memem's own tools has answered with this text."""
+
+    origin: EventOrigin
+    text: str
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """A subagent is about to be started with this task."""
+
+    origin: EventOrigin
+    task: str
+    kind: str = ""  # the type of subagent
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class SubagentStarted:
+    """`origin.subagent` names it. Its task is that of the `Delegated` with this `call_id`, or else of this `kind`."""
+
+    origin: EventOrigin
+    kind: str = ""
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The session, or the part of it that is about to be compacted, is ready to be mined."""
+
+    origin: EventOrigin
+    cleared: bool = False  # the user goes on in a new session
+    forgets: bool = False  # its context is about to be emptied, and no `Started` will say so
+
+
+Event = Started | Prompted | BeforeTool | AfterTool | Fetched | Delegated | SubagentStarted | Ended
+
+
+@dataclass(frozen=True)
+class HookAnswer:
+    context: str = ""  # for the model
+    message: str = ""  # for the user
+    refusal: str = ""  # why the tool call must not run, for the model; only ever answers BeforeTool

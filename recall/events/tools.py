@@ -1,0 +1,187 @@
+"""Answers a tool call: with a guard before it, and with the notes on its command, its files and its error."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+from os.path import normpath
+from pathlib import Path
+
+from django.conf import settings
+
+from memories.curation import usage
+from memories.models import RepeatCause
+from memories.notes.note import Kind
+from memories.system import deferred, shell
+from recall import triggered
+from recall.events import starts
+from recall.events.hook_context import HookContext
+from recall.events.protocol import Call, HookAnswer
+from recall.models import Trigger
+from recall.triggered import Hit, NoteTriggers
+
+_MOST_AT_ONCE = 3
+_MOST_FOR_A_TRIGGER = 2  # or a busy file or command would bring two more each time, until the vault ran out
+_MOST_LOOKED_AT = 50
+_LIKENESS_BAR = 0.7
+_GUARD_HEADING = "memem guard: the user asked that this kind of call be stopped once, as a reminder"
+_GUARD_ENDING = "Follow the note. If the call is right all the same, make it again, and it will run."
+# An error's words in their output are being looked at, and have not happened.
+_VIEWERS = {"cat", "cd", "find", "grep", "head", "less", "ls", "memem", "rg", "sed", "sort", "tail", "wc"}
+_GIT_VIEWERS = {("git", "diff"), ("git", "grep"), ("git", "log"), ("git", "show")}
+# Every kind of change touches these, so being edited says little about which note on them is meant.
+_HUB_FILE = re.compile(
+    r"""(?:readme|changelog)(?:(?:[._-].*)?\.(?:md|markdown|rst|txt|adoc))? | (?:claude|agents)(?:\.\w+)?\.md
+      | .*\.lock | .*[.-]lock\.(?:json|ya?ml|hcl)
+      | package\.json | pyproject\.toml | cargo\.toml | go\.mod""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ORDINARY = 3  # importance; a lesser note waits for a surer sign that it is needed
+_MAY_CURE = (Kind.FIX, Kind.ISSUE, "")
+
+
+@dataclass(frozen=True)
+class _CallPart:
+    """A call's command or one of its files, with the notes that fit it."""
+
+    trigger: Trigger
+    cause: str
+    hits: list[Hit]
+    may_stop: bool = True
+
+
+def before(hook: HookContext, call: Call) -> HookAnswer:
+    found = _match(hook, call)
+    refusal = _guard_refusal(hook, found) if settings.MEMEM.guard else ""
+    if not refusal and hook.origin.agent.takes_context_before_tools:
+        starts.make_up_for_start(hook)
+        _give_for_call(hook, found)
+    return replace(hook.answer(), refusal=refusal)
+
+
+def after(hook: HookContext, call: Call, output: str, *, failed: bool) -> HookAnswer:
+    starts.make_up_for_start(hook)
+    _give_for_output(hook, call.command, output, failed=failed)
+    _give_for_call(hook, _match(hook, call))
+    return hook.answer()
+
+
+def _match(hook: HookContext, call: Call) -> list[_CallPart]:
+    found = []
+    if call.command:
+        hits = _in_scope(hook, triggered.by_command(call.command))
+        _record(hook, hits)
+        found.append(_CallPart(Trigger.COMMAND, call.command, [hit for hit in hits if _suits_command(hit.note)]))
+    for name in call.edits:
+        hits = [hit for hit in _file_hits(hook, name) if _suits_edit(hit, Path(name))]
+        found.append(_CallPart(Trigger.FILE, name, hits))
+    for name in call.reads:
+        hits = _file_hits(hook, name)
+        found.append(
+            _CallPart(Trigger.FILE, name, [hit for hit in hits if _suits_read(hit, Path(name))], may_stop=False)
+        )
+    return found
+
+
+def _file_hits(hook: HookContext, name: str) -> list[Hit]:
+    file = Path(normpath(Path(hook.origin.cwd, name)))
+    return _in_scope(hook, triggered.by_file(file, hook.scope.root))
+
+
+def _in_scope(hook: HookContext, hits: list[Hit]) -> list[Hit]:
+    return [hit for hit in hits if hit.note.project in hook.projects]
+
+
+def _suits_command(note: NoteTriggers) -> bool:
+    """Return whether to give the note before its command. A minor trap waits for its error."""
+    return note.guard or note.importance >= _ORDINARY or not note.errors
+
+
+def _suits_edit(hit: Hit, file: Path) -> bool:
+    return hit.note.guard or _is_about(hit, file) or not _HUB_FILE.fullmatch(file.name)
+
+
+def _suits_read(hit: Hit, file: Path) -> bool:
+    """Return whether to give the note when the file is read. What answers an edit arrives only after it."""
+    return _is_about(hit, file) and hit.note.importance >= _ORDINARY
+
+
+def _is_about(hit: Hit, file: Path) -> bool:
+    """Return whether the note names this file, and at most one more, such as its test."""
+    most_paths = 1 if _HUB_FILE.fullmatch(file.name) else 2
+    return hit.trigger.rpartition("/")[2] == file.name and len(hit.note.paths) <= most_paths
+
+
+def _guard_refusal(hook: HookContext, found: list[_CallPart]) -> str:
+    """Return the reason to stop the call, if it fits a guard that has not spoken in this context."""
+    hits = [hit for match in found if match.may_stop for hit in match.hits]
+    due = [hit for hit in hits if hit.note.guard and hit.note.id not in hook.window.guarded]
+    guards = list(filter(hook.applies, triggered.memories_of(due)))
+    if not guards:
+        return ""
+    reason = hook.new_frame(_GUARD_HEADING)
+    reason.add_text(_GUARD_ENDING)
+    for memory in guards:
+        reason.add_whole_or_title(memory)
+    hook.log_delivery(Trigger.GUARD, ", ".join(match.cause for match in found), reason.render())
+    hook.mark_in_use(memory.id for memory in guards)
+    hook.tell_user("stopped once", [memory.title for memory in guards])
+    return reason.render().text
+
+
+def _give_for_call(hook: HookContext, found: list[_CallPart]) -> None:
+    for match in found:
+        _give(hook, match.trigger, match.cause, match.hits)
+
+
+def _give_for_output(hook: HookContext, command: str, output: str, *, failed: bool) -> None:
+    hits = _in_scope(hook, triggered.by_error(output))
+    if hits:
+        _give(hook, Trigger.ERROR, f"{hits[0].trigger} (from: {command})" if command else hits[0].trigger, hits)
+        if failed or not _only_views(command):
+            _count_repeats(hook, hits)
+    elif failed and output:
+        _give_likely_cure(hook, output)
+
+
+def _give(hook: HookContext, trigger: Trigger, cause: str, hits: list[Hit]) -> None:
+    """Give the best few notes. Those that the context has already count towards their trigger's share."""
+    hits = hits[:_MOST_LOOKED_AT]
+    hook.mark_in_use(hit.note.id for hit in hits)
+    seen = hook.window.seen
+    rows = {memory.id: memory for memory in triggered.memories_of(hit for hit in hits if hit.note.id not in seen)}
+    taken: Counter[str] = Counter()
+    chosen = {}
+    for hit in hits:
+        memory = rows.get(hit.note.id)
+        if hit.note.id in seen:
+            taken[hit.trigger] += 1
+        elif memory and taken[hit.trigger] < _MOST_FOR_A_TRIGGER and hook.is_needed(memory):
+            taken[hit.trigger] += 1
+            chosen[memory.id] = memory
+    hook.deliver_notes(trigger, cause, list(chosen.values())[:_MOST_AT_ONCE])
+
+
+def _give_likely_cure(hook: HookContext, error: str) -> None:
+    """Give a fix that resembles the error, if it has no triggers yet. Test output resembles too many others."""
+    alike = [each.memory for each in hook.rank(error) if each.passes and each.confidence >= _LIKENESS_BAR]
+    cures = [memory for memory in alike if memory.needs_triggers and memory.kind in _MAY_CURE][:1]
+    hook.mark_in_use(memory.id for memory in cures)
+    hook.deliver_notes(Trigger.ERROR, error, list(filter(hook.is_needed, cures)))
+
+
+def _record(hook: HookContext, hits: list[Hit]) -> None:
+    if hits:
+        hook.record_matches({hit.note.id: 1 for hit in hits[:_MOST_LOOKED_AT]})
+
+
+def _count_repeats(hook: HookContext, hits: list[Hit]) -> None:
+    _record(hook, hits)
+    if hook.window.logged and hook.window.session:
+        for memory in filter(hook.applies, triggered.memories_of(hits[:_MOST_AT_ONCE])):
+            deferred.submit(partial(usage.count_repeat, memory, hook.window.session, RepeatCause.ERROR_AGAIN))
+
+
+def _only_views(line: str) -> bool:
+    commands = shell.split(line)
+    return bool(commands) and all(words[0] in _VIEWERS or words[:2] in _GIT_VIEWERS for words in commands)
