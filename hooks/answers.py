@@ -37,12 +37,14 @@ def host_for(agent: str) -> Host:
     return HOSTS[agent]
 
 
-def respond(host: Host, payload: HookInput) -> HookOutput:
+def respond(host: Host, payload: HookInput, environment: dict[str, str] | None = None) -> HookOutput:
     """Return a hook's output for its input. A malformed input gets an empty one."""
     try:
         event = host.read(payload)
     except ValueError:
         return {}
+    if event and environment:
+        event = replace(event, origin=replace(event.origin, environment=environment))
     try:
         found = answer(event) if event else HookAnswer()
     except DamagedStateError as error:  # with the exclusions unknown, no note may be given

@@ -8,7 +8,7 @@ from ninja import Router, Schema
 
 from hooks import answers
 from hooks.agents.base import HookInput
-from hooks.client import DEFAULT_AGENT
+from hooks.client import DEFAULT_AGENT, ENVIRONMENT_HEADER
 from hooks.client.connection import report_trouble
 from memories.system.files import encodable
 
@@ -30,18 +30,25 @@ class HookOut(Schema):
 @router.post("", response=HookOut, openapi_extra=_ANY_OBJECT)
 def hook(request: HttpRequest, agent: str = DEFAULT_AGENT) -> HttpResponse:
     """Takes a hook's input, unchanged, and returns its output."""
-    return HttpResponse(reply(agent, request.body), content_type="application/json")
+    output = reply(agent, request.body, request.headers.get(ENVIRONMENT_HEADER, ""))
+    return HttpResponse(output, content_type="application/json")
 
 
-def reply(agent: str, body: bytes) -> bytes:
+def reply(agent: str, body: bytes, environment_header: str = "") -> bytes:
     host = answers.host_for(agent)
     try:
-        output = answers.respond(host, _parse(body))
+        output = answers.respond(host, _parse(body), environment_in(environment_header))
     except Exception as error:  # the edge of a hook
         logger.exception("A hook of %s failed", agent)
         report_trouble(f"a hook failed with {type(error).__name__}; see server.log")
         output = {}
     return json.dumps(output, ensure_ascii=False).encode(errors="replace")
+
+
+def environment_in(header: str) -> dict[str, str]:
+    """Return the variables that a client has sent of its environment."""
+    pairs = bytes.fromhex(header).decode(errors="replace").split("\0")
+    return dict(pair.split("=", 1) for pair in pairs if pair)
 
 
 def _parse(body: bytes) -> HookInput:

@@ -8,3 +8,14 @@ AWAITED_EVENTS = {
     "codex": (b'"SessionStart"', b'"UserPromptSubmit"'),
     "gemini": (b'"SessionStart"', b'"BeforeAgent"'),
 }
+
+# Each request tells the server the variables of its session that start so. They may be keys: never store or log them.
+SENT_VARIABLES = (
+    b"MEMEM_EXCLUDE",
+    *(b"ANTHROPIC_", b"CLAUDE_CODE_USE_", b"CLAUDE_CODE_SKIP_", b"CLAUDE_CODE_CLIENT_", b"CLAUDE_CODE_ENTRYPOINT"),
+    *(b"CLAUDE_CONFIG_DIR", b"CLAUDE_PROJECT_DIR", b"CODEX_HOME", b"OPENAI_"),
+    *(b"AWS_", b"GOOGLE_", b"GCLOUD_", b"CLOUDSDK_", b"CLOUD_ML_", b"VERTEX_", b"AZURE_"),
+    *(b"HTTPS_PROXY", b"HTTP_PROXY", b"NO_PROXY", b"https_proxy", b"http_proxy", b"no_proxy", b"NODE_EXTRA_CA_CERTS"),
+)
+CODEX_KEY_ENDINGS = (b"_KEY", b"_TOKEN")  # Codex's settings may give a provider's key any name
+ENVIRONMENT_HEADER = "X-Memem-Environment"  # NAME=value pairs, joined by NUL, in hexadecimal

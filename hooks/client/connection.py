@@ -10,6 +10,8 @@ import fcntl
 import posix
 import sys
 
+from hooks.client import CODEX_KEY_ENDINGS, ENVIRONMENT_HEADER, SENT_VARIABLES
+
 TYPE_CHECKING = False  # `typing` is slow to load too
 if TYPE_CHECKING:
     from typing import Any
@@ -30,6 +32,7 @@ class Server:
     def send(self, method: str, route: str, body: bytes, timeout: float) -> _socket.socket:
         head = (
             f"{method} /api/v1{route} HTTP/1.0\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self.token}\r\n"
+            f"{ENVIRONMENT_HEADER}: {_sent_environment(route)}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
         )
         line = _socket.socket()
@@ -119,6 +122,12 @@ def report_trouble(message: str) -> None:
     """Leave a message for the next banner."""
     with open(posix.open(state_file(TROUBLE), posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600), "wb") as file:
         file.write(message.encode(errors="replace"))
+
+
+def _sent_environment(route: str) -> str:
+    endings = CODEX_KEY_ENDINGS if route.endswith("agent=codex") else ()
+    names = [name for name in posix.environ if name.startswith(SENT_VARIABLES) or name.endswith(endings)]
+    return b"\0".join(name + b"=" + posix.environ[name] for name in names).hex()
 
 
 def _numbers(version: str) -> list[int]:

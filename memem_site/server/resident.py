@@ -97,7 +97,7 @@ def _application(upkeep: Upkeep) -> WSGIApplication:
         if not (agent := _agent_of_hook(environ)):
             return django(environ, start)
         # Django's middleware and routing would take longer than most answers.
-        body = hooks.api.reply(agent, environ["wsgi.input"].read())
+        body = hooks.api.reply(agent, environ["wsgi.input"].read(), environ.get("HTTP_X_MEMEM_ENVIRONMENT", ""))
         start("200 OK", [("Content-Type", "application/json"), ("Content-Length", str(len(body)))])
         return [body]
 

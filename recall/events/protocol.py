@@ -1,7 +1,7 @@
 """What happens in a session, and memem's answer, in terms that hold for every agent."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
@@ -30,6 +30,8 @@ class EventOrigin:
     cwd: str = ""
     subagent: str = ""  # its id, as it has a context of its own
     transcript: str = ""
+    # The part of its environment that the hook sends. It may hold keys, so it is never stored or logged.
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 class Start(StrEnum):
