@@ -27,7 +27,7 @@ class TurnKind(models.TextChoices):
     TEXT = "text"
     REFUSAL = "refusal"  # the user's reason; the call or plan that was refused
     ANSWER = "answer"  # the user's answer; the agent's question
-    COMMAND = "command"  # a slash command's arguments; its name
+    COMMAND = "command"  # a slash command's arguments; its name. One with none has its name as text
     PLAN = "plan"  # the agent's plan; "proposed" or "approved"
     REPORT = "report"  # a subagent's final report; its task
     FAILURE = "failure"  # the lines that carry an error; the command that failed
@@ -119,6 +119,7 @@ class Message(models.Model):
     text = models.TextField()
     said_at = models.DateTimeField(db_index=True)
     branch = models.CharField(max_length=200, default="")
+    folder = models.TextField(default="")  # that it was said in, from the repository's top, where it is empty
     files = models.JSONField(default=list)  # that Claude read or changed just before it
     position = models.BigIntegerField()
     mined = models.BooleanField(default=False)

@@ -187,7 +187,7 @@ def _erase(messages: QuerySet[Message]) -> None:
     if not keys:
         return
     with transaction.atomic():
-        messages.update(text="", about="", files=[], branch="", mined=True, on_request=False)
+        messages.update(text="", about="", files=[], folder="", branch="", mined=True, on_request=False)
         _remove_from_index(keys)
     _purge_index()
 
@@ -205,6 +205,7 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
     if turn.role == Role.USER or turn.kind == TurnKind.REPORT:
         text = cut_paste(text)
     files = [clean(projects.relative(file, root)) for file in turn.files]
+    folder = Path(projects.relative(turn.cwd, root) if turn.cwd else "")
     return [
         Message(
             session=session,
@@ -215,6 +216,7 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
             about=clean(turn.about)[:_ABOUT_CHARS],
             said_at=turn.said_at or session.modified,
             branch=clean(turn.branch[:200]),
+            folder="" if folder.is_absolute() or not folder.parts else clean(folder.as_posix()),
             files=files,
             project_id=project,
             position=turn.position,
