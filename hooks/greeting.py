@@ -67,6 +67,6 @@ def banner(profile: str = "") -> str:
 
 
 def _miner_state(profile: str) -> str:
-    if names := [each.name for each in health.unreadable_files()]:
-        return f"stopped ({', '.join(names)} cannot be read; run `memem doctor`)"
+    if causes := [each.brief or f"{each.name} cannot be read" for each in health.unreadable_files()]:
+        return f"stopped ({', '.join(causes[:3])}; run `memem doctor`)"
     return health.miner_health(profile).state

@@ -21,6 +21,7 @@ from pydantic_settings import (
 )
 
 from memories.errors import MememError
+from memories.system import folder_lists
 from memories.system.files import decode, read_json, write_atomically
 
 PREFIX = "MEMEM_"
@@ -46,7 +47,9 @@ class ConfigFile(TomlConfigSettingsSource):
                 raise MememError(f"{key} in {file_path} has no effect there: set {PREFIX}{key.upper()} instead")
             if key not in Config.model_fields:
                 raise MememError(f"{key} in {file_path} is not a setting")
-            if value != "":
+            if key == "exclude":
+                values[key] = _folder_entries(value)
+            elif value != "":
                 values[key] = _expand_folders(key, value) if key in _FOLDERS else value
         return values
 
@@ -75,10 +78,18 @@ class Config(BaseSettings):
     dialogue_days: int = Field(365, ge=0, le=36500)
     idle_seconds: float = Field(1800, gt=0)
 
-    @field_validator("extra_session_dirs", "program_dirs", "exclude", mode="before")
+    @field_validator("extra_session_dirs", "program_dirs", mode="before")
     @classmethod
     def _split_like_path(cls, value: object) -> object:
         return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _with_those_in_the_file(cls, value: object) -> object:
+        """The variable adds to config.toml's list. In its place, it would lift those exclusions."""
+        if not isinstance(value, str):
+            return value
+        return folder_lists.entries(os.path.expandvars(value)) + ConfigFile(cls, _config_file())().get("exclude", [])
 
     @field_validator("dir", "obsidian_vault")
     @classmethod
@@ -169,6 +180,14 @@ def _state_dir() -> Path:
 
 def _config_file() -> Path:
     return _state_dir() / "config.toml"
+
+
+def _folder_entries(value: object) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise MememError(f"exclude in {_config_file()} is {value!r}: it should be a list of folders")
+    texts = map(os.path.expandvars, items)
+    return [entry for text in texts for entry in folder_lists.entries(text, is_one_item=items is value)]
 
 
 def _expand_folders(key: str, value: object) -> object:

@@ -22,6 +22,7 @@ from hooks.client import launch
 from hooks.client.connection import find_server
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.exchange import original, syncing
+from memories.projects import excluded_folders
 from memories.search import indexing
 from memories.system import backup, state
 from memories.system.state import StateFile
@@ -57,6 +58,7 @@ def run_with(command: Callable[[], None], *, name: str = "") -> None:
         raise MememError(settings.CONFIG_ERROR)
     try:
         try:
+            excluded_folders.keep_those_in_settings()
             prepare()
             command()
         except (DatabaseError, sqlite3.DatabaseError):

@@ -1,5 +1,6 @@
 """How the miner is doing, in words for the banner, `status` and `doctor`."""
 
+import shlex
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -8,7 +9,7 @@ from django.db.models import Count, Q
 from django.template.defaultfilters import pluralize
 
 from memories.errors import MememError, Problem
-from memories.projects import store
+from memories.projects import excluded_folders, store
 from memories.system import agents, state
 from memories.vault import tombstones
 from mining import control, profiles
@@ -60,6 +61,7 @@ class UnreadableFile:
     name: str  # in the state folder
     detail: str
     fix: str
+    brief: str = ""  # for the banner, if there is more to say than that it cannot be read
 
 
 def unreadable_files() -> list[UnreadableFile]:
@@ -67,6 +69,15 @@ def unreadable_files() -> list[UnreadableFile]:
     found = []
     if error := settings.MEMEM.current_error():
         found.append(UnreadableFile("config.toml", f"{error}.", "Correct that setting."))
+    for entry, why in excluded_folders.current().mistakes.items():
+        mistake = f"the exclusion {entry[:200]!r} is not understood: {why}"
+        fix = "Correct it in MEMEM_EXCLUDE or config.toml."
+        if entry not in settings.MEMEM.exclude:
+            fix = (
+                "Correct MEMEM_EXCLUDE where your sessions get it. Then run `memem exclude --folder GLOB` with what"
+                f" was meant, and `memem exclude --off --folder {shlex.quote(entry)}`."
+            )
+        found.append(UnreadableFile(excluded_folders.FOLDER, f"Nothing is read or mined, as {mistake}.", fix, mistake))
     causes = {store.FILE.name: store.damage()}  # first, as the others are mended with its help
     causes |= {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
     causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}

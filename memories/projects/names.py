@@ -1,10 +1,8 @@
 """What is asked of a project by its name: its one spelling, its exclusion, and its renames."""
 
-from django.conf import settings
-
 from memories.errors import MememError
 from memories.notes.note import GENERAL, folded, project_name
-from memories.projects import store
+from memories.projects import excluded_folders, store
 from memories.projects.facts import Directory, Exclusion, Rename, Undo, digest
 from memories.system.files import encodable
 
@@ -31,7 +29,7 @@ def is_project_excluded(project: str) -> bool:
 
 def has_exclusions() -> bool:
     """Return whether anything at all is excluded."""
-    return bool(settings.MEMEM.exclude or store.current().directory.digests)
+    return bool(excluded_folders.current().entries or store.current().directory.digests)
 
 
 def set_excluded(project: str, exclude: bool) -> None:

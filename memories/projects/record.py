@@ -1,18 +1,16 @@
 """This machine's record of projects: every fact that it has seen, its checkouts, and what MEMEM_EXCLUDE covers."""
 
-import glob
-import os
 from collections import defaultdict
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from django.conf import settings
 from django.utils import timezone
 from pydantic import BaseModel
 
 from memories.notes.note import GENERAL, folded, project_name
+from memories.projects import excluded_folders
+from memories.projects.excluded_folders import is_covered as is_covered
 from memories.projects.facts import Claim, Directory, Exclusion, Fact, Rename, digest
 from memories.system import remotes
 
@@ -89,14 +87,14 @@ class ProjectRecord(BaseModel, extra="forbid"):
         """Return whether the project's switch is set, or MEMEM_EXCLUDE covers every clone of it."""
         if self.directory.is_excluded(project):
             return True
-        if project == GENERAL or not settings.MEMEM.exclude:
+        if project == GENERAL or not excluded_folders.current().entries:
             return False
         if clones := {each.main_folder for each in self.checkouts_of(project).values()}:
             present = list(filter(Path.exists, clones))
             return all(map(is_covered, present or clones))
         if project in self.covered_folders and is_covered(self.covered_folders[project]):
             return True
-        return _covers_folder_named(project)
+        return excluded_folders.covers_folder_named(project)
 
     def stays_here(self, fact: Fact) -> bool:
         """Return whether a fact must stay out of the vault, as it holds a local path or names an excluded project."""
@@ -145,36 +143,3 @@ class FirstReleaseRecord(BaseModel, extra="forbid"):
 
     def _present(self, name: str) -> str:
         return self.aliases.get(project_name(name), project_name(name))
-
-
-def is_covered(folder: Path) -> bool:
-    """Return whether MEMEM_EXCLUDE matches this folder or one above it, by path or name, in any case and form."""
-    patterns = [folded(form) for pattern in _exclude_patterns() for form in _with_real_path(pattern)]
-    if not patterns:
-        return False
-    names = set()
-    for path in map(Path, _with_real_path(str(folder))):
-        for each in (path, *path.parents):
-            names |= {folded(str(each)), folded(each.name)}
-    return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
-
-
-def _covers_folder_named(name: str) -> bool:
-    """For a project with no known checkout: whether MEMEM_EXCLUDE names a folder called so, or one that holds it."""
-    for pattern in _exclude_patterns():
-        last = Path(pattern).name
-        if last.strip("*") and fnmatchcase(folded(name), folded(last)):
-            return True
-        if pattern.startswith("/"):
-            folders = glob.glob(pattern) + glob.glob(f"{pattern}/*")  # noqa: PTH207  Path.glob takes no absolute glob
-            if any(folded(Path(each).name) == folded(name) for each in folders):
-                return True
-    return False
-
-
-def _exclude_patterns() -> list[str]:
-    return [os.path.expanduser(each).removesuffix("/**").rstrip("/") for each in settings.MEMEM.exclude]  # noqa: PTH111
-
-
-def _with_real_path(path: str) -> set[str]:
-    return {path, os.path.realpath(path)} if path.startswith("/") else {path}

@@ -7,6 +7,7 @@ from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
+from memories.projects import excluded_folders
 from memories.system import agents, state
 from memories.system.state import StateFile
 from mining import control, profiles
@@ -78,7 +79,8 @@ def has_room(purpose: str, *, automated: bool = False) -> bool:
 def is_consent_known() -> bool:
     """Return whether the settings, and the files that say what may be sent and spent, can all be read."""
     files = (FILE, control.FILE, profiles.FILE, agents.FILE)
-    return not settings.MEMEM.current_error() and not any(file.damage() for file in files)
+    is_mistaken = settings.MEMEM.current_error() or excluded_folders.current().mistakes
+    return not is_mistaken and not any(file.damage() for file in files)
 
 
 def reserve(purpose: str, project: str, *, automated: bool = False) -> ModelCall | None:
