@@ -126,7 +126,7 @@ def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
     replaces = values.items(body.replaces or [])
     project = body.project or services.project_of(replaces) or body.scope() or GENERAL
     note = services.draft(**body.note_fields() | {"project": project})
-    return services.save_memory(note, replaces=replaces)
+    return services.save_memory(note, replaces=replaces, as_typed=body.content)
 
 
 @router.get("", response=MemoryPage)

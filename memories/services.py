@@ -87,7 +87,7 @@ def refusal(content: str) -> str:
 def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, as_typed: str = "") -> Saved:
     """Store a note at once. A contradiction is flagged, never refused.
 
-    `as_typed` is the text with its private passages, where the user wants those kept in the file.
+    `as_typed` is the text with its private passages, which only the file holds.
     """
     if reason := refusal(note.content):
         return Saved("rejected", reason=reason)
@@ -139,7 +139,7 @@ def _with_additions(twin: Memory, note: Note, as_typed: str) -> Note:
     """Return the stored note with the switches, triggers and private passages of a second save of its text."""
     in_file = writer.current(twin).note
     assert in_file
-    content = writer.with_passages_of(tidy(as_typed), in_file.content)
+    content = private.carried_over(tidy(as_typed), in_file.content)
     return replace(
         twin.as_note(),
         content=twin.content if content == in_file.content else content,

@@ -23,7 +23,7 @@ from memories.models import Event, Memory, Usage
 from memories.notes import values
 from memories.notes.note import GENERAL, Kind
 from memories.safety import private
-from memories.safety.redaction import redact
+from memories.safety.redaction import redact_public
 from memories.vault import audit, screening, vault_files, writer
 from mining.lessons import evidence
 from mining.sessions import origins
@@ -36,7 +36,6 @@ _ACTIONS: dict[str, Callable[[list[Memory]], services.ActionResult]] = {
 }
 _SAVED = "Saved, in the vault too."
 _ONE_A_LINE = ("cues", "paths", "commands", "errors")
-_CLASHED = " clashed"  # after the hash of a form whose text was typed over an earlier file
 
 
 def _lines(help_text: str) -> forms.CharField:
@@ -69,24 +68,28 @@ class MemoryForm(forms.Form):
             if key != "content" and isinstance(value, str) and private.passages(value):
                 self.add_error(key, "Only the text can hold a private passage.")
 
-    def opened_hash(self) -> str:
-        return str(self.cleaned_data["file_hash"]).removesuffix(_CLASHED)
-
     def rebase(self) -> None:
         """After a clash: the file's present values, with the user's changes on top."""
         typed = {key: self.data.get(key) for key in self.changed_data if key != "file_hash"}
+        if "content" in typed:
+            opened = _lf(self.data.get("initial-content", ""))
+            typed["content"] = _with_passages_as_in_file(_lf(typed["content"]), opened, self.initial.get("content", ""))
         self.data = {**self.initial, **{f"initial-{key}": value for key, value in self.initial.items()}, **typed}
-        self.data["file_hash"] = self.initial.get("file_hash", "") + _CLASHED
 
     def fields_that_differ(self) -> dict[str, Any]:
         """From `initial`. What the user did not touch is not written."""
         given = {key: _lf(value) for key, value in self.cleaned_data.items() if key != "file_hash"}
         fields = {key: value for key, value in given.items() if value != self.initial.get(key)}
-        if "content" in fields and self.cleaned_data["file_hash"].endswith(_CLASHED):
-            fields["content"] = writer.with_passages_of(self.initial.get("content", ""), fields["content"])
         if "tags" in fields:
             fields["tags"] = values.items(fields["tags"])
         return fields | {key: values.items(fields[key].splitlines()) for key in _ONE_A_LINE if key in fields}
+
+
+def _with_passages_as_in_file(typed: str, opened: str, in_file: str) -> str:
+    """Return the typed text with the passages that the file has gained since the form opened, less those it lost."""
+    known = private.passages(opened)
+    removed = [passage for passage in known if private.inside(passage) not in in_file]
+    return private.carried_over(private.without(in_file, known), private.without(typed, removed))
 
 
 def add(request: HttpRequest) -> HttpResponse:
@@ -132,10 +135,9 @@ def evidence_url(memory: Memory) -> str:
 def _create(request: HttpRequest, form: MemoryForm) -> Memory | None:
     """On any failure the form comes back with the user's text in it."""
     fields = form.fields_that_differ()
-    typed = fields["content"] if private.passages(fields["content"]) else ""
     try:
         with audit.action() as changes:
-            saved = services.save_memory(services.draft(**fields), as_typed=typed)
+            saved = services.save_memory(services.draft(**fields), as_typed=fields["content"])
     except MememError as error:
         saved = services.Saved("rejected", reason=str(error))
     if not saved.id:
@@ -156,7 +158,9 @@ def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
         return True
     try:
         with audit.action() as changes:
-            edited = services.edit_memory(memory, expected_hash=form.opened_hash(), **form.fields_that_differ())
+            edited = services.edit_memory(
+                memory, expected_hash=form.cleaned_data["file_hash"], **form.fields_that_differ()
+            )
     except ConflictError:
         form.rebase()
         form.add_error(None, forms.ValidationError("The file changed while you were editing.", code="conflict"))
@@ -205,7 +209,7 @@ def as_in_file(memory: Memory) -> dict[str, Any]:
     initial |= {key: "\n".join(getattr(memory, key)) for key in _ONE_A_LINE}
     return initial | {
         "tags": ", ".join(memory.tags),
-        "content": redact(entry.note.content),
+        "content": redact_public(entry.note.content),
         "file_hash": entry.file_hash,
     }
 

@@ -51,7 +51,7 @@ def save(
         catch_up()
     project = project or services.project_of(replaces) or GENERAL
     note = services.draft(text, title=title, project=project, kind=kind, tags=values.items(tags))
-    saved = services.save_memory(note, replaces=replaces)
+    saved = services.save_memory(note, replaces=replaces, as_typed=text)
     if saved.outcome == "rejected":
         terminal.fail(saved.reason)
     if saved.id:

@@ -41,7 +41,7 @@ class UndoResult:
     what: str
     change: str  # the undo's own set
     memories: list[str]  # the ids of those that it changed
-    skipped: list[str]  # why others were left
+    skipped: list[str]  # what could not be put back
     did_something: bool
 
     @property
@@ -150,10 +150,11 @@ def _obstacle(events: list[Event]) -> str:
 
 
 def _revert_memory(change: writer.Change, events: list[Event]) -> str:
-    """Put one memory back as it was. Returns why it could not be, if so."""
+    """Put one memory back as it was. Returns what could not be, if anything."""
     newest, oldest = events[0], events[-1]
+    loss = ""
     if oldest.before and not newest.after and not _memory_of(newest):
-        _bring_back(change, newest)
+        loss = _bring_back(change, newest)
     memory = _memory_of(newest)
     if not memory:
         return f"“{newest.title}” is not in the vault, so it was left." if oldest.before else ""
@@ -168,7 +169,7 @@ def _revert_memory(change: writer.Change, events: list[Event]) -> str:
         change.delete(memory)
     elif memory.status != Status.DEPRECATED:
         change.deprecate(memory, reason="Its creation was undone.")
-    return ""
+    return loss
 
 
 def _reverse_edits(events: Sequence[Event], note: Note) -> tuple[Note, set[str]]:
@@ -213,8 +214,8 @@ def _memory_of(event: Event) -> Memory | None:
         return None
 
 
-def _bring_back(change: writer.Change, removal: Event) -> None:
-    """Restore a removed note, from the trash if it can: a snapshot lacks the user's own keys and private passages."""
+def _bring_back(change: writer.Change, removal: Event) -> str:
+    """Restore a removed note from the trash, or else from its snapshot. Returns what it then lacks."""
     assert removal.before
     if file := removal.before.get("file"):
         path = file["path"]
@@ -222,5 +223,9 @@ def _bring_back(change: writer.Change, removal: Event) -> None:
             raise ConflictError(f"{path} is still in the vault; mend that file instead.")
         if vault_files.restore_from_trash(path, file["file_hash"]) and (entry := vault_files.read(path)):
             rows.put([entry], change.author)
-            return
+            return ""
     change.create(_SNAPSHOT.validate_python(removal.before))
+    return (
+        f"The file of “{removal.title}” is not in the trash, so the note was rebuilt from its history, "
+        "which holds no private passages, secrets or keys of your own."
+    )

@@ -101,6 +101,13 @@ def clean(text: str) -> str:
     return redact(private.strip(encodable(text).replace("\0", "")))
 
 
+def redact_public(text: str) -> str:
+    """Return text as it may be written to a note's file: redacted, but with its private passages as they are."""
+    parts = private.split(encodable(text).replace("\0", ""))
+    parts[::2] = map(redact, parts[::2])
+    return "".join(parts)
+
+
 def redact(text: str) -> str:
     """Mask each secret and keep the words around it."""
     if len(text) < _SHORTEST:

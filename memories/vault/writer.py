@@ -16,7 +16,7 @@ from memories.notes import reading, values, writing
 from memories.notes.note import Note, SourceType, Status, title_from
 from memories.projects import store
 from memories.safety import private
-from memories.safety.redaction import MASK, clean, redact
+from memories.safety.redaction import MASK, clean, redact_public
 from memories.system import state
 from memories.system.files import BY_UMASK, write_atomically
 from memories.vault import audit, rescan, rows, screening, vault_files
@@ -69,11 +69,11 @@ class Change:
     def create(self, note: Note, *, pending: bool = False, as_typed: str = "") -> Memory:
         """Write a new note. `pending` asks mining to set it beside its neighbours later.
 
-        `as_typed` is its text with the private passages, where the user wants those in the file.
+        `as_typed` is its text with the private passages, which only the file holds.
         """
         note = replace(note, paths=screening.repository_paths(note))
         note = self._signed(screening.held_if_steering(screening.cleaned(note)))
-        note = replace(note, tags=_valid_tags(note.tags, theirs=[]), content=redact(as_typed) or note.content)
+        note = replace(note, tags=_valid_tags(note.tags, theirs=[]), content=redact_public(as_typed) or note.content)
         path = f"{vault_files.NOTES}/{writing.file_name(note)}"
         if vault_files.file(path).exists():
             path = f"{vault_files.NOTES}/{note.id}.md"
@@ -112,7 +112,7 @@ class Change:
         if "content" in fields:
             fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=saw_file)
         fields = entry.note.changes_to(rows.with_enrichment(entry.note, memory)) | fields
-        before, after = entry.note, self._edited(entry.note, fields, saw_file=saw_file)
+        before, after = entry.note, self._edited(entry.note, fields)
         if after != before:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
         return Memory.objects.get(id=memory.id)
@@ -129,8 +129,8 @@ class Change:
         if mistakes := [warning for warning in typed.warnings if warning not in entry.problem]:
             raise MememError(mistakes[0])
         fields = entry.note.changes_to(typed.note)
-        after = self._edited(entry.note, fields, saw_file=True)
-        if redact(entry.note.content) != entry.note.content:
+        after = self._edited(entry.note, fields)
+        if redact_public(entry.note.content) != entry.note.content:
             after = replace(after, content=typed.note.content)  # a secret that was in the file is the user's
         if after != typed.note:
             data = _checked_edit(replace(entry, data=data), typed.note, after)
@@ -165,7 +165,7 @@ class Change:
         vault_files.move_to_trash(path)
         rows.drop([path], self.author)
 
-    def _edited(self, before: Note, fields: dict[str, Any], *, saw_file: bool) -> Note:
+    def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
         """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
         proposed = replace(before, **fields)
         proposed = replace(proposed, paths=screening.repository_paths(proposed))
@@ -174,8 +174,8 @@ class Change:
         changed = {key: getattr(safe, key) for key in fields if fields[key] != getattr(before, key)}
         if "tags" in changed:
             changed["tags"] = _valid_tags(safe.tags, theirs=before.tags)
-        if "content" in changed and (saw_file or private.passages(before.content)):
-            changed["content"] = redact(proposed.content)
+        if "content" in changed:
+            changed["content"] = redact_public(proposed.content)
         if "content" in changed and "title" not in changed and before.title == title_from(before.content):
             changed["title"] = title_from(changed["content"])
         after = replace(before, **changed)
@@ -213,17 +213,12 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
     """Keep the file's secrets and private passages through an edit that began from the text without them."""
     assert entry.note
     old = entry.note.content
-    if content.strip() in (clean(old).strip(), redact(old).strip()):
+    shown = redact_public(old) if saw_private else clean(old)
+    if content.strip() == shown.strip():
         return old
-    if MASK in content and redact(old) != old:
+    if MASK in content and redact_public(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
-    return content if saw_private else with_passages_of(old, content)
-
-
-def with_passages_of(old: str, content: str) -> str:
-    """Return the new text, followed by those of the old one's private passages that it lacks."""
-    lost = [passage for passage in private.passages(old) if passage not in content]
-    return "\n\n".join([content, *lost])
+    return content if saw_private else private.carried_over(old, content)
 
 
 def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:

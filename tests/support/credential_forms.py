@@ -35,7 +35,7 @@ BY_PLACE = [
     "aws configure set aws_secret_access_key {}",
     "curl -d 'user=ann&passwd={}' https://shop.example.com/login",
     'curl -d \'{{"user": "ann", "password": "{}"}}\' https://shop.example.com/login',
-    "ssh db1 \"mongosh -u root -p {}\"",
+    'ssh db1 "mongosh -u root -p {}"',
     "docker exec db bash -c 'mysqladmin -u root -p{} status'",
     "psql -c \"ALTER USER app WITH PASSWORD '{}'\"",
 ]

@@ -114,7 +114,7 @@ def test_an_edit_made_from_what_recall_shows_loses_nothing_hidden(home):
     with pytest.raises(MememError, match="edit it in the vault"):
         services.edit_memory(second, content=second.content.replace("1", "2"))
 
-    assert private.read_text().endswith("Port 2.\n\n<private>Ask first.</private>\n")
+    assert private.read_text().endswith("Port 2. <private>Ask first.</private>\n")
     assert "REDACTED" not in secret.read_text()
 
 
