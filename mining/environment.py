@@ -6,6 +6,8 @@ from pathlib import Path
 
 from memories.system.files import read_json
 
+LAUNCHED = "MEMEM_LAUNCHED"  # marks a server that memem started by itself, whose environment is nobody's route
+
 # These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
 _LASTING = (
     "CLAUDE_CONFIG_DIR",

@@ -13,6 +13,7 @@ class Connection:
     since: float  # sessions from before this time are history
     homes: list[Path]  # the agent's own folders, such as ~/.codex: one for each profile
     made: list[Path] = field(default_factory=list)  # the settings files there that memem had to create
+    mine_with: str = ""  # whose model reads its sessions, if the user has said: "claude", "codex" or "none"
 
 
 class Connections(RootModel[dict[str, Connection]]):
@@ -22,9 +23,13 @@ class Connections(RootModel[dict[str, Connection]]):
 FILE = StateFile("agents.json", Connections)
 
 
+def connections() -> dict[str, Connection]:
+    """Return each agent's connection. While the file is damaged, no agent counts as connected."""
+    return FILE.read_or(Connections()).root
+
+
 def connection(agent: str) -> Connection | None:
-    """Return the agent's connection. While the file is damaged, no agent counts as connected."""
-    return FILE.read_or(Connections()).root.get(agent)
+    return connections().get(agent)
 
 
 def record(agent: str, new: Connection | None) -> None:

@@ -1,0 +1,262 @@
+"""Which route each session and project has, and so which text may go into which call. None means: wait."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from django.conf import settings
+from pydantic import BaseModel, ConfigDict
+
+from memories import projects
+from memories.notes.note import GENERAL
+from memories.system import agents, state
+from memories.system.files import read_json, stamp_at
+from memories.system.state import StateFile
+from mining import profiles
+from mining.environment import LAUNCHED, set_by_project, set_in
+from mining.llm import keys, programs
+from mining.llm.route import CLAUDE, CODEX, KEY_HELPER, Route, digest, folder_with_route, project_files, stated_for
+from mining.models import CHAT, CLAUDE_CODE, Session
+
+_APPLIED = "CLAUDE_CODE_ENTRYPOINT"  # is in the environment of what Claude Code runs, which has its settings already
+_OWN_PROGRAMS = {CLAUDE_CODE: CLAUDE, "codex": CODEX}
+
+
+class KnownRoutes(BaseModel):
+    """It outlives the database, since a session whose route was lost could be taken for one of another route."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    routes: dict[str, Route] = {}  # by an id, which the others give
+    sessions: dict[str, str] = {}
+    projects: dict[str, list[str]] = {}  # each route that a hook has come from, the latest last
+    agents: dict[str, str] = {}  # the route of the `connect` that named another program's model
+
+    def add(self, route: Route) -> str:
+        id = digest(repr(route))[:12]
+        self.routes[id] = route
+        return id
+
+
+FILE = StateFile("routes.json", KnownRoutes)
+
+
+def remember(session: Session, environment: Mapping[str, str]) -> None:
+    """Record the route of a session from its hook's environment, and hold its keys. `session` need not be stored."""
+    if not environment or session.agent not in _OWN_PROGRAMS or FILE.damage():
+        return
+    if session.agent == CLAUDE_CODE:
+        profile = Path(session.profile or environment.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+        folder = folder_with_route(environment.get("CLAUDE_PROJECT_DIR") or session.cwd)
+        stated = stated_for(profile, folder)
+        if _APPLIED in environment:  # a flag such as --settings may have overruled the files
+            stated = {KEY_HELPER: stated.get(KEY_HELPER, "")}
+        environment = {**environment, **stated}
+        route = Route.of_claude(profile, environment, folder)
+    else:
+        route = Route.of_codex(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), environment)
+    keys.hold(route, environment)
+    with FILE.editing() as known:
+        id = known.sessions[session.id] = known.add(route)
+        if session.project_id:
+            earlier = known.projects.pop(session.project_id, [])
+            known.projects[session.project_id] = [*(each for each in earlier if each != id), id]
+
+
+def pin(session: Session, route: Route | None) -> None:
+    """Record where a session's text has gone, or is to go, so that the notes from it go nowhere else."""
+    if route and route != _recorded(session.id):
+        with FILE.editing() as known:
+            known.sessions[session.id] = known.add(route)
+
+
+def lend_to(agent: str) -> None:
+    """Let this command's Claude Code route take another agent's sessions, where their project has none."""
+    if route := _own_claude(profiles.own(), ""):
+        with FILE.editing() as known:
+            known.agents[agent] = known.add(route)
+
+
+def program_for(agent: str) -> str:
+    """Return whose model may read an agent's sessions: CLAUDE, CODEX, "none", or "" if the user has yet to say."""
+    if agent == CHAT:
+        return usual().program
+    connection = agents.connection(agent)
+    return (connection.mine_with if connection else "") or _OWN_PROGRAMS.get(agent, "")
+
+
+def is_mined(agent: str) -> bool:
+    program = program_for(agent)
+    return program != "none" and bool(program or settings.MEMEM.model_url)
+
+
+def of_session(session: Session) -> Route | None:
+    """Return the route that a session is mined and briefed through."""
+    program = program_for(session.agent)
+    recorded = _recorded(session.id)
+    if recorded and recorded.program == program:
+        return recorded
+    if program == CODEX:
+        return _codex(session.profile if session.agent == "codex" else "")
+    if program != CLAUDE:
+        return None
+    profile = profiles.resolve(session.profile) if session.agent == CLAUDE_CODE and session.profile else None
+    seen = [each for each in seen_in(session.project_id) if each.program == CLAUDE and profile in (None, each.profile)]
+    lent = _known().routes.get(_known().agents.get(session.agent, ""))
+    return _likeliest(profile or profiles.own(), session.cwd, seen[-1] if seen else lent)
+
+
+def of_project(name: str) -> Route | None:
+    """Return the route that a project's own calls take, such as its playbook's."""
+    if name == GENERAL:  # the user's own notes, which have no session: only a sole route is sure to be theirs
+        logins = {route.login: route for route in _known().routes.values()}
+        return own() or (logins.popitem()[1] if len(logins) == 1 else None)
+    if seen := seen_in(name):
+        return seen[-1]
+    if session := Session.objects.filter(project=name).order_by("-modified").first():
+        return of_session(session)
+    folder = next(filter(None, (folder_with_route(str(each)) for each in projects.checkouts(name))), "")
+    return _likeliest(profiles.own(), folder, None) if folder else own()
+
+
+def of_asker(session: str, folder: str, project: str | None) -> Route | None:
+    """Return the route of whoever asks through a tool or a command: by their session, folder, or the project named."""
+    if recorded := _recorded(session):
+        return recorded
+    return of_project((projects.scope_of(folder).project if folder else project) or GENERAL)
+
+
+def of_note(project: str, source: str) -> Route | None:
+    """Return the route of a note or a turn: that of the session that it is from, or else its project's."""
+    return _route_and_project(project, source)[0]
+
+
+def may_send(route: Route | None, project: str, source: str = "") -> bool:
+    """Return whether text of this project, from the session `source` if any, may go into a call on this route."""
+    return bool(settings.MEMEM.model_url) or is_on(route, project, source)
+
+
+def is_on(route: Route | None, project: str, source: str = "") -> bool:
+    """Return whether the text belongs to this route. A general note that the user wrote belongs to all."""
+    if project == GENERAL and not source:
+        return True
+    origin, project = _route_and_project(project, source)
+    if not (route and origin) or origin.endpoint != route.endpoint:
+        return False
+    # Another key for the same endpoint is another login, unless the project has gone over to it.
+    return origin.login == route.login or any(each.login == route.login for each in seen_in(project))
+
+
+def has_only(route: Route | None, project: str) -> bool:
+    """Return whether all of a project's text may go into a call on this route, such as what sums it up."""
+    endpoints = {each.endpoint for each in seen_in(project)}
+    return bool(settings.MEMEM.model_url) or (len(endpoints) < 2 and is_on(route, project))
+
+
+def seen_in(project: str) -> list[Route]:
+    """Return the routes that the project's hooks have come from, the latest last."""
+    if not project:
+        return []
+    known, project = _known(), projects.canonical(project)
+    lists = [ids for name, ids in known.projects.items() if projects.canonical(name) == project]
+    return [known.routes[id] for ids in lists for id in ids if id in known.routes]
+
+
+def in_use() -> list[Route]:
+    """Return the latest route of each project, one for each program. The most recent is last."""
+    known = _known()
+    found: list[Route] = []
+    for ids in known.projects.values():
+        found += {known.routes[id].program: known.routes[id] for id in ids if id in known.routes}.values()
+    return found
+
+
+def to_report() -> list[Route]:
+    """Return the routes that `doctor` names: those of hooks, projects, profiles and agents."""
+    names = Session.objects.exclude(project="").order_by().values_list("project", flat=True).distinct()
+    found = [*in_use(), *map(of_project, names), *(_likeliest(each, "", None) for each in profiles.known()[1:])]
+    if not (any(found) and usual().is_plain):  # someone who only uses a gateway need not be logged in
+        found.insert(0, usual())
+    gone = set(profiles.uninstalled()) - {profiles.own()}
+    return [route for route in dict.fromkeys([*found, _codex("")]) if route and route.profile not in gone]
+
+
+def own() -> Route | None:
+    """Return the route of a command that the user ran. A server that memem launched has none."""
+    if not programs.find(CLAUDE) and agents.connection("codex"):
+        return None if LAUNCHED in os.environ else _codex("")
+    return _own_claude(profiles.own(), "")
+
+
+def usual() -> Route:
+    """Return the route to report on where no session is in question. It is no licence to send anything."""
+    return own() or [Route(CLAUDE, profiles.own()), *in_use()][-1]
+
+
+def _likeliest(profile: Path, cwd: str, last: Route | None) -> Route | None:
+    """Return the route of a Claude Code session that no hook saw."""
+    if any(stamp_at(file) and not read_json(file) and b"env" in file.read_bytes() for file in project_files(cwd)):
+        return None  # settings that cannot be read may name a gateway
+    folder = folder_with_route(cwd)
+    stated = Route.of_claude(profile, stated_for(profile, folder), folder)
+    if last and (not folder or stated.is_plain or last.address == stated.address):
+        return last
+    of_command = _own_claude(profile, folder)
+    if stated.is_plain:
+        return of_command
+    # The settings may leave the key to the terminal, but one that is meant for another gateway is not lent.
+    shell = Route.of_claude(profile, os.environ)
+    return of_command if of_command and not stated.key_digests and shell.address in ("", stated.address) else stated
+
+
+def _own_claude(profile: Path, folder: str) -> Route | None:
+    if LAUNCHED in os.environ:
+        return None
+    # A command that is run inside a session has inherited the settings of that session's project and profile.
+    foreign = set_by_project(folder_with_route(os.getcwd())) if _APPLIED in os.environ else set()  # noqa: PTH109
+    if profile != profiles.own():
+        foreign |= set_in(profiles.own())
+    environment = {name: value for name, value in os.environ.items() if name not in foreign}
+    return Route.of_claude(profile, environment | stated_for(profile, folder), folder)
+
+
+def _codex(home: str) -> Route | None:
+    """Return the route that Codex's settings give. Codex pays for nothing until the user has connected it."""
+    connection = agents.connection("codex")
+    is_chosen = any(each.mine_with == CODEX for each in agents.connections().values())
+    if not (connection or is_chosen):
+        return None
+    folder = (
+        Path(home) if home else (connection.homes[0] if connection and connection.homes else Path.home() / ".codex")
+    )
+    if LAUNCHED not in os.environ:
+        return Route.of_codex(folder, os.environ)
+    seen = [each for each in in_use() if each.program == CODEX and each.profile == folder]
+    return seen[-1] if len({each.login for each in seen}) == 1 else None if seen else Route(CODEX, folder)
+
+
+def _route_and_project(project: str, source: str) -> tuple[Route | None, str]:
+    """A note names its session by the start of the id. One that this machine has never seen tells nothing."""
+    sessions = Session.objects.filter(id__gte=source, id__lt=source + "\uffff")[:10] if source else []
+    found = [(of_session(each), each.project_id) for each in sessions]
+    if len({route for route, _ in found}) > 1:
+        return None, project
+    if found:
+        return found[0]
+    return of_project(project), project
+
+
+def _recorded(session: str) -> Route | None:
+    known = _known()
+    return known.routes.get(known.sessions.get(session, ""))
+
+
+def _known() -> KnownRoutes:
+    file = state.path(FILE.name)
+    return _read(file, stamp_at(file))
+
+
+@lru_cache(maxsize=1)
+def _read(file: Path, stamp: str) -> KnownRoutes:
+    return FILE.read_or(KnownRoutes())  # while it is damaged, the ledger allows no call
