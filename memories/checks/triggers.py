@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from memories.safety.redaction import MASK
 from memories.system import shell
 from memories.system.shell import Words
 
@@ -97,6 +98,8 @@ def _may_take_value(word: str) -> bool:
 
 def _is_word(word: str, wanted: str) -> bool:
     """A path, a task's name or an option may go on, as `docs/plan.md` does from `docs`. `builder` is not `build`."""
+    if MASK in wanted:  # it stands for any credential
+        return word.startswith(wanted.partition(MASK)[0])
     if not word.startswith(wanted):
         return False
     if word == wanted or (len(wanted) > 1 and wanted.endswith(("/", ":", "="))):

@@ -4,12 +4,19 @@ Every repeat in these patterns is bounded or possessive, so the time is linear i
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from memories.safety import private
+from memories.safety import credentials, personal_data, private
+from memories.safety.secret_values import (
+    is_commit_or_uuid,
+    is_placeholder,
+    looks_like_password,
+    looks_random,
+)
 from memories.system.files import encodable
 
 MASK = "[REDACTED]"
+VERSION = 1  # raise it when more is masked, and what is stored is cleaned again
 _SHORTEST = 6  # no pattern fits in less, and most tags are less
 
 _PROVIDER_KEYS = [
@@ -49,9 +56,6 @@ _BEFORE_A_CREDENTIAL = [
     r"://(?=\w{20,100}+@)",
     r"[?&](?:key|sig|signature)=(?=[\w%-]{20})",
     r"\"auth\": ?\"|-key-data: ",  # in the files of Docker and kubectl
-    r"\s(?:-u|--user) [\w.@-]{1,60}+:",
-    r"\b(?:sshpass -p ?|mysql\w{0,5} [^\n]{0,80}? -p|(?:docker login|redis-cli)\b[^\n]{0,80}? -[pa] )['\"]?",
-    r"(?i:identified by) ['\"]",
 ]
 _CREDENTIAL = re.compile(rf"(?:{'|'.join(_BEFORE_A_CREDENTIAL)})(?P<value>(?<=/)\w++|[!#-&(-_a-~]{{8,}}+)")
 # Each name below has one of these in it, and they are far quicker to find.
@@ -74,31 +78,18 @@ _ABOUT_A_SECRET = re.compile(  # the last word of a name such as PASSWORD_MIN or
     r"|commit|encryption|regex|pattern|field|name|less)$"
 )
 
-# What tells a secret from a placeholder, a name or a piece of code.
-_PLACEHOLDER = re.compile(
-    r"^(?:\$[A-Z_a-z][A-Z_\d]*+(?:$|[/:])|\$[a-z_]++$|%\w++%$|%\(|\{[{\w]\w*+[ }.]|\[\w++\]|<)|\$[{(]|\*{3}|\.{3}"
-    r"|(?i:x{5}|your[_-]|[_-]here$|example|placeholder|change[_-]?me|redacted)"
-)
-_CODE = re.compile(
-    r"[A-Za-z_][\w.]*+[(\[][\w.,=]*+(?:[)\]]|$)"  # a call or a look-up
-    r"|[A-Za-z_]++(?:\.[A-Za-z_]\w*+)++$"  # settings.API_KEY
-)
-_REFERENCE = re.compile(
-    r"\$?[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++$"  # ANOTHER_VARIABLE
-    r"|(?:~|\.{0,2})/(?:[a-z.][a-z_.-]*+\d?|Users)/|\w++://"  # a file or a URL
-    r"|arn:|[a-z\d-]++:\d{12}:"  # an AWS resource, or its tail
-)
-_DESCRIPTION = re.compile(
-    r"(?i)(?:argon2|pbkdf2|[bs]crypt|sha-?\d|aes-?\d|base64|1password)[\w()$.-]*+$|\d\d?[-~]\d++[a-z]*+$"
-)
-_WORDS = re.compile(r"(?:(?:ed25519|[A-Za-z][a-z]*+\d{0,3}+|\d{1,4}+[a-z]?)(?:[_./:-]|$))++")  # prod/db-key-v2
-_RUN = re.compile(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[\W_]++")  # of one kind of character; noise has many
-_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-
 
 def clean(text: str) -> str:
     """Return text as it may be stored or sent: without private passages, secrets or unstorable characters."""
     return redact(private.strip(encodable(text).replace("\0", "")))
+
+
+def clean_output(output: str, command: str = "") -> str:
+    """Clean what a command printed. Personal data goes too, and any credential of the command's that it repeats."""
+    for start, end in credentials.spans_in(command):
+        output = output.replace(command[start:end], MASK)
+    output = clean(output)
+    return masked(output, personal_data.spans_in(output))
 
 
 def redact_public(text: str) -> str:
@@ -115,10 +106,11 @@ def redact(text: str) -> str:
     text = _PRIVATE_KEY.sub(MASK, text)
     text = _PROVIDER_KEY.sub(lambda key: key[0] if _is_sample(key[0]) else MASK, text)
     spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if _is_url_password(m["value"])]
-    spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if _looks_random(m["value"], 8)]
+    spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if looks_random(m["value"], 8)]
+    spans += credentials.spans_in(text)
     if _HINT.search(text.casefold()):
         spans += _assigned_secrets(text)
-    return _mask(text, spans)
+    return masked(text, spans)
 
 
 def _is_sample(key: str) -> bool:
@@ -126,7 +118,7 @@ def _is_sample(key: str) -> bool:
 
 
 def _is_url_password(value: str) -> bool:
-    return not _is_placeholder(value) and value.lower() not in ("password", "pass", "pwd", "secret")
+    return not is_placeholder(value) and value.lower() not in ("password", "pass", "pwd", "secret")
 
 
 def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
@@ -155,53 +147,22 @@ def _is_secret(match: re.Match[str], value: str) -> bool:
     name, link = match["name"].lower(), match["link"].strip()
     is_password = name.startswith(("pass", "pw", "密码", "口令"))
     if _ABOUT_A_SECRET.search(match["suffix"]) or match["suffix"].lower().endswith("_id"):
-        return value.isalnum() and _looks_random(value, 20) and not _is_commit_or_uuid(value)
+        return value.isalnum() and looks_random(value, 20) and not is_commit_or_uuid(value)
     # These say too little to mask anything but a random string.
     if link in ("", "to", ",", "|", "->") or name == "key":
-        return _looks_random(value, 8 if is_password else 20) and (link == "," or not _is_commit_or_uuid(value))
+        return looks_random(value, 8 if is_password else 20) and (link == "," or not is_commit_or_uuid(value))
     if name == "pass" and link != "=" and not re.match(r"\d*+[^\W\d]{3}", value):
-        return _looks_random(value, 8)  # and not "tests pass: 142/142"
+        return looks_random(value, 8)  # and not "tests pass: 142/142"
     if is_password:
-        return _looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
-    return _looks_random(value, 12)
+        return looks_like_password(value, assigned=link == "=" or (bool(match["quote"]) and link == ":"))
+    return looks_random(value, 12)
 
 
-def _mask(text: str, spans: list[tuple[int, int]]) -> str:
+def masked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Return the text with a mask in the place of each span. Spans that overlap share one."""
     parts, done = [], 0
     for start, end in sorted(spans):
         if start >= done:
             parts += [text[done:start], MASK]
         done = max(done, end)
     return "".join(parts) + text[done:]
-
-
-def _is_placeholder(value: str) -> bool:
-    return bool(_PLACEHOLDER.search(value))
-
-
-def _is_commit_or_uuid(value: str) -> bool:
-    return bool(_HASH.fullmatch(value))
-
-
-def _looks_random(value: str, shortest: int) -> bool:
-    if len(value) < shortest or _REFERENCE.match(value) or _DESCRIPTION.match(value):
-        return False
-    if _WORDS.fullmatch(value):
-        return len(value) >= 24 and value.isalpha() and not _is_placeholder(value)  # no word is so long
-    if _is_placeholder(value) or _CODE.match(value):
-        return len(value) >= 20 and len(_RUN.findall(value)) > 0.45 * len(value)  # it resembles one by chance
-    if re.search(r"\d", value):
-        return bool(re.search(r"[A-Za-z]|^\d{24}", value)) and not re.match(r"\d{4}-\d\d-\d\d", value)
-    # camelCaseNames have few capitals; a random string has about half.
-    return len(value) >= 20 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.8
-
-
-def _looks_like_password(value: str, *, assigned: bool) -> bool:
-    if _looks_random(value, 12):
-        return True
-    if _is_placeholder(value) or any(form.match(value) for form in (_CODE, _REFERENCE, _DESCRIPTION)):
-        return False
-    if re.search(r"[\d!@#$%^&*]", value):
-        return len(value) >= 6
-    is_mixed = len(_RUN.findall(value)) > len(value) / 4 and len(value) >= 14
-    return (assigned or is_mixed) and len(value) >= 12 and "pass" not in value.lower()
