@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 
 from django.conf import settings
@@ -90,7 +91,23 @@ def _next_mining(scope: QuerySet[Session]) -> Job | None:
     needs_no_call = ~has_text | Q(extracted__isnull=False)
     due = due.filter(needs_no_call | _can_be_paid_for(due))
     session = due.exclude(_RUN_BY_A_PROGRAM).first() or due.first()
-    return Job(JobKind.MINE, (session.id,)) if session else None
+    return Job(JobKind.MINE, _sharing_a_call(session, due.filter(settled))) if session else None
+
+
+def _sharing_a_call(session: Session, due: QuerySet[Session]) -> tuple[str, ...]:
+    """Return the session's id with those of the next ones that fit into its call, oldest first.
+
+    One whose last try went wrong is mined alone, so that it cannot hold back others.
+    """
+    untried = due.filter(project=session.project_id, attempts=0, starts=0, extracted__isnull=True)
+    if not untried.filter(id=session.id).exists():
+        return (session.id,)
+    key = chunks.sharing_key(session)
+    others = (each for each in untried.exclude(id=session.id).iterator(50) if chunks.sharing_key(each) == key)
+    queue = [session, *islice(others, chunks.SHARING_WINDOW - 1)]
+    places = chunks.sharing_a_call(chunks.next_piece(each).shared_size for each in queue)
+    chosen = sorted((queue[place] for place in places), key=lambda each: each.last_turn_at or each.modified)
+    return tuple(each.id for each in chosen)
 
 
 def _can_be_paid_for(sessions: QuerySet[Session]) -> Q:
@@ -124,7 +141,7 @@ def _grown_by_a_piece(sessions: QuerySet[Session]) -> list[str]:
 def _room_left(session: Session) -> int:
     """Return how many more characters the session's next piece can take; negative once more than a piece waits."""
     room = chunks.piece_chars()
-    for message in session.messages.filter(mined=False).only("session", "text", "about").iterator(50):
+    for message in session.messages.filter(mined=False).iterator(50):
         room -= chunks.size_of(message)
         if room < 0:
             break

@@ -93,10 +93,12 @@ def read(*ids: str) -> None:
             lifecycle.update(session, unread=False, problem=problem)
 
 
-def mine(id: str) -> None:
-    """Have the model read the session's next piece."""
-    if session := Session.objects.filter(id=id, state__in=lifecycle.OPEN).first():
-        miner.mine_piece(session)
+def mine(*ids: str) -> None:
+    """Have the model read these sessions' next pieces, in this order."""
+    found = Session.objects.filter(state__in=lifecycle.OPEN).in_bulk(ids)
+    sessions = [found[id] for id in ids if id in found]
+    miner.mine_pieces(sessions)
+    for session in sessions:
         obstacle = gateway.obstacle(Purpose.EXTRACT, session.profile)
         if obstacle and obstacle.is_outage:
             lifecycle.retry_after_outage(session)

@@ -56,7 +56,7 @@ def _mine_yesterday() -> Session:
     assert reply.handoff
     handoffs.store(session, **reply.handoff.model_dump(), up_to=last)
     lifecycle.update(session, extracted={"up_to": last.pk, **reply.model_dump(mode="json", include={"memories"})})
-    miner.mine_piece(session)
+    miner.mine_pieces([session])
     return session
 
 

@@ -1,27 +1,29 @@
-"""Cutting unmined dialogue into pieces that one model call can take, and estimating how many calls that is."""
+"""Cutting unmined dialogue into pieces, packing those into model calls, and estimating how many calls that is."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-from django.db.models import Count, Func, IntegerField, Max, Q, QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models import Count, Max, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from memories import projects
-from memories.search.terms import has_keywords, keywords_in
+from mining.lessons import trimming
 from mining.llm import gateway
+from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import lifecycle
 
 PIECE_CHARS = 60_000
 OVERLAP_CHARS = 4_000
 TURN_CHARS = 60  # what the JSON around a turn adds
+SHARING_WINDOW = 20  # so many of the next sessions are looked at for one call
+_MOST_SHARING = 6  # each adds its lessons and its hand-off to the reply
 _SHARE_FILLED = 0.85  # a piece gives up no more than the rest of its room to end at a good place
 _BYTES_PER_TOKEN = 3.5  # about right for both English and Chinese in UTF-8
-_GREETING_CHARS = 40  # a session with a longer prompt is taken for real dialogue unread
-_CHARS = Length("text") + Length("about") + TURN_CHARS
-_BYTES = Func("text", template="length(CAST(%(expressions)s AS BLOB))", output_field=IntegerField())
+_TO_MINE = Q(mined=False) | Q(on_request=True)
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,23 @@ class Piece:
     earlier: list[Message]  # the end of what came before, so that "yes, do that" has a meaning
 
     @property
-    def is_real_dialogue(self) -> bool:
-        """Return whether the piece is worth a call. A greeting, or the agent talking to itself, is not."""
-        if any(each.role == Role.USER and len(keywords_in(each.text[:2000])) > 1 for each in self.messages):
-            return True
-        return sum(len(each.in_full) for each in self.messages) > 60 and self._has_a_human
+    def session(self) -> Session:
+        return self.messages[0].session
 
     @property
-    def _has_a_human(self) -> bool:
-        """Return whether the user typed something in the session, or approved a plan."""
-        by_a_human = Q(role=Role.USER) | Q(kind=TurnKind.PLAN, about="approved")
-        typed = self.messages[0].session.messages.filter(by_a_human).values_list("text", flat=True)
-        return any(has_keywords(text[:2000]) for text in typed[:50])
+    def is_real_dialogue(self) -> bool:
+        """Return whether the piece is worth a call."""
+        if not self.messages:
+            return False
+        by_a_person = Q(role=Role.USER) | Q(kind=TurnKind.PLAN, about="approved")
+        before = self.session.messages.filter(by_a_person, pk__lt=self.messages[0].pk)[:50]
+        return not trimming.is_trivial(self.messages, list(before))
+
+    @property
+    def shared_size(self) -> int | None:
+        """Return the piece's size if it may share a call: it is small, and needs nothing from before it."""
+        size = sum(map(size_of, self.messages))
+        return size if size <= piece_chars() // 2 and not self.earlier and self.is_real_dialogue else None
 
 
 def piece_chars() -> int:
@@ -54,40 +61,64 @@ def overlap_chars() -> int:
 
 
 def size_of(message: Message) -> int:
-    return len(message.text) + len(message.about) + TURN_CHARS
+    """Return how many characters the turn adds to a request."""
+    text = trimming.text_to_send(message)
+    return len(text) + len(message.about) + TURN_CHARS if text else 0
 
 
 def next_piece(session: Session) -> Piece:
     """Return the session's next unmined turns, with the end of what came before them."""
+    return _piece(session, session.messages.filter(mined=False))
+
+
+def sharing_key(session: Session) -> Hashable:
+    """Return what sessions must have in common to share a call: the project, and who reads and pays for them."""
+    origin = CallOrigin.of(session)
+    return (*origin.projects, origin.profile, session.agent, origin.automated)
+
+
+def sharing_a_call(sizes: Iterable[int | None]) -> list[int]:
+    """Return the places of the pieces that go into one call with the first, given each one's `shared_size`."""
     room = piece_chars()
-    waiting = _take_chars(room, session.messages.filter(mined=False).order_by("pk"))
+    chosen: list[int] = []
+    for place, size in enumerate(sizes):
+        if size is not None and size <= room:
+            chosen.append(place)
+            room -= size
+        if len(chosen) in (0, _MOST_SHARING):
+            break
+    return chosen or [0]
+
+
+def _piece(session: Session, unmined: QuerySet[Message]) -> Piece:
+    room = piece_chars()
+    waiting = _take_chars(room, unmined.order_by("pk"))
     if not waiting:
         return Piece([], [])
-    count = turns_that_fit([size_of(each) for each in waiting], [each.role for each in waiting], room)
     before = session.messages.filter(pk__lt=waiting[0].pk).exclude(text="").order_by("-pk")
     earlier = _take_chars(overlap_chars(), before)
     if len(earlier) > 1 and sum(map(size_of, earlier)) > overlap_chars():
         earlier.pop()
-    return Piece(waiting[:count], earlier[::-1])
+    return Piece(waiting[: _turns_that_fit(waiting, room)], earlier[::-1])
 
 
-def turns_that_fit(sizes: Sequence[int], roles: Sequence[str], room: int) -> int:
+def _turns_that_fit(turns: Sequence[Message], room: int) -> int:
     """Return how many of these turns the next piece takes: at least one, and where it can, whole exchanges."""
     filled = 0
     before_a_prompt = 0
-    for count, (size, role) in enumerate(zip(sizes, roles, strict=True)):
-        if role == Role.USER and filled >= room * _SHARE_FILLED:
+    for count, turn in enumerate(turns):
+        if turn.role == Role.USER and filled >= room * _SHARE_FILLED:
             before_a_prompt = count
-        filled += size
+        filled += size_of(turn)
         if filled > room:
             return before_a_prompt or max(count, 1)
-    return len(sizes)
+    return len(turns)
 
 
 def _take_chars(chars: int, messages: QuerySet[Message]) -> list[Message]:
     """Return the turns that fit in so many characters, and the first one that does not."""
     taken = []
-    for message in messages[: chars // TURN_CHARS + 1].iterator(50):
+    for message in messages.iterator(50):
         taken.append(message)
         chars -= size_of(message)
         if chars < 0:
@@ -109,54 +140,62 @@ class Estimate:
         )
 
 
+@dataclass(frozen=True)
+class _Cost:
+    """What one session takes if it is mined by itself."""
+
+    calls: int
+    bytes: int
+    shared_size: int | None
+
+
 def estimate(sessions: QuerySet[Session]) -> Estimate:
     """Estimate the cost of mining these sessions, cut as mining will cut them. Those that cost nothing are left out."""
-    names = sessions.order_by().values_list("project", flat=True).distinct()
-    excluded = [name for name in names if name and projects.is_project_excluded(name)]
-    unmined = Message.objects.filter(Q(mined=False) | Q(on_request=True), session__in=sessions)
-    unmined = unmined.exclude(session__project__in=excluded).exclude(session__state__in=lifecycle.CLOSED)
-    totals = unmined.values("session").annotate(
-        chars=Sum(_CHARS),
-        size=Sum(_BYTES + Length("about")) + Count("pk") * TURN_CHARS,
-        longest_prompt=Max(Length("text"), filter=Q(role=Role.USER), default=0),
-    )
+    sessions = sessions.exclude(state__in=lifecycle.CLOSED)
+    unmined = Message.objects.filter(_TO_MINE, session__in=sessions).values("session")
+    totals = unmined.annotate(count=Count("pk"), last=Max("pk"), said=Max("said_at"))
+    stamps = {total["session"]: str(total) for total in totals}
     room = piece_chars()
-    costs = []
-    for total in totals:
-        # Most sessions are settled by their totals. A query for each, even one never run, slows the admin.
-        if total["longest_prompt"] <= _GREETING_CHARS and not _is_real_dialogue(unmined, total["session"]):
-            continue
-        calls = 1 if total["chars"] <= room else _calls_for(unmined, total["session"], room)
-        costs.append((calls, total["size"]))
-    return _summed(costs)
+    queues: dict[Hashable, list[_Cost]] = defaultdict(list)
+    for session in sessions.defer("recalled", "extracted").order_by("-modified"):
+        if session.id in stamps and not (session.project_id and projects.is_project_excluded(session.project_id)):
+            queues[sharing_key(session)].append(_cost(session.id, stamps[session.id], room))
+    return _summed(queues.values())
 
 
 def of_sizes(sizes: list[tuple[int, int]]) -> Estimate:
     """Estimate from each session's length in characters and in bytes, for dialogue that is not stored yet."""
     room = piece_chars()
-    return _summed([(math.ceil(chars / room), size) for chars, size in sizes])
+    costs = [_Cost(math.ceil(chars / room), size, chars if chars <= room // 2 else None) for chars, size in sizes]
+    return _summed([costs])
 
 
-def _is_real_dialogue(unmined: QuerySet[Message], session_id: str) -> bool:
-    opening = unmined.filter(session=session_id).order_by("pk")[:50]
-    return Piece(list(opening), []).is_real_dialogue
+@lru_cache(maxsize=20_000)  # the admin asks again and again; `stamp` changes when the session's turns do
+def _cost(session_id: str, stamp: str, room: int) -> _Cost:
+    session = Session.objects.get(id=session_id)
+    unmined = session.messages.filter(_TO_MINE)
+    piece = _piece(session, unmined)
+    shared_size = piece.shared_size
+    calls = sent = 0
+    while piece.messages:
+        if piece.is_real_dialogue:
+            # It takes more than one call only if it is a turn that is longer than the room.
+            calls += math.ceil(sum(map(size_of, piece.messages)) / room)
+            texts = [trimming.text_to_send(each) for each in [*piece.earlier, *piece.messages]]
+            sent += sum(len(text.encode(errors="replace")) + TURN_CHARS for text in texts if text)
+        piece = _piece(session, unmined.filter(pk__gt=piece.messages[-1].pk))
+    return _Cost(calls, sent, shared_size)
 
 
-def _calls_for(unmined: QuerySet[Message], session_id: str, room: int) -> int:
-    messages = unmined.filter(session=session_id).order_by("pk")
-    turns = list(messages.annotate(chars=_CHARS).values_list("chars", "role"))
-    sizes, roles = [size for size, _ in turns], [role for _, role in turns]
-    calls = 0
-    while sizes:
-        count = turns_that_fit(sizes, roles, room)
-        calls += math.ceil(sum(sizes[:count]) / room)  # more than one only for a turn that is longer than the room
-        sizes, roles = sizes[count:], roles[count:]
-    return calls
-
-
-def _summed(costs: Sequence[tuple[int, int]]) -> Estimate:
-    """Add up the sessions' calls and bytes, with the prompt and the overlap that each call repeats."""
-    calls = sum(calls for calls, _ in costs)
-    sent = sum(size for _, size in costs) + calls * len(gateway.prompt_for(Purpose.EXTRACT))
-    sent += max(calls - len(costs), 0) * overlap_chars()
-    return Estimate(len(costs), calls, int(round(sent / _BYTES_PER_TOKEN, -2)))
+def _summed(queues: Iterable[list[_Cost]]) -> Estimate:
+    """Add up the costs, with the prompt that each call repeats. A queue's sessions may share calls, in its order."""
+    sessions = calls = sent = 0
+    for queue in queues:
+        sessions += sum(cost.calls > 0 for cost in queue)
+        sent += sum(cost.bytes for cost in queue)
+        while queue:
+            calls += queue[0].calls
+            for place in reversed(sharing_a_call(cost.shared_size for cost in queue[:SHARING_WINDOW])):
+                del queue[place]
+    sent += calls * len(gateway.prompt_for(Purpose.EXTRACT))
+    return Estimate(sessions, calls, int(round(sent / _BYTES_PER_TOKEN, -2)))

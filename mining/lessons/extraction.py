@@ -1,7 +1,7 @@
-"""Asking the model for the lessons in a piece of dialogue, and drafting a note from each."""
+"""Asking the model for the lessons in pieces of dialogue, and drafting a note from each."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -22,22 +22,25 @@ from memories.curation.branches import tied_to_branch
 from memories.notes.note import GENERAL, Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
-from mining.lessons import chunks, evidence
+from memories.search.terms import share_within, terms
+from mining.lessons import chunks, evidence, trimming
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
-from mining.models import Message, Purpose, Session, TurnKind
+from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import handoffs
 
 _CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred with a whole piece
+
+_Turn = dict[str, object]  # as the model is sent it
 
 NO_EVIDENCE = "Its quote was not found in the conversation."
 RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
 _RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
 
 
-# The names, fields and docstrings of these three classes are sent to the model, in the reply's schema.
+# The names, fields and docstrings of these classes are sent to the model, in the reply's schema.
 class Lesson(BaseModel):
     title: str
     content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
@@ -66,11 +69,14 @@ class Handoff(BaseModel):
     left: str = ""
 
 
-class Lessons(BaseModel):
-    memories: list[Lesson]
-    handoff: Handoff | None = None
+class NumberedHandoff(Handoff):
+    session: int
 
-    @field_validator("handoff", mode="wrap")
+
+class _Reply(BaseModel):
+    memories: list[Lesson]
+
+    @field_validator("handoff", "handoffs", mode="wrap", check_fields=False)
     @classmethod
     def _dropped_if_bad(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
         """Drop a hand-off that is off the schema, so that it does not cost the lessons."""
@@ -80,26 +86,82 @@ class Lessons(BaseModel):
             return None
 
 
-def extract(session: Session, piece: Piece) -> list[Lesson]:
+class Lessons(_Reply):
+    handoff: Handoff | None = None
+
+
+class SharedLessons(_Reply):
+    handoffs: list[NumberedHandoff] | None = None
+
+
+def extract(piece: Piece) -> list[Lesson]:
     """Ask the model for the piece's lessons, and store the hand-off that comes with them."""
-    messages, earlier = _sendable(piece.messages), _sendable(piece.earlier)
-    origin = CallOrigin.of(session).adding(each.project_id for each in [*earlier, *messages] if each.project_id)
+    session = piece.session
     lessons = []
-    for dialogue in _dialogues(messages):
-        data: dict[str, object] = {
-            "project": project_of(session),
-            "earlier": [_turn(each, each.text[-chunks.overlap_chars() :]) for each in earlier],
-            "dialogue": dialogue,
-            "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
-        }
+    for dialogue in _dialogues(_sendable(piece.messages)):
+        data = _request([piece], dialogue)
         if session.handoff and not _has_visited_an_excluded_project(session):
             data["handoff"] = {part: session.handoff.get(part, "") for part in Handoff.model_fields}
-        reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=origin)
+        reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=_origin([piece]))
         lessons += reply.memories
-        # Turns that a newer reader found in a part that is mined already do not say where the session stopped.
-        if reply.handoff and messages[-1].position > session.mined_to:
-            handoffs.store(session, **reply.handoff.model_dump(), up_to=messages[-1])
+        if reply.handoff:
+            _store_handoff(piece, reply.handoff)
     return lessons
+
+
+def extract_together(pieces: Sequence[Piece]) -> list[list[Lesson]]:
+    """Ask in one call about several sessions' small pieces. Stores their hand-offs, and returns each one's lessons."""
+    numbered = dict(enumerate(pieces, 1))
+    dialogue: list[_Turn] = []
+    for number, piece in numbered.items():
+        dialogue += [{"session": number, **turn} for turn in _turns(_sendable(piece.messages))]
+    reply = gateway.ask(Purpose.EXTRACT, _request(pieces, dialogue), SharedLessons, origin=_origin(pieces))
+    for handoff in reply.handoffs or []:
+        if handoff.session in numbered:
+            _store_handoff(numbered[handoff.session], handoff)
+    lessons: dict[str, list[Lesson]] = {piece.session.id: [] for piece in pieces}
+    for lesson in reply.memories:
+        for session_id in _sessions_behind(lesson, pieces):
+            lessons[session_id].append(lesson)
+    return list(lessons.values())
+
+
+def _sessions_behind(lesson: Lesson, pieces: Sequence[Piece]) -> list[str]:
+    """Return the sessions in which the user said the lesson's quote, or else the one that it most likely came from."""
+    sources = [source for piece in pieces if (source := evidence.find(lesson.evidence, piece))]
+    by_user = [source for source in sources if evidence.speaker_of(lesson.evidence, source) == Speaker.USER]
+    if by_user:
+        return [source.session_id for source in by_user]
+    holders = [piece for piece in pieces if any(source.session_id == piece.session.id for source in sources)]
+    words = terms(f"{lesson.content} {lesson.evidence}")
+
+    def likeness(piece: Piece) -> float:
+        return share_within(words, set(terms("\n".join(each.in_full for each in piece.messages))))
+
+    return [max(holders or pieces, key=likeness).session.id]
+
+
+def _request(pieces: Sequence[Piece], dialogue: list[_Turn]) -> dict[str, object]:
+    messages = _sendable([each for piece in pieces for each in piece.messages])
+    earlier = _turns(_sendable(pieces[0].earlier))
+    return {
+        "project": project_of(pieces[0].session),
+        "earlier": [turn | {"text": str(turn["text"])[-chunks.overlap_chars() :]} for turn in earlier],
+        "dialogue": dialogue,
+        "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
+    }
+
+
+def _origin(pieces: Sequence[Piece]) -> CallOrigin:
+    sent = _sendable([each for piece in pieces for each in [*piece.earlier, *piece.messages]])
+    return CallOrigin.of(pieces[0].session).adding(each.project_id for each in sent if each.project_id)
+
+
+def _store_handoff(piece: Piece, handoff: Handoff) -> None:
+    sent = _sendable(piece.messages)
+    # Turns that a newer reader found in a part that is mined already do not say where the session stopped.
+    if sent and sent[-1].position > piece.session.mined_to:
+        handoffs.store(piece.session, goal=handoff.goal, done=handoff.done, left=handoff.left, up_to=sent[-1])
 
 
 def project_of(session: Session) -> str:
@@ -121,24 +183,36 @@ def _has_visited_an_excluded_project(session: Session) -> bool:
     return any(map(projects.is_project_excluded, visited))
 
 
-def _dialogues(messages: list[Message]) -> Iterator[list[dict[str, str]]]:
+def _dialogues(messages: list[Message]) -> Iterator[list[_Turn]]:
     """Yield the turns for each call. Only a turn that is longer than a small model's room takes several."""
     room = chunks.piece_chars()
-    if len(messages) == 1 and len(messages[0].text) > room:
-        text = messages[0].text
+    turns = _turns(messages)
+    if len(turns) == 1:
+        text = str(turns[0]["text"])
         for start in range(0, len(text), room):
-            yield [_turn(messages[0], text[max(start - chunks.overlap_chars(), 0) : start + room])]
-    elif messages:
-        yield [_turn(each, each.text) for each in messages]
+            yield [turns[0] | {"text": text[max(start - chunks.overlap_chars(), 0) : start + room]}]
+    elif turns:
+        yield turns
 
 
-def _turn(message: Message, text: str) -> dict[str, str]:
-    turn = {"from": message.role, "date": f"{timezone.localdate(message.said_at):%Y-%m-%d %a}"}
-    if message.kind != TurnKind.TEXT:
-        turn["kind"] = message.kind
-    if message.about:
-        turn["about"] = message.about
-    return turn | {"text": text}
+def _turns(messages: list[Message]) -> list[_Turn]:
+    """Return the trimmed turns. A user's turn has its date, and another only if that has changed."""
+    turns = []
+    last_date = ""
+    for message in messages:
+        text = trimming.text_to_send(message)
+        if not text:
+            continue
+        turn: _Turn = {"from": message.role}
+        date = f"{timezone.localdate(message.said_at):%Y-%m-%d %a}"
+        if date != last_date or message.role == Role.USER:
+            turn["date"] = last_date = date
+        if message.kind != TurnKind.TEXT:
+            turn["kind"] = message.kind
+        if message.about:
+            turn["about"] = message.about
+        turns.append(turn | {"text": text})
+    return turns
 
 
 def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[Note]:

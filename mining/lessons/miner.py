@@ -1,10 +1,14 @@
-"""Mining one session, a piece at a time. All that it writes to the vault is one change set."""
+"""Mining sessions, a piece at a time. All that one session writes to the vault is one change set."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+from django.db import transaction
+
 from memories.errors import VaultUnavailableError
+from memories.notes.note import Note
 from memories.safety.redaction import clean
 from memories.vault import audit, rescan, vault_files
 from mining import control
@@ -12,7 +16,7 @@ from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
 from mining.llm import gateway
-from mining.llm.backend import ModelError, ModelUnavailableError
+from mining.llm.backend import ModelError, ModelUnavailableError, TooLongError
 from mining.llm.gateway import CallOrigin
 from mining.models import Session
 from mining.sessions import exclusions, lifecycle
@@ -20,27 +24,22 @@ from mining.sessions import exclusions, lifecycle
 logger = logging.getLogger(__name__)
 
 
-def mine_piece(session: Session) -> None:
-    """Mine the session's next piece. Its position moves only after the piece's memories are on disk."""
-    if exclusions.is_excluded(session):
-        lifecycle.exclude(session)
-        return
-    if session.starts >= lifecycle.MAX_STARTS:
-        lifecycle.fail(session, f"The miner died {lifecycle.MAX_STARTS} times in a row on this session", park=True)
-        return
-    lifecycle.update(session, starts=session.starts + 1)
+def mine_pieces(sessions: Sequence[Session]) -> None:
+    """Mine each session's next piece, in one call. A position moves only after the piece's memories are on disk."""
+    sessions = [session for session in sessions if _start(session)]
     try:
         vault_files.require()
-        lifecycle.advance(session, _mine(session).messages)
+        pieces = _extract(sessions)
+        for batch in _unrelated_batches(pieces):
+            _store(batch)
+        for session, piece in pieces.items():
+            lifecycle.advance(session, piece.messages)
         control.end_wait(control.Hold.VAULT)
-    except (ModelUnavailableError, VaultUnavailableError) as error:
-        logger.info("Session %s waits: %s", session.short_id, error)
-        lifecycle.update(session, starts=0)
-        if isinstance(error, VaultUnavailableError):
-            control.start_wait(control.Hold.VAULT, 60, message=str(error))
     except Exception as error:  # the edge of a task: one bad session must not stop the rest
-        logger.warning("Session %s failed: %s", session.short_id, error, exc_info=not isinstance(error, ModelError))
-        lifecycle.fail(session, str(error) or type(error).__name__)
+        is_expected = isinstance(error, ModelError | VaultUnavailableError)
+        names = ", ".join(session.short_id for session in sessions)
+        logger.warning("Session %s is not mined: %s", names, error, exc_info=not is_expected)
+        _record_failure(sessions, error)
 
 
 def mine_by_rules(session: Session) -> None:
@@ -50,35 +49,80 @@ def mine_by_rules(session: Session) -> None:
         with _one_change_set(session):
             for message, lesson in list(statements.lessons_in(unseen.iterator())):
                 notes = extraction.notes_from([lesson], session, Piece([message], []))
-                reconcile.store_candidates(notes, project=project_of(session), ask_model=False)
+                reconcile.store_candidates(reconcile.without_known(notes), {})
     lifecycle.update(session, ruled_to=session.read_to)
 
 
-def _mine(session: Session) -> Piece:
-    if session.extracted:
-        rescan.sync()  # the try that died may have written a file but not its row
-        paid_for = session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk")
-        piece = Piece(list(paid_for), chunks.next_piece(session).earlier)
-    else:
-        piece = chunks.next_piece(session)
-        if piece.is_real_dialogue:
-            _extract(session, piece)
-    if session.extracted and piece.messages and lifecycle.is_open(session):
+def _start(session: Session) -> bool:
+    """Count a try at the session, or return False if it may not be tried."""
+    if exclusions.is_excluded(session):
+        lifecycle.exclude(session)
+        return False
+    if session.starts >= lifecycle.MAX_STARTS:
+        lifecycle.fail(session, f"The miner died {lifecycle.MAX_STARTS} times in a row on this session", park=True)
+        return False
+    lifecycle.update(session, starts=session.starts + 1)
+    return True
+
+
+def _record_failure(sessions: Sequence[Session], error: Exception) -> None:
+    must_wait = isinstance(error, ModelUnavailableError | VaultUnavailableError)
+    if len(sessions) > 1 and (not must_wait or isinstance(error, TooLongError)):
+        return  # any of them may be the cause: they keep their count of starts, which has each tried alone
+    for session in sessions:
+        if must_wait:
+            lifecycle.update(session, starts=0)
+        else:
+            lifecycle.fail(session, str(error) or type(error).__name__)
+    if isinstance(error, VaultUnavailableError):
+        control.start_wait(control.Hold.VAULT, 60, message=str(error))
+
+
+def _extract(sessions: Sequence[Session]) -> dict[Session, Piece]:
+    """Return each session's piece. The reply is kept with the sessions, so that a crash does not pay for it again."""
+    pieces = {session: chunks.next_piece(session) for session in sessions}
+    unpaid = [piece for session, piece in pieces.items() if not session.extracted and piece.is_real_dialogue]
+    for session in sessions:
+        if session.extracted:
+            rescan.sync()  # the try that died may have written a file but not its row
+            paid_for = session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk")
+            pieces[session] = Piece(list(paid_for), pieces[session].earlier)
+    replies = extraction.extract_together(unpaid) if len(unpaid) > 1 else list(map(extraction.extract, unpaid))
+    with transaction.atomic():
+        for piece, lessons in zip(unpaid, replies, strict=True):
+            kept = [gateway.cleaned(each.model_dump(mode="json")) for each in lessons if clean(each.content).strip()]
+            lifecycle.update(piece.session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})
+    return pieces
+
+
+def _unrelated_batches(pieces: dict[Session, Piece]) -> Iterator[dict[Session, list[Note]]]:
+    """Yield the sessions' notes in batches. A note that is like another session's must find that one stored."""
+    batch: dict[Session, list[Note]] = {}
+    for session, piece in pieces.items():
+        if not (session.extracted and piece.messages and lifecycle.is_open(session)):
+            continue
         notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
+        if any(reconcile.are_alike(notes, others) for others in batch.values()):
+            yield batch
+            batch = {}
         # The extractor has had its turn at their cues and triggers.
-        notes = [replace(note, triggers_checked=True) for note in notes]
+        batch[session] = [replace(note, triggers_checked=True) for note in notes]
+    if batch:
+        yield batch
+
+
+def _store(batch: dict[Session, list[Note]]) -> None:
+    """Have the sessions' notes judged together, and write each session's in its own change set."""
+    fresh = {}
+    for session, notes in batch.items():
         with _one_change_set(session):
-            reconcile.store_candidates(
-                notes, project=project_of(session), ask_model=True, origin=CallOrigin.of(session)
-            )
-    return piece
-
-
-def _extract(session: Session, piece: Piece) -> None:
-    """Ask for the piece's lessons and keep the reply with the session, so that a crash does not pay for it again."""
-    lessons = [lesson for lesson in extraction.extract(session, piece) if clean(lesson.content).strip()]
-    kept = [gateway.cleaned(lesson.model_dump(mode="json")) for lesson in lessons]
-    lifecycle.update(session, extracted={"up_to": piece.messages[-1].pk, "memories": kept})
+            fresh[session] = reconcile.without_known(notes)
+    first = next(iter(batch))
+    candidates = [note for notes in fresh.values() for note in notes]
+    judgements = reconcile.judge_candidates(candidates, project_of(first), CallOrigin.of(first))
+    for session, notes in fresh.items():
+        with _one_change_set(session):
+            reconcile.store_candidates(notes, judgements)
 
 
 def _one_change_set(session: Session) -> AbstractContextManager[object]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Literal
 
 from pydantic import BaseModel
@@ -37,6 +37,7 @@ _SHOWN_AT_LEAST = 8  # notes that must fit into one call: a candidate, its neigh
 
 Neighbours = dict[str, list[Memory]]  # each note's neighbours, by its id
 
+_SHARE_ALIKE = 0.25  # of the shorter note's keywords
 _SHARE_KEPT = 0.6  # of each side's words; the rest may be reworded
 _ROOM_CHARS = 200  # beyond the parts' own length, for joining them
 
@@ -75,24 +76,40 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]
 
 
-def store_candidates(notes: Sequence[Note], *, project: str, ask_model: bool, origin: CallOrigin | None = None) -> None:
-    """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later.
+def without_known(notes: Sequence[Note]) -> list[Note]:
+    """Settle the mined notes whose very words are known, and return the others."""
+    unique = {(note.project, fingerprint(note.content)): screening.held_if_steering(note) for note in notes}
+    return [note for note in unique.values() if not _settled_by_its_text(note)]
+
+
+def are_alike(notes: Sequence[Note], others: Sequence[Note]) -> bool:
+    """Return whether one of these notes shares enough words with one of the others to repeat or reverse it."""
+    for note, other in product(notes, others):
+        shorter, longer = sorted([keywords_in(note.content), keywords_in(other.content)], key=len)
+        if share_within(shorter, set(longer)) >= _SHARE_ALIKE:
+            return True
+    return False
+
+
+def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) -> dict[str, Judgement]:
+    """Return the model's verdicts by the notes' ids, as far as it gives any.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
     """
-    unique = {(note.project, fingerprint(note.content)): screening.held_if_steering(note) for note in notes}
-    fresh = [note for note in unique.values() if not _settled_by_its_text(note)]
-    judgements: dict[str, Judgement] = {}
-    if ask_model:
-        active = [note for note in fresh if note.status == Status.ACTIVE]
-        try:
-            for id, judgement in _judge(active, project, origin or CallOrigin([])):
-                judgements[id] = judgement
-        except ModelUnavailableError as error:
-            logger.info("Reconciling waits: %s", error)
-        except ModelError as error:
-            logger.warning("Reconciling failed: %s", error)
-            control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
+    judgements = {}
+    try:
+        for id, judgement in _judge([note for note in notes if note.status == Status.ACTIVE], project, origin):
+            judgements[id] = judgement
+    except ModelUnavailableError as error:
+        logger.info("Reconciling waits: %s", error)
+    except ModelError as error:
+        logger.warning("Reconciling failed: %s", error)
+        control.start_wait(Purpose.RECONCILE, RETRY_SECONDS, message=str(error))
+    return judgements
+
+
+def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) -> None:
+    """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later."""
     for note in fresh:
         with writer.change(MINER) as change:
             if not services.find_duplicate(note):  # saved by someone else while the model thought

@@ -25,7 +25,7 @@ def run_by_a_program(home, count):
 def test_sessions_that_a_program_ran_come_last_and_get_a_fifth_of_the_cap(home, model):
     home.configure(MEMEM_DAILY_CALLS=10)
     sessions(home, 1)
-    programs = run_by_a_program(home, 12)
+    programs = run_by_a_program(home, 15)
 
     work_unasked()
 
@@ -72,7 +72,7 @@ def test_an_estimate_does_not_wait_for_a_running_miner(home, model):
     eventually(lambda: model.messages)
     home.transcript("A second conversation, about the zeppelin's engines", "Yes.")
 
-    assert mine("--dry-run")["estimate"]["calls"] == Session.objects.count() == 2
+    assert mine("--dry-run")["estimate"]["sessions"] == Session.objects.count() == 2
     assert running.poll() is None and ModelCall.objects.get().outcome == "started"
 
 

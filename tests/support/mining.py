@@ -26,7 +26,9 @@ def is_work_due():
 
 
 def sessions(home, count):
-    return [home.transcript(f"{DECISION}, take {number}", "Understood.") for number in range(count)]
+    """Each is in a project of its own, so that each takes a call."""
+    folders = [home.path / f"shop{number or ''}" for number in range(count)]
+    return [home.transcript(f"{DECISION}, take {n}", "Understood.", cwd=folder) for n, folder in enumerate(folders)]
 
 
 def exchanges(first, count, chars=1000):

@@ -65,7 +65,7 @@ def learn(home, shop, read):
     def learn(text, time=None, **fields):
         session = read(scenes.write(home, {"user": text}, cwd=shop.tree, branch="seed", time=time))
         notes = extraction.notes_from([Lesson(**lesson(text, **fields))], session, next_piece(session))
-        reconcile.store_candidates(notes, project="shop", ask_model=False)
+        reconcile.store_candidates(reconcile.without_known(notes), {})
         return Memory.objects.get(content=text)
 
     return learn
@@ -151,7 +151,7 @@ def test_a_session_may_be_mined_after_its_branch_is_gone(home, shop, read, way, 
     session = read(scenes.write(home, {"user": SEED}, branch="seed"))
 
     notes = extraction.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], session, next_piece(session))
-    reconcile.store_candidates(notes, project="shop", ask_model=False)
+    reconcile.store_candidates(reconcile.without_known(notes), {})
 
     assert checked() == after
 

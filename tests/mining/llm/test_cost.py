@@ -10,6 +10,7 @@ from memories.models import Memory
 from mining import control
 from mining.models import ModelCall, Session
 from mining.sessions import positions
+from tests.support.mining import sessions
 from tests.support.mock_api import Reply
 from tests.support.model import HANG, USAGE_LIMIT, lesson
 from tests.support.tools import ROOT, claude_cli, eventually, is_alive
@@ -19,8 +20,7 @@ NOTHING = json.dumps({"structured_output": {"memories": []}})
 
 
 def test_the_cap_holds_across_processes_and_status_says_why(home, claude_api):
-    for number in range(10):
-        home.transcript(f"{DECISION}, take {number}", "Understood.")
+    sessions(home, 10)
     home.configure(MEMEM_DAILY_CALLS=3)
 
     for miner in [home.spawn("mine"), home.spawn("mine")]:
@@ -30,7 +30,7 @@ def test_the_cap_holds_across_processes_and_status_says_why(home, claude_api):
     assert (len(claude_api.messages), report["waiting"]) == (3, 7)
     assert "daily cap" in home.json("status")["miner"]["detail"]
     call = ModelCall.objects.first()
-    assert (call.purpose, call.project_id, call.outcome) == ("extract", "shop", "ok")
+    assert (call.purpose, call.project_id[:4], call.outcome) == ("extract", "shop", "ok")
     assert call.input_tokens and call.cost_usd and call.seconds
 
 
@@ -119,8 +119,7 @@ def test_prose_about_a_usage_limit_is_a_bad_reply_and_no_outage(home, claude_api
 
 
 def test_an_api_that_is_down_is_not_tried_for_every_session(home, model):
-    for number in range(6):
-        home.transcript(f"{DECISION}, take {number}", "Understood.")
+    sessions(home, 6)
     model.replies["extract"] = Reply("Internal", status=500, headers={"x-should-retry": "false"})
 
     assert home.json("mine").items() >= {"model_calls": 3, "waiting": 3}.items()
