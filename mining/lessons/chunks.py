@@ -11,7 +11,7 @@ from django.template.defaultfilters import pluralize
 
 from memories import projects
 from mining.lessons import trimming
-from mining.llm import gateway
+from mining.llm import gateway, routing
 from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import lifecycle
@@ -46,9 +46,11 @@ class Piece:
 
     @property
     def shared_size(self) -> int | None:
-        """Return the piece's size if it may share a call: it is small, and needs nothing from before it."""
+        """Return the piece's size if it may share a call: it is small, in one project, and the session's first."""
         size = sum(map(size_of, self.messages))
-        return size if size <= piece_chars() // 2 and not self.earlier and self.is_real_dialogue else None
+        if size > piece_chars() // 2 or self.earlier or any(each.project_id for each in self.messages):
+            return None
+        return size if self.is_real_dialogue else None
 
 
 def piece_chars() -> int:
@@ -74,7 +76,7 @@ def next_piece(session: Session) -> Piece:
 def sharing_key(session: Session) -> Hashable:
     """Return what sessions must have in common to share a call: the project, and who reads and pays for them."""
     origin = CallOrigin.of(session)
-    return (*origin.projects, origin.profile, session.agent, origin.automated)
+    return (*origin.projects, routing.of_session(session), origin.automated)
 
 
 def sharing_a_call(sizes: Iterable[int | None]) -> list[int]:

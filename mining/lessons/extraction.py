@@ -207,6 +207,8 @@ def _turns(messages: list[Message]) -> list[_Turn]:
         date = f"{timezone.localdate(message.said_at):%Y-%m-%d %a}"
         if date != last_date or message.role == Role.USER:
             turn["date"] = last_date = date
+        if message.folder and message.role != Role.ASSISTANT:
+            turn["folder"] = message.folder
         if message.kind != TurnKind.TEXT:
             turn["kind"] = message.kind
         if message.about:

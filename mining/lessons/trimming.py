@@ -13,7 +13,7 @@ _OPENING_CHARS = 400  # of a report or a proposal. The agent retells what matter
 _SHORT_CODE_CHARS = 250  # a block this short may be the command or the setting that a lesson is about
 _SHORT_REPLY_CHARS = 80
 
-_CODE_BLOCK = re.compile(r"(?ms)^[ \t]*```[^\n`]*\n.*?^[ \t]*```[ \t]*$")
+_CODE_OR_THINKING = re.compile(r"(?ms)^[ \t]*```[^\n`]*\n.*?^[ \t]*```[ \t]*$|\A<thinking>.*?</thinking>")
 _DECORATION = re.compile(r"(?m)─{4,}|^[-|: ]{3,}\n")
 _SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z])|(?<=[。！\n])")
 _ANNOUNCEMENT = re.compile(
@@ -44,7 +44,7 @@ def text_to_send(message: Message) -> str:
     """Return the turn as the extractor gets it, which may be empty. The user's words and commands' output are whole."""
     if message.role != Role.ASSISTANT:
         return message.text
-    text = _DECORATION.sub("", _CODE_BLOCK.sub(_cut_if_long, message.text))
+    text = _DECORATION.sub("", _CODE_OR_THINKING.sub(_cut_if_long, message.text))
     if message.kind == TurnKind.REPORT or (message.kind == TurnKind.PLAN and message.about != "approved"):
         return text if len(text) <= _OPENING_CHARS else text[:_OPENING_CHARS] + CUT
     return _without_announcements(text) if message.kind == TurnKind.TEXT else text

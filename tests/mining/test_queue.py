@@ -49,7 +49,7 @@ def test_a_pause_holds_from_the_next_job_on(home, model):
 
 def test_a_task_that_crashes_holds_the_rest_back_and_is_reported(home, model, monkeypatch):
     sessions(home, 3)
-    monkeypatch.setattr(miner, "mine_piece", lambda session: 1 / 0)
+    monkeypatch.setattr(miner, "mine_pieces", lambda session: 1 / 0)
 
     with pytest.raises(MememError, match="The mine task failed: ZeroDivisionError"):
         work_unasked()
