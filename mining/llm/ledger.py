@@ -8,7 +8,7 @@ from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
 from memories.projects import excluded_folders
-from memories.system import agents, state
+from memories.system import agents, clock, state
 from memories.system.state import StateFile
 from mining import control, profiles
 from mining.llm.backend import TokenUsage
@@ -111,4 +111,4 @@ def complete(call: ModelCall, usage: TokenUsage, seconds: float) -> None:
 
 
 def trim() -> None:
-    ModelCall.objects.filter(started__lt=timezone.now() - timedelta(days=KEEP_DAYS)).delete()
+    ModelCall.objects.filter(started__lt=clock.confirmed_now() - timedelta(days=KEEP_DAYS)).delete()

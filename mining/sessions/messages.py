@@ -10,14 +10,13 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
 from memories import projects
 from memories.projects import scope
 from memories.safety.redaction import clean
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
-from memories.system import backup, state
+from memories.system import backup, clock, state
 from mining.models import Message, Role, Session, State, TurnKind
 from mining.sessions import lifecycle
 from mining.sources.error_lines import cut_paste
@@ -101,7 +100,7 @@ def drop(session: Session, messages: QuerySet[Message]) -> None:
     """Take messages out of a session. Those that a fork holds as well become the fork's."""
     with transaction.atomic():
         session.inherited.remove(*messages.filter(forks=session))
-        for fork in _forks_holding(messages.filter(session=session), but=[session.id]):
+        for fork in _forks_holding(messages.filter(session=session), but={session.id}):
             _hand_over(messages.filter(session=session), fork)
         own = messages.filter(session=session)
         _remove_from_index(list(own.values_list("pk", flat=True)))
@@ -111,10 +110,10 @@ def drop(session: Session, messages: QuerySet[Message]) -> None:
 def forget(sessions: Iterable[Session]) -> int:
     """Erase sessions' dialogue everywhere, and never read them again. Their memories stay."""
     sessions = list(sessions)
-    ids = [session.id for session in sessions]
+    ids = {session.id for session in sessions}
+    _erase_retellings(sessions)
     for session in sessions:
         _settle_shared_turns(session, ids)
-        _erase_retellings(session)
         lifecycle.forget(session)
         scope.forget(session.id)
     _erase(Message.objects.filter(session__in=ids))
@@ -135,7 +134,7 @@ def forget_visits_to(project: str) -> int:
 
 def expire() -> None:
     """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what waits to be mined and is on disk anyway."""
-    cutoff = timezone.now() - timedelta(days=settings.MEMEM.dialogue_days)
+    cutoff = clock.confirmed_now() - timedelta(days=settings.MEMEM.dialogue_days)
     old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
     unmined = old.filter(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED])
     paths = set(unmined.values_list("session", "session__path"))
@@ -145,7 +144,7 @@ def expire() -> None:
     Session.objects.filter(is_old, ~has_text).update(handoff=None, last_turn_at=None)
 
 
-def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
+def _settle_shared_turns(session: Session, forgotten: set[str]) -> None:
     """Move each turn that a session shares with a fork to the one it was said in, from the one that was read first."""
     has_turns_of_its_own = session.messages.filter(forks=None).exists()
     for other in _forks_holding(session.messages.all(), but=forgotten):
@@ -156,21 +155,23 @@ def _settle_shared_turns(session: Session, forgotten: list[str]) -> None:
             _hand_over(other.messages.all(), session)
 
 
-def _erase_retellings(session: Session) -> None:
-    """Erase what later sessions were told of this one, such as its hand-off. They keep the terms of that."""
-    said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
-    for message in session.dialogue().iterator():
-        said.update(terms(message.in_full))
-    others = Session.objects.filter(project=session.project_id).exclude(id=session.id).exclude(recalled=[])
-    for other in others.only("recalled"):
-        kept = [told for told in other.recalled if 2 * len(said.intersection(told.split())) < len(told.split())]
-        if kept != other.recalled:
-            lifecycle.update(other, recalled=kept)
+def _erase_retellings(sessions: list[Session]) -> None:
+    """Erase what the remaining sessions were told of these, such as a hand-off. They keep the terms of that."""
+    told = Session.objects.filter(project__in={each.project_id for each in sessions}).exclude(recalled=[])
+    others = list(told.exclude(id__in=[each.id for each in sessions]).only("recalled", "project"))
+    for session in sessions if others else []:
+        said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
+        for message in session.dialogue().iterator():
+            said.update(terms(message.in_full))
+        for other in others:
+            kept = [text for text in other.recalled if 2 * len(said.intersection(text.split())) < len(text.split())]
+            if other.project_id == session.project_id and kept != other.recalled:
+                lifecycle.update(other, recalled=kept)
 
 
-def _forks_holding(messages: QuerySet[Message], but: list[str]) -> list[Session]:
-    forks = Session.objects.filter(inherited__in=messages).exclude(id__in=but).exclude(state=State.FORGOTTEN)
-    return list(forks.distinct())
+def _forks_holding(messages: QuerySet[Message], but: set[str]) -> list[Session]:
+    forks = Session.objects.filter(inherited__in=messages).exclude(state=State.FORGOTTEN)
+    return [fork for fork in forks.distinct() if fork.id not in but]
 
 
 def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
