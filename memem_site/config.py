@@ -40,7 +40,7 @@ class ConfigFile(TomlConfigSettingsSource):
             if re.search("hex|escape", str(error), re.IGNORECASE):
                 message += "; put a value with backslashes in 'single quotes'"
             raise MememError(message) from None
-        values = {}
+        values: dict[str, object] = {}
         for name, value in written.items():
             key = name.lower().removeprefix(PREFIX.lower())
             if key in ("dir", "venv", "skip_sync"):

@@ -57,8 +57,13 @@ def notice_plugins() -> None:
 
 
 def uninstalled() -> list[Path]:
-    """Return the profiles that have removed or disabled the plugin. Nothing is mined for them unasked."""
+    """Return the profiles that have removed or disabled the plugin. Their sessions are not read or mined."""
     return [folder for folder, had_plugin in _had_plugin().items() if had_plugin and not _has_plugin(folder)]
+
+
+def expect_plugin() -> None:
+    """Have every profile that lacks the plugin count as having removed it, even one that memem ran in without."""
+    FILE.write(KnownProfiles(dict.fromkeys(known(), True)))
 
 
 def go_on_without_plugin() -> None:
@@ -73,13 +78,15 @@ def folder_of(transcript: str) -> Path | None:
     return path.parents[2] if path.is_absolute() and path.match("projects/*/*.jsonl") else None
 
 
-def _has_plugin(folder: Path) -> bool:
+def plugin_names(folder: Path) -> list[str]:
+    """Return the names under which the plugin is installed in a profile, enabled or not."""
     installed = read_json(folder / "plugins" / "installed_plugins.json").get("plugins")
+    return [name for name in installed if name.startswith("memem@")] if isinstance(installed, dict) else []
+
+
+def _has_plugin(folder: Path) -> bool:
     switches = read_json(folder / "settings.json").get("enabledPlugins")
-    if not isinstance(installed, dict):
-        return False
-    names = [name for name in installed if name.startswith("memem@")]
-    return any(not isinstance(switches, dict) or switches.get(name) is not False for name in names)
+    return any(not isinstance(switches, dict) or switches.get(name) is not False for name in plugin_names(folder))
 
 
 def _had_plugin() -> dict[Path, bool]:

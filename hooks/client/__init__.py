@@ -11,7 +11,6 @@ AWAITED_EVENTS = {
 
 # Each request tells the server the variables of its session that start so. They may be keys: never store or log them.
 SENT_VARIABLES = (
-    b"MEMEM_EXCLUDE",
     *(b"ANTHROPIC_", b"CLAUDE_CODE_USE_", b"CLAUDE_CODE_SKIP_", b"CLAUDE_CODE_CLIENT_", b"CLAUDE_CODE_ENTRYPOINT"),
     *(b"CLAUDE_CONFIG_DIR", b"CLAUDE_PROJECT_DIR", b"CODEX_HOME", b"OPENAI_"),
     *(b"AWS_", b"GOOGLE_", b"GCLOUD_", b"CLOUDSDK_", b"CLOUD_ML_", b"VERTEX_", b"AZURE_"),

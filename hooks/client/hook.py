@@ -11,7 +11,7 @@ import sys
 
 from hooks import __version__
 from hooks.client import AWAITED_EVENTS, DEFAULT_AGENT
-from hooks.client.connection import Server, find_server, is_off, parse_json, receive, report_trouble, state_file
+from hooks.client.connection import Server, find_server, is_off, parse_json, receive, report_trouble, variable
 
 AGENT = sys.argv[-1] if sys.argv[-2:-1] == ["--agent"] else DEFAULT_AGENT
 START, PROMPT = AWAITED_EVENTS[AGENT]
@@ -40,8 +40,13 @@ def main() -> None:
 
 
 def _output(payload: bytes) -> bytes:
-    if is_off():
-        _mark_session_off(payload)
+    if is_off() or variable("MEMEM_EXCLUDE"):
+        from hooks.client import opting_out
+
+        opting_out.keep_exclusions()
+        if is_off():
+            opting_out.mark_session_off(parse_json(payload))
+    if is_off() or variable("MEMEM_HOOK_DISABLE") not in ("", "0"):
         return b""
     # Inside a JSON string these quotation marks would be escaped, so only a whole value can match.
     event = next(name for name in _DEADLINES if name in payload)
@@ -69,19 +74,6 @@ def shortened(value: object, ends: int) -> str:
         case None:
             return "null"
     return str(value).lower()  # a number, true or false
-
-
-def _mark_session_off(payload: bytes) -> None:
-    """Leave a mark that stops this session from ever being read. It needs no server, nor an installed memem."""
-    from pathlib import Path
-
-    event = parse_json(payload)
-    if name := Path(event.get("session_id") or "").name:
-        folder = Path(state_file("off"))
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        (folder / name).touch(mode=0o600)
-        (folder / name).write_text(event.get("transcript_path") or "", "utf-8", "replace")
 
 
 def _answer(payload: bytes, event: bytes) -> bytes:

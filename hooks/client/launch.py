@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hooks import __version__
-from hooks.client import install
+from hooks.client import install, opting_out
 from hooks.client.connection import Server, find_server, is_held, state_file
 from memories.errors import MememError
 from memories.system.files import read_json, write_atomically
@@ -61,6 +61,8 @@ def start(python: str = "") -> None:
     environment = without_session(os.environ) | {"MEMEM_DIR": state_file("")}
     for name in set_by_project(os.environ.get("CLAUDE_PROJECT_DIR", "")):
         environment.pop(name, None)
+    opting_out.keep_exclusions()
+    environment.pop("MEMEM_EXCLUDE", None)  # or the server would hold on to it after `exclude --off`
     for name in ("MEMEM_OBSIDIAN_VAULT", "MEMEM_VENV"):  # the server works in another folder
         if environment.get(name):
             environment[name] = str(Path(environment[name]).expanduser().absolute())

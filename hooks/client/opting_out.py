@@ -20,10 +20,10 @@ def keep_exclusions() -> None:
         _write("exclude", name, data)
 
 
-def mark_session_off(session: str, transcript: str) -> None:
-    """Leave a mark that stops this session from ever being read."""
-    if name := session.rpartition("/")[2]:
-        _write("off", name, transcript.encode(errors="replace"))
+def mark_session_off(event: dict[str, str | None]) -> None:
+    """Leave a mark that stops the session of this hook input from ever being read."""
+    if name := (event.get("session_id") or "").rpartition("/")[2]:
+        _write("off", name, (event.get("transcript_path") or "").encode(errors="replace"))
 
 
 def _write(folder_name: str, name: str, data: bytes) -> None:

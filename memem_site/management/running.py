@@ -13,7 +13,7 @@ from hooks.client import launch
 from memem_site import access, cli
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
-from memem_site.operations import doctor, status
+from memem_site.operations import doctor, status, uninstalling
 from memem_site.server import resident
 from memories.errors import MememError
 from memories.models import Memory
@@ -181,6 +181,23 @@ def disconnect(terminal: Terminal, agent: AgentName) -> dict[str, object]:
     if changed:
         terminal.say(f"memem's hooks and MCP server are gone from {' and '.join(changed)}.")
     return asdict(now) | {"was_connected": was_connected, "changed": changed}
+
+
+@command("uninstall")
+def uninstall(terminal: Terminal) -> uninstalling.Uninstalled:
+    """Disconnect every agent, stop the server, and say what is left where. Nothing stored is deleted."""
+    done = uninstalling.uninstall()
+    terminal.say(
+        *(f"memem is gone from {place}." for place in done.changed),
+        "The server has stopped." if done.stopped else "The server was not running.",
+        f"Your notes stay in {done.vault}.",
+        f"The stored dialogue, the settings and the exclusions stay in {done.state}; delete it to erase them.",
+        "If you installed the `memem` command with uv, `uv tool uninstall memem` removes it.",
+    )
+    if done.to_do:
+        terminal.say("Left to do:", *(f"- {step}" for step in done.to_do))
+        terminal.exit_code = 1
+    return done
 
 
 @command("work", is_listed=False)

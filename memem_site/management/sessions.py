@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from memem_site.management.parsing import Arg, Count, UsageError, command, positive
 from memem_site.management.terminal import Terminal
-from memem_site.operations import erasing
+from memem_site.operations import erasing, excluding
 from memories import projects
 from memories.exchange.syncing import catch_up
 from memories.search import semantic
@@ -230,6 +230,31 @@ def forget(
         count = erasing.forget_sessions([found])
     terminal.say(f"Sessions forgotten: {count:,}. The agent's own transcript files are untouched.")
     return {"sessions": count}
+
+
+@command("exclude")
+def exclude(
+    terminal: Terminal,
+    project: Annotated[str, Arg("its name; with no argument, list what is excluded")] = "",
+    *,
+    folder: Annotated[Sequence[str], Arg("in quotes, such as '~/clients/*'", metavar="GLOB")] = (),
+    off: Annotated[bool, Arg("lift the exclusion")] = False,
+) -> excluding.Excluded:
+    """Keep a project or folders out of memem for good: not read, mined or searched, and sent to no model."""
+    is_path = project.startswith(("/", "~", "./", "../")) or project in (".", "..") or "*" in project
+    if is_path and folder:
+        raise UsageError("put the glob in quotes, or the shell expands it")
+    if off and not (project or folder):
+        raise UsageError("--off needs a project or --folder")
+    if is_path:
+        project, folder = "", [project]
+    if project or folder:
+        terminal.say(*excluding.change(project, folder, off=off))
+    now = excluding.current()
+    lines = [*(f"project  {name}" for name in now.projects), *(f"folder   {entry}" for entry in now.folders)]
+    lines += [f"not understood, so nothing is mined: {entry} ({why})" for entry, why in now.not_understood.items()]
+    terminal.say(*lines or ["Nothing is excluded."])
+    return now
 
 
 def _scope(project: str) -> str | None:

@@ -53,10 +53,10 @@ def look_now(transcript: str) -> None:
 
 
 def reconsider_excluded() -> None:
-    """Readmit the sessions whose project or folder is no longer excluded."""
+    """Readmit the sessions whose project or folder is no longer excluded, or whose plugin is back."""
     excluded = Session.objects.filter(state=State.EXCLUDED, barred="")
-    for session in excluded.only("cwd", "project", "barred"):
-        if not exclusions.is_excluded(session):
+    for session in excluded.only("cwd", "project", "barred", "agent", "profile"):
+        if not (exclusions.is_excluded(session) or exclusions.lacks_plugin(session)):
             lifecycle.readmit(session)
 
 
@@ -96,6 +96,8 @@ def _notice(found: Iterable[Transcript], sessions: QuerySet[Session]) -> None:
 def _new_session(transcript: Transcript, position: Position | None, since: float) -> Session:
     session = Session(id=transcript.id, agent=transcript.agent, **_fields(transcript))
     session.state = lifecycle.first_state(position, is_recent=transcript.stat.st_mtime >= since)
+    if session.state == State.WAITING and exclusions.lacks_plugin(session):  # or it would be mined once that is back
+        session.state = State.EXCLUDED
     if position:
         session.mined_to = transcript.stat.st_size if position.offset is None else position.offset
     return session

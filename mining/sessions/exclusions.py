@@ -1,4 +1,4 @@
-"""Which sessions are kept out: by their project, by MEMEM_OFF, or as another memory tool's own."""
+"""Which sessions are kept out: by project, by MEMEM_OFF, by a removed plugin, or as another memory tool's own."""
 
 import os
 import re
@@ -6,7 +6,8 @@ import re
 from memories import projects
 from memories.projects import scope
 from memories.system import state
-from mining.models import Bar, Session
+from mining import profiles
+from mining.models import CLAUDE_CODE, Bar, Session
 from mining.sources.reader import Reader
 
 OFF = "off"  # a folder in the state folder, where the hook leaves a file for each session that has MEMEM_OFF=1
@@ -20,6 +21,12 @@ def is_excluded(session: Session) -> bool:
     if session.barred or (session.project_id and projects.is_project_excluded(session.project_id)):
         return True
     return bool(session.cwd) and scope.as_it_was(session.id, session.cwd).excluded
+
+
+def lacks_plugin(session: Session) -> bool:
+    """Return whether it is a session of a Claude Code profile that has removed the plugin."""
+    removed = profiles.uninstalled() if session.agent == CLAUDE_CODE else []
+    return bool(removed) and profiles.resolve(session.profile) in removed
 
 
 def bar_before_reading(session: Session) -> str:

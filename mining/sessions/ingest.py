@@ -14,7 +14,7 @@ from django.utils.text import Truncator
 from memories import projects
 from memories.curation import usage
 from memories.models import Memory
-from memories.projects import Scope
+from memories.projects import Scope, excluded_folders
 from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
@@ -62,8 +62,11 @@ def bytes_to_read(session: Session) -> int:
 
 
 def _read(session: Session, source: Source) -> None:
-    if bar := exclusions.bar_before_reading(session):
+    if (bar := exclusions.bar_before_reading(session)) or exclusions.lacks_plugin(session):
         lifecycle.exclude(session, barred=bar)
+        return
+    if excluded_folders.current().mistakes:
+        lifecycle.update(session, stamp="")  # so that a scan finds it again
         return
     path, is_first = Path(session.path), not session.read_to
     if _is_rewritten(session, path):
