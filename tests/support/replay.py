@@ -43,9 +43,15 @@ class Tally:
 
 
 def replay(send, folder, corpus, sessions):
-    """`send` takes a hook's input and returns its output. Each project is a folder of its name in `folder`."""
+    """`send` takes a hook's input and returns its output. Each project is a folder of its name in `folder`.
+
+    A mined note has its own `id`, and names in `states` the labelled notes that it counts as.
+    """
     tally = Tally()
-    notes = {recall_sets.note_id(row["id"])[:8]: row for row in corpus}
+    notes = {row["id"][:8]: row for row in corpus if "states" in row}
+    notes |= {
+        recall_sets.note_id(row["id"])[:8]: row | {"states": [row["id"]]} for row in corpus if "states" not in row
+    }
     for session in sessions:
         _Session(send, folder / session["project"], notes, session, tally).run()
     return tally
@@ -64,7 +70,7 @@ class _Session:
         for turn in self.session["turns"]:
             given = self._fire("UserPromptSubmit", prompt=turn["prompt"])
             if not turn["needed"]:
-                self.tally.silent.append(given <= self.fitting)
+                self.tally.silent.append(all(map(self._fits, given)))
             for call in turn["tools"]:
                 self._call(call)
             repeated = {call.get("repeats") for call in turn["tools"]}
@@ -95,13 +101,16 @@ class _Session:
     def _fire(self, name, **fields):
         tool = fields.get("tool_name", "")
         if not any(re.fullmatch(entry.get("matcher", ".*"), tool) for entry in HOOKS.get(name, [])):
-            return set()
+            return []
         event = {"hook_event_name": name, "session_id": self.session["id"], "cwd": str(self.folder), **fields}
         text = context_of(self.send(event))
         rows = [self.notes[id] for id in set(re.findall(r"\b[0-9a-f]{8}\b", text)) if id in self.notes]
         self.chars += len(text)
-        self.named |= {row["id"] for row in rows}
-        self.whole |= {row["id"] for row in rows if row["content"] in text}
+        self.named |= {id for row in rows for id in row["states"]}
+        self.whole |= {id for row in rows if row["content"] in text for id in row["states"]}
         if name != "SessionStart":
-            self.tally.given += [(f"{name} {tool}".strip(), row["id"], row["id"] in self.fitting) for row in rows]
-        return {row["id"] for row in rows}
+            self.tally.given += [(f"{name} {tool}".strip(), row["id"], self._fits(row)) for row in rows]
+        return rows
+
+    def _fits(self, row):
+        return not self.fitting.isdisjoint(row["states"])

@@ -1,0 +1,22 @@
+"""Puts one request, as JSON on standard input, to the model that memem is set up with."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import django
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"
+django.setup()
+
+from mining.llm import choice  # noqa: E402
+from mining.llm.backend import ModelError, ModelQuestion  # noqa: E402
+
+request = json.load(sys.stdin)
+backend = choice.backend_for() or sys.exit(choice.why_none().detail)
+try:
+    print(backend.ask(ModelQuestion(request["instructions"], request["message"], request["schema"], 600)).text)
+except ModelError as error:
+    sys.exit(str(error))
