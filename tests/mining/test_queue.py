@@ -68,7 +68,7 @@ def test_a_stock_qcluster_mines_by_its_schedule_with_no_server_and_stops_when_as
 
     assert cluster.wait(60) == 0
     eventually(lambda: not home.processes())
-    assert Memory.objects.get().content == DECISION and len(model.inputs("extract")) == 3
+    assert [each.content for each in Memory.objects.all()] == [DECISION] * 3 and len(model.inputs("extract")) == 3
 
 
 def test_with_a_qcluster_and_a_server_nothing_is_paid_for_twice(home, model):

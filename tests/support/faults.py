@@ -25,7 +25,7 @@ for text in sys.argv[1:]:
 
 def keep_mining_busy(home, model, sessions):
     """Each session teaches one lesson of its own."""
-    model.replies["extract"] = lambda data: {"memories": [lesson(data["dialogue"][0]["text"])]}
+    model.replies["extract"] = lambda data: {"memories": [lesson(turn["text"]) for turn in data["dialogue"][::2]]}
     model.judges("add")
     texts = [f"Mined fact mk{number}x is about widget wd{number}x" for number in sessions]
     for text in texts:
