@@ -10,8 +10,9 @@ from django.conf import settings
 
 from memories.errors import MememError, NotFoundError
 from memories.models import Memory
-from memories.safety.redaction import clean
+from memories.safety.redaction import clean, clean_output
 from memories.system import deferred
+from mining.sessions import privacy
 from recall import session_start
 from recall.framing import FramedText
 from recall.models import Delivery, Trigger
@@ -34,6 +35,7 @@ class Window:
     greeted: bool = False  # the session has had its banner
     started: bool = False  # this context has had its standing notes
     briefed: bool = False  # the session has had a real prompt
+    transcript: tuple[str, str] = ("", "")  # its agent and its path
     folder: str = ""  # where it last was
     lock: threading.Lock = field(default_factory=threading.Lock)  # parallel tool calls fire hooks at once
     given_at: dict[str, datetime] = field(default_factory=dict)  # every note that it has, whole or by title
@@ -65,7 +67,7 @@ class Window:
         self._apply(delivery)
         if self.logged:
             start = cause[:20_000]
-            deferred.submit(lambda: _log(delivery, start))
+            deferred.submit(lambda: _log(delivery, start, *self.transcript))
 
     def _apply(self, delivery: Delivery) -> None:
         trigger = delivery.trigger
@@ -107,8 +109,11 @@ def _window(state_dir: Path, session: str, agent: str) -> Window:
     return found
 
 
-def _log(delivery: Delivery, cause: str) -> None:
-    delivery.cause = " ".join(clean(cause).split())[:_CAUSE_CHARS]
+def _log(delivery: Delivery, cause: str, agent: str, transcript: str) -> None:
+    if cause:
+        cause = privacy.echoes_in(agent, transcript).hide(cause)
+    cause = clean_output(cause) if delivery.trigger == Trigger.ERROR else clean(cause)
+    delivery.cause = " ".join(cause.split())[:_CAUSE_CHARS]
     delivery.save()
     if delivery.pk % _TRIM_EVERY == 0:
         trim()

@@ -15,10 +15,11 @@ from django.db.models import Model
 from memories import projects
 from memories.errors import MememError
 from memories.projects import facts, store
+from memories.safety.redaction import clean
 from memories.system.files import PRIVATE, write_atomically
 from memories.vault import vault_files, writer
 from mining.models import Message, Session, State
-from mining.sessions import lifecycle, messages, positions
+from mining.sessions import lifecycle, messages, positions, privacy
 
 MANIFEST = "memem-export.json"
 FORMAT = 1
@@ -117,6 +118,7 @@ def restore(dialogue: Dialogue) -> None:
     session.save()
     for start in range(0, len(dialogue.turns), _BATCH):
         messages.add(session, dialogue.turns[start : start + _BATCH])
+    privacy.clean_session(session, clean)  # an earlier version may have written the archive
 
 
 def _write_vault(archive: zipfile.ZipFile) -> int:

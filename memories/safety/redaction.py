@@ -4,7 +4,8 @@ Every repeat in these patterns is bounded or possessive, so the time is linear i
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
 from memories.safety import credentials, personal_data, private
 from memories.safety.secret_values import (
@@ -90,6 +91,15 @@ def clean_output(output: str, command: str = "") -> str:
         output = output.replace(command[start:end], MASK)
     output = clean(output)
     return masked(output, personal_data.spans_in(output))
+
+
+def each_text(value: Any, cleaner: Callable[[str], str]) -> Any:
+    """Return a JSON value with every text in it passed through the cleaner."""
+    if isinstance(value, Mapping):
+        return {key: each_text(item, cleaner) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(item, cleaner) for item in value]
+    return cleaner(value) if isinstance(value, str) else value
 
 
 def redact_public(text: str) -> str:

@@ -137,6 +137,15 @@ class Change:
         self._write(entry.path, data, replacing=entry.data)
         return Memory.objects.get(id=memory.id)
 
+    def mask_secrets(self, memory: Memory) -> None:
+        """Take the secrets out of the file of a note, if only the miner has written it."""
+        entry = current(memory)
+        assert entry.note
+        if entry.file_hash == memory.file_hash and not memory.by_human:
+            masked = self._signed(screening.cleaned(entry.note))
+            untitled = replace(entry.note, title="")  # a title that follows the text is masked as it is read
+            self._write(entry.path, _checked_edit(entry, untitled, masked), replacing=entry.data)
+
     def deprecate(self, memory: Memory, *, successor: Memory | None = None, reason: str = "") -> Memory:
         self.unlink_conflicts(memory)
         return self.update(

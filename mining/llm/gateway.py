@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaValue
 
 from memories import projects
-from memories.safety.redaction import clean
+from memories.safety.redaction import clean, each_text
 from mining import control
 from mining.llm import choice, ledger, outages, replies
 from mining.llm.backend import (
@@ -100,11 +100,7 @@ def prompt_for(purpose: str) -> str:
 
 def cleaned(value: object) -> object:
     """Redact every text in a JSON value."""
-    if isinstance(value, Mapping):
-        return {key: cleaned(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [cleaned(item) for item in value]
-    return clean(value) if isinstance(value, str) else value
+    return each_text(value, clean)
 
 
 def _call(

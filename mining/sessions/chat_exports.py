@@ -17,7 +17,7 @@ from memories.exchange.imports import Skipped
 from memories.safety.redaction import clean
 from memories.system.files import decode
 from mining.models import CHAT, Session, State
-from mining.sessions import lifecycle, messages, origins, positions
+from mining.sessions import lifecycle, messages, origins, positions, privacy
 from mining.sources import chats
 from mining.sources.chats import Chat
 from mining.sources.records import load_json
@@ -141,10 +141,12 @@ def store(chat: Chat, project: str, position: positions.Position | None) -> None
     first = {"agent": CHAT, "project_id": project, "mined_to": (position and position.offset) or 0}
     session, _ = Session.objects.get_or_create(id=chat.id, defaults=first | {"state": State.HISTORY})
     _drop_edited_turns(session, chat)
-    for start in range(0, len(chat.turns), _BATCH_TURNS):
-        messages.store(session, chat.turns[start : start + _BATCH_TURNS], Path("/"))
+    echoes = privacy.echoes_among(chat.turns)
+    turns = [privacy.hidden_in(turn, echoes) for turn in chat.turns]
+    for start in range(0, len(turns), _BATCH_TURNS):
+        messages.store(session, turns[start : start + _BATCH_TURNS], Path("/"))
     ended = chat.turns[-1].said_at or timezone.now()
-    lifecycle.imported(session, title=clean(chat.title)[:200], modified=ended, read_to=len(chat.turns))
+    lifecycle.imported(session, title=clean(echoes.hide(chat.title))[:200], modified=ended, read_to=len(chat.turns))
 
 
 def _drop_edited_turns(session: Session, chat: Chat) -> None:

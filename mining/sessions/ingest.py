@@ -19,7 +19,7 @@ from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
 from mining.models import Message, Role, Session, TurnKind
-from mining.sessions import exclusions, lifecycle, messages, origins
+from mining.sessions import exclusions, lifecycle, messages, origins, privacy
 from mining.sessions.workplace import Workplace
 from mining.sources import registry
 from mining.sources.reader import LOOK_BACK_BYTES, Reader
@@ -96,6 +96,7 @@ class _Reading:
         self._holds_back_old_turns = holds_back_old_turns
         self._branch = session.branch
         self._cited: set[str] = set()
+        self._echoes = privacy.echoes_in(session.agent, session.path)
 
     def store(self, reader: Reader) -> bool:
         """Store a reader's turns. Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
@@ -112,6 +113,7 @@ class _Reading:
         if scope.excluded:
             lifecycle.exclude(session)
             return
+        reader.title = self._echoes.hide(reader.title)
         lifecycle.update(
             session,
             **_session_fields(session, reader, scope.root, branch=self._branch, is_whole=is_whole),
@@ -119,6 +121,8 @@ class _Reading:
             read_mark=_mark(reader.path, reader.position),
             reader_version=READER_VERSION,
         )
+        if self._echoes:  # the user may since have marked as private what earlier reads stored
+            privacy.clean_session(session, self._echoes.hide)
         if self._cited:
             usage.count_uses(Memory.objects.named(sorted(self._cited)).values_list("id", flat=True))
 
@@ -134,6 +138,7 @@ class _Reading:
     def _store(self, scope: Scope, turns: list[Turn]) -> None:
         if scope.excluded or not turns:
             return
+        turns = [privacy.hidden_in(turn, self._echoes) for turn in turns]
         self._branch = turns[-1].branch or self._branch
         project = "" if scope.project == self._workplace.home.project else scope.project
         new = messages.store(self._session, turns, scope.root, project=project)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from memories import projects
 from memories.projects import scope
@@ -140,6 +140,9 @@ def expire() -> None:
     paths = set(unmined.values_list("session", "session__path"))
     has_text = Exists(Message.objects.filter(session=OuterRef("pk")).exclude(text=""))
     _erase(old.exclude(mined=False, session__in=[id for id, path in paths if not path or Path(path).exists()]))
+    # A title is the first prompt, or sums it up, so it goes with the first turn.
+    first_turn = Message.objects.filter(session=OuterRef("pk")).order_by("position", "pk").values("text")[:1]
+    Session.objects.alias(opening=Subquery(first_turn)).filter(opening="").exclude(title="").update(title="")
     is_old = Q(last_turn_at__lt=cutoff) | Q(modified__lt=cutoff, handoff__isnull=False)
     Session.objects.filter(is_old, ~has_text).update(handoff=None, last_turn_at=None)
 
