@@ -23,8 +23,3 @@ def test_the_files_that_a_line_edits_may_be_quoted():
     line = CommandLine("echo a > 'my notes.md' 2>/dev/null; echo b | tee -a b.txt >/dev/null; sed -i 's/a b/c/' c.py")
 
     assert line.edits == ["my notes.md", "b.txt", "c.py"]
-
-
-def test_only_a_real_operator_hides_a_status():
-    assert CommandLine("make | tail").hides_status and CommandLine("make; echo $?").hides_status
-    assert not CommandLine("make 'a|b' && ls;").hides_status

@@ -29,6 +29,14 @@ def kept(*steps):
         ("make", "make CC=clang"),
         ("docker run \\\n -v a:b img", "sudo -u ops docker run -v a:b img"),
         ("git -C api push", "git push -u origin fix"),
+        ("proxy gh pr list", "gh pr list"),
+        ("mise exec -- cargo build", "cargo build"),
+        ("pytest -q", "docker compose exec web pytest -q"),
+        ("pnpm --filter web build", "cd apps/web && pnpm build"),
+        ("node tools/seed.js", "cd tools && node seed.js"),
+        ("pip install yaml", "pip install pyyaml"),
+        ("git rebase origin/main", "git rebase --continue"),
+        ("make", "make 2>&1 | tail -5"),
     ],
 )
 def test_the_command_that_then_does_the_same_job_is_the_cure(failed, cure):
@@ -119,3 +127,85 @@ def test_a_huge_paste_is_cut_to_its_ends_and_one_error_line_of_each_shape():
 
     assert text.startswith("Why is it down?") and text.endswith("Never restart it by hand.")
     assert "FATAL the pool is exhausted" in text and len(text) < 13_000
+
+
+@pytest.mark.parametrize(
+    ("again", "output"),
+    [
+        ("make lint | grep -c unused", "3"),
+        ("make lint 2>&1 | head -1", "checking"),
+        ("make lint >/dev/null; echo $?", "2"),
+        ("make lint || true", "2 files would be reformatted"),
+        ("make lint --help", "Usage: make"),
+        ("make clean", ""),
+    ],
+)
+def test_a_command_that_is_not_seen_to_work_is_no_cure(again, output):
+    said = kept(("make lint", "1 files would be reformatted", 1), (again, output, 0))
+
+    assert "cure" not in [kind for kind, _ in said]
+
+
+@pytest.mark.parametrize(
+    ("failed", "other"),
+    [
+        ("gh pr checks 12", "gh pr comment 12"),
+        ("git branch -d old-work", "git branch --show-current"),
+        ("git rebase origin/main", "git rebase --abort"),
+        ("pytest", "pip install pytest"),
+        ("./deploy.sh", "rm deploy.sh"),
+        ('sqlite3 shop "select total from orders where paid"', "sqlite3 shop .tables"),
+    ],
+)
+def test_another_job_of_the_same_program_is_no_cure(failed, other):
+    assert kept((failed, "error: no", 1), (other, "", 0)) == [("failure", "error: no")]
+
+
+def test_the_cure_is_that_of_the_command_which_the_error_names():
+    failed = ("git branch -d old && git push origin", "error: the branch 'old' is not fully merged", 1)
+
+    assert kept(failed, ("git push origin", "", 0), ("git branch -D old", "", 0))[1:] == [
+        ("cure", "git push origin\ngit branch -D old")
+    ]
+
+
+def test_a_change_of_folder_is_part_of_the_cure():
+    assert kept(("make", "error: no", 1), ("cd api", "", 0), ("make", "", 0))[1] == ("cure", "cd api\nmake")
+
+
+@pytest.mark.parametrize(
+    ("output", "error"),
+    [
+        (
+            '$ fmt --check\nsrc/a.ts needs formatting\nerror: script "lint" exited with code 1',
+            'src/a.ts needs formatting\nerror: script "lint" exited with code 1',
+        ),
+        (
+            "The following paths are ignored:\ndist\nhint: Use -f.\nhint: Turn this off\nhint: with git config",
+            "The following paths are ignored:\ndist",
+        ),
+        (
+            "[vet] a.go:3:1: x is never used\n[vet]   x := err\n[vet]   ^\n[vet] ERROR task failed",
+            "[vet] a.go:3:1: x is never used\n[vet] ERROR task failed",
+        ),
+        (
+            "Auto-merging a\nCONFLICT (content): Merge conflict in a\nAutomatic merge failed",
+            "CONFLICT (content): Merge conflict in a\nAutomatic merge failed",
+        ),
+    ],
+)
+def test_a_failure_keeps_its_cause(output, error):
+    assert kept(("make check", output, 1)) == [("failure", error)]
+
+
+@pytest.mark.parametrize("error", ["(eval):1: no matches found: *.md", "/bin/bash: line 1: x: unbound variable"])
+@pytest.mark.parametrize("step", [("ls *.md", 1), ("ls *.md | wc -l", 0), ("lint *.md | tail", 0)])
+def test_the_shells_own_error_is_a_failure(step, error):
+    assert kept((step[0], error, step[1])) == [("failure", error)]
+
+
+def test_a_silent_failure_is_kept_only_with_its_cure():
+    silent = ("curl -sf localhost:8000", "", 7)
+
+    assert kept(silent) == kept(silent, (silent[0], "up", 0)) == []
+    assert [kind for kind, _ in kept(silent, ("make serve", "", 0), (silent[0], "up", 0))] == ["failure", "cure"]
