@@ -10,6 +10,7 @@ from pydantic import BaseModel, JsonValue
 from hooks.agents.base import HookInput, HookOutput
 from memories.system.files import read_json
 from mining.models import TurnKind
+from mining.sources.claude_code import is_scheduled
 from mining.sources.claude_records import prompt_speeches
 from recall.already_loaded import claude_files
 from recall.events import protocol
@@ -88,10 +89,12 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
 
 
 def _prompt_event(given: ClaudePayload) -> Event | None:
-    """Return what the user typed, without what an editor added or a background task reported."""
-    said = [each.text for each in prompt_speeches([given.prompt], by_human=True) if each.kind != TurnKind.REPORT]
+    """Return what the user typed, without what an editor added. A prompt that nobody typed is no event."""
+    said = [each.text for each in prompt_speeches([given.prompt]) if each.kind != TurnKind.REPORT]
     text = "\n".join(said).strip()
-    return protocol.Prompted(given.origin, own_words(text)) if text else None
+    if not text or is_scheduled(given.prompt, Path(given.transcript_path)):
+        return None
+    return protocol.Prompted(given.origin, own_words(text))
 
 
 def _tool_event(given: ClaudePayload) -> Event | None:

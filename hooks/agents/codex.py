@@ -16,7 +16,7 @@ from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.claude_code import ClaudePayload
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.system import agents, shell
-from mining.models import Role
+from mining.models import Role, TurnKind
 from mining.sources import error_lines
 from mining.sources.codex import prompt_speeches
 from mining.sources.failed_commands import CommandLine
@@ -65,8 +65,9 @@ def read(payload: HookInput) -> Event | None:
         case "SessionStart":
             return protocol.Started(origin, given.start)
         case "UserPromptSubmit":
-            words = [each.text for each in prompt_speeches(given.prompt) if each.role == Role.USER]
-            return protocol.Prompted(origin, "\n".join(words))
+            said = [each for each in prompt_speeches(given.prompt) if each.kind != TurnKind.REPORT]
+            words = [each.text for each in said if each.role == Role.USER]
+            return protocol.Prompted(origin, "\n".join(words)) if said else None
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
             return protocol.Delegated(origin, text_of(blocks_in(given.tool_input.message)))
         case "PreToolUse":

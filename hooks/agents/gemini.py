@@ -76,8 +76,8 @@ def read(payload: HookInput) -> Event | None:
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(origin, _STARTS.get(given.source, Start.NEW))
-        case "BeforeAgent":
-            return protocol.Prompted(origin, own_words(given.prompt))
+        case "BeforeAgent" if typed := own_words(given.prompt):
+            return protocol.Prompted(origin, typed)
         case "BeforeTool":
             return protocol.BeforeTool(origin, _call(given))
         case "AfterTool":

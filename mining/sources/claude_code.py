@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import takewhile
 from pathlib import Path
 
 from django.conf import settings
@@ -20,16 +21,15 @@ from mining.models import CLAUDE_CODE, Role, TurnKind
 from mining.sources.claude_records import Attachment, ClaudeBlock, ClaudeRecord, prompt_speeches, texts_of
 from mining.sources.failed_commands import CommandLine
 from mining.sources.reader import Reader
-from mining.sources.records import digest, parse_time
+from mining.sources.records import digest, parse_line, parse_time
 from mining.sources.source import Transcript, is_within
 from mining.sources.turns import Speech, Turn
 
-_BOOKKEEPING = {
-    *("system", "summary", "progress", "last-prompt", "mode", "permission-mode", "worktree-state", "tag"),
-    *("api-request", "api-request-blob", "api-request-shape", "api-request-route", "cost-state", "tools-used"),
-    *("call-started", "declined-call", "atis-latch", "file-history-snapshot", "file-history-delta"),
-    *("agent-name", "agent-setting", "agent-color"),
+_BOOKKEEPING = {  # types that may hold text, and yet no dialogue
+    *("system", "summary", "progress", "last-prompt", "call-started", "declined-call"),
+    *("api-request", "api-request-blob", "api-request-shape", "api-request-route"),
 }
+_TAIL_BYTES = 50_000
 _OBSERVED = "<observed_from_primary_session>"  # how claude-mem hands a session to its observer
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -87,6 +87,19 @@ def folders() -> list[Path]:
     return [*(profile / "projects" for profile in profiles.known()), *settings.MEMEM.extra_session_dirs]
 
 
+def is_scheduled(prompt: str, transcript: Path) -> bool:
+    """Return whether a schedule has just sent this prompt. Only the transcript tells, and not the hook's payload."""
+    try:
+        with transcript.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            tail = file.read(_TAIL_BYTES)
+    except (OSError, ValueError):
+        return False
+    lines = takewhile(lambda line: b'"assistant"' not in line, reversed(tail.splitlines()))
+    fired = [parse_line(line, 0).first for line in lines if b'"scheduled_task_fire"' in line]
+    return any(ClaudeRecord.model_validate(fields).scheduled_prompt.strip() == prompt.strip() for fields in fired)
+
+
 class ClaudeReader(Reader):
     def __init__(self, path: Path, position: int = 0) -> None:
         super().__init__(path, position)
@@ -101,6 +114,10 @@ class ClaudeReader(Reader):
         self._opened_at = self._opened_at or parse_time(record.timestamp)
         if record.is_sidechain:
             return
+        if record.type == "user":
+            self._queue.recorded(texts_of(record.message.content))
+        elif record.type == "system" and record.scheduled_prompt:
+            self._queue.recorded([record.scheduled_prompt])
         speeches = [speech for speech in self._speeches(record) if speech.text.strip()]
         is_prompt = record.type == "user" and record.origin.is_human and not record.message.blocks("tool_result")
         exchange = self._rewinds.place(record, is_prompt=is_prompt and bool(speeches))
@@ -138,7 +155,7 @@ class ClaudeReader(Reader):
             case "pr-link":
                 self.pull_request = record.pr_url
             case _:
-                self.skip(f"of unknown type {record.type[:30]!r}")
+                self.skip_unknown(record.type)
         return []
 
     def _from_claude(self, record: ClaudeRecord) -> list[Speech]:
@@ -152,13 +169,12 @@ class ClaudeReader(Reader):
     def _from_user(self, record: ClaudeRecord) -> list[Speech]:
         speeches = []
         if texts := texts_of(record.message.content):
-            self._queue.recorded(texts)
-            speeches += prompt_speeches(texts, by_human=record.origin.is_human)
+            speeches += prompt_speeches(texts, marked_as_program=record.is_marked_as_program)
             if (record.entrypoint or record.prompt_source).startswith("sdk"):
                 self.automated = True
                 self.is_observer |= _OBSERVED in "\n".join(texts)
             else:
-                self.attended |= record.origin.is_human
+                self.attended |= not record.is_marked_as_program
         for result in record.message.blocks("tool_result"):
             speeches += self._tools.answered(result, record)
         return speeches
@@ -169,8 +185,8 @@ class ClaudeReader(Reader):
         if attachment.type != "queued_command":
             return []
         self._queue.recorded(attachment.prompt)
-        by_human = attachment.command_mode == "prompt" and attachment.origin.is_human
-        return prompt_speeches(attachment.prompt, by_human=by_human)
+        by_human = attachment.command_mode == "prompt" and attachment.origin.is_human and not attachment.is_meta
+        return prompt_speeches(attachment.prompt, marked_as_program=not by_human)
 
     def _notice_fork(self, record: ClaudeRecord, said_at: datetime | None) -> None:
         """Recognise a fork by a copied turn, which names the session that it was said in or is older than the file."""
@@ -183,7 +199,7 @@ class ClaudeReader(Reader):
     def _queued(self, prompts: list["QueuedPrompt"], exchange: "Exchange") -> Iterator[Turn]:
         for prompt in prompts:
             if not _QUEUED_COMMAND.match(prompt.text):
-                speeches = prompt_speeches([prompt.text], by_human=True)
+                speeches = prompt_speeches([prompt.text], only_queued=True)
                 yield from self._placed(speeches, prompt.uuid, prompt.said_at, exchange)
 
     def _placed(self, said: list[Speech], uuid: str, said_at: datetime | None, exchange: "Exchange") -> Iterator[Turn]:

@@ -11,14 +11,10 @@ from typing import Annotated
 from pydantic import AliasPath, BeforeValidator, Field
 
 from mining.models import Role, TurnKind
+from mining.sources import authors
 from mining.sources.records import Block, Blocks, CamelCaseRecord, JsonRecord, Timestamp, blocks_in
 from mining.sources.turns import Speech
 
-_MACHINE_TEXT = (
-    *("<command-", "<local-command-", "<bash-", "<ide_"),
-    *("<task-notification", "<system-reminder", "[Request interrupted"),
-)
-_ADDED = re.compile(r"(?ms)^[ \t]*<(ide_\w+)>.*</\1>|\A\s*<system-reminder>.*?</system-reminder>")
 _PLAN = "Implement the following plan:"
 _AFTER_PLAN = "\n\nIf you need specific details from before"
 _PLAN_FEEDBACK = "\n\nUser feedback on this plan:"
@@ -89,6 +85,7 @@ class ToolOutcome(CamelCaseRecord):
     plan: str = ""
     interrupted: bool = False
     background_task_id: str = ""
+    matches: object = None  # of a search for tools, which Claude Code follows with a text of its own
     answers: dict[str, Texts] = Field(default_factory=dict)  # both by question
     annotations: dict[str, Remark] = Field(default_factory=dict)
 
@@ -121,6 +118,7 @@ class Attachment(CamelCaseRecord):
     content: Texts = ()
     prompt: Texts = ()
     command_mode: str = ""
+    is_meta: bool = False
     origin: Sender = Sender()
 
 
@@ -156,6 +154,8 @@ class ClaudeRecord(CamelCaseRecord):
     origin: Sender = Sender()
     entrypoint: str = ""
     prompt_source: str = ""
+    turn_origin: str = ""
+    scheduled_prompt: str = Field(default="", validation_alias=AliasPath("prompt"))
     message: ClaudeMessage = ClaudeMessage()
     attachment: Attachment = Attachment()
     # Of a tool's result:
@@ -177,6 +177,15 @@ class ClaudeRecord(CamelCaseRecord):
         return self.is_meta or self.is_compact_summary or self.is_api_error_message
 
     @property
+    def is_marked_as_program(self) -> bool:
+        """Return whether the record itself says that no person wrote its text."""
+        if self.prompt_source == "system" or self.tool_use_result.has("matches"):
+            return True
+        if self.origin.has("kind"):
+            return not self.origin.is_human
+        return self.turn_origin not in ("", "human", "sdk")
+
+    @property
     def was_denied(self) -> bool:
         return bool(self.tool_denial_kind) or self.permission_decision.decision == "reject"
 
@@ -193,26 +202,26 @@ class ClaudeRecord(CamelCaseRecord):
         return ""
 
 
-def prompt_speeches(texts: Iterable[str], *, by_human: bool) -> list[Speech]:
-    """Sort the texts of a prompt into the user's words, slash commands and subagents' reports."""
+def prompt_speeches(
+    texts: Iterable[str], *, marked_as_program: bool = False, only_queued: bool = False
+) -> list[Speech]:
+    """Sort the texts of a prompt into the user's words, slash commands and other agents' reports."""
     typed, others = [], []
-    for text in map(_without_additions, texts):
-        start = text.lstrip()
-        if start.startswith("<task-notification"):
+    for text in map(str.strip, texts):
+        if text.startswith("<task-notification") and "</task-notification>" in text:
             others.append(Speech(Role.ASSISTANT, _inside("result", text), TurnKind.REPORT, _inside("summary", text)))
-        elif start.startswith("<command-") and by_human:
-            name = _inside("command-name", text)
-            others.append(Speech(Role.USER, _inside("command-args", text), TurnKind.COMMAND, name))
-        elif text and not start.startswith(_MACHINE_TEXT):
-            typed.append(text)
-    return _typed("\n".join(typed)) + others if by_human else others
-
-
-def _without_additions(text: str) -> str:
-    """Remove the selection that an editor, and the reminder that Claude Code, puts before a prompt."""
-    if "</ide_" not in text and "</system-reminder>" not in text:
-        return text
-    return _ADDED.sub("", text).strip()
+        elif text.startswith("<command-") and (name := _inside("command-name", text)):
+            arguments = _inside("command-args", text)
+            is_for_claude = text.startswith("<command-message>")  # `/exit` and the like start with their name
+            if not marked_as_program and (arguments or is_for_claude):
+                others.append(authors.slash_command(name, arguments))
+        else:
+            for speech in authors.speeches_in(text, marked_as_program=marked_as_program, only_queued=only_queued):
+                if speech.role == Role.USER:
+                    typed.append(speech.text)
+                else:
+                    others.append(speech)
+    return _typed("\n".join(typed)) + others
 
 
 def _typed(text: str) -> list[Speech]:

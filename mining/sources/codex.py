@@ -18,6 +18,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from mining.models import Role, TurnKind
+from mining.sources import authors
 from mining.sources.reader import ConnectedReader, Reader
 from mining.sources.records import Block, Blocks, JsonRecord, Timestamp, parse_time, text_of
 from mining.sources.source import ConnectedSource, header_of, matching
@@ -41,13 +42,9 @@ _SILENT_ITEMS = {
 }
 _ATTACHMENTS = {"image", "local_image", "audio", "local_audio", "skill", "mention"}
 
-_EDITOR_CONTEXT = re.compile(r"(?s)\A\s*#.*\n## My request for Codex:")
 _ANSWERS = re.compile(r"(?s)\s*<send_user_message_question_reply>(.*)</send_user_message_question_reply>\s*")
 _APPROVED_PLAN = re.compile(r"PLEASE IMPLEMENT THIS PLAN:|A previous agent produced the plan below[^\n]*")
-_MACHINE_TEXT = (
-    *("<environment_context>", "<user_instructions>", "# AGENTS.md instructions", "<turn_aborted>", "<hook_prompt"),
-    *("<user_shell_command>", "<subagent_notification>", "Generate a file named AGENTS.md that serves as"),
-)
+_OWN_PROMPTS = ("# AGENTS.md instructions", "Generate a file named AGENTS.md that serves as")
 _REPORT = re.compile(r"(?s)Message Type: FINAL_ANSWER\n.*?Sender: ([^\n]*)\nPayload:\n(.*)")
 
 _SHELL_TOOLS = ("exec_command", "shell", "shell_command")
@@ -394,15 +391,15 @@ class CodexReader(ConnectedReader):
 
 def prompt_speeches(text: str) -> list[Speech]:
     """Tell the user's words in a prompt from what Codex and its editors put around them."""
-    text = _EDITOR_CONTEXT.sub("", text).strip()
-    if text.startswith(_MACHINE_TEXT):
+    text = text.strip()
+    if text.startswith(_OWN_PROMPTS):
         return []
     if plan := _APPROVED_PLAN.match(text):
         return [Speech(Role.ASSISTANT, text[plan.end() :].strip(), TurnKind.PLAN, "approved")]
     if answered := _ANSWERS.fullmatch(text):
         questions = CallArguments.from_json(f'{{"questions": {answered[1]}}}').questions
         return [Speech(Role.USER, each.answer, TurnKind.ANSWER, each.question) for each in questions]
-    return [Speech(Role.USER, text)]
+    return authors.speeches_in(text)
 
 
 def _answers(arguments: CallArguments, output: CallOutput) -> list[Speech]:

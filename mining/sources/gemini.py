@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import AliasPath, Field
 
 from mining.models import Role, TurnKind
+from mining.sources import authors
 from mining.sources.reader import ConnectedReader, Reader
 from mining.sources.records import (
     BROKEN,
@@ -38,16 +39,16 @@ _FEEDBACK = "Plan rejected. User feedback: "
 _HOOK_CONTEXT = re.compile(r"<hook_context>([^<]*)</hook_context>")  # Gemini escapes any "<" inside
 _ATTACHMENTS = "\n--- Content from referenced files ---"
 _MACHINE_TEXT = (
-    *("<session_context>", "<state_snapshot>", "[System: You ", "Background execution update:"),
-    *("System: Please continue.", "System: Potential loop"),
+    *("[System: You ", "Background execution update:", "System: Please continue.", "System: Potential loop"),
     *("I ran the following shell command:", "Here is the user's editor context", "Here is a summary of changes in the"),
 )
+_BLOCKED = "Agent execution blocked: "  # before a hook's reason, which then comes as a prompt
 _NUDGE = "Please continue."
 _HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>")
 _SLASH_COMMAND = re.compile(r"(?s)(/[\w:.-]{1,80})(?:\s+|$)(.*)")
 _REPORT = re.compile(r"(?s)Subagent .*?\nTermination Reason: GOAL\n")
 _UNTRUSTED = re.compile(r"(?s)\A\s*<untrusted_context>\n(.*)\n</untrusted_context>")
-_FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): .*")
+_FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): .*|Error: \(none\)")
 _FAILED = re.compile(r"Exit Code: -?[1-9]\d*")
 
 
@@ -163,6 +164,7 @@ class GeminiReader(ConnectedReader):
         self.cwd = _project_root(path)
         self._session = ""
         self._is_subagent = False
+        self._hook_reason = ""
         self._is_copying = False  # compression writes its summary, and then the latest turns again under new ids
         self._seen: set[str | None] = set()  # messages, and tool calls that have ended
         self._prompts: dict[str, int] = {}  # the number of each prompt, by its message's id and by its words
@@ -186,6 +188,7 @@ class GeminiReader(ConnectedReader):
                 self._session, self._is_subagent, self.title = id, record.kind == "subagent", record.summary
             case GeminiRecord(type="info" | "warning" | "error"):
                 self._seen.add(record.id)
+                self._hook_reason = text_of(record.content).partition(_BLOCKED)[2].strip() or self._hook_reason
             case _ if "$patch" not in fields:
                 self.skip_unknown(record.type or next(iter(fields), ""))
 
@@ -213,12 +216,13 @@ class GeminiReader(ConnectedReader):
             if typed in self._prompts:
                 self._prompts[id] = self._prompts[typed]
             return []
-        if not typed:
+        hook_reason, self._hook_reason = self._hook_reason, ""
+        if not typed or sent.startswith(authors.MEMEM_MARK) or (hook_reason and own_words(sent) == hook_reason):
             return []
         self._prompts[id] = self._prompts[typed] = len(self.prompt_places)
         command = _SLASH_COMMAND.match(typed)
         if command and not own_words(sent).startswith(command[1]):  # the model got the command's template
-            return self.prompted([Speech(Role.USER, command[2], TurnKind.COMMAND, command[1])])
+            return self.prompted([authors.slash_command(command[1], command[2])])
         return self.prompted([Speech(Role.USER, typed)])
 
     def _from_gemini(self, message: GeminiRecord) -> list[Speech]:
@@ -291,8 +295,7 @@ class WholeFileReader(GeminiReader):
         if messages is None:
             self.skip(session.problem or BROKEN)
             return
-        for fields in [session.first, *messages]:
-            yield from self.read(fields)
+        yield from self._read_line(JsonLine(self.position, is_finished=True, records=[session.first, *messages]))
 
 
 def _whole_file(path: Path) -> JsonLine:
@@ -317,7 +320,7 @@ def own_words(prompt: str) -> str:
     text = _HOOK_CONTEXT.sub("", prompt.partition(_ATTACHMENTS)[0]).strip()
     if text.startswith(_MACHINE_TEXT) or text == _NUDGE:
         return ""
-    return _hint_in(text) or text
+    return _hint_in(text) or authors.typed_words(text)
 
 
 def _hint_in(text: str) -> str:

@@ -20,6 +20,7 @@ _MAX_FILES = 20
 _MAX_EDITED = 200
 _MAX_RECALLED = 200
 _MAX_SKIPPED_KINDS = 8
+_DIALOGUE_KEYS = {"message", "messages", "content", "text", "parts", "prompt", "command"}
 _OPENS_PULL_REQUEST = re.compile(r"\b(?:gh pr|glab mr) create\b")
 _PULL_REQUEST = re.compile(r"https?://\S{1,200}/(?:pull|merge_requests)/\d+")
 
@@ -47,6 +48,7 @@ class Reader(ABC):
         self.forked_from: set[str] = set()  # the ids of those sessions, where the copies tell them
         self.skipped: Counter[str] = Counter()
         self.unfinished = False
+        self._record: Mapping[str, object] = {}
         self._files: dict[str, None] = {}
         self._commands = FailedCommands()
 
@@ -115,11 +117,17 @@ class Reader(ABC):
         has_room = why in self.skipped or len(self.skipped) < _MAX_SKIPPED_KINDS
         self.skipped[why if has_room else "of other types"] += 1
 
+    def skip_unknown(self, kind: str) -> None:
+        """Count the record in hand, which the reader does not know, unless it plainly holds no dialogue."""
+        if _holds_dialogue(self._record):
+            self.skip(f"of unknown type or form {kind[:30]!r}")
+
     def _read_line(self, line: JsonLine) -> Iterator[Turn]:
         self.position = line.end
         if line.problem:
             self.skip(line.problem)
         for fields in line.records:
+            self._record = fields
             yield from self.read(fields)
 
     def _look_back(self, file: BinaryIO) -> None:
@@ -177,5 +185,11 @@ class ConnectedReader(Reader):
             del self._uuids[place:], self.prompt_places[-count:]
             self.refused = ""
 
-    def skip_unknown(self, kind: str) -> None:
-        self.skip(f"of unknown type or form {kind[:30]!r}")
+
+def _holds_dialogue(fields: Mapping[str, object], depth: int = 3) -> bool:
+    for key, value in fields.items():
+        if key in _DIALOGUE_KEYS and value:
+            return True
+        if depth and isinstance(value, dict) and _holds_dialogue(value, depth - 1):
+            return True
+    return False

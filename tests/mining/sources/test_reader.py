@@ -35,11 +35,11 @@ def test_bad_lines_are_skipped_and_reported_and_a_half_written_one_is_awaited(ho
     monkeypatch.setattr(records, "MAX_LINE_BYTES", 1000)
     file = home.transcript("first", "x" * 2000, id="s")
     with file.open("a") as opened:
-        opened.write('{broken\n{"type": "novel"}\n{"type": "user", "message": {"content": "sec')
+        opened.write('{broken\n{"type": "novel", "text": "hi"}\n{"type": "user", "message": {"content": "sec')
     worker.read_what_is_new()
 
     message = health.problems()[0].message
-    assert all(cause in message for cause in ("over", "broken", "unknown type 'novel'", "half-written"))
+    assert all(cause in message for cause in ("over", "broken", "form 'novel'", "half-written"))
     with file.open("a") as opened:
         opened.write('ond"}}\n')
     worker.read_what_is_new()
