@@ -50,7 +50,8 @@ class Piece:
         size = sum(map(size_of, self.messages))
         if size > piece_chars() // 2 or self.earlier or any(each.project_id for each in self.messages):
             return None
-        return size if self.is_real_dialogue else None
+        # A refusal that passed for an outage may have been due to this session's text.
+        return size if self.is_real_dialogue and not self.session.retry_at else None
 
 
 def piece_chars() -> int:

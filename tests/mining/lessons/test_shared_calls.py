@@ -123,3 +123,12 @@ def test_a_later_session_in_the_same_call_corrects_an_earlier_one(home, model):
 
     assert len(model.inputs("extract")) == 1
     assert [each.content for each in Memory.objects.active()] == ["The cache is on port 6380 now"]
+
+
+def test_a_session_whose_text_is_refused_does_not_hold_back_those_that_shared_its_call(model, three):
+    model.replies["extract"] = lambda data: Reply("No", status=403) if "Thumbnails" in str(data) else stated(data)
+
+    for _ in range(4):
+        mine()
+
+    assert set(sources()) == {RULES["invoices"], RULES["logs"]}
