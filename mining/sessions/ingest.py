@@ -19,7 +19,7 @@ from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
 from mining.models import Message, Role, Session, TurnKind
-from mining.sessions import exclusions, lifecycle, messages, origins, privacy
+from mining.sessions import exclusions, lifecycle, messages, misheard, origins, privacy
 from mining.sessions.workplace import Workplace
 from mining.sources import registry
 from mining.sources.reader import LOOK_BACK_BYTES, Reader
@@ -28,7 +28,7 @@ from mining.sources.turns import Turn
 
 logger = logging.getLogger(__name__)
 
-READER_VERSION = 1  # raise it when the readers find more, and sessions read before gain that for search
+READER_VERSION = 2  # raise it when the readers find more, and sessions read before gain that for search
 CITATION = re.compile(r"(?<![0-9A-Za-z])[0-9a-f]{8}(?![0-9A-Za-z])")
 _BATCH_TURNS, _BATCH_CHARS = 300, 500_000
 _MARK_BYTES = 4096
@@ -43,6 +43,8 @@ def read_session(session: Session) -> None:
         session.refresh_from_db()
         source = registry.named(session.agent)
         if source and session.path and session.state not in lifecycle.CLOSED:
+            if session.read_to and session.reader_version < misheard.FIRST_SOUND_READER:
+                misheard.correct_by_form(session)
             try:
                 _read(session, source)
             except FileNotFoundError:
@@ -82,6 +84,8 @@ def _read(session: Session, source: Source) -> None:
         start, reader = 0, source.reader(path)
         is_admitted = reading.store(reader)
     if is_admitted:
+        if is_outdated and not reader.skipped:
+            misheard.drop_unheard(session, reading.heard)
         _drop_abandoned(session, reader)
         reading.finish(reader, is_whole=not start)
         lifecycle.was_read(session, since=source.watched_since(), is_first=is_first, new_prompt=reading.new_prompt)
@@ -95,6 +99,7 @@ class _Reading:
         self._session, self._workplace = session, Workplace(session)
         self._holds_back_old_turns = holds_back_old_turns
         self._branch = session.branch
+        self.heard: set[str] = set()  # the uuids of the user's turns
         self._cited: set[str] = set()
         self._echoes = privacy.echoes_in(session.agent, session.path)
 
@@ -103,6 +108,7 @@ class _Reading:
         for batch in _batches(reader):
             if not self._admit(reader) or lifecycle.is_forgotten(self._session):
                 return False
+            self.heard.update(turn.uuid for exchange in batch for turn in exchange if turn.role == Role.USER)
             for scope, exchanges in groupby(batch, self._workplace.of):
                 self._store(scope, [turn for exchange in exchanges for turn in self._workplace.allowed(exchange)])
         return self._admit(reader)

@@ -27,7 +27,7 @@ def session_of(memory: Memory | Note) -> Session | None:
     candidates = list(Session.objects.filter(id__startswith=memory.source_session))
     if len(candidates) == 1:
         return candidates[0]
-    return next((each for each in candidates if _is_quoted(memory, each.messages.iterator())), None)
+    return next((each for each in candidates if is_quoted(memory, each.messages.iterator())), None)
 
 
 def question_notes_from(session: Session, abandoned: QuerySet[Message]) -> None:
@@ -38,12 +38,12 @@ def question_notes_from(session: Session, abandoned: QuerySet[Message]) -> None:
     # The agent may repeat a thing that the user has taken back, which does not make it hold.
     kept = session.messages.exclude(pk__in=[message.pk for message in taken_back])
     for memory in notes_from(session):
-        if _is_quoted(memory, taken_back) and not _is_quoted(memory, kept.exclude(role=Role.ASSISTANT)):
+        if is_quoted(memory, taken_back) and not is_quoted(memory, kept.exclude(role=Role.ASSISTANT)):
             reason = "It was mined from a turn that you later took back by rewinding the conversation."
             review.propose(ProposalKind.REWOUND, [memory], reason)
 
 
-def _is_quoted(memory: Memory | Note, messages: Iterable[Message]) -> bool:
+def is_quoted(memory: Memory | Note, messages: Iterable[Message]) -> bool:
     quote = _letters(memory.evidence)
     return bool(quote) and any(quote in _letters(message.in_full) for message in messages)
 
