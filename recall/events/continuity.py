@@ -1,12 +1,16 @@
 """Picks up where earlier sessions stopped: one line at the start, and their hand-offs for a prompt that asks."""
 
+import re
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from memories.search.terms import keywords_in
-from mining.sessions import handoffs
+from memories.search.terms import has_keywords, keywords_in
+from mining.models import Role, Session
+from mining.sessions import exclusions, handoffs
 from mining.sessions.handoffs import SessionHandoff
 from recall import framing
 from recall.events import resume_prompts
@@ -20,6 +24,8 @@ _PART_CHARS = 110
 _MOST_TO_CONTINUE = 3
 _MOST_FOR_A_PERIOD = 10
 _MOST_LOOKED_AT = 50
+_TURNS_OF_WORK = 10  # a session as long as this did something, whatever its prompts say
+_SMALL_TALK = re.compile(r"(?i)\b(?:hiya|howdy|yo|ping|thanks?|bye|evening|codex|gemini)\b|[你您]好|在吗|谢谢|嗨")
 
 
 def tell_last_work(hook: HookContext) -> None:
@@ -54,7 +60,7 @@ def _subject(handoff: SessionHandoff) -> str:
     """Return what a session was about. Its title may be only its first prompt, such as "where were we?"."""
     if handoff.goal:
         return handoff.goal
-    if not handoff.title or resume_prompts.asks_to_resume(handoff.title, is_first=True):
+    if not _names_a_task(handoff.title):
         return handoff.last_request or handoff.title
     return handoff.title
 
@@ -67,18 +73,46 @@ def _log(hook: HookContext, cause: str, given: list[SessionHandoff]) -> None:
 
 def _last(hook: HookContext, since: datetime | None = None) -> SessionHandoff | None:
     """Return the session that was just cleared, or else the latest on this branch, or else the latest."""
-    project, session = hook.scope.project, hook.origin.session
-    if cleared := handoffs.worked_in(project).filter(id=hook.window.follows).first():
+    cleared = handoffs.worked_in(hook.scope.project).filter(id=hook.window.follows).first()
+    if cleared and _is_work(cleared):
         return handoffs.of(cleared)
     for branch in dict.fromkeys([hook.scope.branch, ""]):
-        if found := handoffs.latest(project, since=since, branch=branch, but=session, limit=1):
-            return found[0]
+        if found := next(_work(hook, since=since, branch=branch), None):
+            return found
     return None
+
+
+def _work(hook: HookContext, *, since: datetime | None = None, branch: str = "") -> Iterator[SessionHandoff]:
+    """Yield the hand-offs of real work, newest first. A program's runs count only where the user has done none."""
+    sessions = handoffs.worked_in(hook.scope.project, since=since).exclude(id=hook.origin.session)
+    own = sessions.filter(Q(automated=False) | Q(wanted=True))
+    if any(map(_is_work, own[:_MOST_LOOKED_AT])):
+        sessions = own
+    if branch:
+        sessions = sessions.filter(branch=branch)
+    for session in sessions[:_MOST_LOOKED_AT]:
+        if _is_work(session) and not exclusions.is_excluded(session):
+            yield handoffs.of(session)
+
+
+def _is_work(session: Session) -> bool:
+    """Return whether more happened in a session than a greeting, or a question about earlier ones."""
+    if session.edited or session.pull_request:
+        return True
+    turns = list(session.dialogue()[:_TURNS_OF_WORK])
+    prompts = [turn.in_full for turn in turns if turn.role == Role.USER]
+    return len(turns) == _TURNS_OF_WORK or any(map(_names_a_task, prompts))
+
+
+def _names_a_task(prompt: str) -> bool:
+    if prompt.startswith("/memem") or resume_prompts.asks_to_resume(prompt, is_first=True):
+        return False
+    return has_keywords(resume_prompts.subject(_SMALL_TALK.sub(" ", prompt[:2000])))
 
 
 def _asked_for(hook: HookContext, prompt: str) -> list[SessionHandoff]:
     """Return the hand-offs for a prompt: first those of the days that it names, then those on its subject."""
-    found = handoffs.latest(hook.scope.project, but=hook.origin.session, limit=_MOST_LOOKED_AT)
+    found = list(_work(hook))
     period = resume_prompts.period(prompt, timezone.localdate())
     subject = set(keywords_in(resume_prompts.subject(prompt)))
     last = _last(hook)
