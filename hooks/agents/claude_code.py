@@ -10,8 +10,10 @@ from pydantic import BaseModel, JsonValue
 from hooks.agents.base import HookInput, HookOutput
 from memories.system.files import read_json
 from mining.models import TurnKind
-from mining.sources.claude_code import is_scheduled
+from mining.sources.background import ended_commands
+from mining.sources.claude_code import TOOL_ERROR_TAG, is_scheduled
 from mining.sources.claude_records import prompt_speeches
+from mining.sources.records import JsonRecord
 from recall.already_loaded import claude_files
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
@@ -24,13 +26,19 @@ _SLASH_COMMAND = re.compile(r"/[\w:-]{1,80}(?=\s|$)")
 _EXIT_CODE = re.compile(r"^Exit code \d+\s*")
 
 
-class ClaudeToolInput(BaseModel):
+class ClaudeToolInput(JsonRecord):
+    """An MCP tool may use these names for values of any type."""
+
     file_path: str = ""
     notebook_path: str = ""
     command: str = ""
     prompt: str = ""
     subagent_type: str = ""
     message: JsonValue = None  # in Codex, a subagent's task
+
+
+class BatchedCall(BaseModel):
+    tool_response: JsonValue = None
 
 
 class ClaudePayload(BaseModel):
@@ -47,6 +55,7 @@ class ClaudePayload(BaseModel):
     tool_use_id: str = ""
     tool_input: ClaudeToolInput = ClaudeToolInput()
     tool_response: JsonValue = None
+    tool_calls: list[BatchedCall] = []
     error: str = ""
     is_interrupt: bool = False
 
@@ -65,6 +74,11 @@ def read(payload: HookInput) -> Event | None:
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(given.origin, given.start)
+        case "UserPromptSubmit" if failed := [each for each in ended_commands(given.prompt) if each.failed]:
+            output = "\n".join(each.output() or "" for each in failed)
+            return protocol.AfterTool(given.origin, Call(), output, failed=True)
+        case "PostToolBatch":
+            return _rejected_calls_event(given)
         case "UserPromptSubmit":
             return _prompt_event(given)
         case "SubagentStart":
@@ -97,6 +111,13 @@ def _prompt_event(given: ClaudePayload) -> Event | None:
     return protocol.Prompted(given.origin, own_words(text))
 
 
+def _rejected_calls_event(given: ClaudePayload) -> Event | None:
+    """Return the errors of calls that were rejected before they ran, as an edit is whose text is not in the file."""
+    answers = [call.tool_response for call in given.tool_calls if isinstance(call.tool_response, str)]
+    errors = [TOOL_ERROR_TAG.sub("", each).partition("\nString:")[0] for each in answers if TOOL_ERROR_TAG.match(each)]
+    return protocol.AfterTool(given.origin, Call(), "\n".join(errors), failed=True) if errors else None
+
+
 def _tool_event(given: ClaudePayload) -> Event | None:
     tool = given.tool_input
     match given.hook_event_name:
@@ -115,6 +136,8 @@ def _tool_event(given: ClaudePayload) -> Event | None:
 
 def _call(given: ClaudePayload) -> Call:
     file = given.tool_input.file_path or given.tool_input.notebook_path
+    if given.tool_name.startswith("mcp__"):
+        return Call()
     if not file:
         return Call(command=given.tool_input.command)
     return Call(reads=(file,)) if given.tool_name == "Read" else Call(edits=(file,))

@@ -15,9 +15,9 @@ from hooks.agents import claude_code, settings_files
 from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.claude_code import ClaudePayload
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
+from memories.checks import error_lines
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
-from mining.sources import error_lines
 from mining.sources.codex import prompt_speeches
 from mining.sources.failed_commands import CommandLine
 from mining.sources.records import blocks_in, text_of
@@ -105,9 +105,9 @@ def _is_file(path: Path) -> bool:
 
 def _looks_failed(command: str, output: str) -> bool:
     """Guess from its output whether a command failed, as the hook is not told the exit code."""
-    if CommandLine(command).only_looks:  # an error that a search or a file shows is no failure
+    if not CommandLine(command).doers:  # an error that a search or a file shows is no failure
         return False
-    return any(map(error_lines.announces_error, error_lines.lines_of(output[-_OUTPUT_END_CHARS:])))
+    return error_lines.shows_failure(error_lines.lines_of(output[-_OUTPUT_END_CHARS:]))
 
 
 def home() -> Path:

@@ -1,5 +1,6 @@
 """Gemini CLI's hook payloads and replies, and its hooks and MCP server in settings.json."""
 
+import html
 import os
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.settings_files import Hook, SettingsFile
 from memories.system import agents
 from memories.system.files import read_json
-from mining.sources.gemini import own_words, shell_output
+from mining.sources.gemini import own_words, shell_output, tool_error
 from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
@@ -19,7 +20,7 @@ HOOKS = (
     Hook("SessionStart", 10),
     Hook("BeforeAgent", 15),
     Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file)$"),
-    Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file)$"),
+    Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file|activate_skill|web_fetch|mcp_.*)$"),
     Hook("PreCompress", 5, "manual"),  # the automatic one fires before every request, compressing or not
     Hook("SessionEnd", 5),
 )
@@ -47,13 +48,14 @@ def instruction_files(folder: Path) -> list[Path]:
 AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False)
 
 
-class GeminiToolInput(BaseModel):
+class GeminiToolInput(JsonRecord):
     command: str = ""
     file_path: str = ""
 
 
 class GeminiToolResponse(BaseModel):
     llmContent: JsonValue = None
+    error: str = Field(default="", validation_alias=AliasPath("error", "message"))
 
 
 class GeminiPayload(BaseModel):
@@ -80,6 +82,8 @@ def read(payload: HookInput) -> Event | None:
             return protocol.Prompted(origin, typed)
         case "BeforeTool":
             return protocol.BeforeTool(origin, _call(given))
+        case "AfterTool" if given.tool_response.error and given.tool_name != "run_shell_command":
+            return protocol.AfterTool(origin, _call(given), tool_error(given.tool_response.error), failed=True)
         case "AfterTool":
             call = _call(given)
             ended = shell_output(text_of(blocks_in(given.tool_response.llmContent))) if call.command else None
@@ -96,7 +100,11 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     output: HookOutput = {}
     if answer.message:
         output["systemMessage"] = answer.message
-    if answer.context:
+    if answer.context and (error := GeminiPayload.model_validate(payload).tool_response.error):
+        # Of a call that failed, the model gets only the error, and a denial is the one way to add to that.
+        context = html.escape(answer.context, quote=False)
+        output |= {"decision": "deny", "reason": f"{error}\n\n<hook_context>{context}</hook_context>"}
+    elif answer.context:
         output["hookSpecificOutput"] = {
             "hookEventName": str(payload["hook_event_name"]),
             "additionalContext": answer.context,

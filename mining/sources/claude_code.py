@@ -18,6 +18,7 @@ from memories.system import git
 from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
+from mining.sources.background import ended_commands
 from mining.sources.claude_records import Attachment, ClaudeBlock, ClaudeRecord, prompt_speeches, texts_of
 from mining.sources.failed_commands import CommandLine
 from mining.sources.reader import Reader
@@ -36,11 +37,14 @@ _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SUBAGENTS = ("Agent", "Task")
 _PLAN_TOOL = "ExitPlanMode"
 _NEVER_RAN = re.compile(
-    r"The user |The tool use |Permission (?:to|for) |Claude requested |This command requires |<tool_use_error>"
+    r"The user |The tool use |Permission (?:to|for) |Claude requested |This command requires "
+    r"|<tool_use_error>(?:Sibling tool call|Cancelled)"
     r"|(?:Exit code \d+\s+)?\[Request interrupted|PreToolUse:|Hook "
 )
 _GUARD = "<memem>"  # opens the note with which memem stops a call
-_EXIT_CODE = re.compile(r"\AExit code \d+\n")
+_EXIT_CODE = re.compile(r"\AExit code \d+\s*")
+TOOL_ERROR_TAG = re.compile(r"</?tool_use_error>")
+_OUTPUT_LOST = "(it failed in the background, and its output is gone)"
 _QUEUED_COMMAND = re.compile(r"!|/[\w:-]+(?:\s|$)")  # it waits for the turn to end, and then gets a record of its own
 
 
@@ -169,6 +173,7 @@ class ClaudeReader(Reader):
     def _from_user(self, record: ClaudeRecord) -> list[Speech]:
         speeches = []
         if texts := texts_of(record.message.content):
+            speeches += self._tools.notified(texts)
             speeches += prompt_speeches(texts, marked_as_program=record.is_marked_as_program)
             if (record.entrypoint or record.prompt_source).startswith("sdk"):
                 self.automated = True
@@ -186,7 +191,9 @@ class ClaudeReader(Reader):
             return []
         self._queue.recorded(attachment.prompt)
         by_human = attachment.command_mode == "prompt" and attachment.origin.is_human and not attachment.is_meta
-        return prompt_speeches(attachment.prompt, marked_as_program=not by_human)
+        return self._tools.notified(attachment.prompt) + prompt_speeches(
+            attachment.prompt, marked_as_program=not by_human
+        )
 
     def _notice_fork(self, record: ClaudeRecord, said_at: datetime | None) -> None:
         """Recognise a fork by a copied turn, which names the session that it was said in or is older than the file."""
@@ -218,6 +225,7 @@ class ToolCalls:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._waiting: dict[str, ClaudeBlock] = {}
+        self._in_background: dict[str, str] = {}  # shell lines, by their task's id
 
     def called(self, call: ClaudeBlock) -> list[Speech]:
         self._waiting[call.id] = call
@@ -235,10 +243,12 @@ class ToolCalls:
             return []
         if reason := record.reason_for_refusing(result):
             return [Speech(Role.USER, reason, TurnKind.REFUSAL, _describe(call))]
-        if call.name in _SHELLS:
+        if result.is_error and (record.was_denied or not call.name or _NEVER_RAN.match(result.output)):
+            return []
+        if call.name in _SHELLS and not (result.is_error and TOOL_ERROR_TAG.match(result.output)):
             return self._command_ended(call.input.subject, result, record)
         if result.is_error:
-            return []
+            return self._reader.tool_failed(call.name, _subject(call), TOOL_ERROR_TAG.sub("", result.output))
         if call.name in _SUBAGENTS:
             return [Speech(Role.ASSISTANT, outcome.report(result.output), TurnKind.REPORT, call.input.subject)]
         if call.name == _PLAN_TOOL and outcome.plan != call.input.plan:  # the user changed it
@@ -247,10 +257,22 @@ class ToolCalls:
             self._reader.was_told(result.content)
         return outcome.answers_given() if call.name in ("AskUserQuestion", "") else []
 
+    def notified(self, texts: Iterable[str]) -> list[Speech]:
+        """Follow the background commands whose end a prompt tells of."""
+        speeches = []
+        for ended in ended_commands("\n".join(texts)):
+            if command := self._in_background.pop(ended.task_id, ""):
+                output = ended.output()
+                if output is not None or ended.failed:
+                    speeches += self._reader.ran(
+                        command, _OUTPUT_LOST if output is None else output, failed=ended.failed
+                    )
+        return speeches
+
     def _command_ended(self, command: str, result: ClaudeBlock, record: ClaudeRecord) -> list[Speech]:
-        if result.is_error and (record.was_denied or _NEVER_RAN.match(result.output)):
-            return []
-        if record.tool_use_result.interrupted or record.tool_use_result.background_task_id:
+        if task_id := record.tool_use_result.background_task_id:
+            self._in_background[task_id] = command
+        if task_id or record.tool_use_result.interrupted:
             return []
         return self._reader.ran(command, _EXIT_CODE.sub("", result.output), failed=result.is_error)
 
@@ -259,8 +281,11 @@ def _describe(call: ClaudeBlock) -> str:
     """Name a call that the user refused."""
     if call.name == _PLAN_TOOL:
         return "the plan"
-    subject = CommandLine(call.input.subject).shown if call.name in _SHELLS else call.input.subject
-    return ": ".join(filter(None, [call.name, subject])) or "a tool call"
+    return ": ".join(filter(None, [call.name, _subject(call)])) or "a tool call"
+
+
+def _subject(call: ClaudeBlock) -> str:
+    return CommandLine(call.input.subject).shown if call.name in _SHELLS else call.input.subject
 
 
 @dataclass(eq=False)

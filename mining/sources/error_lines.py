@@ -1,8 +1,6 @@
 """Cutting a huge paste down to what is worth storing."""
 
-from memories.checks.error_lines import announces_error, error_lines, lines_of
-
-__all__ = ["announces_error", "cut_paste", "lines_of"]
+from memories.checks.error_lines import error_lines, lines_of
 
 PASTE_CHARS = 40_000  # nobody types more than this
 _END_CHARS = 6_000

@@ -41,7 +41,6 @@ class CommandLine:
         self.programs = [words[0] for words in argvs]
         exits = [words for words in argvs if words[0] == "exit"]  # a line may check something and fail by itself
         self.doers = [words for words in argvs if not only_looks(words)] or exits
-        self.only_looks = not self.doers
 
     @cached_property
     def shown(self) -> str:
@@ -186,9 +185,10 @@ class FailedCommands:
     def tool_failed(self, tool: str, subject: str, error: str) -> list[Speech]:
         """Take in the error of a tool other than the shell. Only its start is kept: an edit's goes on with a file."""
         first, *rest = lines_of(clean(error)) or [""]
-        goes_on = first.endswith(":") and tool != "apply_patch"
         about = _shown(f"{tool}: {subject}" if subject else tool)
-        speech = Speech(Role.TOOL, "\n".join([first, *rest[:1]]) if goes_on else first, TurnKind.FAILURE, about)
+        speech = Speech(
+            Role.TOOL, "\n".join([first, *rest[:1]]) if first.endswith(":") else first, TurnKind.FAILURE, about
+        )
         is_repeat, self._last_tool_error = speech == self._last_tool_error, speech
         return [] if is_repeat else [speech]
 
@@ -198,7 +198,7 @@ class FailedCommands:
         if not failed:
             for path in line.edits:
                 self.edited(path)
-        if line.only_looks:
+        if not line.doers:
             if set(line.programs) == {"cd"} and not failed:
                 self._note_step(line)
             return _complaints(line, output, failed=failed)

@@ -48,6 +48,10 @@ _HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</
 _SLASH_COMMAND = re.compile(r"(?s)(/[\w:.-]{1,80})(?:\s+|$)(.*)")
 _REPORT = re.compile(r"(?s)Subagent .*?\nTermination Reason: GOAL\n")
 _UNTRUSTED = re.compile(r"(?s)\A\s*<untrusted_context>\n(.*)\n</untrusted_context>")
+_STOPPED = re.compile(r"Tool execution (?:blocked|denied|for )|Agent execution stopped")  # by a hook or a policy
+# It goes on with the call's arguments, and ends with the server's answer as JSON.
+_MCP_ERROR = re.compile(r"(?s)MCP tool '[^']*' reported tool error.* with response: (\[.*\])")
+_JSON_TEXT = re.compile(r'"text":("(?:[^"\\]|\\.)*")')
 _FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): .*|Error: \(none\)")
 _FAILED = re.compile(r"Exit Code: -?[1-9]\d*")
 
@@ -255,6 +259,8 @@ class GeminiReader(ConnectedReader):
                 self.refused = f"{call.name}: {call.args.file_path}".removesuffix(": ")
             case GeminiCall(name="run_shell_command") if ended := shell_output(call.output):
                 return self.ran(call.args.command, ended[0], failed=ended[1])
+            case GeminiCall(status="error") if not _STOPPED.match(call.output):
+                return self.tool_failed(call.name, call.args.file_path, tool_error(call.output))
             case GeminiCall(status="success"):
                 return self._succeeded(call.name, call.args, _tool_output(call.output))
         return []
@@ -333,6 +339,14 @@ def _tool_output(result: str) -> str:
     text = _HOOK_CONTEXT.sub("", result).strip()
     wrapped = _UNTRUSTED.match(text)
     return wrapped[1] if wrapped else text
+
+
+def tool_error(result: str) -> str:
+    """Return the error of a tool other than the shell."""
+    text = _tool_output(result)
+    if answer := _MCP_ERROR.match(text):
+        return "\n".join(GeminiPart.from_json(f'{{"text": {each}}}').text for each in _JSON_TEXT.findall(answer[1]))
+    return text
 
 
 def shell_output(result: str) -> tuple[str, bool] | None:

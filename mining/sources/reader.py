@@ -98,6 +98,10 @@ class Reader(ABC):
             self.pull_request = link[0]
         return self._commands.ran(command, output, failed=failed)
 
+    def tool_failed(self, tool: str, subject: str, error: str) -> list[Speech]:
+        """Report the error of a tool other than the shell. memem's own are no lesson."""
+        return [] if "memem" in tool else self._commands.tool_failed(tool, subject, error)
+
     def touched(self, path: str, *, edited: bool) -> None:
         """Report a file that the agent read or changed."""
         path = path[:500]
