@@ -26,6 +26,9 @@ from mining.sources.turns import Speech, Turn
 
 _FILE_NAME = re.compile(r"rollout-[\dT-]{19}-(?P<session>[\w-]+?)(?:_(?P<part>[\w-]+))?")
 
+# Copies of another agent's session, dated today. The original is read where it lies, if it may be read at all.
+_IMPORTED_TURN = "external-import-turn-"
+
 _BOOKKEEPING = {
     *("world_state", "token_usage_record", "compacted", "retained_context", "inter_agent_communication_metadata"),
 }
@@ -288,7 +291,11 @@ class CodexReader(ConnectedReader):
         branch = self._meta.git.branch
         for each in speeches:
             name = hashlib.sha256(ascii([within, str(each.role), each.text, each.about]).encode()).hexdigest()[:32]
-            yield from self.turns([each], uuid=name, said_at=parse_time(when), branch=branch, cwd=self._folder)
+            turns = self.turns([each], uuid=name, said_at=parse_time(when), branch=branch, cwd=self._folder)
+            if self._turn_id.startswith(_IMPORTED_TURN):
+                self.abandoned.update(turn.uuid for turn in turns)  # an earlier version may have stored them
+            else:
+                yield from turns
 
     def _event(self, event: CodexEvent) -> list[Speech]:
         match event:
