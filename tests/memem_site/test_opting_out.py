@@ -4,7 +4,7 @@ import json
 import shlex
 
 from tests.support.mining import DECISION
-from tests.support.tools import ROOT
+from tests.support.tools import ROOT, eventually
 
 SECRET = "We deploy the zeppelin through the client's bastion because of their audit"
 
@@ -44,6 +44,7 @@ def test_a_running_server_learns_a_sessions_exclusion_and_lets_go_of_one_that_is
 
     home.json("transcripts", "zeppelin")
     start(home, MEMEM_EXCLUDE="shop")
+    eventually(lambda: home.address, 60)
     assert not found()
     home.json("exclude", "--folder", "shop", "--off")
     assert found()
@@ -60,9 +61,10 @@ def test_a_setting_that_is_taken_away_still_excludes(home, model):
 
 
 def test_an_exclusion_that_is_not_understood_stops_mining_and_says_why(home, model):
-    home.transcript(SECRET, "Yes.")
+    home.serve()
 
     banner = start(home, MEMEM_EXCLUDE="$CLIENTS/*")
+    home.transcript(SECRET, "Yes.")
 
     assert "miner stopped" in banner and "$CLIENTS/*" in banner and "not set" in banner
     home.memem("stop")
@@ -116,7 +118,9 @@ def test_claudes_sessions_are_not_stored_once_the_plugin_is_removed(home, model)
     plugins.write_text('{"plugins": {"memem@memem": [{"scope": "user"}]}}')
     home.json("connect", "codex")
     file = home.transcript(DECISION, "Yes.")
+    home.serve()
     start(home, session=file.stem)
+    eventually(lambda: (home.state / "profiles.json").exists())
     home.json("mine")
     plugins.unlink()
     home.transcript(SECRET, "Yes.", id=file.stem)

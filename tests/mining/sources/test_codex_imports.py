@@ -20,6 +20,7 @@ def import_claude_sessions(home):
                 assert "error" not in reply
                 if reply.get("id", reply.get("method")) == (awaited or method):
                     return reply.get("result")
+            raise AssertionError(f"Codex did not answer {method}")
 
         ask("initialize", {"clientInfo": {"name": "test", "version": "1"}, "capabilities": {"experimentalApi": True}})
         found = ask("externalAgentConfig/detect", {"includeHome": True, "cwds": [str(home.project)]})
