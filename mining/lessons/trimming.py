@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from mining.models import Message, Role, TurnKind
 
 CUT = "[…]"
-_OPENING_CHARS = 400  # of a report or a proposal. The agent retells what matters in the rest.
+_OPENING_CHARS = 200  # of a report or a proposal. The agent retells what matters in the rest.
 _SHORT_CODE_CHARS = 250  # a block this short may be the command or the setting that a lesson is about
 _SHORT_REPLY_CHARS = 80
 
