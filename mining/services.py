@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 from pydantic import BaseModel, Field
 
 from memories.exchange.syncing import catch_up
@@ -149,7 +149,8 @@ def _work(scope: QuerySet[Session], named: list[str] | None, progress: ProgressB
             advance(len(touched), total)
 
         worker.work(named, count)
-    mined = Session.objects.filter(id__in=touched)
+    # A session of which nothing could be read is a problem, and not mined.
+    mined = Session.objects.filter(id__in=touched).filter(Q(problem="") | Q(last_turn_at__isnull=False))
     if choice.backend_for():  # the rules alone complete no session
         mined = mined.filter(state=State.COMPLETE)
     outcome = report()

@@ -1,5 +1,6 @@
 """Asking the model for the lessons in pieces of dialogue, and drafting a note from each."""
 
+import re
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,6 +36,9 @@ _CHARS_PER_FILE = 600  # of room, for each file name that is sent: a hundred wit
 
 _Turn = dict[str, object]  # as the model is sent it
 
+_THIS_FOLDER = re.compile(
+    r"(?i)\bthis (?:app|package|service|module|crate|folder|directory)\b|这个(?:应用|包|服务|模块|目录|文件夹)"
+)
 NO_EVIDENCE = "Its quote was not found in the conversation."
 RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
 _RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
@@ -240,6 +244,8 @@ def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece)
     is_general = lesson.scope == "general" and speaker != Speaker.OUTPUT
     root = _checkout_root(session, source)
     paths = [evidence.whole_path(projects.relative(path, root), _files_in(piece.messages)) for path in lesson.paths]
+    if source.folder and not paths and _THIS_FOLDER.search(lesson.evidence):
+        paths, is_general = [source.folder], False
     note = services.draft(
         lesson.content,
         # The same lesson gets the same id, so a task that runs twice stores it once.

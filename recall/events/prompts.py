@@ -9,7 +9,7 @@ from memories.notes.note import Status
 from memories.queries import Retraction
 from memories.search.terms import has_keywords
 from recall import briefing, framing
-from recall.events import continuity, starts
+from recall.events import continuity, other_folders, starts
 from recall.events.hook_context import HookContext
 from recall.framing import Frame, FramedText
 from recall.models import Trigger
@@ -31,7 +31,7 @@ def on_prompt(hook: HookContext, prompt: str, *, profile: str = "", local: bool 
     continuity.hand_over(hook, prompt)
     if not is_searchable(prompt):
         return
-    ranked = hook.rank(prompt)
+    ranked = [each for each in hook.rank(prompt) if other_folders.is_for_here(hook, each.memory, prompt)]
     hook.record_matches({each.memory.id: each.confidence for each in ranked if each.confidence >= _LEAST_RECORDED})
     hook.mark_in_use(each.memory.id for each in ranked if each.passes)
     if hook.window.briefed:

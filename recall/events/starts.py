@@ -3,8 +3,9 @@
 import threading
 from collections import deque
 
+from memories.models import Memory
 from recall import deliveries, session_start
-from recall.events import continuity
+from recall.events import continuity, other_folders
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Delegated, Ended, Start, SubagentStarted
 from recall.framing import FramedText
@@ -80,4 +81,8 @@ def _opening_text(hook: HookContext, *, with_last_work: bool) -> FramedText:
     if with_last_work:
         continuity.tell_last_work(hook)
     listing = hook.new_frame(session_start.HEADING)
-    return session_start.start_list(listing, hook.projects, hook.is_needed, taken=room - hook.room)
+
+    def is_wanted(memory: Memory) -> bool:
+        return hook.is_needed(memory) and other_folders.is_for_here(hook, memory)
+
+    return session_start.start_list(listing, hook.projects, is_wanted, taken=room - hook.room)
