@@ -2,6 +2,7 @@
 
 import html
 import os
+import sys
 from pathlib import Path
 
 from pydantic import AliasPath, BaseModel, Field, JsonValue
@@ -149,4 +150,14 @@ def steps_left(home: Path) -> list[str]:
         return [f"Gemini's hooks are turned off: set hooksConfig.enabled to true in {file.path}."]
     if "memem" in file.get(list, "hooksConfig", "disabled"):
         return ["memem's hooks are turned off: type `/hooks enable memem` in Gemini."]
+    setting = file.get(dict, "tools").get("sandbox")
+    if isinstance(setting, dict):
+        setting = setting.get("enabled") and setting.get("command", True)
+    sandbox = str(os.environ.get("GEMINI_SANDBOX") or setting or "").lower()
+    uses_seatbelt = sandbox == "sandbox-exec" or (sys.platform == "darwin" and sandbox in ("1", "true"))
+    if sandbox not in ("", "0", "false") and not uses_seatbelt:
+        return [
+            "Gemini runs in a container sandbox, from which memem cannot be reached: "
+            f"unset GEMINI_SANDBOX, and set tools.sandbox to false in {file.path}."
+        ]
     return []

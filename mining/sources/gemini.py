@@ -5,14 +5,17 @@ is not applied.
 """
 
 import glob
+import hashlib
 import html
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from pydantic import AliasPath, Field
 
-from mining.models import Role, TurnKind
+from mining.models import Role, Session, TurnKind
 from mining.sources import authors
 from mining.sources.reader import ConnectedReader, Reader
 from mining.sources.records import (
@@ -43,6 +46,7 @@ _MACHINE_TEXT = (
     *("I ran the following shell command:", "Here is the user's editor context", "Here is a summary of changes in the"),
 )
 _BLOCKED = "Agent execution blocked: "  # before a hook's reason, which then comes as a prompt
+_QUOTED_PATH = re.compile(r'"(/[^"\n]{1,500})"')
 _NUDGE = "Please continue."
 _HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>")
 _SLASH_COMMAND = re.compile(r"(?s)(/[\w:.-]{1,80})(?:\s+|$)(.*)")
@@ -155,17 +159,38 @@ class Gemini(ConnectedSource):
         return [path, *(each for each in named_alike if self.session_id(each) == id)]
 
     def present_file(self, files: list[Path]) -> Path:
-        # Resuming a session leaves a stub beside its file, and turns an older `.json` into a `.jsonl`.
-        return max(files, key=lambda file: (file.suffix == ".jsonl", file.stat().st_size))
+        # Resuming a session leaves a stub beside its file, or goes on in a second one.
+        files = _without_converted(files)
+        if len(files) == 1:
+            return files[0]
+        return max(files, key=lambda file: (_has_turns(file, file.stat().st_size), file.stat().st_mtime))
 
     def reader(self, path: Path, position: int = 0) -> Reader:
-        return WholeFileReader(path) if path.suffix == ".json" else GeminiReader(path, position)
+        reader = _reader_of(path, position)
+        if not reader.position:
+            reader.other_files = [file for file in _without_converted(self.files_with(path)) if file != path]
+        return reader
+
+
+def _without_converted(files: list[Path]) -> list[Path]:
+    """Leave out each older `.json` that Gemini has turned into a `.jsonl`."""
+    return sorted({file for file in files if file.suffix == ".jsonl" or file.with_suffix(".jsonl") not in files})
+
+
+@lru_cache(maxsize=2000)
+def _has_turns(path: Path, size: int) -> bool:
+    return any(_reader_of(path))
+
+
+def _reader_of(path: Path, position: int = 0) -> "GeminiReader":
+    return WholeFileReader(path) if path.suffix == ".json" else GeminiReader(path, position)
 
 
 class GeminiReader(ConnectedReader):
     def __init__(self, path: Path, position: int = 0) -> None:
         super().__init__(path, position)
         self.cwd = _project_root(path)
+        self.other_files: list[Path] = []  # of the same session, whose turns come first
         self._session = ""
         self._is_subagent = False
         self._hook_reason = ""
@@ -190,11 +215,21 @@ class GeminiReader(ConnectedReader):
                 self.title = summary or self.title
             case GeminiRecord(session_id=str(id)):
                 self._session, self._is_subagent, self.title = id, record.kind == "subagent", record.summary
+                yield from self._turns_of_other_files()
             case GeminiRecord(type="info" | "warning" | "error"):
                 self._seen.add(record.id)
                 self._hook_reason = text_of(record.content).partition(_BLOCKED)[2].strip() or self._hook_reason
             case _ if "$patch" not in fields:
                 self.skip_unknown(record.type or next(iter(fields), ""))
+
+    def _turns_of_other_files(self) -> Iterator[Turn]:
+        files, self.other_files = self.other_files, []
+        for other in map(_reader_of, files):
+            for turn in other:
+                yield replace(turn, position=self.position)
+            self.abandoned |= other.abandoned
+            self.edited |= other.edited
+            self.was_told(other.recalled)
 
     def _message(self, id: str, message: GeminiRecord) -> Iterator[Turn]:
         said_at = parse_time(message.timestamp)
@@ -315,8 +350,25 @@ def _whole_file(path: Path) -> JsonLine:
 
 
 def _project_root(path: Path) -> str:
+    """Return a session's folder. Older versions keep only its SHA-256, so each folder that is known is tried."""
+    project = path.parent.parent
+    if root := _text_in(project / ".project_root"):
+        return root
+    if not re.fullmatch(r"[0-9a-f]{64}", project.name):
+        return ""
+    known = {_text_in(file) for file in project.parent.glob("*/.project_root")}
+    known.update(Session.objects.values_list("cwd", flat=True).distinct())
+    for file in [*project.parent.parent.glob("*.json"), *path.parent.glob("session-*.json*")]:
+        if file.parent == path.parent or file.name in ("projects.json", "trustedFolders.json"):
+            known.update(_QUOTED_PATH.findall(_text_in(file)))
+    folders = {str(folder) for each in known if each for folder in (Path(each), *Path(each).parents)}
+    return next((each for each in folders if hashlib.sha256(each.encode()).hexdigest() == project.name), "")
+
+
+def _text_in(file: Path) -> str:
     try:
-        return (path.parent.parent / ".project_root").read_text("utf-8-sig").strip()
+        with file.open(encoding="utf-8-sig") as opened:
+            return opened.read(MAX_WHOLE_FILE_BYTES).strip()
     except (OSError, ValueError):
         return ""
 

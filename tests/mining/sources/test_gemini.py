@@ -1,10 +1,12 @@
+import hashlib
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from hooks.agents import connecting
-from mining.sources.gemini import Gemini
+from mining.sources.gemini import Gemini, shell_output
 from tests.support.tools import FIXTURES
 
 RESUMED, COMPRESSED, DIALOGS = sorted((FIXTURES / "gemini").glob("tmp/*/chats/*.jsonl"))
@@ -144,3 +146,40 @@ def test_a_changed_format_is_reported(chats, old, new):
     file.write_text(file.read_text().replace(old, new))
 
     assert read(file)[0].skipped
+
+
+def older_file(folder, name, *prompts):
+    messages = [{"id": prompt, "type": "user", "content": prompt} for prompt in prompts]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(json.dumps({"sessionId": "0123abcd-1", "projectHash": "f", "messages": messages}))
+    return folder / name
+
+
+def test_a_session_in_two_files_loses_neither(chats):
+    first = older_file(chats, "session-2025-11-02T10-00-0123abcd.json", "Use tabs, in every file.")
+    older_file(chats, "session-2025-11-02T11-00-0123abcd.json", "Use uv.")
+    connecting.connect("gemini")
+
+    assert sorted(texts(Path(Gemini().recognise(first).path))) == ["Use tabs, in every file.", "Use uv."]
+
+
+def test_a_folder_that_is_known_only_by_its_hash_is_found(chats):
+    folder = chats.parent.parent / hashlib.sha256(b"/home/dev/project").hexdigest() / "chats"
+
+    reader, turns = read(older_file(folder, "session-2025-11-02T10-00-0123abcd.json", "Use tabs."))
+
+    assert (reader.cwd, [turn.text for turn in turns]) == ("/home/dev/project", ["Use tabs."])
+
+
+def test_an_older_versions_empty_error_is_no_part_of_the_output():
+    assert shell_output("Command: ls\nOutput: a.py\nError: (none)\nExit Code: 0\nSignal: (none)") == ("a.py", False)
+
+
+@pytest.mark.parametrize(("sandbox", "is_named"), [("docker", True), (False, False), ("sandbox-exec", False)])
+def test_a_container_sandbox_is_named_as_what_keeps_memem_out(chats, home, sandbox, is_named):
+    (home.path / ".gemini" / "settings.json").write_text(json.dumps({"tools": {"sandbox": sandbox}}))
+    connecting.connect("gemini")
+
+    steps = [step for agent in connecting.describe_agents() for step in agent.to_do]
+
+    assert any("container sandbox" in step for step in steps) == is_named
