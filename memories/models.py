@@ -284,6 +284,7 @@ class Repeat(models.Model):
 
 class ProposalKind(models.TextChoices):
     MERGE = "merge", "These say much the same"
+    WIDEN = "widen", "Two projects have learned this"
     PATHS_GONE = "paths_gone", "Its files are gone"
     UNUSED = "unused", "It is never needed"
     PIN = "pin", "It keeps being missed"

@@ -8,7 +8,7 @@ from django.db.models import Count
 
 from memories.errors import MememError, NotFoundError
 from memories.models import Event, Memory, NoteFile, Proposal, ProposalKind
-from memories.notes.note import Status, fingerprint
+from memories.notes.note import GENERAL, Status, fingerprint
 from memories.search import chains
 from memories.vault import audit, vault_files
 
@@ -92,7 +92,7 @@ def open_proposals() -> list[Proposal]:
     """Return the open proposals that there is still something to do about, oldest first."""
     proposals = list(Proposal.objects.filter(state=Proposal.State.OPEN).order_by("pk"))
     named = Memory.objects.active().filter(id__in={id for each in proposals for id in each.memory_ids})
-    active = {memory.id: memory for memory in named.only("id", "pinned", "guard")}
+    active = {memory.id: memory for memory in named.only("id", "project", "pinned", "guard")}
     return [proposal for proposal in proposals if _proposal_applies(proposal, active)]
 
 
@@ -103,6 +103,8 @@ def _proposal_applies(proposal: Proposal, active: dict[str, Memory]) -> bool:
             return True  # the copy is out of date whatever became of the note
         case ProposalKind.MERGE:
             return len(memories) == len(proposal.memory_ids)
+        case ProposalKind.WIDEN:
+            return len({memory.project_id for memory in memories} - {GENERAL}) > 1
         case ProposalKind.PIN:
             return any(not memory.pinned for memory in memories)
         case ProposalKind.GUARD:

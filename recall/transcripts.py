@@ -118,7 +118,7 @@ def _with_neighbours(message: Message, count: int) -> list[Message]:
     before = list(turns.filter(is_earlier).reverse()[:count])
     after = turns.exclude(is_earlier).exclude(pk=message.pk)[:count]
     nearby = [*reversed(before), message, *after]
-    return [each for each in nearby if not (each.project_id and projects.is_project_excluded(each.project_id))]
+    return [each for each in nearby if each.project_id == message.project_id]  # a session may visit other projects
 
 
 def _passage(match: Message, exchange: list[Message], query: Query) -> Passage:

@@ -14,9 +14,9 @@ from django.utils import timezone
 from memories import queries, services
 from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
-from memories.notes.note import Status
+from memories.notes.note import GENERAL, Status
 from memories.services import ActionResult, memory_count
-from memories.vault import audit, writer
+from memories.vault import audit, general, writer
 
 # Words the parts of a merge as one title and text, or gives None to have their texts joined.
 Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]
@@ -27,6 +27,7 @@ CHANGED = "Those memories have changed since they were shown; look at them again
 
 _ACCEPT_LABELS: dict[str, str] = {
     ProposalKind.MERGE: "Merge them",
+    ProposalKind.WIDEN: "Apply it in every project",
     ProposalKind.PIN: "Pin it",
     ProposalKind.GUARD: "Make it a guard",
     ProposalKind.SHARED_OUTDATED: "I have seen to it",
@@ -94,7 +95,7 @@ def open_questions() -> Iterator[ReviewQuestion]:
     for key in list(inbox().values_list("key", flat=True)):
         if key not in asked and (memory := inbox().filter(key=key).first()):
             question = question_about_memory(memory)
-            asked.update(each.key for each in question.memories)
+            asked.update(each.key for each in question.memories if each.project_id == memory.project_id)
             yield question
     for proposal in queries.open_proposals():
         if proposal in queries.open_proposals():
@@ -106,17 +107,22 @@ def refreshed_question(question: ReviewQuestion) -> ReviewQuestion | None:
     if question.proposal:
         is_open = question.proposal in queries.open_proposals()
         return question_about_proposal(question.proposal) if is_open else None
-    memory = inbox().filter(key__in=[each.key for each in question.memories]).first()
+    assert question.subject
+    memory = (
+        inbox().filter(key__in=[each.key for each in question.memories], project=question.subject.project_id).first()
+    )
     return question_about_memory(memory) if memory else None
 
 
 def question_about_memory(memory: Memory) -> ReviewQuestion:
     """Build the question about a held memory, or about all the sides of its conflict."""
     memories = _conflict_of(memory)
-    subject = next((each for each in memories if each.needs_review), memories[0])
+    subject = next((each for each in memories if each.needs_review and each.project_id == memory.project_id), memory)
     reason = subject.reason or "Its note says that it is held."
     if len(memories) == 1:
         answers = [ReviewAnswer("new", "n", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
+        if memory.reason.startswith(general.TOO_WIDE) and (origin := general.origin_of(memory.as_note())):
+            answers.insert(0, ReviewAnswer("narrow", "p", f"Keep it in {origin} only"))
         return ReviewQuestion("held", reason, [ReviewSide("", memory)], answers, subject)
     sides = [ReviewSide("New", memories[0])]
     answers = [ReviewAnswer("new", "n", "Keep the new")]
@@ -176,10 +182,15 @@ def undo_settling(change: writer.Change, step: Event) -> None:
 
 
 def _conflict_of(memory: Memory) -> list[Memory]:
-    """Return this memory, its rivals and theirs, newest first."""
+    """Return this memory, its rivals and theirs, newest first. A conflict does not spread through `general`."""
     sides = [memory]
     for side in sides:  # which grows as rivals are found
-        sides.extend([rival for rival in services.rivals_of(side) if rival not in sides])
+        if side.project_id != memory.project_id:
+            continue
+        for rival in services.rivals_of(side):
+            asks_for_itself = rival.needs_review and rival.project_id not in (memory.project_id, GENERAL)
+            if rival not in sides and not asks_for_itself:
+                sides.append(rival)
     return sorted(sides, key=lambda each: (stated_at(each), each.key), reverse=True)
 
 
@@ -187,21 +198,31 @@ def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> Ac
     """Settle a conflict or a held memory. The answers that keep one side are in the order of the sides."""
     assert question.subject
     memories = question.memories
-    ids = [each.id for each in memories]
+    # A project's answer is no answer for the others, so it leaves `general` alone.
+    own = [each for each in memories if each.project_id != GENERAL or question.subject.project_id == GENERAL]
+    ids = [each.id for each in own]
     with writer.change(audit.USER) as change:
         _check_as_shown(question.subject, memories)
         if choice == "reject":
             change.deprecate(question.subject, reason="Rejected in review.")
             return ActionResult(f"Rejected “{question.subject.title}”.", changed=[question.subject.id])
+        if choice == "narrow":
+            moved = change.update(question.subject, project=general.origin_of(question.subject.as_note()))
+            return ActionResult(f"Moved “{moved.title}” to {moved.project_id}.", changed=ids)
         if choice == "both":
-            for memory in memories:
+            for memory in own:
                 _keep(change, memory)
             return ActionResult(f"Kept {memory_count(memories)}.", changed=ids)
-        kept = _keep(change, memories.pop(position))
-        for memory in memories:
+        kept = memories[0] if len(memories) == 1 else memories[position]
+        if kept in own:
+            kept = _keep(change, kept)
+        losers = [each for each in own if each != kept]
+        for memory in losers:
             change.deprecate(memory, successor=kept)
-    retired = f", and deprecated {memory_count(memories)}" if memories else ""
-    return ActionResult(f"Kept “{kept.title}”{retired}.", changed=ids)
+    message = f"Kept “{kept.title}”" + (f", and deprecated {memory_count(losers)}." if losers else ".")
+    if kept in own and own != memories:
+        message += " What is in general stays as it is, for the other projects."
+    return ActionResult(message, changed=ids)
 
 
 def _check_as_shown(subject: Memory, shown: Sequence[Memory]) -> None:
@@ -239,6 +260,8 @@ def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None)
     match proposal.kind:
         case ProposalKind.MERGE:
             return services.merge_memories(memories, text=combine(memories) if combine else None)
+        case ProposalKind.WIDEN:
+            return _widen(*memories)
         case ProposalKind.PIN:
             return services.pin_memories(memories)
         case ProposalKind.GUARD:
@@ -246,6 +269,27 @@ def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None)
         case ProposalKind.SHARED_OUTDATED:
             return ActionResult("Noted. `memem share` rewrites the shared copy.")
     return services.deprecate_memories(memories)
+
+
+def _widen(first: Memory, second: Memory) -> ActionResult:
+    """Move the first to `general`, where it stands for the second too."""
+    with writer.change(audit.USER) as change:
+        wide = general.widened(first.as_note())
+        change.update(
+            first,
+            project=GENERAL,
+            tags=wide.tags,
+            cues=wide.cues,
+            branch="",
+            evidence="",
+            paths=list(dict.fromkeys(first.paths + second.paths)),
+            guard=first.guard or second.guard,
+            pinned=first.pinned or second.pinned,
+            commands=list(dict.fromkeys(first.commands + second.commands)),
+            errors=list(dict.fromkeys(first.errors + second.errors)),
+        )
+        change.deprecate(second, successor=services.approve(change, first))
+    return ActionResult(f"“{first.title}” now applies in every project.", changed=[first.id, second.id])
 
 
 def _dismiss(proposal: Proposal, memories: list[Memory]) -> ActionResult:

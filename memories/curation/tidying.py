@@ -11,7 +11,7 @@ from memories import projects, queries
 from memories.curation import review
 from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
 from memories.notes.note import GENERAL, Status
-from memories.search.neighbours import looks_contradictory, nearest
+from memories.search.neighbours import in_other_projects, looks_contradictory, nearest
 from memories.search.terms import keywords_in, share_within
 from memories.system.path_entries import alternatives, fixed_part
 
@@ -25,7 +25,7 @@ _NUMBER = re.compile(r"\d+")
 
 def run(*, compare: int = COMPARED_AT_A_TIME) -> None:
     """Make the proposals that are due. Only `compare` notes, newest first, are searched for duplicates in one run."""
-    _propose_merges(compare)
+    _propose_for_twins(compare)
     _propose_those_without_files()
     _propose_the_unused()
 
@@ -34,23 +34,28 @@ def _free_slots(kind: ProposalKind) -> int:
     return MOST_WAITING - sum(proposal.kind == kind for proposal in queries.open_proposals())
 
 
-def _propose_merges(compare: int) -> None:
-    room = _free_slots(ProposalKind.MERGE)
+def _propose_for_twins(compare: int) -> None:
+    """Propose to merge a project's near-duplicates, and to widen what another project has learned too."""
+    room, room_to_widen = _free_slots(ProposalKind.MERGE), _free_slots(ProposalKind.WIDEN)
     for memory in Memory.objects.filter(needs_comparing=True).order_by("-key")[:compare]:
         if room <= 0:
             return
-        twins = (each for each in nearest(memory.as_note(), by_meaning=False) if _say_the_same(memory, each))
-        if twin := next(twins, None):
+        near = [each for each in nearest(memory.as_note(), by_meaning=False) if each.project_id == memory.project_id]
+        if twin := _twin_among(near, memory):
             room -= review.propose(ProposalKind.MERGE, [twin, memory], "One note could stand for both.")
+        may_widen = room_to_widen > 0 and memory.project_id != GENERAL and not memory.only_on_branch
+        if may_widen and (twin := _twin_among(in_other_projects(memory.as_note()), memory)):
+            room_to_widen -= review.propose(ProposalKind.WIDEN, [twin, memory], "The first could apply everywhere.")
         Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_comparing=False)
+
+
+def _twin_among(others: list[Memory], memory: Memory) -> Memory | None:
+    return next((each for each in others if _say_the_same(memory, each)), None)
 
 
 def _say_the_same(one: Memory, other: Memory) -> bool:
     """Return whether two memories are near-duplicates. A different number or a negation makes a correction."""
-    if other.status != Status.ACTIVE or (one.project_id, one.only_on_branch) != (
-        other.project_id,
-        other.only_on_branch,
-    ):
+    if other.status != Status.ACTIVE or one.only_on_branch != other.only_on_branch:
         return False
     if other.id in one.contradicts or looks_contradictory(one.content, other.content):
         return False

@@ -7,7 +7,7 @@ from memories.models import Memory
 from memories.notes.note import GENERAL, Note, Status, folded
 from memories.search import matches
 from memories.search.matches import SearchHit
-from memories.search.query import understand
+from memories.search.query import Query, understand
 from memories.search.terms import CJK, keywords_in, share_within, terms
 
 _NEGATION = re.compile(
@@ -26,8 +26,7 @@ def nearest(note: Note, *, project: str = "", limit: int = 5, by_meaning: bool =
     earlier one if that is nearer.
     """
     project = project or note.project
-    query = understand(" ".join(f"{note.title}. {note.content}".split())[:500])
-    found = matches.find(query, project, retired=True, by_meaning=by_meaning).matches
+    found = matches.find(_query(note), project, retired=True, by_meaning=by_meaning).matches
     # Of equally near versions the last comes first.
     near = sorted(filter(_is_near, found), key=lambda each: (-_nearness(each), each.is_replaced))
     rows = Memory.objects.in_bulk([key for each in near for key in (each.key, each.counts_for)])
@@ -38,6 +37,18 @@ def nearest(note: Note, *, project: str = "", limit: int = 5, by_meaning: bool =
         if others := [row for row in versions if row.id != note.id and folded(row.project_id) in in_scope]:
             by_chain.setdefault(match.counts_for, others)
     return [row for versions in list(by_chain.values())[:limit] for row in versions]
+
+
+def in_other_projects(note: Note) -> list[Memory]:
+    """Return the active memories of other projects that have many of the note's words, nearest first."""
+    found = matches.find(_query(note), None, by_meaning=False).matches
+    keys = [each.key for each in sorted(filter(_is_near, found), key=_nearness, reverse=True)]
+    rows = Memory.objects.active().exclude(project__in=[note.project, GENERAL]).in_bulk(keys)
+    return [rows[key] for key in keys if key in rows]
+
+
+def _query(note: Note) -> Query:
+    return understand(" ".join(f"{note.title}. {note.content}".split())[:500])
 
 
 def _is_near(match: SearchHit) -> bool:

@@ -10,13 +10,13 @@ from django.utils import timezone
 
 from memories import projects
 from memories.models import Absence, Memory, NoteFile, Playbook, Project, Revision
-from memories.notes.note import Note, SourceType, Status, fingerprint
+from memories.notes.note import GENERAL, Note, SourceType, Status, fingerprint
 from memories.notes.reading import CONFLICT_MARK
 from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.indexing import text_hash
-from memories.vault import audit, screening, tombstones, vault_files
+from memories.vault import audit, general, screening, tombstones, vault_files
 from memories.vault.audit import Author
 from memories.vault.vault_files import Entry
 
@@ -24,7 +24,7 @@ _COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?
 _ENRICHED = ("cues", "kind", "commands", "errors", "triggers_checked")  # what a model call adds to a note
 # Absence is not deletion, so these columns are kept while a note's file is away.
 _KEPT_WHILE_ABSENT = (
-    *("key", "title", "content", "status", "fingerprint", "paths", "missing_paths", "by_human", "pending"),
+    *("key", "title", "content", "status", "reason", "fingerprint", "paths", "missing_paths", "by_human", "pending"),
     *_ENRICHED,
 )
 _UPDATED_COLUMNS = [field.name for field in Memory._meta.fields if not field.unique]
@@ -113,6 +113,9 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         note = with_enrichment(note, old)
     if old and not entry.dated:
         note = replace(note, created=old.created or note.created, updated=old.updated or note.updated)
+    by_human = _by_human(entry.note, old, note, author)
+    if not by_human:
+        note = general.held_if_too_wide(note)
     active = note.status == Status.ACTIVE
     if active and screening.is_blind_guard(note):
         file.problem = "; ".join(filter(None, [file.problem, screening.BLIND_GUARD]))
@@ -126,7 +129,7 @@ def _row(entry: Entry, old: Memory | None, author: Author, revision: int, file: 
         fingerprint=text,
         text_hash=text_hash(note),
         revision=revision,
-        by_human=_by_human(entry.note, old, note, author),
+        by_human=by_human,
         needs_review=note.status == Status.HELD or (active and bool(note.contradicts and note.reason)),
         needs_cues=active and not (note.cues or note.triggers_checked),
         needs_triggers=active and not (note.commands or note.errors or note.triggers_checked),
@@ -156,8 +159,14 @@ def _by_human(written: Note, old: Memory | None, shown: Note, author: Author) ->
         return False
     # The checksum is the better witness: a miner that crashed before its row was written also shows up here.
     edited = not written.checksum and (old.title, old.content) != (shown.title, shown.content)
-    revived = old.status != Status.ACTIVE and shown.status == Status.ACTIVE
-    return old.by_human or (author.actor == audit.VAULT and (edited or revived))
+    revived = old.status != Status.ACTIVE and shown.status == Status.ACTIVE and not _was_held_as_too_wide(old)
+    widened = old.project_id not in ("", GENERAL) and shown.project == GENERAL
+    return old.by_human or widened or (author.actor == audit.VAULT and (edited or revived))
+
+
+def _was_held_as_too_wide(old: Memory) -> bool:
+    """Return whether only the row was held. Its file said "active" all along, so that is no approval."""
+    return old.reason.startswith(general.TOO_WIDE)
 
 
 def _outdate_pages(rows: Sequence[Memory]) -> None:

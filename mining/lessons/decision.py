@@ -111,7 +111,7 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
         return _ask(lesson, neighbour, f"It may contradict another memory. {verdict.reason}")
     if verdict.action == Action.REPLACE:
         awaits_review = neighbour.note.status == Status.HELD and neighbour.in_dispute
-        if awaits_review and not (neighbour.by_human or lesson.by_human):
+        if awaits_review and not (neighbour.by_human or lesson.by_human or _is_wider(neighbour, lesson)):
             return Decision(Step.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
         return _replaces(lesson, neighbour, verdict)
     holds_where_it_was_said = neighbour.note.only_on_branch in ("", lesson.note.branch)
@@ -141,7 +141,7 @@ def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
     if old.is_protected:
         return "It would replace a note that you wrote or edited."
     if _is_wider(old, lesson):
-        return "It would replace a memory that applies to every project."
+        return "It would be an exception to a memory that applies to every project."
     if _is_beyond_output(lesson, old):
         return "It rests only on a command's output."
     if lesson.replacements >= MAX_REPLACEMENTS:

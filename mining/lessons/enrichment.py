@@ -90,9 +90,13 @@ class Cues(BaseModel):
 
 
 def _next_without_cues() -> list[Memory]:
-    waiting = _sendable(Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True)))
-    newest = waiting.order_by("-key")[:_MOST_CONSIDERED].iterator(BATCH)
-    return _fitting_one_call(memory for memory in newest if _is_worth_a_call(memory))
+    """Return a batch of one project's notes, so that no note is given cues from another project's words."""
+    waiting = _sendable(Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True))).order_by("-key")
+    first = next(filter(_is_worth_a_call, waiting[:_MOST_CONSIDERED].iterator(BATCH)), None)
+    if not first:
+        return []
+    newest = waiting.filter(project=first.project_id)[:_MOST_CONSIDERED].iterator(BATCH)
+    return _fitting_one_call(filter(_is_worth_a_call, newest))
 
 
 def _write_cues() -> None:

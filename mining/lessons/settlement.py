@@ -11,7 +11,7 @@ from memories import services
 from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory, RepeatCause
-from memories.notes.note import Note, SourceType, Status
+from memories.notes.note import GENERAL, Note, SourceType, Status
 from memories.safety.redaction import clean
 from memories.search import chains, neighbours
 from memories.search.neighbours import nearest
@@ -159,6 +159,9 @@ class Settlement:
     def _confirm(self, target: Memory) -> None:
         """Record that the target was said again. Its date moves on, so an older contradiction, mined later, loses."""
         self._count_repeat(target)
+        if target.project_id != self.note.project:  # `general` takes no project's quote, cues or commands
+            self._yield_to(target)
+            return
         lacked_a_witness = target.status == Status.HELD and target.reason in (NO_EVIDENCE, RULE_FROM_OUTPUT)
         if lacked_a_witness and self.note.said_by in (Speaker.USER, Speaker.ASSISTANT):
             self.change.update(
@@ -201,7 +204,9 @@ class Settlement:
         if self.stored and self.note.contradicts and self.note.reason:  # the guess that was made without the model
             self.change.unlink_conflicts(self.stored)
             fields |= {"contradicts": [], "reason": ""}
-        links = [each for each in dict.fromkeys(related) if each.status == Status.ACTIVE][:MAX_RELATED]
+        # A link spells out a title, so none leads from `general` into a project.
+        in_reach = [each for each in dict.fromkeys(related) if each.project_id in (self.note.project, GENERAL)]
+        links = [each for each in in_reach if each.status == Status.ACTIVE][:MAX_RELATED]
         fields["related"] = _joined(self.note.related, [each.id for each in links])
         fields["see_also"] = _joined(self.note.see_also, [_wiki_link(each) for each in links])
         return self._store(**fields)

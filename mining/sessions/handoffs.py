@@ -112,7 +112,7 @@ def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet
 def of(session: Session) -> SessionHandoff:
     """Return a session's hand-off: the model's account, and the last exchange if the model has not read it."""
     written = session.handoff or {}
-    unread_by_model = session.dialogue().filter(position__gt=written.get("position", -1))
+    unread_by_model = session.dialogue().filter(project="", position__gt=written.get("position", -1))
     request = unread_by_model.filter(role=Role.USER, kind__in=[TurnKind.TEXT, TurnKind.COMMAND]).last()
     reply = unread_by_model.filter(role=Role.ASSISTANT, kind__in=[TurnKind.TEXT, TurnKind.PLAN]).last()
     return SessionHandoff(
