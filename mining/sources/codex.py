@@ -52,6 +52,7 @@ _REPORT = re.compile(r"(?s)Message Type: FINAL_ANSWER\n.*?Sender: ([^\n]*)\nPayl
 
 _SHELL_TOOLS = ("exec_command", "shell", "shell_command")
 _EXIT_CODE = re.compile(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,9})$")
+_PATCH_ERROR = re.compile(r"(?m)\A(?:Script failed\n(?:.*\n){0,4})?apply_patch verification failed: (.*)")
 _RUNNING = re.compile(r"(?m)^Process running with session ID (\d+)$")
 
 
@@ -116,6 +117,10 @@ class McpResult(JsonRecord):
     content: Blocks[Block] = ()
 
 
+class McpError(JsonRecord):
+    message: str = ""
+
+
 class CodexPatch(JsonRecord):
     """A change of files. Newer rollouts have an item for it, and older ones an event."""
 
@@ -133,6 +138,8 @@ class CodexItem(CodexPatch):
     aggregated_output: str = ""
     exit_code: int | None = None
     server: str = ""
+    tool: str = ""
+    error: McpError = McpError()
     result: McpResult = McpResult()
 
     @property
@@ -330,6 +337,9 @@ class CodexReader(ConnectedReader):
                 self._patched(item)
             case CodexItem(type="McpToolCall", server="memem"):
                 self.was_told([text_of(item.result.content)])
+            case CodexItem(type="McpToolCall", status="failed"):
+                error = item.error.message or text_of(item.result.content)
+                return self.tool_failed(f"mcp__{item.server}__{item.tool}", "", error)
             case _ if item.type not in _SILENT_ITEMS:
                 self.skip_unknown(item.type)
         return []
@@ -343,6 +353,8 @@ class CodexReader(ConnectedReader):
                 self.skip("with dialogue in an unknown form")
             case "agent_message", _ if report := _REPORT.match(text):
                 return [Speech(Role.ASSISTANT, report[2], TurnKind.REPORT, report[1].rpartition("/")[2])]
+            case "custom_tool_call_output", _ if failed := _PATCH_ERROR.match(text_of(item.output)):
+                return self.tool_failed("apply_patch", "", failed[1])
             case "function_call", _:
                 self._calls[item.call_id] = item
             case "function_call_output", _ if item.call_id in self._calls:
