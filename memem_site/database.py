@@ -20,9 +20,11 @@ from pydantic import BaseModel
 from hooks import __version__
 from hooks.client import launch
 from hooks.client.connection import find_server
+from memem_site import recleaning
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.exchange import original, syncing
 from memories.projects import excluded_folders
+from memories.safety import redaction
 from memories.search import indexing
 from memories.system import backup, state
 from memories.system.state import StateFile
@@ -152,7 +154,7 @@ def _migrations() -> frozenset[str]:
 
 def _schema_version() -> int:
     """Return a number that changes with any migration. Comparing it takes far less time than asking `migrate`."""
-    parts = [sorted(_migrations()), django.VERSION[:2], django_q.VERSION, indexing.VERSION]
+    parts = [sorted(_migrations()), django.VERSION[:2], django_q.VERSION, indexing.VERSION, redaction.VERSION]
     return zlib.crc32(repr(parts).encode()) >> 1 or 1
 
 
@@ -177,10 +179,13 @@ def _migrate() -> None:
         launch.stop()  # it could not write to the new tables; the next hook starts this version
     call_command("migrate", verbosity=0, skip_checks=True)
     indexing.rebuild_index()
+    recleaning.run()
     messages.rebuild_index()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if backup.file().exists():
+        backup.make()  # the earlier one holds what has just been masked
     _RECORD_FILE.write(_RECORD_FILE.read_or(LastReplacement()))
     syncing.configure_git()  # the vault's git configuration names a module and a folder of the version before
 

@@ -45,7 +45,7 @@ class RenameStep(BaseModel):
     project: str
     fact: str
     was_merge: bool
-    own_text: str  # the user's, in the former project's playbook
+    own_mark: tuple[int, str]  # of the user's text in the former project's playbook, which may be private
     rows: RowKeys  # that the former project had
 
 
@@ -136,11 +136,11 @@ def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSte
     """Record the rename as a fact and in the audit trail, and move the project's rows."""
     old, new = planned.old, planned.new
     # These come first, since a server that sees the fact moves the rows and the playbook itself.
-    own_text, own_rows = pages.own_text_of(old), store.rows_of(old)
+    own_mark, own_rows = pages.mark_of(pages.own_text_of(old)), store.rows_of(old)
     fact = names.record_rename(old, new)
     store.move_rows(own_rows, old, new)
     step = RenameStep(
-        former=old, project=new, fact=fact.id, was_merge=planned.is_merge, own_text=own_text, rows=own_rows
+        former=old, project=new, fact=fact.id, was_merge=planned.is_merge, own_mark=own_mark, rows=own_rows
     )
     change.record(RENAME, f"{old} to {new}", {"project": old}, step.model_dump(), project=new)
     return Event.objects.filter(change=change.author.change, op=RENAME).latest("pk"), step
@@ -168,7 +168,7 @@ def _move_back(event: Event, step: RenameStep) -> bool:
         Delivery.objects.filter(project=new, session__in=sessions, timestamp__gt=event.timestamp).update(project=old)
         visits = Visit.objects.filter(project=new, session__in=sessions, started__gt=event.timestamp)
         store.move_rows({Visit._meta.db_table: list(visits.values_list("pk", flat=True))}, new, old)
-        pages.give_own_text_back(old, new, step.own_text)
+        pages.give_own_text_back(old, new, step.own_mark)
     else:
         store.move_rows(store.rows_of(new), new, old)
         pages.move_playbook(new, old)

@@ -1,6 +1,8 @@
 """The pages that memem keeps in the vault: _index.md and the playbooks."""
 
+import hashlib
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,14 +66,24 @@ def own_text_of(project: str) -> str:
         return playbooks.own_text(playbooks.read(project))
 
 
-def give_own_text_back(old: str, new: str, own: str) -> None:
-    """Return the user's text, which a merge added to the new project's playbook, to the old project's."""
-    if not own:
-        return
+def mark_of(text: str) -> tuple[int, str]:
+    """Return a length and a digest, by which a text can be found again without being stored."""
+    return len(text), hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def give_own_text_back(old: str, new: str, mark: tuple[int, str]) -> None:
+    """Return the user's text, which a merge added to the new project's playbook, to the old project's.
+
+    If it has been edited there since, it stays there.
+    """
     with _editing_playbooks():
-        _write_page(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
-        if (page := playbooks.read(new)).endswith(f"\n{own}\n"):
-            _write_page(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
+        page = playbooks.read(new)
+        text = playbooks.own_text(page)
+        candidates = (text[start.end() : start.end() + mark[0]] for start in re.finditer(r"(?m)^", text))
+        if own := next((each for each in candidates if mark_of(each) == mark), ""):
+            _write_page(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
+            if page.endswith(f"\n{own}\n"):
+                _write_page(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
 
 
 def _outdated_playbooks() -> list[str]:
