@@ -34,6 +34,8 @@ _SQL_PASSWORD = re.compile(
 )
 _USER_OPTION = re.compile(r"-[a-zA-Z]{0,4}[uU]|--?(?:[\w-]*-)?(?:user|username|login)|-D")
 _LOGIN_OPTION = re.compile(rf"{_USER_OPTION.pattern}|-a|--[\w-]*(?:auth|creds)")
+_LOGS_IN = re.compile(rf"(?:{_USER_OPTION.pattern})(?:=|$)|-u\w|login$|\w+pass$")
+_PORT_OR_FILE = re.compile(r"[\d.-]*:[\d.:-]+(?:/\w+)?|[\w./-]+\.[a-z]{1,5}")
 _USER_AND_PASSWORD = re.compile(r"(?P<user>[\w.@\\/-]*+)[:%](?P<password>.+)")
 _READS_A_PASSWORD = re.compile(
     r"\bsudo (?:\S+ ){0,4}?(?:-[a-zA-Z]*S|--stdin)|^(?:sudo )?(?:\w*passw|su\b)| -\S*(?:pass|token)| login\b"
@@ -129,9 +131,8 @@ def _by_letter(before: list[str], word: str, after: list[str]) -> str:
         return ""
     if "mkdir" in others or not _may_be_password(value):
         return ""
-    beside = [*others[-2:], *after]
-    has_user = any(_USER_OPTION.fullmatch(each.partition("=")[0]) or re.match(r"-u\w", each) for each in beside)
-    if has_user and letter in "pPw" and len(value) >= 6 and not re.fullmatch(r"[\d.:/-]+(?:tcp|udp)?", value):
+    beside = [*(others[-2:] if "sudo" in others else others), *after]  # sudo's user is another matter
+    if any(map(_LOGS_IN.match, beside)) and letter in "pPw" and len(value) >= 6 and not _PORT_OR_FILE.fullmatch(value):
         return value
     return value if _looks_chosen(value) else ""
 

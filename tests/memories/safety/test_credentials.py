@@ -22,6 +22,12 @@ def test_a_credential_is_masked_in_a_command_wherever_that_is_quoted(form):
             assert form.split()[0].partition("{")[0] in cleaned and clean(cleaned) == cleaned
 
 
+@pytest.mark.parametrize("password", ["swordfish", "correct-horse-battery", "48151623"])
+@pytest.mark.parametrize("form", ["sshpass -p {} ssh box", "mongosh -u root --host db1 -p {}", "mysql -uroot -p{}"])
+def test_beside_a_login_a_password_may_look_like_anything(form, password):
+    assert clean(form.format(password)) == form.format(MASK)
+
+
 def test_only_the_credential_goes():
     assert clean("Don't run mongosh -u root -p swordfish on prod.") == f"Don't run mongosh -u root -p {MASK} on prod."
     assert clean("curl -u 'admin:open sesame' ci/api") == f"curl -u 'admin:{MASK}' ci/api"
@@ -31,6 +37,7 @@ def test_only_the_credential_goes():
     "text",
     [
         "docker run -u 1000:1000 -p 8080:80 -w /app -e POSTGRES_PASSWORD=postgres node:20",
+        "sudo -u app cp -p config.yml backup",
         "psql -U app -p 5432 -w shop",
         "mkdir -p build2 && cargo test -p shop-core2 && pytest -p no:cacheprovider",
         "find . -name '*.py' -print0 | xargs -0 gcc -pthread",
