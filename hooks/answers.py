@@ -63,6 +63,7 @@ def answer(event: Event) -> HookAnswer:
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
         case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool() | Fetched():
             hook = HookContext.for_event(event)
+            hook.window.transcript = (event.origin.agent.name, event.origin.transcript)
             with hook.window.lock:
                 return _answer_in(hook, event)
     return HookAnswer()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from memories.errors import MememError
 from memories.exchange import pages
 from memories.models import Event, Memory, NoteFile, Playbook
-from memories.safety.redaction import clean, clean_output, each_text
+from memories.safety.redaction import clean, clean_output, each_text, without_credentials_of
 from memories.search import keywords
 from memories.system import state
 from memories.system.files import write_atomically
@@ -26,7 +26,7 @@ def run() -> None:
 
 def _clean_sessions() -> None:
     for failure in Message.objects.filter(kind=TurnKind.FAILURE):
-        if (text := clean_output(failure.text, failure.about)) != failure.text:
+        if (text := clean_output(without_credentials_of(failure.about, failure.text))) != failure.text:
             Message.objects.filter(pk=failure.pk).update(text=text)
     privacy.clean_rows(Delivery.objects.filter(trigger=Trigger.ERROR), ("cause",), clean_output)
     privacy.clean_rows(Delivery.objects.all(), ("cause", "text"), clean)

@@ -85,12 +85,17 @@ def clean(text: str) -> str:
     return redact(private.strip(encodable(text).replace("\0", "")))
 
 
-def clean_output(output: str, command: str = "") -> str:
-    """Clean what a command printed. Personal data goes too, and any credential of the command's that it repeats."""
-    for start, end in credentials.spans_in(command):
-        output = output.replace(command[start:end], MASK)
+def clean_output(output: str) -> str:
+    """Clean what a command printed. Personal data goes too."""
     output = clean(output)
     return masked(output, personal_data.spans_in(output))
+
+
+def without_credentials_of(command: str, output: str) -> str:
+    """Mask each credential of a command where its output repeats it, with nothing around it to tell what it is."""
+    for start, end in credentials.spans_in(command):
+        output = output.replace(command[start:end], MASK)
+    return output
 
 
 def each_text(value: Any, cleaner: Callable[[str], str]) -> Any:

@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
 from memories import projects
 from memories.projects import scope
-from memories.safety.redaction import clean
+from memories.safety.redaction import clean, clean_output
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
 from memories.system import backup, clock, state
@@ -204,7 +204,7 @@ def _erase_older_copies() -> None:
 
 
 def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Message]:
-    text = clean(turn.text).strip()
+    text = (clean_output(turn.text) if turn.kind == TurnKind.FAILURE else clean(turn.text)).strip()
     # Only once it is clean: a cut could part a private passage from its tag, or a key from its first line.
     if turn.role == Role.USER or turn.kind == TurnKind.REPORT:
         text = cut_paste(text)

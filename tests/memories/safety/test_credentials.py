@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memories.checks import triggers
-from memories.safety.redaction import MASK, clean, clean_output
+from memories.safety.redaction import MASK, clean, clean_output, without_credentials_of
 from tests.support.credential_forms import BY_LOOK, BY_PLACE
 
 WEAK, RANDOM, WITH_SIGNS = "hunter22", "Zx81kq0Pw7vv", "R7tq!mW2#xLp9"
@@ -79,7 +79,7 @@ def test_personal_data_in_output_is_masked(value):
 
 
 def test_output_does_not_repeat_the_password_of_its_command():
-    assert clean_output(f"sh: {WEAK}: not found", f"echo {WEAK} | sudo -S id") == f"sh: {MASK}: not found"
+    assert without_credentials_of(f"echo {WEAK} | sudo -S id", f"sh: {WEAK}: not found") == f"sh: {MASK}: not found"
 
 
 @pytest.mark.parametrize(
