@@ -10,6 +10,7 @@ from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
+from memories.safety.redaction import without_credentials_of
 from mining.models import Role, TurnKind
 from mining.sources.failed_commands import CommandLine, FailedCommands
 from mining.sources.records import JsonLine, digest, read_lines
@@ -96,7 +97,7 @@ class Reader(ABC):
         """Report every shell command that ran to its end. What comes back is a failure, a cure, or nothing."""
         if _OPENS_PULL_REQUEST.search(command) and (link := _PULL_REQUEST.search(output)):
             self.pull_request = link[0]
-        return self._commands.ran(command, output, failed=failed)
+        return self._commands.ran(command, without_credentials_of(command, output), failed=failed)
 
     def tool_failed(self, tool: str, subject: str, error: str) -> list[Speech]:
         """Report the error of a tool other than the shell. memem's own are no lesson."""

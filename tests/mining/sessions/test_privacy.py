@@ -69,7 +69,8 @@ def test_failures_cures_and_replies_keep_no_credential_or_personal_data(home):
     script = Script(home)
     script.exchange("Load the customers.")
     script.bash("mongosh load.js -p hunter22", "Error: hunter22 cannot add ann@example.com twice", status=1)
-    script.bash("mongosh load.js -u root -p swordfish")
+    script.bash("echo swordfish | sudo -S systemctl restart mongod")
+    script.bash("mongosh load.js -p hunter22")
     script.add("assistant", "It took `mongosh -u root -p swordfish load.js`.")
 
     stored = everything_stored(home)
