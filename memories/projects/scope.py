@@ -10,7 +10,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from django.conf import settings
-from django.utils import timezone
 
 from memories import projects
 from memories.models import SessionLocation
@@ -18,7 +17,7 @@ from memories.projects import Scope, scope_of, store
 from memories.projects.facts import digest
 from memories.projects.folders import path_of
 from memories.projects.record import is_covered
-from memories.system import deferred, git
+from memories.system import clock, deferred, git
 
 _FOLLOWED_SECONDS = 3600
 _CLEAR_SECONDS = 10  # a session that starts so soon where another ended is that one, after `/clear`
@@ -123,7 +122,7 @@ def forget(session: str) -> None:
 
 def prune() -> None:
     """Drop the locations of old sessions."""
-    SessionLocation.objects.filter(updated__lt=timezone.now() - _KEPT).delete()
+    SessionLocation.objects.filter(updated__lt=clock.confirmed_now() - _KEPT).delete()
 
 
 def _location(session: str) -> SessionLocation:
