@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import tzlocal
 from filelock import FileLock
-from pydantic import Field, HttpUrl, SecretStr, TypeAdapter, ValidationError, field_validator
+from pydantic import Field, HttpUrl, JsonValue, SecretStr, TypeAdapter, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     NoDecode,
@@ -26,7 +26,7 @@ from memories.system.files import decode, read_json, write_atomically
 
 PREFIX = "MEMEM_"
 _FOLDERS = ("obsidian_vault", "extra_session_dirs", "program_dirs")
-_MAY_HOLD_A_SECRET = ("model_key", "model_url")
+_MAY_HOLD_A_SECRET = ("model_key", "model_url", "model_extra_fields")
 
 
 class ConfigFile(TomlConfigSettingsSource):
@@ -67,6 +67,7 @@ class Config(BaseSettings):
     model_timeout_seconds: float = Field(120, gt=0, le=600)
     model_url: str = ""
     model_key: SecretStr = SecretStr("")
+    model_extra_fields: Annotated[dict[str, JsonValue], NoDecode] = {}
     program_dirs: Annotated[list[Path], NoDecode] = [Path("/opt/homebrew/bin"), Path("/usr/local/bin")]
     billing: Literal["auto", "subscription", "api-key"] = "auto"
     assembly: Literal["model", "local"] = "model"
@@ -95,6 +96,14 @@ class Config(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises on ~nobody
+
+    @field_validator("model_extra_fields", mode="before")
+    @classmethod
+    def _request_fields(cls, value: object) -> object:
+        fields = TypeAdapter(dict[str, JsonValue]).validate_json(value) if isinstance(value, str) else value
+        if isinstance(fields, dict) and ("messages" in fields or fields.get("stream")):
+            raise ValueError("`messages` and `stream` cannot be set")
+        return fields
 
     @field_validator("model_url")
     @classmethod
