@@ -9,6 +9,7 @@ from ninja.orm import register_field
 from pydantic import StringConstraints, model_validator
 
 from memories import projects, queries, services
+from memories.curation import disputes
 from memories.models import Memory
 from memories.notes import values
 from memories.notes.note import GENERAL, Kind
@@ -89,6 +90,7 @@ class MemoryOut(ModelSchema):
     replaced_by: str
     checksum: str
     reviewed: str
+    warning: str = Field(description="Says so if the note is disputed, and by what")
 
     class Meta:
         model = Memory
@@ -97,6 +99,10 @@ class MemoryOut(ModelSchema):
             *("status", "reason", "valid_to", "related", "contradicts", "see_also", "replaces_on_merge"),
             *("paths", "commands", "errors", "guard", "pinned", "triggers_checked", "path", "missing_paths"),
         ]
+
+    @staticmethod
+    def resolve_warning(memory: Memory) -> str:
+        return disputes.warning(memory)
 
     @staticmethod
     def resolve_created(memory: Memory) -> date | None:

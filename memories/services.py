@@ -22,12 +22,13 @@ from memories.notes.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, finger
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import neighbours
-from memories.vault import audit, screening, writer
+from memories.vault import audit, screening, succession, writer
 from memories.vault.audit import USER
 
 Item = TypeVar("Item")
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
+EDIT_HELD = "The edit is held for review, and the note stays as it was until then."
 REDACTED = "A secret in it was masked."
 
 
@@ -103,8 +104,7 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
             rivals = _likely_rivals(note, replaced)
         else:
             rivals = []  # an import's look-alikes would flood Review
-        for old in replaced:  # or a corrected rule would drop out of the list that a session starts with
-            note = replace(note, kind=note.kind or old.kind, pinned=note.pinned or old.pinned)
+        note = succession.successor(note, [_as_predecessor(each) for each in replaced])
         memory = change.create(
             _with_rivals(note, rivals), pending=actor == USER and not replaced, as_typed=tidy(as_typed)
         )
@@ -167,8 +167,8 @@ def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:
         remarks.append(REDACTED)
     if screening.is_blind_guard(memory.as_note()):
         remarks.append(f"Note that {screening.BLIND_GUARD}.")
-    if not memory.guard and any(each.guard for each in replaced):
-        remarks.append("The memory that it replaces was a guard; this one is not.")
+    elif any(each.guard for each in replaced):
+        remarks.append(f"It takes over the guard on {', '.join([*memory.commands, *memory.paths])}.")
     return " ".join(filter(None, remarks))
 
 
@@ -185,7 +185,10 @@ def find_duplicate(note: Note) -> Memory | None:
 
 
 def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
-    """Change the given fields. With `expected_hash`, refuse if the file has changed since it was read."""
+    """Change the given fields. With `expected_hash`, refuse if the file has changed since it was read.
+
+    An edit that must wait for review is returned as a note of its own.
+    """
     if "content" in fields:
         fields["content"] = tidy(fields["content"])
         if reason := refusal(clean(fields["content"])):
@@ -195,7 +198,10 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
     if "project" in fields:
         fields["project"] = projects.canonical(fields["project"])
     with writer.change(USER) as change:
-        return change.update(memory, expected_hash=expected_hash, **fields)
+        if "content" in fields and "title" not in fields and expected_hash is None:  # a form shows the title too
+            fields["title"] = succession.title_after_edit(writer.refreshed(memory).as_note(), fields["content"])
+        held = _hold_edit(change, memory, fields, expected_hash)
+        return held or change.update(memory, expected_hash=expected_hash, **fields)
 
 
 def edit_file(memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
@@ -205,8 +211,51 @@ def edit_file(memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
         raise MememError(reason)
     with writer.change(USER) as change:
         if not front and reading.read_parts(writer.current(memory).data)[0]:
-            return change.update(memory, expected_hash=expected_hash, content=tidy(body))
-        return change.rewrite(memory, data, expected_hash=expected_hash)
+            return edit_memory(memory, expected_hash=expected_hash, content=body)
+        entry = writer.current(memory)
+        assert entry.note
+        typed = reading.parse(data, path=entry.path, modified=entry.note.updated).note
+        held = _hold_edit(change, memory, entry.note.changes_to(typed), expected_hash)
+        return held or change.rewrite(memory, data, expected_hash=expected_hash)
+
+
+def _hold_edit(change: writer.Change, memory: Memory, fields: dict[str, Any], file_hash: str | None) -> Memory | None:
+    """Store an edit that the scanner objects to as a held rival, so that the note and its guard hold meanwhile."""
+    memory, entry = writer.refreshed(memory), writer.current(memory)
+    assert entry.note
+    edited = replace(entry.note, **fields)
+    is_stale = file_hash not in (None, entry.file_hash)  # which the edit in place refuses
+    if is_stale or memory.status != Status.ACTIVE or edited.status != Status.ACTIVE:
+        return None
+    if not screening.objection(screening.cleaned(edited)) or not screening.objection(edited):
+        return None
+    as_typed = edited.content if file_hash else private.carried_over(entry.note.content, edited.content)
+    fresh = draft(edited.content)
+    note = replace(
+        edited, id=fresh.id, said_at=fresh.said_at, updated=fresh.updated, contradicts=[memory.id], reviewed=""
+    )
+    held = change.create(screening.held_if_steering(note), as_typed=as_typed)
+    change.link_conflict(held, memory)
+    return held
+
+
+def supersede(change: writer.Change, old: Sequence[Memory], new: Memory, *, reason: str = "") -> Memory:
+    """Retire memories in favour of their correction, which takes what they hand on. Returns the correction."""
+    note = writer.refreshed(new).as_note()
+    # Nobody has approved a held note's triggers, and a project's own must not come to apply everywhere.
+    giving = [each for each in old if each.status != Status.HELD and each.project_id in (new.project_id, GENERAL)]
+    if handed_on := note.changes_to(succession.successor(note, [_as_predecessor(each) for each in giving])):
+        new = change.update(new, **handed_on)
+    for memory in old:
+        change.deprecate(memory, successor=new, reason=reason)
+    return new
+
+
+def _as_predecessor(memory: Memory) -> Note:
+    """Return the memory's note without the paths that have left the repository, unless it guards them."""
+    if memory.guard:
+        return memory.as_note()
+    return replace(memory.as_note(), paths=[each for each in memory.paths if each not in memory.missing_paths])
 
 
 def tag_memory(memory: Memory, tags: Sequence[str]) -> Memory:
@@ -275,16 +324,19 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
             raise MememError("Choose two or more memories of one project to merge.")
         if any(each.status == Status.DEPRECATED for each in parts):
             raise MememError("One of those is deprecated; restore it first if its text still holds.")
+        if len({each.only_on_branch for each in parts}) > 1:
+            raise MememError("Those do not hold on the same branches, so one note cannot stand for them.")
         if {each.content for each in parts} != {each.content for each in memories}:
             text = None  # it was worded from texts that have changed since
-        note = screening.held_if_steering(_merged_note(parts, text))
+        whole = succession.merged(draft("", project=parts[0].project_id), list(map(with_passages, parts)), text)
+        note = screening.held_if_steering(screening.cleaned(whole))
         if reason := refusal(note.content):
             raise MememError(reason)
         if note.status == Status.HELD:
             rivals = parts  # so that keeping it in Review retires them
         else:
             rivals = _distinct(rival for part in parts for rival in rivals_of(part) if rival not in parts)
-        merged = change.create(_with_rivals(note, rivals))
+        merged = change.create(_with_rivals(note, rivals), as_typed=whole.content)
         _link_rivals(change, merged, rivals)
         _retire(change, parts, merged)
     if merged.status == Status.HELD:
@@ -294,26 +346,17 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
     result = ActionResult(message, changes.id, [merged.id, *(each.id for each in memories)])
     if merged.contradicts:
         result.warnings.append("It takes over a conflict with another memory; settle that in Review.")
+    unguarded = {item for each in parts for item in (*each.commands, *each.paths)} - {*merged.commands, *merged.paths}
+    if unguarded:
+        result.warnings.append(f"It guards only what was guarded before, and not {', '.join(sorted(unguarded))}.")
     return result
 
 
-def _merged_note(parts: Sequence[Memory], text: tuple[str, str] | None) -> Note:
-    title, content = text or (parts[-1].title, "\n\n".join(dict.fromkeys(each.content for each in parts)))
-    lists = {
-        key: _distinct(item for each in parts for item in getattr(each, key))
-        for key in ("tags", "cues", "paths", "commands", "errors", "replaces_on_merge")
-    }
-    return draft(
-        content,
-        title=title,
-        project=parts[-1].project_id,
-        kind=parts[-1].kind,
-        importance=max(each.importance for each in parts),
-        guard=any(each.guard for each in parts),
-        pinned=any(each.pinned for each in parts),
-        only_on_branch=max(each.only_on_branch for each in parts),
-        **lists,
-    )
+def with_passages(memory: Memory) -> Note:
+    """Return the memory's note with the private passages that only its file holds."""
+    in_file = writer.current(memory).note
+    assert in_file
+    return replace(memory.as_note(), content=in_file.content)
 
 
 def _with_rivals(note: Note, rivals: Sequence[Memory]) -> Note:
@@ -330,9 +373,7 @@ def _link_rivals(change: writer.Change, memory: Memory, rivals: Sequence[Memory]
 
 def _retire(change: writer.Change, replaced: Sequence[Memory], successor: Memory) -> None:
     if successor.status == Status.ACTIVE:
-        for memory in replaced:
-            if memory != successor:
-                change.deprecate(memory, successor=successor)
+        supersede(change, [each for each in replaced if each != successor], successor)
 
 
 def deprecate_memories(memories: Sequence[Memory]) -> ActionResult:

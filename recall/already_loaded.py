@@ -42,7 +42,9 @@ class LoadedInstructions:
         self._files = [file for file in _with_includes(files) if file.sentences]
 
     def contain(self, memory: Memory) -> bool:
-        """Return whether each of the note's sentences is there word for word."""
+        """Return whether each of the note's sentences is there word for word. A disputed note has more to say."""
+        if memory.contradicts:
+            return False
         files = [file for file in self._files if memory.paths or not file.for_some_paths]
         sentences = _sentences(memory.content) if files else frozenset()
         return bool(sentences) and all(any(each in file.sentences for file in files) for each in sentences)

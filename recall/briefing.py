@@ -16,6 +16,7 @@ from django.conf import settings
 from django.db import connection
 
 from memories import projects
+from memories.curation import disputes
 from memories.exchange import playbooks
 from memories.models import Memory
 from memories.projects import scope_of
@@ -86,7 +87,7 @@ def brief(
     parents = scope.parents if project == scope.project else ()
     ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents)
     local = local or (bool(folder) and scope.excluded)
-    return assemble(prompt, project, ranked, is_wanted, Frame(framing.BRIEFING), local=local)
+    return assemble(prompt, project, ranked, is_wanted, Frame(framing.BRIEFING, project=project or ""), local=local)
 
 
 def assemble(
@@ -102,8 +103,12 @@ def assemble(
     """Have the model write the briefing if it can and may, and otherwise give the memories that pass the gate."""
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.5  # the rest is for the search, and the hook's way back
     sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
+    # A model might leave out that a note is disputed.
+    disputed = [each.memory for each in ranked if disputes.warning(each.memory, frame.project)]
+    local = local or any(memory in disputed for memory in sure)
     if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project_id for memory in sure)):
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
+        likely = [memory for memory in likely if memory not in disputed]
         offered = [*sure, *(memory for memory in likely if _may_send(memory.project_id) and is_wanted(memory))]
         reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], profile), deadline)
         if written := _from_reply(reply, offered, sure, frame):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from django.utils.text import Truncator
 
 from memories import queries
+from memories.curation import disputes
 from memories.models import Memory
 
 BRIEFING = "memem context briefing"
@@ -37,8 +38,15 @@ class Frame:
     """A frame that is being filled. What does not fit is left out, never cut."""
 
     def __init__(
-        self, heading: str, room: int = MAX_CHARS, measure: Callable[[str], int] = size, *, preface: bool = True
+        self,
+        heading: str,
+        room: int = MAX_CHARS,
+        measure: Callable[[str], int] = size,
+        *,
+        preface: bool = True,
+        project: str = "",
     ) -> None:
+        self.project = project  # the one that the notes are given in
         self.opening = f"{heading}. {_PREFACE}" if preface else heading
         self.measure = measure
         self.room = room - measure(_framed(self.opening, []))
@@ -62,7 +70,7 @@ class Frame:
         return True
 
     def add_whole(self, memory: Memory, lead: str = "") -> bool:
-        if fits := self.add_text(lead + entry(memory)):
+        if fits := self.add_text(lead + entry(memory, self.project)):
             self.ids.append(memory.id)
         return fits
 
@@ -71,7 +79,7 @@ class Frame:
         count = 0
         for memory in memories:
             add = self.add_line if count else self.add_text
-            if not add(title_line(memory)):
+            if not add(title_line(memory, self.project)):
                 break
             self.listed.append(memory.id)
             count += 1
@@ -81,7 +89,8 @@ class Frame:
         """Add the note, or only its title if it is too long, and return whether either fitted."""
         if self.add_whole(memory, lead):
             return True
-        if fits := self.add_text(f"{lead}{title_line(memory)} (too long to give here; memory_get fetches it)"):
+        line = title_line(memory, self.project)
+        if fits := self.add_text(f"{lead}{line} (too long to give here; memory_get fetches it)"):
             self.listed.append(memory.id)
         return fits
 
@@ -105,19 +114,19 @@ def aside(line: str) -> str:
     return f"<memem>{_inert(line)}</memem>"
 
 
-def entry(memory: Memory) -> str:
+def entry(memory: Memory, project: str = "") -> str:
     text = memory.content if _starts_with_title(memory) else f"{memory.title}\n{memory.content}"
-    return "\n".join(filter(None, [f"{label(memory)} {text}", warning(memory)]))
+    return "\n".join(filter(None, [f"{label(memory)} {text}", warning(memory, project)]))
 
 
-def title_line(memory: Memory) -> str:
+def title_line(memory: Memory, project: str = "") -> str:
     """Return the note's line in a list of titles."""
     title = memory.title
     # A title that was cut from the text states only half a rule.
     if title.endswith("…") and _starts_with_title(memory):
         title = memory.content.partition("\n")[0]
-    marks = [queries.branch_warning(memory)]
-    if memory.missing_paths or memory.needs_review:
+    marks = [queries.branch_warning(memory), disputes.warning(memory, project, briefly=True)]
+    if memory.missing_paths:
         marks.append("(Possibly outdated.)")
     return " ".join(filter(None, [memory.short_id, shortened(title, _LONGEST_TITLE), *marks]))
 
@@ -131,14 +140,14 @@ def label(memory: Memory) -> str:
     return f"[{memory.short_id}, {memory.updated if memory.dated else 'undated'}]"
 
 
-def warning(memory: Memory) -> str:
+def warning(memory: Memory, project: str = "") -> str:
     warnings = []
     if memory.only_on_branch:
         warnings.append(queries.branch_warning(memory))
     if memory.missing_paths:
         warnings.append(f"(Possibly outdated: {', '.join(memory.missing_paths[:3])} is no longer in the repository.)")
-    if memory.needs_review:
-        warnings.append("(Another note may contradict this one; the user has not settled which holds.)")
+    if dispute := disputes.warning(memory, project):
+        warnings.append(dispute)
     return " ".join(warnings)
 
 

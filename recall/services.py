@@ -81,7 +81,7 @@ def search_memories(
             dated=each.memory.dated,
             score=round(each.score, 4),
             fits=each in fitting,
-            warning=framing.warning(each.memory),
+            warning=framing.warning(each.memory, project or ""),
             explain=_explanation(each) if explain else None,
         )
         for each in ranked

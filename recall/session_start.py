@@ -32,6 +32,7 @@ _ENDING_CHARS = 80
 _MOST_WEIGHED = 500
 _WEIGHED_FIELDS = (
     "id title content kind importance updated commands errors paths missing_paths needs_review only_on_branch"
+    " project contradicts"
 )
 _RULES = (Kind.PREFERENCE, Kind.CONVENTION)
 _TRAPS = (Kind.FIX, Kind.ISSUE)

@@ -168,7 +168,9 @@ def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
     except MememError as error:
         form.add_error(None, str(error))
         return False
-    if edited.file_hash == memory.file_hash:
+    if edited.id != memory.id:
+        offer_undo(request, f"{services.EDIT_HELD} {edited.reason}", changes.id)
+    elif edited.file_hash == memory.file_hash:
         messages.warning(request, "Nothing changed.")
     elif edited.as_note() == memory.as_note():
         messages.success(request, _SAVED)  # only a private passage changed, of which there is no history

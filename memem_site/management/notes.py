@@ -118,12 +118,16 @@ def show(terminal: Terminal, id: Id) -> MemoryOut:
 def edit(terminal: Terminal, id: Id) -> dict[str, object]:
     """Edit a memory's note in $EDITOR."""
     [memory] = find_memories([id])
-    changed = drafts.edit(memory)
-    memory = queries.get_memory(memory.id)
-    terminal.say(f"Saved “{memory.title}”." if changed else "Nothing changed.")
-    if changed and memory.status == Status.HELD:
-        terminal.say(f"It is held for review. {memory.reason}")
-    return dict(MemoryOut.from_orm(memory)) | {"changed": changed}
+    edited = drafts.edit(memory)
+    if not edited:
+        terminal.say("Nothing changed.")
+    elif edited.id != memory.id:
+        terminal.say(f"{services.EDIT_HELD} {edited.reason}")
+    else:
+        terminal.say(f"Saved “{edited.title}”.")
+        if edited.status == Status.HELD:
+            terminal.say(f"It is held for review. {edited.reason}")
+    return dict(MemoryOut.from_orm(edited or memory)) | {"changed": bool(edited)}
 
 
 @command("deprecate")

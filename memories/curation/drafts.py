@@ -17,8 +17,8 @@ from memories.vault.vault_files import Entry
 FOLDER = "drafts"
 
 
-def edit(memory: Memory) -> bool:
-    """Open a copy of the note in $EDITOR and save the result. Returns whether the note changed."""
+def edit(memory: Memory) -> Memory | None:
+    """Open a copy of the note in $EDITOR and save the result. Returns that, or None if nothing changed."""
     entry = writer.current(memory)
     state.path(FOLDER).mkdir(mode=0o700, exist_ok=True)
     descriptor, name = tempfile.mkstemp(prefix="note-", suffix=".md", dir=state.path(FOLDER))
@@ -28,8 +28,7 @@ def edit(memory: Memory) -> bool:
     try:
         _run_editor(draft)
         data = draft.read_bytes()
-        if data != entry.data:
-            _save(memory, entry, data)
+        edited = _save(memory, entry, data) if data != entry.data else None
     except MememError as error:
         cause = f"Nothing was saved: {str(error).rstrip('.')}."
         if draft.read_bytes() != entry.data:
@@ -37,10 +36,10 @@ def edit(memory: Memory) -> bool:
         draft.unlink()
         raise MememError(cause) from None
     draft.unlink()
-    return data != entry.data
+    return edited
 
 
-def _save(memory: Memory, opened: Entry, data: bytes) -> None:
+def _save(memory: Memory, opened: Entry, data: bytes) -> Memory:
     """Save the edited file, keeping what changed in other fields meanwhile, as when the miner adds cues."""
     with writer.lock():
         now = writer.current(memory)
@@ -52,7 +51,7 @@ def _save(memory: Memory, opened: Entry, data: bytes) -> None:
             if overlap or not can_be_replayed:
                 raise ConflictError(f"{now.path} has changed since it was opened")
             data = writing.edit(data, opened.note, now.note)
-        services.edit_file(memory, data, expected_hash=now.file_hash)
+        return services.edit_file(memory, data, expected_hash=now.file_hash)
 
 
 def _run_editor(file: Path) -> None:

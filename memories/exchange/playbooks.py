@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel, ValidationError
 
 from memories import queries
+from memories.curation import disputes
 from memories.models import Memory, Playbook
 from memories.notes.note import Kind
 from memories.safety.injection import injection_reason
@@ -110,7 +111,8 @@ def summary(project: str) -> str:
 
 
 def _entry(memory: Memory) -> str:
-    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(queries.branch_warning(memory))}".rstrip()
+    warnings = f"{queries.branch_warning(memory)} {disputes.warning(memory, briefly=True)}"
+    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(warnings)}".rstrip()
 
 
 def link(memory: Memory) -> str:

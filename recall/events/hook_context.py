@@ -90,7 +90,9 @@ class HookContext:
     # The answer
 
     def new_frame(self, heading: str) -> Frame:
-        return Frame(heading, self.room, self.origin.agent.size, preface=not self.window.introduced)
+        return Frame(
+            heading, self.room, self.origin.agent.size, preface=not self.window.introduced, project=self.scope.project
+        )
 
     def deliver(self, trigger: str, cause: str, given: FramedText, named: Iterable[Memory] = ()) -> None:
         """Add a text to the answer, and log it. Those of `named` that it gives whole are named to the user."""
