@@ -30,7 +30,7 @@ from memories.system import backup, state
 from memories.system.state import StateFile
 from memories.vault import rescan, vault_files
 from mining import control
-from mining.sessions import discovery, messages
+from mining.sessions import discovery, messages, misheard
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -181,6 +181,7 @@ def _migrate() -> None:
     indexing.rebuild_index()
     recleaning.run()
     messages.rebuild_index()
+    misheard.correct_all()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
