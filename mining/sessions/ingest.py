@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -23,6 +24,7 @@ from mining.sessions import exclusions, lifecycle, messages, misheard, origins, 
 from mining.sessions.workplace import Workplace
 from mining.sources import registry
 from mining.sources.reader import LOOK_BACK_BYTES, Reader
+from mining.sources.records import open_transcript
 from mining.sources.source import Source
 from mining.sources.turns import Turn
 
@@ -186,15 +188,16 @@ def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
 
 
 def _is_rewritten(session: Session, path: Path) -> bool:
-    if path.stat().st_size < session.read_to:
-        return True
+    with open_transcript(path) as file:
+        if file.seek(0, os.SEEK_END) < session.read_to:
+            return True
     return bool(session.read_mark) and session.read_mark != _mark(path, session.read_to)
 
 
 def _mark(path: Path, position: int) -> str:
     """Return a digest of both ends of what has been read."""
     length = min(position, _MARK_BYTES)
-    with path.open("rb") as file:
+    with open_transcript(path) as file:
         start = file.read(length)
         file.seek(position - length)
         return hashlib.sha256(start + file.read(length)).hexdigest()

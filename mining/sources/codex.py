@@ -24,7 +24,7 @@ from mining.sources.records import Block, Blocks, JsonRecord, Timestamp, parse_t
 from mining.sources.source import ConnectedSource, header_of, matching
 from mining.sources.turns import Speech, Turn
 
-_FILE_NAME = re.compile(r"rollout-[\dT-]{19}-(?P<session>[\w-]+?)(?:_(?P<part>[\w-]+))?")
+_FILE_NAME = re.compile(r"rollout-[\dT-]{19}-(?P<session>[\w-]+?)(?:_(?P<part>[\w-]+))?\.jsonl(?:\.zst)?")
 
 # Copies of another agent's session, dated today. The original is read where it lies, if it may be read at all.
 _IMPORTED_TURN = "external-import-turn-"
@@ -197,7 +197,12 @@ class Codex(ConnectedSource):
     agent = "codex"
     name = "Codex"
     speaker = "Codex"
-    patterns = ("sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl")
+    patterns = (
+        "sessions/**/rollout-*.jsonl",
+        "archived_sessions/**/rollout-*.jsonl",
+        "sessions/**/rollout-*.jsonl.zst",
+        "archived_sessions/**/rollout-*.jsonl.zst",
+    )
 
     def is_header(self, fields: Mapping[str, object]) -> bool:
         return fields.get("type") == "session_meta"
@@ -206,24 +211,26 @@ class Codex(ConnectedSource):
         meta = SessionMeta.of(path)
         if meta.is_subagent:
             return ""
-        name = _FILE_NAME.fullmatch(path.stem)
+        name = _FILE_NAME.fullmatch(path.name)
         return meta.id[:200] or (name["session"] if name else path.stem)
 
     def files_with(self, path: Path) -> list[Path]:
-        name = _FILE_NAME.fullmatch(path.stem)
+        name = _FILE_NAME.fullmatch(path.name)
         if not name:
             return [path]
-        own = f"rollout-*-{name['session']}*.jsonl"
+        own = f"rollout-*-{name['session']}*.jsonl*"
         found = list(path.parent.glob(own))
         for folder in path.parents:
             if folder.name in ("sessions", "archived_sessions"):
                 found = matching(folder.parent, [f"sessions/**/{own}", f"archived_sessions/**/{own}"])
                 break
-        by_name = {each.name: each for each in [*found, path]}
+        found = [each for each in found if _FILE_NAME.fullmatch(each.name)]
+        # While Codex packs or unpacks a file, both forms exist.
+        by_name = {each.name.removesuffix(".zst"): each for each in [*sorted(found, reverse=True), path]}
         return sorted(by_name.values(), key=lambda file: file.name)
 
     def present_file(self, files: list[Path]) -> Path:
-        return max(files, key=lambda file: file.name)  # which starts with the time
+        return max(files, key=lambda file: (file.name.removesuffix(".zst"), file.suffix == ".jsonl"))  # by time
 
     def reader(self, path: Path, position: int = 0) -> Reader:
         if position or _part_id(path) == self.session_id(path):
@@ -242,7 +249,7 @@ class Codex(ConnectedSource):
 
 
 def _part_id(path: Path) -> str | None:
-    name = _FILE_NAME.fullmatch(path.stem)
+    name = _FILE_NAME.fullmatch(path.name)
     return (name["part"] or name["session"]) if name else None
 
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 from memories.safety.redaction import without_credentials_of
 from mining.models import Role, TurnKind
 from mining.sources.failed_commands import CommandLine, FailedCommands
-from mining.sources.records import JsonLine, digest, read_lines
+from mining.sources.records import JsonLine, digest, open_transcript, read_lines
 from mining.sources.turns import Speech, Turn
 
 LOOK_BACK_BYTES = 4_000_000
@@ -62,7 +62,7 @@ class Reader(ABC):
         return iter(())
 
     def __iter__(self) -> Iterator[Turn]:
-        with self.path.open("rb") as file:
+        with open_transcript(self.path) as file:
             if self.position:
                 self._look_back(file)
             for line in read_lines(file, self.position):

@@ -1,13 +1,17 @@
 """Reading the JSON that agents write: a file's lines, and typed records for formats that are no public interface."""
 
+import errno
 import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, BinaryIO, Self, TypeVar
+from pathlib import Path
+from typing import Annotated, BinaryIO, Self, TypeVar, cast
 
+import pyzstd
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -47,6 +51,16 @@ class JsonLine:
     def first(self) -> Mapping[str, object]:
         """Return the line's first record, or an empty one."""
         return self.records[0] if self.records else {}
+
+
+@contextmanager
+def open_transcript(path: Path) -> Iterator[BinaryIO]:
+    """Open a transcript. Codex compresses old ones, and offsets then count the bytes as they were."""
+    try:
+        with pyzstd.open(path, "rb") if path.suffix == ".zst" else path.open("rb") as file:
+            yield cast("BinaryIO", file)
+    except (pyzstd.ZstdError, EOFError) as error:
+        raise OSError(errno.EIO, f"its compression is damaged ({error})") from None
 
 
 def read_lines(file: BinaryIO, start: int = 0) -> Iterator[JsonLine]:

@@ -14,7 +14,7 @@ from typing import Protocol
 from memories.system import agents
 from memories.system.files import encodable
 from mining.sources.reader import Reader
-from mining.sources.records import read_lines
+from mining.sources.records import open_transcript, read_lines
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def matching(folder: Path, patterns: Iterable[str]) -> list[Path]:
 
 def header_of(path: Path) -> Mapping[str, object]:
     """Return a file's first record, which is empty if it has none or cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), open_transcript(path) as file:
         for line in islice(read_lines(file), 10):
             if line.records:
                 return line.first
