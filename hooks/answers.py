@@ -7,9 +7,12 @@ from hooks import greeting
 from hooks.agents import claude_code, codex, gemini
 from hooks.agents.base import HookInput, HookOutput, Host
 from memories.errors import DamagedStateError, MememError
-from memories.projects import scope
+from memories.projects import scope, scope_of
 from memories.system import deferred
 from mining import profiles
+from mining.llm import routing
+from mining.llm.route import Route
+from mining.models import Session
 from mining.sessions import discovery
 from recall import briefing
 from recall.events import prompts, starts, tools
@@ -20,6 +23,7 @@ from recall.events.protocol import (
     Delegated,
     Ended,
     Event,
+    EventOrigin,
     Fetched,
     HookAnswer,
     Prompted,
@@ -29,6 +33,8 @@ from recall.events.protocol import (
 )
 
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
+
+_routed: set[str] = set()  # the sessions whose keys this process holds
 
 
 def host_for(agent: str) -> Host:
@@ -53,6 +59,11 @@ def respond(host: Host, payload: HookInput, environment: dict[str, str] | None =
 
 
 def answer(event: Event) -> HookAnswer:
+    origin = event.origin
+    # A session may be resumed on another route, and a server that has restarted has lost its keys.
+    if origin.environment and origin.session and (isinstance(event, Started) or origin.session not in _routed):
+        routing.remember(_as_session(origin), origin.environment)
+        _routed.add(origin.session)
     match event:
         case Delegated():
             starts.on_delegation(event)
@@ -67,6 +78,14 @@ def answer(event: Event) -> HookAnswer:
             with hook.window.lock:
                 return _answer_in(hook, event)
     return HookAnswer()
+
+
+def _as_session(origin: EventOrigin) -> Session:
+    """Return what a hook tells of its session, which may have no row yet."""
+    where = scope_of(origin.cwd)
+    project = "" if where.excluded else where.project
+    profile = profiles.register(origin.transcript)
+    return Session(id=origin.session, agent=origin.agent.name, profile=profile, cwd=origin.cwd, project_id=project)
 
 
 def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
@@ -87,33 +106,33 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
 
 
 def _on_start(hook: HookContext, how: Start) -> HookAnswer:
-    profile = profiles.register(hook.origin.transcript)
+    route = routing.of_session(_as_session(hook.origin))
     # A resumed session may be days old, and the miner may have stopped since.
     is_greeting_due = how == Start.RESUME or not (hook.window.greeted or how == Start.COMPACT)
     starts.on_start(hook, how)
-    return _with_greeting(hook, profile) if is_greeting_due else hook.answer()
+    return _with_greeting(hook, route) if is_greeting_due else hook.answer()
 
 
 def _on_prompt(hook: HookContext, prompt: str) -> HookAnswer:
     if hook.window.briefed or not prompts.is_searchable(prompt):
         prompts.on_prompt(hook, prompt)
         return hook.answer()
-    profile = profiles.register(hook.origin.transcript)
+    route = routing.of_session(_as_session(hook.origin))
     was_greeted, was_too_slow = hook.window.greeted, briefing.is_too_slow()
-    prompts.on_prompt(hook, prompt, profile=profile)
+    prompts.on_prompt(hook, prompt, route=route, local=not routing.is_mined(hook.origin.agent.name))
     if not was_greeted:
-        return _with_greeting(hook, profile)
+        return _with_greeting(hook, route)
     if not was_too_slow and briefing.is_too_slow():
-        return _with_message(hook.answer(), f"[memem] assembly {briefing.assembly_state(profile)}")
+        return _with_message(hook.answer(), f"[memem] assembly {briefing.assembly_state(route)}")
     return hook.answer()
 
 
-def _with_greeting(hook: HookContext, profile: str) -> HookAnswer:
+def _with_greeting(hook: HookContext, route: Route | None) -> HookAnswer:
     hook.window.greeted = True
     found = hook.answer()
-    if welcome := greeting.welcome(profile):
+    if welcome := greeting.welcome(route):
         return replace(found, context="\n\n".join(filter(None, [welcome, found.context])))
-    return _with_message(found, greeting.banner(profile))
+    return _with_message(found, greeting.banner(route))
 
 
 def _with_message(found: HookAnswer, message: str) -> HookAnswer:

@@ -14,12 +14,13 @@ from memories.vault import vault_files
 from mining import health
 from mining.environment import claude_dir
 from mining.llm import choice
+from mining.llm.route import Route
 from mining.models import State
 from mining.sessions import discovery
 from recall import briefing
 
 
-def welcome(profile: str = "") -> str:
+def welcome(route: Route | None = None) -> str:
     """Return the welcome, as text for the model, to the first caller only."""
     mark = state.path(".welcomed")
     if health.unreadable_files():  # the banner must say so
@@ -32,7 +33,7 @@ def welcome(profile: str = "") -> str:
     except FileExistsError:
         return ""
     discovery.scan()
-    backend = choice.backend_for(profile)
+    backend = choice.backend_for(route)
     model = (backend.model if backend else settings.MEMEM.model).replace("haiku", "Haiku")
     points = [
         "memem is on, and has no memories yet.",
@@ -49,12 +50,12 @@ def welcome(profile: str = "") -> str:
     return "\n- ".join([lead, *points])
 
 
-def banner(profile: str = "") -> str:
+def banner(route: Route | None = None) -> str:
     count = Memory.objects.active().count()
     parts = [
         f"{count:,} memor{pluralize(count, 'y,ies')}",
-        f"miner {_miner_state(profile)}",
-        f"assembly {briefing.assembly_state(profile)}",
+        f"miner {_miner_state(route)}",
+        f"assembly {briefing.assembly_state(route)}",
     ]
     if waiting := queries.awaiting_review():
         parts.append(f"{waiting:,} await{pluralize(waiting, 's,')} review")
@@ -66,7 +67,7 @@ def banner(profile: str = "") -> str:
     return f"[memem] {' · '.join(parts)}"
 
 
-def _miner_state(profile: str) -> str:
+def _miner_state(route: Route | None) -> str:
     if causes := [each.brief or f"{each.name} cannot be read" for each in health.unreadable_files()]:
         return f"stopped ({', '.join(causes[:3])}; run `memem doctor`)"
-    return health.miner_health(profile).state
+    return health.miner_health(route).state

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from memories.system.files import read_json
 
-LAUNCHED = "MEMEM_LAUNCHED"  # marks a server that memem started by itself, whose environment is nobody's route
+# Marks a server that memem started by itself. Its environment is the route only of the session that this names.
+LAUNCHED = "MEMEM_LAUNCHED"
 
 # These configure Claude Code for the user. Any other CLAUDE* variable describes one session.
 _LASTING = (

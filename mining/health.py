@@ -14,14 +14,15 @@ from memories.system import agents, state
 from memories.vault import tombstones
 from mining import control, profiles
 from mining.control import Hold
-from mining.llm import choice, ledger, outages
+from mining.llm import choice, gateway, ledger, outages, routing
 from mining.llm.backend import Backend
+from mining.llm.route import Route
 from mining.models import Outcome, Purpose, Session, State
 from mining.sessions import positions
 
 MAX_PROBLEMS = 50
 
-_logins_checked: set[str] = set()  # the other profiles that this process has asked about
+_logins_checked: set[str] = set()  # the other logins that this process has asked about
 
 
 class MinerState(StrEnum):
@@ -79,7 +80,9 @@ def unreadable_files() -> list[UnreadableFile]:
             )
         found.append(UnreadableFile(excluded_folders.FOLDER, f"Nothing is read or mined, as {mistake}.", fix, mistake))
     causes = {store.FILE.name: store.damage()}  # first, as the others are mended with its help
-    causes |= {file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE)}
+    causes |= {
+        file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE, routing.FILE)
+    }
     causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}
     for name, cause in causes.items():
         if cause:
@@ -92,28 +95,29 @@ def require_readable_files() -> None:
         raise MememError(f"{found[0].detail} {found[0].fix}")
 
 
-def miner_health(profile: str = "") -> MinerHealth:
-    """Say how mining stands for one Claude Code configuration folder; by default this process's."""
+def miner_health(route: Route | None = None) -> MinerHealth:
+    """Say how mining stands for one route, or else for the usual one and the sessions that lack theirs."""
     if unreadable := unreadable_files():
         return MinerHealth(MinerState.UNREADABLE, unreadable[0].detail, unreadable[0].fix)
     if control.is_paused():
         detail = f"Mining is paused. {control.switches().paused_because}".strip()
         return MinerHealth(MinerState.PAUSED, detail, "Run `memem mine --resume`, or /memem-mine.")
-    if profiles.resolve(profile) in profiles.uninstalled():
+    if (route or routing.usual()).profile in profiles.uninstalled():
         fix = "Install it again, or run `memem mine --resume` to mine without it."
         return MinerHealth(MinerState.UNINSTALLED, "The plugin was removed or disabled, so mining has stopped.", fix)
-    backend = choice.backend_for(profile)
+    backend = choice.backend_for(route)
     if not backend:
-        cause = choice.why_none()
+        cause = choice.why_none(route)
         detail = f"With no model, only explicit statements such as “remember that…” are mined: {cause.detail}."
         return MinerHealth(MinerState.RULES_ONLY, detail, cause.fix)
-    _look_at_login(profile)
-    return _outage(backend) or _cap() or _failure() or _all_well()
+    if route:
+        _look_at_login(route)
+    return _outage(backend) or _cap() or _failure() or (None if route else _without_route()) or _all_well()
 
 
-def check_login(profile: str = "") -> None:
+def check_login(route: Route | None = None) -> None:
     """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
-    backend = choice.backend_for(profile)
+    backend = choice.backend_for(route)
     if not backend or control.FILE.damage():
         return
     logged_in, outage = backend.is_logged_in(), outages.current(backend.account)
@@ -127,8 +131,8 @@ def check_login(profile: str = "") -> None:
             outages.end(backend.account)
 
 
-def is_logged_out(profile: str = "") -> bool:
-    outage = outages.current(choice.account_of(profile))
+def is_logged_out(route: Route | None = None) -> bool:
+    outage = outages.current(choice.account_of(route))
     return bool(outage and outage.kind == Outcome.LOGGED_OUT)
 
 
@@ -138,24 +142,43 @@ def session_counts() -> dict[str, int]:
 
 
 def problems() -> list[Problem]:
-    """Return the sessions, chores and other profiles that are in trouble."""
+    """Return the sessions, chores and other routes that are in trouble."""
     troubled = Session.objects.filter(~Q(problem="") | ~Q(error="")).order_by("-error", "-modified")
     found = [Problem(each.path or each.id, _trouble_with(each)) for each in troubled[:MAX_PROBLEMS]]
     for name, wait in control.switches().waits.items():
         if name in Purpose.values and wait.is_running and wait.message:
             found.append(Problem(str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
-    for folder in profiles.known()[1:]:  # `miner_health` speaks for this process's own
-        backend = choice.backend_for(str(folder))
+    has_outages = any(name.startswith(Hold.OUTAGE) for name in control.switches().waits)
+    for route in routing.to_report() if has_outages else []:
+        backend = choice.backend_for(route)
+        # `miner_health` speaks for the usual one.
         if backend and backend.account != choice.account_of() and (outage := _outage(backend)):
-            found.append(Problem(str(folder), f"its sessions wait: {outage.detail} {outage.fix}"))
+            found.append(Problem(str(route.profile), f"the sessions of {route} wait: {outage.detail} {outage.fix}"))
     return found
 
 
-def _look_at_login(profile: str) -> None:
+def _look_at_login(route: Route) -> None:
     """Check another profile's login when its banner first needs it. The server keeps an eye on its own."""
-    if profiles.resolve(profile) != profiles.own() and (profile not in _logins_checked or is_logged_out(profile)):
-        _logins_checked.add(profile)
-        check_login(profile)
+    if route.profile != profiles.own() and (route.login not in _logins_checked or is_logged_out(route)):
+        _logins_checked.add(route.login)
+        check_login(route)
+
+
+def _without_route() -> MinerHealth | None:
+    """Say why the newest session that lacks a route, a key or the user's word has to wait."""
+    for session in Session.objects.filter(state=State.WAITING, unread=False).order_by("-modified")[:MAX_PROBLEMS]:
+        route, waits = routing.of_session(session), f"Session {session.short_id} of {session.project_id} waits"
+        if not routing.is_mined(session.agent):
+            if not routing.program_for(session.agent):
+                fix = f"Run `memem connect {session.agent} --mine-with claude|codex|none`."
+                return MinerHealth(MinerState.OK, f"{waits}: you have not said whose model may read it.", fix)
+        elif gateway.obstacle(Purpose.EXTRACT, route) == gateway.Obstacle.NO_ROUTE:
+            cause = (
+                f"the key of its route ({route}) is not at hand here" if route else "no hook saw which route it ran on"
+            )
+            fix = "Start a session of that project as before, or run `memem mine` in a terminal with its variables."
+            return MinerHealth(MinerState.OK, f"{waits}: {cause}.", fix)
+    return None
 
 
 def _outage(backend: Backend) -> MinerHealth | None:

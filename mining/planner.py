@@ -3,19 +3,21 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
-from itertools import islice
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import BooleanField, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memories.vault import vault_files
 from mining import control, health, profiles
 from mining.control import Hold
 from mining.lessons import chunks, enrichment
-from mining.llm import choice, gateway, ledger
-from mining.models import Message, Purpose, Session, State
+from mining.llm import choice, gateway, ledger, routing
+from mining.llm.route import Route
+from mining.models import CHAT, CLAUDE_CODE, Message, Purpose, Session, State
 from mining.sessions import lifecycle
 
 _READ_AT_ONCE = 25
@@ -64,9 +66,10 @@ def watched(*, asked: bool = False) -> QuerySet[Session]:
     gone = set(profiles.uninstalled())
     if asked:
         gone.discard(profiles.own())
+    left_out = Q(profile__in=[str(each) for each in gone])
     if profiles.own() in gone:  # it would also pay for the sessions that have no profile
-        return Session.objects.filter(profile__in=[str(each) for each in profiles.known() if each not in gone])
-    return Session.objects.exclude(profile__in=[str(each) for each in gone])
+        left_out |= Q(profile="", agent__in=[CLAUDE_CODE, CHAT])
+    return Session.objects.exclude(left_out)
 
 
 def next_to_read(scope: QuerySet[Session]) -> tuple[str, ...]:
@@ -78,19 +81,20 @@ def _next_mining(scope: QuerySet[Session]) -> Job | None:
     """The newest session goes first, so that history never delays today. Those that a program ran go last."""
     order = F("retry_at").asc(nulls_first=True), "-modified"
     candidates = scope.filter(_has_rested(), state__in=lifecycle.OPEN).order_by(*order)
+    agents = [each for each in set(candidates.values_list("agent", flat=True)) if routing.is_mined(each)]
+    candidates = candidates.filter(agent__in=agents)
     settled = _is_ripe() & Q(unread=False)
     has_text = Exists(Message.objects.filter(session=OuterRef("pk"), mined=False))
 
-    unruled = candidates.filter(settled, has_text, ruled_to__lt=F("read_to")).first()
-    if unruled and not choice.backend_for():
+    without_model = candidates.exclude(agent__in=list(filter(_has_model, agents)))
+    if unruled := without_model.filter(settled, has_text, ruled_to__lt=F("read_to")).first():
         return Job(JobKind.MINE_BY_RULES, (unruled.id,))
 
     # A session that is still going on is mined in full pieces only, which costs no more than mining it whole.
     with_a_full_piece = [each.id for each in candidates.exclude(_is_ripe()) if _room_left(each) < 0]
     due = candidates.filter(settled | Q(id__in=with_a_full_piece))
     needs_no_call = ~has_text | Q(extracted__isnull=False)
-    due = due.filter(needs_no_call | _can_be_paid_for(due))
-    session = due.exclude(_RUN_BY_A_PROGRAM).first() or due.first()
+    session = _first_that_can_go(due, needs_no_call)
     return Job(JobKind.MINE, _sharing_a_call(session, due.filter(settled))) if session else None
 
 
@@ -100,7 +104,7 @@ def _sharing_a_call(session: Session, due: QuerySet[Session]) -> tuple[str, ...]
     One whose last try went wrong is mined alone, so that it cannot hold back others.
     """
     untried = due.filter(project=session.project_id, attempts=0, starts=0, extracted__isnull=True)
-    if not untried.filter(id=session.id).exists():
+    if not untried.filter(id=session.id).exists() or gateway.obstacle(Purpose.EXTRACT, routing.of_session(session)):
         return (session.id,)
     key = chunks.sharing_key(session)
     others = (each for each in untried.exclude(id=session.id).iterator(50) if chunks.sharing_key(each) == key)
@@ -110,13 +114,22 @@ def _sharing_a_call(session: Session, due: QuerySet[Session]) -> tuple[str, ...]
     return tuple(each.id for each in chosen)
 
 
-def _can_be_paid_for(sessions: QuerySet[Session]) -> Q:
-    """Match the sessions whose model can be called now. One profile's outage holds back no other's sessions."""
-    in_use = sessions.order_by().values_list("profile", flat=True).distinct()
-    working = Q(profile__in=[profile for profile in in_use if not gateway.obstacle(Purpose.EXTRACT, profile)])
-    if ledger.has_room(Purpose.EXTRACT, automated=True):
-        return working
-    return working & ~_RUN_BY_A_PROGRAM
+def _first_that_can_go(due: QuerySet[Session], needs_no_call: Q) -> Session | None:
+    """Return the first session that needs no call, or whose route is open. One route holds back no other."""
+    if not ledger.has_room(Purpose.EXTRACT):
+        due = due.filter(needs_no_call)
+    elif not ledger.has_room(Purpose.EXTRACT, automated=True):
+        due = due.filter(needs_no_call | ~_RUN_BY_A_PROGRAM)
+    obstacle_on = cache(partial(gateway.obstacle, Purpose.EXTRACT))
+    due = due.annotate(is_free=ExpressionWrapper(needs_no_call, BooleanField()))
+    for session in chain(due.exclude(_RUN_BY_A_PROGRAM).iterator(50), due.filter(_RUN_BY_A_PROGRAM).iterator(50)):
+        if session.is_free or not obstacle_on(routing.of_session(session)):
+            return session
+    return None
+
+
+def _has_model(agent: str) -> bool:
+    return bool(choice.backend_for(Route(routing.program_for(agent), profiles.own())))
 
 
 def _is_ripe() -> Q:

@@ -7,7 +7,7 @@ from memories.projects import store
 from memories.system import agents, state
 from memories.vault import tombstones
 from mining import control, health, profiles
-from mining.llm import ledger
+from mining.llm import ledger, routing
 from mining.models import CLAUDE_CODE, Session
 from mining.sessions import discovery, lifecycle, positions
 
@@ -48,6 +48,10 @@ def _mend_profiles() -> None:
     profiles.FILE.write(profiles.KnownProfiles({Path(folder): True for folder in in_use.distinct()}))
 
 
+def _mend_routes() -> None:
+    routing.FILE.write(routing.KnownRoutes())
+
+
 def _mend_agents() -> None:
     for agent in set(Session.objects.exclude(agent=CLAUDE_CODE).values_list("agent", flat=True)):
         lifecycle.stop_watching(agent)
@@ -65,6 +69,7 @@ _MENDERS = {
     control.FILE.name: (_mend_switches, "earlier sessions that memem had not seen yet count as history"),
     ledger.FILE.name: (_mend_calls, "today's calls were counted again from the ledger"),
     profiles.FILE.name: (_mend_profiles, "the profiles were taken from the known sessions"),
+    routing.FILE.name: (_mend_routes, "waiting sessions will take their project's next route; skip any that may not"),
     agents.FILE.name: (_mend_agents, "Codex and Gemini CLI are not read until you run `memem connect` again"),
     positions.FILE: (_mend_positions, "its lost lines were written again from the database"),
     tombstones.FILE: (tombstones.rewrite, "its lost lines were written again from the history"),

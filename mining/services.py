@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from django.db.models import Max, Q, QuerySet
@@ -15,7 +15,7 @@ from mining import control, health, profiles, worker
 from mining.control import Hold
 from mining.health import MinerHealth
 from mining.lessons.chunks import Estimate, estimate
-from mining.llm import choice, outages
+from mining.llm import choice, outages, routing
 from mining.models import Message, ModelCall, Purpose, Session, State
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, lifecycle
@@ -56,7 +56,9 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
     catch_up()
     scope = _read(request.transcripts, progress)
     earlier = _earlier_sessions(scope, request)
-    cost = estimate(scope.filter(state__in=lifecycle.OPEN) | earlier)
+    agents = [each for each in set(scope.values_list("agent", flat=True)) if routing.is_mined(each)]
+    due = (scope.filter(state__in=lifecycle.OPEN) | earlier).filter(agent__in=agents)
+    cost = replace(estimate(due), destinations=_destinations(due))
     if request.dry_run:
         return report().model_copy(update={"sessions": cost.sessions, "estimate": cost, "dry_run": True})
     needs_approval = request.history or request.again
@@ -64,6 +66,10 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
         return report()
     earlier_ids = list(earlier.values_list("id", flat=True))
     with worker.in_foreground():
+        if request.retry:
+            routing.renew_keys(due)
+        if request.background:  # the server has no route of its own for them
+            routing.pin(due)
         try:
             named = _queue(scope, earlier, request)
             outcome = report() if request.background else _work(scope, named, progress)
@@ -107,6 +113,15 @@ def _read(transcripts: Sequence[Path], progress: ProgressBar) -> QuerySet[Sessio
     with progress("Reading sessions") as advance:
         worker.read(scope, lambda: advance(total - unread.count(), total))
     return scope
+
+
+def _destinations(sessions: QuerySet[Session]) -> dict[str, list[str]]:
+    """Return where each project's text will go."""
+    routes = {(each.project_id, routing.of_session(each)) for each in sessions.exclude(project="")}
+    found: dict[str, list[str]] = {}
+    for project, destination in sorted({(project, choice.destination(route)) for project, route in routes}):
+        found.setdefault(project, []).append(destination)
+    return found
 
 
 def _earlier_sessions(scope: QuerySet[Session], request: MineRequest) -> QuerySet[Session]:

@@ -15,7 +15,7 @@ from memories.system.processes import last_line
 from mining import control, health, planner, profiles
 from mining.control import Hold
 from mining.lessons import enrichment, miner
-from mining.llm import gateway
+from mining.llm import gateway, routing
 from mining.models import Purpose, Session
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, ingest, lifecycle
@@ -99,7 +99,7 @@ def mine(*ids: str) -> None:
     sessions = [found[id] for id in ids if id in found]
     miner.mine_pieces(sessions)
     for session in sessions:
-        obstacle = gateway.obstacle(Purpose.EXTRACT, session.profile)
+        obstacle = gateway.obstacle(Purpose.EXTRACT, routing.of_session(session))
         if obstacle and obstacle.is_outage:
             lifecycle.retry_after_outage(session)
 

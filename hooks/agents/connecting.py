@@ -17,7 +17,8 @@ from memories.errors import MememError
 from memories.system import agents, state
 from memories.system.agents import Connection
 from mining import control
-from mining.llm import claude_cli
+from mining.llm import claude_cli, routing
+from mining.llm.route import CLAUDE
 from mining.models import Session
 from mining.sessions import lifecycle
 from mining.sources import registry
@@ -58,10 +59,11 @@ class AgentStatus:
         return f"not connected (`memem connect {self.agent}`)" if self.on_path else "not connected"
 
 
-def connect(agent: str) -> list[Path]:
+def connect(agent: str, mine_with: str = "") -> list[Path]:
     """Put memem into the agent's settings, and return the files that changed.
 
-    None changes unless all can be read. A second run finishes one that broke off.
+    None changes unless all can be read. A second run finishes one that broke off. `mine_with` says whose
+    model reads its sessions; without it, an earlier answer stays.
     """
     setup = SETUPS[agent]
     with state.lock("connect"):
@@ -71,7 +73,9 @@ def connect(agent: str) -> list[Path]:
         made = sorted({*earlier.made, *(file.path for file in files if not file.path.exists())})
         with _writing_state():
             settings_files.write_script()
-            agents.record(agent, Connection(earlier.since, homes, made))
+            agents.record(agent, Connection(earlier.since, homes, made, mine_with or earlier.mine_with))
+            if mine_with == CLAUDE:
+                routing.lend_to(agent)
         for file in files:
             file.save()
     control.wake()

@@ -11,6 +11,7 @@ AWAITED_EVENTS = {
 
 # Each request tells the server the variables of its session that start so. They may be keys: never store or log them.
 SENT_VARIABLES = (
+    b"PWD",  # every hook has it, which tells a plain environment from none
     *(b"ANTHROPIC_", b"CLAUDE_CODE_USE_", b"CLAUDE_CODE_SKIP_", b"CLAUDE_CODE_CLIENT_", b"CLAUDE_CODE_ENTRYPOINT"),
     *(b"CLAUDE_CONFIG_DIR", b"CLAUDE_PROJECT_DIR", b"CODEX_HOME", b"OPENAI_"),
     *(b"AWS_", b"GOOGLE_", b"GCLOUD_", b"CLOUDSDK_", b"CLOUD_ML_", b"VERTEX_", b"AZURE_"),

@@ -18,7 +18,7 @@ from hooks.client.connection import Server, find_server, is_held, state_file
 from memories.errors import MememError
 from memories.system.files import read_json, write_atomically
 from memories.system.processes import last_line
-from mining.environment import memem_command, set_by_project, without_session
+from mining.environment import LAUNCHED, memem_command, set_by_project, without_session
 
 _HUNG_SECONDS = 8
 _START_SECONDS = 120  # it may have to rebuild its database first
@@ -59,6 +59,7 @@ def start(python: str = "") -> None:
     if is_held("launch"):
         return
     environment = without_session(os.environ) | {"MEMEM_DIR": state_file("")}
+    environment[LAUNCHED] = os.environ.get("CLAUDE_CODE_SESSION_ID", "")
     for name in set_by_project(os.environ.get("CLAUDE_PROJECT_DIR", "")):
         environment.pop(name, None)
     opting_out.keep_exclusions()

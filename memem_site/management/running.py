@@ -8,6 +8,8 @@ from argparse import SUPPRESS
 from dataclasses import asdict
 from typing import Annotated
 
+from django.conf import settings
+
 from hooks.agents import connecting as agents
 from hooks.client import launch
 from memem_site import access, cli
@@ -19,8 +21,10 @@ from memories.errors import MememError
 from memories.models import Memory
 from memories.vault import vault_files
 from mining import profiles, worker
+from mining.llm import routing
 
 AgentName = Annotated[str, Arg(choices=agents.SETUPS, parse=str.lower)]
+_MINERS = ("claude", "codex", "none")
 _PROJECTS_SHOWN = 12
 
 
@@ -149,15 +153,27 @@ def mcp(terminal: Terminal) -> None:
 
 
 @command("connect")
-def connect(terminal: Terminal, agent: AgentName) -> dict[str, object]:
+def connect(terminal: Terminal, agent: AgentName, *, mine_with: Annotated[str, Arg("whose model reads its sessions", choices=_MINERS, parse=str.lower)] = "") -> dict[str, object]:
     """Share the memory with Codex or Gemini: read its sessions, and install memem's hooks and MCP server."""
-    changed = [str(file) for file in agents.connect(agent)]
+    is_undecided = not (mine_with or routing.program_for(agent) or routing.is_mined(agent))
+    if is_undecided and sys.stdin.isatty() and not terminal.as_json:
+        terminal.say(f"Whose model may read {agent}'s sessions to mine them? [{'/'.join(_MINERS)}]", end=" ")
+        answer = sys.stdin.readline().strip().lower()
+        if answer and answer not in _MINERS:
+            raise MememError(f"{answer[:40]!r} is not one of {', '.join(_MINERS)}")
+        mine_with = answer
+    changed = [str(file) for file in agents.connect(agent, mine_with)]
     now = agents.describe(agent)
     if changed:
         terminal.say(f"{now.name} is connected. memem's hooks and MCP server are in {' and '.join(changed)}.")
     else:
         terminal.say(f"{now.name} is connected. Its settings needed no change.")
-    terminal.say("Its sessions are mined from now on. Earlier ones wait for `memem mine --history`.")
+    if routing.is_mined(agent):
+        miner = "MEMEM_MODEL_URL" if settings.MEMEM.model_url else routing.program_for(agent)
+        terminal.say(f"Its sessions are mined from now on, through {miner}. Earlier ones wait for `memem mine --history`.")
+    else:
+        how = f"`memem connect {agent} --mine-with claude` (or codex)"
+        terminal.say(f"Its sessions are searchable, but not mined. {how} says whose model may read them.")
     steps = list(now.to_do)
     if not now.on_path:
         steps.insert(0, f"`{agent}` is not on PATH. Install it, unless you run it some other way.")

@@ -194,7 +194,8 @@ def _estimate_line(cost: Estimate) -> str:
     if not cost.sessions:
         return "To mine: nothing."
     if choice.backend_for():
-        return f"To mine: {cost}."
+        places = [f"  {project}: {'; '.join(routes)}" for project, routes in cost.destinations.items()]
+        return "\n".join([f"To mine: {cost}. Each project's text goes through:", *places])
     return f"To mine by rules: {cost.sessions:,} session{pluralize(cost.sessions)}."
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from django.db.models import Count, Max, Q, QuerySet
@@ -11,7 +11,7 @@ from django.template.defaultfilters import pluralize
 
 from memories import projects
 from mining.lessons import trimming
-from mining.llm import gateway, routing
+from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import lifecycle
@@ -77,7 +77,7 @@ def next_piece(session: Session) -> Piece:
 def sharing_key(session: Session) -> Hashable:
     """Return what sessions must have in common to share a call: the project, and who reads and pays for them."""
     origin = CallOrigin.of(session)
-    return (*origin.projects, routing.of_session(session), origin.automated)
+    return (*origin.projects, origin.route, origin.automated)
 
 
 def sharing_a_call(sizes: Iterable[int | None]) -> list[int]:
@@ -134,6 +134,7 @@ class Estimate:
     sessions: int
     calls: int  # to extract; reconciling can add as many again
     tokens: int
+    destinations: dict[str, list[str]] = field(default_factory=dict)  # by project, for `memem mine`
 
     def __str__(self) -> str:
         return (

@@ -15,7 +15,7 @@ from mining import control
 from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons, project_of
-from mining.llm import gateway
+from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError, TooLongError
 from mining.llm.gateway import CallOrigin
 from mining.models import Session
@@ -88,6 +88,7 @@ def _extract(sessions: Sequence[Session]) -> dict[Session, Piece]:
             paid_for = session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk")
             pieces[session] = Piece(list(paid_for), pieces[session].earlier)
     replies = extraction.extract_together(unpaid) if len(unpaid) > 1 else list(map(extraction.extract, unpaid))
+    routing.pin(piece.session for piece in unpaid)
     with transaction.atomic():
         for piece, lessons in zip(unpaid, replies, strict=True):
             kept = [gateway.cleaned(each.model_dump(mode="json")) for each in lessons if clean(each.content).strip()]

@@ -24,10 +24,12 @@ from memories.vault.audit import MINER
 from mining import control
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
-from mining.llm import gateway
+from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError
 from mining.llm.gateway import CallOrigin
+from mining.llm.route import Route
 from mining.models import Purpose
+from mining.sessions import origins
 
 logger = logging.getLogger(__name__)
 
@@ -119,9 +121,9 @@ def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) ->
     Memory.objects.active().filter(id__in=clashing).update(pending=True)
 
 
-def reconcile_pending(memories: Sequence[Memory]) -> None:
-    """Reconcile notes that are already stored. On a ModelError they stay pending."""
-    judgements = dict(_judge([memory.as_note() for memory in memories], "", CallOrigin([])))
+def reconcile_pending(memories: Sequence[Memory], route: Route | None) -> None:
+    """Reconcile stored notes of one route. On a ModelError they stay pending."""
+    judgements = dict(_judge([memory.as_note() for memory in memories], "", CallOrigin([], route)))
     for memory in memories:
         with writer.change(MINER) as change, suppress(NotFoundError, UnreadableNoteError):
             now = writer.refreshed(memory)
@@ -136,8 +138,10 @@ def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
     Returns None if no model can be asked, or if its text loses something.
     """
     *older, newest = memories
-    if any(len(each.content) > _shown_chars() for each in memories):
-        return None
+    route = routing.of_note(newest.project_id, newest.source_session)
+    for each in memories:
+        if len(each.content) > _shown_chars() or not routing.may_send(route, each.project_id, each.source_session):
+            return None
     labels = [f"m{number}" for number in range(1, len(older) + 1)]
     data = {
         "merge_approved": True,
@@ -146,7 +150,7 @@ def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
     }
     try:
         reply = gateway.ask(
-            Purpose.RECONCILE, data, Verdicts, origin=CallOrigin([each.project_id for each in memories])
+            Purpose.RECONCILE, data, Verdicts, origin=CallOrigin([each.project_id for each in memories], route)
         )
     except ModelError as error:
         logger.info("The model does not write this merge: %s", error)
@@ -179,7 +183,7 @@ def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[
     notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
-    near = {note.id: _earlier_neighbours(note, project) for note in notes}
+    near = {note.id: _earlier_neighbours(note, project, origin.route) for note in notes}
     yield from ((note.id, Judgement(Action.ADD)) for note in notes if not near[note.id])
     for batch in _batches([note for note in notes if near[note.id]], near):
         yield from _ask(batch, near, origin).items()
@@ -230,15 +234,26 @@ def _combined(first: Judgement | None, second: Judgement) -> Judgement:
     return first
 
 
-def _earlier_neighbours(note: Note, project: str) -> list[Memory]:
+def _earlier_neighbours(note: Note, project: str, route: Route | None) -> list[Memory]:
     """Return the note's neighbours. Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
     near = nearest(note, project=project if note.project == GENERAL else "")
-    sendable = [each for each in near if not projects.is_project_excluded(each.project_id)]
+    sendable = [each for each in near if _may_be_compared(each, note, route)]
     if not stored:
         return sendable
     later = [each for each in sendable if each.key > stored.key and (each.pending or stored.id in each.contradicts)]
     return [each for each in sendable if each not in later]
+
+
+def _may_be_compared(memory: Memory, note: Note, route: Route | None) -> bool:
+    """Return whether a memory may go into a call about the note. One that the note's session was told has been there."""
+    if projects.is_project_excluded(memory.project_id):
+        return False
+    if routing.may_send(route, memory.project_id, memory.source_session):
+        return True
+    session = origins.session_of(note)
+    told = {term for statement in session.recalled for term in statement.split()} if session else set()
+    return bool(told) and told.issuperset(terms(memory.content))
 
 
 def _shown_chars() -> int:

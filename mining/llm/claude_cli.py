@@ -11,10 +11,11 @@ from pathlib import Path
 from django.conf import settings
 from pydantic import NonNegativeInt
 
+from memories.system.files import read_json
 from memories.system.processes import last_line
 from mining import profiles
 from mining.environment import set_in
-from mining.llm import programs, replies
+from mining.llm import keys, programs, replies, routing
 from mining.llm.backend import (
     Finding,
     ModelAnswer,
@@ -28,6 +29,7 @@ from mining.llm.backend import (
     one_line,
     timed_out,
 )
+from mining.llm.route import KEY_HELPER, Route, is_route_variable, stated_for
 from mining.models import Outcome
 from mining.sources.records import CamelCaseRecord, JsonRecord
 
@@ -40,11 +42,13 @@ _FLAGS = [
     *("--tools", ""),
     "--disable-slash-commands",
     "--no-session-persistence",
-    *("--settings", '{"verbose":false,"language":"","disableAllHooks":true}'),
     *("--effort", "low"),
     *("--max-turns", "3"),
     *("--output-format", "json"),
 ]
+_SETTINGS = {"verbose": False, "language": "", "disableAllHooks": True}
+# The helper's own words may hold a key, and any user of this machine can read a command's arguments.
+_RUN_KEY_HELPER = f'cd "${{MEMEM_ROUTE_FOLDER:-.}}" && eval "${KEY_HELPER}"'
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or an @path in a transcript makes the CLI send that file
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -165,26 +169,32 @@ def find() -> str | None:
 @dataclass(frozen=True)
 class ClaudeCli:
     program: str
-    profile: Path
+    route: Route
     name = "claude"
 
     @property
     def model(self) -> str:
-        return str(settings.MEMEM.model)
+        """Return MEMEM_MODEL if the user set it, or else the small model that the route names."""
+        variables = dict(self.route.variables)
+        small = variables.get("ANTHROPIC_DEFAULT_HAIKU_MODEL") or variables.get("ANTHROPIC_SMALL_FAST_MODEL")
+        return small if small and "model" not in settings.MEMEM.model_fields_set else str(settings.MEMEM.model)
 
     @property
     def account(self) -> str:
-        return "" if profiles.is_usual(self.profile) else str(self.profile)
+        return "" if self.route.is_plain and profiles.is_usual(self.route.profile) else self.route.login
 
     @property
     def login_fix(self) -> str:
-        where = f" with CLAUDE_CONFIG_DIR={self.account}" if self.account else ""
+        if self._payer_besides_login():
+            return f"Renew the key or login of this route: {self.route}."
+        where = "" if profiles.is_usual(self.route.profile) else f" with CLAUDE_CONFIG_DIR={self.route.profile}"
         return f"Run `claude auth login`{where}."
 
     def ask(self, question: ModelQuestion) -> ModelAnswer:
         deadline = time.monotonic() + question.timeout
         environment = self._environment(with_key=self._uses_api_key(question.timeout / 2)) | _ENVIRONMENT
-        command = [self.program, "-p", "--model", self.model, *_FLAGS, "--system-prompt", question.instructions]
+        command = [self.program, "-p", "--model", self.model, *_FLAGS, *self._settings_options()]
+        command += ["--system-prompt", question.instructions]
         if question.schema:
             command += ["--json-schema", json.dumps(replies.forgiving_schema(question.schema), separators=(",", ":"))]
         message = question.message.replace("@", "\\u0040")  # an @ makes the CLI attach the file that it names
@@ -202,15 +212,17 @@ class ClaudeCli:
         raise outage or ModelError(f"claude exited with {done.returncode} and no result: {text}")
 
     def is_logged_in(self) -> bool | None:
-        return None if self._may_use_key else self._login(15, max_age=0).logged_in
+        return None if self._may_use_key or self._payer_besides_login() else self._login(15, max_age=0).logged_in
 
     def examine(self) -> list[Finding]:
-        name = "claude login" if self.profile == profiles.own() else f"claude login ({self.profile})"
-        uses_key, login = self._uses_api_key(15), self._login(15)
-        if not (uses_key or login.logged_in):
-            return [self.version_finding(), Finding(name, False, "claude is not logged in", self.login_fix)]
-        payer = "subscription" if login.is_subscription and not uses_key else "API key"
-        return [self.version_finding(), Finding(name, True, f"your {payer} pays for model calls", self.login_fix)]
+        payer = self._payer_besides_login()
+        if not payer and self._uses_api_key(15):
+            payer = "your API key"
+        if not payer and (login := self._login(15)).logged_in:
+            payer = "your subscription" if login.is_subscription else "your API key"
+        detail = f"{payer} pays for model calls" if payer else "claude is not logged in"
+        name = "claude login" if self.route.login == routing.usual().login else f"claude login #{self.route.login[:4]}"
+        return [self.version_finding(), Finding(name, bool(payer), f"{detail} ({self.route})", self.login_fix)]
 
     def version_finding(self) -> Finding:
         needs = f"memem needs {OLDEST_VERSION} or later, which can be called without your tools, hooks and plugins"
@@ -233,14 +245,32 @@ class ClaudeCli:
 
     @property
     def _may_use_key(self) -> bool:
-        key = self._environment(with_key=True).get("ANTHROPIC_API_KEY")
-        return bool(key) and settings.MEMEM.billing != "subscription"
+        return "ANTHROPIC_API_KEY" in dict(self.route.key_digests) and settings.MEMEM.billing != "subscription"
+
+    def _payer_besides_login(self) -> str:
+        """Return who pays if the route takes neither the profile's login nor an API key."""
+        if self.route.is_cloud:
+            return "your cloud account"
+        if {"ANTHROPIC_AUTH_TOKEN", KEY_HELPER} & dict(self.route.key_digests).keys():
+            return "the gateway's account" if self.route.address else "the account of your token"
+        return ""
 
     def _uses_api_key(self, timeout: float) -> bool:
         """Return whether a call is given the API key. It would silently win over a subscription."""
         if not self._may_use_key:
             return False
-        return settings.MEMEM.billing == "api-key" or not self._login(timeout).is_subscription
+        return settings.MEMEM.billing == "api-key" or self._ran_on_key() or not self._login(timeout).is_subscription
+
+    def _ran_on_key(self) -> bool:
+        """Return whether the route's sessions took its key, even beside a subscription."""
+        if self.route.folder or (self.route.address and self.route in routing.in_use()):
+            return True
+        folder = Path.home() if profiles.is_usual(self.route.profile) else self.route.profile
+        key = (keys.of_route(self.route) or {}).get("ANTHROPIC_API_KEY", "")
+        match read_json(folder / ".claude.json"):
+            case {"customApiKeyResponses": {"approved": list(endings)}}:  # the user told Claude Code to use these
+                return key[-20:] in endings
+        return False
 
     def _login(self, timeout: float, max_age: float = _FRESH_SECONDS) -> ClaudeLogin:
         """Return how the CLI is logged in when it has no API key."""
@@ -263,16 +293,26 @@ class ClaudeCli:
         _recent_outputs[self, subcommand] = time.monotonic(), output
         return output
 
+    def _settings_options(self) -> list[str]:
+        """Return the options that keep a call on its route, where the profile's settings would overrule that."""
+        wanted = dict(self.route.variables) | (keys.of_route(self.route) or {})
+        of_profile = stated_for(self.route.profile, "")
+        differs = any(is_route_variable(name) and wanted.get(name, "") != value for name, value in of_profile.items())
+        helper = {KEY_HELPER: _RUN_KEY_HELPER} if KEY_HELPER in wanted else {}
+        return ["--settings", json.dumps(_SETTINGS | helper), *(["--setting-sources", ""] if differs else [])]
+
     def _environment(self, *, with_key: bool) -> dict[str, str]:
-        environment = programs.environment()
+        profile = self.route.profile
+        environment = programs.environment(self.route) | {"MEMEM_ROUTE_FOLDER": self.route.folder}
         if not with_key:
             environment.pop("ANTHROPIC_API_KEY", None)
-        if self.profile != profiles.own():
-            # This process has inherited the login and gateway of the profile that started it.
+        if profile != profiles.own():
+            # This process has inherited the login and the settings of the profile that started it.
             for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", *set_in(profiles.own())):
-                environment.pop(name, None)
-            if not profiles.is_usual(self.profile):
-                environment["CLAUDE_CONFIG_DIR"] = str(self.profile)
+                if not is_route_variable(name):
+                    environment.pop(name, None)
+            if not profiles.is_usual(profile):
+                environment["CLAUDE_CONFIG_DIR"] = str(profile)
         return environment
 
 

@@ -28,6 +28,7 @@ from mining.llm.backend import (
     one_line,
     timed_out,
 )
+from mining.llm.route import Route
 from mining.models import Outcome
 from mining.sources.records import JsonRecord
 
@@ -107,9 +108,13 @@ class CodexCatalogue(JsonRecord):
 @dataclass(frozen=True)
 class CodexCli:
     program: str
-    home: Path
-    name = account = "codex"
+    route: Route
+    name = "codex"
     login_fix = "Run `codex login`, or set the key of Codex's provider."
+
+    @property
+    def account(self) -> str:
+        return self.route.login
 
     @property
     def model(self) -> str:
@@ -139,9 +144,9 @@ class CodexCli:
             self._models("")
         except (ModelError, subprocess.TimeoutExpired) as error:
             return [Finding("codex", False, str(error), _UPDATE)]
-        found = Finding("codex", True, f"{self.program} takes the model calls, since there is no claude")
+        found = Finding("codex", True, f"{self.program} takes the model calls for Codex's sessions")
         try:
-            return [found, Finding("codex login", True, f"{self._payer()} pays for model calls")]
+            return [found, Finding("codex login", True, f"{self._payer()} pays for model calls ({self.route})")]
         except (ModelError, subprocess.TimeoutExpired) as error:
             return [found, Finding("codex login", False, str(error), self.login_fix)]
 
@@ -180,7 +185,7 @@ class CodexCli:
         return models
 
     def _user_settings(self) -> CodexSettings:
-        file = self.home / "config.toml"
+        file = self.route.profile / "config.toml"
         try:
             return CodexSettings.model_validate(tomllib.loads(decode(file.read_bytes())))
         except FileNotFoundError:
@@ -189,7 +194,7 @@ class CodexCli:
             raise ModelUnavailableError(one_line(f"{file} cannot be read: {error}"), Outcome.DENIED) from None
 
     def _environment(self) -> dict[str, str]:
-        return programs.environment() | {"CODEX_HOME": str(self.home)}
+        return programs.environment(self.route) | {"CODEX_HOME": str(self.route.profile)}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The one door to the model: exclusion, redaction, the cap, the deadline, and the ledger."""
+"""The one door to the model: routes, exclusion, redaction, the cap, the deadline, and the ledger."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from pydantic.json_schema import JsonSchemaValue
 from memories import projects
 from memories.safety.redaction import clean, each_text
 from mining import control
-from mining.llm import choice, ledger, outages, replies
+from mining.llm import choice, keys, ledger, outages, replies, routing
 from mining.llm.backend import (
     Backend,
     ExcludedError,
@@ -26,6 +26,7 @@ from mining.llm.backend import (
     TokenUsage,
     TooLongError,
 )
+from mining.llm.route import Route
 from mining.models import ModelCall, Outcome, Purpose, Session
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Obstacle(StrEnum):
     """Why no call can be made now. An outage has the name of the Outcome that began it."""
 
     NO_MODEL = "no-cli"
+    NO_ROUTE = "no-route"  # it is not known, or its key is not at hand
     CAPPED = "capped"
     LIMIT = "limit"
     LOGGED_OUT = "logged-out"
@@ -49,7 +51,7 @@ class Obstacle(StrEnum):
 
     @property
     def is_outage(self) -> bool:
-        return self not in (Obstacle.NO_MODEL, Obstacle.CAPPED)
+        return self not in (Obstacle.NO_MODEL, Obstacle.NO_ROUTE, Obstacle.CAPPED)
 
 
 @dataclass(frozen=True)
@@ -57,22 +59,24 @@ class CallOrigin:
     """Whose text a call sends."""
 
     projects: Collection[str]  # all of them; the ledger names the first
-    profile: str = ""  # the Claude Code configuration folder whose login pays
+    route: Route | None  # the only one that may see it; None if that is not known
     automated: bool = False  # from a session that a program ran, and that the user has not asked for
 
     @classmethod
     def of(cls, session: Session) -> "CallOrigin":
         project = projects.canonical(session.project_id or "unknown")
-        return cls([project], session.profile, session.automated and not session.wanted)
+        return cls([project], routing.of_session(session), session.automated and not session.wanted)
 
     def adding(self, names: Iterable[str]) -> "CallOrigin":
         return replace(self, projects=[*self.projects, *names])
 
 
-def obstacle(purpose: str, profile: str = "") -> Obstacle | None:
-    backend = choice.backend_for(profile)
+def obstacle(purpose: str, route: Route | None) -> Obstacle | None:
+    backend = choice.backend_for(route)
     if not backend:
         return Obstacle.NO_MODEL
+    if not settings.MEMEM.model_url and (not route or keys.of_route(route) is None):
+        return Obstacle.NO_ROUTE
     outage = outages.current(backend.account)
     if outage and outage.is_running:
         return Obstacle(outage.kind)
@@ -114,8 +118,8 @@ def _call(
     for name in set(filter(None, origin.projects)):
         if projects.is_project_excluded(name):
             raise ExcludedError(f"{name} is excluded, so its text goes to no model")
-    backend = choice.backend_for(origin.profile)
-    reason = obstacle(purpose, origin.profile)
+    backend = choice.backend_for(origin.route)
+    reason = obstacle(purpose, origin.route)
     call = None if reason else ledger.reserve(purpose, next(iter(origin.projects), ""), automated=origin.automated)
     if not (backend and call):
         raise ModelUnavailableError(f"No model call can be made now ({reason or Obstacle.CAPPED})")

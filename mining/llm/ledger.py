@@ -11,6 +11,7 @@ from memories.projects import excluded_folders
 from memories.system import agents, clock, state
 from memories.system.state import StateFile
 from mining import control, profiles
+from mining.llm import routing
 from mining.llm.backend import TokenUsage
 from mining.models import ModelCall, Outcome, Purpose
 
@@ -78,7 +79,7 @@ def has_room(purpose: str, *, automated: bool = False) -> bool:
 
 def is_consent_known() -> bool:
     """Return whether the settings, and the files that say what may be sent and spent, can all be read."""
-    files = (FILE, control.FILE, profiles.FILE, agents.FILE)
+    files = (FILE, control.FILE, profiles.FILE, agents.FILE, routing.FILE)
     is_mistaken = settings.MEMEM.current_error() or excluded_folders.current().mistakes
     return not is_mistaken and not any(file.damage() for file in files)
 

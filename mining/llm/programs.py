@@ -11,7 +11,9 @@ from django.conf import settings
 
 from memories.system import processes, state
 from mining.environment import without_session
+from mining.llm import keys
 from mining.llm.backend import ModelUnavailableError
+from mining.llm.route import Route, is_route_variable
 from mining.models import Outcome
 
 _IN_THE_HOME_FOLDER = (
@@ -38,9 +40,10 @@ def work_dir() -> Path:
     return folder
 
 
-def environment() -> dict[str, str]:
-    """Return the user's environment, without what one session or Django has added."""
-    variables = without_session(os.environ)
+def environment(route: Route) -> dict[str, str]:
+    """Return the user's environment with the route's variables, and without another route's, a session's or Django's."""
+    variables = {name: value for name, value in without_session(os.environ).items() if not is_route_variable(name)}
+    variables |= dict(route.variables) | (keys.of_route(route) or {})
     for name in ("DJANGO_SETTINGS_MODULE", "TZ", "MEMEM_MODEL_KEY"):
         variables.pop(name, None)
     if settings.USER_TZ is not None:

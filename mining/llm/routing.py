@@ -1,7 +1,7 @@
 """Which route each session and project has, and so which text may go into which call. None means: wait."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -64,11 +64,21 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
             known.projects[session.project_id] = [*(each for each in earlier if each != id), id]
 
 
-def pin(session: Session, route: Route | None) -> None:
-    """Record where a session's text has gone, or is to go, so that the notes from it go nowhere else."""
-    if route and route != _recorded(session.id):
-        with FILE.editing() as known:
-            known.sessions[session.id] = known.add(route)
+def pin(sessions: Iterable[Session]) -> None:
+    """Record where these sessions' text has gone, or is to go, so that it and its notes go nowhere else."""
+    if not settings.MEMEM.model_url:
+        _record({session.id: of_session(session) for session in sessions})
+
+
+def renew_keys(sessions: Iterable[Session]) -> None:
+    """Give this command's key to the sessions of the same endpoint whose own key is not at hand."""
+    renewed = {}
+    for session in sessions:
+        if (old := of_session(session)) and keys.of_route(old) is None:
+            new = _own_claude(old.profile, old.folder) if old.program == CLAUDE else _codex(str(old.profile))
+            if new and new.endpoint == old.endpoint:
+                renewed[session.id] = new
+    _record(renewed)
 
 
 def lend_to(agent: str) -> None:
@@ -102,6 +112,9 @@ def of_session(session: Session) -> Route | None:
     if program != CLAUDE:
         return None
     profile = profiles.resolve(session.profile) if session.agent == CLAUDE_CODE and session.profile else None
+    if profile and session.id == os.environ.get(LAUNCHED):  # it may have ended before the server was up
+        folder = folder_with_route(session.cwd)
+        return Route.of_claude(profile, {**os.environ, **stated_for(profile, folder)}, folder)
     seen = [each for each in seen_in(session.project_id) if each.program == CLAUDE and profile in (None, each.profile)]
     lent = _known().routes.get(_known().agents.get(session.agent, ""))
     return _likeliest(profile or profiles.own(), session.cwd, seen[-1] if seen else lent)
@@ -245,6 +258,12 @@ def _route_and_project(project: str, source: str) -> tuple[Route | None, str]:
     if found:
         return found[0]
     return of_project(project), project
+
+
+def _record(routes: Mapping[str, Route | None]) -> None:
+    if new := {id: route for id, route in routes.items() if route and route != _recorded(id)}:
+        with FILE.editing() as known:
+            known.sessions |= {id: known.add(route) for id, route in new.items()}
 
 
 def _recorded(session: str) -> Route | None:

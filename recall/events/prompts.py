@@ -8,6 +8,7 @@ from memories.models import Memory, Revision
 from memories.notes.note import Status
 from memories.queries import Retraction
 from memories.search.terms import has_keywords
+from mining.llm.route import Route
 from recall import briefing, framing
 from recall.events import continuity, other_folders, starts
 from recall.events.hook_context import HookContext
@@ -23,8 +24,8 @@ _CORRECTION_HEADING = "memem correction"
 _ID_OF_ENTRY = re.compile(r"(?m)^\[([^\s,\]]{8})[,\]]")
 
 
-def on_prompt(hook: HookContext, prompt: str, *, profile: str = "", local: bool = False) -> None:
-    """Answer a prompt. `profile` names the login that pays for a briefing, and `local` keeps the model out of it."""
+def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, local: bool = False) -> None:
+    """Answer a prompt. `route` is the session's, for a briefing, and `local` keeps the model out of it."""
     starts.drop_waiting_tasks(hook.origin.session)
     _retract_outdated(hook)
     starts.make_up_for_start(hook)
@@ -39,7 +40,7 @@ def on_prompt(hook: HookContext, prompt: str, *, profile: str = "", local: bool 
         return
     frame = hook.new_frame(framing.BRIEFING)
     local = local or hook.scope.excluded
-    found = briefing.assemble(prompt, hook.scope.project, ranked, hook.is_needed, frame, profile=profile, local=local)
+    found = briefing.assemble(prompt, hook.scope.project, ranked, hook.is_needed, frame, route=route, local=local)
     hook.deliver(Trigger.BRIEFING, prompt, FramedText(found.text, found.ids), [each.memory for each in ranked])
 
 

@@ -21,7 +21,7 @@ def test_the_gateway_refuses_a_call_that_holds_any_excluded_projects_text(home, 
     projects.set_excluded("client", True)
 
     with pytest.raises(ExcludedError, match="client is excluded"):
-        gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=CallOrigin(["shop", "client"]))
+        gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=CallOrigin(["shop", "client"], None))
 
     assert not model.requests and not ModelCall.objects.exists()
 
