@@ -69,12 +69,12 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, claude
         unused.bind(("127.0.0.1", 0))
         report = home.json("mine", ANTHROPIC_BASE_URL=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, "paused (model unreachable)")
-    outages.start("", "offline", "", seconds=1)
+    outages.start(choice.account_of(), "offline", "", seconds=1)
 
     home.serve()
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 2, 90)
-    assert not outages.current("")
+    assert not outages.current(choice.account_of())
 
 
 def test_an_overloaded_api_is_the_servers_error(home, claude_api):

@@ -1,6 +1,8 @@
 import json
 import socket
 import time
+import uuid
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,21 +10,37 @@ from memories.system import agents
 from mining.llm import choice
 from mining.models import ModelCall
 from tests.support.agents import Codex
-from tests.support.mining import DECISION, mine, sessions
+from tests.support.mining import DECISION, mine
 from tests.support.mock_api import Reply
 from tests.support.model import lesson
+
+
+def sessions(home, count):
+    """Sessions of Codex's, each in a project of its own."""
+    files = []
+    for number in range(count):
+        id, now = str(uuid.uuid4()), datetime.now(UTC).isoformat()
+        records = [
+            {"type": "session_meta", "payload": {"id": id, "cwd": str(home.path / f"shop{number}")}},
+            {"timestamp": now, "type": "event_msg", "payload": {"type": "user_message", "message": DECISION}},
+            {"timestamp": now, "type": "event_msg", "payload": {"type": "agent_message", "message": "Yes."}},
+        ]
+        files.append(home.path / ".codex/sessions/2026/01/01" / f"rollout-2026-01-01T12-00-00-{id}.jsonl")
+        files[-1].parent.mkdir(parents=True, exist_ok=True)
+        files[-1].write_text("".join(json.dumps(each) + "\n" for each in records))
+    return files
 
 
 @pytest.fixture
 def codex(home):
     with Codex(home) as codex:
         home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
-        agents.record("codex", agents.Connection(time.time(), [home.path / ".codex"]))
+        agents.record("codex", agents.Connection(time.time() - 60, [home.path / ".codex"]))
         yield codex
 
 
 @pytest.mark.parametrize("model", ["", "a-model-that-codex-does-not-know"])
-def test_someone_with_only_codex_mines_through_it_with_no_tools_hooks_or_trace(home, codex, model):
+def test_codexs_sessions_are_mined_through_it_with_no_tools_hooks_or_trace(home, codex, model):
     hook = {"type": "command", "command": 'touch "$HOME/hook ran"'}
     (home.path / ".codex" / "hooks.json").write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}))
     config = home.path / ".codex" / "config.toml"
@@ -31,13 +49,14 @@ def test_someone_with_only_codex_mines_through_it_with_no_tools_hooks_or_trace(h
     home.configure(MEMEM_MODEL=model)
     codex.script.append(Reply(json.dumps({"memories": [lesson(DECISION)]})))
 
-    report = mine(home.transcript(DECISION, "Yes."))
+    files = sessions(home, 1)
+    report = mine(*files)
 
     assert (report["created"], report["miner"]["state"]) == (1, "OK")
     [request] = codex.messages
     assert request.tools == [] and request.body["text"]["format"]["strict"] and model in request.body["model"]
     assert (request.key, request.headers["x-team"]) == ("a-token", "shop")
-    assert not codex.transcripts() and not (home.path / "hook ran").exists()
+    assert codex.transcripts() == files and not (home.path / "hook ran").exists()
     assert ModelCall.objects.get().input_tokens and all(each.ok for each in choice.examine())
 
 
@@ -85,7 +104,21 @@ def test_a_codex_that_refuses_an_isolation_flag_is_never_called_without_it(home,
         assert "--ephemeral" in message and "Update Codex" in message
 
 
+def test_each_agents_sessions_go_to_its_own_model(home, claude_api, codex):
+    sessions(home, 1)
+    home.transcript("Write to my aunt about the blue zeppelin", "Yes.")
+    codex.script.append(Reply('{"memories": []}'))
+
+    assert mine()["sessions"] == 2
+    assert ["zeppelin" in each.text for each in [*codex.messages, *claude_api.messages]] == [False, True]
+
+
+def test_claudes_sessions_do_not_go_to_codex_when_claude_is_missing(home, codex):
+    assert mine(home.transcript(DECISION, "Yes."))["model_calls"] == 0 and not codex.requests
+
+
 def test_codex_gets_no_dialogue_until_it_is_connected(home, codex):
     agents.record("codex", None)
+    sessions(home, 1)
 
-    assert mine(*sessions(home, 1))["miner"]["state"] == "rules only" and not codex.requests
+    assert mine()["miner"]["state"] == "rules only" and not codex.requests
