@@ -1,8 +1,8 @@
 """Which route each session and project has, and so which text may go into which call. None means: wait."""
 
 import os
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 
 from django.conf import settings
@@ -159,6 +159,20 @@ def is_on(route: Route | None, project: str, source: str = "") -> bool:
         return False
     # Another key for the same endpoint is another login, unless the project has gone over to it.
     return origin.login == route.login or any(each.login == route.login for each in seen_in(project))
+
+
+def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
+    """Return a test of whether an agent may be shown the text of a project and session, as it then goes its route."""
+    route = of_asker(session, folder, None)
+
+    @cache
+    def is_shown(project: str, source: str) -> bool:
+        if route and of_note(project, source):
+            return is_on(route, project, source)
+        is_own = projects.canonical(project) == projects.scope_of(folder).project
+        return is_own or len({each.login for each in [*_known().routes.values(), route, of_note(project, source)] if each}) < 2
+
+    return is_shown
 
 
 def has_only(route: Route | None, project: str) -> bool:
