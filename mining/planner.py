@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import BooleanField, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memories.vault import vault_files
@@ -121,9 +121,9 @@ def _first_that_can_go(due: QuerySet[Session], needs_no_call: Q) -> Session | No
     elif not ledger.has_room(Purpose.EXTRACT, automated=True):
         due = due.filter(needs_no_call | ~_RUN_BY_A_PROGRAM)
     obstacle_on = cache(partial(gateway.obstacle, Purpose.EXTRACT))
-    due = due.annotate(is_free=ExpressionWrapper(needs_no_call, BooleanField()))
+    free = set(due.filter(needs_no_call).values_list("id", flat=True))
     for session in chain(due.exclude(_RUN_BY_A_PROGRAM).iterator(50), due.filter(_RUN_BY_A_PROGRAM).iterator(50)):
-        if session.is_free or not obstacle_on(routing.of_session(session)):
+        if session.id in free or not obstacle_on(routing.of_session(session)):
             return session
     return None
 

@@ -44,7 +44,7 @@ FILE = StateFile("routes.json", KnownRoutes)
 
 def remember(session: Session, environment: Mapping[str, str]) -> None:
     """Record the route of a session from its hook's environment, and hold its keys. `session` need not be stored."""
-    if not environment or session.agent not in _OWN_PROGRAMS or FILE.damage():
+    if not environment or _OWN_PROGRAMS.get(session.agent) != program_for(session.agent) or FILE.damage():
         return
     if session.agent == CLAUDE_CODE:
         profile = Path(session.profile or environment.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
@@ -90,7 +90,7 @@ def lend_to(agent: str) -> None:
 
 def program_for(agent: str) -> str:
     """Return whose model may read an agent's sessions: CLAUDE, CODEX, "none", or "" if the user has yet to say."""
-    if agent == CHAT:
+    if agent == CHAT:  # an import of the user's, which ran on no route
         return usual().program
     connection = agents.connection(agent)
     return (connection.mine_with if connection else "") or _OWN_PROGRAMS.get(agent, "")
@@ -105,7 +105,7 @@ def of_session(session: Session) -> Route | None:
     """Return the route that a session is mined and briefed through."""
     program = program_for(session.agent)
     recorded = _recorded(session.id)
-    if recorded and recorded.program == program:
+    if recorded and recorded.program == program and _is_allowed(recorded.program):
         return recorded
     if program == CODEX:
         return _codex(session.profile if session.agent == "codex" else "")
@@ -125,7 +125,7 @@ def of_project(name: str) -> Route | None:
     if name == GENERAL:  # the user's own notes, which have no session: only a sole route is sure to be theirs
         logins = {route.login: route for route in _known().routes.values()}
         return own() or (logins.popitem()[1] if len(logins) == 1 else None)
-    if seen := seen_in(name):
+    if seen := [each for each in seen_in(name) if _is_allowed(each.program)]:
         return seen[-1]
     if session := Session.objects.filter(project=name).order_by("-modified").first():
         return of_session(session)
@@ -206,12 +206,12 @@ def to_report() -> list[Route]:
     if not (any(found) and usual().is_plain):  # someone who only uses a gateway need not be logged in
         found.insert(0, usual())
     gone = set(profiles.uninstalled()) - {profiles.own()}
-    return [route for route in dict.fromkeys([*found, _codex("")]) if route and route.profile not in gone]
+    return [route for route in dict.fromkeys([*found, _codex("")]) if route and route.profile not in gone and _is_allowed(route.program)]
 
 
 def own() -> Route | None:
     """Return the route of a command that the user ran. A server that memem launched has none."""
-    if not programs.find(CLAUDE) and agents.connection("codex"):
+    if not programs.find(CLAUDE) and CODEX in [each.mine_with or name for name, each in agents.connections().items()]:
         return None if LAUNCHED in os.environ else _codex("")
     return _own_claude(profiles.own(), "")
 
@@ -248,12 +248,16 @@ def _own_claude(profile: Path, folder: str) -> Route | None:
     return Route.of_claude(profile, environment | stated_for(profile, folder), folder)
 
 
+def _is_allowed(program: str) -> bool:
+    """Return whether a program may take calls. Codex does only while it mines a connected agent's sessions."""
+    return program == CLAUDE or CODEX in map(program_for, agents.connections())
+
+
 def _codex(home: str) -> Route | None:
-    """Return the route that Codex's settings give. Codex pays for nothing until the user has connected it."""
-    connection = agents.connection("codex")
-    is_chosen = any(each.mine_with == CODEX for each in agents.connections().values())
-    if not (connection or is_chosen):
+    """Return the route that Codex's settings give."""
+    if not _is_allowed(CODEX):
         return None
+    connection = agents.connection("codex")
     folder = (
         Path(home) if home else (connection.homes[0] if connection and connection.homes else Path.home() / ".codex")
     )
