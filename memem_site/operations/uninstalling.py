@@ -11,6 +11,7 @@ from memories.system import processes, state
 from memories.vault import vault_files
 from mining import profiles
 from mining.llm import claude_cli, programs
+from mining.llm.route import CLAUDE, Route
 
 
 @dataclass
@@ -44,7 +45,7 @@ def _remove_plugin(profile: Path) -> str:
     """Have Claude Code uninstall the plugin. Return why it is still there, or an empty string."""
     if not (program := claude_cli.find()):
         return "`claude` was not found"
-    variables = programs.environment()
+    variables = programs.environment(Route(CLAUDE, profile))
     variables.pop("CLAUDE_CONFIG_DIR", None)
     if not profiles.is_usual(profile):
         variables["CLAUDE_CONFIG_DIR"] = str(profile)

@@ -91,7 +91,7 @@ def lend_to(agent: str) -> None:
 def program_for(agent: str) -> str:
     """Return whose model may read an agent's sessions: CLAUDE, CODEX, "none", or "" if the user has yet to say."""
     if agent == CHAT:  # an import of the user's, which ran on no route
-        return usual().program
+        return _users_program()
     connection = agents.connection(agent)
     return (connection.mine_with if connection else "") or _OWN_PROGRAMS.get(agent, "")
 
@@ -211,7 +211,7 @@ def to_report() -> list[Route]:
 
 def own() -> Route | None:
     """Return the route of a command that the user ran. A server that memem launched has none."""
-    if not programs.find(CLAUDE) and CODEX in [each.mine_with or name for name, each in agents.connections().items()]:
+    if _users_program() == CODEX:
         return None if LAUNCHED in os.environ else _codex("")
     return _own_claude(profiles.own(), "")
 
@@ -246,6 +246,10 @@ def _own_claude(profile: Path, folder: str) -> Route | None:
         foreign |= set_in(profiles.own())
     environment = {name: value for name, value in os.environ.items() if name not in foreign}
     return Route.of_claude(profile, environment | stated_for(profile, folder), folder)
+
+
+def _users_program() -> str:
+    return CODEX if not programs.find(CLAUDE) and _is_allowed(CODEX) else CLAUDE
 
 
 def _is_allowed(program: str) -> bool:

@@ -40,6 +40,7 @@ def test_a_correction_in_one_agent_is_given_in_the_others(home, claude_api, code
     home.configure(MEMEM_MINER_SETTLE_SECONDS=300)  # so only a hook's word that the session has ended gets it mined
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")
+    home.json("connect", "codex", "--mine-with", "claude")
     home.note("retries", OLD, project="shop", source_type="mined", created="2020-01-01", updated="2020-01-01")
     home.json("sync")
     start_server(home)
