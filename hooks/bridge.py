@@ -254,7 +254,7 @@ def transcript_search(
     until: str = "",
 ) -> str:
     """Search what was said in earlier conversations, by default in every project. since, until: YYYY-MM-DD."""
-    body = {"query": query, "limit": limit, "since": since or None, "until": until or None}
+    body = {"query": query, "limit": limit, "since": since or None, "until": until or None} | _asker()
     found = _call("POST", "/transcripts/search", PassagesReply, body | _scope(scope_id, project)).results
     entries = ["{date}, {project}, session {session:.8}, turn {turn}\n{text}".format(**each) for each in found]
     return _listed(_CONVERSATIONS, entries) or "No conversation matches."
@@ -263,7 +263,7 @@ def transcript_search(
 @reads
 def transcript_open(turn: int, around: Annotated[int, Field(ge=0, le=50)] = 5) -> str:
     """Read a turn that transcript_search found, with so many turns before and after it."""
-    opened = _call("POST", "/transcripts/open", TurnsReply, {"turn": turn, "around": around})
+    opened = _call("POST", "/transcripts/open", TurnsReply, {"turn": turn, "around": around} | _asker())
     longest = (MAX_RESULT_CHARS - 1000) // max(len(opened.turns), 1) - 50
     entries = [f"Turn {each.turn}, {each.speaker}: {_cut(each.text, longest)}" for each in opened.turns]
     return _listed(f"{_CONVERSATIONS} {opened.project}, session {opened.session[:8]}.", entries)
@@ -274,16 +274,15 @@ def memory_recent(
     scope_id: str = "default", project: str = "", since: str = "", limit: Annotated[int, Field(ge=1, le=50)] = 10
 ) -> str:
     """What was done in recent sessions, and where each stopped, newest first. since: YYYY-MM-DD."""
-    found = _call("POST", "/recent", RecentReply, {"since": since or None, "limit": limit} | _scope(scope_id, project))
+    body = {"since": since or None, "limit": limit} | _asker()
+    found = _call("POST", "/recent", RecentReply, body | _scope(scope_id, project))
     return _listed(_CONVERSATIONS, (each.in_full for each in found.sessions)) or "No session is known for that."
 
 
 @reads
 def context_assemble(query: str, project: str = "", scope_id: str = "default") -> str:
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
-    here = _here()  # whatever is searched, the query is this project's text, and it may be excluded
-    asker = {"asked_in": here["folder"], "session": here["session"]}
-    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | asker | _scope(scope_id, project))
+    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | _asker() | _scope(scope_id, project))
     return briefing.text or "No memory bears on that."
 
 
@@ -320,6 +319,12 @@ def _scope(scope_id: str, project: str) -> dict[str, str]:
     if name.startswith("/"):
         return {"folder": name}
     return {"project": name}
+
+
+def _asker() -> dict[str, str]:
+    """Return the fields that say who asks. Whatever is searched, the query and the answer go this session's route."""
+    here = _here()
+    return {"asked_in": here["folder"], "session": here["session"]}
 
 
 def _here() -> dict[str, str]:

@@ -1,9 +1,13 @@
 """The routes that search memories and earlier conversations."""
 
+from collections.abc import Callable
+
 from django.http import HttpRequest
 from ninja import Field, Router, Schema
 
 from memories.api import Scoped
+from memories.errors import NotFoundError
+from mining.llm import routing
 from recall import services
 from recall.briefing import Briefing
 from recall.services import FoundMemories, RecentSessions
@@ -19,12 +23,20 @@ class RecallIn(Scoped):
     count: bool = Field(False, description="Count the results that pass the gate as used. The MCP bridge does.")
 
 
-class BriefingIn(Scoped):
+class Asked(Scoped):
+    asked_in: str = Field(
+        "", max_length=4096, description="The folder of an agent that asks. It is given no session of another route."
+    )
+
+    def is_shown(self) -> Callable[[str, str], bool] | None:
+        return routing.shown_to(self.session, self.asked_in) if self.asked_in else None
+
+
+class BriefingIn(Asked):
     query: str
-    asked_in: str = Field("", max_length=4096, description="The asker's folder. In an excluded one, no model is asked.")
 
 
-class TranscriptsIn(Scoped):
+class TranscriptsIn(Asked):
     query: str
     limit: int = Field(5, ge=1, le=100)
     since: Day | None = Field(None, description=f"The first day: {DAY_FORMS}")
@@ -35,12 +47,12 @@ class TranscriptsOut(Schema):
     results: list[Passage]
 
 
-class OpenIn(Schema):
+class OpenIn(Asked):
     turn: int = Field(ge=1, lt=2**63, description="From a result of `/transcripts/search`")
     around: int = Field(5, ge=0, le=50, description="How many turns before it, and after it")
 
 
-class RecentIn(Scoped):
+class RecentIn(Asked):
     since: Day | None = Field(None, description=f"The first day: {DAY_FORMS}")
     limit: int = Field(20, ge=1, le=200)
 
@@ -62,16 +74,26 @@ def brief(request: HttpRequest, body: BriefingIn) -> Briefing:
 
 @router.post("/transcripts/search", response=TranscriptsOut, tags=["conversations"])
 def transcripts(request: HttpRequest, body: TranscriptsIn) -> TranscriptsOut:
-    found = search_transcripts(body.query, body.scope(), limit=body.limit, since=body.since, until=body.until)
+    found = search_transcripts(
+        body.query, body.scope(), limit=body.limit, since=body.since, until=body.until, is_shown=body.is_shown()
+    )
     return TranscriptsOut(results=found)
 
 
 @router.post("/transcripts/open", response=Opened, tags=["conversations"])
 def open_turn(request: HttpRequest, body: OpenIn) -> Opened:
-    return open_hit(body.turn, body.around)
+    opened, is_shown = open_hit(body.turn, body.around), body.is_shown()
+    if is_shown and not is_shown(opened.project, opened.session):
+        raise NotFoundError(f"Turn {body.turn} is of a session that ran on another route")
+    return opened
 
 
 @router.post("/recent", response=RecentSessions, tags=["conversations"])
 def recent(request: HttpRequest, body: RecentIn) -> RecentSessions:
     """What was done, and where each session stopped, newest first."""
-    return services.recent_sessions(body.scope(), since=body.since, limit=body.limit)
+    found = services.recent_sessions(body.scope(), since=body.since, limit=body.limit)
+    if is_shown := body.is_shown():
+        return RecentSessions(
+            sessions=[each for each in found.sessions if is_shown(each.project, each.session)], more=found.more
+        )
+    return found

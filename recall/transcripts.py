@@ -2,6 +2,7 @@
 
 import re
 from argparse import ArgumentTypeError
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -53,15 +54,24 @@ class Opened:
 
 
 def search_transcripts(
-    text: str, project: str | None = None, *, limit: int = 5, since: date | None = None, until: date | None = None
+    text: str,
+    project: str | None = None,
+    *,
+    limit: int = 5,
+    since: date | None = None,
+    until: date | None = None,
+    is_shown: Callable[[str, str], bool] | None = None,
 ) -> list[Passage]:
-    """Return the passages that match best. Both days are local, and included."""
+    """Return the passages that match best. Both days are local, and included. `is_shown` takes a project and session."""
     query = understand(text)
     if not query.terms:
         return []
     before = start_of(until) + timedelta(days=1) if until else None
-    keys = messages.search(query.entries, project, 3 * limit, since=start_of(since) if since else None, before=before)
+    most = limit * (40 if is_shown else 3)  # most of the best may be of another route
+    keys = messages.search(query.entries, project, most, since=start_of(since) if since else None, before=before)
     found = Message.objects.select_related("session").in_bulk(keys)
+    if is_shown:
+        found = {key: each for key, each in found.items() if is_shown(_project_of(each), each.session_id)}
     passages: list[Passage] = []
     shown: set[int] = set()
     for key in keys:

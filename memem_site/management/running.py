@@ -153,7 +153,12 @@ def mcp(terminal: Terminal) -> None:
 
 
 @command("connect")
-def connect(terminal: Terminal, agent: AgentName, *, mine_with: Annotated[str, Arg("whose model reads its sessions", choices=_MINERS, parse=str.lower)] = "") -> dict[str, object]:
+def connect(
+    terminal: Terminal,
+    agent: AgentName,
+    *,
+    mine_with: Annotated[str, Arg("whose model reads its sessions", choices=_MINERS, parse=str.lower)] = "",
+) -> dict[str, object]:
     """Share the memory with Codex or Gemini: read its sessions, and install memem's hooks and MCP server."""
     is_undecided = not (mine_with or routing.program_for(agent) or routing.is_mined(agent))
     if is_undecided and sys.stdin.isatty() and not terminal.as_json:
@@ -170,7 +175,9 @@ def connect(terminal: Terminal, agent: AgentName, *, mine_with: Annotated[str, A
         terminal.say(f"{now.name} is connected. Its settings needed no change.")
     if routing.is_mined(agent):
         miner = "MEMEM_MODEL_URL" if settings.MEMEM.model_url else routing.program_for(agent)
-        terminal.say(f"Its sessions are mined from now on, through {miner}. Earlier ones wait for `memem mine --history`.")
+        terminal.say(
+            f"Its sessions are mined from now on, through {miner}. Earlier ones wait for `memem mine --history`."
+        )
     else:
         how = f"`memem connect {agent} --mine-with claude` (or codex)"
         terminal.say(f"Its sessions are searchable, but not mined. {how} says whose model may read them.")

@@ -1,10 +1,12 @@
 """Model work that can wait: reconciling stored notes, writing cues and triggers, and writing playbooks' overviews."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 
+from django.conf import settings
 from django.db.models import Q, QuerySet
 from pydantic import BaseModel
 
@@ -18,11 +20,12 @@ from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.vault import audit, writer
 from memories.vault.audit import MINER
-from mining import control
+from mining import control, profiles
 from mining.lessons import evidence, reconcile
-from mining.llm import gateway
+from mining.llm import gateway, ledger, routing
 from mining.llm.backend import ModelUnavailableError
 from mining.llm.gateway import CallOrigin
+from mining.llm.route import Route
 from mining.models import Purpose
 
 logger = logging.getLogger(__name__)
@@ -42,7 +45,7 @@ _REPLY_CHARS = 250  # a small model's reply about a note takes room too
 def next_due() -> Purpose | None:
     """Return the first chore that has work and may call the model now."""
     for purpose, chore in _CHORES.items():
-        if not control.is_waiting(purpose) and not gateway.obstacle(purpose) and chore.find_work():
+        if not control.is_waiting(purpose) and ledger.has_room(purpose) and chore.find_work():
             return purpose
     return None
 
@@ -67,13 +70,14 @@ def do(purpose: str) -> None:
 
 def _next_pending() -> list[Memory]:
     """Return a batch of one project's notes that have yet to be compared with their neighbours."""
-    pending = _sendable(Memory.objects.filter(pending=True)).order_by("key")
-    first = pending.first()
-    return list(pending.filter(project=first.project_id)[:BATCH]) if first else []
+    pending = Memory.objects.filter(pending=True).order_by("key")
+    batches = (list(each[:BATCH]) for each in _by_project_and_route(pending, Purpose.RECONCILE))
+    return next(batches, [])
 
 
 def _reconcile() -> None:
-    reconcile.reconcile_pending(_next_pending())
+    if memories := _next_pending():
+        reconcile.reconcile_pending(memories, _route_of(memories[0]))
 
 
 # The names, fields and docstrings of the replies' classes are sent to the model, in their schemas.
@@ -91,12 +95,11 @@ class Cues(BaseModel):
 
 def _next_without_cues() -> list[Memory]:
     """Return a batch of one project's notes, so that no note is given cues from another project's words."""
-    waiting = _sendable(Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True))).order_by("-key")
-    first = next(filter(_is_worth_a_call, waiting[:_MOST_CONSIDERED].iterator(BATCH)), None)
-    if not first:
-        return []
-    newest = waiting.filter(project=first.project_id)[:_MOST_CONSIDERED].iterator(BATCH)
-    return _fitting_one_call(filter(_is_worth_a_call, newest))
+    waiting = Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True)).order_by("-key")
+    for notes in _by_project_and_route(waiting, Purpose.CUES):
+        if batch := _fitting_one_call(filter(_is_worth_a_call, notes[:_MOST_CONSIDERED].iterator(BATCH))):
+            return batch
+    return []
 
 
 def _write_cues() -> None:
@@ -104,7 +107,7 @@ def _write_cues() -> None:
     memories = _next_without_cues()
     if not memories:
         return
-    origin = CallOrigin([memory.project_id for memory in memories])
+    origin = CallOrigin([memory.project_id for memory in memories], _route_of(memories[0]))
     reply = gateway.ask(Purpose.CUES, {"notes": _numbered(memories)}, Cues, origin=origin)
     answers = {each.number: each for each in reply.notes}
     for number, memory in enumerate(memories, 1):
@@ -156,8 +159,10 @@ def _next_outgrown() -> str:
         if count < PLAYBOOK_CHANGES or projects.is_project_excluded(project):
             continue
         # Another machine may have paid for a newer overview, which then came with the playbook's page.
-        if _has_outgrown(project, seen.get(project, [])) and _has_outgrown(
-            project, playbooks.adopt_overview_from_page(project)
+        if (
+            _has_outgrown(project, seen.get(project, []))
+            and _is_open(routing.of_project(project), Purpose.PLAYBOOK)
+            and _has_outgrown(project, playbooks.adopt_overview_from_page(project))
         ):
             return project
     return ""
@@ -168,9 +173,14 @@ def _write_overview() -> None:
     if not project:
         return
     main = list(_main_notes(project))
-    shown = _fitting_one_call(main, PLAYBOOK_NOTES)
+    route = routing.of_project(project)
+    shown = _fitting_one_call(
+        (each for each in main if routing.may_send(route, project, each.source_session)), PLAYBOOK_NOTES
+    )
     data = {"project": project, "notes": _numbered(shown)}
-    reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project]))
+    reply = Overview(statements=[])
+    if shown:
+        reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project], route))
     by_number = dict(enumerate(shown, 1))
     statements = []
     for statement in reply.statements[:_MOST_STATEMENTS]:
@@ -194,10 +204,29 @@ def _main_notes(project: str) -> QuerySet[Memory]:
     return notes.order_by("-importance", "-updated")[:PLAYBOOK_NOTES]
 
 
-def _sendable(memories: QuerySet[Memory]) -> QuerySet[Memory]:
-    """Leave out the notes of excluded projects."""
-    names = memories.order_by().values_list("project", flat=True).distinct()
-    return memories.exclude(project__in=[name for name in names if projects.is_project_excluded(name)])
+def _by_project_and_route(memories: QuerySet[Memory], purpose: Purpose) -> Iterator[QuerySet[Memory]]:
+    """Yield the notes in groups that may share a call now. Excluded projects and closed routes are left out."""
+    sources: dict[str, set[str]] = {}
+    for project, source in memories.values_list("project", "source_session"):
+        sources.setdefault(project, set()).add(source)
+    for project in filterfalse(projects.is_project_excluded, sources):
+        by_route: dict[Route | None, list[str]] = {}
+        for source in sorted(sources[project]):
+            route = None if settings.MEMEM.model_url else routing.of_note(project, source)
+            by_route.setdefault(route, []).append(source)
+        for route, sessions in by_route.items():
+            if _is_open(route, purpose):
+                yield memories.filter(project=project, source_session__in=sessions)
+
+
+def _route_of(memory: Memory) -> Route | None:
+    return routing.of_note(memory.project_id, memory.source_session)
+
+
+def _is_open(route: Route | None, purpose: Purpose) -> bool:
+    """Return whether a route can take a call now. Another profile that has removed the plugin pays for none."""
+    has_left = route and route.profile != profiles.own() and route.profile in profiles.uninstalled()
+    return not has_left and not gateway.obstacle(purpose, route)
 
 
 def _fitting_one_call(memories: Iterable[Memory], most: int = BATCH) -> list[Memory]:

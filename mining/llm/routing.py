@@ -170,7 +170,10 @@ def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
         if route and of_note(project, source):
             return is_on(route, project, source)
         is_own = projects.canonical(project) == projects.scope_of(folder).project
-        return is_own or len({each.login for each in [*_known().routes.values(), route, of_note(project, source)] if each}) < 2
+        return (
+            is_own
+            or len({each.login for each in [*_known().routes.values(), route, of_note(project, source)] if each}) < 2
+        )
 
     return is_shown
 
@@ -206,7 +209,11 @@ def to_report() -> list[Route]:
     if not (any(found) and usual().is_plain):  # someone who only uses a gateway need not be logged in
         found.insert(0, usual())
     gone = set(profiles.uninstalled()) - {profiles.own()}
-    return [route for route in dict.fromkeys([*found, _codex("")]) if route and route.profile not in gone and _is_allowed(route.program)]
+    return [
+        route
+        for route in dict.fromkeys([*found, _codex("")])
+        if route and route.profile not in gone and _is_allowed(route.program)
+    ]
 
 
 def own() -> Route | None:

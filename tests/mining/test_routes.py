@@ -12,7 +12,7 @@ from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
 from mining.lessons import reconcile
-from mining.llm import choice, keys, routing
+from mining.llm import choice, keys
 from mining.models import Session
 from recall import services as recall_services
 from recall.transcripts import search_transcripts
@@ -202,9 +202,15 @@ def test_a_search_of_all_projects_leaves_out_those_of_another_route(home):
     session(home, "diary", "The invoice job of the diary retries never", PERSONAL)
     mine()
 
-    route = routing.of_asker(asker, "", None)
+    home.serve()
+    asked = {"asked_in": str(home.path / "letters"), "session": asker}
 
-    assert {each.project for each in search_transcripts("invoice job retries", route=route)} == {"letters", "diary"}
+    found = home.api("/transcripts/search", {"query": "invoice job retries"} | asked)["results"]
+
+    assert {each["project"] for each in found} == {"letters", "diary"}
+    assert "acme" not in str(home.api("/recent", asked))
+    [hidden] = search_transcripts("acmeword")
+    assert home.request("POST", "/api/v1/transcripts/open", {"turn": hidden.turn} | asked)[0] == 404
 
 
 def test_the_estimate_and_doctor_name_where_text_goes(home):

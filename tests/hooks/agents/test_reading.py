@@ -39,7 +39,7 @@ def test_nothing_is_read_before_connecting_and_earlier_sessions_wait_to_be_asked
     mine(home, "--history", "--yes")
     assert not Session.objects.exists()
 
-    connecting.connect(agent)
+    connecting.connect(agent, "claude")
     assert mine(home)["sessions"] == 0
     assert set(Session.objects.values_list("agent", "state")) == {(agent, State.HISTORY)}
 
@@ -50,7 +50,7 @@ def test_nothing_is_read_before_connecting_and_earlier_sessions_wait_to_be_asked
 
 @each_agent
 def test_nothing_more_is_read_after_disconnecting(home, agent):
-    connecting.connect(agent)
+    connecting.connect(agent, "claude")
     add_sessions(home, agent)
     mine(home, "--dry-run")
     Message.objects.all().delete()
