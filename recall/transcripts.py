@@ -62,7 +62,7 @@ def search_transcripts(
     until: date | None = None,
     is_shown: Callable[[str, str], bool] | None = None,
 ) -> list[Passage]:
-    """Return the passages that match best. Both days are local, and included. `is_shown` takes a project and session."""
+    """Return the passages that match best. Both days are local, and included. `is_shown` tests project, session."""
     query = understand(text)
     if not query.terms:
         return []

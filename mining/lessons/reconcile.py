@@ -246,7 +246,7 @@ def _earlier_neighbours(note: Note, project: str, route: Route | None) -> list[M
 
 
 def _may_be_compared(memory: Memory, note: Note, route: Route | None) -> bool:
-    """Return whether a memory may go into a call about the note. One that the note's session was told has been there."""
+    """Return whether a memory may go into a call about the note. So may one that its session was told."""
     if projects.is_project_excluded(memory.project_id):
         return False
     if routing.may_send(route, memory.project_id, memory.source_session):

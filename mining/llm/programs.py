@@ -41,7 +41,7 @@ def work_dir() -> Path:
 
 
 def environment(route: Route) -> dict[str, str]:
-    """Return the user's environment with the route's variables, and without another route's, a session's or Django's."""
+    """Return the user's environment with this route's variables, and none of another's, a session's or Django's."""
     variables = {name: value for name, value in without_session(os.environ).items() if not is_route_variable(name)}
     variables |= dict(route.variables) | (keys.of_route(route) or {})
     for name in ("DJANGO_SETTINGS_MODULE", "TZ", "MEMEM_MODEL_KEY"):
