@@ -42,6 +42,7 @@ TOO_SLOW = f"the model timed out {MAX_TIMEOUTS} times in a row"
 _AT_ONCE = 4
 _WORTH_A_LOOK = 0.1  # the model can judge doubtful memories, which the gate alone must leave out
 MAX_MEMORIES = 8
+_FEWEST_TO_SUM_UP = 3  # one or two notes are their own briefing
 _MAX_REPLY_BYTES = 3200  # about 800 tokens, in English or Chinese
 _CITED = re.compile(r"[\[(]([0-9a-f]{8})[]),]")
 _NOTHING = re.compile(r"(?i)\W*none\W*(?:\n|$)")
@@ -105,7 +106,7 @@ def assemble(
     sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
     # A model might leave out that a note is disputed.
     disputed = [each.memory for each in ranked if disputes.warning(each.memory, frame.project)]
-    local = local or any(memory in disputed for memory in sure)
+    local = local or len(sure) < _FEWEST_TO_SUM_UP or any(memory in disputed for memory in sure)
     if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project_id for memory in sure)):
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
         likely = [memory for memory in likely if memory not in disputed]

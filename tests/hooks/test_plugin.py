@@ -69,6 +69,8 @@ def test_the_server_mines_a_session_as_soon_as_it_ends(claude_api, say):
 def test_the_model_briefs_the_first_prompt_and_later_ones_are_local(home, claude_api, say, save):
     home.configure(MEMEM_ASSEMBLY="model")
     memory = save(NOTE)
+    save("Order emails are retried at growing intervals, several times an hour.")
+    save("The times at which order emails are retried go into the mail log.")
     save("Invoices are numbered without gaps, by a counter table.")
     claude_api.replies["briefing"] = Reply(f"- Eight tries [{memory.short_id}, {memory.updated}]")
 

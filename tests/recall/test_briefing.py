@@ -18,6 +18,8 @@ PROMPT = "how many times are order emails retried?"
 @pytest.fixture
 def memory(home, model, save):
     home.configure(MEMEM_ASSEMBLY="model", MEMEM_MINER_SETTLE_SECONDS=300)
+    save("Order emails are retried at growing intervals, several times an hour.")
+    save("The times at which order emails are retried go into the mail log.")
     return save(NOTE)
 
 
@@ -36,7 +38,15 @@ def test_the_model_writes_from_memories_playbook_and_passages_and_cannot_invent_
     assert (found.assembly, found.ids) == ("model", [memory.id])
     assert "memem context briefing" in found.text and "Eight tries" in found.text and "Made up" not in found.text
     sent = model.inputs("briefing")[0]
-    assert NOTE in sent["memories"][0] and "mail team" in sent["playbook"] and "Eight is" in str(sent["passages"])
+    assert NOTE in str(sent["memories"]) and "mail team" in sent["playbook"] and "Eight is" in str(sent["passages"])
+
+
+def test_one_or_two_notes_are_given_as_they_are_with_no_call(home, model, save):
+    home.configure(MEMEM_ASSEMBLY="model")
+    saved = [save(NOTE), save("The times at which order emails are retried go into the mail log.")]
+
+    assert set(briefing.brief(PROMPT, "shop").ids) == {each.id for each in saved}
+    assert model.messages == []
 
 
 def test_no_candidates_means_no_call(model, memory):
@@ -50,17 +60,19 @@ def test_a_bad_reply_gives_the_local_briefing(model, memory, reply):
 
     found = briefing.brief(PROMPT, "shop")
 
-    assert (found.assembly, found.ids, NOTE in found.text) == ("local", [memory.id], True)
+    assert (found.assembly, memory.id in found.ids, NOTE in found.text) == ("local", True, True)
 
 
 def test_claude_codes_notice_of_a_usage_limit_is_not_given_as_a_briefing(home, claude_api, save):
     home.configure(MEMEM_ASSEMBLY="model")
+    save("Order emails are retried at growing intervals, several times an hour.")
+    save("The times at which order emails are retried go into the mail log.")
     memory = save(NOTE)
     claude_api.replies["briefing"] = Reply("Claude usage limit reached.")
 
     found = briefing.brief(PROMPT, "shop")
 
-    assert (found.assembly, found.ids, NOTE in found.text) == ("local", [memory.id], True)
+    assert (found.assembly, memory.id in found.ids, NOTE in found.text) == ("local", True, True)
 
 
 def test_the_third_timeout_in_a_row_makes_the_day_local_and_says_so(home, model, memory):

@@ -38,7 +38,8 @@ def test_mining_leaves_a_share_for_briefings(home, model, save):
     home.configure(MEMEM_DAILY_CALLS=5, MEMEM_ASSEMBLY="model")
     ModelCall.objects.bulk_create(ModelCall(purpose="extract", outcome="ok") for _ in range(4))
     home.transcript(DECISION, "Understood.")
-    save(DECISION)
+    for ending in ("in May", "under load", "at each restart"):
+        save(f"{DECISION} {ending}")
 
     assert home.json("mine")["model_calls"] == 0
     assert [home.json("brief", DECISION)["assembly"] for _ in range(2)] == ["model", "local"]
