@@ -54,10 +54,11 @@ def bare_home(tmp_path):
 
 
 @pytest.fixture
-def home(bare_home, migrated, settings):
+def home(bare_home, migrated, settings, monkeypatch):
     """A HOME with memem set up, which this process uses too."""
     home = bare_home
     home.state.mkdir(mode=0o700)
+    monkeypatch.chdir(home.path)  # commands default to the project that they run in
     for name in ("memem.db", database.RECORD):
         shutil.copy(migrated.with_name(name), home.state)
 

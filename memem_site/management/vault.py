@@ -14,6 +14,8 @@ from memories import queries
 from memories.curation import branches, tidying
 from memories.exchange import original, pages, teammates
 from memories.exchange.syncing import catch_up
+from memories.notes.note import GENERAL
+from memories.projects.folders import known_project
 from memories.search import semantic
 from memories.vault import rescan
 
@@ -25,13 +27,19 @@ def import_path(
     terminal: Terminal,
     path: Path,
     *,
-    project: Annotated[str, Arg("default: the one that the source names, or general")] = "",
+    project: Annotated[str, Arg("default: the one that the source names, or this folder's")] = "",
     dry_run: Annotated[bool, Arg("only report what would happen")] = False,
 ) -> importing.Imported:
     """Import notes, an agent's rules, auto-memory, a claude-mem database, a chat export, or memem's own export."""
     catch_up()
     with terminal.progress("Importing") as progress:
-        result = importing.import_path(path.absolute(), project=project, dry_run=dry_run, progress=progress)
+        result = importing.import_path(
+            path.absolute(),
+            project=project,
+            fallback=known_project(Path.cwd()) or GENERAL,
+            dry_run=dry_run,
+            progress=progress,
+        )
     skipped = result.skipped
     counts = f"{result.created:,} new · {result.duplicates:,} already known · {len(skipped):,} skipped"
     terminal.say(f"{'Would import' if dry_run else 'Imported'}: {counts}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from os.path import exists  # Path.exists raises on names that are too long
 from pathlib import Path
 
+from memories.models import Project
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
 from memories.projects.record import Checkout, ProjectRecord, is_covered
@@ -35,8 +36,11 @@ class Scope:
         return (self.project, *self.parents)
 
 
-def scope_of(folder: str) -> Scope:
-    """Find a folder's project. The first sight of a repository gives it a name. It makes no query."""
+def scope_of(folder: str, *, claim: bool = True) -> Scope:
+    """Find a folder's project. Its first sight gives it a name, and only that makes a query.
+
+    Without `claim`, a folder outside git that was only looked into takes no name.
+    """
     if not folder:
         return Scope(GENERAL, _NOWHERE, "", store.current().directory.is_excluded(GENERAL))
     path = path_of(folder)
@@ -44,7 +48,7 @@ def scope_of(folder: str) -> Scope:
         scope = _scope_of_checkout(repository)
         scope = replace(scope, root=_root_as_spelled(path, repository))
     else:
-        scope = _scope_of_removed_checkout(path) or _scope_of_plain_folder(path)
+        scope = _scope_of_removed_checkout(path) or _scope_of_plain_folder(path, claim=claim)
     return replace(scope, excluded=scope.excluded or is_covered(path))
 
 
@@ -133,10 +137,43 @@ def _removed_worktree(path: Path) -> re.Match[str] | None:
     return worktree
 
 
-def _scope_of_plain_folder(path: Path) -> Scope:
+def known_project(folder: Path) -> str:
+    """Return the project of a repository, or of a folder that a session has run in, and "" for any other folder."""
+    scope = scope_of(str(folder), claim=False)
+    if scope.in_repository:
+        return scope.project
+    keys = [_key_of(each) for each in (folder, *folder.parents) if not git.is_home(each) and each != each.parent]
+    return store.current().directory.project_of(keys)
+
+
+def _key_of(folder: Path) -> str:
+    """Return the key of a folder outside git. The last slash tells it from a repository's."""
+    return f"{os.path.realpath(folder)}/"
+
+
+def _is_anothers(record: ProjectRecord, project: str, path: Path) -> bool:
+    """Return whether another folder on this machine is this project, and this one has had no session in it."""
+    worked_in = set(Project.objects.filter(name=project).values_list("session__cwd", flat=True))
+    if str(path) in worked_in:
+        return False
+    claimed = [key for key, name in record.directory.repositories.items() if name == project and key.endswith("/")]
+    places = filter(None, [*worked_in, *claimed, *record.checkouts_of(project)])
+    return any(exists(place) and _key_of(Path(place)) != _key_of(path) for place in places)  # noqa: PTH110
+
+
+def _scope_of_plain_folder(path: Path, *, claim: bool) -> Scope:
     record = store.current()
-    name = _unreserved(path.name)
-    project = record.directory.folders.get(folded(name)) or record.canonical(name)
+    name, key = _unreserved(path.name), _key_of(path)
+    claimed = record.directory.project_of([key])
+    project = claimed or record.directory.folders.get(folded(name)) or record.canonical(name)
+    # A folder that is not on this machine is known only by its name.
+    if claim and not claimed and path.is_absolute() and exists(path):  # noqa: PTH110
+        is_anothers = _is_anothers(record, project, path)
+        with store.editing() as record:
+            if not record.directory.project_of([key]):
+                own_name = record.directory.free_name(f"{path.parent.name}-{name}", f"/{path.parent.name}-{name}")
+                record.claim(own_name if is_anothers else project, [key])
+        project = record.directory.project_of([key])
     if project not in record.covered_folders and is_covered(path):
         with store.editing() as record:
             record.covered_folders[project] = path
@@ -188,7 +225,8 @@ def _claim(record: ProjectRecord, folder_name: str, checkout: Checkout, keys: li
         keys = [*keys, earlier.key]  # as version 0.1 spelled this remote, which may have made it a second project
     if directory.is_one_project(keys):
         return
-    if known := directory.project_of(keys):
+    # It may have been a project before `git init`.
+    if known := directory.project_of([*keys, _key_of(checkout.main_folder)]):
         record.claim(known, keys)
     elif earlier:
         project = directory.repositories[earlier.key]

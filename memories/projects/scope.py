@@ -42,7 +42,7 @@ def _live(state_dir: Path) -> _LiveSessions:
 
 def enter(session: str, cwd: str, file: str = "") -> Scope:
     """Return the scope of a running session's event, and note where it is. `file` is what the event is about."""
-    scope = scope_of(cwd)
+    scope = scope_of(cwd, claim=False)
     if not cwd:
         return scope
     location = _location(session)
@@ -50,6 +50,8 @@ def enter(session: str, cwd: str, file: str = "") -> Scope:
     has_left_start = cwd != start and (scope.excluded or not Path(cwd).is_relative_to(start))
     if not scope.keys and not has_left_start:
         scope = scope_of(_folder_under_start(start, location.present, cwd, file))
+    elif not scope.keys:
+        scope = scope_of(cwd)
     if session:
         live = _live(settings.MEMEM.dir)
         live.locations[session] = location
@@ -85,9 +87,9 @@ def present_folder(launch_folder: str, session_id: str = "") -> str:
     return launch_folder
 
 
-def as_it_was(session: str, folder: str) -> Scope:
+def as_it_was(session: str, folder: str, *, claim: bool = True) -> Scope:
     """Return a folder's scope when the session ran, if its hooks saw that, and otherwise as it is now."""
-    now = scope_of(folder)
+    now = scope_of(folder, claim=claim)
     path, keys = path_of(folder), _location(session).keys
     root = next((each for each in (path, *path.parents) if str(each) in keys), None)
     if not root:
@@ -109,7 +111,7 @@ def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[
     places.update(str(Path(file).parent) for file in files if start and Path(file).is_relative_to(start))
     votes: Counter[Scope] = Counter()
     for place, times in places.items():
-        scope = as_it_was(session, place)
+        scope = as_it_was(session, place, claim=False)
         if scope.in_repository:
             votes[scope] += times
     return votes.most_common(1)[0][0] if votes else as_it_was(session, start)

@@ -158,7 +158,9 @@ class Change:
         )
 
     def link_conflict(self, memory: Memory, rival: Memory) -> None:
-        if memory.id not in (rival := refreshed(rival)).contradicts:
+        """Mark the rival too, unless it is another project's, which this conflict must not change."""
+        rival = refreshed(rival)
+        if rival.project_id == memory.project_id and memory.id not in rival.contradicts:
             self.update(rival, contradicts=[*rival.contradicts, memory.id])
 
     def unlink_conflicts(self, memory: Memory) -> None:

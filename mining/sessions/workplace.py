@@ -51,7 +51,7 @@ class Workplace:
         """Return the turns, less what was said in an excluded folder or about one that the agent reached into."""
         kept = []
         for turn in exchange:
-            if turn.cwd and self._scope_of(turn.cwd).excluded:
+            if turn.cwd and self._scope_of(turn.cwd, claim=False).excluded:
                 continue
             files = [file for file in turn.files if not self._is_excluded(str(Path(file).parent))]
             if turn.role == Role.USER:
@@ -81,7 +81,7 @@ class Workplace:
 
 def _is_excluded(folder: str) -> bool:
     # Asking would make a project of every repository that the agent looked into.
-    return projects.has_exclusions() and projects.scope_of(folder).excluded
+    return projects.has_exclusions() and projects.scope_of(folder, claim=False).excluded
 
 
 def _paths_in_commands(turn: Turn) -> list[str]:

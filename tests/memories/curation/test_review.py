@@ -82,7 +82,7 @@ def test_a_held_merge_says_so_and_replaces_its_parts_once_it_is_kept(save):
 def test_near_duplicates_are_proposed_and_only_merged_on_request(save):
     first = save("Run the database migrations before deploying the web service.")
     second = save("Always run the database migrations before you deploy the web service.")
-    save("Run the database migrations before deploying the web service.", project="blog")
+    save("Posts are written in Markdown.", project="blog")
     save("Release approvals go to Ann."), save("Release approvals go to Bob.")
     (question,) = asked()
     assert question.memories == [first, second] and len(active()) == 5

@@ -167,7 +167,7 @@ def test_a_direct_save_is_not_judged_against_the_lesson_that_disputes_it(home, m
 def test_a_general_lesson_reverses_a_memory_of_its_sessions_project(model, session):
     session("Indent code with tabs", day="2026-01-01")
     model.judges("replace", "tabs")
-    session("Indent code with spaces", scope="general")
+    session("Indent code with spaces", scope="general", kind="preference")
 
     assert recalled("indent") == ["Indent code with spaces"]
 
