@@ -94,7 +94,8 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
         return Saved("rejected", reason=reason)
     with writer.change(actor) as change:
         replaced = [writer.refreshed(queries.get_memory(id)) for id in replaces]
-        if twin := find_duplicate(note):
+        twin = find_duplicate(note)
+        if twin and not _needs_its_own(note, twin, replaced, as_typed):
             return _save_again(change, twin, note, replaced, as_typed)
         note = screening.held_if_steering(note)
         held = note.status == Status.HELD
@@ -117,6 +118,13 @@ def project_of(replaces: Sequence[str]) -> str:
     """Return the project that the memories with these ids share, if they do. A correction belongs there."""
     names = {queries.get_memory(id).project_id for id in replaces}
     return names.pop() if len(names) == 1 else ""
+
+
+def _needs_its_own(note: Note, twin: Memory, replaced: Sequence[Memory], as_typed: str) -> bool:
+    """Return whether the twin is in `general`, which a project's save would have to change."""
+    if twin.project_id == note.project:
+        return False
+    return twin.status != Status.ACTIVE or bool(replaced) or _with_additions(twin, note, as_typed) != twin.as_note()
 
 
 def _save_again(change: writer.Change, twin: Memory, note: Note, replaced: Sequence[Memory], as_typed: str) -> Saved:
@@ -175,7 +183,7 @@ def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:
 def find_duplicate(note: Note) -> Memory | None:
     """Return a live memory with the same normalised text that applies wherever this note would."""
     text = fingerprint(note.content)
-    for memory in Memory.objects.filter(fingerprint=text):
+    for memory in sorted(Memory.objects.filter(fingerprint=text), key=lambda each: each.project_id == GENERAL):
         if memory.project_id in (note.project, GENERAL):
             with suppress(NotFoundError, UnreadableNoteError):
                 memory = writer.refreshed(memory)

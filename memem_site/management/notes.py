@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 from django.template.defaultfilters import pluralize
@@ -22,6 +23,7 @@ from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
 from memories.notes import values
 from memories.notes.note import GENERAL, Kind, Status
+from memories.projects.folders import known_project
 from memories.services import ActionResult
 from memories.vault import screening, vault_files
 from mining.lessons.reconcile import merged_text
@@ -41,7 +43,9 @@ def save(
     text: str,
     *,
     title: str = "",
-    project: Annotated[str, Arg("default: that of what it replaces, or general, which applies everywhere")] = "",
+    project: Annotated[
+        str, Arg("default: that of what it replaces, or this folder's; general applies everywhere")
+    ] = "",
     tags: Annotated[str, Arg("separated by commas")] = "",
     kind: KindName = "",
     replaces: Annotated[Sequence[str], Arg(metavar="ID")] = (),
@@ -49,13 +53,14 @@ def save(
     """Store one memory."""
     if replaces:
         catch_up()
-    project = project or services.project_of(replaces) or GENERAL
+    project = project or services.project_of(replaces) or known_project(Path.cwd()) or GENERAL
     note = services.draft(text, title=title, project=project, kind=kind, tags=values.items(tags))
     saved = services.save_memory(note, replaces=replaces, as_typed=text)
     if saved.outcome == "rejected":
         terminal.fail(saved.reason)
     if saved.id:
-        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}. {saved.reason}".rstrip())
+        where = queries.get_memory(saved.id).project_id
+        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}, in {where}. {saved.reason}".rstrip())
     return saved
 
 
