@@ -248,12 +248,12 @@ def memory_import(source_path: str, scope_id: str = "default", project: str = ""
 def transcript_search(
     query: str,
     limit: Annotated[int, Field(ge=1, le=20)] = 5,
-    scope_id: str = "all",
+    scope_id: str = "default",
     project: str = "",
     since: str = "",
     until: str = "",
 ) -> str:
-    """Search what was said in earlier conversations, by default in every project. since, until: YYYY-MM-DD."""
+    """Search what was said in earlier conversations of this project. since, until: YYYY-MM-DD."""
     body = {"query": query, "limit": limit, "since": since or None, "until": until or None} | _asker()
     found = _call("POST", "/transcripts/search", PassagesReply, body | _scope(scope_id, project)).results
     entries = ["{date}, {project}, session {session:.8}, turn {turn}\n{text}".format(**each) for each in found]

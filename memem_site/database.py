@@ -23,6 +23,8 @@ from hooks.client.connection import find_server
 from memem_site import recleaning
 from memories.errors import DamagedStateError, MememError, Problem, VaultUnavailableError
 from memories.exchange import original, syncing
+from memories.models import Memory, NoteFile
+from memories.notes.note import GENERAL
 from memories.projects import excluded_folders
 from memories.safety import redaction
 from memories.search import indexing
@@ -181,6 +183,7 @@ def _migrate() -> None:
     indexing.rebuild_index()
     recleaning.run()
     messages.rebuild_index()
+    _screen_general_again()
     misheard.correct_all()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
@@ -189,6 +192,14 @@ def _migrate() -> None:
         backup.make()  # the earlier one holds what has just been masked
     _RECORD_FILE.write(_RECORD_FILE.read_or(LastReplacement()))
     syncing.configure_git()  # the vault's git configuration names a module and a folder of the version before
+
+
+def _screen_general_again() -> None:
+    """Read the notes that were mined into `general` again, now or when the vault is back, to hold those too wide."""
+    paths = list(Memory.objects.filter(project=GENERAL, by_human=False).values_list("path", flat=True))
+    NoteFile.objects.filter(path__in=paths).update(stamp="")
+    with suppress(VaultUnavailableError, DamagedStateError):
+        rescan.refresh(paths)
 
 
 def _replace(cause: str) -> None:

@@ -19,7 +19,7 @@ from memories.safety.redaction import clean
 from memories.search import neighbours, semantic
 from memories.search.neighbours import nearest
 from memories.search.terms import keywords_in, share_within, terms, weight
-from memories.vault import screening, tombstones, writer
+from memories.vault import general, screening, tombstones, writer
 from memories.vault.audit import MINER
 from mining import control
 from mining.lessons.decision import Action
@@ -238,6 +238,7 @@ def _earlier_neighbours(note: Note, project: str, route: Route | None) -> list[M
     """Return the note's neighbours. Two stored notes are compared once, when it is the later one's turn."""
     stored = Memory.objects.filter(id=note.id).first()
     near = nearest(note, project=project if note.project == GENERAL else "")
+    near = [each for each in near if each.status == Status.ACTIVE or not general.why_too_wide(each.as_note())]
     sendable = [each for each in near if _may_be_compared(each, note, route)]
     if not stored:
         return sendable
