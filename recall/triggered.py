@@ -17,7 +17,7 @@ from typing import NamedTuple
 from django.conf import settings
 from django.db.models import Q
 
-from memories.checks import triggers
+from memories.checks import steps, triggers
 from memories.models import Memory, Revision
 from memories.notes.note import Status
 from memories.system import git, path_entries, shell
@@ -46,7 +46,7 @@ class Hit(NamedTuple):
 
 
 def by_command(line: str) -> list[Hit]:
-    commands = shell.commands_in(line)
+    commands = triggers.programs_of(line)
     terms = {_command_term(words[0], word) for words in commands for word in ("", *words[1:])}
     hits = []
     for note in _current_index().notes_under(terms):
@@ -157,7 +157,7 @@ def _parsed(stored: NoteTriggers) -> NoteTriggers:
     """Return the note with its triggers in the form in which they are matched."""
     paths = [path for entry in stored.paths for path in path_entries.alternatives(entry)]
     return stored._replace(
-        commands={text: shell.split(text) for text in stored.commands},
+        commands={text: triggers.parsed(text) for text in stored.commands},
         errors=list(filter(None, map(triggers.plain, stored.errors))),
         paths=[path for path in paths if path not in ("", ".")],
     )
@@ -174,7 +174,7 @@ def _terms_of(note: NoteTriggers) -> Iterator[str]:
 
 def _command_term(program: str, word: str = "") -> str:
     """Return a program with the letters that one of its words begins with, as `npm test` for `npm test:unit`."""
-    return f"{program} {''.join(takewhile(str.isalpha, word))}"
+    return f"{steps.unversioned(program)} {''.join(takewhile(str.isalpha, word))}"
 
 
 def _error_term(fragment: str) -> str:

@@ -1,1 +1,1 @@
-"""Whether a call is one that a note is about. Nothing here touches a file or the database."""
+"""What a call does, and whether that breaks a rule. Nothing here touches a file or the database."""

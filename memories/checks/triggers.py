@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 
+from memories.checks import steps
 from memories.safety.redaction import MASK
 from memories.system import shell
 from memories.system.shell import Words
@@ -32,16 +35,53 @@ _EVERYDAY_ERROR_WORDS = """
     unknown usage valueerror warn warning was with zero 错误 失败 异常 警告 报错
 """
 _GENERIC = frozenset(_EVERYDAY_ERROR_WORDS.split())
+# Options whose short form is the same in most programs. The first letter alone will not do: `-a` is not `--amend`.
+_SHORT_OPTIONS = {
+    **{f"--{name}": name[0] for name in ("all", "delete", "detach", "draft", "editable", "force", "global")},
+    **{f"--{name}": name[0] for name in ("in-place", "interactive", "message", "recursive", "volumes", "yes")},
+    **{"--save-dev": "D", "--set-upstream": "u", "--upgrade": "U"},
+}
+_LOOKING_OPTIONS = {"--help", "--version", "--dry-run", "--list"}
+_LOOKING_VERBS = {"help", "list", "ls", "show", "status", "view", "diff", "log", "-l"}
 
 
 def runs(line: str, trigger: str) -> bool:
-    """Whether any command in a shell line begins as the trigger does."""
-    return begins_any(shell.commands_in(line), shell.split(trigger))
+    """Return whether a shell line runs a command that begins as the trigger does."""
+    return begins_any(programs_of(line), parsed(trigger))
+
+
+def programs_of(line: str) -> list[Words]:
+    """Return every command that a shell line may run."""
+    return [words for step in steps.of_line(line, Path("/")) for words in step.programs]
+
+
+@lru_cache(maxsize=2000)
+def parsed(trigger: str) -> list[Words]:
+    """Return a trigger's commands, in the form in which they are matched."""
+    return [steps.usual_spelling(words) for words in shell.split(trigger)]
 
 
 def begins_any(commands: Sequence[Words], trigger: Sequence[Words]) -> bool:
     """`runs`, for a line and a trigger that are split already. A trigger of several commands needs them all."""
     return bool(trigger) and all(any(_begins(words, wanted) for words in commands) for wanted in trigger)
+
+
+def is_done_by(step: steps.Step, trigger: str) -> bool:
+    """Return whether the step does what the trigger's last command says, and does not only look or ask for help."""
+    for wanted in parsed(trigger)[-1:]:
+        return any(_begins(words, wanted) and not _only_looks(words, wanted) for words in step.programs)
+    return False
+
+
+def has_option(words: Words, wanted: str) -> bool:
+    """Return whether the command has the option in any spelling: `-rf`, `-f -r`, or `--recursive --force`."""
+    if any(_is_word(word, wanted) for word in words[1:]):
+        return True
+    given = {letter for word in words[1:] for letter in _letters(word, words)}
+    letters = _letters(wanted, words)
+    if wanted.startswith("--"):
+        given = {letter for word in words[1:] if not word.startswith("--") for letter in _letters(word, words)}
+    return bool(letters) and letters <= given
 
 
 def shows(output: str, fragment: str) -> bool:
@@ -67,12 +107,12 @@ def is_specific_error(fragment: str) -> bool:
 
 def _begins(words: Words, wanted: Words) -> bool:
     """Options may come in between or later: `git -C app push origin --force` begins as `git push --force`."""
-    if words[0] != wanted[0]:
+    if wanted[0] not in (words[0], words[0].partition("@")[0], steps.unversioned(words[0])):
         return False
     place = 1
     for number, word in enumerate(wanted[1:], start=1):
         if word.startswith("-"):
-            if not any(_is_word(each, word) for each in words[1:]):
+            if not has_option(words, word):
                 return False
         elif wanted[number - 1].startswith("-"):  # it may be that option's value, and so come wherever that does
             if not any(_is_word(each, word) for each in words[place:]):
@@ -80,6 +120,25 @@ def _begins(words: Words, wanted: Words) -> bool:
         elif not (place := _place_after(word, words, place)):
             return False
     return True
+
+
+def _only_looks(words: Words, wanted: Words) -> bool:
+    """Return whether the command changes nothing, as `git stash list` and `npm install --help` do not."""
+    rest = [word for word in words[1:] if word not in wanted]
+    if _LOOKING_OPTIONS.intersection(rest) or rest[-1:] == ["-h"]:
+        return True
+    takes_subcommand = steps.unversioned(words[0]) in steps.HAVE_SUBCOMMANDS and wanted[-1] not in steps.PACKAGE_VERBS
+    return takes_subcommand and bool(_LOOKING_VERBS.intersection(words[len(wanted) :][:1]))
+
+
+def _letters(option: str, words: Words) -> set[str]:
+    """Return the one-letter options that a word stands for in this command."""
+    if option == "--no-verify":
+        return {"n"} if "commit" in words else set()  # to `git push`, -n is a dry run
+    if option in _SHORT_OPTIONS:
+        return {_SHORT_OPTIONS[option]}
+    # More letters than these are one word, as in `find -delete`.
+    return set(option[1:].replace("R", "r")) if re.fullmatch(r"-[A-Za-z]{1,4}", option) else set()
 
 
 def _place_after(wanted: str, words: Words, start: int) -> int:

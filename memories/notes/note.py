@@ -15,6 +15,8 @@ from memories.safety.redaction import redact
 SCHEMA_VERSION = 1
 GENERAL = "general"  # the project whose memories apply everywhere
 MAX_CONTENT_CHARS = 100_000
+# The keys that make a rule checkable, besides the switch `at_finish`. `memories.checks.rules` gives them their meaning.
+CONDITIONS = ("must_run", "must_have", "must_not_have", "must_change", "on_branches", "unless")
 
 
 class Status(TextChoices):
@@ -36,6 +38,7 @@ class Kind(TextChoices):
     PREFERENCE = "preference"
     ISSUE = "issue"
     FACT = "fact"
+    PROCEDURE = "procedure"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +75,14 @@ class Note:
     reviewed: str = ""  # `digest` when the user approved the text
     commands: list[str] = field(default_factory=list)  # beginnings of the shell commands that it is about
     errors: list[str] = field(default_factory=list)  # literal fragments of the error that it cures
-    guard: bool = False  # a matching tool call is stopped once in each context
+    must_run: list[str] = field(default_factory=list)  # commands that must have succeeded since the last edit
+    must_have: list[str] = field(default_factory=list)  # the command must contain one of these
+    must_not_have: list[str] = field(default_factory=list)  # neither the command nor added lines may contain one
+    must_change: list[str] = field(default_factory=list)  # one of these paths must have changed too
+    on_branches: list[str] = field(default_factory=list)  # the rule holds only on these
+    unless: list[str] = field(default_factory=list)  # a command that contains one of these is excused
+    at_finish: bool = False  # it is also judged at the end of a turn that changed files
+    guard: bool = False  # a call that breaks the rule is stopped
     pinned: bool = False  # every context starts with it, in full
     only_on_branch: str = ""  # the unmerged branch that it holds on
     replaces_on_merge: list[str] = field(default_factory=list)  # the memories that it retires once that is merged
@@ -81,6 +91,10 @@ class Note:
     @property
     def digest(self) -> str:
         return hashlib.sha256(f"{self.title}\n{self.content}".encode()).hexdigest()[:12]
+
+    @property
+    def has_conditions(self) -> bool:
+        return any(getattr(self, key) for key in CONDITIONS)
 
     def changes_to(self, other: "Note") -> dict[str, Any]:
         """Return the fields in which the other note differs, with its values."""

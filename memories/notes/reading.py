@@ -50,7 +50,7 @@ _READER_BY_TYPE: dict[object, Callable[[object], Any]] = {
 }
 _READER_BY_NAME: dict[str, Callable[[object], Any]] = {
     **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
-    **dict.fromkeys(("commands", "errors"), values.literals),
+    **dict.fromkeys(("commands", "errors", "must_run", "must_have", "must_not_have", "unless"), values.literals),
     **dict.fromkeys(("related", "contradicts", "replaces_on_merge"), values.ids),
     "replaced_by": values.one_id,
     "tags": values.tags,

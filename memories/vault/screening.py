@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from memories import projects
-from memories.notes.note import Note, Status, folded
+from memories.notes.note import CONDITIONS, Note, Status, folded
 from memories.safety.injection import injection_reason, revealed
 from memories.safety.redaction import clean
 from memories.system import git, path_entries
@@ -15,7 +15,7 @@ from memories.system import git, path_entries
 BLIND_GUARD = "it is a guard with no commands or paths, so it can match nothing"
 
 _TEXTS = ("title", "content", "evidence", "reason", "branch", "only_on_branch")
-_LISTS = ("tags", "cues", "paths", "commands", "errors")
+_LISTS = ("tags", "cues", "paths", "commands", "errors", *CONDITIONS)
 
 GARBLED = "The call was garbled: the markup of its other arguments ({markup}) is inside `content`. Send it again."
 
@@ -89,12 +89,12 @@ def as_scanned(note: Note) -> str:
 
 
 def _labels(note: Note) -> list[str]:
-    return [*note.cues, *note.tags, *note.commands, *note.errors]
+    return [*note.cues, *note.tags, *note.commands, *note.errors, *note.must_run, *note.must_have, *note.must_not_have]
 
 
 def is_blind_guard(note: Note) -> bool:
     """Return whether the note is a guard that can match nothing."""
-    return note.guard and not (note.commands or note.paths)
+    return note.guard and not (note.commands or note.paths or note.at_finish)
 
 
 def held_if_steering(note: Note) -> Note:

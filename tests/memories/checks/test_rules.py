@@ -1,0 +1,230 @@
+"""The pure judge of rules, and matching what a command does however it is spelled."""
+
+import shlex
+from datetime import date
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memories.checks import steps
+from memories.checks.rules import FINISH, Checkout, judge
+from memories.notes.note import Note
+
+ROOT = Path("/code/shop")
+DAY = date(2026, 1, 1)
+TRAILER = "git commit -m \"$(cat <<'EOF'\nFix it\n\nCo-authored-by: Bot\nEOF\n)\""
+
+
+def rule(**keys):
+    return Note(id="r", title="Rule", content="Rule", created=DAY, updated=DAY, **keys)
+
+
+def edit(file, added=""):
+    return [steps.of_edit(file, added, ROOT)]
+
+
+def run(line):
+    return steps.of_line(line, ROOT)
+
+
+def verdict(note, call, *earlier, branch="main"):
+    """None if the rule was not due, "" if it was kept, and else what was wrong."""
+    before = [step for each in earlier for step in each]
+    found = [judge(note, step, [*before, *call[:n]], Checkout(ROOT, branch)) for n, step in enumerate(call)]
+    return max((each.wrong for each in found if each), default=None)
+
+
+@pytest.mark.parametrize(
+    ("banned", "line"),
+    [
+        ("git push --force", "git push -f origin main"),
+        ("git push -f", "git push --force"),
+        ("rm -rf", "rm -fr x"),
+        ("rm -rf", "rm -r -f x"),
+        ("rm -rf", "rm --force -R x"),
+        ("npm install", "npm i left-pad"),
+        ("npm i", "npm install"),
+        ("npm run deploy", "npm run-script deploy"),
+        ("pip install", "pip3.12 install x"),
+        ("pip install", "python3.12 -m pip install x"),
+        ("pip", "pip3 install x"),
+        ("docker compose down -v", "docker-compose down --volumes"),
+        ("git commit --no-verify", "git commit -nm wip"),
+        ("npm install", "command npm install"),
+        ("npm install", "mise exec node@20 -- npm install"),
+        ("npm install", "docker compose exec -T web npm install"),
+        ("npm install", "a-wrapper-from-next-year --profile dev npm install"),
+        ("make", "doppler run -- make"),
+        ("prisma migrate reset", "pnpm prisma migrate reset"),
+        ("prisma migrate reset", "npx prisma@latest migrate reset"),
+        ("npm install", "bash -euo pipefail -c 'cd web; npm install'"),
+        ("npm install", 'eval "npm install"'),
+        ("npm install", "eval npm install"),
+        ("npm install", "docker exec web sh -c 'npm install'"),
+        ("npm install", "bash <<EOF\nnpm install\nEOF"),
+        ("rm -rf", "find . -name dist -exec rm -rf {} +"),
+        ("./deploy.sh", "bash deploy.sh"),
+        ("git stash", "git stash pop"),
+        ("npm install", "echo $((1<<20)); npm install"),
+        ("npm install", "echo $'don\\'t'; npm install"),
+        ("npm install", f"cat <<EOF\n{'text ' * 13_000}\nEOF\nnpm install"),
+        ("npm install", 'echo "never closed; npm install'),
+    ],
+    ids=lambda value: value[:50],
+)
+def test_a_ban_holds_in_any_spelling(banned, line):
+    assert verdict(rule(commands=[banned]), run(line))
+
+
+@pytest.mark.parametrize(
+    ("banned", "line"),
+    [
+        ("npm install", "echo npm install"),
+        ("npm install", "sudo grep -r npm install"),
+        ("npm install", "git commit -m 'Stop using npm install'"),
+        ("npm install", "pnpm install"),
+        ("npm install", "npm install --help"),
+        ("make", "brew install make"),
+        ("make", "command -v make"),
+        ("make", "which make"),
+        ("prisma", "pnpm add -D prisma"),
+        ("rm", "docker rm web"),
+        ("rm", "pnpm rm left-pad"),
+        ("rm -rf", "rm -f x"),
+        ("./deploy.sh", "chmod +x deploy.sh"),
+        ("./deploy.sh", "some-linter check deploy.sh"),
+        ("git stash", "git stash list"),
+        ("git push", "git push --dry-run"),
+        ("git push --force", "git push --force-with-lease --follow-tags"),
+        ("git push --no-verify", "git push -n"),
+        ("git commit --amend", "git commit -am wip"),
+        ("python2", "python3 x.py"),
+    ],
+)
+def test_mentioning_or_looking_breaks_no_ban(banned, line):
+    assert verdict(rule(commands=[banned]), run(line)) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sed -i 's/a/b/' gen/api.ts",
+        "sed -i '' -e 's/a/b/' gen/api.ts",
+        "echo x > gen/api.ts",
+        "cat x >> ./gen/api.ts",
+        "echo x | sudo tee -a /code/shop/gen/api.ts",
+        "mv gen/api.ts /tmp",
+        "cp /tmp/api.ts gen",
+        "cd gen && rm api.ts",
+        "rm -rf gen",
+        "rm gen/*.ts",
+    ],
+)
+def test_a_guarded_file_is_guarded_from_the_shell(line):
+    assert verdict(rule(paths=["gen/api.ts"]), run(line))
+
+
+@pytest.mark.parametrize("line", ["sed -n 1p gen/api.ts", "cp gen/api.ts /tmp", "cat gen/api.ts > x", "rm gen/*.js"])
+def test_reading_a_guarded_file_is_free(line):
+    assert verdict(rule(paths=["gen/api.ts"]), run(line)) is None
+
+
+def test_a_step_knows_the_folder_that_it_acts_in():
+    found = run("cd ../web && make && git -C ../api push; ls")
+
+    assert [str(step.folder) for step in found] == ["/code/shop", "/code/web", "/code/api", "/code/web"]
+
+
+def test_must_run_counts_from_the_last_edit_that_its_paths_cover():
+    lint = rule(commands=["git commit"], must_run=["pnpm lint"], paths=["src"])
+    commit = run("git commit -m x")
+
+    assert "pnpm lint" in verdict(lint, commit, edit("src/a.ts"))
+    assert "pnpm lint" in verdict(lint, commit, edit("src/a.ts"), run("pnpm lint"), run("sed -i s/a/b/ src/a.ts"))
+    assert verdict(lint, commit, edit("src/a.ts"), run("pnpm run lint"), edit("README.md")) == ""
+    assert verdict(lint, run("pnpm lint && git commit -m x"), edit("src/a.ts")) == ""
+    assert verdict(lint, commit, edit("README.md")) is None
+    assert verdict(lint, commit, edit("src/a.ts"), commit) is None
+    assert verdict(lint, edit("src/b.ts"), edit("src/a.ts")) is None
+
+
+def test_at_finish_is_due_after_edits_in_this_repository():
+    lint = rule(must_run=["make lint"], at_finish=True)
+
+    assert verdict(lint, [FINISH], edit("a.py"))
+    assert verdict(lint, [FINISH], edit("a.py"), run("make lint")) == ""
+    assert verdict(lint, [FINISH], edit("/tmp/scratch.py")) is None
+    assert verdict(rule(commands=["git commit"], must_run=["make lint"]), [FINISH], edit("a.py")) is None
+
+
+def test_must_have_and_unless():
+    draft = rule(commands=["gh pr create"], must_have=["--draft"], unless=["hotfix"])
+
+    assert "--draft" in verdict(draft, run("gh pr create --fill"))
+    assert verdict(draft, run("gh pr create -d")) == verdict(draft, run("gh pr create -t 'Hotfix: x'")) == ""
+
+
+def test_must_not_have_reads_messages_and_added_lines():
+    trailer = rule(commands=["git commit"], must_not_have=["Co-Authored-By"])
+    no_any = rule(paths=["*.ts"], must_not_have=["any"])
+
+    assert verdict(trailer, run(TRAILER))
+    assert verdict(trailer, run("printf 'x\\n\\nCo-Authored-By: Bot' | git commit -F -"))
+    assert verdict(trailer, run("git commit -m x && git log | grep Co-Authored-By")) == ""
+    assert verdict(no_any, edit("src/a.ts", "let a: any")) and verdict(no_any, run("echo 'let a: any' >> src/a.ts"))
+    assert verdict(no_any, edit("src/a.ts", "let company: Many")) == ""
+    assert verdict(no_any, edit("notes.md", "any")) is None
+
+
+def test_must_change_only_reminds():
+    docs = rule(commands=["git commit"], paths=["api"], must_change=["docs"])
+    [commit] = run("git commit -m x")
+
+    found = judge(docs, commit, edit("api/a.py"), Checkout(ROOT, "main"))
+
+    assert found.wrong and not found.may_stop
+    assert verdict(docs, [commit], edit("docs/a.md"), edit("api/a.py")) == ""
+
+
+def test_on_branches_follows_a_switch_in_the_same_line():
+    not_on_main = rule(commands=["git commit"], on_branches=["main"])
+
+    assert verdict(not_on_main, run("git commit -m x"))
+    assert verdict(not_on_main, run("git commit -m x"), branch="fix") is None
+    assert verdict(not_on_main, run("git checkout -b fix && git commit -m x")) is None
+    assert verdict(not_on_main, run("git switch main && git commit -m x"), branch="fix")
+
+
+@pytest.mark.parametrize("named", ["create_pr", "mcp__github__create_pr", "mcp_github_create_pr"])
+def test_an_mcp_tool_is_named_as_a_command_is(named):
+    draft = rule(commands=[named], must_have=['"draft": true'])
+
+    def call(**arguments):
+        return [steps.of_mcp_call("mcp__plugin_x_github__create_pr", "github", "create_pr", arguments, ROOT)]
+
+    assert verdict(draft, call(draft=False)) and verdict(draft, call(draft=True)) == ""
+
+
+WRAPPERS = st.lists(st.from_regex(r"w[a-z]{5}( --[a-z]{2,6})?( --)?", fullmatch=True), max_size=3)
+OPTIONS = st.sampled_from(["-rf", "-fr", "-r -f", "-v -f -R", "--recursive --force", "-rfv"])
+
+
+@given(WRAPPERS, OPTIONS, st.sampled_from(["{}", "cd x && {}", "({}) | tee log", "A=1 {} 2>&1"]), st.booleans())
+def test_no_wrapper_or_spelling_hides_a_banned_command_and_no_mention_is_one(wrappers, options, shape, as_script):
+    line = shape.format(" ".join([*wrappers, "rm", options, "build"]))
+    ban = rule(commands=["rm -rf"])
+
+    assert verdict(ban, run(f"bash -c {shlex.quote(line)}" if as_script else line))
+    assert verdict(ban, run(f"echo {shlex.quote(line)}")) is None
+
+
+@given(st.lists(st.sampled_from(["edit", "lint", "commit", "other"]), max_size=8))
+def test_must_run_is_broken_exactly_when_an_uncommitted_edit_is_unchecked(history):
+    calls = {"edit": edit("a.py"), "lint": run("make lint"), "commit": run("git commit -m x"), "other": run("ls")}
+    last = next((each for each in reversed(history) if each != "other"), None)
+
+    found = verdict(rule(commands=["git push"], must_run=["make lint"]), run("git push"), *map(calls.get, history))
+
+    assert bool(found) == (last == "edit")
