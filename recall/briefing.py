@@ -24,9 +24,10 @@ from memories.safety.injection import injection_reason
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health
-from mining.llm import choice, gateway, ledger
+from mining.llm import choice, gateway, ledger, routing
 from mining.llm.backend import ModelError
 from mining.llm.gateway import Obstacle
+from mining.llm.route import Route
 from mining.models import Outcome, Purpose
 from recall import framing, ranking
 from recall.already_loaded import LoadedInstructions, claude_files
@@ -48,6 +49,7 @@ _CITED = re.compile(r"[\[(]([0-9a-f]{8})[]),]")
 _NOTHING = re.compile(r"(?i)\W*none\W*(?:\n|$)")
 _CAUSES: dict[str, str] = {
     Obstacle.NO_MODEL: "claude CLI missing",
+    Obstacle.NO_ROUTE: "the session's endpoint or key is not known",
     Obstacle.CAPPED: "daily cap reached",
     Obstacle.LIMIT: "usage limit",
     Obstacle.LOGGED_OUT: "{backend} logged out",
@@ -72,13 +74,19 @@ class _Request:
     prompt: str
     project: str | None
     memories: list[Memory]
-    profile: str
+    route: Route | None
 
 
 def brief(
-    prompt: str, project: str | None, *, folder: str = "", seen: Collection[str] = (), local: bool = False
+    prompt: str,
+    project: str | None,
+    *,
+    folder: str = "",
+    seen: Collection[str] = (),
+    local: bool = False,
+    route: Route | None = None,
 ) -> Briefing:
-    """Return the briefing for a prompt outside a hook, as the API and `memem brief` give it."""
+    """Return the briefing for a prompt outside a hook, as the API and `memem brief` give it. `route` is the asker's."""
     instructions = LoadedInstructions(claude_files(Path(folder)) if folder else [])
 
     def is_wanted(memory: Memory) -> bool:
@@ -88,7 +96,9 @@ def brief(
     parents = scope.parents if project == scope.project else ()
     ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents)
     local = local or (bool(folder) and scope.excluded)
-    return assemble(prompt, project, ranked, is_wanted, Frame(framing.BRIEFING, project=project or ""), local=local)
+    return assemble(
+        prompt, project, ranked, is_wanted, Frame(framing.BRIEFING, project=project or ""), route=route, local=local
+    )
 
 
 def assemble(
@@ -98,7 +108,7 @@ def assemble(
     is_wanted: Callable[[Memory], bool],
     frame: Frame,
     *,
-    profile: str = "",
+    route: Route | None = None,
     local: bool = False,
 ) -> Briefing:
     """Have the model write the briefing if it can and may, and otherwise give the memories that pass the gate."""
@@ -107,11 +117,16 @@ def assemble(
     # A model might leave out that a note is disputed.
     disputed = [each.memory for each in ranked if disputes.warning(each.memory, frame.project)]
     local = local or len(sure) < _FEWEST_TO_SUM_UP or any(memory in disputed for memory in sure)
-    if sure and not local and not obstacle(profile) and _may_send(project, *(memory.project_id for memory in sure)):
+    local = local or bool(project and projects.is_project_excluded(project))
+
+    def may_send(memory: Memory) -> bool:
+        return _may_send(route, memory.project_id, memory.source_session)
+
+    if sure and not local and not obstacle(route) and all(map(may_send, sure)):
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
         likely = [memory for memory in likely if memory not in disputed]
-        offered = [*sure, *(memory for memory in likely if _may_send(memory.project_id) and is_wanted(memory))]
-        reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], profile), deadline)
+        offered = [*sure, *(memory for memory in likely if may_send(memory) and is_wanted(memory))]
+        reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], route), deadline)
         if written := _from_reply(reply, offered, sure, frame):
             return written
     for memory in sure:
@@ -119,11 +134,11 @@ def assemble(
     return Briefing(frame.render().text, frame.ids, "local")
 
 
-def obstacle(profile: str = "") -> str:
+def obstacle(route: Route | None = None) -> str:
     """Return why briefings are local now: "setting", TOO_SLOW, one of the gateway's reasons, or "" if they are not."""
     if settings.MEMEM.assembly == "local" or not ledger.is_consent_known():
         return "setting"
-    return gateway.obstacle(Purpose.BRIEFING, profile) or (TOO_SLOW if is_too_slow() else "")
+    return gateway.obstacle(Purpose.BRIEFING, route) or (TOO_SLOW if is_too_slow() else "")
 
 
 def is_too_slow() -> bool:
@@ -142,20 +157,21 @@ def is_too_slow() -> bool:
     return moments >= MAX_TIMEOUTS
 
 
-def assembly_state(profile: str = "") -> str:
+def assembly_state(route: Route | None = None) -> str:
     """Return how briefings are made now, in words that follow "assembly" in the banner."""
-    reason = obstacle(profile) or (Obstacle.LOGGED_OUT if health.is_logged_out(profile) else "")
+    route = route or routing.usual()
+    reason = obstacle(route) or (Obstacle.LOGGED_OUT if health.is_logged_out(route) else "")
     if reason == TOO_SLOW:
         return f"local for today ({TOO_SLOW})"
     if reason not in _CAUSES:
         return "local" if reason else "OK"
     fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
-    backend = choice.backend_for(profile)
+    backend = choice.backend_for(route)
     return f"degraded ({_CAUSES[reason].format(backend=backend.name if backend else 'claude')} — {fallback})"
 
 
-def _may_send(*names: str | None) -> bool:
-    return not any(projects.is_project_excluded(name) for name in set(names) if name)
+def _may_send(route: Route | None, project: str, session: str) -> bool:
+    return not projects.is_project_excluded(project) and routing.may_send(route, project, session)
 
 
 def _ask(request: _Request, deadline: float) -> str:
@@ -175,16 +191,20 @@ def _call_model(request: _Request, deadline: float) -> str:
     prompt, project = request.prompt, request.project
     found = search_transcripts(prompt, project, limit=3)
     passages = [
-        each for each in found if each.coverage >= 0.5 and _may_send(each.project) and not injection_reason(each.text)
+        each
+        for each in found
+        if each.coverage >= 0.5
+        and _may_send(request.route, each.project, each.session)
+        and not injection_reason(each.text)
     ]
     data = {
         "prompt": prompt if len(prompt) <= 4000 else understand(str(gateway.cleaned(prompt))).text,
         "memories": [framing.entry(memory) for memory in request.memories if len(memory.content) < framing.MAX_CHARS],
-        "playbook": playbooks.summary(project) if project else "",
+        "playbook": playbooks.summary(project) if project and routing.has_only(request.route, project) else "",
         "passages": [{"date": str(each.date), "text": each.text} for each in passages],
     }
     senders = [project or "", *(each.project_id for each in request.memories), *(each.project for each in passages)]
-    origin = gateway.CallOrigin(senders, profile=request.profile)
+    origin = gateway.CallOrigin(senders, request.route)
     timeout = max(0.1, deadline - time.monotonic())
     with closing(connection):  # this thread may now idle for hours
         return gateway.ask_for_text(Purpose.BRIEFING, data, origin=origin, timeout=timeout)

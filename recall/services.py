@@ -12,6 +12,7 @@ from memories.search import semantic
 from memories.search.query import understand
 from memories.search.terms import share_within, terms
 from memories.system import deferred
+from mining.llm import routing
 from mining.sessions import handoffs
 from mining.sessions.handoffs import SessionHandoff
 from recall import briefing, framing, ranking, session_start
@@ -92,7 +93,8 @@ def search_memories(
 def brief(query: str, project: str | None, *, asked_in: str, folder: str = "", session: str = "") -> briefing.Briefing:
     """Assemble a briefing. The query is text of the asker's project, so no model sees it if that one is excluded."""
     local = bool(asked_in) and scope_of(present_folder(asked_in, session)).excluded
-    return briefing.brief(query, project, folder=folder, local=local)
+    route = routing.of_asker(session, asked_in or folder, project)
+    return briefing.brief(query, project, folder=folder, local=local, route=route)
 
 
 def recent_sessions(project: str | None, *, since: date | None, limit: int) -> RecentSessions:

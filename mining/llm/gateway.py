@@ -59,9 +59,8 @@ class CallOrigin:
     """Whose text a call sends."""
 
     projects: Collection[str]  # all of them; the ledger names the first
-    route: Route | None = None  # the only one that may see it; None if that is not known
+    route: Route | None  # the only one that may see it; None if that is not known
     automated: bool = False  # from a session that a program ran, and that the user has not asked for
-    profile: object = None  # what a briefing still passes; with no route it stays local
 
     @classmethod
     def of(cls, session: Session) -> "CallOrigin":

@@ -40,7 +40,7 @@ def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, loc
         return
     frame = hook.new_frame(framing.BRIEFING)
     local = local or hook.scope.excluded
-    found = briefing.assemble(prompt, hook.scope.project, ranked, hook.is_needed, frame, profile=route, local=local)
+    found = briefing.assemble(prompt, hook.scope.project, ranked, hook.is_needed, frame, route=route, local=local)
     hook.deliver(Trigger.BRIEFING, prompt, FramedText(found.text, found.ids), [each.memory for each in ranked])
 
 
