@@ -14,6 +14,7 @@ from memem_site.management.terminal import Terminal
 from memem_site.operations import erasing, excluding
 from memories import projects
 from memories.exchange.syncing import catch_up
+from memories.projects.folders import known_project
 from memories.search import semantic
 from mining import services as mining_services
 from mining import worker
@@ -67,11 +68,11 @@ def _explain(terminal: Terminal, explanation: Explanation) -> None:
 
 
 @command("brief")
-def brief(terminal: Terminal, query: str, *, project: SearchedProject = "") -> briefing.Briefing:
+def brief(terminal: Terminal, query: str, *, project: OwnProject = "") -> briefing.Briefing:
     """Show the briefing that a session's first prompt would get."""
     catch_up()
     semantic.start(embed=200)
-    given = recall_services.brief(query, _scope(project), asked_in=str(Path.cwd()))
+    given = recall_services.brief(query, _own_scope(project), asked_in=str(Path.cwd()))
     terminal.say(given.text or "No memory bears on that, so memem would stay silent.")
     return given
 
@@ -126,7 +127,7 @@ def transcripts(
     query: str | None = None,
     *,
     open: Annotated[int, Arg("the number that a hit shows", metavar="TURN", parse=turn_number)] = 0,
-    project: str = "",
+    project: OwnProject = "",
     since: FirstDay = None,
     until: LastDay = None,
     limit: Count = 5,
@@ -138,7 +139,7 @@ def transcripts(
     if open or query is None:
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
-    passages = search_transcripts(query, _scope(project), limit=limit, since=since, until=until)
+    passages = search_transcripts(query, _own_scope(project), limit=limit, since=since, until=until)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
         terminal.say(heading, _indented(passage.text), "\n")
@@ -256,6 +257,11 @@ def exclude(
     lines += [f"not understood, so nothing is mined: {entry} ({why})" for entry, why in now.not_understood.items()]
     terminal.say(*lines or ["Nothing is excluded."])
     return now
+
+
+def _own_scope(project: str) -> str | None:
+    """As `_scope`, but with no name given it is the project of the folder that the command runs in, if any."""
+    return None if project == "all" else _scope(project or known_project(Path.cwd()))
 
 
 def _scope(project: str) -> str | None:
