@@ -27,6 +27,7 @@ from recall.services import Explanation, FoundMemories, RecentSessions
 from recall.transcripts import DAY_FORMS, Opened, day_argument, open_hit, search_transcripts
 
 SearchedProject = Annotated[str, Arg("this project and general; default: every project")]
+OwnProject = Annotated[str, Arg("a name, or all; default: the project of this folder")]
 FirstDay = Annotated[date | None, Arg(DAY_FORMS, metavar="DATE", parse=day_argument)]
 LastDay = Annotated[date | None, Arg("the last day", metavar="DATE", parse=day_argument)]
 
