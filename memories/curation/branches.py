@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from memories import projects, queries
+from memories import projects, queries, services
 from memories.curation import footprints, review
 from memories.curation.footprints import USUAL_TRUNKS, Branch, Footprint, MainLine
 from memories.errors import MememError
@@ -142,7 +142,7 @@ def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
     rivals = []
     for old in Memory.objects.named(memory.replaces_on_merge):
         if memory.status == Status.ACTIVE and _may_retire(old, memory):
-            change.deprecate(old, successor=memory, reason=f"The branch {memory.only_on_branch} was merged.")
+            services.supersede(change, [old], memory, reason=f"The branch {memory.only_on_branch} was merged.")
         elif (rival := queries.live_successor(old)) and rival != memory:
             rivals.append(rival)
     for rival in rivals:

@@ -16,7 +16,7 @@ from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
 from memories.notes.note import GENERAL, Status
 from memories.services import ActionResult, memory_count
-from memories.vault import audit, general, writer
+from memories.vault import audit, general, succession, writer
 
 # Words the parts of a merge as one title and text, or gives None to have their texts joined.
 Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]
@@ -214,9 +214,11 @@ def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> Ac
                 _keep(change, memory)
             return ActionResult(f"Kept {memory_count(memories)}.", changed=ids)
         kept = memories[0] if len(memories) == 1 else memories[position]
-        if kept in own:
-            kept = _keep(change, kept)
         losers = [each for each in own if each != kept]
+        # A note inherits from those that it corrects, and not from a correction that the user turns down.
+        corrected = [each for each in losers if kept.status == Status.HELD or stated_at(each) <= stated_at(kept)]
+        if kept in own:
+            kept = services.supersede(change, corrected, _keep(change, kept))
         for memory in losers:
             change.deprecate(memory, successor=kept)
     message = f"Kept “{kept.title}”" + (f", and deprecated {memory_count(losers)}." if losers else ".")
@@ -275,20 +277,10 @@ def _widen(first: Memory, second: Memory) -> ActionResult:
     """Move the first to `general`, where it stands for the second too."""
     with writer.change(audit.USER) as change:
         wide = general.widened(first.as_note())
-        change.update(
-            first,
-            project=GENERAL,
-            tags=wide.tags,
-            cues=wide.cues,
-            branch="",
-            evidence="",
-            paths=list(dict.fromkeys(first.paths + second.paths)),
-            guard=first.guard or second.guard,
-            pinned=first.pinned or second.pinned,
-            commands=list(dict.fromkeys(first.commands + second.commands)),
-            errors=list(dict.fromkeys(first.errors + second.errors)),
-        )
-        change.deprecate(second, successor=services.approve(change, first))
+        change.update(first, project=GENERAL, tags=wide.tags, cues=wide.cues, branch="", evidence="")
+        first = services.approve(change, first)
+        change.update(first, **first.as_note().changes_to(succession.successor(first.as_note(), [second.as_note()])))
+        change.deprecate(second, successor=first)
     return ActionResult(f"“{first.title}” now applies in every project.", changed=[first.id, second.id])
 
 

@@ -14,6 +14,7 @@ from memories.search.neighbours import looks_contradictory
 MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 COVERED = "Another memory covers it."
 FORGOTTEN = "It resembles a memory that you had memem forget."
+WOULD_REPLACE = "It would replace a note that you wrote or edited."
 OUTPUT_KINDS = (Kind.FIX, Kind.ISSUE)  # all that a command's output can teach
 
 
@@ -79,6 +80,7 @@ class Neighbour(DatedNote):
 
     successor: DatedNote | None = None  # the end of its chain of replacements, whatever its status
     in_dispute: bool = False  # it names a live memory that it contradicts
+    challenged: DatedNote | None = None  # the user's note that it waits in Review to replace
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,18 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
         if lesson.resembles_deleted:
             return Decision(Step.HOLD, reason=FORGOTTEN)
         return Decision(Step.ADD)
-    if neighbour.note.status == Status.DEPRECATED:
-        if verdict.action in (Action.KNOWN, Action.MERGE):
-            return _repeats_retired(lesson, neighbour, verdict)
-        return _contradicts_retired(lesson, neighbour, verdict)
+    if neighbour.note.status != Status.DEPRECATED:
+        return _meets_live(lesson, neighbour, verdict)
+    if verdict.action in (Action.KNOWN, Action.MERGE):
+        return _repeats_retired(lesson, neighbour, verdict)
+    return _contradicts_retired(lesson, neighbour, verdict)
+
+
+def _meets_live(lesson: Candidate, neighbour: Neighbour, verdict: Ruling) -> Decision:
     if verdict.action == Action.CONFLICT:
         return _ask(lesson, neighbour, f"It may contradict another memory. {verdict.reason}")
+    if neighbour.challenged and verdict.action != Action.MERGE and _overrules(lesson, neighbour.challenged):
+        return _replaces(lesson, neighbour.challenged, verdict)  # the user has now answered the question
     if verdict.action == Action.REPLACE:
         awaits_review = neighbour.note.status == Status.HELD and neighbour.in_dispute
         if awaits_review and not (neighbour.by_human or lesson.by_human or _is_wider(neighbour, lesson)):
@@ -125,6 +133,8 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
 def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.only_on_branch and not _on_same_branch(lesson, old):
         return Decision(Step.ADD_BESIDE, old.note.id)  # each is true of its own checkout
+    if _reverses_a_fix(lesson, old):
+        return Decision(Step.FLAG, old.note.id, f"It reverses another fix of the agent's. {verdict.reason}".strip())
     if lesson.said < old.said and old.note.status == Status.ACTIVE:
         reason = "Something said later contradicts it."
         if lesson.by_human:
@@ -138,8 +148,8 @@ def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
 
 
 def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
-    if old.is_protected:
-        return "It would replace a note that you wrote or edited."
+    if old.is_protected and not _overrules(lesson, old):
+        return WOULD_REPLACE
     if _is_wider(old, lesson):
         return "It would be an exception to a memory that applies to every project."
     if _is_beyond_output(lesson, old):
@@ -221,6 +231,20 @@ def _is_beyond_output(lesson: DatedNote, old: DatedNote) -> bool:
 def _is_users_later_word(lesson: DatedNote, other: DatedNote) -> bool:
     """Return whether the user said the lesson after the other. The agent may be repeating an outdated memory."""
     return lesson.note.said_by not in (Speaker.ASSISTANT, Speaker.OUTPUT) and lesson.said > other.said
+
+
+def _overrules(lesson: DatedNote, old: DatedNote) -> bool:
+    """Return whether the user typed the lesson later than the old note, which even their own note then yields to."""
+    would_spread = _is_wider(lesson, old) and (old.note.guard or old.note.pinned)
+    return lesson.note.said_by == Speaker.USER and lesson.said > old.said and not would_spread
+
+
+def _reverses_a_fix(lesson: DatedNote, old: DatedNote) -> bool:
+    """Return whether both are fixes that the agent found. Each worked once, so the later need not be the right one."""
+    if old.note.status != Status.ACTIVE or old.is_protected or not _on_same_branch(lesson, old):
+        return False
+    notes = (lesson.note, old.note)
+    return all(each.kind == Kind.FIX and each.said_by in (Speaker.ASSISTANT, Speaker.OUTPUT) for each in notes)
 
 
 def _is_sibling(lesson: DatedNote, other: DatedNote) -> bool:

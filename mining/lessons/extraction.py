@@ -1,5 +1,6 @@
 """Asking the model for the lessons in pieces of dialogue, and drafting a note from each."""
 
+import logging
 import re
 import uuid
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,11 @@ _Turn = dict[str, object]  # as the model is sent it
 _THIS_FOLDER = re.compile(
     r"(?i)\bthis (?:app|package|service|module|crate|folder|directory)\b|这个(?:应用|包|服务|模块|目录|文件夹)"
 )
+logger = logging.getLogger(__name__)
+
+_LESSONS_FOR_ANY_PIECE = 12
+_MOST_LESSONS = 80
+
 NO_EVIDENCE = "Its quote was not found in the conversation."
 RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
 _RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
@@ -233,7 +239,21 @@ def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[No
             note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
         if not services.refusal(note.content):
             notes.append(note)
-    return notes
+    return _within_reason(notes, piece)
+
+
+def _within_reason(notes: list[Note], piece: Piece) -> list[Note]:
+    """Keep no more notes than the dialogue can have taught, the best founded first. A model may loop."""
+    by_users_quote = {note.evidence: note for note in reversed(notes) if note.said_by == Speaker.USER}
+    most = min(_LESSONS_FOR_ANY_PIECE + len(piece.messages) // 2 + len(by_users_quote), _MOST_LESSONS)
+
+    def worth(note: Note) -> tuple[bool, bool, int]:
+        return by_users_quote.get(note.evidence) is note, note.status == Status.ACTIVE, note.importance
+
+    kept = {note.id for note in sorted(notes, key=worth, reverse=True)[:most]}
+    if len(notes) > most:
+        logger.warning("The model gave %d lessons for %d turns; %d are kept", len(notes), len(piece.messages), most)
+    return [note for note in notes if note.id in kept]
 
 
 def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> Note:

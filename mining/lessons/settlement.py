@@ -10,16 +10,17 @@ from django.utils import timezone
 from memories import services
 from memories.curation import usage
 from memories.errors import NotFoundError, UnreadableNoteError
-from memories.models import Memory, RepeatCause
+from memories.models import Event, Memory, RepeatCause
 from memories.notes.note import GENERAL, Note, SourceType, Status
 from memories.safety.redaction import clean
 from memories.search import chains, neighbours
 from memories.search.neighbours import nearest
 from memories.search.terms import keywords_in, share_within
-from memories.vault import tombstones, writer
+from memories.vault import audit, succession, tombstones, writer
 from mining.lessons.decision import (
     COVERED,
     FORGOTTEN,
+    WOULD_REPLACE,
     Candidate,
     DatedNote,
     Decision,
@@ -108,8 +109,7 @@ class Settlement:
                 successor = self._dispute(services.rivals_of(target)[0], Status.HELD, target.reason)
                 self.change.deprecate(target, successor=successor, reason=decision.reason)
             case Step.REPLACE:
-                successor = self._add([each for each in judgement.related if each != target])
-                self.change.deprecate(target, successor=successor, reason=decision.reason)
+                self._replace(target, judgement, decision.reason)
             case Step.REPLACE_ON_MERGE:
                 self._add(judgement.related, replaces_on_merge=_joined(self.note.replaces_on_merge, [target.id]))
             case Step.BE_OUTDATED:
@@ -121,10 +121,19 @@ class Settlement:
             case Step.DROP:
                 self._yield_to(target)
 
+    def _replace(self, target: Memory, judgement: Judgement, reason: str) -> None:
+        """Retire the target, and the note that waited to replace it, if the lesson was judged beside that."""
+        retired = list(
+            dict.fromkeys([target, *(each for each in services.rivals_of(target) if each == judgement.target)])
+        )
+        successor = self._add([each for each in judgement.related if each not in retired])
+        services.supersede(self.change, retired, successor, reason=reason)
+
     def _ask_user(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
         if decision.step == Step.ASK_TO_MERGE:
-            title = _merged_title(target, judgement)
-            self._dispute(target, Status.HELD, decision.reason, title=title, content=judgement.content.strip())
+            whole = self._merged(services.with_passages(target), judgement)
+            held = self._dispute(target, Status.HELD, decision.reason, title=whole.title, content=clean(whole.content))
+            self.change.update(held, content=whole.content, expected_hash=held.file_hash)  # with its private passages
         else:
             self._dispute(target, Status.ACTIVE if decision.step == Step.FLAG else Status.HELD, decision.reason)
 
@@ -141,19 +150,15 @@ class Settlement:
             ended = timezone.localdate(_last_stated(target))
             self._store(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
 
+    def _merged(self, target: Note, judgement: Judgement) -> Note:
+        title = " ".join(clean(judgement.title[:200]).split()) or target.title
+        return succession.merged(target, [target, self.note], (title, judgement.content.strip()))
+
     def _merge(self, target: Memory, judgement: Judgement) -> None:
-        self.change.update(
-            target,
-            title=_merged_title(target, judgement),
-            content=judgement.content.strip(),
-            importance=max(target.importance, self.note.importance),
-            tags=tidy_labels(target.tags + self.note.tags),
-            cues=tidy_labels(target.cues + self.note.cues),
-            paths=tidy_labels(target.paths + self.note.paths),
-            commands=tidy_labels(target.commands + self.note.commands),
-            errors=tidy_labels(target.errors + self.note.errors),
-            **self._newer_evidence(target),
-        )
+        fields = target.as_note().changes_to(self._merged(target.as_note(), judgement))
+        for key in fields.keys() & {"tags", "cues", "errors", "commands", "paths"}:
+            fields[key] = tidy_labels(fields[key])
+        self.change.update(target, **fields, **self._newer_evidence(target))
         self._yield_to(target)
 
     def _confirm(self, target: Memory) -> None:
@@ -232,13 +237,20 @@ class Settlement:
 
 def _neighbour(memory: Memory) -> Neighbour:
     last = Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key)).exclude(key=memory.key).first()
+    rivals = services.rivals_of(memory)
+    waits_for = [each for each in rivals if memory.reason.startswith(WOULD_REPLACE) and each.status == Status.ACTIVE]
     return Neighbour(
         note=memory.as_note(),
         said=_last_stated(memory),
         by_human=memory.by_human,
-        successor=DatedNote(note=last.as_note(), said=_last_stated(last), by_human=last.by_human) if last else None,
-        in_dispute=bool(services.rivals_of(memory)),
+        successor=_dated(last) if last else None,
+        in_dispute=bool(rivals),
+        challenged=_dated(waits_for[0]) if waits_for else None,
     )
+
+
+def _dated(memory: Memory) -> DatedNote:
+    return DatedNote(note=memory.as_note(), said=_last_stated(memory), by_human=memory.by_human)
 
 
 def _replacements_by(session: str) -> int:
@@ -271,18 +283,24 @@ def _last_stated(note: Note | Memory) -> datetime:
     """Return when the note was last stated. A note from outside has only a day."""
     day = timezone.make_aware(datetime.combine(note.updated, time()))
     if isinstance(note, Memory) and note.by_human and note.source_type != SourceType.IMPORT:
-        return max(note.said_at or day, day)
+        return max(note.said_at or day, day, *_times_edited(note))
     return note.said_at or day
+
+
+def _times_edited(memory: Memory) -> list[datetime]:
+    """Return when a person changed the note's text. Its file has only the day."""
+    events = Event.objects.filter(memory_id=memory.id, actor__in=[audit.USER, audit.VAULT])
+    return [
+        each.timestamp
+        for each in events
+        if each.before and each.after and each.before["content"] != each.after["content"]
+    ]
 
 
 def _authority(note: Note | Memory) -> int:
     """Rank the note's speaker: the user above the agent, and the agent above a command's output."""
     ranks: dict[str, int] = {Speaker.USER: 2, Speaker.OUTPUT: 0}
     return ranks.get(note.said_by, 1)
-
-
-def _merged_title(target: Memory, judgement: Judgement) -> str:
-    return " ".join(clean(judgement.title[:200]).split()) or target.title
 
 
 def _evidence_of(note: Note) -> _Evidence:

@@ -91,7 +91,7 @@ def test_a_mined_conflict_is_settled_in_review_and_the_hook_gives_what_was_kept(
     save(OLD)
     model.extracts(lesson(NEW))
     model.judges("replace", "Redis")
-    home.transcript(NEW, "Understood.")
+    home.transcript("Which port does the Redis listen on?", NEW)
     home.json("mine")
     (waiting,) = home.json("review")["waiting"]
     assert [(each["label"], each["content"]) for each in waiting["memories"]] == [("New", NEW), ("Old", OLD)]
