@@ -21,10 +21,11 @@ from pydantic import (
 
 from memories import projects, services
 from memories.curation.branches import tied_to_branch
-from memories.notes.note import GENERAL, Kind, Note, SourceType, Status, fingerprint
+from memories.notes.note import Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
 from memories.search.terms import share_within, terms
+from memories.vault import general
 from mining.lessons import chunks, evidence, trimming
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
@@ -237,6 +238,8 @@ def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[No
         note = _draft_note(lesson, session, source or piece.messages[-1], piece)
         if not source:
             note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
+        if lesson.scope == "general" and not general.objection(note, note.project):
+            note = general.widened(note)
         if not services.refusal(note.content):
             notes.append(note)
     return _within_reason(notes, piece)
@@ -261,18 +264,17 @@ def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece)
     if lesson.kind not in OUTPUT_KINDS and evidence.is_from_output(lesson.content, piece):
         speaker = Speaker.OUTPUT
     worked_in = projects.canonical(source.project_id) if source.project_id else project_of(session)
-    is_general = lesson.scope == "general" and speaker != Speaker.OUTPUT
     root = _checkout_root(session, source)
     paths = [evidence.whole_path(projects.relative(path, root), _files_in(piece.messages)) for path in lesson.paths]
     if source.folder and not paths and _THIS_FOLDER.search(lesson.evidence):
-        paths, is_general = [source.folder], False
+        paths = [source.folder]
     note = services.draft(
         lesson.content,
         # The same lesson gets the same id, so a task that runs twice stores it once.
         id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{session.id}\n{source.uuid}\n{fingerprint(lesson.content)}")),
         title=lesson.title[:200],
-        project=GENERAL if is_general else worked_in,
-        tags=evidence.tidy_labels(["mined", *lesson.tags] if is_general else ["mined", worked_in, *lesson.tags]),
+        project=worked_in,
+        tags=evidence.tidy_labels(["mined", worked_in, *lesson.tags]),
         source_type=SourceType.MINED.value,
         source_session=session.reference,
         importance=lesson.importance,

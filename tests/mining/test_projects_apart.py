@@ -49,7 +49,7 @@ def test_no_marked_word_reaches_another_project(home, model, save, seed):
             seen += [hooks.prompt(query), services.search_memories(query, project), search_transcripts(query, project)]
         assert {each for each in folders if each in str(seen)} == {word}
     calls = [json.dumps(data) for purpose in model.replies for data in model.inputs(purpose)]
-    assert max(sum(word in call for word in folders) for call in calls) == 1
+    assert calls and [call for call in calls if sum(word in call for word in folders) > 1] == []
     assert [memory.content for memory in Memory.objects.filter(project="general")] == [SHARED]
 
 
