@@ -94,7 +94,8 @@ def test_a_projects_gateway_wins_over_the_profiles_after_a_restart_too(home, cla
 
 
 def test_a_briefing_takes_its_sessions_route_and_the_gateways_small_model(home, claude_api, company, save):
-    save(INVOICES, project="work")
+    for how in ("by a counter table", "with the year in front", "only once they are sent"):
+        save(f"At work, invoices are numbered {how}.", project="work")
     home.json("mine", "--pause")
     home.serve(MEMEM_ASSEMBLY="model")
 
