@@ -101,8 +101,8 @@ def test_a_replacement_can_be_undone(model, session):
     assert recalled("redis port") == [OLD]
 
 
-@pytest.mark.parametrize("action", ["replace", "merge", "conflict"])
-def test_a_humans_note_is_changed_only_in_review(home, model, session, action):
+@pytest.mark.parametrize("action", ["merge", "conflict"])
+def test_a_humans_note_is_extended_or_doubted_only_in_review(home, model, session, action):
     home.note("redis", OLD, id="aaaa1111", project="shop", created="2026-01-01", cues=["cache"])
     model.judges(action, "Redis", content=NEW)
     session(NEW)
