@@ -157,7 +157,7 @@ def test_a_direct_save_is_not_judged_against_the_lesson_that_disputes_it(home, m
     model.extracts(lesson(NEW))
     model.judges("replace", "Redis")
 
-    home.json("mine", home.transcript(NEW, "Understood."))
+    home.json("mine", home.transcript("Which port does the Redis listen on?", NEW))
     home.json("mine")
 
     assert recalled("redis") == [OLD] and review.inbox().get().contradicts == [own.id]
@@ -254,13 +254,13 @@ def test_lessons_of_one_reply_that_clash_are_reconciled(model, session):
     assert recalled("redis") == [NEW]
 
 
-def test_replacing_a_held_note_does_not_get_round_review(model, session, save):
+def test_replacing_a_held_note_does_not_get_round_review(home, model, save):
     save(OLD, said_at=datetime(2026, 1, 1, tzinfo=UTC))
-    model.judges("replace", "6379")
-    session(NEW)
-    model.judges("replace", "6380")
 
-    session(NEW.replace("6380", "6381"), day="2026-07-01")
+    for target, text, day in [("6379", NEW, "2026-06-01"), ("6380", NEW.replace("6380", "6381"), "2026-07-01")]:
+        model.judges("replace", target)
+        model.extracts(lesson(text))
+        home.json("mine", home.transcript("Which port does the Redis listen on?", text, day=day))
 
     assert recalled("redis") == [OLD] and "6381" in review.inbox().get().content
 
