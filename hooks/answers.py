@@ -15,7 +15,7 @@ from mining.llm.route import Route
 from mining.models import Session
 from mining.sessions import discovery
 from recall import briefing
-from recall.events import prompts, starts, tools
+from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import (
     AfterTool,
@@ -25,6 +25,7 @@ from recall.events.protocol import (
     Event,
     EventOrigin,
     Fetched,
+    Finished,
     HookAnswer,
     Prompted,
     Start,
@@ -72,7 +73,7 @@ def answer(event: Event) -> HookAnswer:
             scope.leave(event.origin.session)
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
-        case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool() | Fetched():
+        case Started() | SubagentStarted() | Prompted() | BeforeTool() | AfterTool() | Fetched() | Finished():
             hook = HookContext.for_event(event)
             hook.window.transcript = (event.origin.agent.name, event.origin.transcript)
             with hook.window.lock:
@@ -93,11 +94,14 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
         case Started():
             return _on_start(hook, event.how)
         case Prompted():
+            watching.on_prompt(hook)
             return _on_prompt(hook, event.text)
         case BeforeTool():
             return tools.before(hook, event.call)
         case AfterTool():
             return tools.after(hook, event.call, event.output, failed=event.failed)
+        case Finished():
+            return watching.at_finish(hook, event)
         case Fetched():
             prompts.watch_fetched(hook, event.text)
         case SubagentStarted():

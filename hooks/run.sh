@@ -5,6 +5,7 @@ exec 2>/dev/null
 [ "${MEMEM_HOOK_DISABLE:-0}" != 0 ] && [ -z "$MEMEM_OFF$MEMEM_EXCLUDE" ] && exit 0
 root=${0%/*}/..
 . "$root/hooks/environment.sh"
+export MEMEM_HOOK_PID=$$  # from which the server can tell whether the agent runs in a terminal
 if find_python; then
     "$any_python" -I -S -X utf8 "$root/hooks/entry.py" hook "$@"
 elif [ "${MEMEM_HOOK_DISABLE:-0}" != 0 ]; then

@@ -1,13 +1,14 @@
 """What each context has been given, and why. Hooks read it from memory, and log it without delaying the reply."""
 
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
 
+from memories.checks.steps import Step
 from memories.errors import MememError, NotFoundError
 from memories.models import Memory
 from memories.safety.redaction import clean, clean_output
@@ -21,8 +22,26 @@ MAX_DELIVERIES = 5000
 _CAUSE_CHARS = 300
 _ID_CHARS = 200
 _TRIM_EVERY = 200
+_MOST_STEPS = 2000
 
 _finding = threading.Lock()
+
+
+@dataclass
+class Work:
+    """What a session and its subagents have done, as far as rules depend on it. It is held in memory only."""
+
+    steps: list[Step] = field(default_factory=list)
+    edit_count: int = 0
+    changed_in_turn: set[Path] = field(default_factory=set)  # the folders of the files that it changed
+    sent_back: bool = False  # in this turn
+
+    def add(self, done: list[Step]) -> None:
+        folders = {file.parent for step in done for file in step.changes}
+        self.steps += [replace(step, text="", added="") for step in done]
+        del self.steps[:-_MOST_STEPS]
+        self.edit_count += bool(folders)
+        self.changed_in_turn |= folders
 
 
 @dataclass
@@ -39,7 +58,11 @@ class Window:
     folder: str = ""  # where it last was
     lock: threading.Lock = field(default_factory=threading.Lock)  # parallel tool calls fire hooks at once
     given_at: dict[str, datetime] = field(default_factory=dict)  # every note that it has, whole or by title
-    guarded: set[str] = field(default_factory=set)  # the guards that have stopped a call
+    # By a call's digest and a guard's id, the id of the call that was stopped.
+    stopped: dict[tuple[str, str], str] = field(default_factory=dict)
+    reminded: set[str] = field(default_factory=set)  # the rules whose break it has been told of
+    to_remind: list[tuple[Memory, str]] = field(default_factory=list)  # broken rules, with what was wrong
+    work: Work = field(default_factory=Work)  # in the session's own window only
     checked_revision: int = -1  # of the vault, when it was last searched for changes to `given_at`
     follows: str = ""  # the session that was cleared to make way for this one
     introduced: bool = False  # it has been told what these notes are
@@ -48,10 +71,11 @@ class Window:
     def clear(self) -> None:
         """Forget what it was given. `given_at` stays, as a summary may carry a note along."""
         self.seen = set()
-        self.guarded = set()
+        self.stopped = {}
+        self.reminded = set()
         self.introduced = False
 
-    def record(self, trigger: str, project: str, cause: str, given: FramedText, at: datetime) -> None:
+    def record(self, trigger: str, project: str, cause: str, given: FramedText, at: datetime, call: str = "") -> None:
         """Record a delivery. `at` is before the notes were read, so that any later change to them is noticed."""
         delivery = Delivery(
             timestamp=at,
@@ -63,6 +87,7 @@ class Window:
             listed=given.listed,
             withdrawn=given.withdrawn,
             text=given.text,
+            call=call,
         )
         self._apply(delivery)
         if self.logged:
@@ -80,7 +105,7 @@ class Window:
         self.seen.update(delivery.ids)
         self.given_at = dict.fromkeys([*delivery.ids, *delivery.listed], delivery.timestamp) | self.given_at
         if trigger == Trigger.GUARD:
-            self.guarded.update(delivery.ids, delivery.listed)
+            self.stopped |= {(delivery.call, id): "" for id in (*delivery.ids, *delivery.listed)}
         self.greeted |= trigger in (Trigger.START, Trigger.BRIEFING)
         self.started |= trigger in (Trigger.START, Trigger.LATE_START, Trigger.RESET)
         self.briefed |= trigger == Trigger.BRIEFING

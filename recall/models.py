@@ -15,6 +15,8 @@ class Trigger(models.TextChoices):
     COMMAND = "command"
     ERROR = "error", "Failed command"
     GUARD = "guard"
+    BROKEN = "broken", "Broken rule"
+    FINISH = "finish", "End of a turn"
     RETRACTION = "retraction"
     HANDOFF = "handoff", "Hand-off"
     FETCH = "fetch", "Looked up by the agent"
@@ -33,6 +35,7 @@ class Delivery(models.Model):
     listed = models.JSONField(default=list)  # those that it gave by title
     withdrawn = models.JSONField(default=list)  # those that it took back
     text = models.TextField(default="")
+    call = models.CharField(max_length=16, default="")  # a digest of the call that a guard stopped
 
     class Meta:
         verbose_name_plural = "deliveries"
@@ -54,3 +57,23 @@ class Visit(models.Model):
 
     def __str__(self) -> str:
         return f"{self.session[:8]} in {self.project_id}"
+
+
+class RuleOutcome(models.TextChoices):
+    KEPT = "kept"
+    BROKEN = "broken"
+    STOPPED = "stopped"
+    OVERRULED = "overruled"  # a stopped call was made again, and ran
+
+
+class RuleEvent(models.Model):
+    """A call, or a turn's end, at which a rule was due. It holds no text."""
+
+    timestamp = models.DateTimeField(default=timezone.now)
+    memory_id = models.CharField(max_length=200, db_index=True)
+    session = models.CharField(max_length=200)
+    project = ProjectField(Project, models.PROTECT, db_column="project", db_index=False)
+    outcome = models.CharField(max_length=10, choices=RuleOutcome.choices)
+
+    def __str__(self) -> str:
+        return f"{self.memory_id[:8]} {self.outcome}"

@@ -8,12 +8,13 @@ from memories.system import git
 from recall.events.protocol import Event, HookAnswer
 
 HookInput = Mapping[str, object]  # as the agent sent it; each agent's module validates what it needs
+_MOST_CHARS_READ = 1_000_000
 
 
 class HookOutput(TypedDict, total=False):
     systemMessage: str
     hookSpecificOutput: dict[str, str]
-    decision: str  # this and the reason are Gemini's
+    decision: str
     reason: str
 
 
@@ -25,6 +26,17 @@ class Host(Protocol):
 
     def write(self, payload: HookInput, answer: HookAnswer) -> HookOutput:
         """Return the hook's output, which is empty if there is nothing to say."""
+
+
+def text_on_disk(file: Path) -> str:
+    """Return what a file holds before a tool writes it afresh: nothing if it is new, and of a long one its start."""
+    try:
+        if not file.is_file():
+            return ""
+        with file.open(encoding="utf-8", errors="replace") as opened:
+            return opened.read(_MOST_CHARS_READ)
+    except (OSError, ValueError):
+        return ""
 
 
 def folders_up_to_root(folder: Path) -> list[Path]:

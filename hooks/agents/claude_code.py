@@ -1,13 +1,15 @@
 """Claude Code's hook payloads and replies. Its settings come with the plugin, in hooks.json."""
 
+import os
 import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, JsonValue
+from pydantic import AliasPath, BaseModel, Field, JsonValue
 
-from hooks.agents.base import HookInput, HookOutput
+from hooks.agents.base import HookInput, HookOutput, text_on_disk
+from memories.checks.steps import added_lines
 from memories.system.files import read_json
 from mining.models import TurnKind
 from mining.sources.background import ended_commands
@@ -23,15 +25,25 @@ AGENT = Agent("claude-code")
 _SUBAGENT_TOOLS = ("Agent", "Task")
 _OWN_TOOL = re.compile(r"mcp__\w*memem__memory_(?:recall|get)")
 _SLASH_COMMAND = re.compile(r"/[\w:-]{1,80}(?=\s|$)")
+_TAIL_BYTES = 500_000
 _EXIT_CODE = re.compile(r"^Exit code \d+\s*")
 
 
-class ClaudeToolInput(JsonRecord):
+class Replacement(JsonRecord):
+    old_string: str = ""
+    new_string: str = ""
+
+
+class ClaudeToolInput(Replacement):
     """An MCP tool may use these names for values of any type."""
 
     file_path: str = ""
     notebook_path: str = ""
     command: str = ""
+    run_in_background: bool = False
+    content: str = ""
+    new_source: str = ""
+    edits: list[Replacement] = []
     prompt: str = ""
     subagent_type: str = ""
     message: JsonValue = None  # in Codex, a subagent's task
@@ -39,6 +51,11 @@ class ClaudeToolInput(JsonRecord):
 
 class BatchedCall(BaseModel):
     tool_response: JsonValue = None
+
+
+class BackgroundTask(JsonRecord):
+    type: str = ""
+    status: str = ""
 
 
 class ClaudePayload(BaseModel):
@@ -54,10 +71,13 @@ class ClaudePayload(BaseModel):
     tool_name: str = ""
     tool_use_id: str = ""
     tool_input: ClaudeToolInput = ClaudeToolInput()
+    arguments: JsonValue = Field(default=None, validation_alias=AliasPath("tool_input"))
     tool_response: JsonValue = None
     tool_calls: list[BatchedCall] = []
     error: str = ""
     is_interrupt: bool = False
+    stop_hook_active: bool = False
+    background_tasks: list[BackgroundTask] = []
 
     @property
     def start(self) -> Start:
@@ -66,6 +86,7 @@ class ClaudePayload(BaseModel):
     @property
     def origin(self) -> EventOrigin:
         agent = replace(AGENT, instruction_files=partial(claude_files, transcript=self.transcript_path))
+        agent = replace(agent, in_one_reply=partial(_in_one_reply, self.transcript_path))
         return EventOrigin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
 
 
@@ -83,6 +104,9 @@ def read(payload: HookInput) -> Event | None:
             return _prompt_event(given)
         case "SubagentStart":
             return protocol.SubagentStarted(given.origin, given.agent_type, _starting_call(given))
+        # While a subagent works, the turn is not over. A shell in the background may be a server that never ends.
+        case "Stop" if all(task.type == "shell" or task.status != "running" for task in given.background_tasks):
+            return protocol.Finished(given.origin, given.stop_hook_active, _is_attended)
         case "PreCompact" | "SessionEnd":
             return protocol.Ended(given.origin, cleared=given.reason == "clear")
     return _tool_event(given)
@@ -90,8 +114,8 @@ def read(payload: HookInput) -> Event | None:
 
 def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     specific = {}
-    if answer.context:
-        specific["additionalContext"] = answer.context
+    if answer.context or answer.sends_back:  # a `decision` would send it back too, but is shown as a hook's problem
+        specific["additionalContext"] = answer.context or answer.sends_back
     if answer.refusal:
         specific |= {"permissionDecision": "deny", "permissionDecisionReason": answer.refusal}
     output: HookOutput = {}
@@ -124,23 +148,49 @@ def _tool_event(given: ClaudePayload) -> Event | None:
         case "PreToolUse" if given.tool_name in _SUBAGENT_TOOLS:
             return protocol.Delegated(given.origin, tool.prompt, tool.subagent_type, given.tool_use_id)
         case "PreToolUse":
-            return protocol.BeforeTool(given.origin, _call(given))
+            return protocol.BeforeTool(given.origin, call_in(given))
         case "PostToolUse" if _OWN_TOOL.fullmatch(given.tool_name):
             return protocol.Fetched(given.origin, _output(given))
         case "PostToolUse":
-            return protocol.AfterTool(given.origin, _call(given), _output(given) if tool.command else "")
+            return protocol.AfterTool(given.origin, call_in(given), _output(given) if tool.command else "")
         case "PostToolUseFailure" if not given.is_interrupt:
-            return protocol.AfterTool(given.origin, _call(given), _EXIT_CODE.sub("", given.error), failed=True)
+            return protocol.AfterTool(given.origin, call_in(given), _EXIT_CODE.sub("", given.error), failed=True)
     return None
 
 
-def _call(given: ClaudePayload) -> Call:
-    file = given.tool_input.file_path or given.tool_input.notebook_path
+def call_in(given: ClaudePayload) -> Call:
+    tool = given.tool_input
+    file = tool.file_path or tool.notebook_path
     if given.tool_name.startswith("mcp__"):
-        return Call()
+        arguments = given.arguments if isinstance(given.arguments, dict) else {}
+        return Call(mcp_tool=given.tool_name, arguments=arguments, id=given.tool_use_id)
     if not file:
-        return Call(command=given.tool_input.command)
-    return Call(reads=(file,)) if given.tool_name == "Read" else Call(edits=(file,))
+        in_background = tool.run_in_background or given.tool_name == "Monitor"
+        return Call(command=tool.command, in_background=in_background, id=given.tool_use_id)
+    if given.tool_name == "Read":
+        return Call(reads=(file,))
+    added = [added_lines(each.old_string, each.new_string) for each in (tool, *tool.edits)]
+    if tool.content:
+        added.append(added_lines(text_on_disk(Path(given.cwd, file)), tool.content))
+    return Call(edits=(file,), added={file: "\n".join([*added, tool.new_source])}, id=given.tool_use_id)
+
+
+def _is_attended(origin: EventOrigin) -> bool:
+    variables = origin.environment
+    is_scripted = variables.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    return variables.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if is_scripted else "1") != "0"
+
+
+def _in_one_reply(transcript: str, first: str, second: str) -> bool:
+    """Return whether the transcript has two tool calls, by their ids, in one message."""
+    try:
+        with Path(transcript).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            tail = file.read().decode(errors="replace")
+    except (OSError, ValueError):
+        return False
+    replies = [re.search(rf'(?m)^.*?"id":"(msg_\w+)".*"id":"{re.escape(id)}"', tail) for id in (first, second)]
+    return bool(first != second and replies[0] and replies[1] and replies[0][1] == replies[1][1])
 
 
 def _output(given: ClaudePayload) -> str:

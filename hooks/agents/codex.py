@@ -5,6 +5,7 @@ Its payloads have Claude Code's form, with other tools and no event for a failur
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
@@ -21,14 +22,16 @@ from mining.models import Role, TurnKind
 from mining.sources.codex import prompt_speeches
 from mining.sources.failed_commands import CommandLine
 from mining.sources.records import blocks_in, text_of
+from mining.sources.source import header_of
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer
 
 HOOKS = (
     Hook("SessionStart", 10),
     Hook("UserPromptSubmit", 15),
-    Hook("PreToolUse", 5, "^(Bash|apply_patch|.*spawn_agent)$"),
-    Hook("PostToolUse", 5, "Bash"),
+    Hook("PreToolUse", 5, "^(Bash|apply_patch|.*spawn_agent|mcp__.*)$"),
+    Hook("PostToolUse", 5, "^(Bash|mcp__.*)$"),
+    Hook("Stop", 5),
     Hook("SubagentStart", 5),
     Hook("PreCompact", 5),
     Hook("SessionEnd", 3),  # the most that Codex allows
@@ -75,6 +78,10 @@ def read(payload: HookInput) -> Event | None:
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), text_of(blocks_in(given.tool_response))
             return protocol.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
+        case "PostToolUse" if given.tool_name.startswith("mcp__"):
+            return protocol.AfterTool(origin, _call(given))
+        case "Stop":
+            return protocol.Finished(origin, given.stop_hook_active, _is_attended)
         case "SubagentStart":
             return protocol.SubagentStarted(origin, given.agent_type)
         case "PreCompact" | "SessionEnd":
@@ -83,13 +90,26 @@ def read(payload: HookInput) -> Event | None:
 
 
 def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
-    return claude_code.write(payload, answer)
+    output = claude_code.write(payload, replace(answer, sends_back=""))
+    if answer.sends_back:
+        output |= {"decision": "block", "reason": answer.sends_back}
+    return output
+
+
+def _is_attended(origin: EventOrigin) -> bool:
+    header = header_of(Path(origin.transcript)).get("payload")
+    return not (isinstance(header, dict) and header.get("source") in ("exec", "mcp"))
 
 
 def _call(given: ClaudePayload) -> Call:
     text = given.tool_input.command
     if given.tool_name == "apply_patch":
-        return Call(edits=tuple(name.strip() for name in _PATCHED_FILE.findall(text)))
+        _, *parts = _PATCHED_FILE.split(text)
+        changes = {name.strip(): body for name, body in zip(parts[::2], parts[1::2], strict=True)}
+        added = {name: "\n".join(re.findall(r"(?m)^\+(.*)", body)) for name, body in changes.items()}
+        return Call(edits=tuple(added), added=added)
+    if given.tool_name.startswith("mcp__"):
+        return claude_code.call_in(given)
     return Call(command=text, reads=_files_read(text, given.cwd)) if given.tool_name == "Bash" else Call()
 
 

@@ -2,14 +2,17 @@
 
 import html
 import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
 from pydantic import AliasPath, BaseModel, Field, JsonValue
 
 from hooks.agents import settings_files
-from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
+from hooks.agents.base import HookInput, HookOutput, folders_up_to_root, text_on_disk
 from hooks.agents.settings_files import Hook, SettingsFile
+from memories.checks.steps import added_lines
 from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import own_words, shell_output, tool_error
@@ -20,8 +23,9 @@ from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, 
 HOOKS = (
     Hook("SessionStart", 10),
     Hook("BeforeAgent", 15),
-    Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file)$"),
+    Hook("BeforeTool", 5, "^(run_shell_command|replace|write_file|mcp_.*)$"),
     Hook("AfterTool", 5, "^(run_shell_command|replace|write_file|read_file|activate_skill|web_fetch|mcp_.*)$"),
+    Hook("AfterAgent", 5),
     Hook("PreCompress", 5, "manual"),  # the automatic one fires before every request, compressing or not
     Hook("SessionEnd", 5),
 )
@@ -51,7 +55,12 @@ AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False)
 
 class GeminiToolInput(JsonRecord):
     command: str = ""
+    dir_path: str = ""
+    is_background: bool = False
     file_path: str = ""
+    old_string: str = ""
+    new_string: str = ""
+    content: str = ""
 
 
 class GeminiToolResponse(BaseModel):
@@ -70,6 +79,10 @@ class GeminiPayload(BaseModel):
     prompt: str = ""
     tool_name: str = ""
     tool_input: GeminiToolInput = GeminiToolInput()
+    arguments: JsonValue = Field(default=None, validation_alias=AliasPath("tool_input"))
+    mcp_server: str = Field(default="", validation_alias=AliasPath("mcp_context", "server_name"))
+    mcp_tool: str = Field(default="", validation_alias=AliasPath("mcp_context", "tool_name"))
+    stop_hook_active: bool = False
     tool_response: GeminiToolResponse = GeminiToolResponse()
 
 
@@ -90,6 +103,8 @@ def read(payload: HookInput) -> Event | None:
             ended = shell_output(text_of(blocks_in(given.tool_response.llmContent))) if call.command else None
             output, failed = ended or ("", False)
             return protocol.AfterTool(origin, call, output, failed)
+        case "AfterAgent":
+            return protocol.Finished(origin, given.stop_hook_active, _is_attended)
         case "SessionEnd":
             return protocol.Ended(origin, cleared=given.reason == "clear")
         case "PreCompress" if given.trigger == "manual":
@@ -112,18 +127,46 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
         }
     if answer.refusal:
         output |= {"decision": "deny", "reason": answer.refusal}
+    if answer.sends_back:
+        output |= {"decision": "block", "reason": answer.sends_back}
     return output
 
 
 def _call(given: GeminiPayload) -> Call:
+    tool = given.tool_input
     match given.tool_name:
         case "run_shell_command":
-            return Call(command=given.tool_input.command)
-        case "replace" | "write_file":
-            return Call(edits=(given.tool_input.file_path,))
+            return Call(command=tool.command, folder=tool.dir_path, in_background=tool.is_background)
+        case "replace":
+            return Call(edits=(tool.file_path,), added={tool.file_path: added_lines(tool.old_string, tool.new_string)})
+        case "write_file":
+            added = added_lines(text_on_disk(Path(given.cwd, tool.file_path)), tool.content)
+            return Call(edits=(tool.file_path,), added={tool.file_path: added})
         case "read_file":
-            return Call(reads=(given.tool_input.file_path,))
+            return Call(reads=(tool.file_path,))
+    if given.mcp_tool and isinstance(given.arguments, dict):
+        return Call(mcp_tool=f"mcp__{given.mcp_server}__{given.mcp_tool}", arguments=given.arguments)
     return Call()
+
+
+def _is_attended(origin: EventOrigin) -> bool:
+    """Gemini does not say whether it runs headless, so look at the nearest of the hook's ancestors that has a terminal.
+
+    The hook itself may have been started with none.
+    """
+    pid = origin.environment.get("MEMEM_HOOK_PID", "")
+    if not pid:
+        return True
+    try:
+        listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,tty=,args="], text=True, errors="replace")
+    except (OSError, subprocess.CalledProcessError):
+        return False
+    processes = {fields[0]: fields[1:] for fields in map(str.split, listing.splitlines()) if fields}
+    while pid in processes:
+        pid, terminal, *words = processes.pop(pid)
+        if not terminal.startswith("?"):
+            return not any(re.fullmatch(r"-p|--prompt(=.*)?|--(experimental-)?acp", word) for word in words)
+    return False
 
 
 def home() -> Path:

@@ -14,6 +14,7 @@ SENT_VARIABLES = (
     b"PWD",  # every hook has it, which tells a plain environment from none
     *(b"ANTHROPIC_", b"CLAUDE_CODE_USE_", b"CLAUDE_CODE_SKIP_", b"CLAUDE_CODE_CLIENT_", b"CLAUDE_CODE_ENTRYPOINT"),
     *(b"CLAUDE_CONFIG_DIR", b"CLAUDE_PROJECT_DIR", b"CODEX_HOME", b"OPENAI_"),
+    *(b"CLAUDE_CODE_SESSION_ATTENDED", b"MEMEM_HOOK_PID"),
     *(b"AWS_", b"GOOGLE_", b"GCLOUD_", b"CLOUDSDK_", b"CLOUD_ML_", b"VERTEX_", b"AZURE_"),
     *(b"HTTPS_PROXY", b"HTTP_PROXY", b"NO_PROXY", b"https_proxy", b"http_proxy", b"no_proxy", b"NODE_EXTRA_CA_CERTS"),
 )

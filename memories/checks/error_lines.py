@@ -3,8 +3,7 @@
 import re
 from itertools import pairwise
 
-from memories.checks.triggers import COLOUR_CODE
-
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_CHARS = 300
 _FALLBACK_LINES = 4
 _TASK_PREFIX = r"^(?:\[[\w:@/.-]+\]\s+|[\w@/.-]+[ :](?:build|test|lint|typecheck):\s+)?"  # as task runners print it

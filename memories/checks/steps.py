@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from os.path import normpath
 from pathlib import Path
 
+from memories.checks import outcomes
+from memories.checks.outcomes import Outcome
 from memories.system import shell
 from memories.system.shell import ShellCommand, Words
 
@@ -34,6 +36,7 @@ _TAKE_A_SCRIPT = {"eval", "ssh", "watch"}
 _FOLDER_OPTIONS = {"-C", "--cwd", "--dir", "--directory", "--prefix"}
 _MOST_WRAPPER_WORDS = 24
 _MAX_DEPTH = 4
+_MOST_STEPS_JUDGED = 50  # each takes another reading of the line
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,37 @@ def of_edit(file: str, added: str, folder: Path) -> Step:
     return Step(path.parent, changes=[path], added=added)
 
 
-def of_mcp_call(name: str, server: str, tool: str, arguments: Mapping[str, object], folder: Path) -> Step:
-    """Return the step of an MCP tool. A rule may name it as any of the agents does, or by the tool's name alone."""
+def of_mcp_call(name: str, arguments: Mapping[str, object], folder: Path) -> Step:
+    """Return the step of `mcp__server__tool`. A rule may name it as any agent does, or by the tool's name alone."""
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    server = re.sub(r"^plugin_[^_]+_", "", server)
     names = (name, tool, f"mcp__{server}__{tool}", f"mcp_{server}_{tool}")
     spellings = [json.dumps(arguments, ensure_ascii=False, separators=each) for each in ((", ", ": "), (",", ":"))]
     return Step(folder, [(each,) for each in names], "\n".join(spellings))
+
+
+def added_lines(old: str, new: str) -> str:
+    """Return the lines of the new text that the old one lacks."""
+    known = {line.strip() for line in old.splitlines()}
+    return "\n".join(line for line in new.splitlines() if line.strip() not in known)
+
+
+def as_done(steps: list[Step], line: str, output: str, *, failed: bool) -> list[Step]:
+    """Return what a call that has ended leaves for later ones: its changes, and the commands that succeeded."""
+    done = []
+    for step in steps[:_MOST_STEPS_JUDGED]:
+        if step.programs and not outcomes.only_looks(step.programs[0]) and _succeeded(step, line, output, failed):
+            done.append(step)
+        elif step.changes:
+            done.append(replace(step, programs=[]))
+    return done
+
+
+def _succeeded(step: Step, line: str, output: str, failed: bool) -> bool:
+    if not line:  # an MCP tool's call
+        return not failed
+    found = outcomes.outcome(line, output, failed=failed, of=lambda words: usual_spelling(words) == step.programs[0])
+    return found in (Outcome.SUCCEEDED, Outcome.SEEMS_FINE)
 
 
 def programs_in(words: Words) -> list[Words]:

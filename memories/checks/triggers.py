@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from memories.checks import steps
+from memories.checks.error_lines import COLOUR_CODE
 from memories.safety.redaction import MASK
 from memories.system import shell
 from memories.system.shell import Words
 
-COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _SHORTEST_ERROR = 4  # such as a linter's code
 
 # Programs that do too many things for their name alone to say what is being done.

@@ -84,14 +84,18 @@ class HookContext:
         if self.window.logged:
             session_start.mark_in_use(ids)
 
-    def log_delivery(self, trigger: str, cause: str, given: FramedText) -> None:
-        self.window.record(trigger, self.scope.project, "" if self.scope.excluded else cause, given, self._began)
+    def log_delivery(self, trigger: str, cause: str, given: FramedText, *, call: str = "") -> None:
+        self.window.record(trigger, self.scope.project, "" if self.scope.excluded else cause, given, self._began, call)
 
     # The answer
 
-    def new_frame(self, heading: str) -> Frame:
+    def new_frame(self, heading: str, *, preface: bool = True) -> Frame:
         return Frame(
-            heading, self.room, self.origin.agent.size, preface=not self.window.introduced, project=self.scope.project
+            heading,
+            self.room,
+            self.origin.agent.size,
+            preface=preface and not self.window.introduced,
+            project=self.scope.project,
         )
 
     def deliver(self, trigger: str, cause: str, given: FramedText, named: Iterable[Memory] = ()) -> None:

@@ -19,6 +19,8 @@ class Agent:
     size: Callable[[str], int] = framing.size
     # If not, only a guard speaks before a tool, and the call's notes come with its result.
     takes_context_before_tools: bool = True
+    # Whether two calls, by their ids, were made in one reply, and so with no result read in between.
+    in_one_reply: Callable[[str, str], bool] = lambda first, second: False
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Call:
     command: str = ""  # a shell line
     edits: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
+    added: Mapping[str, str] = field(default_factory=dict)  # by an edited file, the lines that it gains
+    mcp_tool: str = ""  # as `mcp__server__tool`
+    arguments: Mapping[str, object] = field(default_factory=dict)  # that tool's
+    folder: str = ""  # where the command runs, if not in `cwd`
+    in_background: bool = False
+    id: str = ""
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,15 @@ class SubagentStarted:
 
 
 @dataclass(frozen=True)
+class Finished:
+    """The agent ends its turn."""
+
+    origin: EventOrigin
+    is_retry: bool  # a hook has sent it back already
+    is_attended: Callable[[EventOrigin], bool]  # whether a person is there; asked only when it matters
+
+
+@dataclass(frozen=True)
 class Ended:
     """The session, or the part of it that is about to be compacted, is ready to be mined."""
 
@@ -115,7 +132,7 @@ class Ended:
     forgets: bool = False  # its context is about to be emptied, and no `Started` will say so
 
 
-Event = Started | Prompted | BeforeTool | AfterTool | Fetched | Delegated | SubagentStarted | Ended
+Event = Started | Prompted | BeforeTool | AfterTool | Fetched | Delegated | SubagentStarted | Finished | Ended
 
 
 @dataclass(frozen=True)
@@ -123,3 +140,4 @@ class HookAnswer:
     context: str = ""  # for the model
     message: str = ""  # for the user
     refusal: str = ""  # why the tool call must not run, for the model; only ever answers BeforeTool
+    sends_back: str = ""  # why the turn must go on, for the model; only ever answers Finished

@@ -10,11 +10,11 @@ from pathlib import Path
 from django.conf import settings
 
 from memories.curation import usage
-from memories.models import RepeatCause
+from memories.models import Memory, RepeatCause
 from memories.notes.note import Kind
 from memories.system import deferred, shell
 from recall import triggered
-from recall.events import starts
+from recall.events import starts, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Call, HookAnswer
 from recall.models import Trigger
@@ -24,8 +24,6 @@ _MOST_AT_ONCE = 3
 _MOST_FOR_A_TRIGGER = 2  # or a busy file or command would bring two more each time, until the vault ran out
 _MOST_LOOKED_AT = 50
 _LIKENESS_BAR = 0.7
-_GUARD_HEADING = "memem guard: the user asked that this kind of call be stopped once, as a reminder"
-_GUARD_ENDING = "Follow the note. If the call is right all the same, make it again, and it will run."
 # An error's words in their output are being looked at, and have not happened.
 _VIEWERS = {"cat", "cd", "find", "grep", "head", "less", "ls", "memem", "rg", "sed", "sort", "tail", "wc"}
 _GIT_VIEWERS = {("git", "diff"), ("git", "grep"), ("git", "log"), ("git", "show")}
@@ -47,20 +45,21 @@ class _CallPart:
     trigger: Trigger
     cause: str
     hits: list[Hit]
-    may_stop: bool = True
 
 
 def before(hook: HookContext, call: Call) -> HookAnswer:
-    found = _match(hook, call)
-    refusal = _guard_refusal(hook, found) if settings.MEMEM.guard else ""
+    refusal = watching.before(hook, call) if settings.MEMEM.guard else ""
     if not refusal and hook.origin.agent.takes_context_before_tools:
         starts.make_up_for_start(hook)
-        _give_for_call(hook, found)
+        watching.remind(hook, call)
+        _give_for_call(hook, _match(hook, call))
     return replace(hook.answer(), refusal=refusal)
 
 
 def after(hook: HookContext, call: Call, output: str, *, failed: bool) -> HookAnswer:
+    watching.after(hook, call, output, failed=failed)
     starts.make_up_for_start(hook)
+    watching.remind(hook, call)
     _give_for_output(hook, call.command, output, failed=failed)
     _give_for_call(hook, _match(hook, call))
     return hook.answer()
@@ -77,9 +76,7 @@ def _match(hook: HookContext, call: Call) -> list[_CallPart]:
         found.append(_CallPart(Trigger.FILE, name, hits))
     for name in call.reads:
         hits = _file_hits(hook, name)
-        found.append(
-            _CallPart(Trigger.FILE, name, [hit for hit in hits if _suits_read(hit, Path(name))], may_stop=False)
-        )
+        found.append(_CallPart(Trigger.FILE, name, [hit for hit in hits if _suits_read(hit, Path(name))]))
     return found
 
 
@@ -112,23 +109,6 @@ def _is_about(hit: Hit, file: Path) -> bool:
     return hit.trigger.rpartition("/")[2] == file.name and len(hit.note.paths) <= most_paths
 
 
-def _guard_refusal(hook: HookContext, found: list[_CallPart]) -> str:
-    """Return the reason to stop the call, if it fits a guard that has not spoken in this context."""
-    hits = [hit for match in found if match.may_stop for hit in match.hits]
-    due = [hit for hit in hits if hit.note.guard and hit.note.id not in hook.window.guarded]
-    guards = list(filter(hook.applies, triggered.memories_of(due)))
-    if not guards:
-        return ""
-    reason = hook.new_frame(_GUARD_HEADING)
-    reason.add_text(_GUARD_ENDING)
-    for memory in guards:
-        reason.add_whole_or_title(memory)
-    hook.log_delivery(Trigger.GUARD, ", ".join(match.cause for match in found), reason.render())
-    hook.mark_in_use(memory.id for memory in guards)
-    hook.tell_user("stopped once", [memory.title for memory in guards])
-    return reason.render().text
-
-
 def _give_for_call(hook: HookContext, found: list[_CallPart]) -> None:
     for match in found:
         _give(hook, match.trigger, match.cause, match.hits)
@@ -156,10 +136,15 @@ def _give(hook: HookContext, trigger: Trigger, cause: str, hits: list[Hit]) -> N
         memory = rows.get(hit.note.id)
         if hit.note.id in seen:
             taken[hit.trigger] += 1
-        elif memory and taken[hit.trigger] < _MOST_FOR_A_TRIGGER and hook.is_needed(memory):
+        elif memory and taken[hit.trigger] < _MOST_FOR_A_TRIGGER and _is_worth_giving(hook, memory, trigger):
             taken[hit.trigger] += 1
             chosen[memory.id] = memory
     hook.deliver_notes(trigger, cause, list(chosen.values())[:_MOST_AT_ONCE])
+
+
+def _is_worth_giving(hook: HookContext, memory: Memory, trigger: Trigger) -> bool:
+    """A rule that is watched speaks only when it is broken, so keeping it costs the agent nothing."""
+    return (trigger == Trigger.ERROR or not watching.is_watched(memory)) and hook.is_needed(memory)
 
 
 def _give_likely_cure(hook: HookContext, error: str) -> None:

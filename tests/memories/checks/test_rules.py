@@ -202,7 +202,7 @@ def test_an_mcp_tool_is_named_as_a_command_is(named):
     draft = rule(commands=[named], must_have=['"draft": true'])
 
     def call(**arguments):
-        return [steps.of_mcp_call("mcp__plugin_x_github__create_pr", "github", "create_pr", arguments, ROOT)]
+        return [steps.of_mcp_call("mcp__plugin_x_github__create_pr", arguments, ROOT)]
 
     assert verdict(draft, call(draft=False)) and verdict(draft, call(draft=True)) == ""
 

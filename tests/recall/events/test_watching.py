@@ -1,0 +1,164 @@
+"""Rules as the hooks watch them: stops, reminders, the end of a turn, and the counts."""
+
+import json
+
+import pytest
+
+from hooks import answers
+from hooks.agents import codex, gemini
+from memories.system import deferred
+from recall import rule_log
+from tests.support.home import context_of
+
+RULE = "Run the linter before you call anything done."
+
+
+@pytest.fixture(autouse=True)
+def started(hooks):
+    hooks.start()
+
+
+def counts():
+    deferred.run()
+    return [(each.kept, each.broken, each.stopped) for each in rule_log.counts()]
+
+
+def edit(hooks, text="x", file="src/a.ts", old=""):
+    return hooks.fire(
+        "PreToolUse", tool_name="Edit", tool_input={"file_path": file, "old_string": old, "new_string": text}
+    )
+
+
+def test_a_guard_stops_each_call_until_that_same_call_is_made_again(hooks, save):
+    save("Never stash.", commands=["git stash"], guard=True)
+
+    assert hooks.refusal("Bash", command="git stash list") == ""
+    assert all(hooks.refusal("Bash", command=each) for each in ("git stash", "git stash pop", "git stash drop"))
+    assert hooks.refusal("Bash", command="git stash pop") == ""
+    assert counts() == [(0, 1, 3)]
+
+
+def test_the_same_call_twice_in_one_reply_is_stopped_twice(home, hooks, save):
+    save("Never stash.", commands=["git stash"], guard=True)
+    replies = {"toolu_a": "msg_1", "toolu_b": "msg_1", "toolu_c": "msg_2"}
+    records = [{"message": {"id": reply, "content": [{"type": "tool_use", "id": id}]}} for id, reply in replies.items()]
+    (file := home.path / "t.jsonl").write_text("\n".join(json.dumps(each, separators=(",", ":")) for each in records))
+
+    found = [
+        hooks.of("s", transcript_path=str(file), tool_use_id=id).refusal("Bash", command="git stash") for id in replies
+    ]
+
+    assert list(map(bool, found)) == [True, True, False]
+
+
+def test_a_watched_rule_speaks_once_when_broken_and_never_when_kept(hooks, save):
+    save("Write no any in TypeScript.", paths=["*.ts"], must_not_have=["any"])
+
+    assert edit(hooks, "let a: string") == edit(hooks, "let a: any\nlet b = 1", old="let a: any") == {}
+    told = context_of(edit(hooks, "let a: any"))
+
+    assert "Write no any" in told and "the new lines have `any`" in told
+    assert edit(hooks, "let b: any") == {}
+    assert counts() == [(2, 2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("run", "is_stopped"),
+    [
+        (lambda hooks: hooks.output("ok", command="make lint"), False),
+        (lambda hooks: hooks.of("session", agent_id="helper").output("ok", command="make lint 2>&1 | tail"), False),
+        (lambda hooks: hooks.failure("2 problems", command="make lint"), True),
+        (lambda hooks: hooks.output("make: *** [lint] Error 1", command="make lint 2>&1 | tail"), True),
+        (lambda hooks: hooks.output("", command="make lint >/dev/null 2>&1 || true"), True),
+        (lambda hooks: hooks.of("another").output("ok", command="make lint"), True),
+    ],
+)
+def test_only_a_run_that_succeeded_in_this_session_counts(hooks, save, run, is_stopped):
+    save(RULE, commands=["git commit"], must_run=["make lint"], guard=True)
+    edit(hooks.of("session", agent_id="helper"))
+
+    run(hooks)
+
+    assert bool(hooks.refusal("Bash", command="git commit -m x")) == is_stopped
+
+
+def test_rules_and_branch_are_those_of_the_repository_that_is_acted_on(home, hooks, save):
+    home.run("git", "branch", "-M", "work", cwd=home.repository("shop"))
+    home.run("git", "branch", "-M", "main", cwd=home.repository("api"))
+    save(
+        "The API's main takes no direct change.",
+        project="api",
+        commands=["git commit"],
+        paths=["src"],
+        on_branches=["main"],
+        guard=True,
+    )
+    save("The shop uses pnpm.", commands=["npm install"], guard=True)
+
+    assert hooks.refusal("Bash", command="git commit -m x") == hooks.refusal("Bash", command="cd ../api && npm i") == ""
+    assert "direct change" in hooks.refusal("Bash", command="git -C ../api commit -m x")
+    assert "direct change" in hooks.refusal("Bash", command="cd ../api && git commit -m y")
+    assert "direct change" in hooks.refusal("Write", file_path=str(home.path / "api/src/new/a.py"), content="x")
+
+
+def test_a_rule_may_name_an_mcp_tool(hooks, save):
+    save("Pull requests open as drafts.", commands=["create_pr"], must_have=['"draft": true'], guard=True)
+
+    assert "drafts" in hooks.refusal("mcp__github__create_pr", title="x")
+    assert hooks.refusal("mcp__github__create_pr", title="x", draft=True) == ""
+
+
+def test_a_guard_sends_the_agent_back_once_in_a_turn_that_changed_files(hooks, save):
+    save(RULE, must_run=["make lint"], at_finish=True, guard=True)
+    assert hooks.fire("Stop") == {}
+
+    edit(hooks)
+    reason = context_of(hooks.fire("Stop"))
+    edit(hooks, "y")
+    again = hooks.fire("Stop")
+
+    assert reason.startswith("[memem]") and RULE in reason and "`make lint` has not succeeded" in reason
+    assert list(again) == ["systemMessage"]
+    hooks.prompt("what does this function do?")
+    assert hooks.fire("Stop") == {}
+    edit(hooks, "z")
+    assert context_of(hooks.fire("Stop"))
+    hooks.output("ok", command="make lint")
+    assert hooks.fire("Stop", stop_hook_active=True) == {}
+
+
+def test_unarmed_it_only_tells_the_user(hooks, save):
+    save(RULE, must_run=["make lint"], at_finish=True)
+    edit(hooks)
+
+    output = hooks.fire("Stop")
+
+    assert list(output) == ["systemMessage"] and "make lint" in output["systemMessage"]
+
+
+def test_with_guards_off_nothing_is_watched(home, hooks, save):
+    home.configure(MEMEM_GUARD=0)
+    save(RULE, commands=["git commit"], must_run=["make lint"], at_finish=True, guard=True)
+    edit(hooks)
+
+    assert hooks.refusal("Bash", command="git commit") == "" and hooks.fire("Stop") == {}
+    assert counts() == []
+
+
+def test_codexs_patches_are_read_file_by_file(home, save):
+    save("Write no any in TypeScript.", paths=["*.ts"], must_not_have=["any"], guard=True)
+
+    def is_stopped(patch):
+        event = home.event("PreToolUse", tool_name="apply_patch", tool_input={"command": patch})
+        return "permissionDecision" in answers.respond(codex, event).get("hookSpecificOutput", {})
+
+    assert not is_stopped("*** Update File: a.ts\n-let a: any\n+let a: B\n*** Add File: a.md\n+any\n")
+    assert is_stopped("*** Add File: a.md\n+fine\n*** Add File: b.ts\n+let b: any\n")
+
+
+def test_gemini_hears_of_a_break_with_the_calls_result(home, save):
+    save("Write no any in TypeScript.", paths=["*.ts"], must_not_have=["any"])
+    call = {"tool_name": "write_file", "tool_input": {"file_path": "a.ts", "content": "let a: any"}}
+
+    assert answers.respond(gemini, home.event("BeforeTool", **call)) == {}
+    assert "Write no any" in context_of(answers.respond(gemini, home.event("AfterTool", **call)))
