@@ -107,6 +107,7 @@ class Memory(models.Model):
     evidence = models.TextField()
     said_by = models.CharField(max_length=10)
     said_at = models.DateTimeField(null=True)
+    sessions = models.PositiveIntegerField(default=0)
     branch = models.CharField(max_length=200)
     replaced_by = models.CharField(max_length=200, db_index=True)
     see_also = models.JSONField(default=list)

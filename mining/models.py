@@ -121,6 +121,7 @@ class Message(models.Model):
     branch = models.CharField(max_length=200, default="")
     folder = models.TextField(default="")  # that it was said in, from the repository's top, where it is empty
     files = models.JSONField(default=list)  # that Claude read or changed just before it
+    ran = models.JSONField(default=list)  # the shell lines that worked just before it
     position = models.BigIntegerField()
     mined = models.BooleanField(default=False)
     kind = models.CharField(max_length=10, choices=TurnKind.choices, default=TurnKind.TEXT)
@@ -144,9 +145,42 @@ class Message(models.Model):
         return _LEAD_INS[self.kind].format(about=self.about) + self.text
 
 
+class Stage(models.IntegerChoices):
+    """How far an occurrence has come on its way into a note."""
+
+    NEW = 0
+    TALLIED = 1  # its group has been set beside the notes
+    OFFERED = 2  # the model has seen its group
+
+
+class Occurrence(models.Model):
+    """A request or a failure, counted towards a group of its like. It points into its message, and holds no text.
+
+    A message that has neither gets one with an empty span, which marks it as counted.
+    """
+
+    message = models.ForeignKey(Message, models.CASCADE, related_name="occurrences")
+    start = models.PositiveIntegerField(default=0)
+    end = models.PositiveIntegerField(default=0)
+    # The first of its group, which later ones are compared with. When that is erased, the rest are grouped anew.
+    leader = models.ForeignKey("self", models.SET_NULL, null=True, related_name="members")
+    vector = models.BinaryField(default=b"")  # a leader's, as 16-bit floats
+    grouped_by = models.CharField(max_length=500, default="")  # the embedding model, if there was one
+    stage = models.PositiveSmallIntegerField(choices=Stage.choices, default=Stage.NEW, db_index=True)
+    memory_id = models.CharField(max_length=200, default="")  # its group's note, which may since have been deleted
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def text(self) -> str:
+        return self.message.text[self.start : self.end]
+
+
 class Purpose(models.TextChoices):
     EXTRACT = "extract"
     RECONCILE = "reconcile"
+    RECURRING = "recurring"
     CUES = "cues"
     PLAYBOOK = "playbook"
     BRIEFING = "briefing"

@@ -67,6 +67,7 @@ class Note:
     evidence: str = ""
     said_by: str = ""  # "user" or "assistant"
     said_at: datetime | None = None
+    sessions: int = 0  # in how many it was asked for, or its failure came, if that recurs
     branch: str = ""
     replaced_by: str = ""
     see_also: list[str] = field(default_factory=list)

@@ -43,6 +43,7 @@ _ABOUT_MERGING = re.compile(r"conflict|marker|\bmerg|rebas|冲突|合并", re.IG
 _READER_BY_TYPE: dict[object, Callable[[object], Any]] = {
     str: values.word,
     bool: values.switch,
+    int: values.count,
     list[str]: values.items,
     date: values.day,
     date | None: values.day,

@@ -91,6 +91,13 @@ def importance(value: object) -> int:
     return _IMPORTANCE[spelled]
 
 
+def count(value: object) -> int:
+    written = word(value)
+    if not re.fullmatch(r"[0-9]{0,9}", written):
+        raise ValueError("it must be a whole number")
+    return int(written or 0)
+
+
 def status(value: object) -> str:
     if (spelled := word(value).lower()) not in _STATUS:
         raise ValueError("it should be active, deprecated or held")

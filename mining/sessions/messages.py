@@ -17,7 +17,7 @@ from memories.safety.redaction import clean, clean_output
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
 from memories.system import backup, clock, state
-from mining.models import Message, Role, Session, State, TurnKind
+from mining.models import Message, Occurrence, Role, Session, State, TurnKind
 from mining.sessions import lifecycle
 from mining.sources.error_lines import cut_paste
 from mining.sources.turns import Turn
@@ -41,7 +41,8 @@ def add(session: Session, messages: Sequence[Message]) -> list[Message]:
         known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
         copied = []
         for uuid, key, holder in known:
-            del by_uuid[uuid]
+            if ran := by_uuid.pop(uuid).ran:  # an older reader did not keep them
+                Message.objects.filter(pk=key, ran=[]).exclude(text="").update(ran=ran)
             if holder != session.id:
                 copied.append(key)
         session.inherited.add(*copied)
@@ -191,7 +192,7 @@ def _erase(messages: QuerySet[Message]) -> None:
     if not keys:
         return
     with transaction.atomic():
-        messages.update(text="", about="", files=[], folder="", branch="", mined=True, on_request=False)
+        messages.update(text="", about="", files=[], ran=[], folder="", branch="", mined=True, on_request=False)
         _remove_from_index(keys)
     _purge_index()
 
@@ -222,6 +223,7 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
             branch=clean(turn.branch[:200]),
             folder="" if folder.is_absolute() or not folder.parts else clean(folder.as_posix()),
             files=files,
+            ran=[] if start else list(map(clean, turn.ran)),
             project_id=project,
             position=turn.position,
             mined=turn.position <= session.mined_to,
@@ -271,6 +273,9 @@ def _add_to_index(entries: dict[int, str]) -> None:
 
 
 def _remove_from_index(keys: Sequence[int]) -> None:
+    """Remove all that was derived from these messages' text."""
+    for start in range(0, len(keys), _INDEX_BATCH):
+        Occurrence.objects.filter(message__in=keys[start : start + _INDEX_BATCH]).delete()
     with connection.cursor() as cursor:
         cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", [(key,) for key in keys])
 

@@ -39,14 +39,13 @@ def echoes_among(turns: Iterable[Turn]) -> Echoes:
 def hidden_in(turn: Turn, echoes: Echoes) -> Turn:
     """Return the turn without what it repeats of a private passage."""
     hide = echoes.hide
-    return replace(
-        turn, text=hide(turn.text), about=hide(turn.about), branch=hide(turn.branch), files=list(map(hide, turn.files))
-    )
+    files, ran = list(map(hide, turn.files)), list(map(hide, turn.ran))
+    return replace(turn, text=hide(turn.text), about=hide(turn.about), branch=hide(turn.branch), files=files, ran=ran)
 
 
 def clean_session(session: Session, cleaner: Callable[[str], str]) -> None:
     """Pass all the stored text of a session through the cleaner."""
-    if changed := clean_rows(session.dialogue(), ("text", "about", "branch", "files"), cleaner):
+    if changed := clean_rows(session.dialogue(), ("text", "about", "branch", "files", "ran"), cleaner):
         messages.reindex(changed)
     clean_rows(Session.objects.filter(id=session.id), ("title", "branch", "edited", "handoff", "extracted"), cleaner)
 

@@ -17,6 +17,7 @@ from mining.sources.turns import Speech
 
 MAX_ERROR_LINES = 6
 _MAX_STEPS = 4
+_MAX_WORKED = 20
 _PATIENCE = 25  # later commands, after which one that works is no longer taken for the cure
 _TEST_FILE = re.compile(r"(?:^|/)(?:tests?|__tests__|specs?)/|(?:^|/)test_|[._-](?:test|spec)\.\w+$|Tests?\.\w+$")
 _SETTINGS_FILE = re.compile(r"(?:^|\.)(?:env|toml|ini|cfg|conf|config|json|ya?ml|\w+rc)\b|^(?:Make|Docker)file")
@@ -172,6 +173,7 @@ class FailedCommands:
     """Follows one session's commands and edits in order."""
 
     def __init__(self) -> None:
+        self.worked: list[str] = []  # the lines that did more than look, since the reader last took them
         self._open: list[_Failure] = []
         self._since_test_edit = _PATIENCE
         self._last_tool_error: Speech | None = None
@@ -208,6 +210,8 @@ class FailedCommands:
         self._open = [failure for failure in self._open if failure.age <= _PATIENCE]
         if outcome(command, output, failed=failed) == Outcome.FAILED:
             return self._failed(line, output)
+        if len(self.worked) < _MAX_WORKED and not line.edits:
+            self.worked.append(line.shown)
         return self._worked(line, command, output)
 
     def _note_step(self, line: CommandLine) -> None:

@@ -80,6 +80,7 @@ class Reader(ABC):
         for number, speech in enumerate(spoken):
             name = uuid or f"{self.path.stem}@{self.position}:{digest(speech.text)}"
             files, self._files = list(self._files), {}
+            ran, self._commands.worked = self._commands.worked, []
             yield Turn(
                 role=speech.role,
                 text=speech.text,
@@ -89,6 +90,7 @@ class Reader(ABC):
                 branch=branch,
                 cwd=cwd,
                 files=files,
+                ran=ran,
                 kind=speech.kind,
                 about=speech.about,
             )

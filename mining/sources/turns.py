@@ -28,5 +28,6 @@ class Turn:
     branch: str = ""
     cwd: str = ""
     files: list[str] = field(default_factory=list)  # that the agent read or changed just before it
+    ran: list[str] = field(default_factory=list)  # the shell lines that worked just before it
     kind: str = TurnKind.TEXT
     about: str = ""

@@ -1,0 +1,1 @@
+"""Counting what recurs across a project's sessions, with no model."""

@@ -1,0 +1,91 @@
+"""Which parts of a message are worth counting: the user's requests and complaints, and the cause of a failure."""
+
+import re
+from collections.abc import Iterator
+
+from memories.checks.error_lines import announces_error, cause_of, shows_failure
+from memories.search.terms import has_keywords, weights
+from mining.models import Message, Role, TurnKind
+
+Span = tuple[int, int]
+
+_MOST_REQUESTS = 6  # of one message. A longer one opens and closes with what it wants.
+_LONGEST_REQUEST = 240
+_TELLING = 0.7  # the weight of a word that is neither a stop word nor an everyday one
+
+_PASTED = re.compile(r"(?ms)^\s*```.*?(?:^\s*```|\Z)|^(?:\s*[>#|$❯⏺⎿]|    |\t)[^\n]*|\[(?:Image|Pasted)[^\]\n]*\]")
+_BREAK = re.compile(
+    r"(?i)(?<=[.!?;])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？；])|\n|,? and (?:then|also) |[，,](?:然后|另外|还有|顺便)"
+)
+_LIST_MARK = re.compile(r"\s*(?:(?:[-*•]|\d{1,2}[.)、])\s*)?")
+_NOT_A_WORD = re.compile(r"https?://\S+|[\w.~@-]*/[\w./@-]+|#?\b\d[\w.]*", re.ASCII)
+_CODE_MARK = re.compile(r"[{}\[\]<>=|\\_:/\"]")
+# Words that agree, thank, greet or report that the user has done their part. They ask for nothing.
+_ASSENT = re.compile(
+    r"(?i)\b(?:y(?:es|eah|ep|up)?|no(?:pe)?|ok(?:ay)?|sure|fine|good|great|nice|cool|perfect|awesome|excellent|correct"
+    r"|right|exactly|agreed?|approved?|confirm(?:ed)?|lgtm|sgtm|looks?|sounds?|makes sense|proceed|continue|go ahead"
+    r"|carry on|resume|retry|thanks?|thx|please|pls|sorry|hi|hello|hey|hmm+|wait|merged|done|works|worked|let['’]?s"
+    r"|option|alright|got it|(?:do|implement|fix|apply) (?:it|that|this|them|these|both|all))\b"
+    r"|好的?|是的?|对的?|可以了?|没问题|没错|同意|确认|继续|谢谢|收到|不错|明白了?|就这样|开始吧?|^行|辛苦了?|重试",
+    re.ASCII,
+)
+
+# A test that is red, or code that does not compile yet, is work in progress and no trap.
+_ORDINARY = re.compile(
+    r"(?i:assert|\bexpected\b|\bwant\b)|^\W*(?:FAIL|FAILED)\b|\bTS\d{4}\b|error\[E\d+\]|\berror CS\d+"
+    r"|\b(?:Syntax|Name|Indentation|Reference|Type|Attribute|Key|Index)Error\b|Type error:|cannot find symbol"
+    r"|\.go:\d+:\d+: (?!.*\(\w+\)$)|^\(no error message\)$"
+)
+_FILE_TOOL = re.compile(r"(?:Read|Write|Edit|MultiEdit|NotebookEdit|Glob|Grep|apply_patch|replace|\w+_file)(?::|$)")
+
+
+def spans_in(message: Message) -> list[Span]:
+    if message.kind == TurnKind.FAILURE:
+        return _cause(message)
+    is_bare_command = message.kind == TurnKind.COMMAND and not message.about
+    if message.role != Role.USER or message.kind == TurnKind.ANSWER or is_bare_command:
+        return []
+    spans = list(_requests(message.text))
+    half = _MOST_REQUESTS // 2
+    return spans if len(spans) <= _MOST_REQUESTS else spans[:half] + spans[-half:]
+
+
+def gist(request: str) -> str:
+    """Return a request without its assent, and without the links, paths and numbers that vary from time to time."""
+    return " ".join(_ASSENT.sub(" ", _NOT_A_WORD.sub(" ", request)).split()).strip(",.!?，。！？ ")
+
+
+def _requests(text: str) -> Iterator[Span]:
+    text = _PASTED.sub(lambda pasted: "\n" * len(pasted[0]), text)
+    start = 0
+    for end, following in [*(each.span() for each in _BREAK.finditer(text)), (len(text), 0)]:
+        sentence = _LIST_MARK.sub("", text[start:end], count=1)
+        if _asks_something(sentence):
+            yield end - len(sentence), start + len(text[start:end].rstrip())
+        start = following
+
+
+def _asks_something(sentence: str) -> bool:
+    if not 0 < len(sentence) <= _LONGEST_REQUEST:
+        return False
+    said = gist(sentence)
+    is_code = len(_CODE_MARK.findall(said)) > 2 + len(said) / 20
+    return not is_code and has_keywords(said) and max(weights(said).values(), default=0) >= _TELLING
+
+
+def _cause(failure: Message) -> list[Span]:
+    """Return the line that says why it failed, unless it is the red and green of ordinary work."""
+    cause = cause_of(failure.text)
+    for line in failure.text.splitlines():
+        if cause_of(line) == cause:
+            is_only_a_verdict = shows_failure([line]) and not announces_error(line)
+            if (
+                is_only_a_verdict
+                or _ORDINARY.search(line)
+                or _FILE_TOOL.match(failure.about)
+                or not has_keywords(cause)
+            ):
+                return []
+            start = failure.text.index(line)
+            return [(start, start + len(line))]
+    return []
