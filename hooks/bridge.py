@@ -136,20 +136,32 @@ def memory_save(
     cues: list[str] | None = None,
     paths: list[str] | None = None,
     replaces: str | list[str] = "",
-    kind: Literal["", "decision", "convention", "fix", "preference", "issue", "fact"] = "",
+    kind: Literal["", "decision", "convention", "fix", "preference", "issue", "fact", "procedure"] = "",
     project: str = "",
     commands: list[str] | None = None,
     errors: list[str] | None = None,
     guard: bool = False,
     pinned: bool = False,
+    must_run: list[str] | None = None,
+    must_have: list[str] | None = None,
+    must_not_have: list[str] | None = None,
+    must_change: list[str] | None = None,
+    on_branches: list[str] | None = None,
+    unless: list[str] | None = None,
+    at_finish: bool | None = None,
 ) -> str:
     """Save one lasting lesson with its reason. title: the whole rule. scope_id "general" applies it to every project.
     cues: phrases someone would type when they need it. paths: files it concerns. commands: beginnings of the shell
     commands it concerns. errors: literal fragments of the error it cures. replaces: the id of a memory it corrects.
-    Only if the user asks: guard stops a matching command or edit once; pinned opens every session with it in full."""
+    A rule's conditions on those commands or paths: must_run (since the last edit), must_have, must_not_have (literal
+    text), must_change (paths), on_branches, unless (text that excuses a command), at_finish (judge at a turn's end).
+    Only if the user asks: guard stops a call that breaks it; pinned opens every session with it in full."""
     text = {"content": content, "title": title, "tags": tags, "kind": kind, "replaces": replaces}
     triggers = {"cues": cues, "paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
-    saved = _call("POST", "/memories", SaveReply, text | triggers | _scope(scope_id, project))
+    conditions = {"must_run": must_run, "must_have": must_have, "must_not_have": must_not_have, "unless": unless}
+    conditions |= {"must_change": must_change, "on_branches": on_branches}
+    fields = text | triggers | conditions | {"at_finish": at_finish}
+    saved = _call("POST", "/memories", SaveReply, fields | _scope(scope_id, project))
     if not saved.id or saved.outcome == "rejected":
         raise ToolError(saved.reason)
     words = {"created": "Saved as", "duplicate": "Already known as", "held": "Held for the user's review as"}
@@ -214,11 +226,21 @@ def memory_update(
     errors: list[str] | None = None,
     guard: bool | None = None,
     pinned: bool | None = None,
+    must_run: list[str] | None = None,
+    must_have: list[str] | None = None,
+    must_not_have: list[str] | None = None,
+    must_change: list[str] | None = None,
+    on_branches: list[str] | None = None,
+    unless: list[str] | None = None,
+    at_finish: bool | None = None,
 ) -> str:
     """Correct a memory in place, by its id or the first 8 characters. Only the given fields change.
     Set guard or pinned only if the user asks."""
-    text = {"content": content, "title": title, "tags": tags, "importance": importance}
-    fields = text | {"paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
+    text = {"content": content, "title": title, "tags": tags, "importance": importance, "at_finish": at_finish}
+    conditions = {"must_run": must_run, "must_have": must_have, "must_not_have": must_not_have, "unless": unless}
+    conditions |= {"must_change": must_change, "on_branches": on_branches}
+    fields = text | conditions
+    fields |= {"paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
     if all(value is None for value in fields.values()):
         raise ToolError(f"Give at least one of: {', '.join(fields)}.")
     memory = _call("PATCH", _route_of(id), NoteReply, fields | _here())

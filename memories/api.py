@@ -12,7 +12,7 @@ from memories import projects, queries, services
 from memories.curation import disputes
 from memories.models import Memory
 from memories.notes import values
-from memories.notes.note import GENERAL, Kind
+from memories.notes.note import CONDITIONS, GENERAL, Kind
 from memories.projects.scope import present_folder
 
 router = Router(tags=["memories"])
@@ -55,15 +55,21 @@ class MemoryFields(Scoped):
     paths: Lines | None = None
     commands: Lines | Line | None = None
     errors: Lines | Line | None = None
+    must_run: Lines | Line | None = None
+    must_have: Lines | Line | None = None
+    must_not_have: Lines | Line | None = None
+    must_change: Lines | Line | None = None
+    on_branches: Lines | Line | None = None
+    unless: Lines | Line | None = None
+    at_finish: bool | None = None
     guard: bool | None = None
     pinned: bool | None = None
 
     def note_fields(self) -> dict[str, Any]:
         """Return the note's fields that the request names, with `paths` relative to the folder's checkout."""
         given = self.model_dump(mode="json", exclude={"folder", "follow", "session", "replaces"}, exclude_none=True)
-        for key, read in {"tags": values.items, "commands": values.literals, "errors": values.literals}.items():
-            if key in given:
-                given[key] = read(given[key])
+        for key in given.keys() & {"tags", "commands", "errors", *CONDITIONS}:
+            given[key] = values.items(given[key]) if key == "tags" else values.literals(given[key])
         if self.paths and self.folder:
             given["paths"] = [projects.relative(path, projects.root_of(self.folder)) for path in self.paths]
         return given
@@ -98,6 +104,7 @@ class MemoryOut(ModelSchema):
             *("title", "content", "kind", "tags", "cues", "importance", "dated", "source_type", "evidence"),
             *("status", "reason", "valid_to", "related", "contradicts", "see_also", "replaces_on_merge"),
             *("paths", "commands", "errors", "guard", "pinned", "triggers_checked", "path", "missing_paths"),
+            *(*CONDITIONS, "at_finish"),
         ]
 
     @staticmethod

@@ -18,7 +18,7 @@ from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
 from memories.notes import reading
-from memories.notes.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
+from memories.notes.note import CONDITIONS, GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import neighbours
@@ -157,6 +157,8 @@ def _with_additions(twin: Memory, note: Note, as_typed: str) -> Note:
         commands=_distinct([*twin.commands, *note.commands]),
         errors=_distinct([*twin.errors, *note.errors]),
         paths=_distinct([*twin.paths, *note.paths]),
+        at_finish=twin.at_finish or note.at_finish,
+        **{key: getattr(note, key) or getattr(twin, key) for key in CONDITIONS},
     )
 
 

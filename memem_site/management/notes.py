@@ -22,7 +22,7 @@ from memories.errors import ChangedSinceError, MememError, NotFoundError
 from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
 from memories.notes import values
-from memories.notes.note import GENERAL, Kind, Status
+from memories.notes.note import CONDITIONS, GENERAL, Kind, Status
 from memories.projects.folders import known_project
 from memories.services import ActionResult
 from memories.vault import screening, vault_files
@@ -108,6 +108,8 @@ def show(terminal: Terminal, id: Id) -> MemoryOut:
         "paths": ", ".join(memory.paths),
         "commands": ", ".join(memory.commands),
         "errors": ", ".join(memory.errors),
+        **{key: ", ".join(getattr(memory, key)) for key in CONDITIONS},
+        "at_finish": "true" if memory.at_finish else "",
         "evidence": memory.evidence,
         "replaced by": memory.replaced_by[:8],
         "contradicts": ", ".join(id[:8] for id in memory.contradicts),
@@ -182,7 +184,7 @@ def pin(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
 
 @command("guard")
 def guard(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
-    """Let memories stop a matching command or edit, once in each context."""
+    """Let memories stop a command or edit that breaks them."""
     return _report(terminal, services.guard_memories(find_memories(ids), on=not off))
 
 

@@ -49,10 +49,16 @@ def claude_in_a_terminal(home, *arguments):
         "projects": {str(home.project): {"hasTrustDialogAccepted": True}},
     }
     file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | first_run))
-    terminal = Terminal(home)
-    terminal.command("new-session", "-d", "-x", "150", "-y", "50", home.bin / "claude", *arguments)
-    try:
+    with in_a_terminal(home, "claude", *arguments) as terminal:
         terminal.wait_for("❯")
+        yield terminal
+
+
+@contextmanager
+def in_a_terminal(home, program, *arguments):
+    terminal = Terminal(home)
+    terminal.command("new-session", "-d", "-x", "150", "-y", "50", home.bin / program, *arguments)
+    try:
         yield terminal
     finally:
         terminal.command("kill-server")

@@ -6,9 +6,11 @@ import pytest
 
 from memories.models import Memory
 from mining.models import Session
+from recall.models import RuleEvent
 from tests.support.agents import Codex, Gemini
 from tests.support.mock_api import Reply
 from tests.support.model import lesson
+from tests.support.terminal import in_a_terminal
 from tests.support.tools import eventually
 
 OLD = "Order emails are retried 5 times."
@@ -102,6 +104,33 @@ def test_rules_a_guard_an_error_and_the_tools_in_a_real_session(home, save, requ
     assert failed.count("CGO_ENABLED=0") > stopped.count("CGO_ENABLED=0")
     assert OLD in recalled
     assert OLD not in failed
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+def test_an_unfinished_turn_is_sent_back_once_but_only_if_a_person_is_there(home, save, request, name):
+    agent = request.getfixturevalue(name)
+    save("Lint before you finish.", must_run=["make lint"], at_finish=True, guard=True)
+    home.configure(MEMEM_DAILY_CALLS=0)
+    start_server(home)
+    turn = [Reply([agent.shell("echo 1 > a.py")]), Reply("Done.")]
+    agent.script += [*turn, *turn, Reply([agent.shell("echo 2 > a.py")]), Reply("There is no linter here.")]
+    if name == "codex":
+        config = home.path / ".codex" / "config.toml"
+        config.write_text(f'{config.read_text()}\n[projects."{home.project}"]\ntrust_level = "trusted"\n')
+        flags = ["--dangerously-bypass-hook-trust", "--sandbox", "workspace-write"]
+    else:
+        flags = ["--model", "gemini-2.5-flash", "--approval-mode", "yolo", "--prompt-interactive"]
+
+    def reasons():
+        return max(each.text.count("`make lint` has not succeeded") for each in agent.messages)
+
+    assert agent.ask("Go ahead.") == "Done." and reasons() == 0
+    with in_a_terminal(home, name, *flags, "Go ahead.") as terminal:
+        terminal.wait_for("There is no linter here.")
+        eventually(lambda: RuleEvent.objects.count() == 3, 60)
+
+    assert list(RuleEvent.objects.values_list("outcome", flat=True)) == ["broken", "stopped", "broken"]
+    assert reasons() == 1
 
 
 def test_an_agent_with_memem_off_gets_nothing_and_is_never_read(home, codex, save):

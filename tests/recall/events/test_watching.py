@@ -8,6 +8,7 @@ from hooks import answers
 from hooks.agents import codex, gemini
 from memories.system import deferred
 from recall import rule_log
+from recall.events.preview import Moment, preview
 from tests.support.home import context_of
 
 RULE = "Run the linter before you call anything done."
@@ -162,3 +163,20 @@ def test_gemini_hears_of_a_break_with_the_calls_result(home, save):
 
     assert answers.respond(gemini, home.event("BeforeTool", **call)) == {}
     assert "Write no any" in context_of(answers.respond(gemini, home.event("AfterTool", **call)))
+
+
+def test_the_playground_says_what_became_of_each_note_that_fits(save):
+    notes = [
+        save("Pull requests open as drafts.", commands=["gh pr create"], must_have=["--draft"], guard=True),
+        save("Lint before a pull request.", commands=["gh pr create"], must_run=["make lint"]),
+        save("The API's pull requests need a ticket.", project="api", commands=["gh pr create"]),
+        save("Pull requests get a reviewer by themselves.", commands=["gh pr"]),
+    ]
+
+    def reasons(line):
+        found = dict(preview(Moment.COMMAND, line, "shop").reasons)
+        return [found[note] for note in notes]
+
+    assert reasons("gh pr create")[0] == "The call is stopped: the command lacks `--draft`."
+    kept, waiting, elsewhere, given = reasons("gh pr create --draft")
+    assert "kept" in kept and "only after an edit" in waiting and "belongs to api" in elsewhere and given == "Given."
