@@ -8,6 +8,7 @@ from django.apps import apps
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
+from memem_site import recleaning
 from memem_site.operations import renaming, undo
 from memories import projects
 from memories.curation import footprints
@@ -86,6 +87,7 @@ def test_the_files_and_renames_of_release_0_2_become_rows(home):
     assert scope.present_folder("/code", "s") == "/code/blog"
     assert footprints.load() == {"note": footprints.Footprint(**footprint)}
     assert not {"visits", "branches.json", "repositories.json"} & {each.name for each in home.state.iterdir()}
+    recleaning.run()  # as an upgrade does next
     undo.undo_change_set(Event.objects.get(op="rename").change)
     assert [Session.objects.get(id=id).project_id for id in ("spikes", "shops")] == ["spike", "shop"]
 
