@@ -66,7 +66,9 @@ def export(
     notes = f"{exported.memories:,} note{pluralize(exported.memories)}"
     sessions = f"{exported.sessions:,} session{pluralize(exported.sessions)}"
     terminal.say(f"Wrote {notes} and {sessions} to {exported.path}.")
-    terminal.say("The notes are whole, with their private passages, so keep the archive to yourself.")
+    for problem in exported.problems:
+        terminal.say(f"{problem.path}: {problem.message}.")
+    terminal.say("The archive holds your notes' private passages, so keep it to yourself.")
     return exported
 
 

@@ -13,7 +13,9 @@ from django.db import transaction
 from django.db.models import Model
 
 from memories import projects
-from memories.errors import MememError
+from memories.errors import MememError, Problem
+from memories.models import Memory
+from memories.notes import writing
 from memories.projects import facts, store
 from memories.safety.redaction import clean
 from memories.system.files import PRIVATE, write_atomically
@@ -40,6 +42,7 @@ class Exported:
     memories: int
     projects: int
     sessions: int
+    problems: list[Problem]  # the files that are not in it as they are in the vault
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,11 @@ def export(path: Path, *, with_dialogue: bool = False) -> Exported:
     if path.exists() and not is_export(path):
         raise MememError(f"{path} exists and is not an export of memem's, so it is not overwritten.")
     content = io.BytesIO()
+    problems: list[Problem] = []
     try:
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(MANIFEST, json.dumps({"format": FORMAT}))
-            notes, identities = _write_vault(archive), _write_identities(archive)
+            notes, identities = _write_vault(archive, problems), _write_identities(archive)
             sessions = _write_dialogue(archive) if with_dialogue else 0
     except OSError as error:
         raise MememError(f"{path} was not written: {error.filename}: {error.strerror}") from None
@@ -68,7 +72,7 @@ def export(path: Path, *, with_dialogue: bool = False) -> Exported:
         write_atomically(path, content.getvalue())
     except OSError as error:
         raise MememError(f"{path} was not written: {error.strerror}") from None
-    return Exported(str(path), notes, identities, sessions)
+    return Exported(str(path), notes, identities, sessions, problems)
 
 
 def is_export(path: Path) -> bool:
@@ -121,13 +125,29 @@ def restore(dialogue: Dialogue) -> None:
     privacy.clean_session(session, clean)  # an earlier version may have written the archive
 
 
-def _write_vault(archive: zipfile.ZipFile) -> int:
+def _write_vault(archive: zipfile.ZipFile, problems: list[Problem]) -> int:
+    """Add the notes and playbooks, and return how many notes. A file that cannot be read does not stop the rest."""
     with writer.lock():
-        notes = sorted(vault_files.scan())
-        pages = [f"playbooks/{file.name}" for file in sorted(vault_files.file("playbooks").glob("*.md"))]
-        for path in [*notes, *pages]:
-            archive.writestr(path, vault_files.file(path).read_bytes())
-    return len(notes)
+        pages = {
+            f"playbooks/{vault_files.real_name(each.name)}" for each in vault_files.file("playbooks").glob("*.md*")
+        }
+        for path in sorted([*vault_files.scan(), *(page for page in pages if page.endswith(".md"))]):
+            try:
+                archive.writestr(path, vault_files.file(path).read_bytes())
+            except OSError as error:
+                problems.append(_write_as_last_seen(archive, path, error))
+    return sum(map(vault_files.is_note_path, archive.namelist()))
+
+
+def _write_as_last_seen(archive: zipfile.ZipFile, path: str, error: OSError) -> Problem:
+    """Add what the database has of a note whose file cannot be read, and return what the user should know of that."""
+    entry = vault_files.read(path)
+    cause = entry.problem if entry else error.strerror
+    outcome = "It is left out"
+    if memory := Memory.objects.filter(path=path).first():
+        archive.writestr(path, writing.render(memory.as_note()))
+        outcome = "It is in the archive as last seen, without private passages or keys of your own"
+    return Problem(str(vault_files.file(path)), f"{cause}. {outcome}")
 
 
 def _write_identities(archive: zipfile.ZipFile) -> int:

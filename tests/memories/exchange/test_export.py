@@ -1,4 +1,5 @@
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -94,3 +95,19 @@ def test_an_export_that_replaces_a_readable_one_is_private(home, tmp_path):
     exporting.export(archive)
 
     assert archive.stat().st_mode & 0o777 == 0o600
+
+
+def test_files_that_icloud_has_offloaded_are_named_and_do_not_stop_an_export(filled, tmp_path):
+    for file in (filled.notes / "mine" / "手写.md", playbooks.file_for("shop")):
+        file.rename(file.with_name(f".{file.name}.icloud"))
+    (filled.notes / ".never-seen.md.icloud").touch()
+
+    exported = exporting.export(archive := tmp_path / "all.zip")
+
+    said = {Path(each.path).name: each.message for each in exported.problems}
+    assert exported.memories == 3 and all("iCloud" in message for message in said.values())
+    assert "without private passages" in said["手写.md"] and "left out" in said["never-seen.md"] + said["shop.md"]
+    assert "never-seen.md: iCloud has taken it" in filled.memem("export", archive).stdout
+    empty = Home(tmp_path / "empty")
+    assert empty.json("import", archive)["created"] == 3
+    assert "Typed by hand." in (empty.notes / "mine" / "手写.md").read_text()
