@@ -1,6 +1,7 @@
 """The one ranking behind the hooks, the API, the commands and the admin."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, time
@@ -28,6 +29,7 @@ _GENERAL_HANDICAP, _REPLACED_HANDICAP = 0.08, 0.1
 _STEP = 0.1
 _NEAR_IN_MEANING = 0.2  # with no word in common, a lower cosine is no match at all
 _MOST_ORDERED = 100  # in a search of the admin's; the newest come first among the rest
+_MOST_PARTS = 5  # more words are a sentence, whose words are whole
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,33 @@ def recall(
 
 
 def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
-    """Return all that match among these memories, whatever their status, best first. An id finds its memory too."""
+    """Return all that match among these memories, whatever their status, best first.
+
+    An id finds its memory too, and so do parts of its words.
+    """
     query = understand(text)
     keys = set(among.order_by().values_list("key", flat=True))
     found = matches.find(query, None, retired=True, limit=_MOST_ORDERED, counts_for=chains.among(keys))
     best = _best_matches(found, None, _MOST_ORDERED, lambda memory: memory.key in keys)
     first = [*Memory.objects.named([text.strip()]).values_list("key", flat=True)[:5]]
+    has_the_parts = _containing(text)
+    if not any(each.keywords for each in found.matches):  # a part of a word says more than its guessed meaning
+        first += among.filter(has_the_parts).values_list("key", flat=True)[:_MOST_ORDERED]
     first += [each.memory.key for each in _ranked(best, found, query)]
-    matching = Q(key__in=first)
+    matching = Q(key__in=first) | has_the_parts
     if query.terms:
         matching |= Q(key__in=keywords.keys_with(query.entries))
     position = Case(*(When(key=key, then=number) for number, key in enumerate(first)), default=len(first))
     return among.filter(matching).order_by(position, "-key")
+
+
+def _containing(text: str) -> Q:
+    """Match the memories that have every one of these words, whole or inside another."""
+    words = re.findall(r"\w+", text)
+    if not 0 < len(words) <= _MOST_PARTS:
+        return Q(key__in=[])
+    # SQLite's LIKE knows the case of ASCII letters only.
+    return Q(*(Q(title__iregex=word) | Q(content__iregex=word) for word in words))
 
 
 def rank(

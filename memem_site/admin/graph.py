@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
+from typing import Any
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -11,6 +12,7 @@ from memem_site.admin.base import Page
 from memories import queries
 from memories.models import Memory
 from memories.search import chains
+from recall import ranking
 
 MAX_NODES = 400  # more cannot be read anyway
 
@@ -21,9 +23,12 @@ _LINKING = ("id", "path", "related", "contradicts", "replaced_by")
 def page(request: HttpRequest) -> Page:
     project = request.GET.get("project", "")
     scope = Memory.objects.filter(project=project) if project else Memory.objects.all()
-    memories = _chosen(scope)
+    query = request.GET.get("q", "").replace("\0", "").strip()
+    hits = list(ranking.search(query, scope).values_list("key", flat=True)[: MAX_NODES // 2]) if query else []
+    memories = _chosen(_around(set(hits), scope) if query else scope)
     data = {
         "nodes": [{name: each.serializable_value(name) for name in _SHOWN} for each in memories],
+        "hits": hits,
         "links": list(_links(memories)),
         "url": reverse("admin:memories_memory_change", args=["KEY"]),
     }
@@ -34,8 +39,18 @@ def page(request: HttpRequest) -> Page:
         data=data,
         total=max(scope.count(), len(memories)),
         project=project,
+        query=query,
         projects=queries.active_by_project(),
     )
+
+
+def _around(keys: set[int], scope: QuerySet[Memory]) -> QuerySet[Memory]:
+    """Return these memories, and those that are linked to one of them in either direction."""
+    wanted = set(keys)
+    for link in _links(list(scope.only(*_LINKING))):
+        if link["source"] in keys or link["target"] in keys:
+            wanted.update([link["source"], link["target"]])
+    return scope.filter(key__in=wanted)
 
 
 def _chosen(scope: QuerySet[Memory]) -> list[Memory]:
@@ -54,7 +69,7 @@ def _chosen(scope: QuerySet[Memory]) -> list[Memory]:
     return list(chosen.values())
 
 
-def _links(memories: list[Memory]) -> Iterator[dict[str, object]]:
+def _links(memories: list[Memory]) -> Iterator[dict[str, Any]]:
     keys = {name: each.key for each in memories for name in (each.id, each.short_id, PurePosixPath(each.path).stem)}
     last = chains.last_versions()
     for memory in memories:

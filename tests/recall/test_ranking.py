@@ -92,6 +92,15 @@ def test_a_search_among_filtered_memories_finds_them_all_best_first(home, save):
     assert not ranking.search("?!", memories)
 
 
+def test_the_admins_search_finds_parts_of_words(save):
+    migration, greek = save("Never edit a merged migration."), save("Η Βάση τρέχει στο staging.")
+    memories = Memory.objects.all()
+
+    for text, found in {"migra": [migration], "GRAT merg": [migration], "βάσ": [greek], "migra βάσ": []}.items():
+        assert list(ranking.search(text, memories)) == found
+    assert not ranking.search("migra", memories.filter(status="held"))
+
+
 def test_a_replaced_notes_words_lead_to_its_successor(save):
     first = save("Jobs run on Sidekiq.")
     second = save("Workers use Celery.", replaces=[first.id])

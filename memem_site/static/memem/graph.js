@@ -1,13 +1,14 @@
 "use strict";
 
 const box = document.getElementById("graph");
-const { nodes, links, url } = JSON.parse(document.getElementById("graph-data").textContent);
+const { nodes, links, hits, url } = JSON.parse(document.getElementById("graph-data").textContent);
 const projects = [...new Set(nodes.map((node) => node.project))].sort();
 const theme = getComputedStyle(document.documentElement);
 const colour = (name) => theme.getPropertyValue(`--${name}`);
 const radius = (node) => 2 + node.importance * 0.7;
 const shortened = (text) => (text.length > 28 ? `${text.slice(0, 27)}…` : text);
-const weight = (node) => node.importance + (node.status === "active" ? 5 : 0);
+const isHit = (node) => hits.includes(node.key);
+const weight = (node) => node.importance + (node.status === "active" ? 5 : 0) + (isHit(node) ? 10 : 0);
 const byWeight = [...nodes].sort((one, other) => weight(other) - weight(one));
 
 // The library would take a string as HTML.
@@ -23,34 +24,33 @@ function draw(node, canvas) {
   canvas.beginPath();
   canvas.arc(node.x, node.y, radius(node), 0, 2 * Math.PI);
   canvas.fill();
-}
-
-// Every title that has room is written; zooming in makes room for more.
-function nameNodes(canvas, zoom) {
-  const height = 14 / zoom;
-  const taken = [];
-  canvas.font = `${12 / zoom}px ${colour("font-family-primary")}`;
-  canvas.textAlign = "center";
-  canvas.fillStyle = colour("body-fg");
-  for (const node of byWeight) {
-    const title = shortened(node.title);
-    const label = { x: node.x, y: node.y + radius(node) + height, half: canvas.measureText(title).width / 2 };
-    const overlaps = (other) => Math.abs(other.y - label.y) < height && Math.abs(other.x - label.x) < other.half + label.half;
-    if (taken.some(overlaps)) continue;
-    taken.push(label);
-    canvas.fillText(title, label.x, label.y);
+  if (isHit(node)) {
+    canvas.strokeStyle = getComputedStyle(box).color;
+    canvas.lineWidth = 1;
+    canvas.stroke();
   }
 }
 
-function nameProjects(canvas, zoom) {
-  canvas.font = `600 ${14 / zoom}px ${colour("font-family-primary")}`;
-  canvas.textAlign = "center";
-  canvas.fillStyle = colour("body-fg");
+// Every label that has room is written, the projects' first. Zooming in makes room for more.
+function writeLabels(canvas, zoom) {
+  const { color, backgroundColor, fontFamily } = getComputedStyle(box);
+  const height = 26 / zoom;
+  const taken = [];
+  function write(text, x, y, fontWeight) {
+    canvas.font = `${fontWeight} ${13 / zoom}px ${fontFamily}`;
+    const half = canvas.measureText(text).width / 2 + 3 / zoom;
+    if (taken.some((other) => Math.abs(other.y - y) < height && Math.abs(other.x - x) < other.half + half)) return;
+    taken.push({ x, y, half });
+    canvas.strokeText(text, x, y); // a rim in the background's colour, which parts it from the dots and lines beneath
+    canvas.fillText(text, x, y);
+  }
+  Object.assign(canvas, { fillStyle: color, strokeStyle: backgroundColor, lineWidth: 5 / zoom, lineJoin: "round", textAlign: "center" });
   for (const project of projects) {
     const own = nodes.filter((node) => node.project === project);
     const middle = own.reduce((sum, node) => sum + node.x, 0) / own.length;
-    canvas.fillText(shortened(project), middle, Math.min(...own.map((node) => node.y)) - 8 - 8 / zoom);
+    write(shortened(project), middle, Math.min(...own.map((node) => node.y)) - 8 - 8 / zoom, 700);
   }
+  for (const node of byWeight) write(shortened(node.title), node.x, node.y + radius(node) + 14 / zoom, 400);
 }
 
 // Each project gathers round a point of its own, so that unlinked memories do not drift away.
@@ -70,10 +70,7 @@ if (box) {
     .nodeId("key")
     .nodeLabel(tooltip)
     .nodeCanvasObject(draw)
-    .onRenderFramePost((canvas, zoom) => {
-      nameNodes(canvas, zoom);
-      nameProjects(canvas, zoom);
-    })
+    .onRenderFramePost(writeLabels)
     .nodeRelSize(6)
     .linkColor((link) => colour(link.kind))
     .linkWidth(1.5)
@@ -84,6 +81,10 @@ if (box) {
     .warmupTicks(150)
     .cooldownTicks(0)
     .graphData({ nodes, links });
-  graph.onEngineStop(() => graph.onEngineStop(() => {}).zoomToFit(0, 70));
+  graph.onEngineStop(() => graph.onEngineStop(() => {}).zoomToFit(0, 90));
   addEventListener("resize", () => graph.width(box.clientWidth));
+  // A canvas keeps the colours that it was drawn in. Setting a painter has it drawn again.
+  const redraw = () => graph.nodeCanvasObject(draw);
+  new MutationObserver(redraw).observe(document.documentElement, { attributeFilter: ["data-theme"] });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
 }
