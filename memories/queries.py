@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePosixPath
 
 from django.db.models import Count
 
@@ -78,7 +79,24 @@ def active_by_project() -> dict[str, int]:
 
 
 def awaiting_review() -> int:
-    return Memory.objects.filter(needs_review=True).count() + len(open_proposals())
+    """Return how many questions Review has. All the sides of a conflict are one."""
+    live = Memory.objects.exclude(status=Status.DEPRECATED).only("id", "path", "project", "contradicts")
+    waiting = list(live.filter(needs_review=True).order_by("key"))
+    rivals = live.exclude(needs_review=False, contradicts=[]) if any(each.contradicts for each in waiting) else []
+    by_name = {name: each for each in rivals for name in (each.id, each.short_id, PurePosixPath(each.path).stem)}
+    count = len(open_proposals())
+    counted: set[Memory] = set()
+    for memory in waiting:
+        if memory in counted:
+            continue
+        count += 1
+        sides = [memory]
+        for side in sides:  # which grows as rivals are found
+            for rival in map(by_name.get, side.contradicts):
+                if rival and rival.project_id == memory.project_id and rival not in counted:
+                    counted.add(rival)
+                    sides.append(rival)
+    return count
 
 
 def problems() -> list[dict[str, str]]:

@@ -20,7 +20,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         return _settle(request)
     tidying.run(compare=_COMPARED_ON_A_VISIT)
-    question = _next(number(request.GET.get("after")), number(request.GET.get("after_proposal")))
+    question = _next(request)
     if not question:
         return Page(request, "review", "Review", memory=None, sides=[], count=0)
     return Page(
@@ -37,11 +37,16 @@ def inbox(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _next(after_memory: int, after_proposal: int) -> ReviewQuestion | None:
+def _next(request: HttpRequest) -> ReviewQuestion | None:
     """Memories come first, then proposals, and then it starts over."""
-    memory = None if after_proposal else review.inbox().filter(key__gt=after_memory).first()
-    if memory:
-        return review.question_about_memory(memory)
+    if named := review.inbox().filter(key=number(request.GET.get("about"))).first():
+        return review.question_about_memory(named)
+    after, after_proposal = number(request.GET.get("after")), number(request.GET.get("after_proposal"))
+    if not after_proposal:
+        for memory in review.inbox().filter(key__gt=after).iterator(20):
+            question = review.question_about_memory(memory)
+            if _place(question) > after:
+                return question
     if proposal := next((each for each in queries.open_proposals() if each.pk > after_proposal), None):
         return review.question_about_proposal(proposal)
     return next(review.open_questions(), None)
@@ -56,8 +61,14 @@ def _to_share(question: ReviewQuestion) -> Memory | None:
 def _onward(question: ReviewQuestion) -> str:
     if question.proposal:
         return f"?after_proposal={question.proposal.pk}"
+    return f"?after={_place(question)}"
+
+
+def _place(question: ReviewQuestion) -> int:
+    """A conflict stands in the inbox once, where the first of its waiting sides does."""
     assert question.subject
-    return f"?after={question.subject.key}"
+    own = [each for each in question.memories if each.project_id == question.subject.project_id]
+    return min(each.key for each in own if each.needs_review)
 
 
 def _settle(request: HttpRequest) -> HttpResponse:

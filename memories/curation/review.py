@@ -37,7 +37,7 @@ _ACCEPT_LABELS: dict[str, str] = {
 @dataclass(frozen=True)
 class ReviewAnswer:
     choice: str
-    key: str  # on the keyboard
+    key: str  # on the keyboard; it means the same in every question, and is not the beginning of another
     label: str
 
 
@@ -120,7 +120,7 @@ def question_about_memory(memory: Memory) -> ReviewQuestion:
     subject = next((each for each in memories if each.needs_review and each.project_id == memory.project_id), memory)
     reason = subject.reason or "Its note says that it is held."
     if len(memories) == 1:
-        answers = [ReviewAnswer("new", "n", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
+        answers = [ReviewAnswer("new", "k", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
         if memory.reason.startswith(general.TOO_WIDE) and (origin := general.origin_of(memory.as_note())):
             answers.insert(0, ReviewAnswer("narrow", "p", f"Keep it in {origin} only"))
         return ReviewQuestion("held", reason, [ReviewSide("", memory)], answers, subject)
@@ -133,7 +133,8 @@ def question_about_memory(memory: Memory) -> ReviewQuestion:
         for number, older in enumerate(memories[1:], 1):
             choice = "old" if number == 1 else f"old{number}"
             sides.append(ReviewSide(f"Old {number}", older))
-            answers.append(ReviewAnswer(choice, str(number), f"Keep old {number}"))
+            key = str(number).zfill(len(str(len(memories) - 1)))
+            answers.append(ReviewAnswer(choice, key, f"Keep old {number}"))
         answers.append(ReviewAnswer("both", "b", "Keep all"))
     subject_label = sides[memories.index(subject)].label
     answers.append(ReviewAnswer("reject", "r", f"Reject the {subject_label.lower()}"))
@@ -269,7 +270,7 @@ def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None)
         case ProposalKind.GUARD:
             return services.guard_memories(memories)
         case ProposalKind.SHARED_OUTDATED:
-            return ActionResult("Noted. `memem share` rewrites the shared copy.")
+            return ActionResult("Noted. The shared copy stays as it is until you share the note again.")
     return services.deprecate_memories(memories)
 
 
