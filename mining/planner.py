@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from memories import projects
 from memories.vault import vault_files
 from mining import control, health, profiles
 from mining.control import Hold
@@ -47,7 +48,10 @@ def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores:
         return None
     scope = watched(asked=asked) if only is None else Session.objects.filter(id__in=only)
     grown = _grown_by_a_piece(scope.exclude(_is_ripe()))
-    if ids := next_to_read(scope.filter(_is_ripe() | Q(state=State.HISTORY) | Q(id__in=grown))):
+    to_read = _is_ripe() | Q(state=State.HISTORY) | Q(id__in=grown)
+    if projects.has_exclusions():  # only its first lines tell whether a new session belongs in the queue at all
+        to_read |= Q(state=State.WAITING, read_to=0)
+    if ids := next_to_read(scope.filter(to_read)):
         return Job(JobKind.READ, ids)
     if only is None and control.is_paused():
         return None

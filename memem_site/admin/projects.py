@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
 from memem_site.admin.base import Page, offer_undo
-from memem_site.operations import renaming
+from memem_site.operations import excluding, renaming
 from memories import projects, queries
 from memories.errors import MememError
 from memories.exchange import pages, playbooks
@@ -18,7 +18,6 @@ from memories.models import Project
 from memories.projects import store
 from memories.safety.redaction import redact
 from memories.vault import audit
-from mining import control
 from mining.models import Session
 
 
@@ -72,8 +71,7 @@ def _act(request: HttpRequest, action: str, project: str) -> None:
         moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
         offer_undo(request, f"The project {plan.old} is now {plan.new}; {moved} moved.", changes.id)
     elif action in ("exclude", "include"):
-        projects.set_excluded(project, action == "exclude")
-        control.wake()
+        excluding.change(project, [], off=action == "include")
         messages.success(
             request, f"Sessions of {project} are {'no longer read' if action == 'exclude' else 'read again'}."
         )

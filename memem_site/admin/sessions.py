@@ -2,25 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from django.contrib import admin, messages
 from django.core.paginator import Paginator
 from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, Value
-from django.db.models.functions import Concat, Left
+from django.db.models.functions import Coalesce, Concat, Left
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.html import format_html
+from django.views.decorators.http import require_POST
 
 from memem_site.admin import timeline
 from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, number
 from memem_site.operations import erasing
+from memem_site.templatetags.memem import with_code
 from memories.models import Memory
-from mining import control, health
+from mining import control, health, services
 from mining.lessons.chunks import estimate
 from mining.models import Session, State
 from mining.sessions import exclusions, handoffs, lifecycle, origins
@@ -36,14 +36,25 @@ class SessionAdmin(ListAdmin):
     list_display = ["name", "project", "program", "standing", "memories", "when", "trouble"]
     list_filter = ["state", ProjectFilter, "agent"]
     search_fields = ["title", "id"]
-    ordering = ["-modified"]
     actions = ["mine", "skip", "forget"]
 
     def get_urls(self) -> list[URLPattern]:
         return [path("timeline/", self.admin_site.admin_view(timeline.page), name="timeline"), *super().get_urls()]
 
+    def get_ordering(self, request: HttpRequest) -> list[str]:
+        return ["-last_active"]
+
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
-        return _miner_context()
+        counts = health.session_counts()
+        history = Session.objects.filter(state=State.HISTORY)
+        return {
+            "miner": health.miner_health(),
+            "paused": control.is_paused(),
+            "counts": counts,
+            "total": sum(counts[state] for state in (State.COMPLETE, State.WAITING, State.FAILED, State.PARKED)),
+            "unread": history.filter(unread=True).count(),
+            "estimate": estimate(history),
+        }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Session]:
         short_id = Left(OuterRef("id"), 8)
@@ -51,6 +62,7 @@ class SessionAdmin(ListAdmin):
         nearby = Session.objects.filter(id__gte=short_id, id__lt=Concat(short_id, Value("\uffff")))  # by the index
         namesakes = nearby.alias(start=Left("id", 8)).filter(start=short_id)
         return Session.objects.defer("recalled", "extracted").annotate(
+            last_active=Coalesce("last_turn_at", "modified"),
             memory_count=Subquery(mined.annotate(count=Count("key")).values("count")),
             has_namesake=Exists(namesakes.exclude(id=OuterRef("id"))),
         )
@@ -97,12 +109,12 @@ class SessionAdmin(ListAdmin):
             return len(origins.notes_from(session))
         return getattr(session, "memory_count", None) or 0
 
-    @admin.display(description="Last active", ordering="modified")
-    def when(self, session: Session) -> str:
-        return f"{timezone.localtime(session.last_turn_at or session.modified):%Y-%m-%d %H:%M}"
+    @admin.display(description="Last active", ordering="last_active")
+    def when(self, session: Any) -> str:
+        return f"{timezone.localtime(session.last_active):%Y-%m-%d %H:%M}"
 
     def trouble(self, session: Session) -> str:
-        return (session.error or session.problem)[:120]
+        return with_code((session.error or session.problem)[:120])
 
     @admin.action(description="Mine now, or retry")
     def mine(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
@@ -117,27 +129,16 @@ class SessionAdmin(ListAdmin):
         _forget(request, list(chosen))
 
 
+@require_POST
 def miner(request: HttpRequest) -> HttpResponse:
-    """A GET gives the miner's panel, which the page fetches again while there is work."""
     action = request.POST.get("action")
     if action in ("pause", "resume"):
-        control.set_paused(action == "pause")
+        services.set_paused(action == "pause")
     elif action == "history":
         _queue(request, list(Session.objects.filter(state=State.HISTORY)))
-    return back(request) if action else render(request, "memem/parts/miner.html", _miner_context())
-
-
-def _miner_context() -> dict[str, Any]:
-    counts = health.session_counts()
-    history = Session.objects.filter(state=State.HISTORY)
-    return {
-        "miner": asdict(health.miner_health()),
-        "paused": control.is_paused(),
-        "counts": counts,
-        "total": sum(counts[state] for state in (State.COMPLETE, State.WAITING, State.FAILED, State.PARKED)),
-        "unread": history.filter(unread=True).count(),
-        "estimate": estimate(history),
-    }
+    elif action == "retry":
+        _queue(request, list(Session.objects.filter(state__in=[State.FAILED, State.PARKED])))
+    return back(request)
 
 
 def _mine(request: HttpRequest, chosen: Sequence[Session]) -> None:

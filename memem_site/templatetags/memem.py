@@ -1,5 +1,8 @@
+import re
+
 from django import template
 from django.urls import reverse
+from django.utils.html import escape
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
@@ -15,6 +18,12 @@ _markdown = MarkdownIt("js-default").disable("image")
 @register.filter
 def markdown(text: str) -> SafeString:
     return SafeString(_markdown.render(text))
+
+
+@register.filter
+def with_code(message: object) -> SafeString:
+    """Show a message's `commands` as code, and all the rest as the text that it is."""
+    return SafeString(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(message)))
 
 
 @register.filter

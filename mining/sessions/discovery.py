@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from memories import projects
 from memories.errors import MememError
 from mining import control, profiles
 from mining.models import Message, Session, State
@@ -53,7 +54,11 @@ def look_now(transcript: str) -> None:
 
 
 def reconsider_excluded() -> None:
-    """Readmit the sessions whose project or folder is no longer excluded, or whose plugin is back."""
+    """Take excluded sessions out of the queue. Readmit those whose exclusion is lifted, or whose plugin is back."""
+    if projects.has_exclusions():
+        queued = Session.objects.filter(state__in=[*lifecycle.OPEN, State.PARKED])
+        for session in filter(exclusions.is_excluded, queued.only("cwd", "project", "barred")):
+            lifecycle.exclude(session)
     excluded = Session.objects.filter(state=State.EXCLUDED, barred="")
     for session in excluded.only("cwd", "project", "barred", "agent", "profile"):
         if not (exclusions.is_excluded(session) or exclusions.lacks_plugin(session)):

@@ -129,8 +129,8 @@ def withdraw(ids: Sequence[str]) -> None:
 
 
 def skip(sessions: Iterable[Session]) -> list[Session]:
-    """Leave sessions unmined. Returns those that were not skipped, forgotten or excluded before."""
-    skipped = [session for session in sessions if session.state not in (State.SKIPPED, *CLOSED)]
+    """Leave sessions unmined. Returns those that were still to be mined."""
+    skipped = [session for session in sessions if session.state not in (State.COMPLETE, State.SKIPPED, *CLOSED)]
     for session in skipped:
         update(session, state=State.SKIPPED, requested=False, error="")
         positions.record(session)

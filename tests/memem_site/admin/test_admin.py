@@ -99,7 +99,7 @@ def test_history_shows_its_estimate_and_is_queued_on_request(home, admin):
 
     admin.post("/admin/miner/", {"action": "history"})
 
-    assert "data-refresh" in (panel := admin.get("/admin/miner/").text) and "0 of 1 mined" in panel
+    assert "data-refresh" in (panel := admin.get("/admin/mining/session/").text) and "0 of 1 mined" in panel
 
 
 def test_projects_can_be_merged_and_excluded(home, admin, save):
@@ -125,6 +125,8 @@ def test_users_groups_and_schedules_are_out_of_reach_and_forms_are_protected(adm
 )
 def test_list_pages_make_a_constant_number_of_queries(admin, save, page):
     counts = []
+    for port in (6379, 6380):  # counting conflicts takes one more query
+        save(f"The local Redis listens on port {port}")
     for size in (2, 20):
         for number in range(size):
             save(f"Note n{size}x{number}", project=f"p{number}", related=["aaaa1111"])

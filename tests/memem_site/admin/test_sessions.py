@@ -1,10 +1,13 @@
+from datetime import timedelta
+
 import pytest
 from django.test import Client
+from django.utils import timezone
 from playwright.sync_api import expect
 
 from memem_site import access
 from memories import projects
-from mining import worker
+from mining import health, tasks, worker
 from mining.models import Session
 from recall.models import Delivery
 from tests.support.browser import logged_in
@@ -38,6 +41,35 @@ def test_an_action_says_what_it_did_and_why_not_the_rest(home, admin):
         "Queued for mining: 1 session.",
     ]
     assert act("forget", "forgotten") == act("skip", "forgotten") == ["Nothing to do for 1 session that is forgotten."]
+    assert act("skip", "complete", "parked") == ["Nothing to do for 1 session that is complete.", "Skipped: 1 session."]
+    assert Session.objects.get(id="complete").state == "complete"
+
+
+def test_last_active_sorts_by_the_date_that_it_shows(admin):
+    now, day = timezone.now(), timedelta(days=1)
+    Session.objects.create(id="copied", modified=now, last_turn_at=now - 9 * day)
+    Session.objects.create(id="unread", modified=now - 5 * day)
+    Session.objects.create(id="recent", modified=now - 7 * day, last_turn_at=now - day)
+
+    def order(**query):
+        return [each.id for each in admin.get(LIST, query).context["cl"].result_list]
+
+    assert order() == order(o="-6") == order(o="6")[::-1] == ["recent", "unread", "copied"]
+
+
+def test_an_excluded_projects_sessions_do_not_count_as_waiting(home, admin):
+    for folder in ("/shop", "/client"):
+        home.transcript("We always deploy on Tuesdays.", cwd=folder)
+    worker.read_what_is_new()
+    assert health.session_counts()["waiting"] == 2
+
+    admin.post("/admin/projects/", {"action": "exclude", "project": "client"})
+    assert health.session_counts()["waiting"] == 1
+
+    home.transcript("This one is still going on.", cwd="/client")
+    tasks.look_for_sessions()
+    worker.work()
+    assert list(Session.objects.filter(state="waiting").values_list("project", flat=True)) == ["shop"]
 
 
 def test_the_history_estimate_leaves_out_excluded_projects(home, admin):
