@@ -1,4 +1,4 @@
-"""The first page, and its headline: how often a note failed, per ten sessions, week by week."""
+"""The first page, and its headline: in how many of ten sessions a note failed, week by week."""
 
 from collections import Counter, defaultdict
 from dataclasses import astuple, dataclass
@@ -6,6 +6,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -42,9 +43,15 @@ def page(request: HttpRequest) -> Page:
     )
 
 
+def recent_calls() -> QuerySet[ModelCall]:
+    """Return the calls of the chart's days that count towards the cap."""
+    start = timezone.make_aware(datetime.combine(_days()[0], time()))
+    calls = ModelCall.objects.filter(started__gte=start, started__lt=start + timedelta(days=DAYS))
+    return calls.exclude(outcome__in=ledger.FREE_OUTCOMES)
+
+
 def calls_chart() -> dict[str, Any]:
-    calls = ModelCall.objects.filter(started__gte=timezone.now() - timedelta(days=DAYS))
-    times = calls.exclude(outcome__in=ledger.FREE_OUTCOMES).values_list("started", flat=True)
+    times = recent_calls().values_list("started", flat=True)
     return _chart(Counter(map(timezone.localdate, times)), cap=settings.MEMEM.daily_calls)
 
 
@@ -69,7 +76,7 @@ def _days() -> list[date]:
 class Week:
     monday: date
     sessions: int
-    repeats: int
+    repeats: int  # the sessions in which any note failed
 
     @property
     def rate(self) -> float:
@@ -103,7 +110,8 @@ def headline() -> Headline:
         *((each.session, each.timestamp) for each in repeats),
     ]:
         sessions[_monday(moment)].add(session)
-    by_week = Counter(_monday(each.timestamp) for each in repeats)
+    failed_sessions = {(_monday(each.timestamp), each.session) for each in repeats}
+    by_week = Counter(monday for monday, _ in failed_sessions)
     by_note = Counter(each.memory_id for each in repeats)
     memories = Memory.objects.in_bulk(list(by_note), field_name="id")
     return Headline(

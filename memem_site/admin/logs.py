@@ -1,7 +1,7 @@
 """The audit trail, with its diffs and undo, and the ledger of model calls."""
 
 import re
-from datetime import timedelta
+from datetime import datetime
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -23,6 +23,9 @@ from mining.models import ModelCall
 _WORD = re.compile(rf"[^\W{CJK}]+\s*|.", re.DOTALL)
 _MOST_SHOWN = 50
 _MAX_WORDS = 1500  # comparing is quadratic, so longer texts are shown whole
+_STEP_FIELDS = ("project", "state")  # the rest of a step that is no change to a note is only there for undo
+_BOOKKEEPING = ("reviewed", "triggers_checked")
+_LABELS = {"content": "text", "source_type": "source", "valid_to": "valid until"}
 
 
 class AuditAdmin(ListAdmin):
@@ -50,7 +53,7 @@ class AuditAdmin(ListAdmin):
         return render_to_string("memem/parts/event_title.html", {"event": event})
 
     def changed(self, event: Event) -> str:
-        return ", ".join(changed_fields(event))
+        return ", ".join(map(_label, _shown_fields(event)))
 
     def part_of(self, event: Event) -> str:
         return f"{event.label} (taken back)".lstrip() if event.undone_by else event.label
@@ -75,7 +78,6 @@ class LedgerAdmin(ListAdmin):
     ordering = ["-started"]
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
-        recent = ModelCall.objects.filter(started__gte=timezone.now() - timedelta(days=dashboard.DAYS))
         sums = {
             "calls": Count("pk"),
             "tokens": Sum("input_tokens") + Sum("output_tokens"),
@@ -83,7 +85,7 @@ class LedgerAdmin(ListAdmin):
         }
         return {
             "calls": dashboard.calls_chart(),
-            "totals": recent.values("purpose").annotate(**sums).order_by("-calls"),
+            "totals": dashboard.recent_calls().values("purpose").annotate(**sums).order_by("-calls"),
         }
 
     @admin.display(ordering="started")
@@ -117,8 +119,19 @@ def undo(request: HttpRequest) -> HttpResponse:
 def differences(event: Event) -> dict[str, list[tuple[str, str]]]:
     """For each field that changed, its text in runs marked "same", "del" or "ins"."""
     before, after = event.before or {}, event.after or {}
-    fields = changed_fields(event) if before and after else ["content"]
-    return {key: _runs(_as_text(before.get(key)), _as_text(after.get(key))) for key in fields if key != "reviewed"}
+    fields = _shown_fields(event) if before and after else ["content"]
+    runs = {_label(key): _runs(_as_text(before.get(key), key), _as_text(after.get(key), key)) for key in fields}
+    return {label: found for label, found in runs.items() if found}
+
+
+def _shown_fields(event: Event) -> list[str]:
+    if event.memory_id:
+        return [key for key in changed_fields(event) if key not in _BOOKKEEPING]
+    return [key for key in changed_fields(event) if key in _STEP_FIELDS]
+
+
+def _label(key: str) -> str:
+    return _LABELS.get(key, key.replace("_", " "))
 
 
 def _runs(old: str, new: str) -> list[tuple[str, str]]:
@@ -132,5 +145,15 @@ def _runs(old: str, new: str) -> list[tuple[str, str]]:
     return [run for run in runs if run[1]]
 
 
-def _as_text(value: object) -> str:
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
+def _as_text(value: object, key: str = "") -> str:
+    """Return a stored value as a person would write it."""
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case list():
+            return ", ".join(map(_as_text, value))
+        case dict():
+            return "; ".join(f"{_label(name)}: {_as_text(part)}" for name, part in value.items())
+        case str() if value and key == "said_at":
+            return f"{datetime.fromisoformat(value).astimezone(timezone.get_current_timezone()):%Y-%m-%d %H:%M}"
+    return "" if value is None else str(value)

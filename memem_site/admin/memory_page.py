@@ -107,9 +107,8 @@ def rescue(request: HttpRequest) -> HttpResponse:
 
 
 def show(request: HttpRequest, memory: Memory) -> HttpResponse:
-    if (action := request.POST.get("action", "")) in _ACTIONS:
-        report(request, _ACTIONS[action]([memory]))
-        return redirect("admin:memories_memory_changelist" if action == "delete" else page_of(memory))
+    """What was typed is saved before any action. If it cannot be, it comes back and nothing is done."""
+    action = request.POST.get("action", "")
     with writer.lock():  # the two requests of a double click take turns
         try:
             memory = writer.refreshed(memory)
@@ -118,8 +117,11 @@ def show(request: HttpRequest, memory: Memory) -> HttpResponse:
             messages.warning(request, f"This is the note as it was last seen. {error}")
             initial = {}
         form = MemoryForm(request.POST or None, initial=initial)
-        if form.is_valid() and _save(request, form, memory):
-            return redirect(page_of(memory))
+        only_acts = action in _ACTIONS and set(form.changed_data) <= {"file_hash"}
+        if only_acts or (form.is_valid() and _save(request, form, memory)):
+            if action in _ACTIONS:
+                report(request, _ACTIONS[action]([memory]))
+            return redirect("admin:memories_memory_changelist" if action == "delete" else page_of(memory))
     return Page(request, "memory", memory.title, memory=memory, form=form, **_surroundings(memory))
 
 

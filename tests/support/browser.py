@@ -1,7 +1,10 @@
 """Real Chromium, which must log no error and ask no other host for anything."""
 
-from contextlib import contextmanager
+import os
+from contextlib import closing, contextmanager
+from unittest import mock
 
+from django.db import connection
 from playwright.sync_api import sync_playwright
 
 from tests.support.tools import program, require
@@ -15,7 +18,9 @@ def logged_in(home, **options):
     link = home.json("open", "--print")["url"]
     site = link.partition("/admin/")[0]
     complaints = []
-    with sync_playwright() as playwright:
+    # Playwright keeps an event loop in this thread, beside which Django opens a database connection only if told to.
+    allow_queries = mock.patch.dict(os.environ, DJANGO_ALLOW_ASYNC_UNSAFE="1")
+    with sync_playwright() as playwright, allow_queries, closing(connection):
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
         page = browser.new_page(base_url=site, viewport={"width": 1360, "height": 900}, **options)
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))

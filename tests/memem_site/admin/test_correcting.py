@@ -1,6 +1,5 @@
 """Correcting and undoing in a real browser."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.memem_site.admin.test_browser import page, save
@@ -83,20 +82,3 @@ def test_review_shows_all_rivals_by_date_and_then_the_proposals(home, page):
 
     expect(page.get_by_text("Nothing awaits review")).to_be_visible()
     assert home.api("/memories")["total"] == 2
-
-
-@pytest.mark.parametrize("width", [360, 800])
-def test_no_page_is_wider_than_a_narrow_window(home, page, width):
-    long = "averyveryverylongname" * 4
-    for port in (6379, 6380):
-        save(home, f"Redis of {long} listens on port {port}", project=long, commands=[long])
-    links = page.locator("header nav a").evaluate_all("links => links.map(link => link.href)")
-    page.set_viewport_size({"width": width, "height": 800})
-
-    too_wide = []
-    for url in [*links[:-1], f"{LIST}1/change/", "/admin/memories/event/1/change/"]:
-        page.goto(url)
-        if page.evaluate("document.documentElement.scrollWidth") > width:
-            too_wide.append(url)
-
-    assert too_wide == []

@@ -18,6 +18,7 @@ CURE = "The linker needs the vendored headers, so run make vendor first."
 
 def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_added(save):
     memory = save(CURE, said_at=timezone.now() - timedelta(days=400))
+    second = save("Answer briefly.")
     for weeks_ago, sessions, failures in [(1, 4, 2), (0, 20, 1)]:
         when = timezone.now() - timedelta(weeks=weeks_ago)
         ids = [f"{weeks_ago}-{number}" for number in range(sessions)]
@@ -25,11 +26,13 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
         for id in ids[:failures]:
             usage.count_repeat(memory, id, RepeatCause.SAID_AGAIN, at=when)
 
+    usage.count_repeat(second, "0-0", RepeatCause.SAID_AGAIN)  # a session is one repeat, however many notes failed
+
     shown = dashboard.page(RequestFactory().get("/")).context_data
 
     assert [week.rate for week in shown["repeats"].weeks[-3:]] == [0, 5, 0.5]
-    assert shown["repeats"].notes == [(memory, 3)]
-    assert shown["added"]["bars"][-1]["count"] == 1
+    assert shown["repeats"].notes == [(memory, 3), (second, 1)]
+    assert shown["added"]["bars"][-1]["count"] == 2
 
 
 def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_back(home, save):
