@@ -49,5 +49,5 @@ def test_a_passage_stays_as_the_user_left_it(home, page):
     expect(said).to_contain_text("trash")
     (trashed,) = home.vault.rglob(file.name)
     shutil.rmtree(trashed.parent)
-    said.get_by_role("button", name="Undo").click()
+    said.get_by_role("button", name="Undo").last.click()  # the first is for saving what was typed
     expect(said).to_contain_text("no private passages")
