@@ -64,15 +64,23 @@ class Window:
     to_remind: list[tuple[Memory, str]] = field(default_factory=list)  # broken rules, with what was wrong
     work: Work = field(default_factory=Work)  # in the session's own window only
     checked_revision: int = -1  # of the vault, when it was last searched for changes to `given_at`
+    rules_revision: int = -1  # and when it was last searched for new rules
+    opened: datetime | None = None  # when memem first met it
+    emptied: datetime | None = None  # when it last began afresh, which is when the agent loads its instruction files
+    read: set[str] = field(default_factory=set)  # the files that the agent has read since
+    fitted: set[str] = field(default_factory=set)  # the notes that a prompt or a command has come close to
     follows: str = ""  # the session that was cleared to make way for this one
     introduced: bool = False  # it has been told what these notes are
     logged: bool = True
 
     def clear(self) -> None:
         """Forget what it was given. `given_at` stays, as a summary may carry a note along."""
+        self.emptied = None
         self.seen = set()
         self.stopped = {}
         self.reminded = set()
+        self.read = set()
+        self.rules_revision = -1
         self.introduced = False
 
     def record(self, trigger: str, project: str, cause: str, given: FramedText, at: datetime, call: str = "") -> None:
@@ -107,7 +115,9 @@ class Window:
         if trigger == Trigger.GUARD:
             self.stopped |= {(delivery.call, id): "" for id in (*delivery.ids, *delivery.listed)}
         self.greeted |= trigger in (Trigger.START, Trigger.BRIEFING)
-        self.started |= trigger in (Trigger.START, Trigger.LATE_START, Trigger.RESET)
+        self.opened = self.opened or delivery.timestamp
+        if trigger in (Trigger.START, Trigger.LATE_START, Trigger.RESET):
+            self.started, self.emptied = True, delivery.timestamp
         self.briefed |= trigger == Trigger.BRIEFING
 
 

@@ -23,6 +23,7 @@ from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, 
 AGENT = Agent("claude-code")
 
 _SUBAGENT_TOOLS = ("Agent", "Task")
+_WITHOUT_INSTRUCTIONS = ("Explore", "Plan")  # subagents that are not given CLAUDE.md
 _OWN_TOOL = re.compile(r"mcp__\w*memem__memory_(?:recall|get)")
 _SLASH_COMMAND = re.compile(r"/[\w:-]{1,80}(?=\s|$)")
 _TAIL_BYTES = 500_000
@@ -85,7 +86,9 @@ class ClaudePayload(BaseModel):
 
     @property
     def origin(self) -> EventOrigin:
-        agent = replace(AGENT, instruction_files=partial(claude_files, transcript=self.transcript_path))
+        files = partial(claude_files, transcript=self.transcript_path, with_memory=not self.agent_id)
+        is_bare = self.agent_id and self.agent_type in _WITHOUT_INSTRUCTIONS
+        agent = replace(AGENT, instruction_files=(lambda folder: []) if is_bare else files)
         agent = replace(agent, in_one_reply=partial(_in_one_reply, self.transcript_path))
         return EventOrigin(agent, self.session_id, self.cwd, self.agent_id, self.transcript_path)
 

@@ -5,6 +5,7 @@ Its payloads have Claude Code's form, with other tools and no event for a failur
 
 import os
 import re
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from mining.sources.codex import prompt_speeches
 from mining.sources.failed_commands import CommandLine
 from mining.sources.records import blocks_in, text_of
 from mining.sources.source import header_of
+from recall import already_loaded
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer
 
@@ -41,17 +43,35 @@ _PASSED_ON = ("MEMEM_OFF", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "ANTHROPIC_API_KEY
 
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$")
 _READERS = {"cat", "head", "tail", "less", "sed", "nl", "bat"}
+_INSTRUCTION_BYTES = 32 * 1024  # of all the AGENTS.md of a project together
 _MAX_READS = 10
 _OUTPUT_END_CHARS = 4000  # where a failed command says so
 
 
-def instruction_files(folder: Path) -> list[Path]:
-    """Return the files that Codex loads: one in each folder up to the repository's root, and the user's."""
+def instruction_files(folder: Path) -> list[already_loaded.InstructionFile]:
+    """Return what Codex loads: the user's file, and one in each folder from the root down until its room is full."""
     connection = agents.connection("codex")
-    folders = folders_up_to_root(folder)
-    folders += connection.homes if connection else []
-    overrides = [each / "AGENTS.override.md" for each in folders]
-    return [file if _is_file(file) else file.with_name("AGENTS.md") for file in overrides]
+    homes = connection.homes if connection else []
+    loaded = [already_loaded.read(_instructions_in(home)) for home in homes]
+    room = min(map(_instruction_bytes, homes), default=_INSTRUCTION_BYTES)
+    for each in reversed(folders_up_to_root(folder)):
+        file = _instructions_in(each)
+        if room > 0 and _is_file(file):
+            loaded.append(already_loaded.read(file, room))
+            room -= file.stat().st_size
+    return loaded
+
+
+def _instructions_in(folder: Path) -> Path:
+    override = folder / "AGENTS.override.md"
+    return override if _is_file(override) else folder / "AGENTS.md"
+
+
+def _instruction_bytes(home: Path) -> int:
+    try:
+        return int(tomllib.loads((home / "config.toml").read_text("utf-8-sig"))["project_doc_max_bytes"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return _INSTRUCTION_BYTES
 
 
 def size_in_bytes(text: str) -> int:

@@ -17,6 +17,7 @@ from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import own_words, shell_output, tool_error
 from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
+from recall.already_loaded import InstructionFile, with_includes
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
 
@@ -38,7 +39,7 @@ class GeminiSettings(JsonRecord):
     instruction_names: Blocks[Block] = Field(default=(), validation_alias=AliasPath("context", "fileName"))
 
 
-def instruction_files(folder: Path) -> list[Path]:
+def instruction_files(folder: Path) -> list[InstructionFile]:
     """Return each GEMINI.md, or what the settings call it: up to the repository's root, and the user's."""
     folders = folders_up_to_root(folder)
     connection = agents.connection("gemini")
@@ -47,7 +48,7 @@ def instruction_files(folder: Path) -> list[Path]:
     for home in [*homes, folders[-1] / ".gemini"]:
         configured = GeminiSettings.model_validate(read_json(home / "settings.json")).instruction_names
         names = [name.text for name in configured] or names
-    return [each / name for each in [*folders, *homes] for name in names]
+    return list(with_includes(each / name for each in [*folders, *homes] for name in names))
 
 
 AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False)

@@ -76,6 +76,7 @@ class HookContext:
 
     def record_matches(self, confidences: Mapping[str, float]) -> None:
         """Record which notes fitted, given or not. That moves them up the list that later sessions start with."""
+        self.window.fitted.update(confidences)
         if self.window.logged and self.window.session:
             session_start.record_matches(self.window.session, self.scope.project, confidences)
 
@@ -131,7 +132,10 @@ class HookContext:
 
     @cached_property
     def _instructions(self) -> LoadedInstructions:
-        return LoadedInstructions(self.origin.agent.instruction_files(Path(self.origin.cwd)) if self.origin.cwd else [])
+        files = self.origin.agent.instruction_files(Path(self.origin.cwd)) if self.origin.cwd else []
+        # A subagent gets the files as its session loaded them.
+        session = deliveries.window(self.window.session) if self.window.agent else self.window
+        return LoadedInstructions(files, session.emptied, self.window.read)
 
 
 def _in_short(titles: list[str]) -> str:

@@ -14,7 +14,7 @@ class Agent:
 
     name: str
     # The files of instructions that it loads by itself in a folder. What they say is not said again.
-    instruction_files: Callable[[Path], Iterable[Path]] = already_loaded.claude_files
+    instruction_files: Callable[[Path], Iterable[already_loaded.InstructionFile]] = already_loaded.claude_files
     # How it measures a text against its limit for one answer, which is taken to be 10,000.
     size: Callable[[str], int] = framing.size
     # If not, only a guard speaks before a tool, and the call's notes come with its result.

@@ -136,14 +136,14 @@ def test_agents_md_counts_as_loaded_unless_a_claude_md_takes_its_place(home, fir
     assert NOTE in context_of(fire("UserPromptSubmit", prompt=PROMPT))
 
 
-def test_a_rule_file_for_some_paths_hides_only_notes_that_have_paths(home, fire, save):
+def test_a_rule_file_for_some_paths_hides_a_note_only_once_such_a_file_is_read(home, fire, save):
     save(NOTE)
     save("Templates are compiled at build time.", paths=["mail/a.js"])
     (rules := home.project / ".claude" / "rules").mkdir(parents=True)
     (rules / "mail.md").write_text(f"---\npaths: [mail/**]\n---\n- {NOTE}\n- Templates are compiled at build time\n")
 
     assert NOTE in context_of(fire("UserPromptSubmit", prompt=PROMPT))
-    assert fire("PreToolUse", tool_name="Edit", tool_input={"file_path": "mail/a.js"}) == {}
+    assert fire("PreToolUse", tool_name="Read", tool_input={"file_path": "mail/a.js"}) == {}
 
 
 def test_what_an_editor_puts_before_a_prompt_is_not_searched_and_hides_nothing(fire, save):
