@@ -68,6 +68,7 @@ class Session(models.Model):
     title = models.TextField(default="")
     state = models.CharField(max_length=10, choices=State.choices, default=State.WAITING, db_index=True)
     requested = models.BooleanField(default=False)  # mine it without waiting for it to settle
+    urgent_to = models.BigIntegerField(default=0)  # likewise, until this position is mined: a rule was said there
     read_to = models.BigIntegerField(default=0)
     mined_to = models.BigIntegerField(default=0)
     ruled_to = models.BigIntegerField(default=0)  # how far the rules got while there was no model

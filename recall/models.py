@@ -17,6 +17,7 @@ class Trigger(models.TextChoices):
     GUARD = "guard"
     BROKEN = "broken", "Broken rule"
     FINISH = "finish", "End of a turn"
+    NEW_RULE = "new_rule", "Just learned"
     RETRACTION = "retraction"
     HANDOFF = "handoff", "Hand-off"
     FETCH = "fetch", "Looked up by the agent"

@@ -80,6 +80,11 @@ def prepare() -> None:
     _current_index()
 
 
+def last_revision() -> int:
+    """Return the vault's revision as the latest match found it, with no query."""
+    return _index(settings.MEMEM.dir).revision
+
+
 def memories_of(hits: Iterable[Hit]) -> list[Memory]:
     """Return the hits' memories in order, without those that have been deleted since."""
     keys = list(dict.fromkeys(hit.note.key for hit in hits))
@@ -114,7 +119,7 @@ class _TriggerIndex:
     """
 
     def __init__(self) -> None:
-        self._revision = -1
+        self.revision = -1
         self._lock = threading.Lock()
         self._notes: dict[int, NoteTriggers] = {}
         self._keys_by_term: dict[str, list[int]] = defaultdict(list)
@@ -122,9 +127,9 @@ class _TriggerIndex:
     def catch_up(self) -> None:
         with self._lock:
             revision = Revision.current()
-            if revision == self._revision:
+            if revision == self.revision:
                 return
-            changed = Memory.objects.filter(revision__gt=self._revision)
+            changed = Memory.objects.filter(revision__gt=self.revision)
             if not self._notes:
                 changed = changed.filter(Q(has_paths=True) | ~Q(commands=[]) | ~Q(errors=[]))
             for status, *fields in changed.values_list("status", *NoteTriggers._fields).iterator():
@@ -134,7 +139,7 @@ class _TriggerIndex:
                     for term in _terms_of(note):
                         self._notes[note.key] = note
                         self._keys_by_term[term].append(note.key)
-            self._revision = revision
+            self.revision = revision
 
     def notes_under(self, terms: Collection[str]) -> list[NoteTriggers]:
         with self._lock:

@@ -57,10 +57,16 @@ _LONGEST_MESSAGE = 3000  # anything longer is mostly pasted, and not the user's 
 def lessons_in(messages: Iterable[Message]) -> Iterator[tuple[Message, Lesson]]:
     """Yield a lesson, and its turn, for each sentence in which the user states a rule or a preference."""
     for message in messages:
-        if message.role == Role.USER and len(message.text) <= _LONGEST_MESSAGE:
-            for sentence in _SENTENCE_END.split(_QUOTED.sub("", message.text)):
-                if lesson := _lesson(sentence.strip().lstrip("-* "), message):
-                    yield message, lesson
+        for sentence in own_sentences(message):
+            if lesson := _lesson(sentence, message):
+                yield message, lesson
+
+
+def own_sentences(message: Message) -> list[str]:
+    """Return the sentences that the user wrote in a turn, without what they pasted or quoted."""
+    if message.role != Role.USER or len(message.text) > _LONGEST_MESSAGE:
+        return []
+    return [each.strip().lstrip("-* ") for each in _SENTENCE_END.split(_QUOTED.sub("", message.text))]
 
 
 def _lesson(sentence: str, message: Message) -> Lesson | None:

@@ -3,9 +3,9 @@
 import threading
 from collections import deque
 
-from memories.models import Memory
+from memories.models import Memory, Revision
 from recall import deliveries, session_start
-from recall.events import continuity, other_folders
+from recall.events import continuity, new_rules, other_folders
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Delegated, Ended, Start, SubagentStarted
 from recall.framing import FramedText
@@ -23,6 +23,7 @@ def on_start(hook: HookContext, how: Start) -> None:
     if how in (Start.CLEAR, Start.COMPACT):
         hook.window.clear()
         hook.deliver(Trigger.RESET, how, _opening_text(hook, with_last_work=how == Start.CLEAR))
+        new_rules.give(hook, Revision.current())
     elif not hook.window.started:
         hook.deliver(Trigger.START, how, _opening_text(hook, with_last_work=how == Start.NEW))
 
@@ -62,6 +63,7 @@ def on_subagent_start(hook: HookContext, event: SubagentStarted) -> None:
         hook.deliver_notes(Trigger.TASK, task, fitting)
     if not hook.window.started:
         hook.deliver(Trigger.START, event.kind, _opening_text(hook, with_last_work=False))
+    new_rules.give(hook, Revision.current())
 
 
 def _take_task(event: SubagentStarted) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from os.path import normpath
@@ -14,7 +15,7 @@ from memories.models import Memory, RepeatCause
 from memories.notes.note import Kind
 from memories.system import deferred, shell
 from recall import triggered
-from recall.events import starts, watching
+from recall.events import busy_files, new_rules, starts, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Call, HookAnswer
 from recall.models import Trigger
@@ -40,11 +41,13 @@ _MAY_CURE = (Kind.FIX, Kind.ISSUE, "")
 
 @dataclass(frozen=True)
 class _CallPart:
-    """A call's command or one of its files, with the notes that fit it."""
+    """A call's command, its error or one of its files, with the notes that fit it."""
 
     trigger: Trigger
     cause: str
     hits: list[Hit]
+    notes_on_file: int = 0  # suitable or not
+    added: str = ""  # the lines that the file gains
 
 
 def before(hook: HookContext, call: Call) -> HookAnswer:
@@ -72,17 +75,18 @@ def _match(hook: HookContext, call: Call) -> list[_CallPart]:
         _record(hook, hits)
         found.append(_CallPart(Trigger.COMMAND, call.command, [hit for hit in hits if _suits_command(hit.note)]))
     for name in call.edits:
-        hits = [hit for hit in _file_hits(hook, name) if _suits_edit(hit, Path(name))]
-        found.append(_CallPart(Trigger.FILE, name, hits))
+        found.append(_file_part(hook, name, _suits_edit, call.added.get(name, "")))
     for name in call.reads:
-        hits = _file_hits(hook, name)
-        found.append(_CallPart(Trigger.FILE, name, [hit for hit in hits if _suits_read(hit, Path(name))]))
+        hook.window.read.add(normpath(Path(hook.origin.cwd, name)))
+        found.append(_file_part(hook, name, _suits_read))
     return found
 
 
-def _file_hits(hook: HookContext, name: str) -> list[Hit]:
+def _file_part(hook: HookContext, name: str, suits: Callable[[Hit, Path], bool], added: str = "") -> _CallPart:
     file = Path(normpath(Path(hook.origin.cwd, name)))
-    return _in_scope(hook, triggered.by_file(file, hook.scope.root))
+    hits = _in_scope(hook, triggered.by_file(file, hook.scope.root))
+    notes = {hit.note.id for hit in hits if hit.trigger.rpartition("/")[2] == file.name}
+    return _CallPart(Trigger.FILE, name, [hit for hit in hits if suits(hit, file)], len(notes), added)
 
 
 def _in_scope(hook: HookContext, hits: list[Hit]) -> list[Hit]:
@@ -110,23 +114,25 @@ def _is_about(hit: Hit, file: Path) -> bool:
 
 
 def _give_for_call(hook: HookContext, found: list[_CallPart]) -> None:
-    for match in found:
-        _give(hook, match.trigger, match.cause, match.hits)
+    for part in found:
+        _give(hook, part)
+    new_rules.give(hook, triggered.last_revision())
 
 
 def _give_for_output(hook: HookContext, command: str, output: str, *, failed: bool) -> None:
     hits = _in_scope(hook, triggered.by_error(output))
     if hits:
-        _give(hook, Trigger.ERROR, f"{hits[0].trigger} (from: {command})" if command else hits[0].trigger, hits)
+        cause = f"{hits[0].trigger} (from: {command})" if command else hits[0].trigger
+        _give(hook, _CallPart(Trigger.ERROR, cause, hits))
         if failed or not _only_views(command):
             _count_repeats(hook, hits)
     elif failed and output:
         _give_likely_cure(hook, output)
 
 
-def _give(hook: HookContext, trigger: Trigger, cause: str, hits: list[Hit]) -> None:
+def _give(hook: HookContext, part: _CallPart) -> None:
     """Give the best few notes. Those that the context has already count towards their trigger's share."""
-    hits = hits[:_MOST_LOOKED_AT]
+    hits = part.hits[:_MOST_LOOKED_AT]
     hook.mark_in_use(hit.note.id for hit in hits)
     seen = hook.window.seen
     rows = {memory.id: memory for memory in triggered.memories_of(hit for hit in hits if hit.note.id not in seen)}
@@ -136,15 +142,19 @@ def _give(hook: HookContext, trigger: Trigger, cause: str, hits: list[Hit]) -> N
         memory = rows.get(hit.note.id)
         if hit.note.id in seen:
             taken[hit.trigger] += 1
-        elif memory and taken[hit.trigger] < _MOST_FOR_A_TRIGGER and _is_worth_giving(hook, memory, trigger):
+        elif memory and taken[hit.trigger] < _MOST_FOR_A_TRIGGER and _is_worth_giving(hook, memory, hit, part):
             taken[hit.trigger] += 1
             chosen[memory.id] = memory
-    hook.deliver_notes(trigger, cause, list(chosen.values())[:_MOST_AT_ONCE])
+    hook.deliver_notes(part.trigger, part.cause, list(chosen.values())[:_MOST_AT_ONCE])
 
 
-def _is_worth_giving(hook: HookContext, memory: Memory, trigger: Trigger) -> bool:
+def _is_worth_giving(hook: HookContext, memory: Memory, hit: Hit, part: _CallPart) -> bool:
     """A rule that is watched speaks only when it is broken, so keeping it costs the agent nothing."""
-    return (trigger == Trigger.ERROR or not watching.is_watched(memory)) and hook.is_needed(memory)
+    if part.trigger != Trigger.ERROR and watching.is_watched(memory):
+        return False
+    if part.trigger == Trigger.FILE and busy_files.is_noise(hook, memory, hit.trigger, part.notes_on_file, part.added):
+        return False
+    return hook.is_needed(memory)
 
 
 def _give_likely_cure(hook: HookContext, error: str) -> None:

@@ -1,0 +1,37 @@
+"""Gives a context the rules that the user has stated while its session runs, there or in another session."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+
+from memories.models import Memory
+from memories.notes.note import Kind
+from recall import deliveries
+from recall.events import other_folders
+from recall.events.hook_context import HookContext
+from recall.models import Trigger
+
+_MOST = 5
+_STILL_BEING_MINED = timedelta(minutes=10)  # what was said this long before a session began may have missed its start
+
+
+def give(hook: HookContext, revision: int) -> None:
+    """Give the new rules whole. It looks for them only if the vault's `revision` has moved since it last did."""
+    window = hook.window
+    opened = deliveries.window(window.session).opened
+    if not opened or revision <= window.rules_revision:
+        return
+    said = Memory.objects.active().filter(project__in=hook.projects, said_by="user")
+    said_here = Q(source_session__in=[window.session, window.session[:8]])
+    # A fact that the user put right in this session is news only to a context that did not hear it.
+    unheard = said_here & Q(said_at__lt=window.emptied or opened)
+    latest = said.filter(
+        Q(kind__in=(Kind.PREFERENCE, Kind.CONVENTION)) | unheard, said_at__gte=opened - _STILL_BEING_MINED
+    )
+    new = []
+    for memory in latest.order_by("-said_at")[:_MOST]:
+        is_old_news = memory.id in window.given_at and memory.said_at and memory.said_at < opened
+        if not is_old_news and hook.is_needed(memory) and other_folders.is_for_here(hook, memory):
+            new.append(memory)
+    hook.deliver_notes(Trigger.NEW_RULE, "", new)
+    window.rules_revision = revision
