@@ -126,6 +126,8 @@ def title_line(memory: Memory, project: str = "") -> str:
     if title.endswith("…") and _starts_with_title(memory):
         title = memory.content.partition("\n")[0]
     marks = [queries.branch_warning(memory), disputes.warning(memory, project, briefly=True)]
+    if memory.sessions:
+        marks.append(f"({memory.sessions} sessions)")
     if memory.missing_paths:
         marks.append("(Possibly outdated.)")
     return " ".join(filter(None, [memory.short_id, shortened(title, _LONGEST_TITLE), *marks]))

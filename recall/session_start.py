@@ -32,9 +32,9 @@ _ENDING_CHARS = 80
 _MOST_WEIGHED = 500
 _WEIGHED_FIELDS = (
     "id title content kind importance updated commands errors paths missing_paths needs_review only_on_branch"
-    " project contradicts"
+    " sessions project contradicts"
 )
-_RULES = (Kind.PREFERENCE, Kind.CONVENTION)
+_RULES = (Kind.PREFERENCE, Kind.CONVENTION, Kind.PROCEDURE)
 _TRAPS = (Kind.FIX, Kind.ISSUE)
 _OFTEN = 0.25  # a note of another kind is listed once it fits this share of sessions
 
@@ -69,10 +69,12 @@ def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted
     shares, failures = _shares_of_sessions(project), usage.repeat_totals()
     proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
     has_triggers = ~Q(commands=[]) | ~Q(errors=[])
-    candidates = notes.filter(Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven))
+    candidates = notes.filter(
+        Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven) | Q(sessions__gt=0)
+    )
     candidates = candidates.only(*_WEIGHED_FIELDS.split())
     weighed = {
-        *candidates.order_by("-importance", "-updated", "-key")[:_MOST_WEIGHED],
+        *candidates.order_by("-sessions", "-importance", "-updated", "-key")[:_MOST_WEIGHED],
         *candidates.filter(id__in=[*shares, *failures]),
     }
     wanted = list(filter(is_wanted, weighed))
@@ -90,7 +92,8 @@ def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted
 
 def _worth(memory: Memory, shares: Mapping[str, float], failures: Mapping[str, int]) -> float:
     """Return what a place in the list is worth, in steps of importance. What this project has shown counts most."""
-    worth = memory.importance + 4 * math.sqrt(shares.get(memory.id, 0)) + 1.5 * min(failures.get(memory.id, 0), 4)
+    worth = memory.importance + 4 * math.sqrt(shares.get(memory.id, 0))
+    worth += max(2 * math.log2(memory.sessions or 1), 1.5 * min(failures.get(memory.id, 0), 4))
     if memory.kind in _RULES:
         worth += 1
     if _ROUTINE.search(" ".join([memory.title, *memory.commands])):

@@ -33,6 +33,7 @@ _HEADINGS = {
     Kind.DECISION: "Decisions",
     Kind.CONVENTION: "Conventions",
     Kind.PREFERENCE: "Preferences",
+    Kind.PROCEDURE: "Procedures",
     Kind.FIX: "Fixes",
     Kind.ISSUE: "Known issues",
     Kind.FACT: "Facts",

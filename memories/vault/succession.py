@@ -37,6 +37,7 @@ def successor(new: Note, predecessors: Sequence[Note]) -> Note:
         new,
         kind=_kind(new, predecessors),
         importance=max(each.importance for each in everyone),
+        sessions=max(each.sessions for each in everyone),
         pinned=_combined("pinned", everyone),
         guard=_combined("guard", everyone),
         errors=new.errors or _combined("errors", everyone),

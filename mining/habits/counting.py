@@ -1,7 +1,10 @@
 """Taking stored messages into the count: each request and failure joins the group of its like, or begins one."""
 
+from collections import Counter
+
 from django.db import connection, transaction
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 
 from memories import projects
 from memories.checks.error_lines import cause_of
@@ -13,7 +16,8 @@ from mining.models import Message, Occurrence, Role, State, TurnKind
 from mining.sessions.messages import names_of
 
 _BATCH = 2000
-_MOST_LEADERS = 5000  # a request that was made once, and so long ago, is no longer compared with
+_COMPARED = 3  # members of a group. With more, it would drift from one subject to the next.
+_MOST_GROUPS = 5000  # a request that was made once, and so long ago, is no longer compared with
 
 
 def countable(project: str = "") -> QuerySet[Message]:
@@ -52,10 +56,10 @@ def count_some(project: str) -> bool:
             return False
         _split(batch)
         waiting = list(occurrences.filter(message__in=batch, leader=None).select_related("message").order_by("pk"))
-        leaders = _leaders(occurrences)
-        grouping = _Grouping(ByMeaning(index.embedder, len(leaders) + len(waiting)) if index else None)
-        for leader in leaders:
-            grouping.add(leader)
+        members = _first_members(occurrences)
+        grouping = _Grouping(ByMeaning(index.embedder, len(members) + len(waiting)) if index else None)
+        for member in members:
+            grouping.add(member)
         for occurrence in waiting:
             grouping.place(occurrence)
         _save(waiting, index.name if index else "")
@@ -75,13 +79,13 @@ def _split(messages: list[Message]) -> None:
         )
 
 
-def _leaders(occurrences: QuerySet[Occurrence]) -> list[Occurrence]:
-    """Return the leaders of the largest and the latest groups, the most important last."""
+def _first_members(occurrences: QuerySet[Occurrence]) -> list[Occurrence]:
+    """Return the first few members of the largest and of the latest groups."""
     sizes = occurrences.exclude(leader=None).values("leader").annotate(size=Count("pk")).order_by("-size", "-leader")
-    keys = [each["leader"] for each in sizes.filter(size__gt=1)[:_MOST_LEADERS]]
-    keys += [each["leader"] for each in sizes.filter(size=1)[:_MOST_LEADERS]]
-    found = Occurrence.objects.select_related("message").in_bulk(keys)
-    return [found[key] for key in reversed(keys) if key in found]
+    in_reach = Q(leader__in=sizes.filter(size__gt=1).values("leader")[:_MOST_GROUPS])
+    in_reach |= Q(leader__in=sizes.filter(size=1).values("leader")[:_MOST_GROUPS])
+    ranked = Occurrence.objects.filter(in_reach).annotate(place=Window(RowNumber(), "leader", "pk"))
+    return list(ranked.filter(place__lte=_COMPARED).select_related("message").order_by("pk"))
 
 
 def _save(occurrences: list[Occurrence], model: str) -> None:
@@ -101,14 +105,18 @@ class _Grouping:
         self._meanings = meanings
         self._keywords = ByKeywords()
         self._causes: dict[str, int] = {}
+        self._sizes: Counter[int] = Counter()
 
-    def add(self, leader: Occurrence) -> None:
-        if leader.message.kind == TurnKind.FAILURE:
-            self._causes[cause_of(leader.text)] = leader.pk
+    def add(self, member: Occurrence) -> None:
+        """Compare later occurrences with this one."""
+        leader = member.leader_id or member.pk
+        self._sizes[leader] += 1
+        if member.message.kind == TurnKind.FAILURE:
+            self._causes[cause_of(member.text)] = leader
             return
-        self._keywords.add(leader.pk, gist(leader.text))
-        if self._meanings and leader.vector:
-            self._meanings.add(leader.pk, bytes(leader.vector))
+        self._keywords.add(leader, gist(member.text))
+        if self._meanings and member.vector:
+            self._meanings.add(leader, bytes(member.vector))
 
     def place(self, occurrence: Occurrence) -> None:
         vector = b""
@@ -117,9 +125,10 @@ class _Grouping:
         else:
             said = gist(occurrence.text)
             leader = self._keywords.nearest(said)
-            if not leader and self._meanings and (vector := self._meanings.vector(said)):
-                leader = self._meanings.nearest(vector)
-        occurrence.leader_id = leader or occurrence.pk
-        if not leader:
+            needs_vector = not leader or self._sizes[leader] < _COMPARED
+            if needs_vector and self._meanings and (vector := self._meanings.vector(said)):
+                leader = leader or self._meanings.nearest(vector)
+        occurrence.leader_id, occurrence.vector = leader or occurrence.pk, b""
+        if not leader or self._sizes[leader] < _COMPARED:
             occurrence.vector = vector
             self.add(occurrence)

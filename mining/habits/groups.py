@@ -56,7 +56,7 @@ class Group:
         return Memory.objects.active().filter(key=chains.last_versions().get(key, key)).first() if key else None
 
     def examples(self, most: int = 3) -> list[Occurrence]:
-        """Return occurrences from different sessions. Those whose words the others share most come first."""
+        """Return occurrences from different sessions: the most typical first, and repeats of a wording last."""
         words = {each: keywords_in(gist(each.text)) for each in reversed(self.occurrences)}
         shared = Counter(word for found in words.values() for word in found)
 
@@ -66,7 +66,10 @@ class Group:
         by_session: dict[str, Occurrence] = {}
         for each in sorted(words, key=typicality, reverse=True):
             by_session.setdefault(each.message.session_id, each)
-        return list(by_session.values())[:most]
+        wordings: dict[str, Occurrence] = {}
+        for each in by_session.values():
+            wordings.setdefault(gist(each.text).casefold(), each)
+        return list(dict.fromkeys([*wordings.values(), *by_session.values()]))[:most]
 
 
 def of_project(name: str, fewest: int = 2) -> list[Group]:

@@ -1,39 +1,42 @@
-"""Finding the group that a request belongs to. It is compared only with a bounded number of leaders."""
+"""Finding the group that a request belongs to. It is compared with the first few members of each."""
 
 from collections import defaultdict, deque
 from typing import TYPE_CHECKING
 
-from memories.search.terms import weights
+from memories.search.languages import Script
+from memories.search.terms import script_share, weights
 
 if TYPE_CHECKING:
     from memories.search.embedder import Embedder
 
-_SAME_MEANING = 0.62  # a cosine
-_SAME_WORDS = 0.55  # the share of two requests' keywords, by weight, that both have
-_LEADERS_A_WORD = 200
+_SAME_MEANING = 0.6  # a cosine
+# The share of two requests' keywords, by weight, that both have. Chinese has pairs of characters that are no words.
+_SAME_WORDS, _SAME_CHINESE = 0.55, 0.4
+_MEMBERS_A_WORD = 200
 
 
 class ByKeywords:
     def __init__(self) -> None:
-        self._totals: dict[int, float] = {}
-        self._having: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_LEADERS_A_WORD))
+        self._members: list[tuple[int, float]] = []  # each one's leader, and the weight of its words
+        self._having: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_MEMBERS_A_WORD))
 
     def add(self, leader: int, text: str) -> None:
         words = weights(text)
-        self._totals[leader] = sum(words.values())
         for word in words:
-            self._having[word].append(leader)
+            self._having[word].append(len(self._members))
+        self._members.append((leader, sum(words.values())))
 
     def nearest(self, text: str) -> int | None:
         words = weights(text)
         shared: defaultdict[int, float] = defaultdict(float)
         for word, weight in words.items():
-            for leader in self._having.get(word, ()):
-                shared[leader] += weight
+            for member in self._having.get(word, ()):
+                shared[member] += weight
         total = sum(words.values())
-        shares = {leader: 2 * both / (total + self._totals[leader]) for leader, both in shared.items()}
+        shares = {member: 2 * both / (total + self._members[member][1]) for member, both in shared.items()}
         best = max(shares, key=shares.__getitem__, default=None)
-        return best if best is not None and shares[best] >= _SAME_WORDS else None
+        bar = _SAME_CHINESE if script_share(text, {Script.HAN}) > 0.5 else _SAME_WORDS
+        return self._members[best][0] if best is not None and shares[best] >= bar else None
 
 
 class ByMeaning:

@@ -18,7 +18,7 @@ _BREAK = re.compile(
     r"(?i)(?<=[.!?;])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？；])|\n|,? and (?:then|also) |[，,](?:然后|另外|还有|顺便)"
 )
 _LIST_MARK = re.compile(r"\s*(?:(?:[-*•]|\d{1,2}[.)、])\s*)?")
-_NOT_A_WORD = re.compile(r"https?://\S+|[\w.~@-]*/[\w./@-]+|#?\b\d[\w.]*", re.ASCII)
+_NOT_A_WORD = re.compile(r"https?://\S+|\[\w+\]|[\w.~@-]*/[\w./@-]+|#?\b\d[\w.]*", re.ASCII)
 _CODE_MARK = re.compile(r"[{}\[\]<>=|\\_:/\"]")
 # Words that agree, thank, greet or report that the user has done their part. They ask for nothing.
 _ASSENT = re.compile(
@@ -27,6 +27,15 @@ _ASSENT = re.compile(
     r"|carry on|resume|retry|thanks?|thx|please|pls|sorry|hi|hello|hey|hmm+|wait|merged|done|works|worked|let['’]?s"
     r"|option|alright|got it|(?:do|implement|fix|apply) (?:it|that|this|them|these|both|all))\b"
     r"|好的?|是的?|对的?|可以了?|没问题|没错|同意|确认|继续|谢谢|收到|不错|明白了?|就这样|开始吧?|^行|辛苦了?|重试",
+    re.ASCII,
+)
+# Asking, reminding and complaining wrap one wish in different words.
+_FRAMING = re.compile(
+    r"(?i)\b(?:(?:don['’]?t|do not) forget(?: to| about)?|(?:you )?forgot(?: to| about)?|remember to"
+    r"|(?:make|be) sure(?: to)?"
+    r"|(?:can|could|would|will|did|have) (?:you|we)|(?:you|we) (?:need|have) to|you (?:didn['’]?t|did not|haven['’]?t)"
+    r"|I (?:want|need) you to|as (?:always|usual|ever)|as well|again|also|too|still|first|now|just|btw)\b"
+    r"|(?:别|不要|你?又|你)忘[了记]?|记得|帮我|麻烦你?|一下|请|先|再|顺便|也要|你又?没有?",
     re.ASCII,
 )
 
@@ -51,8 +60,10 @@ def spans_in(message: Message) -> list[Span]:
 
 
 def gist(request: str) -> str:
-    """Return a request without its assent, and without the links, paths and numbers that vary from time to time."""
-    return " ".join(_ASSENT.sub(" ", _NOT_A_WORD.sub(" ", request)).split()).strip(",.!?，。！？ ")
+    """Return a request without its assent and its framing, and without links, masks, paths and numbers."""
+    for dropped in (_NOT_A_WORD, _FRAMING, _ASSENT):
+        request = dropped.sub(" ", request)
+    return " ".join(request.split()).strip(",.!?，。！？ ")
 
 
 def _requests(text: str) -> Iterator[Span]:

@@ -150,6 +150,8 @@ def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
 def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
     if old.is_protected and not _overrules(lesson, old):
         return WOULD_REPLACE
+    if lesson.note.sessions:
+        return "It is only inferred from what keeps coming up."
     if _is_wider(old, lesson):
         return "It would be an exception to a memory that applies to every project."
     if _is_beyond_output(lesson, old):

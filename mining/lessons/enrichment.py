@@ -1,4 +1,4 @@
-"""Model work that can wait: reconciling stored notes, writing cues and triggers, and writing playbooks' overviews."""
+"""Model work that can wait: reconciling stored notes, wording habits, and writing cues, triggers and overviews."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from memories.search.terms import terms
 from memories.vault import audit, writer
 from memories.vault.audit import MINER
 from mining import control, profiles
-from mining.lessons import evidence, reconcile
+from mining.lessons import evidence, habits, reconcile
 from mining.llm import gateway, ledger, routing
 from mining.llm.backend import ModelUnavailableError
 from mining.llm.gateway import CallOrigin
@@ -78,6 +78,28 @@ def _next_pending() -> list[Memory]:
 def _reconcile() -> None:
     if memories := _next_pending():
         reconcile.reconcile_pending(memories, _route_of(memories[0]))
+
+
+def _next_with_habits() -> str:
+    """Return a project that has groups of requests or failures for the model to word."""
+    for project in habits.open_projects():
+        route = routing.of_project(project)
+        if _is_open(route, Purpose.RECURRING) and habits.due(project, route):
+            return project
+    return ""
+
+
+def _has_habits() -> bool:
+    return bool(habits.next_to_count() or _next_with_habits())
+
+
+def _learn_habits() -> None:
+    """Count, which takes no model. Once all is counted, have the model word what recurs."""
+    if project := habits.next_to_count():
+        habits.count(project)
+    elif project := _next_with_habits():
+        route = routing.of_project(project)
+        habits.offer(project, habits.due(project, route), route)
 
 
 # The names, fields and docstrings of the replies' classes are sent to the model, in their schemas.
@@ -257,6 +279,7 @@ class Chore:
 
 _CHORES = {
     Purpose.RECONCILE: Chore("the comparing of new notes with known ones", _next_pending, _reconcile),
+    Purpose.RECURRING: Chore("the learning of habits", _has_habits, _learn_habits),
     Purpose.CUES: Chore("the writing of cues", _next_without_cues, _write_cues),
     Purpose.PLAYBOOK: Chore("the writing of a playbook", _next_outgrown, _write_overview),
 }

@@ -167,7 +167,7 @@ def _usable_triggers(items: list[str]) -> list[str]:
 
 def _has_command(message: Message, command: str) -> bool:
     lines = [message.about, message.text] if message.kind == TurnKind.CURE else [message.about]
-    if any(triggers.runs(line, command) for line in lines):
+    if any(triggers.runs(line, command) for line in [*lines, *message.ran]):
         return True
     named = rf"(?<![\w-]){re.escape(command)}(?![\w-])"
     return bool(re.search(named, triggers.plain(message.in_full), re.ASCII))

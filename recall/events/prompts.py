@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from memories import queries
 from memories.models import Memory, Revision
-from memories.notes.note import Status
+from memories.notes.note import Kind, Status
 from memories.queries import Retraction
-from memories.search.terms import has_keywords
+from memories.search.terms import has_keywords, keywords_in, share_within
 from mining.llm.route import Route
 from recall import briefing, framing
 from recall.events import continuity, other_folders, starts
@@ -20,6 +20,7 @@ from recall.ranking import Ranked
 LATER_BAR = 0.7
 LATER_HIGH_BAR = 0.9
 _LEAST_RECORDED = 0.1
+_MOST_OF_A_CUE = 0.8
 _CORRECTION_HEADING = "memem correction"
 _ID_OF_ENTRY = re.compile(r"(?m)^\[([^\s,\]]{8})[,\]]")
 
@@ -35,6 +36,9 @@ def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, loc
     ranked = [each for each in hook.rank(prompt) if other_folders.is_for_here(hook, each.memory, prompt)]
     hook.record_matches({each.memory.id: each.confidence for each in ranked if each.confidence >= _LEAST_RECORDED})
     hook.mark_in_use(each.memory.id for each in ranked if each.passes)
+    # A briefing may sum a note up, and steps must come whole.
+    procedures = [each.memory for each in ranked if _asks_for_procedure(prompt, each)][:1]
+    hook.deliver_notes(Trigger.PROMPT, prompt, list(filter(hook.is_needed, procedures)))
     if hook.window.briefed:
         hook.deliver_notes(Trigger.PROMPT, prompt, list(filter(hook.is_needed, _sure_enough_later(ranked))))
         return
@@ -47,6 +51,17 @@ def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, loc
 def is_searchable(prompt: str) -> bool:
     """Return whether the prompt says enough to search for. "ok" does not."""
     return len(prompt) >= 200 or has_keywords(prompt)
+
+
+def _asks_for_procedure(prompt: str, found: Ranked) -> bool:
+    """Return whether the prompt has one of a procedure's cues, and fits it or says little else."""
+    if found.memory.kind != Kind.PROCEDURE:
+        return False
+    said = keywords_in(prompt)
+    for cue in map(keywords_in, [found.memory.title, *found.memory.cues]):
+        if share_within(cue, set(said)) >= _MOST_OF_A_CUE and (found.passes or share_within(said, set(cue)) >= 0.5):
+            return True
+    return False
 
 
 def _sure_enough_later(ranked: list[Ranked]) -> list[Memory]:

@@ -1,0 +1,81 @@
+"""What the agent did around a request or a failure, and which of those steps come each time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from django.db.models import Q, QuerySet
+
+from mining.habits.spans import spans_in
+from mining.models import Message, Role, TurnKind
+from mining.sources.failed_commands import CommandLine
+
+_MOST_TURNS = 40
+_MOST_STEPS = 12
+_SHARE = 0.6  # of the times
+_ACTION = re.compile(r"[a-z][a-z:_-]*")
+_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js|mjs|ts|rb)")
+
+
+def before(request: Message) -> list[Message]:
+    """Return the agent's turns since the user last spoke, the latest first."""
+    earlier = _turns_beside(request).filter(position__lt=request.position).order_by("-position", "-pk")
+    return list(takewhile(lambda turn: turn.role != Role.USER, earlier[:_MOST_TURNS]))
+
+
+def after(request: Message) -> list[str]:
+    """Return the shell lines that worked from a request until the next. A mere "yes" does not end it."""
+    lines: list[str] = []
+    for turn in _later(request):
+        lines += turn.ran
+        if turn.role == Role.USER and spans_in(turn):
+            break
+    return lines
+
+
+def cure_of(failure: Message) -> str:
+    """Return what made a failed command work, a step on each line, or nothing."""
+    for turn in _later(failure):
+        if turn.kind == TurnKind.CURE and turn.about == failure.about:
+            return turn.text
+    return ""
+
+
+def shapes(line: str) -> list[str]:
+    """Return what a shell line does, without what it does it to: `git commit`, `npm run build`."""
+    found = []
+    for program, *rest in CommandLine(line).doers:
+        actions = list(takewhile(lambda word: _ACTION.fullmatch(word) or _SCRIPT.fullmatch(word), rest))
+        # A second word is mostly a branch, a package or a file, unless the first only leads to it.
+        is_nested = program in ("gh", "glab", "aws", "gcloud") or actions[:1] in (["run"], ["exec"], ["compose"])
+        found.append(" ".join([program, *actions[: 2 if is_nested else 1]]))
+    return found
+
+
+def shared(times: Sequence[list[str]]) -> list[str]:
+    """Return the lines that came most of these times, in the order and the spelling of the fullest time."""
+    done = [_shapes_of(lines) for lines in times]
+    counts = Counter(shape for each in done for shape in each)
+    usual = {shape for shape, count in counts.items() if count >= max(2, _SHARE * len(times))}
+    fullest = max(times, key=lambda lines: len(usual & _shapes_of(lines)), default=[])
+    steps = []
+    for line in fullest:
+        if usual.intersection(shapes(line)):
+            usual.difference_update(shapes(line))
+            steps.append(line)
+    return steps[:_MOST_STEPS]
+
+
+def _shapes_of(lines: Iterable[str]) -> set[str]:
+    return {shape for line in lines for shape in shapes(line)}
+
+
+def _later(message: Message) -> QuerySet[Message]:
+    is_later = Q(position__gt=message.position) | Q(position=message.position, pk__gt=message.pk)
+    return _turns_beside(message).filter(is_later)[:_MOST_TURNS]
+
+
+def _turns_beside(message: Message) -> QuerySet[Message]:
+    """Return its session's turns, without those that were said in another project."""
+    return message.session.dialogue().filter(project=message.project_id)

@@ -1,0 +1,211 @@
+"""Habits into notes: which groups are worth a call, and keeping each note's count up to date."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from django.db.models import Count, F, Max, Q, QuerySet
+
+from memories import projects
+from memories.checks import triggers
+from memories.errors import ConflictError, NotFoundError, UnreadableNoteError
+from memories.models import Memory, Repeat, RepeatCause
+from memories.notes.note import GENERAL, fingerprint
+from memories.vault import audit, vault_files, writer
+from mining.habits import counting, groups
+from mining.habits.groups import Group
+from mining.lessons import cures, reconcile, recurring
+from mining.lessons.recurring import Draft, Offer
+from mining.lessons.settlement import Judgement
+from mining.llm import choice, ledger, routing
+from mining.llm.gateway import CallOrigin
+from mining.llm.route import Route
+from mining.models import Occurrence, Purpose, Stage, State
+
+SESSIONS = 3  # in which something must come, to be a habit
+_CALLS_A_DAY = 4  # for one project. Groups that reach three sessions after those share tomorrow's first.
+_RECURRING_IMPORTANCE = 4
+
+# History is counted, but it becomes a note or goes to a model only once the user has asked for that.
+_IS_TAKEN_UP = ~Q(message__session__state=State.HISTORY) | Q(message__mined=True, message__on_request=False)
+
+
+def next_to_count() -> str:
+    """Return a project that has something to count or to tally, or an empty name."""
+    untallied = counting.countable().filter(pk__in=_untallied().values("message"))
+    return next(iter(counting.projects_of(counting.uncounted()) or counting.projects_of(untallied)), "")
+
+
+def count(project: str) -> None:
+    """Count a batch of the project's messages. After the last, bring its notes up to date, with no model."""
+    counting.count_some(project)
+    if counting.uncounted(project).exists():
+        return
+    last = Occurrence.objects.aggregate(last=Max("pk"))["last"] or 0
+    new = _untallied().filter(message__in=counting.countable(project), pk__lte=last)
+    has_model = choice.backend_for(routing.of_project(project))
+    for group in groups.counted(project, SESSIONS, having=new):
+        if not (_tally(group) or has_model):
+            _note_cure(group, _taken_up(group).examples(len(group.sessions)))
+    new.update(stage=Stage.TALLIED)
+
+
+def open_projects() -> list[str]:
+    """Return the projects that may have a group to offer, and have calls left for it today."""
+    grown = counting.countable().filter(pk__in=_grown().values("message"))
+    calls = ledger.today().filter(purpose=Purpose.RECURRING)
+    return [each for each in counting.projects_of(grown) if calls.filter(project=each).count() < _CALLS_A_DAY]
+
+
+def due(project: str, route: Route | None) -> list[Offer]:
+    """Return the groups that have reached three sessions, or have grown by half since the model declined them."""
+    offers = []
+    for group in groups.counted(project, SESSIONS, having=_grown()):
+        examples = [] if group.memory_id else _sendable(_taken_up(group), route)
+        # One failure shows its cause and its cure, but a habit shows only in several requests.
+        if len(examples) >= (1 if group.is_failure else SESSIONS):
+            offers.append(Offer(group, examples))
+    return offers
+
+
+def learn(project: str, most: int = 5) -> list[Memory]:
+    """Learn the project's largest groups that have no note, history included, in one call. Returns the notes."""
+    vault_files.require()
+    project = projects.canonical(project)
+    route = routing.of_project(project)
+    with audit.action(f"the learning of what recurs in {project}"):
+        unnoted = [group for group in groups.of_project(project, SESSIONS) if not _tally(group)]
+        if not choice.backend_for(route):
+            return [note for group in unnoted for note in _note_cure(group, group.examples(len(group.sessions)))]
+        unnoted.sort(key=lambda group: all(each.stage == Stage.OFFERED for each in group.occurrences))
+        offers = [Offer(group, examples) for group in unnoted if (examples := _sendable(group, route))]
+        return offer(project, offers[:most], route)
+
+
+def offer(project: str, offers: list[Offer], route: Route | None) -> list[Memory]:
+    """Have the model word or decline these groups, and store the notes."""
+    offers = [each for each in offers if not _tally(each.group)]  # a note may have been saved since
+    if not offers:
+        return []
+    sent, drafts = recurring.ask(project, offers, route)
+    fresh = reconcile.without_known([each.note for each in drafts])
+    judgements = reconcile.judge_candidates(fresh, project, CallOrigin([project], route))
+    reconcile.store_candidates(fresh, judgements)
+    notes = [note for each in drafts for note in _link(each, judgements.get(each.note.id))]
+    for each in sent:
+        shown = Q(message__session__in=[example.message.session_id for example in each.examples])
+        Occurrence.objects.filter(shown | Q(stage=Stage.TALLIED), leader=each.group.id).update(stage=Stage.OFFERED)
+    return list(dict.fromkeys(notes))
+
+
+def _untallied() -> QuerySet[Occurrence]:
+    return Occurrence.objects.filter(_IS_TAKEN_UP, stage=Stage.NEW)
+
+
+def _grown() -> QuerySet[Occurrence]:
+    """Return the occurrences that the model has not seen, where they make up a third of a group with no note."""
+
+    def sessions(**which: int) -> Count:
+        return Count("message__session", distinct=True, filter=Q(**which))
+
+    leaders = Occurrence.objects.exclude(leader=None).values("leader")
+    sizes = leaders.annotate(
+        total=sessions(), new=sessions(stage=Stage.TALLIED), seen=sessions(stage=Stage.OFFERED), note=Max("memory_id")
+    )
+    grown = sizes.filter(total__gte=SESSIONS, new__gt=0, seen__lte=2 * F("new"), note="")
+    return Occurrence.objects.filter(leader__in=grown.values("leader"), stage=Stage.TALLIED)
+
+
+def _taken_up(group: Group) -> Group:
+    keys = set(Occurrence.objects.filter(_IS_TAKEN_UP, leader=group.id).values_list("pk", flat=True))
+    return replace(group, occurrences=[each for each in group.occurrences if each.pk in keys])
+
+
+def _sendable(group: Group, route: Route | None) -> list[Occurrence]:
+    """Return an example from each session whose text may go this route."""
+    return [
+        each
+        for each in group.examples(len(group.sessions))
+        if routing.is_mined(each.message.session.agent)
+        and routing.may_send(route, group.project, each.message.session_id)
+    ]
+
+
+def _note_cure(group: Group, examples: list[Occurrence]) -> list[Memory]:
+    if not (group.is_failure and (found := cures.lesson_of(group, examples))):
+        return []
+    example, lesson = found
+    drafts = recurring.draft(lesson, example, [Offer(group, examples)])
+    reconcile.store_candidates(reconcile.without_known([each.note for each in drafts]), {})
+    return [note for each in drafts for note in _link(each, None)]
+
+
+def _link(draft: Draft, judgement: Judgement | None) -> list[Memory]:
+    """Tie the draft's groups to its note, or to the one that said it already. They are then not offered again."""
+    note = draft.note
+    memory = Memory.objects.filter(id=note.id).first() or (judgement.target if judgement else None)
+    twins = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
+    memory = memory or twins.last()
+    for each in draft.offers:
+        _tie(each.group, memory.id if memory else note.id)
+    for each in draft.offers:
+        _show_count(each.group, memory)
+    return list(Memory.objects.filter(id=memory.id)) if memory else []
+
+
+def _tally(group: Group) -> bool:
+    """Give the group's count to its note. Returns whether it has one, or had one that the user removed."""
+    memory = group.note if group.memory_id else _note_on_error(group)
+    if id := (memory.id if memory else group.memory_id):
+        _tie(group, id)
+        _show_count(group, memory)
+    return bool(id)
+
+
+def _note_on_error(group: Group) -> Memory | None:
+    """Return the note whose `errors` fit most of a failure's occurrences."""
+    if not group.is_failure:
+        return None
+    errors = [each.message.text for each in group.occurrences]
+    notes = Memory.objects.active().filter(project__in=[group.project, GENERAL]).exclude(errors=[])
+    for memory in notes.order_by("-importance", "key"):
+        if 2 * sum(_shows_any(error, memory.errors) for error in errors) > len(errors):
+            return memory
+    return None
+
+
+def _shows_any(error: str, fragments: Iterable[str]) -> bool:
+    return any(triggers.shows(error, fragment) for fragment in fragments)
+
+
+def _tie(group: Group, memory_id: str) -> None:
+    Occurrence.objects.filter(leader=group.id).update(memory_id=memory_id)
+
+
+def _show_count(group: Group, memory: Memory | None) -> None:
+    """Write the count into a mined note of the project. It never falls, as old dialogue expires."""
+    if not memory:
+        return
+    if group.is_failure:
+        _record_repeats(group, memory)
+    tied = Occurrence.objects.filter(memory_id=memory.id, message__in=counting.countable(group.project))
+    sessions = tied.values("message__session").distinct().count()
+    with writer.change(audit.MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
+        now = writer.refreshed(memory)
+        if now.project_id != group.project or sessions <= now.sessions or (now.by_human and not now.sessions):
+            return
+        if now.sessions:
+            change.update(now, sessions=sessions)
+            return
+        route = routing.of_note(now.project_id, now.source_session)  # its quotes go wherever it does
+        quotes = recurring.with_quotes(now.evidence, _sendable(_taken_up(group), route))
+        change.update(now, sessions=sessions, evidence=quotes, importance=max(now.importance, _RECURRING_IMPORTANCE))
+
+
+def _record_repeats(group: Group, memory: Memory) -> None:
+    """Count each session in which the failure came back, whether or not a hook saw it."""
+    repeats = [
+        Repeat(memory_id=memory.id, session=session, cause=RepeatCause.ERROR_AGAIN, timestamp=moment)
+        for session, moment in list(group.sessions.items())[1:]
+    ]
+    Repeat.objects.bulk_create(repeats, ignore_conflicts=True)
