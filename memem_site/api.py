@@ -23,6 +23,8 @@ from memories.api import Scoped
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
 from memories.exchange.imports import why_off_limits
 from memories.notes.note import GENERAL
+from mining import control
+from mining.llm import keys
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
 
@@ -62,6 +64,18 @@ def get_status(request: HttpRequest) -> StatusReport:
 def ping(request: HttpRequest) -> PingOut:
     """Touches no file, so it tells a busy server from one that hangs."""
     return PingOut(version=hooks.__version__)
+
+
+class KeysIn(Schema):
+    keys: list[str] = Field(max_length=1000)
+
+
+@api.post("/keys", response={204: None}, include_in_schema=False)
+def post_keys(request: HttpRequest, body: KeysIn) -> tuple[int, None]:
+    """`mine --background` brings the keys of the sessions that it leaves to the server."""
+    keys.receive(body.keys)
+    control.wake()
+    return 204, None
 
 
 @api.exception_handler(MememError)

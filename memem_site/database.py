@@ -32,7 +32,7 @@ from memories.system import backup, state
 from memories.system.state import StateFile
 from memories.vault import rescan, vault_files
 from mining import control
-from mining.sessions import discovery, messages, misheard
+from mining.sessions import discovery, messages, misheard, namesakes
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -185,6 +185,8 @@ def _migrate() -> None:
     messages.rebuild_index()
     _screen_general_again()
     misheard.correct_all()
+    with suppress(MememError):  # the vault may be away; `doctor --fix` does it then
+        namesakes.separate()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

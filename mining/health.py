@@ -177,6 +177,9 @@ def _without_route() -> MinerHealth | None:
                 f"the key of its route ({route}) is not at hand here" if route else "no hook saw which route it ran on"
             )
             fix = "Start a session of that project as before, or run `memem mine` in a terminal with its variables."
+            if not route and session.agent == "codex":
+                cause = "memem cannot tell which provider and key it ran on"
+                fix = "Give that provider one address in Codex's settings, and run `memem mine` with its key."
             return MinerHealth(MinerState.OK, f"{waits}: {cause}.", fix)
     return None
 

@@ -1,10 +1,12 @@
 """What `memem mine` does: estimating, mining on request, pausing and resuming."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from django.conf import settings
 from django.db.models import Max, Q, QuerySet
 from pydantic import BaseModel, Field
 
@@ -15,7 +17,7 @@ from mining import control, health, profiles, worker
 from mining.control import Hold
 from mining.health import MinerHealth
 from mining.lessons.chunks import Estimate, estimate
-from mining.llm import choice, outages, routing
+from mining.llm import choice, keys, outages, routing
 from mining.models import Message, ModelCall, Purpose, Session, State
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, lifecycle
@@ -79,6 +81,13 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
     if needs_approval:
         outcome.estimate = cost
     return outcome
+
+
+def keys_for_server() -> list[str]:
+    """Return the keys that waiting sessions need, and that this command has in its environment."""
+    routes = {routing.of_session(each) for each in Session.objects.filter(state__in=lifecycle.OPEN)}
+    needed = {key for route in routes if route for key in (keys.of_route(route) or {}).values()}
+    return [] if settings.MEMEM.model_url else list(needed.intersection(os.environ.values()))
 
 
 def set_paused(paused: bool) -> MineReport:

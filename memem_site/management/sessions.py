@@ -1,5 +1,6 @@
 """The commands that search memories and conversations, and that mine or forget sessions."""
 
+import json
 import textwrap
 from collections.abc import Sequence
 from datetime import date
@@ -9,6 +10,7 @@ from typing import Annotated
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from hooks.client import launch
 from memem_site.management.parsing import Arg, Count, UsageError, command, positive
 from memem_site.management.terminal import Terminal
 from memem_site.operations import erasing, excluding
@@ -189,6 +191,10 @@ def mine(
     if report.dry_run and report.estimate:
         terminal.say(_estimate_line(report.estimate))
         return report
+    if background and (keys := mining_services.keys_for_server()):
+        status, _ = launch.require_server().request("POST", "/keys", json.dumps({"keys": keys}).encode(), 60)
+        if status != 204:
+            terminal.fail(f"The server did not take this terminal's keys (status {status}). Run `memem mine` instead.")
     return _say_report(terminal, report)
 
 

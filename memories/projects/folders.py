@@ -152,13 +152,14 @@ def _key_of(folder: Path) -> str:
 
 
 def _is_anothers(record: ProjectRecord, project: str, path: Path) -> bool:
-    """Return whether another folder on this machine is this project, and this one has had no session in it."""
-    worked_in = set(Project.objects.filter(name=project).values_list("session__cwd", flat=True))
-    if str(path) in worked_in:
-        return False
+    """Return whether another folder on this machine is this project."""
+    sessions = Project.objects.filter(name=project).order_by("session__modified")
+    worked_in = dict.fromkeys(sessions.values_list("session__cwd", flat=True))
     claimed = [key for key, name in record.directory.repositories.items() if name == project and key.endswith("/")]
-    places = filter(None, [*worked_in, *claimed, *record.checkouts_of(project)])
-    return any(exists(place) and _key_of(Path(place)) != _key_of(path) for place in places)  # noqa: PTH110
+    places = [Path(each) for each in (*claimed, *record.checkouts_of(project), *worked_in) if each and exists(each)]  # noqa: PTH110
+    if str(path) in worked_in:  # the user may have joined it to the project, but of namesakes only the first stays
+        places = [each for each in places if folded(each.name) == folded(path.name)][:1]
+    return any(_key_of(each) != _key_of(path) for each in places)
 
 
 def _scope_of_plain_folder(path: Path, *, claim: bool) -> Scope:

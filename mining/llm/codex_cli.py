@@ -4,18 +4,15 @@ import json
 import re
 import subprocess
 import tempfile
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import tomlkit
 from django.conf import settings
-from pydantic import BaseModel
 
-from memories.system.files import decode
 from memories.system.processes import last_line
-from mining.llm import programs, replies
+from mining.llm import codex_config, programs, replies
 from mining.llm.backend import (
     Finding,
     ModelAnswer,
@@ -28,6 +25,7 @@ from mining.llm.backend import (
     one_line,
     timed_out,
 )
+from mining.llm.codex_config import CodexSettings
 from mining.llm.route import Route
 from mining.models import Outcome
 from mining.sources.records import JsonRecord
@@ -67,38 +65,6 @@ _FAILURES = [
     (r"Missing environment variable", ModelUnavailableError, Outcome.LOGGED_OUT),
     (_OFFLINE, ModelUnavailableError, Outcome.OFFLINE),
 ]
-
-
-class CodexProvider(BaseModel, extra="allow"):
-    request_max_retries: int = 2
-    stream_max_retries: int = 1
-    env_key: str | None = None
-    experimental_bearer_token: str | None = None
-    http_headers: dict[str, str] = {}
-    env_http_headers: dict[str, str] = {}
-
-    def without_secrets(self, environment: dict[str, str]) -> dict[str, object]:
-        """Move the secrets into the environment, since any user of this machine can read a command's arguments."""
-        table = self.model_dump(exclude={"experimental_bearer_token", "http_headers"}, exclude_none=True)
-        if self.experimental_bearer_token:
-            table["env_key"] = "MEMEM_CODEX_TOKEN"
-            environment["MEMEM_CODEX_TOKEN"] = self.experimental_bearer_token
-        for number, (header, value) in enumerate(self.http_headers.items()):
-            table["env_http_headers"][header] = f"MEMEM_CODEX_HEADER_{number}"
-            environment[f"MEMEM_CODEX_HEADER_{number}"] = value
-        return table
-
-
-class CodexSettings(BaseModel, hide_input_in_errors=True):
-    """Those of the user's settings that a call keeps: where it goes, and who pays."""
-
-    model: str | None = None
-    model_provider: str = "openai"
-    model_providers: dict[str, CodexProvider] = {}
-    openai_base_url: str | None = None
-    chatgpt_base_url: str | None = None
-    cli_auth_credentials_store: str | None = None
-    forced_login_method: str | None = None
 
 
 class CodexCatalogue(JsonRecord):
@@ -162,7 +128,7 @@ class CodexCli:
     def _options(self, question: ModelQuestion, folder: Path, environment: dict[str, str]) -> list[str]:
         """Return a call's options. This writes the files that they name, and adds secrets to the environment."""
         users = self._user_settings()
-        users.model = self.model or users.model
+        users.model = self.route.model or self.model or users.model
         instructions, catalogue, schema = folder / "instructions.md", folder / "models.json", folder / "schema.json"
         instructions.write_text(question.instructions, "utf-8")
         catalogue.write_text(json.dumps({"models": self._models(users.model)}), "utf-8")
@@ -185,13 +151,11 @@ class CodexCli:
         return models
 
     def _user_settings(self) -> CodexSettings:
-        file = self.route.profile / "config.toml"
-        try:
-            return CodexSettings.model_validate(tomllib.loads(decode(file.read_bytes())))
-        except FileNotFoundError:
-            return CodexSettings()
-        except (OSError, ValueError) as error:
-            raise ModelUnavailableError(one_line(f"{file} cannot be read: {error}"), Outcome.DENIED) from None
+        found = codex_config.settings_for(self.route.profile, self.route.provider)
+        if not found:
+            message = f"Codex's settings do not say where its provider {self.route.provider} leads"
+            raise ModelUnavailableError(one_line(message), Outcome.DENIED)
+        return found
 
     def _environment(self) -> dict[str, str]:
         return programs.environment(self.route) | {"CODEX_HOME": str(self.route.profile)}

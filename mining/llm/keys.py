@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from mining.llm.route import CLAUDE, Route, digest, stated_for
 
@@ -14,6 +14,11 @@ _held: dict[str, str] = {}  # by digest
 def hold(route: Route, environment: Mapping[str, str]) -> None:
     for name, key_digest in route.key_digests:
         _held[key_digest] = environment[name]
+
+
+def receive(values: Iterable[str]) -> None:
+    """Hold the keys that a command hands over. Only a route that names one by its digest can use it."""
+    _held.update({digest(value): value for value in values})
 
 
 def of_route(route: Route) -> dict[str, str] | None:

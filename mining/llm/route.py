@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memories.system.files import read_json
 from mining import profiles
+from mining.llm import codex_config
 
 CLAUDE, CODEX = "claude", "codex"
 KEY_HELPER = "apiKeyHelper"  # a setting of Claude Code's, which a route treats as a key
@@ -39,6 +40,8 @@ class Route:
     variables: tuple[tuple[str, str], ...] = ()
     key_digests: tuple[tuple[str, str], ...] = ()  # by variable
     folder: str = ""  # of the project whose settings have a part in it
+    provider: str = ""  # Codex's name for it
+    model: str = ""  # that a session ran on, if its provider is not Codex's usual one
 
     @classmethod
     def of_claude(cls, profile: Path, environment: Mapping[str, str], folder: str = "") -> "Route":
@@ -49,16 +52,16 @@ class Route:
 
     @classmethod
     def of_codex(cls, home: Path, environment: Mapping[str, str]) -> "Route":
-        file = home / "config.toml"
-        named = re.findall(r"""env_key\s*=\s*["'](\w+)""", file.read_text("utf-8", "replace")) if file.is_file() else []
+        texts = [file.read_text("utf-8", "replace") for file in codex_config.files(home) if file.is_file()]
+        named = re.findall(r"""env_key\s*=\s*["'](\w+)""", "\n".join(texts))
         chosen = {name: value for name, value in environment.items() if _OF_CODEX.match(name) or name in named}
-        return cls(CODEX, home, *_without_keys(chosen))
+        return cls(CODEX, home, *_without_keys(chosen), provider=codex_config.usual_provider(home))
 
     @property
     def endpoint(self) -> tuple[object, ...]:
         """Where its text goes, and with which kind of login. It stays the same when a key is renewed."""
         places = [(name, value.rstrip("/")) for name, value in self.variables if _SAYS_WHERE.search(name)]
-        return self.program, str(self.profile), *places, *(name for name, _ in self._login_digests)
+        return self.program, str(self.profile), self.provider, *places, *(name for name, _ in self._login_digests)
 
     @property
     def login(self) -> str:
@@ -83,7 +86,7 @@ class Route:
     @property
     def is_plain(self) -> bool:
         """Whether it is just the login of its profile, at the program's own API."""
-        return self.endpoint == Route(self.program, self.profile).endpoint
+        return self.endpoint == Route(self.program, self.profile, provider=self.provider).endpoint
 
     @property
     def _login_digests(self) -> list[tuple[str, str]]:
@@ -91,12 +94,14 @@ class Route:
 
     def __str__(self) -> str:
         name = "Codex" if self.program == CODEX else "Claude Code"
-        parts = [self.address or ("its own provider" if self.program == CODEX else "Anthropic")]
+        parts = (
+            [f"its provider {self.provider}", self.address] if self.program == CODEX else [self.address or "Anthropic"]
+        )
         if self.profile != Path.home() / f".{self.program}":
             parts.append(f"profile {self.profile}")
         if self._login_digests:
             parts.append(f"key #{self.login[:4]}")
-        return f"{name} to {', '.join(parts)}"
+        return f"{name} to {', '.join(filter(None, parts))}"
 
 
 def is_route_variable(name: str) -> bool:

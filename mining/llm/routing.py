@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -15,9 +16,10 @@ from memories.system.files import read_json, stamp_at
 from memories.system.state import StateFile
 from mining import profiles
 from mining.environment import LAUNCHED, set_by_project, set_in
-from mining.llm import keys, programs
+from mining.llm import codex_config, keys, programs
 from mining.llm.route import CLAUDE, CODEX, KEY_HELPER, Route, digest, folder_with_route, project_files, stated_for
 from mining.models import CHAT, CLAUDE_CODE, Session
+from mining.sources import codex_provider
 
 _APPLIED = "CLAUDE_CODE_ENTRYPOINT"  # is in the environment of what Claude Code runs, which has its settings already
 _OWN_PROGRAMS = {CLAUDE_CODE: CLAUDE, "codex": CODEX}
@@ -56,10 +58,11 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
         route = Route.of_claude(profile, environment, folder)
     else:
         route = Route.of_codex(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), environment)
+        route = _with_provider(route, session) or replace(route, provider="")  # its rollout may tell later
     keys.hold(route, environment)
     with FILE.editing() as known:
         id = known.sessions[session.id] = known.add(route)
-        if session.project_id:
+        if session.project_id and (route.program == CLAUDE or route.provider):
             earlier = known.projects.pop(session.project_id, [])
             known.projects[session.project_id] = [*(each for each in earlier if each != id), id]
 
@@ -76,6 +79,7 @@ def renew_keys(sessions: Iterable[Session]) -> None:
     for session in sessions:
         if (old := of_session(session)) and keys.of_route(old) is None:
             new = _own_claude(old.profile, old.folder) if old.program == CLAUDE else _codex(str(old.profile))
+            new = new and replace(new, provider=old.provider, model=old.model)
             if new and new.endpoint == old.endpoint:
                 renewed[session.id] = new
     _record(renewed)
@@ -106,9 +110,11 @@ def of_session(session: Session) -> Route | None:
     program = program_for(session.agent)
     recorded = _recorded(session.id)
     if recorded and recorded.program == program and _is_allowed(recorded.program):
-        return recorded
+        return recorded if program == CLAUDE or recorded.provider else _with_provider(recorded, session)
+    if program == CODEX and session.agent == "codex":
+        return _with_provider(_codex(session.profile), session)
     if program == CODEX:
-        return _codex(session.profile if session.agent == "codex" else "")
+        return _codex("")
     if program != CLAUDE:
         return None
     profile = profiles.resolve(session.profile) if session.agent == CLAUDE_CODE and session.profile else None
@@ -274,8 +280,21 @@ def _codex(home: str) -> Route | None:
     )
     if LAUNCHED not in os.environ:
         return Route.of_codex(folder, os.environ)
+    plain = Route.of_codex(folder, {})
     seen = [each for each in in_use() if each.program == CODEX and each.profile == folder]
-    return seen[-1] if len({each.login for each in seen}) == 1 else None if seen else Route(CODEX, folder)
+    usual = [replace(each, provider=plain.provider, model="") for each in seen] or [plain]
+    return usual[-1] if len({each.login for each in usual}) == 1 else None
+
+
+def _with_provider(route: Route | None, session: Session) -> Route | None:
+    """Return a Codex route with the provider that the session ran on, or None if memem cannot tell where that leads."""
+    if not route or not (found := codex_provider.named_in(Path(session.path))):
+        return None
+    named, model = found
+    if not (provider := codex_config.provider_of(route.profile, named)):
+        return None
+    is_usual = provider == codex_config.usual_provider(route.profile)
+    return replace(route, provider=provider, model="" if is_usual else model)
 
 
 def _route_and_project(project: str, source: str) -> tuple[Route | None, str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils.text import Truncator
 
@@ -100,7 +100,6 @@ class _Reading:
         self.new_prompt: Message | None = None  # the latest
         self._session, self._workplace = session, Workplace(session)
         self._holds_back_old_turns = holds_back_old_turns
-        self._branch = session.branch
         self.heard: set[str] = set()  # the uuids of the user's turns
         self._cited: set[str] = set()
         self._echoes = privacy.echoes_in(session.agent, session.path)
@@ -124,7 +123,7 @@ class _Reading:
         reader.title = self._echoes.hide(reader.title)
         lifecycle.update(
             session,
-            **_session_fields(session, reader, scope.root, branch=self._branch, is_whole=is_whole),
+            **_session_fields(session, reader, scope.root, is_whole=is_whole),
             read_to=reader.position,
             read_mark=_mark(reader.path, reader.position),
             reader_version=READER_VERSION,
@@ -147,7 +146,6 @@ class _Reading:
         if scope.excluded or not turns:
             return
         turns = [privacy.hidden_in(turn, self._echoes) for turn in turns]
-        self._branch = turns[-1].branch or self._branch
         project = "" if scope.project == self._workplace.home.project else scope.project
         new = messages.store(self._session, turns, scope.root, project=project)
         if self._holds_back_old_turns:
@@ -203,20 +201,26 @@ def _mark(path: Path, position: int) -> str:
         return hashlib.sha256(start + file.read(length)).hexdigest()
 
 
-def _session_fields(session: Session, reader: Reader, root: Path, *, branch: str, is_whole: bool) -> dict[str, object]:
+def _session_fields(session: Session, reader: Reader, root: Path, *, is_whole: bool) -> dict[str, object]:
     """Return what a read tells of a session besides its turns, joined with what earlier reads found."""
     work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
     was_attended = not is_whole and session.last_turn_at and not session.automated
+    # These go into its project's hand-offs, so none may tell of another project that it visited.
+    own = session.dialogue().filter(project="")
+    has_visited = session.messages.exclude(project="").exists()
+    title = "" if has_visited else clean(reader.title)[:200] or session.title
+    branch = own.exclude(branch="").values_list("branch", flat=True).last()
+    link = clean(reader.pull_request)[:300] or session.pull_request
     return {
-        "title": clean(reader.title)[:200] or session.title or _first_words(session),
+        "title": title or _first_words(own),
         "cwd": session.cwd,
         "project": session.project_id,
-        "branch": clean(branch)[:200],
+        "branch": branch or ("" if has_visited else session.branch),
         "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
         "problem": _problem("" if is_whole else session.problem, reader),
         "recalled": list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],
         "edited": list(dict.fromkeys(session.edited + _edited(reader, root)))[-_MAX_EDITED:],
-        "pull_request": clean(reader.pull_request)[:300] or session.pull_request,
+        "pull_request": "" if has_visited and f"/{session.project_id}/" not in link else link,
         "automated": (reader.automated or session.automated) and not reader.attended and not was_attended,
         "is_fork": session.is_fork or reader.is_fork,
     }
@@ -234,8 +238,8 @@ def _statements(recalled: list[str]) -> list[str]:
     return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in parts if part.strip()]
 
 
-def _first_words(session: Session) -> str:
-    first = session.dialogue().filter(role=Role.USER).first() or session.dialogue().first()
+def _first_words(turns: QuerySet[Message]) -> str:
+    first = turns.filter(role=Role.USER).first() or turns.first()
     return Truncator(" ".join(first.in_full[:1000].split())).chars(100) if first else ""
 
 

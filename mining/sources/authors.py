@@ -1,7 +1,8 @@
 """Who wrote a prompt. The readers, the prompt hooks and the upgrade all ask here.
 
 Agents file much under the user's role that nobody typed, often with no mark. A program wraps its text in an element
-with a coined name, such as `<teammate-message>`. A person who pastes markup says something about it too.
+with a coined name, such as `<teammate-message>`. A person who pastes markup says something about it too,
+and one who structures a prompt with tags names them for kinds of writing, such as `<user_story>`.
 """
 
 import re
@@ -24,6 +25,13 @@ _ADDITION = re.compile(
     r"|(?:.*[-_])?(?:event|notification|notice|reminder|heartbeat|memem)"
 )
 _COINED = re.compile(r"(?!pasted_)\w+[-_].*")
+# What people write, as opposed to what happens. A name that may be either counts as a program's.
+_KIND_OF_WRITING = re.compile(
+    r"my[-_].*|(?:bug|feature|change|user)[-_](?:report|request)|.*[-_](?:stor(?:y|ie)|criteria|requirement|spec"
+    r"|specification|description|statement|brief|background|detail|question|goal|objective|idea|rule|guide|guideline"
+    r"|convention|standard|constraint|preference|example|sample|snippet|code|note|step|case|behaviou?r|format"
+    r"|checklist|outline|draft|doc|document|stack|style|reproduce)s?"
+)
 _MENTIONED = re.compile(r"[ \t]+[a-z]")  # the sentence goes on after the element
 _EDITOR_SELECTION = re.compile(r"(?ms)^[ \t]*<(ide_\w+)>.*</\1>")
 _ABOVE_REQUEST = re.compile(r"(?s)#.*\n## My request for Codex:|(?:# [^\n]*:|<\w+[-_][^\n]*)(?=\n).*\n## My request:")
@@ -97,7 +105,8 @@ def _element_at(text: str, start: int) -> Element | None:
         return None
     name = opening["name"]
     sender = _SENDER.search(opening["attributes"] or "")
-    if not (sender or _COINED.fullmatch(name) or _ADDITION.fullmatch(name)):
+    is_coined = _COINED.fullmatch(name) and not _KIND_OF_WRITING.fullmatch(name)
+    if not (sender or is_coined or _ADDITION.fullmatch(name)):
         return None
     closing, depth = None, 1
     for tag in re.compile(rf"<(/?){name}(?:\s[^<>]*)?>").finditer(text, opening.end()):

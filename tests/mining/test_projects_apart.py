@@ -4,15 +4,20 @@ import json
 import random
 
 import pytest
+from django.db import connection
 
+from memem_site import database
 from memories import projects
 from memories.curation import review, tidying
 from memories.models import Memory
+from mining.models import Session
 from recall import services
 from recall.transcripts import search_transcripts
+from tests.support.commands import run_json
 from tests.support.hooks import Hooks
 from tests.support.mining import work_unasked
 from tests.support.model import lesson
+from tests.support.transcripts import Script
 
 RULES = [
     "Always connect to db.{}.example before you deploy",
@@ -83,3 +88,77 @@ def test_settling_one_projects_timeout_leaves_the_others(save):
 def test_a_folder_keeps_its_project_through_git_init(home):
     before = projects.scope_of(str(home.project)).project
     assert projects.scope_of(str(home.repository("shop"))).project == before == "shop"
+
+
+def upgrade():
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA user_version = 1")
+    database.prepare()
+
+
+def test_the_upgrade_holds_an_old_general_note_and_review_can_keep_it_in_its_project(home, model, save):
+    session = home.transcript("Hello", "Hello.").stem
+    work_unasked()
+    mined = {"project": "general", "source_type": "mined", "kind": "preference", "said_by": "user"}
+    for text in (RULES[0].format("acme"), SHARED):
+        save(text, evidence=text, source_session=session[:8], **mined)
+    Memory.objects.update(status="active", reason="", needs_review=False)  # as release 0.2 left its rows
+
+    upgrade()
+
+    assert [memory.content for memory in Memory.objects.active()] == [SHARED]
+    (question,) = review.open_questions()
+    assert question.answers[0].label == "Keep it in shop only"
+    review.settle(question, question.answers[0].choice)
+    assert dict(Memory.objects.active().values_list("project", "content")) == {
+        "general": SHARED,
+        "shop": RULES[0].format("acme"),
+    }
+
+
+@pytest.mark.parametrize("is_excluded", [False, True])
+def test_the_upgrade_parts_namesake_folders_that_both_had_sessions(home, save, is_excluded):
+    folders = {"quilnar": home.path / "one/docs", "brathum": home.path / "two/docs"}
+    for word, folder in folders.items():  # they are read while only their name is known, as all once were
+        session = home.transcript(f"The deploy queue is {word}", "Noted.", cwd=folder).stem
+        run_json("transcripts", "read them")
+        save(f"Deploys wait on {word}", project="docs", source_type="mined", source_session=session[:8])
+    assert set(Session.objects.values_list("project", flat=True)) == {"docs"}
+    projects.set_excluded("docs", is_excluded)
+    for folder in folders.values():
+        folder.mkdir(parents=True)
+
+    upgrade()
+
+    for word, folder in folders.items():
+        scope = projects.scope_of(str(folder))
+        assert scope.excluded == is_excluded
+        assert Memory.objects.get(project=scope.project).content == f"Deploys wait on {word}"
+        assert word in Session.objects.get(project=scope.project).title
+
+
+def test_commands_default_to_the_project_of_their_folder(home, monkeypatch):
+    for word in ("zorvex", "quilnar"):
+        folder = home.repository(word)
+        monkeypatch.chdir(folder)
+        home.transcript(f"The deploy queue is {word}", "Noted.", cwd=folder)
+        assert Memory.objects.get(id=run_json("save", f"The deploy queue is {word}")["id"]).project_id == word
+
+    for command in ("transcripts", "brief"):
+        found = str(run_json(command, "which is the deploy queue"))
+        assert "quilnar" in found and "zorvex" not in found
+    assert "zorvex" in str(run_json("transcripts", "deploy queue", "--project", "all"))
+
+
+def test_a_lesson_said_of_this_app_gets_its_folder(home, model):
+    (folder := home.repository("shop") / "apps" / "web").mkdir(parents=True)
+    said = ["In this app, always test with vitest", "Always squash commits before merging"]
+    script = Script(home, cwd=str(folder))
+    for text in said:
+        script.exchange(text)
+    model.extracts(*map(lesson, said))
+
+    work_unasked()
+
+    assert [Memory.objects.get(content=text).paths for text in said] == [["apps/web"], []]
+    assert model.inputs("extract")[0]["dialogue"][0]["folder"] == "apps/web"

@@ -1,5 +1,6 @@
 """Which route each call takes, and what is in it. A stand-in for each CLI records its environment and input."""
 
+import io
 import json
 import os
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from hooks import answers
 from hooks.agents import claude_code
+from memem_site.management.parsing import find_command
 from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
@@ -18,6 +20,7 @@ from recall import services as recall_services
 from recall.transcripts import search_transcripts
 from tests.support.commands import run_json
 from tests.support.mining import mine, work_unasked
+from tests.support.tools import eventually
 
 COMPANY = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9/company", "ANTHROPIC_AUTH_TOKEN": "made-up-company-token"}
 PERSONAL = {"ANTHROPIC_API_KEY": "made-up-personal-key"}
@@ -257,3 +260,26 @@ def test_geminis_sessions_are_mined_only_once_the_user_has_said_by_whom(home, an
     assert Session.objects.get().agent == "gemini" and search_transcripts("homeword queue")
     assert routes_that_saw(home, "homeword") == [PERSONAL] * is_mined
     assert agents.connection("gemini").mine_with == answer
+
+
+@pytest.mark.parametrize("answer", ["codex", ""])
+def test_connecting_gemini_at_a_terminal_asks_whose_model_may_read_it(home, monkeypatch, capsys, answer):
+    typed = io.StringIO(f"{answer}\n")
+    typed.isatty = lambda: True
+    monkeypatch.setattr(sys, "stdin", typed)
+
+    find_command("connect").run(["gemini"])
+
+    said = capsys.readouterr().out
+    assert "Whose model may read" in said and ("searchable, but not mined" in said) == (not answer)
+    assert agents.connection("gemini").mine_with == answer
+
+
+def test_mining_in_the_background_gives_the_server_this_terminals_key(home):
+    session(home, "acme", ACME)
+    home.serve(**{LAUNCHED: "another"})
+
+    home.json("mine", "--background", **COMPANY)
+
+    assert eventually(lambda: routes_that_saw(home, "acmeword"), 90) == [COMPANY]
+    assert not home.files_holding("made-up-company-token")

@@ -1,0 +1,63 @@
+"""A Codex session is mined through the provider that it ran on. The real CLI talks to two scripted APIs."""
+
+import json
+import time
+
+import pytest
+
+from memories.system import agents
+from mining.llm import routing
+from mining.models import Session
+from tests.support.agents import Codex
+from tests.support.mining import DECISION, mine
+from tests.support.mock_api import Reply
+
+NO_LESSONS = Reply(json.dumps({"memories": []}), repeat=True)
+
+
+@pytest.fixture
+def providers(home):
+    """The provider of config.toml, and a company's, which nothing names yet."""
+    with Codex(home, [NO_LESSONS]) as company, Codex(home, [NO_LESSONS]) as usual:
+        home.configure(MEMEM_MINER_SETTLE_SECONDS=0, COMPANY_KEY="made-up-company-key")
+        agents.record("codex", agents.Connection(time.time() - 60, [home.path / ".codex"]))
+        yield usual, company
+
+
+def table(api):
+    return f'{{name = "company", base_url = "{api.url}/v1", env_key = "COMPANY_KEY", wire_api = "responses"}}'
+
+
+@pytest.mark.parametrize("how", ["profile", "option"])
+def test_a_session_that_chose_its_provider_is_mined_through_that(home, providers, how):
+    usual, company = providers
+    if how == "profile":
+        profile = f'model_provider = "company"\nmodel = "its-model"\nmodel_providers.company = {table(company)}\n'
+        (home.path / ".codex/work.config.toml").write_text(profile)
+        usual.ask(DECISION, "--profile", "work")
+    else:
+        with (home.path / ".codex/config.toml").open("a") as config:
+            config.write(f"[model_providers]\ncompany = {table(company)}\n")
+        usual.ask(DECISION, "-c", "model_provider=company", "-c", "model=its-model")
+
+    assert mine()["sessions"] == 1
+
+    assert not [each for each in usual.messages if DECISION in each.text]
+    _, call = company.messages
+    assert (call.key, call.body["model"]) == ("made-up-company-key", "its-model") and DECISION in call.text
+
+
+def test_a_session_waits_if_only_its_command_line_said_where_its_provider_is(home, providers):
+    usual, company = providers
+    usual.ask(DECISION, "-c", "model_provider=company", "-c", f"model_providers.company={table(company)}")
+
+    report = mine()
+
+    assert (report["waiting"], len(usual.messages), len(company.messages)) == (1, 0, 1)
+    assert "cannot tell which provider" in report["miner"]["detail"]
+
+    config = home.path / ".codex/config.toml"
+    config.write_text(f"{config.read_text()}[model_providers]\ncompany = {table(company)}\n")
+    assert routing.of_session(Session.objects.get()).provider == "company"
+    (home.path / ".codex/other.config.toml").write_text(f"model_providers.company = {table(usual)}\n")
+    assert routing.of_session(Session.objects.get()) is None
