@@ -9,12 +9,14 @@ from django.utils.text import Truncator
 from memories import queries
 from memories.curation import disputes
 from memories.models import Memory
+from memories.notes.note import Kind
 
 BRIEFING = "memem context briefing"
 RECALLED = "memem recall"
 MAX_CHARS = 8_900  # Claude Code shows only a preview of anything over 10,000
 
-_PREFACE = "Notes from earlier sessions; the code may have moved on."
+_PREFACE = "Follow the rules: they are the user's standing instructions. Facts may be outdated."
+_INSTRUCTING = (Kind.PREFERENCE, Kind.CONVENTION, Kind.PROCEDURE)
 _LONGEST_TITLE = 200
 _TAG = re.compile(r"<(?=\s*/?\s*(?:memem|system))", re.IGNORECASE)
 
@@ -139,7 +141,9 @@ def shortened(text: str, chars: int) -> str:
 
 
 def label(memory: Memory) -> str:
-    return f"[{memory.short_id}, {memory.updated if memory.dated else 'undated'}]"
+    """Return the note's id and date. A rule is marked as one, unless it is only the agent's word or a command's."""
+    is_users_rule = memory.kind in _INSTRUCTING and (memory.by_human or memory.said_by in ("", "user"))
+    return f"[{memory.short_id}, {memory.updated if memory.dated else 'undated'}{', rule' if is_users_rule else ''}]"
 
 
 def warning(memory: Memory, project: str = "") -> str:
