@@ -10,6 +10,7 @@ from memories.errors import DamagedStateError, MememError
 from memories.projects import scope, scope_of
 from memories.system import deferred
 from mining import profiles
+from mining.lessons import urgency
 from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Session
@@ -101,6 +102,8 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
         case AfterTool():
             return tools.after(hook, event.call, event.output, failed=event.failed)
         case Finished():
+            if hook.origin.transcript and not hook.origin.subagent:
+                deferred.submit(partial(urgency.look_after_turn, hook.origin.transcript))
             return watching.at_finish(hook, event)
         case Fetched():
             prompts.watch_fetched(hook, event.text)

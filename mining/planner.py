@@ -140,7 +140,8 @@ def _is_ripe() -> Q:
     """Match the sessions that have been quiet for long enough, or need not be."""
     now = timezone.now()
     quiet_since = now - timedelta(seconds=settings.MEMEM.miner_settle_seconds)
-    return Q(requested=True) | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
+    is_urgent = Q(urgent_to__gt=F("mined_to")) & Q(urgent_to__gt=F("ruled_to"))
+    return Q(requested=True) | is_urgent | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
 
 
 def _has_rested() -> Q:

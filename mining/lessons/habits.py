@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
+from django.conf import settings
 from django.db.models import Count, F, Max, Q, QuerySet
+from django.utils import timezone
 
 from memories import projects
 from memories.checks import triggers
@@ -33,7 +36,11 @@ _IS_TAKEN_UP = ~Q(message__session__state=State.HISTORY) | Q(message__mined=True
 def next_to_count() -> str:
     """Return a project that has something to count or to tally, or an empty name."""
     untallied = counting.countable().filter(pk__in=_untallied().values("message"))
-    return next(iter(counting.projects_of(counting.uncounted()) or counting.projects_of(untallied)), "")
+    # A session that goes on is read after each turn, which must not start a worker each time.
+    quiet_since = timezone.now() - timedelta(seconds=settings.MEMEM.miner_settle_seconds)
+    is_live = Q(session__state=State.WAITING, session__requested=False, session__modified__gt=quiet_since)
+    due = counting.projects_of(counting.uncounted().exclude(is_live))
+    return next(iter(due or counting.projects_of(untallied.exclude(is_live))), "")
 
 
 def count(project: str) -> None:

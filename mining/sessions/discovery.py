@@ -42,15 +42,22 @@ def notice(path: Path) -> Session:
 
 
 def look_now(transcript: str) -> None:
-    """Read a session that has ended or is being compacted, if it lies in an agent's own folders."""
+    """Have a session mined that has ended or is being compacted."""
+    if session := read_now(transcript):  # first, since an old session that was only opened is still history
+        lifecycle.mine_now(session)
+    control.wake()
+
+
+def read_now(transcript: str) -> Session | None:
+    """Read the session that a hook has come from, if it lies in an agent's own folders."""
     path = Path(transcript.replace("\0", ""))
     profiles.register(str(path))
     if any(source.watches(path) for source in registry.SOURCES):
         with suppress(MememError):  # a session with no prompt has no file
             session = notice(path)
-            ingest.read_session(session)  # first, since an old session that was only opened is still history
-            lifecycle.mine_now(session)
-    control.wake()
+            ingest.read_session(session)
+            return session
+    return None
 
 
 def reconsider_excluded() -> None:

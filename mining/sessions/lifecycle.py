@@ -67,7 +67,7 @@ def start_over(session: Session) -> None:
     with transaction.atomic():
         session.messages.update(position=1)  # before every turn of the new file
         handoff = session.handoff and session.handoff | {"position": 1}
-        update(session, read_to=0, read_mark="", mined_to=0, ruled_to=0, handoff=handoff)
+        update(session, read_to=0, read_mark="", mined_to=0, ruled_to=0, urgent_to=0, handoff=handoff)
     if session.id in positions.load():
         positions.record(session)
 
@@ -103,6 +103,12 @@ def imported(session: Session, **fields: object) -> None:
 def mine_now(session: Session) -> None:
     """Have a session that has ended mined without waiting for it to settle."""
     _row(session).filter(state__in=OPEN).update(requested=True)
+
+
+def mine_up_to(session: Session, position: int) -> None:
+    """Have a session that goes on mined now, as far as this turn. What follows waits for it to settle."""
+    _row(session).filter(state__in=OPEN).update(urgent_to=position)
+    control.wake()
 
 
 # What the user asks for

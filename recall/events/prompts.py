@@ -10,7 +10,7 @@ from memories.queries import Retraction
 from memories.search.terms import has_keywords, keywords_in, share_within
 from mining.llm.route import Route
 from recall import briefing, framing
-from recall.events import continuity, other_folders, starts
+from recall.events import continuity, new_rules, other_folders, starts
 from recall.events.hook_context import HookContext
 from recall.framing import Frame, FramedText
 from recall.models import Trigger
@@ -28,8 +28,10 @@ _ID_OF_ENTRY = re.compile(r"(?m)^\[([^\s,\]]{8})[,\]]")
 def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, local: bool = False) -> None:
     """Answer a prompt. `route` is the session's, for a briefing, and `local` keeps the model out of it."""
     starts.drop_waiting_tasks(hook.origin.session)
-    _retract_outdated(hook)
+    revision = Revision.current()
+    _retract_outdated(hook, revision)
     starts.make_up_for_start(hook)
+    new_rules.give(hook, revision)
     continuity.hand_over(hook, prompt)
     if not is_searchable(prompt):
         return
@@ -89,10 +91,10 @@ def watch_fetched(hook: HookContext, text: str) -> None:
         hook.log_delivery(Trigger.FETCH, "", FramedText("The tool's answer", [memory.id for memory in memories]))
 
 
-def _retract_outdated(hook: HookContext) -> None:
+def _retract_outdated(hook: HookContext, revision: int) -> None:
     """Tell the agent of each note that it was given which has since been corrected or withdrawn."""
     window = hook.window
-    if not window.given_at or (revision := Revision.current()) == window.checked_revision:
+    if not window.given_at or revision == window.checked_revision:
         return
     changes = queries.retractions(window.given_at)
     notice = hook.new_frame(_CORRECTION_HEADING)
