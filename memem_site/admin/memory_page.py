@@ -21,7 +21,7 @@ from memories.curation import usage
 from memories.errors import ConflictError, MememError
 from memories.models import Event, Memory, Usage
 from memories.notes import values
-from memories.notes.note import GENERAL, Kind
+from memories.notes.note import CONDITIONS, GENERAL, Kind
 from memories.safety import private
 from memories.safety.redaction import redact_public
 from memories.vault import audit, screening, vault_files, writer
@@ -35,11 +35,11 @@ _ACTIONS: dict[str, Callable[[list[Memory]], services.ActionResult]] = {
     "delete": services.delete_memories,
 }
 _SAVED = "Saved, in the vault too."
-_ONE_A_LINE = ("cues", "paths", "commands", "errors")
+_ONE_A_LINE = ("cues", "paths", "commands", "errors", *CONDITIONS)
 
 
 def _lines(help_text: str) -> forms.CharField:
-    return forms.CharField(required=False, widget=forms.Textarea({"rows": 3}), help_text=f"{help_text}, one a line.")
+    return forms.CharField(required=False, widget=forms.Textarea({"rows": 2}), help_text=f"{help_text}, one a line.")
 
 
 class MemoryForm(forms.Form):
@@ -53,8 +53,15 @@ class MemoryForm(forms.Form):
     paths = _lines("Files it concerns")
     commands = _lines("How its commands begin")
     errors = _lines("What the error says")  # type: ignore[assignment]  # Django takes fields off the class
+    must_run = _lines("Commands that must have succeeded since the last edit")
+    must_have = _lines("The command must contain one of these")
+    must_not_have = _lines("What may not be in the command or in added lines")
+    must_change = _lines("One of these paths must change too")
+    on_branches = _lines("The only branches on which it holds")
+    unless = _lines("A command that contains one of these is excused")
+    at_finish = forms.BooleanField(required=False, help_text="Also judged when a turn that changed files ends.")
     pinned = forms.BooleanField(required=False, help_text="Given in full at every start.")
-    guard = forms.BooleanField(required=False, help_text="Stops a matching command or edit, once.")
+    guard = forms.BooleanField(required=False, help_text="Stops a command or edit that breaks it.")
     file_hash = forms.CharField(required=False, widget=forms.HiddenInput)
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -208,7 +215,8 @@ def as_in_file(memory: Memory) -> dict[str, Any]:
     entry = writer.current(memory)
     assert entry.note
     initial = {
-        key: memory.serializable_value(key) for key in ("title", "project", "kind", "importance", "pinned", "guard")
+        key: memory.serializable_value(key)
+        for key in ("title", "project", "kind", "importance", "pinned", "guard", "at_finish")
     }
     initial |= {key: "\n".join(getattr(memory, key)) for key in _ONE_A_LINE}
     return initial | {
