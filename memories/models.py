@@ -128,6 +128,8 @@ class Memory(models.Model):
     only_on_branch = models.CharField(max_length=200, default="")
     replaces_on_merge = models.JSONField(default=list)
     triggers_checked = models.BooleanField(default=False)
+    conditions_checked = models.BooleanField(default=False)
+    self_armed = models.BooleanField(default=False)
 
     path = models.TextField(db_index=True)  # relative to the vault's memem/ folder
     file_hash = models.CharField(max_length=64)
@@ -397,3 +399,13 @@ class SharedFolder(models.Model):
 
     def __str__(self) -> str:
         return self.path
+
+
+class TriedRule(models.Model):
+    """A rule that has had its trial on past sessions, which it gets again only if its checks or its quote change."""
+
+    memory_id = models.CharField(max_length=200, primary_key=True)
+    digest = models.CharField(max_length=16)
+
+    def __str__(self) -> str:
+        return self.memory_id[:8]

@@ -21,7 +21,7 @@ _MAIN_FIELDS = {"title", "content", "project", "status"}
 _BOOKKEEPING_FIELDS = {"updated", "checksum"}
 # These go back if they can, but a later change to them is no reason to ask.
 _MINOR_FIELDS = {
-    *("valid_to", "reason", "reviewed", "triggers_checked", "sessions"),
+    *("valid_to", "reason", "reviewed", "triggers_checked", "conditions_checked", "sessions"),
     *("evidence", "said_by", "said_at", "branch", "source_session"),
 }
 _FIELD_WORDS = {"content": "text", "replaced_by": "successor", "pinned": "pin", "only_on_branch": "branch"}

@@ -88,6 +88,8 @@ class Note:
     only_on_branch: str = ""  # the unmerged branch that it holds on
     replaces_on_merge: list[str] = field(default_factory=list)  # the memories that it retires once that is merged
     triggers_checked: bool = False  # the model has had its turn at giving it cues, `commands` and `errors`
+    conditions_checked: bool = False  # and at giving it conditions
+    self_armed: bool = False  # memem has made it a guard, which it does only once
 
     @property
     def digest(self) -> str:

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from memories import projects
 from memories.models import Absence, Memory, NoteFile, Playbook, Project, Revision
-from memories.notes.note import GENERAL, Note, SourceType, Status, fingerprint
+from memories.notes.note import CONDITIONS, GENERAL, Note, SourceType, Status, fingerprint
 from memories.notes.reading import CONFLICT_MARK
 from memories.safety import private
 from memories.safety.redaction import MASK, redact
@@ -21,7 +21,8 @@ from memories.vault.audit import Author
 from memories.vault.vault_files import Entry
 
 _COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)$", re.IGNORECASE)
-_ENRICHED = ("cues", "kind", "commands", "errors", "triggers_checked")  # what a model call adds to a note
+# What a model call adds to a note.
+_ENRICHED = ("cues", "kind", "commands", "errors", "triggers_checked", *CONDITIONS, "at_finish", "conditions_checked")
 # Absence is not deletion, so these columns are kept while a note's file is away.
 _KEPT_WHILE_ABSENT = (
     *("key", "title", "content", "status", "reason", "fingerprint", "paths", "missing_paths", "by_human", "pending"),

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from memories.notes.note import Kind, Note, SourceType, title_from
+from memories.notes.note import CONDITIONS, Note, SourceType, title_from
 from memories.safety import private
+from memories.search import bans
 from memories.search.neighbours import looks_contradictory
 from memories.search.terms import keywords_in, share_within, terms
 
 # The keys that say which calls a rule is about, and when it is broken. Each is a list or a switch.
-RULE_KEYS = ("commands", "paths")
+RULE_KEYS = ("commands", "paths", *CONDITIONS, "at_finish")
 
-_RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
 _DENIAL = re.compile(r"(?i)\b(?:not?|never|cannot|avoid|without)\b|n['’]t\b|不|禁|别|勿")
 _ORDER = re.compile(r"(?i)(?:use|prefer|always|run|keep|only)\b|用|使用")
 _CHANGE = re.compile(
@@ -28,10 +28,12 @@ def successor(new: Note, predecessors: Sequence[Note]) -> Note:
     # What a guard stops is the user's to widen, so a mined lesson adds nothing to it until they have approved that.
     is_unseen = new.source_type == SourceType.MINED and not new.reviewed
     handed_on: dict[str, Any] = {}
+    # A rule's keys work as one: a ban that took over the old `must_have` would be no ban.
+    is_complete = not guards and bans.is_checkable(new)
     for key in RULE_KEYS:
         if guards:
             handed_on[key] = _combined(key, guards if is_unseen else [new, *guards])
-        else:
+        elif not is_complete:
             handed_on[key] = getattr(new, key) or _combined(key, everyone)
     return replace(
         new,
@@ -40,6 +42,7 @@ def successor(new: Note, predecessors: Sequence[Note]) -> Note:
         sessions=max(each.sessions for each in everyone),
         pinned=_combined("pinned", everyone),
         guard=_combined("guard", everyone),
+        self_armed=_combined("self_armed", everyone),
         errors=new.errors or _combined("errors", everyone),
         **handed_on,
     )
@@ -104,9 +107,9 @@ def _is_topic(title: str) -> bool:
 
 def _kind(new: Note, predecessors: Sequence[Note]) -> str:
     """A corrected rule stays a rule, whatever the model calls it, or it would leave the list that starts a session."""
-    if new.kind and (new.source_type != SourceType.MINED or new.kind in _RULE_KINDS):
+    if new.kind and (new.source_type != SourceType.MINED or new.kind in bans.RULE_KINDS):
         return new.kind
-    rules = [each.kind for each in predecessors if each.kind in _RULE_KINDS]
+    rules = [each.kind for each in predecessors if each.kind in bans.RULE_KINDS]
     others = [each.kind for each in predecessors if each.kind]
     return next(filter(None, [*rules, new.kind, *others]), "")
 

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import filterfalse
+from typing import Any
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
@@ -14,14 +15,16 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.exchange import pages, playbooks, syncing
 from memories.models import Memory, Playbook
-from memories.notes.note import Kind
+from memories.notes.note import Kind, Note, Status
 from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
+from memories.search import bans
 from memories.search.terms import terms
 from memories.vault import audit, writer
 from memories.vault.audit import MINER
 from mining import control, profiles
-from mining.lessons import evidence, habits, reconcile
+from mining.lessons import conditions, evidence, habits, reconcile
+from mining.lessons.conditions import RuleKeys
 from mining.llm import gateway, ledger, routing
 from mining.llm.backend import ModelUnavailableError
 from mining.llm.gateway import CallOrigin
@@ -35,6 +38,8 @@ _MOST_CONSIDERED = 200  # a whole vault may have just arrived, and the planner a
 PLAYBOOK_NOTES = 60
 PLAYBOOK_CHANGES = 8  # so many of those must be new before the overview is written again
 _MOST_STATEMENTS = 10
+
+_MARKS = {"triggers_checked": True, "conditions_checked": True}
 
 BATCH = 20
 _SHOWN_CHARS = 1000
@@ -103,11 +108,10 @@ def _learn_habits() -> None:
 
 
 # The names, fields and docstrings of the replies' classes are sent to the model, in their schemas.
-class NoteCues(BaseModel):
+class NoteCues(RuleKeys):
     number: int
     cues: list[str]
     kind: Kind | None = None
-    commands: list[str] = []
     errors: list[str] = []
 
 
@@ -117,7 +121,8 @@ class Cues(BaseModel):
 
 def _next_without_cues() -> list[Memory]:
     """Return a batch of one project's notes, so that no note is given cues from another project's words."""
-    waiting = Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True)).order_by("-key")
+    unchecked_rules = Q(kind__in=bans.RULE_KINDS, status=Status.ACTIVE, conditions_checked=False, guard=False)
+    waiting = Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True) | unchecked_rules).order_by("-key")
     for notes in _by_project_and_route(waiting, Purpose.CUES):
         if batch := _fitting_one_call(filter(_is_worth_a_call, notes[:_MOST_CONSIDERED].iterator(BATCH))):
             return batch
@@ -125,7 +130,7 @@ def _next_without_cues() -> list[Memory]:
 
 
 def _write_cues() -> None:
-    """Give cues and triggers to notes that did not come from the extractor, or came before it wrote triggers."""
+    """Give cues, triggers and conditions to notes that the extractor did not write, or wrote before it gave them."""
     memories = _next_without_cues()
     if not memories:
         return
@@ -136,9 +141,10 @@ def _write_cues() -> None:
         fields = _new_labels(memory, answers[number]) if number in answers else {}
         # The mark is in the file, so that neither another machine nor a rebuilt database pays for the note again.
         with writer.change(MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
-            change.update(memory, expected_hash=memory.file_hash, triggers_checked=True, **fields)
+            change.update(memory, expected_hash=memory.file_hash, **_MARKS, **fields)
         # A file that cannot take the mark is not offered again until it changes.
-        Memory.objects.filter(key=memory.key, revision=memory.revision).update(needs_cues=False, needs_triggers=False)
+        unchanged = Memory.objects.filter(key=memory.key, revision=memory.revision)
+        unchanged.update(needs_cues=False, needs_triggers=False, conditions_checked=True)
 
 
 def _is_worth_a_call(memory: Memory) -> bool:
@@ -149,9 +155,9 @@ def _is_worth_a_call(memory: Memory) -> bool:
     return memory.needs_cues or len(words) > 1
 
 
-def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, object]:
+def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, Any]:
     """Return the labels that the note lacks. What a guard stops is for the user alone to say."""
-    fields: dict[str, object] = {}
+    fields: dict[str, Any] = {}
     cues = evidence.tidy_labels(answer.cues)
     if not memory.cues and not injection_reason("\n".join(cues)):
         fields["cues"] = cues
@@ -162,7 +168,16 @@ def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, object]:
         fields["commands"] = evidence.commands_about(answer.commands, [*texts, *memory.cues, *cues])
     if not memory.errors:
         fields["errors"] = evidence.errors_in(answer.errors, texts)
-    return fields
+    note = replace(memory.as_note(), **fields)
+    return fields | note.changes_to(_as_a_rule(note, answer))
+
+
+def _as_a_rule(note: Note, answer: NoteCues) -> Note:
+    """Return the note with the answer's conditions and paths, if those make it checkable and it was not."""
+    if bans.is_checkable(note) or note.kind not in bans.RULE_KINDS:
+        return note
+    rule = conditions.added_to(replace(note, paths=note.paths or evidence.usable_triggers(answer.paths)), answer)
+    return rule if bans.is_checkable(rule) else note
 
 
 class Statement(BaseModel):

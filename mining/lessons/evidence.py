@@ -118,7 +118,7 @@ def tidy_labels(items: list[str]) -> list[str]:
 
 
 def _specific_commands(commands: list[str]) -> list[str]:
-    return [each for each in _usable_triggers(commands) if triggers.is_specific_command(each)]
+    return [each for each in usable_triggers(commands) if triggers.is_specific_command(each)]
 
 
 def commands_in(commands: list[str], messages: Sequence[Message]) -> list[str]:
@@ -134,7 +134,7 @@ def commands_about(commands: list[str], texts: Sequence[str]) -> list[str]:
 
 def errors_in(errors: list[str], texts: Sequence[str]) -> list[str]:
     """Return the errors that are specific enough to be triggers, and that these texts show."""
-    specific = [each for each in _usable_triggers(errors) if triggers.is_specific_error(each)]
+    specific = [each for each in usable_triggers(errors) if triggers.is_specific_error(each)]
     return [each for each in specific if any(triggers.shows(text, each) for text in texts)]
 
 
@@ -160,7 +160,7 @@ def whole_path(path: str, files: list[str]) -> str:
     return fitting[0] if len(fitting) == 1 else path
 
 
-def _usable_triggers(items: list[str]) -> list[str]:
+def usable_triggers(items: list[str]) -> list[str]:
     """Drop triggers that are injections, or that hold a secret: once it is masked, they can never match."""
     return [each for each in tidy_labels(items) if MASK not in clean(each) and not injection_reason(each)]
 

@@ -16,7 +16,6 @@ from pydantic import (
     ValidationError,
     ValidatorFunctionWrapHandler,
     field_validator,
-    model_validator,
 )
 
 from memories import projects, services
@@ -24,10 +23,12 @@ from memories.curation.branches import tied_to_branch
 from memories.notes.note import Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
+from memories.search import bans
 from memories.search.terms import share_within, terms
 from memories.vault import general
-from mining.lessons import chunks, evidence, trimming
+from mining.lessons import chunks, conditions, evidence, trimming
 from mining.lessons.chunks import Piece
+from mining.lessons.conditions import RuleKeys
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
@@ -48,30 +49,19 @@ _MOST_LESSONS = 80
 
 NO_EVIDENCE = "Its quote was not found in the conversation."
 RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
-_RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
 
 
 # The names, fields and docstrings of these classes are sent to the model, in the reply's schema.
-class Lesson(BaseModel):
+class Lesson(RuleKeys):
     title: str
     content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=10_000)]
     kind: Kind
     importance: int = Field(ge=1, le=5)
     tags: list[str] = []
     cues: list[str] = []
-    paths: list[str] = []
-    commands: list[str] = []
     errors: list[str] = []
     evidence: str
     scope: Literal["project", "general"] = "project"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, fields: object) -> object:
-        """Drop nulls, which models write for a list that they have nothing for."""
-        if not isinstance(fields, dict):
-            return fields
-        return {key: value for key, value in fields.items() if value is not None}
 
 
 class Handoff(BaseModel):
@@ -288,7 +278,9 @@ def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece)
     )
     if speaker == Speaker.OUTPUT:
         note = _distrusted(note)
-    note = tied_to_branch(_with_triggers(note, lesson, session), root)
+    note = tied_to_branch(conditions.added_to(_with_triggers(note, lesson, session), lesson), root)
+    if bans.is_checkable(note):  # it speaks only when it is broken, however busy its files are
+        return note
     return replace(note, paths=evidence.without_common_files(note.paths, worked_in))
 
 
@@ -303,12 +295,15 @@ def _with_triggers(note: Note, lesson: Lesson, session: Session) -> Note:
         return note
     turns = list(session.messages.all())
     commands = evidence.commands_in(lesson.commands, turns)
+    if note.kind in bans.RULE_KINDS:  # stated in advance, it is about commands that nobody has run yet
+        about = evidence.commands_about(lesson.commands, [note.title, note.content, note.evidence])
+        commands = evidence.tidy_labels([*commands, *about])
     return replace(note, commands=commands, errors=evidence.errors_in(lesson.errors, [each.in_full for each in turns]))
 
 
 def _distrusted(note: Note) -> Note:
     """Make the note a fix or an issue, and hold it if it was a rule. Anyone may have written a command's output."""
-    reason = RULE_FROM_OUTPUT if note.kind in _RULE_KINDS else injection_reason(note.evidence)
+    reason = RULE_FROM_OUTPUT if note.kind in bans.RULE_KINDS else injection_reason(note.evidence)
     if note.kind not in OUTPUT_KINDS:
         note = replace(note, kind=Kind.ISSUE.value)
     return replace(note, status=Status.HELD.value, reason=reason) if reason else note

@@ -106,8 +106,8 @@ def _unrelated_batches(pieces: dict[Session, Piece]) -> Iterator[dict[Session, l
         if any(reconcile.are_alike(notes, others) for others in batch.values()):
             yield batch
             batch = {}
-        # The extractor has had its turn at their cues and triggers.
-        batch[session] = [replace(note, triggers_checked=True) for note in notes]
+        # The extractor has had its turn at their cues, triggers and conditions.
+        batch[session] = [replace(note, triggers_checked=True, conditions_checked=True) for note in notes]
     if batch:
         yield batch
 

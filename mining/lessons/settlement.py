@@ -13,7 +13,7 @@ from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory, RepeatCause
 from memories.notes.note import GENERAL, Note, SourceType, Status
 from memories.safety.redaction import clean
-from memories.search import chains, neighbours
+from memories.search import bans, chains, neighbours
 from memories.search.neighbours import nearest
 from memories.search.terms import keywords_in, share_within
 from memories.vault import audit, succession, tombstones, writer
@@ -186,10 +186,13 @@ class Settlement:
     def _fill_in(self, target: Memory) -> None:
         """Give the target the lesson's newer evidence, and the labels that it lacks."""
         triggers = target if target.guard else self.note  # a guard's commands are the user's to widen
+        rule_keys: dict[str, Any] = {"commands": target.commands or triggers.commands}
+        if bans.is_checkable(self.note) and not bans.is_checkable(target.as_note()):
+            rule_keys = {key: getattr(self.note, key) for key in succession.RULE_KEYS}
         self.change.update(
             target,
+            **rule_keys,
             cues=target.cues or self.note.cues,
-            commands=target.commands or triggers.commands,
             errors=target.errors or triggers.errors,
             triggers_checked=target.triggers_checked or triggers.triggers_checked,
             **self._newer_evidence(target),
