@@ -1,4 +1,4 @@
-"""Transcript search: the places in earlier conversations that match, each with the turns around it."""
+"""Transcript search: the places in earlier conversations that match, each with how it began and ended."""
 
 import re
 from argparse import ArgumentTypeError
@@ -17,11 +17,18 @@ from memories import projects
 from memories.errors import NotFoundError
 from memories.search.query import Query, understand
 from memories.search.terms import share_within
-from mining.models import Message, Role
+from mining.models import Message, Role, TurnKind
 from mining.sessions import exclusions, messages
 from mining.sources import registry
+from recall import threads
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
+_FEWEST_COMPARED = 5  # the passage that revises the best one may rank below the limit
+_AS_GOOD, _GOOD_ENOUGH = 0.6, 0.4  # shares of another passage's coverage
+_REVISES = re.compile(
+    r"(?i)\b(?:instead|no longer|any ?more|from now on|after all|turns out|changed? (?:of plan|my mind|our mind)"
+    r"|(?:switch|revert|replac|revis|mov|dropp?)(?:e|ed|ing)?)\b|改用|改成|改为|换成|不再|以后|回滚"
+)
 _OPENED_CHARS = 2000  # of each turn around an opened hit
 DAY_FORMS = "YYYY-MM-DD, today, yesterday, or so many days or weeks ago, such as 3d or 2w"
 _NAMED = {"today": "0d", "yesterday": "1d"}
@@ -35,6 +42,14 @@ class Passage:
     text: str
     coverage: float  # the share of the query that it has
     turn: int = 0  # the one that matched, which `open_hit` takes
+
+
+@dataclass(frozen=True)
+class Hit:
+    match: Message
+    turns: list[Message]  # those that its passage shows
+    passage: Passage
+    terms: set[str]  # those of the query that the passage has
 
 
 @dataclass(frozen=True)
@@ -67,19 +82,27 @@ def search_transcripts(
     if not query.terms:
         return []
     before = start_of(until) + timedelta(days=1) if until else None
-    most = limit * (40 if is_shown else 3)  # most of the best may be of another route
+    most = max(limit, _FEWEST_COMPARED) * (40 if is_shown else 3)  # most of the best may be of another route
     keys = messages.search(query.entries, project, most, since=start_of(since) if since else None, before=before)
+    return [each.passage for each in hits_among(keys, query, is_shown, max(limit, _FEWEST_COMPARED))[:limit]]
+
+
+def hits_among(keys: list[int], query: Query, is_shown: Callable[[str, str], bool] | None, limit: int) -> list[Hit]:
+    """Return a hit for each thread that these turns are in. One that revises another comes before it."""
     found = Message.objects.select_related("session").in_bulk(keys)
-    if is_shown:
-        found = {key: each for key, each in found.items() if is_shown(_project_of(each), each.session_id)}
-    passages: list[Passage] = []
-    shown: set[int] = set()
-    for key in keys:
-        if key in found and key not in shown and len(passages) < limit and not _is_excluded(found[key]):
-            exchange = _with_neighbours(found[key], 1)
-            shown |= {message.pk for message in exchange}
-            passages.append(_passage(found[key], exchange, query))
-    return passages
+    hits: list[Hit] = []
+    shown: set[Message] = set()
+    for match in (found[key] for key in keys if key in found):
+        if len(hits) == limit:
+            break
+        if match in shown or (is_shown and not is_shown(_project_of(match), match.session_id)) or _is_excluded(match):
+            continue
+        hit = _hit(match, query)
+        if not shown.issuperset(hit.turns):
+            place = next((place for place, other in enumerate(hits) if revises(hit, other)), len(hits))
+            hits.insert(place, hit)
+        shown.update(hit.turns)
+    return hits
 
 
 def open_hit(turn: int, around: int = 5) -> Opened:
@@ -131,14 +154,35 @@ def _with_neighbours(message: Message, count: int) -> list[Message]:
     return [each for each in nearby if each.project_id == message.project_id]  # a session may visit other projects
 
 
-def _passage(match: Message, exchange: list[Message], query: Query) -> Passage:
+def _hit(match: Message, query: Query) -> Hit:
+    turns = threads.gist_of(threads.thread_of(match, query))
+    gist = _hit_showing(turns, match, query)
+    if match in turns:
+        return gist
+    # A failed command comes with its cure, which is the next turn.
+    more = _with_neighbours(match, 1)[-2:] if match.kind == TurnKind.FAILURE else []
+    fuller = _hit_showing(sorted({*turns, match, *more}, key=lambda each: (each.position, each.pk)), match, query)
+    # A turn on the way may be an idea that was dropped, so it is shown only if it is what was searched for.
+    return gist if gist.passage.coverage > _AS_GOOD * fuller.passage.coverage else fuller
+
+
+def revises(hit: Hit, other: Hit) -> bool:
+    """Return whether the hit is a later word on the same subject: it fits as well, or says that something changed."""
+    if hit.passage.project != other.passage.project or hit.turns[-1].said_at <= other.turns[-1].said_at:
+        return False
+    says_so = len(hit.terms & other.terms) > 1 and any(_REVISES.search(each.text[:200]) for each in hit.turns)
+    return hit.passage.coverage >= other.passage.coverage * (_GOOD_ENOUGH if says_so else 1)
+
+
+def _hit_showing(turns: list[Message], match: Message, query: Query) -> Hit:
     lines = []
-    for each in exchange:
+    for each in turns:
         excerpt = _excerpt(each.in_full, query, _MATCH_CHARS if each == match else _AROUND_CHARS)
         lines.append(f"{speaker_of(each, match.session.agent)}: {excerpt}")
     text = "\n".join(lines)
-    coverage = share_within(query.terms, query.found_in(text))
-    return Passage(match.session_id, _project_of(match), timezone.localdate(match.said_at), text, coverage, match.pk)
+    terms, day = query.found_in(text), timezone.localdate(match.said_at)
+    passage = Passage(match.session_id, _project_of(match), day, text, share_within(query.terms, terms), match.pk)
+    return Hit(match, turns, passage, terms)
 
 
 def _excerpt(text: str, query: Query, chars: int) -> str:

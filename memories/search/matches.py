@@ -86,7 +86,7 @@ def find(
     keys = keywords.best(counts, projects, retired=retired, limit=limit, counts_for=counts_for)
     keys += filter(None, map(counts_for, list(keys)))  # an earlier version is weighed against the last
     notes = keywords.count_active(projects, _MOST_COUNTED)
-    scorer = _Scorer(query, counts, notes)
+    scorer = Scorer(query, counts, notes)
     # All that can be done before the query's vector is ready.
     by_words = [scorer.match(each) for each in keywords.documents(sorted(set(keys)), query.read)]
 
@@ -115,7 +115,7 @@ def _completed(match: SearchHit, cosine: float | None, counts_for: int | None) -
     return replace(match, cosine=cosine, last_version=None if counts_for == match.key else counts_for)
 
 
-class _Scorer:
+class Scorer:
     """Scores notes by one query's words."""
 
     def __init__(self, query: Query, counts: dict[str, int], notes: int) -> None:

@@ -82,6 +82,16 @@ def search(
         return [key for (key,) in cursor.fetchall()]
 
 
+def frequencies(wanted: Sequence[str]) -> tuple[dict[str, int], int]:
+    """Return how many messages have each term, and how many there are."""
+    counts = {}
+    with connection.cursor() as cursor:
+        for term in wanted:
+            cursor.execute("SELECT count(*) FROM dialogue_terms WHERE dialogue_terms MATCH %s", [any_of([term])])
+            counts[term] = cursor.fetchone()[0]
+    return counts, Message.objects.count()
+
+
 def names_of(project: str) -> list[str]:
     """Return the names that a project's dialogue is stored under, which may be those of when it was read."""
     present = projects.canonical(project)

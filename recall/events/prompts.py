@@ -10,7 +10,7 @@ from memories.queries import Retraction
 from memories.search.terms import has_keywords, keywords_in, share_within
 from mining.llm.route import Route
 from recall import briefing, framing
-from recall.events import continuity, new_rules, other_folders, starts
+from recall.events import continuity, history, new_rules, other_folders, starts
 from recall.events.hook_context import HookContext
 from recall.framing import Frame, FramedText
 from recall.models import Trigger
@@ -41,6 +41,8 @@ def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, loc
     # A briefing may sum a note up, and steps must come whole.
     procedures = [each.memory for each in ranked if _asks_for_procedure(prompt, each)][:1]
     hook.deliver_notes(Trigger.PROMPT, prompt, list(filter(hook.is_needed, procedures)))
+    if not any(each.passes for each in ranked):
+        history.quote(hook, prompt)
     if hook.window.briefed:
         hook.deliver_notes(Trigger.PROMPT, prompt, list(filter(hook.is_needed, _sure_enough_later(ranked))))
         return

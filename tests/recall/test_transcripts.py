@@ -49,7 +49,9 @@ def test_forgetting_erases_every_copy_for_good(home, what):
     assert home.json("forget", *what) == {"sessions": 1}
     home.transcript("More on the zeppelin", id="abcd1234-session")
 
-    assert [each["project"] for each in home.json("transcripts", "plan zeppelin")["results"]] == ["other"]
+    assert [each["project"] for each in home.json("transcripts", "plan zeppelin", "--project", "all")["results"]] == [
+        "other"
+    ]
     assert home.files_holding("zeppelin") == []
 
 
@@ -91,3 +93,53 @@ def test_a_folder_that_is_excluded_later_is_not_searched(home):
     assert home.json("transcripts", "zeppelin")["results"]
 
     assert home.json("transcripts", "zeppelin", MEMEM_EXCLUDE=str(home.project))["results"] == []
+
+
+@pytest.mark.parametrize(
+    ("query", "turns"),
+    [
+        (
+            "invoice export garbled in Excel",
+            [
+                "The invoice export is garbled in Excel",
+                "A garbled invoice export in Excel means the encoding: write it as REJECTED.",
+                "That didn't help",
+                "Then write a byte order mark first: SETTLED.",
+                "That works, thanks",
+                "Glad to hear it.",
+                "Now rename the login button",
+                "Renamed: ELSEWHERE.",
+            ],
+        ),
+        (
+            "导出的报表乱码",
+            ["导出的报表是乱码", "报表乱码可以用 REJECTED 导出。", "不行，还是一样", "那就加 BOM：SETTLED。"],
+        ),
+    ],
+)
+def test_a_passage_shows_how_its_subject_ended(home, query, turns):
+    home.transcript(*turns)
+    worker.read_what_is_new()
+
+    text = search_transcripts(query)[0].text
+
+    assert turns[0] in text and "SETTLED" in text and "REJECTED" not in text and "ELSEWHERE" not in text
+
+
+def test_an_idea_that_was_turned_down_is_found_with_what_came_of_it(home):
+    home.transcript("The export is garbled", "Try latin1.", "No, that is worse", "A byte order mark mends it.")
+    worker.read_what_is_new()
+
+    text = search_transcripts("latin1")[0].text
+
+    assert "Try latin1." in text and text.endswith("A byte order mark mends it.")
+
+
+def test_a_later_conversation_comes_first_only_if_it_revises_the_earlier(home):
+    home.transcript("Which job queue should order emails use?", "Redis is the job queue for emails.", day="2026-10-01")
+    home.transcript("Redis lost a job, so switch the queue to Postgres", "Done.", day="2026-11-01")
+    home.transcript("Drop the logo from the emails", "Done.", day="2026-12-01")
+    worker.read_what_is_new()
+
+    assert [each.date.month for each in search_transcripts("job queue for order emails")] == [11, 10, 12]
+    assert search_transcripts("job queue for order emails", limit=1)[0].date.month == 11
