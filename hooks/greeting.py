@@ -5,6 +5,7 @@ from contextlib import suppress
 from django.conf import settings
 from django.template.defaultfilters import pluralize
 
+from hooks import first_report
 from hooks.client.connection import TROUBLE
 from memories import queries
 from memories.exchange import imports
@@ -42,6 +43,7 @@ def welcome(route: Route | None = None) -> str:
         "`/memem pause` (or `memem mine --pause`) pauses it.",
     ]
     if earlier := health.session_counts()[State.HISTORY]:
+        first_report.promise()
         points.append(f"Earlier sessions on this machine: {earlier:,}. /memem-mine-history mines them, if they agree.")
     if found := imports.find_importable(claude_dir()):
         places = "; ".join(f"{each.kind} in {each.path}" for each in found[:3])

@@ -3,7 +3,8 @@
 root=${0%/*}/..
 . "$root/hooks/environment.sh"
 if is_installed core; then
-    "$python" -I -X utf8 "$root/memem_site/cli.py" "$@" </dev/null 2>&1
+    # The agent reads the output, which the variable tells memem.
+    CLAUDECODE=1 "$python" -I -X utf8 "$root/memem_site/cli.py" "$@" </dev/null 2>&1
     [ "$1" = help ] && echo "In a terminal, memem is $venv/bin/memem"
 elif find_python || install_in_background; then
     echo "memem is not installed yet. It installs itself in the background; the end of $state/bootstrap.log says:"

@@ -6,7 +6,7 @@ from typing import cast
 
 from django.contrib.admin.views.decorators import staff_member_required
 from django.http import HttpRequest, HttpResponse
-from ninja import Field, NinjaAPI, Schema, Swagger
+from ninja import Field, NinjaAPI, Query, Schema, Swagger
 from ninja.errors import ValidationError
 from ninja.parser import Parser
 from ninja.types import DictStrAny
@@ -15,16 +15,17 @@ import hooks.api
 import memories.api
 import recall.api
 from memem_site import access
-from memem_site.operations import status
+from memem_site.operations import reporting, status
 from memem_site.operations.importing import Imported, import_path
 from memem_site.operations.status import StatusReport
 from memories import projects
-from memories.api import Scoped
+from memories.api import Line, Scoped
 from memories.errors import ConflictError, MememError, NotFoundError, VaultUnavailableError
 from memories.exchange.imports import why_off_limits
 from memories.notes.note import GENERAL
 from mining import control
 from mining.llm import keys
+from recall.transcripts import Day
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
 
@@ -76,6 +77,23 @@ def post_keys(request: HttpRequest, body: KeysIn) -> tuple[int, None]:
     keys.receive(body.keys)
     control.wake()
     return 204, None
+
+
+class ReportIn(Schema):
+    project: Line | None = Field(None, description="By default, every project")
+    since: Day | None = None
+
+
+@api.get("/report", response=reporting.Report, tags=["report"])
+def get_report(request: HttpRequest, query: Query[ReportIn]) -> reporting.Report:
+    """What keeps being asked, what keeps failing, how rules fare, and what memem cost."""
+    return reporting.report(query.project, query.since)
+
+
+@api.get("/report/{key}", response=list[reporting.Occasion], tags=["report"])
+def get_sessions_behind(request: HttpRequest, key: str, query: Query[ReportIn]) -> list[reporting.Occasion]:
+    """The sessions behind a count. `key` is a row's, a rule's id, or `given`."""
+    return reporting.sessions_behind(key, query.project, query.since)
 
 
 @api.exception_handler(MememError)

@@ -9,7 +9,18 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, URLResolver, path, reverse
 
-from memem_site.admin import dashboard, graph, logs, memory_list, playground, projects, review, sessions, sharing
+from memem_site.admin import (
+    dashboard,
+    graph,
+    logs,
+    memory_list,
+    playground,
+    projects,
+    report,
+    review,
+    sessions,
+    sharing,
+)
 from memem_site.admin.base import Page, back
 from memories import queries
 from memories.errors import MememError
@@ -50,6 +61,7 @@ class Site(admin.AdminSite):
             "playground": playground.page,
             "projects": projects.overview,
             "projects/playbook": projects.playbook,
+            "report": report.page,
             "graph": graph.page,
             "miner": sessions.miner,
             "share": sharing.page,

@@ -13,7 +13,7 @@ from memem_site.management.parsing import Arg, Count, command, positive
 from memem_site.management.terminal import Terminal
 from memem_site.operations import erasing
 from memem_site.operations.erasing import erase
-from memem_site.operations.undo import find_change_set, last_action, undo_change_set
+from memem_site.operations.undo import describe, find_change_set, last_action, undo_change_set
 from memories import projects, queries, services
 from memories.api import MemoryOut
 from memories.curation import drafts, review, tidying
@@ -35,6 +35,11 @@ KindName = Annotated[str, Arg(choices=Kind.values)]
 Off = Annotated[bool, Arg("make them ordinary memories again")]
 
 _EDIT, _SKIP, _QUIT = "e", "s", "q"
+_MOST_FOR_AN_AGENT = 8
+_FOR_THE_USER = (
+    "A note that may steer an agent, or that came by another route, is for the user alone to read and approve: "
+    "in the admin (`/memem open`), or with `memem review` in a terminal."
+)
 
 
 @command("save")
@@ -99,6 +104,7 @@ def list_memories(
 def show(terminal: Terminal, id: Id) -> MemoryOut:
     """Show one memory."""
     [memory] = find_memories([id])
+    _refuse_if_hidden(terminal, [memory])
     details = {
         "reason": memory.reason,
         "updated": memory.updated if memory.dated else "",
@@ -146,7 +152,9 @@ def deprecate(terminal: Terminal, ids: Ids) -> ActionResult:
 @command("restore")
 def restore(terminal: Terminal, ids: Ids) -> ActionResult:
     """Make deprecated or held memories active."""
-    return _report(terminal, services.restore_memories(find_memories(ids)))
+    memories = find_memories(ids)
+    _refuse_if_hidden(terminal, memories)
+    return _report(terminal, services.restore_memories(memories))
 
 
 @command("delete")
@@ -206,9 +214,13 @@ def review_waiting(
     if choose:
         if not (id and (question := next(waiting, None))):
             raise NotFoundError("--choose needs the id of a memory that awaits review.")
+        if choose != "reject":
+            _refuse_if_hidden(terminal, question.memories)
         outcome = _settle(terminal, question, choose)
     elif terminal.as_json:
-        return {"waiting": [_question_as_json(question) for question in waiting]}
+        return {"waiting": [_question_as_json(each) for each in waiting if _may_show(terminal, each)]}
+    elif terminal.audience.is_agent:
+        _list_for_agent(terminal, list(waiting))
     else:
         for question in waiting:
             if not _ask(terminal, question):
@@ -216,6 +228,28 @@ def review_waiting(
     left = len(list(review.open_questions()))
     terminal.say(f"Still waiting: {left:,}." if left else "Nothing awaits review.")
     return outcome
+
+
+def _list_for_agent(terminal: Terminal, questions: list[ReviewQuestion]) -> None:
+    """List the first questions with their choices, for the agent to put to the user."""
+    shown = [each for each in questions if _may_show(terminal, each)]
+    for question in shown[:_MOST_FOR_AN_AGENT]:
+        id = question.subject.short_id if question.subject else "(settle it in the admin)"
+        terminal.say("", f"Question {id}: {question.reason}")
+        for side in question.sides:
+            terminal.say(*_side_lines(side))
+        terminal.say("Choices: " + "; ".join(f"{each.choice} ({each.label})" for each in question.answers))
+    if hidden := len(questions) - len(shown):
+        terminal.say("", f"Not shown: {hidden:,}. {_FOR_THE_USER}")
+
+
+def _may_show(terminal: Terminal, question: ReviewQuestion) -> bool:
+    return all(map(terminal.audience.may_see_note, question.memories))
+
+
+def _refuse_if_hidden(terminal: Terminal, memories: Sequence[Memory]) -> None:
+    if not all(map(terminal.audience.may_see_note, memories)):
+        raise MememError(_FOR_THE_USER)
 
 
 def _ask(terminal: Terminal, question: ReviewQuestion) -> bool:
@@ -296,10 +330,15 @@ def undo(
     change: Annotated[str, Arg("another action, as `memem events` names it", metavar="CHANGE")] = "",
     *,
     yes: Annotated[bool, Arg("go ahead even if that overwrites a later change")] = False,
+    dry_run: Annotated[bool, Arg("only say what would be taken back")] = False,
 ) -> dict[str, object]:
     """Take back the last action. Run it again for the one before."""
     catch_up()
     change = find_change_set(change) if change else last_action()
+    if dry_run:
+        what = describe(list(Event.objects.filter(change=change).order_by("pk")[:50]))
+        terminal.say(f"`memem undo {change[:8]}` would take back {what}.")
+        return {"change": change, "what": what, "dry_run": True}
     try:
         undone = undo_change_set(change, force=yes)
     except ChangedSinceError as error:

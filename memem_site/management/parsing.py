@@ -18,7 +18,7 @@ from typing import Annotated, NoReturn, TypeVar, get_args, get_origin
 from memem_site.management.terminal import Terminal
 from memories.errors import MememError
 
-SUBJECTS = ("running", "notes", "sessions", "vault")  # the modules, in the order of `memem help`
+SUBJECTS = ("running", "notes", "sessions", "report", "vault")  # the modules, in the order of `memem help`
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -74,6 +74,9 @@ class Command:
             terminal.finish(self.function(terminal, **arguments))
         except UsageError as error:
             parser.error(str(error))
+        except MememError as error:
+            error.args = (terminal.audience.screened(str(error)),)  # it may name a note
+            raise
         if terminal.exit_code:
             sys.exit(terminal.exit_code)
 

@@ -75,7 +75,7 @@ def brief(terminal: Terminal, query: str, *, project: OwnProject = "") -> briefi
     """Show the briefing that a session's first prompt would get."""
     catch_up()
     semantic.start(embed=200)
-    given = recall_services.brief(query, _own_scope(project), asked_in=str(Path.cwd()))
+    given = recall_services.brief(query, own_scope(project), asked_in=str(Path.cwd()))
     terminal.say(given.text or "No memory bears on that, so memem would stay silent.")
     return given
 
@@ -142,7 +142,7 @@ def transcripts(
     if open or query is None:
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
-    passages = search_transcripts(query, _own_scope(project), limit=limit, since=since, until=until)
+    passages = search_transcripts(query, own_scope(project), limit=limit, since=since, until=until)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
         terminal.say(heading, _indented(passage.text), "\n")
@@ -266,7 +266,7 @@ def exclude(
     return now
 
 
-def _own_scope(project: str) -> str | None:
+def own_scope(project: str) -> str | None:
     """As `_scope`, but with no name given it is the project of the folder that the command runs in, if any."""
     return None if project == "all" else _scope(project or known_project(Path.cwd()))
 

@@ -5,12 +5,14 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.core.serializers.json import DjangoJSONEncoder
 from pydantic import TypeAdapter
 
+from memem_site.management.audience import Audience
 from memories.errors import MememError
+from memories.safety.redaction import each_text
 from memories.system import deferred
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -20,19 +22,20 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 class Terminal:
     as_json: bool
     exit_code: int = 0
+    audience: Audience = field(default_factory=Audience)
 
     def say(self, *lines: str, end: str = "\n") -> None:
         """Print the lines, unless `--json` was given."""
         if not self.as_json:
-            print(_printable("\n".join(lines)).removesuffix("\n"), end=end, flush=True)
+            print(self._shown("\n".join(lines)).removesuffix("\n"), end=end, flush=True)
 
     def fail(self, cause: str) -> None:
         """Name the cause on stderr and exit with 1 in the end. The result is still printed."""
-        print(_printable(f"memem: {cause}"), file=sys.stderr)
+        print(self._shown(f"memem: {cause}"), file=sys.stderr)
         self.exit_code = 1
 
     def confirm(self, question: str) -> bool:
-        prompt = _printable(f"{question} [y/N]")
+        prompt = self._shown(f"{question} [y/N]")
         if sys.stdin.isatty():
             print(prompt, end=" ", file=sys.stderr, flush=True)
         elif not self.as_json:
@@ -59,8 +62,11 @@ class Terminal:
         """Do the work that the command put off, and print its result if `--json` was given."""
         deferred.run()
         if self.as_json:
-            plain = TypeAdapter(object).dump_python(result)
+            plain = each_text(TypeAdapter(object).dump_python(result), self.audience.screened)
             print(_printable(json.dumps(plain, cls=DjangoJSONEncoder, ensure_ascii=False)), flush=True)
+
+    def _shown(self, text: str) -> str:
+        return _printable(self.audience.screened(text))
 
 
 def _printable(text: str) -> str:
