@@ -302,6 +302,7 @@ class ProposalKind(models.TextChoices):
     REWOUND = "rewound", "It was taken back"
     BRANCH_ABANDONED = "branch_abandoned", "Its branch was abandoned"
     SHARED_OUTDATED = "shared_outdated", "Its shared copy is out of date"
+    INSTRUCTION = "instruction", "A file of instructions misleads the agent"
 
 
 class Proposal(models.Model):
