@@ -15,6 +15,7 @@ _MOST_TURNS = 40
 _MOST_STEPS = 12
 _SHARE = 0.6  # of the times
 _ACTION = re.compile(r"[a-z][a-z:_-]*")
+_LEFT_OUT_TEXT = re.compile(r"\$\(cat <<[^\n]*…\s*\)")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js|mjs|ts|rb)")
 
 
@@ -42,10 +43,15 @@ def cure_of(failure: Message) -> str:
     return ""
 
 
+def on_one_line(commands: str) -> str:
+    """Return stored shell lines without the line breaks inside one command."""
+    return re.sub(r"\s*\\\n\s*", " ", _LEFT_OUT_TEXT.sub("…", commands))
+
+
 def shapes(line: str) -> list[str]:
     """Return what a shell line does, without what it does it to: `git commit`, `npm run build`."""
     found = []
-    for program, *rest in CommandLine(line).doers:
+    for program, *rest in CommandLine(on_one_line(line)).doers:
         actions = list(takewhile(lambda word: _ACTION.fullmatch(word) or _SCRIPT.fullmatch(word), rest))
         # A second word is mostly a branch, a package or a file, unless the first only leads to it.
         is_nested = program in ("gh", "glab", "aws", "gcloud") or actions[:1] in (["run"], ["exec"], ["compose"])
@@ -63,7 +69,7 @@ def shared(times: Sequence[list[str]]) -> list[str]:
     for line in fullest:
         if usual.intersection(shapes(line)):
             usual.difference_update(shapes(line))
-            steps.append(line)
+            steps.append(on_one_line(line))
     return steps[:_MOST_STEPS]
 
 

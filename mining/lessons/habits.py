@@ -139,7 +139,7 @@ def _sendable(group: Group, route: Route | None) -> list[Occurrence]:
 
 
 def _note_cure(group: Group, examples: list[Occurrence]) -> list[Memory]:
-    if not (group.is_failure and (found := cures.lesson_of(group, examples))):
+    if not (group.is_failure and (found := cures.lesson_of(examples))):
         return []
     example, lesson = found
     drafts = recurring.draft(lesson, example, [Offer(group, examples)])

@@ -210,6 +210,20 @@ def test_with_no_model_a_consistent_cure_becomes_a_note_and_a_retry_does_not(hom
         assert "--name-only" in note.title and "--name-only" in Hooks(home).failure(ERROR)
 
 
+def test_a_cure_in_a_long_line_is_told_by_the_command_that_changed(home):
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
+    commit = "git commit -m \"$(cat <<'EOF'\nAdd a plan\nEOF\n)\""
+    for name in ("cart", "tax", "mail"):
+        script = Script(home)
+        script.exchange(f"Plan the {name}")
+        script.bash(f"git add {name}.md && {commit}", f"error: '{name}.md' is ignored by a rule of yours", status=1)
+        script.bash(f"git add -f {name}.md && {commit}")
+    mine()
+    note = Memory.objects.active().get()
+    assert (note.commands, note.errors) == (["git add"], ["is ignored by a rule of yours"])
+    assert "`git add -f " in note.title and "commit" not in note.content
+
+
 def test_a_request_made_in_three_real_sessions_stands_in_the_start_list_of_the_fourth(home, claude_api, checkout):
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")
