@@ -136,7 +136,8 @@ def evidence_url(memory: Memory) -> str:
     """The place in the conversation, or at least the conversation."""
     if not (session := origins.session_of(memory)):
         return ""
-    message = evidence.locate(memory.evidence, session.dialogue().iterator())
+    quote = memory.evidence.partition("\n")[0] if memory.sessions else memory.evidence  # the rest are other sessions'
+    message = evidence.locate(quote, session.dialogue().iterator())
     place = f"?at={message.pk}#turn-{message.pk}" if message else ""
     return reverse("admin:mining_session_change", args=[admin_quote(session.id)]) + place
 
