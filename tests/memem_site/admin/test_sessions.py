@@ -121,3 +121,13 @@ def test_the_table_follows_the_miner_and_keeps_what_is_ticked(home):
 
         expect(page.locator(".field-memories")).to_have_text("1", timeout=30_000)
         expect(page.locator(".action-select")).to_be_checked()
+
+
+def test_the_dashboard_retries_failed_sessions_itself(model, admin):
+    Session.objects.create(id="parked", state="parked", error="It timed out.")
+    page = admin.get("/admin/").text
+    assert 'value="retry"' in page and "--retry" not in page
+
+    admin.post("/admin/miner/", {"action": "retry"})
+
+    assert Session.objects.get().state == "waiting"
