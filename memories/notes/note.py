@@ -41,6 +41,9 @@ class Kind(TextChoices):
     PROCEDURE = "procedure"
 
 
+RULE_KINDS = (Kind.PREFERENCE, Kind.CONVENTION)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Note:
     """Each field but `content` is the front-matter key of the same name."""

@@ -1,7 +1,7 @@
 """Keeps a minor lesson from coming with a file that is opened for many other reasons."""
 
 from memories.models import Memory
-from memories.notes.note import Kind, SourceType
+from memories.notes.note import RULE_KINDS, SourceType
 from memories.search.terms import keywords_in, share_within, terms
 from memories.system.path_entries import matches
 from mining.models import Session
@@ -21,9 +21,7 @@ def is_noise(hook: HookContext, memory: Memory, entry: str, notes_on_file: int, 
     A mined note names the files that were in hand when it was learned, which need not be what it is about. So on a
     busy file it needs a second sign: a prompt of this session that fitted it, or its words in the `added` lines.
     """
-    is_minor = (
-        memory.importance < _IMPORTANT and memory.kind not in (Kind.PREFERENCE, Kind.CONVENTION) and not memory.guard
-    )
+    is_minor = memory.importance < _IMPORTANT and memory.kind not in RULE_KINDS and not memory.guard
     if not is_minor or memory.source_type != SourceType.MINED or memory.by_human:
         return False
     if memory.id in hook.window.fitted:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Q
 
 from memories.models import Memory
-from memories.notes.note import Kind
+from memories.notes.note import RULE_KINDS
 from recall import deliveries
 from recall.events import other_folders
 from recall.events.hook_context import HookContext
@@ -25,9 +25,7 @@ def give(hook: HookContext, revision: int) -> None:
     said_here = Q(source_session__in=[window.session, window.session[:8]])
     # A fact that the user put right in this session is news only to a context that did not hear it.
     unheard = said_here & Q(said_at__lt=window.emptied or opened)
-    latest = said.filter(
-        Q(kind__in=(Kind.PREFERENCE, Kind.CONVENTION)) | unheard, said_at__gte=opened - _STILL_BEING_MINED
-    )
+    latest = said.filter(Q(kind__in=RULE_KINDS) | unheard, said_at__gte=opened - _STILL_BEING_MINED)
     new = []
     for memory in latest.order_by("-said_at")[:_MOST]:
         is_old_news = memory.id in window.given_at and memory.said_at and memory.said_at < opened
