@@ -119,7 +119,7 @@ def _proposal_applies(proposal: Proposal, active: dict[str, Memory]) -> bool:
     match proposal.kind:
         case ProposalKind.SHARED_OUTDATED:
             return True  # the copy is out of date whatever became of the note
-        case ProposalKind.MERGE:
+        case ProposalKind.MERGE | ProposalKind.INSTRUCTION:
             return len(memories) == len(proposal.memory_ids)
         case ProposalKind.WIDEN:
             return len({memory.project_id for memory in memories} - {GENERAL}) > 1

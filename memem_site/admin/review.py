@@ -11,6 +11,7 @@ from memories.curation import review, tidying
 from memories.curation.review import ReviewQuestion
 from memories.errors import MememError
 from memories.models import Memory, ProposalKind
+from mining.lessons import instructions
 from mining.lessons.reconcile import merged_text
 
 _COMPARED_ON_A_VISIT = 5  # the notes just saved; the server works through the rest, with nobody waiting
@@ -20,6 +21,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         return _settle(request)
     tidying.run(compare=_COMPARED_ON_A_VISIT)
+    instructions.check()
     question = _next(request)
     if not question:
         return Page(request, "review", "Review", memory=None, sides=[], count=0)

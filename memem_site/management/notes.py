@@ -26,6 +26,7 @@ from memories.notes.note import CONDITIONS, GENERAL, Kind, Status
 from memories.projects.folders import known_project
 from memories.services import ActionResult
 from memories.vault import screening, vault_files
+from mining.lessons import instructions
 from mining.lessons.reconcile import merged_text
 
 _ID = Arg("a memory's id, or its first eight characters", metavar="ID")
@@ -206,6 +207,7 @@ def review_waiting(
     """Settle held memories, conflicts and proposals."""
     catch_up()
     tidying.run()
+    instructions.check()
     waiting = review.open_questions()
     if id:
         memory = queries.get_memory(id)
@@ -257,6 +259,8 @@ def _ask(terminal: Terminal, question: ReviewQuestion) -> bool:
     terminal.say("", "─" * 40, question.reason)
     for side in question.sides:
         terminal.say("", *_side_lines(side))
+    if question.diff:
+        terminal.say("", *question.diff.splitlines())
     terminal.say("")
     choices = {word: answer.choice for answer in question.answers for word in (answer.key, answer.choice)}
     while (word := _read_answer(terminal, question)) not in (_SKIP, _QUIT):
@@ -306,6 +310,7 @@ def _question_as_json(question: ReviewQuestion) -> dict[str, object]:
     return {
         "kind": question.kind,
         "reason": question.reason,
+        "diff": question.diff,
         "memories": [dict(MemoryOut.from_orm(side.memory)) | {"label": side.label} for side in question.sides],
         "choices": {answer.choice: answer.label for answer in question.answers},
     }

@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memories import queries, services
+from memories.curation.instruction_files import LineEdit
 from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
 from memories.notes.note import GENERAL, Status
@@ -55,6 +56,7 @@ class ReviewQuestion:
     answers: list[ReviewAnswer]
     subject: Memory | None  # the one to edit or reject
     proposal: Proposal | None = None
+    diff: str = ""  # what accepting it writes to a file of the user's
 
     @property
     def memories(self) -> list[Memory]:
@@ -143,11 +145,23 @@ def question_about_memory(memory: Memory) -> ReviewQuestion:
 
 def question_about_proposal(proposal: Proposal) -> ReviewQuestion:
     memories = proposed_memories(proposal)
+    if proposal.kind == ProposalKind.INSTRUCTION:
+        return _question_about_line(proposal, memories)
     accept_label = _ACCEPT_LABELS.get(proposal.kind, "Deprecate it")
     answers = [ReviewAnswer("accept", "a", accept_label), ReviewAnswer("dismiss", "d", "Dismiss")]
     sides = [ReviewSide("", memory) for memory in memories]
     subject = memories[-1] if memories else None
     return ReviewQuestion(proposal.kind, f"{proposal}. {proposal.reason}", sides, answers, subject, proposal)
+
+
+def _question_about_line(proposal: Proposal, memories: list[Memory]) -> ReviewQuestion:
+    edit = LineEdit.model_validate_json(proposal.subject)
+    answers = [ReviewAnswer("accept", "w", "Write this edit"), ReviewAnswer("dismiss", "d", "Dismiss")]
+    if memories:
+        answers.insert(1, ReviewAnswer("line", "l", "Keep the line, and deprecate the note"))
+    sides = [ReviewSide("", memory) for memory in memories]
+    reason = f"{edit.file}, line {edit.number}. {proposal.reason}"
+    return ReviewQuestion(proposal.kind, reason, sides, answers, next(iter(memories), None), proposal, edit.diff)
 
 
 def stated_at(memory: Memory) -> datetime:
@@ -179,6 +193,12 @@ def undo_settling(change: writer.Change, step: Event) -> None:
     """Give a proposal the state that it had before this step."""
     assert step.before
     if proposal := Proposal.objects.filter(pk=step.before["proposal"]).first():
+        if proposal.kind == ProposalKind.INSTRUCTION:
+            edit = LineEdit.model_validate_json(proposal.subject)
+            if proposal.state == Proposal.State.ACCEPTED and not edit.number:
+                edit.reversed().write()
+            elif step.before["state"] == Proposal.State.ACCEPTED:  # an undo is being undone
+                edit.write()
         _set_state(change, proposal, step.before["state"])
 
 
@@ -250,6 +270,8 @@ def _settle_proposal(proposal: Proposal, memories: list[Memory], choice: str, co
         raise MememError(SETTLED)
     if choice == "dismiss":
         result, state = _dismiss(proposal, memories), Proposal.State.DISMISSED
+    elif choice == "line":
+        result, state = services.deprecate_memories(memories), Proposal.State.DISMISSED
     else:
         result, state = _accept(proposal, memories, combine), Proposal.State.ACCEPTED
     if result.failures:
@@ -265,6 +287,10 @@ def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None)
             return services.merge_memories(memories, text=combine(memories) if combine else None)
         case ProposalKind.WIDEN:
             return _widen(*memories)
+        case ProposalKind.INSTRUCTION:
+            edit = LineEdit.model_validate_json(proposal.subject)
+            edit.write()
+            return ActionResult(f"Changed the line in {edit.file}. Nothing is staged or committed.")
         case ProposalKind.PIN:
             return services.pin_memories(memories)
         case ProposalKind.GUARD:

@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from memories import projects, services
+from memories.curation.instruction_files import Line
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Memory
 from memories.notes.note import GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint
@@ -22,6 +23,7 @@ from memories.search.terms import keywords_in, share_within, terms, weight
 from memories.vault import general, screening, tombstones, writer
 from memories.vault.audit import MINER
 from mining import control
+from mining.lessons import instructions
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement
 from mining.llm import gateway, routing
@@ -38,6 +40,7 @@ _SHOWN_CHARS = 2000
 _SHOWN_AT_LEAST = 8  # notes that must fit into one call: a candidate, its neighbours, and the JSON around them
 
 Neighbours = dict[str, list[Memory]]  # each note's neighbours, by its id
+Lines = dict[str, dict[str, Line]]  # likewise, the lines of instruction files that look like it, by their labels
 
 _SHARE_ALIKE = 0.25  # of the shorter note's keywords
 _SHARE_KEPT = 0.6  # of each side's words; the rest may be reworded
@@ -71,6 +74,7 @@ class Verdict(BaseModel):
     title: str | None = None
     content: str | None = None
     related: list[str] = []
+    overruled: list[str] = []
     reason: str = ""
 
 
@@ -116,6 +120,7 @@ def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) ->
         with writer.change(MINER) as change:
             if not services.find_duplicate(note):  # saved by someone else while the model thought
                 Settlement(change, note).apply(judgements.get(note.id))
+        _ask_about_lines(note.id, judgements.get(note.id))
     # The model saw each beside the stored memories, but not beside the others.
     clashing = [b.id for a, b in combinations(fresh, 2) if neighbours.looks_contradictory(a.content, b.content)]
     Memory.objects.active().filter(id__in=clashing).update(pending=True)
@@ -130,6 +135,16 @@ def reconcile_pending(memories: Sequence[Memory], route: Route | None) -> None:
             if now.status == Status.ACTIVE and now.fingerprint == memory.fingerprint and now.id in judgements:
                 Settlement(change, now.as_note(), now).apply(judgements[now.id])
         Memory.objects.filter(id=memory.id).update(pending=False)
+        _ask_about_lines(memory.id, judgements.get(memory.id))
+
+
+def _ask_about_lines(id: str, judgement: Judgement | None) -> None:
+    """Put into Review the lines that the note overrules. It may have become part of the one that it was like."""
+    if judgement and judgement.overruled:
+        agrees = judgement.action in (Action.KNOWN, Action.MERGE)
+        ids = [id, judgement.target.id] if agrees and judgement.target else [id]
+        if memory := Memory.objects.active().filter(id__in=ids).first():
+            instructions.propose_rewording(judgement.overruled, memory)
 
 
 def merged_text(memories: Sequence[Memory]) -> tuple[str, str] | None:
@@ -179,23 +194,25 @@ def _settled_by_its_text(note: Note) -> bool:
 
 
 def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[tuple[str, Judgement]]:
-    """Yield each note's id and judgement. An excluded project's gets none, and one with no neighbours needs no call."""
+    """Yield each note's id and judgement. An excluded project's gets none, and one like nothing needs no call."""
     notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
     near = {note.id: _earlier_neighbours(note, project, origin.route) for note in notes}
-    yield from ((note.id, Judgement(Action.ADD)) for note in notes if not near[note.id])
-    for batch in _batches([note for note in notes if near[note.id]], near):
-        yield from _ask(batch, near, origin).items()
+    lines = {note.id: instructions.lines_like(note, origin.route) for note in notes}
+    yield from ((note.id, Judgement(Action.ADD)) for note in notes if not (near[note.id] or lines[note.id]))
+    for batch in _batches([note for note in notes if near[note.id] or lines[note.id]], near, lines):
+        yield from _ask(batch, near, lines, origin).items()
 
 
-def _batches(notes: Sequence[Note], near: Neighbours) -> Iterator[list[Note]]:
+def _batches(notes: Sequence[Note], near: Neighbours, lines: Lines) -> Iterator[list[Note]]:
     """Yield the notes in batches that fit one call, together with their neighbours."""
     batch: list[Note] = []
     sizes: dict[str, int] = {}
     for note in notes:
         shown: list[Note | Memory] = [note, *near[note.id]]
         own = {each.id: len(str(_shown(each))) for each in shown}
+        own[note.id] += sum(len(line.text) for line in lines[note.id].values())
         if batch and sum((sizes | own).values()) > gateway.room():
             yield batch
             batch, sizes = [], {}
@@ -205,12 +222,13 @@ def _batches(notes: Sequence[Note], near: Neighbours) -> Iterator[list[Note]]:
         yield batch
 
 
-def _ask(notes: list[Note], near: Neighbours, origin: CallOrigin) -> dict[str, Judgement]:
+def _ask(notes: list[Note], near: Neighbours, lines: Lines, origin: CallOrigin) -> dict[str, Judgement]:
     existing = {memory.id: memory for note in notes for memory in near[note.id]}
     labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
     data = {
         "candidates": [
             {"number": number, **_shown(note), "neighbours": [labels[each.id] for each in near[note.id]]}
+            | ({"lines": {id: line.text for id, line in lines[note.id].items()}} if lines[note.id] else {})
             for number, note in enumerate(notes, 1)
         ],
         "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
@@ -222,6 +240,9 @@ def _ask(notes: list[Note], near: Neighbours, origin: CallOrigin) -> dict[str, J
             note = notes[verdict.number - 1]
             if judgement := _judgement(verdict, note, {labels[each.id]: each for each in near[note.id]}):
                 judgements[note.id] = _combined(judgements.get(note.id), judgement)
+            overruled = [line for id, line in lines[note.id].items() if id in verdict.overruled]
+            if overruled and note.id in judgements:
+                judgements[note.id] = replace(judgements[note.id], overruled=overruled)
     return judgements
 
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from memories import services
 from memories.curation import usage
+from memories.curation.instruction_files import Line
 from memories.errors import NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory, RepeatCause
 from memories.notes.note import GENERAL, Note, SourceType, Status
@@ -46,6 +47,7 @@ class Judgement(Ruling):
     content: str = ""
     related: list[Memory] = field(default_factory=list)
     also: list[Memory] = field(default_factory=list)  # more memories that it replaces
+    overruled: list[Line] = field(default_factory=list)  # the lines of instruction files that it contradicts
 
 
 class _Evidence(TypedDict, total=False):

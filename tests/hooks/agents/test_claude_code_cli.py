@@ -79,3 +79,21 @@ def test_a_running_session_is_told_of_a_correction_made_in_another(home, claude_
         f"{old.short_id} that you were given has been replaced" in (told := claude_api.sessions[-1].latest)
         and MAIL in told
     )
+
+
+def test_a_shared_rule_reaches_the_model_once_from_its_file_or_else_from_memem(home, claude_api, say, save):
+    home.repository("shop")
+    always = save("Money is stored as integer cents.", kind="convention")
+    by_file = save(MAIL, paths=["mail/send.js"])
+    by_command = save(BILLS, paths=["bills/number.js"], commands=["renumber"])
+    home.json("share", always.id, by_file.id, by_command.id, "--folder", home.project, "--yes")
+    (home.project / "mail").mkdir()
+    (home.project / "mail" / "send.js").write_text("export {};")
+    home.add_program("renumber", "echo done")
+    read = tool_use("Read", file_path=str(home.project / "mail" / "send.js"))
+    claude_api.script += [Reply([read]), Reply([tool_use("Bash", command="renumber")])]
+
+    text = say("ok")
+
+    assert [text.count(each.content) for each in (always, by_file, by_command)] == [1, 1, 1]
+    assert [f"[{each.short_id}, " in text for each in (always, by_file, by_command)] == [False, False, True]
