@@ -51,7 +51,7 @@ def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_b
             with page.expect_navigation():
                 page.get_by_role("button", name="Recall").click()
             shown.append(page.locator("#given").text_content())
-        expect(page.get_by_text("A guard would stop this once in shop")).to_be_visible()
+        expect(page.get_by_text("A guard would stop this in shop")).to_be_visible()
         page.go_back()
         page.go_back()
         page.reload()
