@@ -143,14 +143,14 @@ def test_a_corrected_fact_goes_only_to_the_sessions_contexts_that_did_not_hear_i
     assert fact in live.start("compact")
 
 
-def test_only_what_the_user_stands_behind_is_marked_as_a_rule(hooks, save):
+def test_rules_are_the_users_instructions_unless_only_the_agent_said_so(hooks, save):
     rule = save("Run the linter first.", kind="convention", commands=["make"])
     guess = save("Builds use Ninja.", kind="convention", commands=["make"], source_type="mined", said_by="assistant")
 
     given = hooks.before("make")
 
     assert "standing instructions" in given
-    assert f", rule] {rule.content}" in given and f"{guess.updated}] {guess.content}" in given
+    assert f"{rule.updated}] {rule.content}" in given and f"not from the user] {guess.content}" in given
 
 
 def test_with_no_model_a_plain_statement_is_a_note_at_once(home, hooks):
