@@ -86,14 +86,11 @@ def draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Draf
     """Draft the note of a lesson that quotes this example, unless it may not be stored."""
     examples = [each for offer in offers for each in offer.examples[:_EXAMPLES]]
     said = [each.text for each in examples]
-    sessions = [each.message.session_id for each in examples]
-    turns = list(Message.objects.filter(session__in=sessions, project=example.message.project_id))
     drafts = []
     for note in _notes_from(lesson, example.message):
         note = replace(
             note,
             tags=evidence.tidy_labels([*note.tags, TAG]),
-            commands=evidence.commands_in(lesson.commands, turns),
             evidence=with_quotes(note.evidence, [each for each in examples if each != example]),
             triggers_checked=bool(note.cues),  # the model has had its turn
             sessions=len({session for offer in offers for session in offer.group.sessions}),
@@ -101,7 +98,7 @@ def draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Draf
         if not offers[0].group.is_failure:
             note = timing.kept_to_requests(note, said)
         if note.kind == Kind.PROCEDURE:
-            note = _as_procedure(note, said, turns)
+            note = _as_procedure(note, offers)
         drafts.append(Draft(note, offers))
     return drafts
 
@@ -119,9 +116,12 @@ def _notes_from(lesson: Lesson, source: Message) -> list[Note]:
     return extraction.notes_from([lesson.model_copy(update={"scope": "project"})], source.session, Piece([source], []))
 
 
-def _as_procedure(note: Note, requests: list[str], turns: list[Message]) -> Note:
+def _as_procedure(note: Note, offers: list[Offer]) -> Note:
     """Cue it by the user's own requests, and hold it if the model has made up one of its commands."""
-    note = replace(note, cues=evidence.tidy_labels([*map(gist, requests[:_CUES]), *note.cues]))
+    requests = [gist(each.text) for each in offers[0].examples[:_CUES]]
+    note = replace(note, cues=evidence.tidy_labels([*requests, *note.cues]))
+    sessions = [each.message.session_id for offer in offers for each in offer.examples[:_COMPARED]]
+    turns = list(Message.objects.filter(session__in=sessions))
     worked = {shape for turn in turns for line in turn.ran for shape in steps.shapes(line)}
     typed = "\n".join(turn.text for turn in turns if turn.role == Role.USER)
     for code in re.findall(r"`([a-z./][^`\n]* [^`\n]+)`", note.content):

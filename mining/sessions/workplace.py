@@ -27,6 +27,7 @@ class Workplace:
         self._session = session
         self._scope_of = cache(partial(scope.as_it_was, session.id))
         self._is_excluded = cache(_is_excluded)
+        self._was_in_excluded = False
         self._latest: Scope | None = None
         self._exchanges: Counter[Scope] = Counter()
 
@@ -52,7 +53,12 @@ class Workplace:
         kept = []
         for turn in exchange:
             if turn.cwd and self._scope_of(turn.cwd, claim=False).excluded:
+                self._was_in_excluded = True
                 continue
+            # After a `cd` into an excluded folder, commands run there without naming it.
+            if self._was_in_excluded or any(map(self._is_excluded, _paths_in("\n".join(turn.ran), turn.cwd))):
+                turn = replace(turn, ran=[])
+            self._was_in_excluded = False
             files = [file for file in turn.files if not self._is_excluded(str(Path(file).parent))]
             if turn.role == Role.USER:
                 kept.append(replace(turn, files=files))
@@ -89,5 +95,9 @@ def _paths_in_commands(turn: Turn) -> list[str]:
     if turn.role != Role.TOOL:
         return []
     commands = f"{turn.about}\n{turn.text}" if turn.kind == TurnKind.CURE else turn.about
+    return _paths_in(commands, turn.cwd)
+
+
+def _paths_in(commands: str, folder: str) -> list[str]:
     paths = [re.sub(r"^~", lambda _: str(Path.home()), path) for path in _PATH.findall(commands)]
-    return [os.path.normpath(Path(turn.cwd, path)) for path in paths]
+    return [os.path.normpath(Path(folder, path)) for path in paths]

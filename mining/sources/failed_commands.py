@@ -203,6 +203,7 @@ class FailedCommands:
         if not line.doers:
             if set(line.programs) == {"cd"} and not failed:
                 self._note_step(line)
+                self._keep(line)  # it tells where the lines after it ran
             return _complaints(line, output, failed=failed)
         self._since_test_edit += 1
         for failure in self._open:
@@ -210,9 +211,13 @@ class FailedCommands:
         self._open = [failure for failure in self._open if failure.age <= _PATIENCE]
         if outcome(command, output, failed=failed) == Outcome.FAILED:
             return self._failed(line, output)
-        if len(self.worked) < _MAX_WORKED and not line.edits:
-            self.worked.append(line.shown)
+        if not line.edits:
+            self._keep(line)
         return self._worked(line, command, output)
+
+    def _keep(self, line: CommandLine) -> None:
+        if len(self.worked) < _MAX_WORKED:
+            self.worked.append(line.shown)
 
     def _note_step(self, line: CommandLine) -> None:
         for failure in self._open:

@@ -117,3 +117,16 @@ def test_an_excluded_project_has_no_groups(home):
     assert counted()
     run_json("exclude", "shop")
     assert projects.is_project_excluded("shop") and counted() == []
+
+
+def test_commands_that_reached_into_an_excluded_folder_are_not_kept(home):
+    secret = home.repository("payroll")
+    run_json("exclude", "--folder", secret)
+    script = Script(home)
+    for lines in (["make build"], [f"cd {secret}", "./export --salaries", f"cd {home.project}"]):
+        script.add("user", "Go on")
+        for line in lines:
+            script.bash(line)
+        script.add("assistant", "Done.")
+    counted()
+    assert [line for each in Message.objects.all() for line in each.ran] == ["make build"]
