@@ -1,9 +1,11 @@
 """Tying a new note to its branch, and following that branch until it is merged or abandoned."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 
 from django.utils import timezone
@@ -21,6 +23,9 @@ from memories.vault.audit import MINER
 logger = logging.getLogger(__name__)
 
 IDLE_DAYS = 30  # without a commit, after which a branch counts as abandoned
+
+# By note and repository: all that a fate depends on, and that fate. Git is asked again only when the first changes.
+_found: dict[tuple[str, Path], tuple[object, "Fate"]] = {}
 
 
 class Fate(IntEnum):
@@ -42,7 +47,8 @@ def tied_to_branch(note: Note, root: Path) -> Note:
     try:
         if not main_line.trunks or note.branch in main_line.trunk_names:
             return note
-        if branch := main_line.branch(note.branch):
+        name = main_line.present_name(note.branch, note.created)
+        if branch := main_line.branch(name):
             footprint = footprints.of_files(main_line, branch, footprints.subject_of(note, branch))
         else:
             footprint = footprints.of_missing_paths(main_line, note, checkout.root)
@@ -52,7 +58,7 @@ def tied_to_branch(note: Note, root: Path) -> Note:
         logger.warning("A lesson of branch %s is taken to hold everywhere: %s", note.branch, error)
         return note
     footprints.save(note.id, footprint)
-    return replace(note, only_on_branch=note.branch)
+    return replace(note, only_on_branch=name)
 
 
 def check() -> None:
@@ -61,9 +67,11 @@ def check() -> None:
     if not memories:
         return
     known = footprints.load()
+    main_line_of = cache(MainLine)  # so that the notes of a repository share git's answers
     merged = []
     for memory in memories:
-        fate = _fate(memory, known.get(memory.id))
+        footprint = known.get(memory.id)
+        fate = _fate(memory, footprint, map(main_line_of, _git_dirs(memory, footprint)))
         if fate == Fate.ABANDONED:
             reason = f"It holds only on the branch {memory.only_on_branch}, which was deleted or left idle unmerged."
             review.propose(ProposalKind.BRANCH_ABANDONED, [memory], reason, subject=memory.only_on_branch)
@@ -76,20 +84,43 @@ def check() -> None:
     footprints.prune({memory.id for memory in memories})
 
 
-def _fate(memory: Memory, footprint: Footprint | None) -> Fate | None:
-    """Find what became of a note's branch. Returns None if there is no repository to ask."""
+def _git_dirs(memory: Memory, footprint: Footprint | None) -> set[Path]:
     checkouts = filter(None, map(git.repository_at, projects.checkouts(memory.project_id)))
     git_dirs = {checkout.common_dir for checkout in checkouts}
     if footprint and Path(footprint.git_dir).is_dir():
         git_dirs.add(Path(footprint.git_dir))  # the only checkout that memem saw may have been a worktree
+    return git_dirs
+
+
+def _fate(memory: Memory, footprint: Footprint | None, main_lines: Iterable[MainLine]) -> Fate | None:
+    """Find what became of a note's branch. Returns None if there is no repository to ask."""
     fates = []
-    for main_line in map(MainLine, git_dirs):
+    for main_line in main_lines:
         try:
-            if main_line.trunks:
-                fates.append(_fate_in(main_line, memory, footprint))
-        except git.GitError as error:
+            if not main_line.trunks:
+                continue
+            key = memory.id, main_line.git_dir
+            if key not in _found or _found[key][0] != _circumstances(memory, main_line):
+                memory = _after_rename(memory, main_line)
+                _found[key] = _circumstances(memory, main_line), _fate_in(main_line, memory, footprint)
+            fates.append(_found[key][1])
+        except MememError as error:
             logger.warning("Branch %s cannot be followed: %s", memory.only_on_branch, error)
     return max(fates, default=None)
+
+
+def _circumstances(memory: Memory, main_line: MainLine) -> object:
+    return memory.file_hash, timezone.localdate(), main_line.state_of(memory.only_on_branch)
+
+
+def _after_rename(memory: Memory, main_line: MainLine) -> Memory:
+    """Return the note, tied to its branch's present name."""
+    name = main_line.present_name(memory.only_on_branch, memory.created)
+    if name == memory.only_on_branch:
+        return memory
+    label = f"the renaming of the branch {memory.only_on_branch}"
+    with audit.action(label), writer.change(MINER) as change:
+        return change.update(memory, only_on_branch=name)
 
 
 def _fate_in(main_line: MainLine, memory: Memory, footprint: Footprint | None) -> Fate:
@@ -140,7 +171,7 @@ def _release(memories: list[Memory]) -> None:
 def _hold_everywhere(change: writer.Change, memory: Memory) -> None:
     """Untie a note from its branch and retire what it replaces. If that is the user's, or has changed, ask."""
     rivals = []
-    for old in Memory.objects.named(memory.replaces_on_merge):
+    for old in Memory.objects.named(memory.replaces_on_merge).filter(only_on_branch=""):  # another branch keeps its own
         if memory.status == Status.ACTIVE and _may_retire(old, memory):
             services.supersede(change, [old], memory, reason=f"The branch {memory.only_on_branch} was merged.")
         elif (rival := queries.live_successor(old)) and rival != memory:

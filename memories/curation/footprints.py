@@ -1,4 +1,4 @@
-"""Asking git what a branch has changed, and whether that has reached the main line. No hook calls this.
+"""Asking git what a branch has changed, and whether that has reached the main line or another branch.
 
 Work is known by the lines that it changed and not by its commits, so it is recognised on the main line after a merge,
 a squash, a rebase or a cherry-pick, and after the branch is deleted.
@@ -7,9 +7,9 @@ a squash, a rebase or a cherry-pick, and after the branch is deleted.
 import hashlib
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -29,6 +29,7 @@ _MOST_SPARE = 200  # footprints without a note: one may be about to be written, 
 _SHARE_LANDED = 0.6  # a review may have changed the rest
 _TOUCHED = "touched"  # the mark of a change that has no lines, as in a picture
 _IDENTIFIER = re.compile(r"\b(?:\w+_\w+|\w*[a-z][A-Z]\w+)\b", re.ASCII)
+_RENAME = re.compile(r"(?m)^(?:refs/heads/)?(?P<now>\S+)@\{(?P<day>\S+)\} Branch: renamed refs/heads/(?P<old>\S+) to ")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Branch:
     @cached_property
     def files_at_base(self) -> list[str]:
         return git.run(self.folder, "ls-tree", "-r", "--name-only", "-z", self.base).split("\0")
+
+    @cached_property
+    def commits(self) -> set[str]:
+        """Its own commits, by their date and subject, which a rebase keeps."""
+        return set(git.run(self.folder, "log", "--format=%at %s", f"{self.base}..{self.tip}", "--").splitlines())
 
     def patch(self, file: str) -> str:
         if self.changes[file]:
@@ -79,31 +85,55 @@ class Branch:
         return [self.base] if self.is_checked_out else [self.base, self.tip]
 
 
+@dataclass(frozen=True)
+class Ref:
+    path: str
+    commit: str
+    default: str = ""  # for a remote's HEAD, the branch that it names
+
+    @property
+    def name(self) -> str:
+        return self.path.split("/", 2 if self.path.startswith("refs/heads/") else 3)[-1]
+
+
 class MainLine:
     """A repository's main line, and the branches beside it."""
 
     def __init__(self, git_dir: Path) -> None:
         self.git_dir = git_dir  # the one that its worktrees share
+        self._branches: dict[str, Branch] = {}
 
     @cached_property
     def trunk_names(self) -> set[str]:
         """The main line's names: the usual ones, and each remote's default branch."""
-        defaults = git.run(self.git_dir, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/*/HEAD")
-        return {*USUAL_TRUNKS, *defaults.split()}
+        return {*USUAL_TRUNKS, *(ref.default for ref in self._refs if ref.default)}
 
     @cached_property
     def trunks(self) -> list[str]:
         """The refs of the main line, here and on the remotes."""
-        return [ref for ref, name in self._refs.items() if name in self.trunk_names]
+        return [ref.path for ref in self._refs if ref.name in self.trunk_names]
 
     def branch(self, name: str) -> Branch | None:
         """Find a branch. Returns None if neither this repository nor a remote has it."""
-        tip = next((ref for ref, each in self._refs.items() if each == name), None)
-        if not tip:
-            return None
-        base = git.run(self.git_dir, "merge-base", tip, *self.trunks).strip()
-        worktree = self._worktree_on(tip)
-        return Branch(base, tip, worktree or self.git_dir, is_checked_out=worktree is not None)
+        tip = next((ref.path for ref in self._refs if ref.name == name), None)
+        if tip and name not in self._branches:
+            base = git.run(self.git_dir, "merge-base", tip, *self.trunks).strip()
+            worktree = self._worktree_on(tip)
+            self._branches[name] = Branch(base, tip, worktree or self.git_dir, is_checked_out=worktree is not None)
+        return self._branches.get(name)
+
+    def state_of(self, name: str) -> list[str]:
+        """Return where the main line and this branch stand."""
+        return [f"{ref.path} {ref.commit}" for ref in self._refs if ref.name == name or ref.name in self.trunk_names]
+
+    def present_name(self, name: str, since: date) -> str:
+        """Return what the branch that had this name on that day is called now."""
+        if any(ref.path == f"refs/heads/{name}" for ref in self._refs):
+            return name
+        for found in _RENAME.finditer(self._renames):
+            if found["old"] == name and found["day"] >= str(since - timedelta(days=1)):  # git's time zone may differ
+                return found["now"]
+        return name
 
     def trunk_patches(self, file: str, base: str) -> str:
         """Return all that the main line has done to a file since a commit, or ever if none is given."""
@@ -122,13 +152,23 @@ class MainLine:
         return git.run(self.git_dir, "log", "--format=%h %s", f"--since={since} 00:00", *self.trunks, *filters)
 
     @cached_property
-    def _refs(self) -> dict[str, str]:
-        """Each branch's ref and its plain name, local ones first."""
-        refs = git.run(self.git_dir, "for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").split()
-        return {ref: ref.split("/", 2 if ref.startswith("refs/heads/") else 3)[-1] for ref in refs}
+    def _refs(self) -> list[Ref]:
+        """The branches, local ones first."""
+        columns = "--format=%(refname) %(objectname) %(symref:lstrip=3)"
+        lines = git.run(self.git_dir, "for-each-ref", columns, "refs/heads", "refs/remotes").splitlines()
+        return [Ref(*line.split()) for line in lines]
+
+    @cached_property
+    def _renames(self) -> str:
+        options = ("--walk-reflogs", "--grep-reflog=renamed", "--date=short", "--format=%gD %gs")
+        return git.run(self.git_dir, "log", *options, "--branches", "--")
+
+    @cached_property
+    def _worktrees(self) -> list[str]:
+        return git.run(self.git_dir, "worktree", "list", "--porcelain").split("\n\n")
 
     def _worktree_on(self, ref: str) -> Path | None:
-        for entry in git.run(self.git_dir, "worktree", "list", "--porcelain").split("\n\n"):
+        for entry in self._worktrees:
             first, *rest = entry.split("\n")
             folder = Path(first.removeprefix("worktree "))
             if f"branch {ref}" in rest and (folder / ".git").exists():
@@ -146,10 +186,17 @@ class Footprint:
 
     def has_landed(self, main_line: MainLine) -> bool:
         """Return whether most of this work is on the main line."""
+        return self._is_mostly_in(lambda file: main_line.trunk_patches(file, self.base))
+
+    def is_on(self, branch: Branch) -> bool:
+        """Return whether this branch has most of the work."""
+        return self._is_mostly_in(lambda file: f"\n{branch.patch(file)}" if file in branch.changes else "")
+
+    def _is_mostly_in(self, patches_of: Callable[[str], str]) -> bool:
         total = sum(map(len, self.marks.values()))
         found = 0
         for file, marks in self.marks.items():
-            found += len(_all_marks(main_line.trunk_patches(file, self.base)).intersection(marks))
+            found += len(_all_marks(patches_of(file)).intersection(marks))
         return total > 0 and found >= total * _SHARE_LANDED
 
 

@@ -132,7 +132,9 @@ def _meets_live(lesson: Candidate, neighbour: Neighbour, verdict: Ruling) -> Dec
 
 def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.only_on_branch and not _on_same_branch(lesson, old):
-        return Decision(Step.ADD_BESIDE, old.note.id)  # each is true of its own checkout
+        # Each is true of its own checkout. On a branch that is stacked on the other, the later one is.
+        overrides = lesson.note.only_on_branch and lesson.said >= old.said and not _is_beyond_output(lesson, old)
+        return Decision(Step.REPLACE_ON_MERGE if overrides else Step.ADD_BESIDE, old.note.id)
     if _reverses_a_fix(lesson, old):
         return Decision(Step.FLAG, old.note.id, f"It reverses another fix of the agent's. {verdict.reason}".strip())
     if lesson.said < old.said and old.note.status == Status.ACTIVE:

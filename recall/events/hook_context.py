@@ -1,14 +1,14 @@
 """What a hook knows of its session, and the answer that it is putting together."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 
-from memories import queries
-from memories.models import Memory, Revision
+from memories.curation.checked_out import BranchView
+from memories.models import Memory
 from memories.notes.note import GENERAL
 from memories.projects import Scope
 from memories.projects.scope import enter
@@ -61,7 +61,7 @@ class HookContext:
 
     def applies(self, memory: Memory) -> bool:
         """Return whether the note is true of the branch that is checked out."""
-        return not queries.is_elsewhere(memory, self.scope.branch) and memory.id not in self._overridden
+        return self._branch_view.holds(memory)
 
     def is_needed(self, memory: Memory) -> bool:
         """Return whether the note applies, and the agent has it neither from memem nor from its own instructions."""
@@ -127,8 +127,8 @@ class HookContext:
         return HookAnswer("\n\n".join(self._texts), f"[memem] {'; '.join(news)}" if news else "")
 
     @cached_property
-    def _overridden(self) -> set[str]:
-        return _overridden_on(settings.MEMEM.dir, Revision.current(), self.scope.project, self.scope.branch)
+    def _branch_view(self) -> BranchView:
+        return BranchView(self.scope)
 
     @cached_property
     def _instructions(self) -> LoadedInstructions:
@@ -143,8 +143,3 @@ def _in_short(titles: list[str]) -> str:
     if len(titles) > _NAMED_IN_LINE:
         named.append(f"and {len(titles) - _NAMED_IN_LINE} more")
     return " · ".join(named)
-
-
-@lru_cache(maxsize=32)
-def _overridden_on(state_dir: Path, revision: int, project: str, branch: str) -> set[str]:
-    return queries.overridden_on(project, branch)

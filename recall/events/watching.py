@@ -10,10 +10,10 @@ from pathlib import Path
 from django.conf import settings
 from django.db.models import Q
 
-from memories import queries
 from memories.checks import steps
 from memories.checks.rules import FINISH, Checkout, Judgement, judge
 from memories.checks.steps import Step
+from memories.curation.checked_out import BranchView
 from memories.models import Memory, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note
 from memories.projects import Scope, scope_of
@@ -147,14 +147,9 @@ def _judge_step(step: Step, history: list[Step], scope: Scope) -> list[DueRule]:
     for project in {*scope.projects, GENERAL}:
         for memory, rule in rules.get(project, []):
             judgement = judge(rule, step, history, checkout)
-            if judgement and _holds_in(memory, scope):
+            if judgement and BranchView(scope).holds(memory):
                 due.append(DueRule(memory, judgement))
     return due
-
-
-def _holds_in(memory: Memory, scope: Scope) -> bool:
-    overridden = queries.overridden_on(scope.project, scope.branch)
-    return not queries.is_elsewhere(memory, scope.branch) and memory.id not in overridden
 
 
 def _scope_at(hook: HookContext, folder: Path) -> Scope:

@@ -1,12 +1,15 @@
 """Lessons of a branch, with real git repositories."""
 
+import os
+import shutil
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
-from memories import queries
+from memories import projects, queries
 from memories.curation import branches, review
+from memories.curation.checked_out import BranchView
 from memories.models import Memory
 from memories.vault import rescan
 from mining.lessons import extraction, reconcile
@@ -77,6 +80,58 @@ def checked():
     return Memory.objects.get().only_on_branch, [each.kind for each in queries.open_proposals()]
 
 
+def holds_in(folder, memory):
+    return BranchView(projects.scope_of(str(folder))).holds(Memory.objects.get(id=memory.id))
+
+
+def test_a_note_survives_the_renaming_of_its_branch(shop, learn):
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    memory = learn(SEED)
+    assert checked() == ("seed", [])
+
+    shop.git("branch", "-m", "seed", "wip")
+    shop.git("branch", "-m", "wip", "feature/seeding")
+
+    assert holds_in(shop.tree, memory) and not holds_in(shop.main, memory)
+    assert checked() == ("feature/seeding", [])
+    assert learn("Run seed.sh as the postgres user").only_on_branch == "feature/seeding"
+
+
+def test_a_note_holds_on_a_branch_stacked_on_its_own_and_on_no_other(home, shop, learn):
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    memory = learn(SEED)
+    stacked, rival = home.path / "stacked", home.path / "rival"
+    shop.git("worktree", "add", "-b", "stacked", stacked, "seed")
+    shop.git("worktree", "add", "-b", "rival", rival, "main")
+    shop.commit(rival, {"seed.sh": "another script", "b.txt": "b"})
+    shop.commit(stacked, {"top.sh": "more"})
+    shop.commit(shop.tree, {"later.txt": "the lower branch moves on"})
+    home.note("top", "Run top.sh last", id="top", project="shop", only_on_branch="stacked", paths=["top.sh"])
+    rescan.sync()
+
+    assert [holds_in(each, memory) for each in (stacked, rival, shop.main)] == [True, False, False]
+    assert not holds_in(shop.tree, Memory.objects.get(id="top"))
+
+    shop.git("merge", "--no-edit", "-X", "ours", "seed", cwd=rival)
+    assert holds_in(rival, memory)
+
+
+def test_with_nothing_changed_a_check_asks_git_once(home, shop, learn, monkeypatch, tmp_path):
+    shop.commit(shop.tree, {f"job{number}.sh": "psql" for number in range(3)})
+    for number in range(3):
+        assert learn(f"Task {number} is started by job{number}.sh").only_on_branch == "seed"
+    branches.check()
+    counter = tmp_path / "counting" / "git"
+    counter.parent.mkdir()
+    counter.write_text(f'#!/bin/sh\necho >> {counter}.calls\nexec {shutil.which("git")} "$@"\n')
+    counter.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{counter.parent}:{os.environ['PATH']}")
+
+    branches.check()
+
+    assert counter.with_suffix(".calls").read_text() == "\n"
+
+
 def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):
     changes = {"config.ini": CONFIG.replace("5", "8"), "src/tax.py": "def vat_rate(): to_cents()", "tools/a.py": "x"}
     shop.commit(shop.tree, changes)
@@ -99,7 +154,7 @@ def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):
 def test_a_note_holds_everywhere_once_its_work_is_on_main(shop, learn, way, deleted):
     shop.commit(shop.tree, {"config.ini": CONFIG.replace("5", "8")})
     memory = learn("Jobs get 8 retries", paths=["config.ini"])
-    assert queries.is_elsewhere(memory, "main") and not queries.is_elsewhere(memory, "seed")
+    assert holds_in(shop.tree, memory) and not holds_in(shop.main, memory)
     shop.commit(shop.main, {"config.ini": CONFIG.replace("sender = shop", "sender = team")})
     assert checked() == ("seed", [])
 
