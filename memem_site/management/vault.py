@@ -11,7 +11,7 @@ from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
 from memem_site.operations import exporting, importing, renaming
 from memories import queries
-from memories.curation import branches, tidying
+from memories.curation import branches, rule_files, tidying
 from memories.exchange import original, pages, teammates
 from memories.exchange.syncing import catch_up
 from memories.notes.note import GENERAL
@@ -84,15 +84,18 @@ def share(
     yes: Annotated[bool, Arg("write without asking")] = False,
 ) -> dict[str, object]:
     """Write notes into their repository, as rules that teammates' agents load without memem."""
-    memories = find_memories(ids)
-    root = teammates.destination(memories, folder.resolve())
-    plan = teammates.plan(memories, root, in_agents_md=agents, remove=remove)
+    if remove:
+        catch_up()
+        plan = teammates.removal(ids, folder.resolve())
+    else:
+        memories = find_memories(ids)
+        plan = rule_files.plan(memories, teammates.destination(memories, folder.resolve()), in_agents_md=agents)
     files = [str(edit.file) for edit in plan.edits]
     if not files:
         terminal.say("The repository already stands so; there is nothing to write.")
         return {"written": False, "files": files, "diff": plan.diff}
     terminal.say(plan.diff)
-    written = not dry_run and (yes or terminal.confirm(f"Write this into {root}?"))
+    written = not dry_run and (yes or terminal.confirm(f"Write this into {plan.root}?"))
     if written:
         teammates.write(plan)
         terminal.say(*(f"Changed {file}" for file in files), "Nothing is committed; that is yours to do.")

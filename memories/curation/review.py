@@ -12,6 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memories import queries, services
+from memories.curation import rule_files
 from memories.curation.instruction_files import LineEdit
 from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind
@@ -31,7 +32,7 @@ _ACCEPT_LABELS: dict[str, str] = {
     ProposalKind.WIDEN: "Apply it in every project",
     ProposalKind.PIN: "Pin it",
     ProposalKind.GUARD: "Make it a guard",
-    ProposalKind.SHARED_OUTDATED: "I have seen to it",
+    ProposalKind.SHARED_OUTDATED: "Mend the copy",
 }
 
 
@@ -185,7 +186,7 @@ def settle(question: ReviewQuestion, choice: str, *, combine: Combine | None = N
             result = _settle_proposal(question.proposal, question.memories, choice, combine)
         else:
             result = _settle_conflict(question, choice, choices.index(choice))
-    result.change = changes.id
+    result.change = changes.id if changes.wrote else ""
     return result
 
 
@@ -272,6 +273,8 @@ def _settle_proposal(proposal: Proposal, memories: list[Memory], choice: str, co
         result, state = _dismiss(proposal, memories), Proposal.State.DISMISSED
     elif choice == "line":
         result, state = services.deprecate_memories(memories), Proposal.State.DISMISSED
+    elif proposal.kind == ProposalKind.SHARED_OUTDATED:
+        return _mend_copy(proposal)
     else:
         result, state = _accept(proposal, memories, combine), Proposal.State.ACCEPTED
     if result.failures:
@@ -295,9 +298,15 @@ def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None)
             return services.pin_memories(memories)
         case ProposalKind.GUARD:
             return services.guard_memories(memories)
-        case ProposalKind.SHARED_OUTDATED:
-            return ActionResult("Noted. The shared copy stays as it is until you share the note again.")
     return services.deprecate_memories(memories)
+
+
+def _mend_copy(proposal: Proposal) -> ActionResult:
+    """The file is the repository's, so git takes this back and not undo. The proposal may then be made again."""
+    outdated = next((each for each in rule_files.outdated_copies() if each.subject == proposal.subject), None)
+    message = outdated.mend() if outdated else "That copy has been seen to already."
+    proposal.delete()
+    return ActionResult(message)
 
 
 def _widen(first: Memory, second: Memory) -> ActionResult:

@@ -66,8 +66,7 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
             review_arrivals()
         except MememError as error:  # the next change tries again
             logger.warning("Notes from another machine could not be looked through: %s", error)
-    if changes.retracted or changes.read_vault:
-        teammates.review()
+    teammates.review()
 
 
 def configure_git() -> None:

@@ -40,6 +40,11 @@ def is_glob(path: str) -> bool:
     return bool(re.search(r"[*?\[]", _ROUTE.sub("", path)))
 
 
+def with_routes_escaped(path: str) -> str:
+    """Return the path as a glob in which a route, such as `[id]`, is a name and no class of characters."""
+    return _ROUTE.sub(lambda route: route[0].replace("[", r"\[").replace("]", r"\]"), path)
+
+
 def fixed_part(path: str) -> str:
     """Return the folder in which a glob starts to vary, which is "." at the top, or the whole of any other path."""
     fixed = takewhile(lambda name: not is_glob(name), path.split("/"))
@@ -66,6 +71,6 @@ def _normalised(path: str) -> str:
 def _matcher(path: str) -> glob.WcMatcher[str]:
     pattern = path.removeprefix("./") if "/" in path else f"**/{path}"
     brackets_as_names = pattern.replace("[", r"\[")
-    brackets_as_classes = _ROUTE.sub(lambda route: route[0].replace("[", r"\["), pattern)
+    brackets_as_classes = with_routes_escaped(pattern)
     patterns = {brackets_as_names, brackets_as_classes}
     return glob.compile([*patterns, *(f"{each}/**" for each in patterns)], flags=_FLAGS)

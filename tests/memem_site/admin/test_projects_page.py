@@ -30,6 +30,12 @@ def test_a_merge_is_previewed_and_undone_and_a_share_shows_its_diff_first(home, 
         page.locator("button[name=index]").click()
         expect(page.locator("pre")).to_contain_text(f"+### {note.content}")
         assert not (shop / ".claude").exists()
+        page.get_by_label("File").evaluate("select => select.value = 'agents'")  # as if before the page has followed
+        page.get_by_role("button", name="Write into shop").click()
+        expect(page.locator("pre")).to_contain_text("AGENTS.md")
+        assert not (shop / ".claude").exists() and not (shop / "AGENTS.md").exists()
+        page.get_by_label("File").select_option("rules")
+        expect(page.locator("pre")).to_contain_text(".claude/rules/")
         page.get_by_role("button", name="Write into shop").click()
         expect(page.get_by_text("Changed 1 file")).to_be_visible()
 

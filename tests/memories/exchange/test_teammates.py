@@ -1,6 +1,7 @@
 import pytest
 
 from memories import projects, queries, services
+from memories.curation import review, rule_files
 from memories.errors import MememError
 from memories.exchange import teammates
 from tests.support.home import context_of
@@ -15,7 +16,7 @@ def shop(home):
 
 
 def share(root, *memories, **options):
-    teammates.write(teammates.plan(memories, root, **options))
+    teammates.write(rule_files.plan(memories, root, **options))
 
 
 def rules(root):
@@ -57,7 +58,7 @@ def test_a_corrected_note_is_reported_until_its_copy_is_replaced(home, shop, sav
     assert "5434" in text and "cents" in text and "5433" not in text and queries.open_proposals() == []
     services.edit_memory(kept, content="Money is integer pence.")
     assert len(queries.open_proposals()) == 1
-    share(shop, kept, new, remove=True)
+    teammates.write(teammates.removal([kept.short_id, new.id], shop))
     assert rules(shop) == {} and queries.open_proposals() == []
 
 
@@ -71,8 +72,8 @@ def test_agents_md_keeps_its_own_text_and_form(shop, save, encoding):
 
     text = (shop / "AGENTS.md").read_bytes().decode(encoding)
     assert text.startswith(own.decode(encoding)) and "中文 stays.\r\n" in text and "`docs/*.md`" in text
-    assert teammates.plan([note], shop, in_agents_md=True).edits == []
-    share(shop, note, remove=True)
+    assert rule_files.plan([note], shop, in_agents_md=True).edits == []
+    teammates.write(teammates.removal([note.short_id], shop))
     assert (shop / "AGENTS.md").read_bytes() == own
 
 
@@ -86,6 +87,53 @@ def test_what_cannot_be_shared_is_refused_with_the_cause(home, shop, save):
         teammates.destination([other], shop)
     with pytest.raises(MememError, match="leads out of the repository"):
         share(shop, save("New."), in_agents_md=True)
+
+
+def test_a_file_that_git_ignores_and_a_branchs_note_are_refused(shop, save):
+    (shop / ".gitignore").write_text(".claude/\n")
+    note = save("Money is integer cents.")
+
+    with pytest.raises(MememError, match=r"Git ignores \.claude/rules/memem\.md"):
+        share(shop, note)
+    with pytest.raises(MememError, match="only on the branch seed"):
+        share(shop, save("Seed with seed.sh.", only_on_branch="seed"), in_agents_md=True)
+    share(shop, note, in_agents_md=True)
+
+    assert rules(shop) == {} and "cents" in (shop / "AGENTS.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        (services.delete_memory, ""),
+        (services.deprecate_memory, ""),
+        (lambda note: services.edit_memory(note, project="blog"), ""),
+        (lambda note: services.edit_memory(note, only_on_branch="seed"), ""),
+        (lambda note: services.edit_memory(note, paths=["billing/*.py"]), '"billing/*.py"'),
+        (lambda note: services.edit_memory(note, content="Money is integer pence."), "pence"),
+    ],
+)
+def test_reviews_main_answer_mends_the_copy_where_it_is(home, shop, save, change, left):
+    clone = home.repository("clone", "git@example.com:acme/shop")
+    note = save("Money is integer cents.")
+    share(clone, note)
+
+    change(note)
+    (question,) = review.open_questions()
+    review.settle(question, question.answers[0].choice)
+
+    assert len(rules(clone)) == bool(left) and all(left in text for text in rules(clone).values())
+    assert rules(shop) == {} and queries.open_proposals() == []
+
+
+def test_a_deleted_note_can_be_taken_out_from_any_folder(home, shop, save):
+    note = save("Money is integer cents.")
+    share(shop, note)
+    services.delete_memory(note)
+
+    done = home.memem("share", "--remove", note.short_id, "--folder", str(home.path), "--yes")
+
+    assert rules(shop) == {} and queries.open_proposals() == [], done.stderr
 
 
 def test_a_shared_note_is_not_injected_again_in_that_checkout(home, shop, save):
@@ -104,10 +152,10 @@ def test_a_shared_note_is_not_injected_again_in_that_checkout(home, shop, save):
 
 
 def test_a_teammates_claude_code_loads_the_rules_without_memem(home, shop, save, claude_api):
-    (shop / "db").mkdir()
-    (shop / "db" / "schema.sql").write_text("select 1;")
-    share(shop, save("Money is integer cents."), save("Name every index.", paths=["db/*.{sql,py}"]))
-    claude_api.script.append(Reply([tool_use("Read", file_path=str(shop / "db" / "schema.sql"))]))
+    (shop / "db" / "[id]").mkdir(parents=True)
+    (shop / "db" / "[id]" / "schema.sql").write_text("select 1;")
+    share(shop, save("Money is integer cents."), save("Name every index.", paths=["db/[id]/*.{sql,py}"]))
+    claude_api.script.append(Reply([tool_use("Read", file_path=str(shop / "db" / "[id]" / "schema.sql"))]))
 
     home.claude("-p", "Look at the schema.")
 
