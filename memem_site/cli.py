@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -138,11 +138,22 @@ def _run(name: str, arguments: list[str]) -> None:
     gc.freeze()
     gc.enable()
     if command:
-        database.run_with(lambda: command.run(arguments), name=name)
+        database.run_with(lambda: _run_own(command.run, arguments), name=name)
     elif name in management.get_commands():
         database.run_with(lambda: management.execute_from_command_line(["memem", name, *arguments]))
     else:
         sys.exit(f"memem: {name} is not a command; `memem help` lists them")
+
+
+def _run_own(run: Callable[[list[str]], None], arguments: list[str]) -> None:
+    """Run a command, and then finish the erasures that it brought in from the vault or made due."""
+    from memories.vault import erasures
+
+    run(arguments)
+    if erasures.is_unfinished():
+        from memem_site.operations import erasing
+
+        erasing.finish()
 
 
 @contextmanager

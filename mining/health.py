@@ -11,7 +11,7 @@ from django.template.defaultfilters import pluralize
 from memories.errors import MememError, Problem
 from memories.projects import excluded_folders, store
 from memories.system import agents, state
-from memories.vault import tombstones
+from memories.vault import erasures, tombstones
 from mining import control, profiles
 from mining.control import Hold
 from mining.llm import choice, gateway, ledger, outages, routing
@@ -84,6 +84,7 @@ def unreadable_files() -> list[UnreadableFile]:
         file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE, routing.FILE)
     }
     causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}
+    causes[erasures.FILE.name] = erasures.damage()
     for name, cause in causes.items():
         if cause:
             found.append(UnreadableFile(name, f"{state.path(name)} is damaged ({cause}).", "Run `memem doctor --fix`."))

@@ -3,12 +3,14 @@
 import time
 from pathlib import Path
 
+from django.db.models import Q
+
 from memories.projects import store
 from memories.system import agents, state
-from memories.vault import tombstones
+from memories.vault import erasures, tombstones
 from mining import control, health, profiles
 from mining.llm import ledger, routing
-from mining.models import CLAUDE_CODE, Session
+from mining.models import CLAUDE_CODE, Message, Session
 from mining.sessions import discovery, lifecycle, positions
 
 
@@ -63,6 +65,12 @@ def _mend_positions() -> None:
     discovery.restore_positions()
 
 
+def _mend_erasures() -> None:
+    """Where the cuts were is lost, so a turn that has any is never read again."""
+    erased = Message.objects.filter(Q(text="") | Q(text__contains=erasures.BLOT)).values_list("uuid", flat=True)
+    erasures.FILE.write(erasures.Erasures(turns={uuid: [] for uuid in erased}))
+
+
 # Each file's mender, and what the user is told of it.
 _MENDERS = {
     store.FILE.name: (store.rebuild, "the projects and their exclusions were taken from the database and the vault"),
@@ -71,6 +79,7 @@ _MENDERS = {
     profiles.FILE.name: (_mend_profiles, "the profiles were taken from the known sessions"),
     routing.FILE.name: (_mend_routes, "waiting sessions will take their project's next route; skip any that may not"),
     agents.FILE.name: (_mend_agents, "Codex and Gemini CLI are not read until you run `memem connect` again"),
+    erasures.FILE.name: (_mend_erasures, "the erased turns were taken from the database"),
     positions.FILE: (_mend_positions, "its lost lines were written again from the database"),
     tombstones.FILE: (tombstones.rewrite, "its lost lines were written again from the history"),
 }

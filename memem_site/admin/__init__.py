@@ -11,6 +11,7 @@ from django.urls import URLPattern, URLResolver, path, reverse
 
 from memem_site.admin import (
     dashboard,
+    erasing,
     graph,
     logs,
     memory_list,
@@ -62,6 +63,7 @@ class Site(admin.AdminSite):
             "projects": projects.overview,
             "projects/playbook": projects.playbook,
             "report": report.page,
+            "erase": erasing.page,
             "graph": graph.page,
             "miner": sessions.miner,
             "share": sharing.page,

@@ -86,7 +86,20 @@ class MemoryAdmin(ListAdmin):
     ordering = ["-updated", "-key"]
     search_fields = ["title"]  # only turns the box on
     action_form = ValueActionForm
-    actions = ["deprecate", "restore", "pin", "unpin", "guard", "unguard", "move", "tag", "merge", "share", "delete"]
+    actions = [
+        "deprecate",
+        "restore",
+        "pin",
+        "unpin",
+        "guard",
+        "unguard",
+        "move",
+        "tag",
+        "merge",
+        "share",
+        "delete",
+        "erase",
+    ]
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return True
@@ -169,6 +182,10 @@ class MemoryAdmin(ListAdmin):
     @admin.action(description="Move to the vault's trash")
     def delete(self, request: HttpRequest, memories: Memories) -> None:
         report(request, services.delete_memories(list(memories)))
+
+    @admin.action(description="Erase for good…")
+    def erase(self, request: HttpRequest, memories: Memories) -> HttpResponse:
+        return redirect(reverse("admin:erase", query={"ids": ",".join(each.id for each in memories)}))
 
 
 def _value(request: HttpRequest, what: str) -> str:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from memem_site.management.parsing import Arg, Count, command, positive
@@ -173,16 +172,11 @@ def delete(
 
 def _erase(terminal: Terminal, ids: list[str], *, yes: bool) -> ActionResult:
     catch_up()
-    titles = dict(map(erasing.find_memory, ids))
+    titles = erasing.find_memories(ids)
     named = ", ".join(f"“{title}”" for title in titles.values())
     if not (yes or terminal.confirm(f"Erase {named}, with all history? This has no undo.")):
         raise MememError("Nothing was erased.")
-    erased = erase(list(titles))
-    turns = f", and blotted the text out of {erased.turns:,} stored turn{pluralize(erased.turns)}"
-    message = f"Erased {services.memory_count(erased.ids)}{turns if erased.turns else ''}."
-    warnings = [f"Memory {id[:8]} also holds some of the text; edit or erase it too." for id in erased.still_in]
-    warnings.append("Copies outside memem stay: the agent's own transcripts, git history and your backups.")
-    return ActionResult(message, changed=erased.ids, warnings=warnings)
+    return erase(list(titles))
 
 
 @command("pin")

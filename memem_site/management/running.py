@@ -15,7 +15,7 @@ from hooks.client import launch
 from memem_site import access, cli
 from memem_site.management.parsing import Arg, command
 from memem_site.management.terminal import Terminal
-from memem_site.operations import doctor, status, uninstalling
+from memem_site.operations import doctor, erasing, status, uninstalling
 from memem_site.server import resident
 from memories.errors import MememError
 from memories.models import Memory
@@ -44,7 +44,7 @@ def serve(
 
     if not idle_exit:  # started by hand, it needs no plugin
         profiles.go_on_without_plugin()
-    resident.serve(port, idle_exit=idle_exit, announce=announce)
+    resident.serve(port, idle_exit=idle_exit, announce=announce, finish_erasures=erasing.finish)
 
 
 @command("stop")

@@ -1,98 +1,76 @@
 """Erasing, in every app: a note's text (`delete --erase`), or conversations (`forget`). There is no undo."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
 
-from django.db import connection
-from django.db.models import JSONField, Model, Q, TextField
-from django_q.models import Task
+from django.db.models import Q
+from django.template.defaultfilters import pluralize
 
-from memem_site.server import retention
+from memem_site.operations import blotting
+from memem_site.operations.blotting import TextFinder, phrases_of
 from memories import projects, queries
-from memories.curation import drafts
+from memories.curation import review, rule_files
 from memories.errors import MememError, NotFoundError
 from memories.exchange import playbooks
-from memories.models import Absence, Event, Match, Memory, NoteFile, Proposal, Repeat, Usage
-from memories.search import keywords, semantic
-from memories.search.terms import CJK, terms
-from memories.system import backup, state
-from memories.system.files import write_atomically
-from memories.vault import audit, rescan, rows, vault_files, writer
+from memories.models import Absence, Event, Match, Memory, NoteFile, Proposal, ProposalKind, Repeat, Usage
+from memories.notes import writing
+from memories.notes.note import Status
+from memories.services import ActionResult, memory_count
+from memories.system import state
+from memories.vault import audit, erasures, rescan, rows, vault_files, writer
+from memories.vault.erasures import Repeater
 from mining import worker
-from mining.models import Message, ModelCall, Session
+from mining.models import Session
 from mining.sessions import ingest, messages
 from recall.models import Delivery
 
-BLOT = "[erased]"
 
-_SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|[\n。！？；，]|</?private>", re.IGNORECASE)
-_WORD = re.compile(rf"[^\W{CJK}]+(?:[-.@][^\W{CJK}]+)*")
-_SHORTEST_PHRASE = 12  # in bytes, so four Chinese characters
-_LONGEST_PHRASE = 500
-_SHORTEST_WORD = 8
-_SHORTEST_CODE = 4
-_NOT_PROSE = {"path", "cwd", "profile", "ids", "listed", "withdrawn", "extracted", "recalled"}
-_MOST_SESSIONS = 3  # a word that more sessions use is everyday talk, and gives nothing away
+@dataclass
+class _Texts:
+    """All that some notes ever said."""
+
+    said: list[str] = field(default_factory=list)
+    titles: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)  # cues and triggers, which other notes may share
 
 
-@dataclass(frozen=True)
-class Erased:
-    ids: list[str]
-    turns: int  # of the stored dialogue, in which something was blotted out
-    still_in: list[str]  # the ids of other memories that hold some of the text
+def find_memories(ids: Sequence[str]) -> dict[str, str]:
+    """Return the title of each memory to erase, by its whole id. A merged note brings the parts that it was made of."""
+    titles = dict(map(_find_memory, ids))
+    queue = list(titles)
+    for id in queue:  # which grows as parts are found
+        parts = {each.id: each.title for each in _parts_of(id) if each.id not in titles}
+        titles |= parts
+        queue += parts
+    return titles
 
 
-class TextFinder:
-    """Finds pieces of a text in other text, in any letter case and spacing."""
-
-    def __init__(self, pieces: Iterable[str]) -> None:
-        longest_first = sorted(set(pieces), key=len, reverse=True)
-        patterns = [r"\s+".join(map(re.escape, piece.split())) for piece in longest_first]
-        self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
-
-    def finds(self, text: str) -> bool:
-        return bool(self._pattern.search(text))
-
-    def blotted(self, value: Any) -> Any:
-        """Return a text, or any JSON value, with the pieces blotted out."""
-        if isinstance(value, list):
-            return [self.blotted(item) for item in value]
-        if isinstance(value, dict):
-            return {key: self.blotted(item) for key, item in value.items()}
-        return self._pattern.sub(BLOT, value) if isinstance(value, str) else value
+def erase(ids: Collection[str]) -> ActionResult:
+    """Take these memories' text out of the vault, the database, the dialogue and the logs, and tell other machines."""
+    with state.lock("erase"):
+        erasures.current()  # damage stops it before it has begun
+        vault_files.require()
+        turns, repeating = _erase_notes(ids, erasures.mark(ids))
+    blotted = f", and blotted the text out of {turns:,} stored turn{pluralize(turns)}" if turns else ""
+    warnings = [
+        f"Memory {id[:8]} also holds some of the text. Edit or delete it, and the text leaves its history too."
+        for id in repeating
+    ]
+    for copy in rule_files.all_copies():
+        if copy.id in ids:
+            warnings.append(f"{copy.file} has a shared copy; Review offers to take it out.")
+    warnings.append("Copies outside memem stay: the agent's own transcripts, git history and your backups.")
+    return ActionResult(f"Erased {memory_count(list(ids))}{blotted}.", changed=list(ids), warnings=warnings)
 
 
-def find_memory(id: str) -> tuple[str, str]:
-    """Return the whole id and the title of a memory, even one that only the history still knows."""
-    try:
-        memory = queries.get_memory(id)
-    except NotFoundError:
-        known = dict(Event.objects.filter(memory_id__startswith=id).values_list("memory_id", "title"))
-        if len(id) < 8 or not known:
-            raise
-        if len(known) > 1:
-            raise MememError(f"More than one memory starts with {id}; give the whole id") from None
-        return known.popitem()
-    return memory.id, memory.title
-
-
-def erase(ids: Collection[str]) -> Erased:
-    """Take the text of these memories out of the vault, the database, the stored dialogue and the logs."""
-    worker.read_what_is_new(wait=True)  # or a transcript not yet read would bring the text in afterwards
-    said, labels = _erase_notes(ids)
-    phrases = _phrases_of(said)
-    words = list(filter(_is_particular, _unusual_words([*said, *labels])))
-    found = TextFinder([*phrases, *words])
-    turns = _blot_table(Message, found)
-    for model in (Session, ModelCall, Delivery):
-        _blot_table(model, found)
-    _erase_by_products(ids, found, [set(terms(piece)) for piece in (*phrases, *words)])
-    messages.reindex(turns)
-    _erase_files(found)
-    return Erased(list(ids), len(turns), [each.id for each in _memories_quoting(TextFinder(phrases))])
+def finish() -> None:
+    """Erase what other machines have erased, and the erased text that a note has stopped repeating."""
+    with state.lock("erase"):
+        if erasures.is_unfinished():
+            _follow_markers()
+            for id, repeater in erasures.changed_repeaters().items():
+                _follow_repeater(id, repeater)
 
 
 def forget_sessions(sessions: Sequence[Session]) -> int:
@@ -128,49 +106,139 @@ def find_session(id: str) -> Session:
     return found[0]
 
 
-def _erase_notes(ids: Collection[str]) -> tuple[list[str], list[str]]:
-    """Remove the notes' files, copies, rows and versions, and return their texts. Tombstones hold none, and stay."""
+def _find_memory(id: str) -> tuple[str, str]:
+    """Return the whole id and the title of a memory, even one that only the history still knows."""
+    try:
+        memory = queries.get_memory(id)
+    except NotFoundError:
+        known = dict(Event.objects.filter(memory_id__startswith=id).values_list("memory_id", "title"))
+        if len(id) < 8 or not known:
+            raise
+        if len(known) > 1:
+            raise MememError(f"More than one memory starts with {id}; give the whole id") from None
+        return known.popitem()
+    return memory.id, memory.title
+
+
+def _parts_of(id: str) -> list[Memory]:
+    """Return the deprecated notes that this one was merged from. Those that it only corrects are none."""
+    parts = list(Memory.objects.filter(replaced_by=id, status=Status.DEPRECATED))
+    if len(parts) < 2:
+        return []
+    accepted = Event.objects.filter(op=review.PROPOSAL_SETTLED, title=ProposalKind.MERGE.label).values("change")
+    merges = Event.objects.filter(Q(label__regex=r"^the merging of \d") | Q(change__in=accepted))
+    if merges.filter(op=audit.SAVE, memory_id=id).exists():
+        return parts
+    said = "\n".join(_texts_of([id]).said)  # another machine merged them, or the history is lost
+    return [each for each in parts if each.content in said]
+
+
+def _follow_markers() -> None:
+    """A marker never removes a note's file: it waits until the sync has."""
+    done = erasures.current().markers_done
+    living = set(map(erasures.digest, Memory.objects.values_list("id", flat=True)))
+    due = {name: digest for name, digest in erasures.markers().items() if name not in done and digest not in living}
+    if not due:
+        return
+    known = {*Event.objects.values_list("memory_id", flat=True), *Absence.objects.values_list("pk", flat=True)}
+    known.update(id for _, _, id in blotting.trash())
+    digests = set(due.values())
+    if ids := [id for id in known if erasures.digest(id) in digests]:
+        _erase_notes(ids, list(due))
+    with erasures.FILE.editing() as record:
+        record.markers_done.update(due)
+
+
+def _follow_repeater(id: str, repeater: Repeater) -> None:
+    """Blot the erased sentences that this note no longer says."""
+    memory = Memory.objects.filter(id=id).first()
+    if not memory and not Event.objects.filter(memory_id=id, op=audit.DELETE).exists():
+        return  # it is only away
+    now = blotting.text_now(memory) if memory else ""
+    erased = {each for each in phrases_of(_texts_of([id]).said) if erasures.digest(id, each) in repeater.sentences}
+    gone = {each for each in erased if not TextFinder([each]).finds(now)}
+    if gone:
+        playbooks.forget_statements([id])
+        _blot(gone, list(gone), [id])
+    with erasures.FILE.editing() as record:
+        record.repeaters.pop(id, None)
+        if memory and (left := {erasures.digest(id, each) for each in erased - gone}):
+            record.repeaters[id] = Repeater(file_hash=memory.file_hash, sentences=left)
+
+
+def _rename_after_title(memory: Memory) -> list[str]:
+    """Name a file that memem named after its note's present title. Returns its former name, if that differs."""
+    old = PurePosixPath(memory.path)
+    new = old.with_name(writing.file_name(memory.as_note()))
+    if not old.stem.endswith(memory.short_id) or vault_files.file(str(new)).exists():
+        return []
+    with audit.action("an erasure") as changes, writer.change(audit.USER) as change, vault_files.writing():
+        changes.retracted = True  # the generated pages link to it by name
+        vault_files.file(str(old)).rename(vault_files.file(str(new)))
+        rescan.refresh([str(new), str(old)])
+        _replace_links(change, old.stem, [f"[[{new.stem}]]"])
+    return [old.stem]
+
+
+def _erase_notes(ids: Collection[str], markers: list[str]) -> tuple[int, list[str]]:
+    """Remove the notes' files, copies, rows and versions, and then their text. Tombstones hold none, and stay."""
+    worker.read_what_is_new(wait=True)  # or a transcript not yet read would bring the text in afterwards
     with audit.action("an erasure") as changes, writer.change(audit.USER) as change:
         memories = [writer.refreshed(each) for each in Memory.objects.filter(id__in=ids)]
-        said, labels = _texts_of(ids, memories)
-        phrases = TextFinder(_phrases_of(said))
+        texts = _texts_of(ids)
         for memory in memories:
             _remove_note(change, memory)
-        _erase_from_trash(ids, phrases)
+        with vault_files.writing():
+            for file, _, id in blotting.trash():
+                if id in ids:
+                    file.unlink()
         playbooks.forget_statements(ids)
-        _erase_records(ids, phrases)
+        _erase_records(ids)
         change.record(audit.ERASE, f"{len(ids):,} erased", None, None)
         changes.retracted = True
-    keywords.purge()
-    semantic.drop_unused_vectors()
-    return said, labels
+    quoted_titles = {f"“{title}”" for title in texts.titles}  # as the history names even a short one
+    outcome = _blot(phrases_of(texts.said) | quoted_titles, texts.said + texts.labels, ids)
+    with erasures.FILE.editing() as record:
+        record.markers_done.update(markers)
+        record.repeaters = {id: each for id, each in record.repeaters.items() if id not in ids}
+    return outcome
 
 
-def _memories_quoting(phrases: TextFinder) -> list[Memory]:
-    """Return the other notes that hold a sentence of the text, as a merge does. They are only reported."""
-    texts = Memory.objects.only("id", "title", "content", "evidence", "reason").iterator()
-    return [each for each in texts if phrases.finds(f"{each.title}\n{each.content}\n{each.evidence}\n{each.reason}")]
+def _blot(phrases: set[str], texts: list[str], ids: Collection[str]) -> tuple[int, list[str]]:
+    """Blot the text out, and record the notes that still repeat it. Returns how many turns changed, and those ids."""
+    found = TextFinder(phrases)
+    titles = Event.objects.values_list("memory_id", "before__title")
+    once_named_so = Memory.objects.filter(id__in={id for id, title in titles if found.finds(str(title or ""))})
+    former_names = {name for memory in once_named_so for name in _rename_after_title(memory)}
+    turns, repeating = blotting.blot(phrases | former_names, texts, ids)
+    with erasures.FILE.editing() as record:
+        for memory in Memory.objects.filter(id__in=list(repeating)):
+            sentences = filter(found.finds, phrases_of(_texts_of([memory.id]).said))
+            repeater = record.repeaters.setdefault(memory.id, Repeater(file_hash=memory.file_hash, sentences=set()))
+            repeater.sentences.update(erasures.digest(memory.id, each) for each in sentences)
+    return turns, list(repeating)
 
 
-def _texts_of(ids: Collection[str], memories: list[Memory]) -> tuple[list[str], list[str]]:
-    """Return all that these notes ever said, and apart from that their cues and triggers, which others may share."""
-    versions = [vars(writer.current(each).note) for each in memories]  # only the file has the private passages
+def _texts_of(ids: Collection[str]) -> _Texts:
+    memories = list(Memory.objects.filter(id__in=ids))
+    # Only the files have the private passages.
+    versions = [vars(writer.current(each).note) for each in memories]
+    versions += [vars(entry.note) for _, entry, id in blotting.trash() if entry.note and id in ids]
+    versions += Absence.objects.filter(memory_id__in=ids).values_list("columns", flat=True)
     for before, after in Event.objects.filter(memory_id__in=ids).values_list("before", "after"):
         versions += filter(None, [before, after])
-    said = [PurePosixPath(each.path).stem for each in memories]
-    labels = []
+    paths = [each.path for each in memories] + [each["file"]["path"] for each in versions if "file" in each]
+    texts = _Texts(said=[PurePosixPath(path).stem for path in paths])
     for version in versions:
-        said += [version["title"], version["content"], version["evidence"]]
-        labels += [*version.get("cues", []), *version.get("errors", []), *version.get("commands", [])]
-    return said, labels
+        texts.titles.append(version["title"])
+        texts.said += [version["title"], version["content"], version.get("evidence", ""), *version.get("quotes", [])]
+        texts.labels += [*version.get("cues", []), *version.get("errors", []), *version.get("commands", [])]
+    return texts
 
 
 def _remove_note(change: writer.Change, memory: Memory) -> None:
     change.unlink_conflicts(memory)
-    link = f"[[{PurePosixPath(memory.path).stem}]]"  # a file's name is its title
-    for other in Memory.objects.exclude(see_also=[]):
-        if link in other.see_also:
-            change.update(other, see_also=[each for each in other.see_also if each != link])
+    _replace_links(change, PurePosixPath(memory.path).stem, [])
     copies = list(NoteFile.objects.filter(copy_of=memory.id).values_list("path", flat=True))
     with vault_files.writing():
         for path in (*copies, memory.path):
@@ -179,105 +247,19 @@ def _remove_note(change: writer.Change, memory: Memory) -> None:
     rescan.refresh(copies)
 
 
-def _erase_from_trash(ids: Collection[str], phrases: TextFinder) -> None:
-    """Remove the notes' trashed files, and blot their text out of the playbooks that a rename left there."""
-    deletions = Event.objects.filter(memory_id__in=ids, before__has_key="file")
-    hashes = set(deletions.values_list("before__file__file_hash", flat=True))  # for the notes that state no id
-    with vault_files.writing():
-        for file in vault_files.trashed_files():
-            entry = vault_files.entry_of(file.name, file.read_bytes(), file.stat())
-            page = file.read_text("utf-8", "replace")
-            if entry.file_hash in hashes or (entry.note and entry.note.id in ids):
-                file.unlink()
-            elif playbooks.BEGIN in page and phrases.finds(page):
-                write_atomically(file, phrases.blotted(page).encode())
+def _replace_links(change: writer.Change, stem: str, links: list[str]) -> None:
+    """A link holds a file's name, which is its title."""
+    link = f"[[{stem}]]"
+    for other in Memory.objects.exclude(see_also=[]):
+        if link in other.see_also:
+            change.update(other, see_also=[each for each in other.see_also if each != link] + links)
 
 
-def _erase_records(ids: Collection[str], phrases: TextFinder) -> None:
+def _erase_records(ids: Collection[str]) -> None:
     """Delete the history, counts and proposals of these memories."""
     for model in (Event, Absence, Usage, Match, Repeat):
         model.objects.filter(memory_id__in=ids).delete()
     for proposal in Proposal.objects.all():
         if set(proposal.memory_ids) & set(ids):
             proposal.delete()
-    # Another note's history may quote the text, unless that note itself still does.
-    others = Event.objects.exclude(memory_id__in=[each.id for each in _memories_quoting(phrases)])
-    for values in list(others.values("pk", "title", "label", "before", "after")):
-        if (blotted := phrases.blotted(values)) != values:
-            Event.objects.filter(pk=blotted.pop("pk")).update(**blotted)
     audit.erase_from_log(ids)
-
-
-def _phrases_of(texts: Iterable[str]) -> set[str]:
-    """Return their sentences, except those short enough to occur anywhere by chance."""
-    sentences = [each.strip(" \t#*->.…") for text in texts for each in _SENTENCE_END.split(text)]
-    pieces = [each[at : at + _LONGEST_PHRASE] for each in sentences for at in range(0, len(each), _LONGEST_PHRASE)]
-    return {piece for piece in pieces if len(piece.strip().encode()) >= _SHORTEST_PHRASE}
-
-
-def _unusual_words(texts: Iterable[str]) -> set[str]:
-    """Return what could give the text away when it is retold: long words, numbers and codes."""
-    words = {word.lower() for text in texts for word in _WORD.findall(text)}
-    return {word for word in words if len(word) >= (_SHORTEST_WORD if word.isalpha() else _SHORTEST_CODE)}
-
-
-def _is_particular(word: str) -> bool:
-    """Return whether a word belongs to the erased text, and not to the user's other notes or their usual talk."""
-    if Memory.objects.filter(
-        Q(content__icontains=word) | Q(title__icontains=word) | Q(project__name__iexact=word)
-    ).exists():
-        return False
-    sessions = Message.objects.filter(text__icontains=word).values("session").distinct()
-    return len(sessions[: _MOST_SESSIONS + 1]) <= _MOST_SESSIONS
-
-
-def _blot_table(model: type[Model], found: TextFinder) -> list[Any]:
-    """Blot the text out of a table's prose. Returns the keys of the rows that held some."""
-    table = model._default_manager
-    prose = [field.name for field in model._meta.fields if isinstance(field, TextField | JSONField)]
-    changes = {}
-    for values in table.values("pk", *set(prose) - _NOT_PROSE).iterator():
-        key = values.pop("pk")
-        blotted = {name: found.blotted(value) for name, value in values.items()}
-        if blotted != values:
-            changes[key] = {name: value for name, value in blotted.items() if value != values[name]}
-    for key, blotted in changes.items():
-        table.filter(pk=key).update(**blotted)
-    return list(changes)
-
-
-def _erase_by_products(ids: Collection[str], found: TextFinder, piece_terms: list[set[str]]) -> None:
-    for id in ids:
-        named = Q(ids__icontains=f'"{id}"') | Q(listed__icontains=f'"{id}"') | Q(withdrawn__icontains=f'"{id}"')
-        Delivery.objects.filter(named).update(text="", cause="")  # a briefing retells it
-    for key, extracted, recalled in list(Session.objects.values_list("pk", "extracted", "recalled")):
-        if found.blotted(extracted) != extracted:
-            Session.objects.filter(pk=key).update(extracted=None)
-        # Each of these is the terms of one statement that memem showed the agent.
-        kept = [told for told in recalled if not any(piece and piece <= set(told.split()) for piece in piece_terms)]
-        if kept != recalled:
-            Session.objects.filter(pk=key).update(recalled=kept)
-    Task.objects.all().delete()  # finished tasks, whose results are pickled
-
-
-def _erase_files(found: TextFinder) -> None:
-    """Take the text out of the logs, the drafts, the backups and the database's journal."""
-    folder = state.path("")
-    for log in (*folder.glob("*.log*"), *folder.glob("events.jsonl*")):
-        text = log.read_text("utf-8", "replace")
-        if found.finds(text):
-            write_atomically(log, found.blotted(text).encode())
-    for file in folder.glob("memem.db.damaged*"):
-        file.unlink(missing_ok=True)
-    for draft in state.path(drafts.FOLDER).glob("*"):
-        if found.finds(draft.read_text("utf-8", "replace")):
-            draft.unlink(missing_ok=True)
-    retention.remove_temporary_files()
-    with state.lock("backup"):
-        if backup.file().exists():
-            backup.file().unlink()  # first, so that the text is gone even if no new one can be made
-            backup.make()
-    with connection.cursor() as cursor:
-        is_busy = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-    if is_busy:
-        raise MememError("The text is erased but for the database's journal, which is in use; `memem stop` clears it.")

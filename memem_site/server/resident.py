@@ -34,7 +34,9 @@ _HOOK_ROUTE = "/api/v1/hooks"
 _FIRST_SYNC_SECONDS = 2  # a vault that takes longer to read is served while it is read
 
 
-def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None]) -> None:
+def serve(
+    port: int | None, *, idle_exit: bool, announce: Callable[[int], None], finish_erasures: Callable[[], None]
+) -> None:
     """Run the server until it is stopped. Without a port, it takes the usual one or else a free one."""
     try:
         held = state.lock("server").acquire(timeout=1)  # a client's look at the lock holds it for an instant
@@ -48,7 +50,7 @@ def serve(port: int | None, *, idle_exit: bool, announce: Callable[[int], None])
                 settings_files.write_script()
         listener = _listen(port)
         port = listener.getsockname()[1]
-        upkeep = Upkeep(idle_exit=idle_exit)
+        upkeep = Upkeep(idle_exit=idle_exit, finish_erasures=finish_erasures)
         try:
             _run(listener, upkeep, announce)
         finally:

@@ -21,6 +21,7 @@ from memories.safety.redaction import redact
 from memories.search import semantic
 from memories.system import backup, deferred, state
 from memories.system.files import stamp_of
+from memories.vault import erasures
 from memories.vault.watcher import watch_vault
 from mining.worker import Supervisor
 from recall import triggered
@@ -36,8 +37,10 @@ failures: dict[str, str] = {}  # by thread, until its step succeeds again; `stat
 class Upkeep:
     """Runs the server's background threads, and decides when the server ends or restarts."""
 
-    def __init__(self, *, idle_exit: bool) -> None:
+    def __init__(self, *, idle_exit: bool, finish_erasures: Callable[[], None]) -> None:
         self.idle_exit = idle_exit
+        self._finish_erasures = finish_erasures
+        self._erasures_seen: object = None
         self.last_request = time.monotonic()
         self.synced = threading.Event()
         self.restart = False
@@ -56,6 +59,7 @@ class Upkeep:
             "embedder": (self._embed, 0.0),
             "writer": (self._write_deferred, 0.0),
             "pages": (self._write_pages, 1.0),
+            "erasures": (self._follow_erasures, 2.0),
             "housekeeping": (self._keep_house, 60.0),
         }
         for name, (step, pause) in steps.items():
@@ -139,6 +143,13 @@ class Upkeep:
             pages.refresh()
             self._pages_revision = revision
             self._pages_due = started + (time.monotonic() - started) * 10
+
+    def _follow_erasures(self) -> None:
+        if self.synced.is_set() and (markers := erasures.markers()):
+            now = markers, Revision.current()
+            if now != self._erasures_seen:
+                self._finish_erasures()
+                self._erasures_seen = now
 
     def _keep_house(self) -> None:
         if self.synced.wait(_RETRY_SECONDS):

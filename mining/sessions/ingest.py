@@ -19,6 +19,7 @@ from memories.projects import Scope, excluded_folders
 from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
+from memories.vault import erasures
 from mining.models import Message, Role, Session, TurnKind
 from mining.sessions import exclusions, lifecycle, messages, misheard, origins, privacy
 from mining.sessions.workplace import Workplace
@@ -69,7 +70,7 @@ def _read(session: Session, source: Source) -> None:
     if (bar := exclusions.bar_before_reading(session)) or exclusions.lacks_plugin(session):
         lifecycle.exclude(session, barred=bar)
         return
-    if excluded_folders.current().mistakes:
+    if excluded_folders.current().mistakes or erasures.damage():
         lifecycle.update(session, stamp="")  # so that a scan finds it again
         return
     path, is_first = Path(session.path), not session.read_to
@@ -208,9 +209,10 @@ def _session_fields(session: Session, reader: Reader, root: Path, *, is_whole: b
     # These go into its project's hand-offs, so none may tell of another project that it visited.
     own = session.dialogue().filter(project="")
     has_visited = session.messages.exclude(project="").exists()
-    title = "" if has_visited else clean(reader.title)[:200] or session.title
+    title = "" if has_visited else "".join(_unerased(session, [clean(reader.title)[:200]])) or session.title
     branch = own.exclude(branch="").values_list("branch", flat=True).last()
     link = clean(reader.pull_request)[:300] or session.pull_request
+    recalled, edited = _unerased(session, _statements(reader.recalled)), _unerased(session, _edited(reader, root))
     return {
         "title": title or _first_words(own),
         "cwd": session.cwd,
@@ -218,12 +220,17 @@ def _session_fields(session: Session, reader: Reader, root: Path, *, is_whole: b
         "branch": branch or ("" if has_visited else session.branch),
         "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
         "problem": _problem("" if is_whole else session.problem, reader),
-        "recalled": list(dict.fromkeys(session.recalled + _statements(reader.recalled)))[-_MAX_RECALLED:],
-        "edited": list(dict.fromkeys(session.edited + _edited(reader, root)))[-_MAX_EDITED:],
+        "recalled": list(dict.fromkeys(session.recalled + recalled))[-_MAX_RECALLED:],
+        "edited": list(dict.fromkeys(session.edited + edited))[-_MAX_EDITED:],
         "pull_request": "" if has_visited and f"/{session.project_id}/" not in link else link,
         "automated": (reader.automated or session.automated) and not reader.attended and not was_attended,
         "is_fork": session.is_fork or reader.is_fork,
     }
+
+
+def _unerased(session: Session, texts: list[str]) -> list[str]:
+    erased = erasures.current().session_texts
+    return [text for text in texts if erasures.digest(session.id, text) not in erased]
 
 
 def _edited(reader: Reader, root: Path) -> list[str]:

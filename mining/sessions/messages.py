@@ -17,6 +17,7 @@ from memories.safety.redaction import clean, clean_output
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
 from memories.system import backup, clock, state
+from memories.vault import erasures
 from mining.models import Message, Occurrence, Role, Session, State, TurnKind
 from mining.sessions import lifecycle
 from mining.sources.error_lines import cut_paste
@@ -36,6 +37,12 @@ def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str =
 def add(session: Session, messages: Sequence[Message]) -> list[Message]:
     """Save and index a session's redacted messages. Returns those that were new."""
     by_uuid = {message.uuid: message for message in messages}
+    erased = erasures.current()
+    for uuid in erased.turns.keys() & by_uuid.keys():
+        message = by_uuid[uuid]
+        message.text, message.about, message.files, message.ran = erased.text_of(uuid, message.text), "", [], []
+        if not message.text:
+            message.folder, message.branch, message.mined = "", "", True
     entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}
     with transaction.atomic():
         known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
@@ -127,7 +134,7 @@ def forget(sessions: Iterable[Session]) -> int:
         _settle_shared_turns(session, ids)
         lifecycle.forget(session)
         scope.forget(session.id)
-    _erase(Message.objects.filter(session__in=ids))
+    _erase_for_good(Message.objects.filter(session__in=ids))
     _erase_older_copies()
     return len(ids)
 
@@ -138,7 +145,7 @@ def forget_visits_to(project: str) -> int:
     ids = set(visits.values_list("session", flat=True))
     if ids:
         Session.objects.filter(id__in=ids).update(handoff=None, extracted=None)
-        _erase(visits)
+        _erase_for_good(visits)
         _erase_older_copies()
     return len(ids)
 
@@ -194,6 +201,13 @@ def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
         Message.objects.filter(pk__in=keys).update(session=fork)
         fork.inherited.remove(*keys)
         lifecycle.take_up_unmined(fork)
+
+
+def _erase_for_good(messages: QuerySet[Message]) -> None:
+    """Record the turns first, or they would be read again after a loss of the database, as part of another session."""
+    with erasures.FILE.editing() as record:
+        record.turns.update({uuid: [] for uuid in messages.values_list("uuid", flat=True)})
+    _erase(messages)
 
 
 def _erase(messages: QuerySet[Message]) -> None:

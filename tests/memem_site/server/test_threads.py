@@ -9,7 +9,7 @@ from recall import triggered
 
 def test_the_first_command_finds_the_triggers_already_read(save):
     memory = save("Use pnpm, never npm.", commands=["npm install"])
-    upkeep = Upkeep(idle_exit=False)
+    upkeep = Upkeep(idle_exit=False, finish_erasures=lambda: None)
     upkeep.synced.set()
     upkeep._keep_house()
 
