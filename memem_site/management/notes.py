@@ -36,6 +36,7 @@ Off = Annotated[bool, Arg("make them ordinary memories again")]
 
 _EDIT, _SKIP, _QUIT = "e", "s", "q"
 _MOST_FOR_AN_AGENT = 8
+_EDIT_IS_THE_USERS = "Only the user can accept this edit: in the admin (`/memem open`), or in a terminal."
 _FOR_THE_USER = (
     "A note that may steer an agent, or that came by another route, is for the user alone to read and approve: "
     "in the admin (`/memem open`), or with `memem review` in a terminal."
@@ -212,6 +213,8 @@ def review_waiting(
             raise NotFoundError("--choose needs the id of a memory that awaits review.")
         if choose != "reject":
             _refuse_if_hidden(terminal, question.memories)
+        if question.diff and choose == "accept" and terminal.audience.is_agent:
+            raise MememError(_EDIT_IS_THE_USERS)
         outcome = _settle(terminal, question, choose)
     elif terminal.as_json:
         return {"waiting": [_question_as_json(each) for each in waiting if _may_show(terminal, each)]}
@@ -234,6 +237,8 @@ def _list_for_agent(terminal: Terminal, questions: list[ReviewQuestion]) -> None
         terminal.say("", f"Question {id}: {question.reason}")
         for side in question.sides:
             terminal.say(*_side_lines(side))
+        if question.diff:
+            terminal.say(*question.diff.splitlines(), _EDIT_IS_THE_USERS)
         terminal.say("Choices: " + "; ".join(f"{each.choice} ({each.label})" for each in question.answers))
     if hidden := len(questions) - len(shown):
         terminal.say("", f"Not shown: {hidden:,}. {_FOR_THE_USER}")

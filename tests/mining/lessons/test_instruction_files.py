@@ -91,6 +91,17 @@ def test_the_command_names_the_line_and_keeps_the_rest_of_the_file(file, save, e
     assert file.read_bytes() == before and len(questions()) == 1
 
 
+def test_an_agent_cannot_accept_an_edit_of_its_own_instructions(home, model, file, save):
+    file.write_text(TEXT)
+    memory = save(RULE, project="blog")
+    home.configure(CLAUDECODE=1)
+
+    with pytest.raises(MememError, match="Only the user can accept"):
+        run_json("review", memory.id, "--choose", "accept")
+
+    assert file.read_text() == TEXT
+
+
 def test_a_dismissed_line_is_not_asked_about_again(file, save):
     file.write_text(TEXT)
     save(RULE, project="blog")

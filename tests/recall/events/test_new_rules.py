@@ -1,13 +1,20 @@
 """A rule is mined when its turn ends, and reaches the contexts that are live."""
 
-import pytest
+import re
+import shutil
 
+import pytest
+from django.utils import timezone
+
+from hooks import answers
+from hooks.agents import connecting
 from memories.system import deferred
 from mining.lessons import urgency
-from mining.models import Message
+from mining.models import Message, Session
 from tests.support.home import context_of
 from tests.support.mining import is_work_due, work_unasked
 from tests.support.model import lesson
+from tests.support.tools import FIXTURES
 from tests.support.transcripts import Script
 
 SAID = "From now on, always open pull requests as drafts."
@@ -111,6 +118,23 @@ def test_the_reason_for_a_refusal_counts_too(script, live):
     deferred.run()
 
     assert is_work_due()
+
+
+@pytest.mark.parametrize(
+    ("agent", "event", "sample"),
+    [("codex", "Stop", "sessions/**/*T11-19-33*"), ("gemini", "AfterAgent", "tmp/*/chats/*9575ce51*")],
+)
+def test_the_other_agents_turns_are_hurried_too(home, agent, event, sample):
+    """Each sample has the prompt "Fix it, and never use port 8000 here"."""
+    shutil.copytree(FIXTURES / agent, home.path / f".{agent}")
+    connecting.connect(agent)
+    [file] = (home.path / f".{agent}").glob(sample)
+    file.write_text(re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}", f"{timezone.now():%Y-%m-%dT%H:%M:%S}", file.read_text()))
+
+    answers.respond(answers.HOSTS[agent], home.event(event, transcript_path=str(file)))
+    deferred.run()
+
+    assert Session.objects.get().urgent_to > 0
 
 
 def test_every_live_context_gets_the_rule_once(home, hooks, model, script, live):
