@@ -32,7 +32,7 @@ _BAR, _LATER_BAR = 0.7, 0.9  # for a session's first prompt, and for the others
 _LEAST_COVERAGE = 0.45
 _MOST_OF_REQUEST, _MOST_OF_PROMPT = 0.6, 0.7
 _LEAST_COSINE = 0.55
-_LEAST_IN_REQUEST = 0.3  # of the prompt, which the user's own earlier words must have
+_LEAST_IN_REQUEST, _LEAST_IN_REVISION = 0.3, 0.2  # of the prompt, which the user's own earlier words must have
 
 # An order is given anew each time, and how the last one went says nothing about this one.
 _ORDER = re.compile(
@@ -89,7 +89,8 @@ def _clear_fit(hook: HookContext, prompt: str) -> Hit | None:
     first = next((hit for hit in hits if _confidence(hit, query, scorer, total) >= bar), None)
     if not first:
         return None
-    hit = next((each for each in hits if transcripts.revises(each, first)), first)
+    on_subject = [each for each in hits if _asked_before(each, query, scorer) >= _LEAST_IN_REVISION]
+    hit = next((each for each in on_subject if transcripts.revises(each, first)), first)
     if hit.turns[-1].mined or hit.match.session.state not in _UNMINED or injection_reason(_entry(hit)):
         return None
     return hit
@@ -121,13 +122,17 @@ def _hits(hook: HookContext, query: Query, counts: dict[str, int]) -> list[Hit]:
     return [hit for hit in hits if len(hit.turns) > 1]  # a question with no answer settles nothing
 
 
+def _asked_before(hit: Hit, query: Query, scorer: Scorer) -> float:
+    """Return the share of the prompt that the passage's request has. An agent's long reply fits much by chance."""
+    return scorer.match(Document(0, query.read(indexed(_excerpts(hit)[0])), [], [])).coverage
+
+
 def _confidence(hit: Hit, query: Query, scorer: Scorer, total: int) -> float:
     """Judge a passage as the gate would a note, with the user's request as its title."""
-    request, *rest = excerpts = _excerpts(hit)
-    title = query.read(indexed(request))
-    if scorer.match(Document(0, title, [], [])).coverage < _LEAST_IN_REQUEST:
+    if _asked_before(hit, query, scorer) < _LEAST_IN_REQUEST:
         return 0
-    match = scorer.match(Document(0, title, query.read(indexed(" ".join(rest))), []))
+    request, *rest = excerpts = _excerpts(hit)
+    match = scorer.match(Document(0, query.read(indexed(request)), query.read(indexed(" ".join(rest))), []))
     # Another fault of the same part shares the part's name, which is about half of each report.
     if match.phrase < _MOST_OF_REQUEST and match.coverage < _MOST_OF_PROMPT:
         return 0
