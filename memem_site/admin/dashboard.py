@@ -10,7 +10,6 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from memem_site.admin import report as report_page
 from memem_site.admin.base import Page
 from memem_site.operations import status
 from memories.models import Event, Memory, Repeat
@@ -41,7 +40,6 @@ def page(request: HttpRequest) -> Page:
         added=_chart(Counter(map(timezone.localdate, added.values_list("timestamp", flat=True)))),
         calls=calls_chart(),
         latest=Memory.objects.active().order_by("-updated", "-key")[:8],
-        **report_page.context(),
     )
 
 

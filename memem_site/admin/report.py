@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from django.http import HttpRequest
 
-from memem_site.admin.base import Page
+from memem_site.admin.base import Page, number
 from memem_site.operations import reporting
 from memories.errors import MememError
 from memories.models import Memory
@@ -25,11 +25,12 @@ def page(request: HttpRequest) -> Page:
     if key := request.GET.get("open"):
         occasions = reporting.sessions_behind(key, project, since)
         return Page(request, "report_sessions", "The sessions behind a count", occasions=occasions)
+    rows = min(number(request.GET.get("rows")) or _ROWS, reporting.MOST)
     names = counting.projects_of(counting.countable())
-    return Page(request, "report", "Report", projects=names, project=project, **context(project, since, _ROWS))
+    return Page(request, "report", "Report", projects=names, project=project, **_context(project, since, rows))
 
 
-def context(project: str | None = None, since: date | None = None, rows: int = 5) -> dict[str, Any]:
+def _context(project: str | None, since: date | None, rows: int) -> dict[str, Any]:
     """Return what `parts/report.html` shows. A page does not wait for counting, which the miner does."""
     report = reporting.report(project, since, most=rows, count=False)
     lists = []

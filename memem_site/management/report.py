@@ -1,5 +1,6 @@
 """`memem report`."""
 
+import re
 import shutil
 from collections.abc import Sequence
 from typing import Annotated
@@ -20,6 +21,7 @@ from mining.lessons import habits
 from mining.llm import choice, routing
 
 _SHOWN = 5
+_FOLDERS = re.compile(r"(?<!\S)(?:[\w.~-]*/){3,}")  # they would leave no room for the error
 
 
 @command("report")
@@ -80,7 +82,8 @@ def _recurring_lines(rows: Sequence[Recurring], *, with_project: bool) -> list[s
     width = max((len(each.key) for each in rows), default=0)
     for each in rows:
         project = f"{each.project}: " if with_project else ""
-        lines.append(f"{each.sessions:5}  {each.key:{width}}  {project}{each.text}")
+        text = _FOLDERS.sub("…/", each.text)
+        lines.append(f"{each.sessions:5}  {each.key:{width}}  {project}{text}")
         if each.note:
             lines.append(f"       note {each.note:.8}, {each.trend}")
     return lines or ["  Nothing has come in two sessions."]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, TypeVar
 
-from django.db.models import Count, Max, Min, Model, QuerySet, Sum
+from django.db.models import Count, Max, Min, Model, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
 from memories import projects
@@ -15,7 +15,7 @@ from memories.vault import audit
 from mining.habits import counting, groups
 from mining.habits.groups import Group
 from mining.llm import ledger
-from mining.models import ModelCall, Occurrence, Session
+from mining.models import ModelCall, Occurrence, Session, TurnKind
 from mining.sessions import messages
 from recall import framing, rule_log
 from recall.models import Delivery, RuleEvent
@@ -24,6 +24,7 @@ from recall.transcripts import start_of
 MOST = 100  # in each list
 GIVEN = "given"  # the key of the sessions that memem gave something to
 _TEXT_CHARS = 300
+_IS_FAILURE = Q(message__kind=TurnKind.FAILURE)
 _ENOUGH_TO_TELL = 2  # sessions in which it would have come since its note, at the old rate
 
 Row = TypeVar("Row", bound=Model)
@@ -110,7 +111,11 @@ def report(
     project = projects.canonical(project) if project else None
     start = start_of(since) if since else None
     names = [project] if project else counting.projects_of(counting.countable())
-    found = [each for name in names for each in (groups.of_project(name) if count else groups.counted(name, 2))]
+    found = []
+    for name in names:
+        while count and not projects.is_project_excluded(name) and counting.count_some(name):
+            pass
+        found += groups.counted(name, 2, having=_of_largest_groups(name, start, most))
     found = [each for each in (_part_of(group, start, is_shown) for group in found) if len(each.sessions) > 1]
     found.sort(key=lambda group: len(group.sessions), reverse=True)
     began = {name: _beginnings(name) for name in names}
@@ -147,6 +152,18 @@ def sessions_behind(
         raise NotFoundError(f"Nothing in the report has the key {key[:40]!r}.")
     rows = events.values_list("session", "outcome").annotate(Max("timestamp"), Count("pk"))
     return _titled([(session, time, f"{outcome}: {times}") for session, outcome, time, times in rows], is_shown)
+
+
+def _of_largest_groups(project: str, start: datetime | None, most: int) -> QuerySet[Occurrence]:
+    """Return the occurrences of the largest groups of each kind, so that the rest need not be loaded."""
+    occurrences = Occurrence.objects.filter(message__in=counting.countable(project)).exclude(leader=None)
+    if start:
+        occurrences = occurrences.filter(message__said_at__gte=start)
+    leaders: list[int] = []
+    for of_a_kind in (occurrences.filter(_IS_FAILURE), occurrences.exclude(_IS_FAILURE)):
+        sizes = of_a_kind.values("leader").annotate(size=Count("message__session", distinct=True))
+        leaders += [each["leader"] for each in sizes.order_by("-size", "leader")[:most]]
+    return Occurrence.objects.filter(leader__in=leaders)
 
 
 def _group(key: str) -> Group | None:
