@@ -87,7 +87,14 @@ def _as_session(origin: EventOrigin) -> Session:
     where = scope_of(origin.cwd)
     project = "" if where.excluded else where.project
     profile = profiles.register(origin.transcript)
-    return Session(id=origin.session, agent=origin.agent.name, profile=profile, cwd=origin.cwd, project_id=project)
+    return Session(
+        id=origin.session,
+        agent=origin.agent.name,
+        path=origin.transcript,
+        profile=profile,
+        cwd=origin.cwd,
+        project_id=project,
+    )
 
 
 def _answer_in(hook: HookContext, event: Event) -> HookAnswer:

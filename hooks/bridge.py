@@ -169,7 +169,8 @@ def memory_save(
     if not saved.id or saved.outcome == "rejected":
         raise ToolError(saved.reason)
     words = {"created": "Saved as", "duplicate": "Already known as", "held": "Held for the user's review as"}
-    answer = f"{words[saved.outcome]} [{saved.id:.8}]. {saved.reason}".rstrip()
+    where = _call("GET", _route_of(saved.id), NoteReply).project
+    answer = f"{words[saved.outcome]} [{saved.id:.8}], in {where}. {saved.reason}".rstrip()
     if saved.contradicts and saved.outcome == "created":
         answer += f" If [{', '.join(id[:8] for id in saved.contradicts)}] is now wrong, call memory_forget on it."
     return answer
@@ -188,7 +189,7 @@ def memory_recall(
 @reads
 def memory_get(id: str) -> str:
     """Read one memory in full, by its id or the first 8 characters."""
-    memory = _call("GET", _route_of(id), NoteReply)
+    memory = _call("GET", f"{_route_of(id)}?{urlencode(_asker())}", NoteReply)
     if memory.status == "active":
         return f"{_NOTES}\n\n{memory.in_full}"
     # A held note's text may be meant to steer, and a deprecated one's is wrong.
@@ -257,7 +258,7 @@ def memory_update(
 @writes
 def memory_forget(id: str, reason: str = "") -> str:
     """Stop recalling a memory, for good. Its note stays in the vault, and the user can restore it."""
-    memory = _call("POST", f"{_route_of(id)}/deprecate?{urlencode({'reason': reason[:500]})}", NoteReply)
+    memory = _call("POST", f"{_route_of(id)}/deprecate?{urlencode({'reason': reason[:500]} | _asker())}", NoteReply)
     return f"Forgot {memory.heading}"
 
 
@@ -280,7 +281,7 @@ def transcript_search(
     until: str = "",
 ) -> str:
     """Search what was said in earlier conversations of this project. since, until: YYYY-MM-DD."""
-    body = {"query": query, "limit": limit, "since": since or None, "until": until or None} | _asker()
+    body = {"query": query, "limit": limit, "since": since or None, "until": until or None}
     found = _call("POST", "/transcripts/search", PassagesReply, body | _scope(scope_id, project)).results
     entries = ["{date}, {project}, session {session:.8}, turn {turn}\n{text}".format(**each) for each in found]
     return _listed(_CONVERSATIONS, entries) or "No conversation matches."
@@ -300,7 +301,7 @@ def memory_recent(
     scope_id: str = "default", project: str = "", since: str = "", limit: Annotated[int, Field(ge=1, le=50)] = 10
 ) -> str:
     """What was done in recent sessions, and where each stopped, newest first. since: YYYY-MM-DD."""
-    body = {"since": since or None, "limit": limit} | _asker()
+    body = {"since": since or None, "limit": limit}
     found = _call("POST", "/recent", RecentReply, body | _scope(scope_id, project))
     return _listed(_CONVERSATIONS, (each.in_full for each in found.sessions)) or "No session is known for that."
 
@@ -308,7 +309,7 @@ def memory_recent(
 @reads
 def context_assemble(query: str, project: str = "", scope_id: str = "default") -> str:
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
-    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | _asker() | _scope(scope_id, project))
+    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | _scope(scope_id, project))
     return briefing.text or "No memory bears on that."
 
 
@@ -341,22 +342,20 @@ def _scope(scope_id: str, project: str) -> dict[str, str]:
     if name in ("", "default"):
         return _here()
     if name == "all":
-        return {}
-    if name.startswith("/"):
-        return {"folder": name}
-    return {"project": name}
+        return _asker()
+    return {"folder" if name.startswith("/") else "project": name} | _asker()
 
 
 def _asker() -> dict[str, str]:
     """Return the fields that say who asks. Whatever is searched, the query and the answer go this session's route."""
-    here = _here()
-    return {"asked_in": here["folder"], "session": here["session"]}
+    folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
+    return {"asked_in": folder, "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
 
 
 def _here() -> dict[str, str]:
     """Return the fields for "this project". They name the starting folder; the server follows the agent from there."""
-    folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
-    return {"folder": folder, "follow": "true", "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
+    asker = _asker()
+    return asker | {"folder": asker["asked_in"], "follow": "true"}
 
 
 def _route_of(id: str) -> str:

@@ -185,7 +185,7 @@ def _migrate() -> None:
     messages.rebuild_index()
     _screen_general_again()
     misheard.correct_all()
-    with suppress(MememError):  # the vault may be away; `doctor --fix` does it then
+    with suppress(MememError):  # the vault may be away; the server does it then
         namesakes.separate()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.contrib.sessions.backends.db import SessionStore
 
 from memories.curation import branches, tidying
+from memories.errors import MememError
 from memories.exchange import pages, syncing
 from memories.models import Memory
 from memories.projects import scope
@@ -16,7 +17,7 @@ from memories.vault import audit, vault_files
 from mining import health
 from mining.llm import ledger
 from mining.models import Session
-from mining.sessions import messages, positions
+from mining.sessions import messages, namesakes, positions
 from recall import deliveries
 
 _TRIM_SECONDS = 3600
@@ -37,6 +38,8 @@ def run() -> None:
     if time.monotonic() >= _trim_due:
         _trim_due = time.monotonic() + _TRIM_SECONDS
         trim()
+        with suppress(MememError):  # the upgrade could not, if the vault was away
+            namesakes.separate()
     if backup.is_due() and (Memory.objects.exists() or Session.objects.exists()):
         backup.make()
 

@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 
 from memories.models import Project
-from memories.notes.note import GENERAL, Kind, Note, SourceType, Status, folded
+from memories.notes.note import CONDITIONS, GENERAL, Kind, Note, SourceType, Status, folded
 from memories.safety.naming import names_in
 from memories.search.terms import keywords_in, share_within, terms
 
 TOO_WIDE = "It would reach every project, but"
 
 _WAYS_OF_WORKING = (Kind.PREFERENCE, Kind.CONVENTION)
+_LABELS = ("tags", "cues", "commands", "errors")
 _SHARE_SAID = 0.25  # of the note's words; the model rewords the rule, and adds its reason
 
 
@@ -20,7 +21,16 @@ def objection(note: Note, project: str) -> str:
         return "it is not a way of working"
     if note.said_by != "user" or share_within(keywords_in(note.content), set(terms(note.evidence))) < _SHARE_SAID:
         return "it is not in your own words"
-    if names := note.paths or names_of("\n".join([note.title, note.content, note.evidence]), project):
+    return objection_to_text(note, project)
+
+
+def objection_to_text(note: Note, project: str) -> str:
+    """Return the same for a note that an agent saves, which has no quote, and may have no kind."""
+    if note.kind and note.kind not in _WAYS_OF_WORKING:
+        return "it is not a way of working"
+    # A label can be dropped, but a rule would not be the same without its conditions, or a guard without its commands.
+    needed = [each for key in CONDITIONS for each in getattr(note, key)] + (note.commands if note.guard else [])
+    if names := note.paths or names_of("\n".join([note.title, note.content, note.evidence, *needed]), project):
         return f"it names {', '.join(names[:3])}"
     return ""
 
@@ -32,13 +42,19 @@ def names_of(text: str, project: str) -> list[str]:
     return list(dict.fromkeys(names_in(text) + own))
 
 
+def all_names_of(note: Note, project: str) -> list[str]:
+    """Return what a note names, in its text or in any of its labels."""
+    labels = [each for key in (*_LABELS, *CONDITIONS) for each in getattr(note, key)]
+    return note.paths + names_of("\n".join([note.title, note.content, *labels]), project)
+
+
 def widened(note: Note) -> Note:
     """Return a project's note as one for every project, without the labels that tell of where it was learned."""
 
     def nameless(labels: list[str]) -> list[str]:
         return [label for label in labels if not names_of(label, note.project)]
 
-    labels = {key: nameless(getattr(note, key)) for key in ("tags", "cues", "commands", "errors")}
+    labels = {key: nameless(getattr(note, key)) for key in _LABELS}
     return replace(note, project=GENERAL, branch="", only_on_branch="", **labels)  # type: ignore[arg-type]
 
 

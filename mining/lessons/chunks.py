@@ -36,6 +36,11 @@ class Piece:
         return self.messages[0].session
 
     @property
+    def project(self) -> str:
+        """The one project that its turns were said in. A session may visit others than its own."""
+        return projects.canonical(self.messages[0].project_id or self.session.project_id or "unknown")
+
+    @property
     def is_real_dialogue(self) -> bool:
         """Return whether the piece is worth a call."""
         if not self.messages:
@@ -95,10 +100,12 @@ def sharing_a_call(sizes: Iterable[int | None]) -> list[int]:
 
 def _piece(session: Session, unmined: QuerySet[Message]) -> Piece:
     room = piece_chars()
-    waiting = _take_chars(room, unmined.order_by("pk"))
-    if not waiting:
+    first = unmined.order_by("pk").first()
+    if not first:
         return Piece([], [])
-    before = session.messages.filter(pk__lt=waiting[0].pk).exclude(text="").order_by("-pk")
+    # What is said in one project must not colour another's lessons or hand-off.
+    waiting = _take_chars(room, unmined.filter(project=first.project_id).order_by("pk"))
+    before = session.messages.filter(project=first.project_id, pk__lt=first.pk).exclude(text="").order_by("-pk")
     earlier = _take_chars(overlap_chars(), before)
     if len(earlier) > 1 and sum(map(size_of, earlier)) > overlap_chars():
         earlier.pop()
@@ -181,13 +188,15 @@ def _cost(session_id: str, stamp: str, room: int) -> _Cost:
     piece = _piece(session, unmined)
     shared_size = piece.shared_size
     calls = sent = 0
+    done: dict[str, Q] = {}  # by project
     while piece.messages:
         if piece.is_real_dialogue:
             # It takes more than one call only if it is a turn that is longer than the room.
             calls += math.ceil(sum(map(size_of, piece.messages)) / room)
             texts = [trimming.text_to_send(each) for each in [*piece.earlier, *piece.messages]]
             sent += sum(len(text.encode(errors="replace")) + TURN_CHARS for text in texts if text)
-        piece = _piece(session, unmined.filter(pk__gt=piece.messages[-1].pk))
+        done[piece.messages[-1].project_id] = lifecycle.up_to(piece.messages[-1])
+        piece = _piece(session, unmined.exclude(Q(*done.values(), _connector=Q.OR)))
     return _Cost(calls, sent, shared_size)
 
 

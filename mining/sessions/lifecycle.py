@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Min, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.utils import timezone
 
 from memories.safety.redaction import clean
@@ -172,13 +172,18 @@ def readmit(session: Session) -> None:
 # What the miner reports
 
 
+def up_to(last: Message) -> Q:
+    """Match the turns that a piece covers if it ends with this one. Each piece keeps to one project."""
+    return Q(pk__lte=last.pk, project=last.project_id)
+
+
 def advance(session: Session, mined: Sequence[Message]) -> None:
     """Mark these messages as mined. Call it only once their memories are on disk."""
-    last = mined[-1].pk if mined else 0
+    covered = up_to(mined[-1]) if mined else Q(pk=0)
     with transaction.atomic():  # a read may be adding messages
         if not is_open(session):
             return
-        unmined = session.messages.filter(mined=False, pk__gt=last).aggregate(first=Min("position"))["first"]
+        unmined = session.messages.filter(~covered, mined=False).aggregate(first=Min("position"))["first"]
         if unmined is None:
             session.state, session.mined_to = State.COMPLETE, max(session.read_to, session.mined_to)
         else:
@@ -186,7 +191,7 @@ def advance(session: Session, mined: Sequence[Message]) -> None:
             session.state, session.mined_to = State.WAITING, max([session.mined_to, *done])
         session.error = ""
         positions.record(session)
-        session.messages.filter(pk__lte=last, mined=False).update(mined=True)
+        session.messages.filter(covered, mined=False).update(mined=True)
         update(
             session,
             state=session.state,

@@ -162,3 +162,28 @@ def test_a_lesson_said_of_this_app_gets_its_folder(home, model):
 
     assert [Memory.objects.get(content=text).paths for text in said] == [["apps/web"], []]
     assert model.inputs("extract")[0]["dialogue"][0]["folder"] == "apps/web"
+
+
+@pytest.mark.parametrize("words", [("zorvex", "quilnar", "zorvex"), ("quilnar", "zorvex", "zorvex")])
+def test_a_session_that_visits_another_repository_keeps_the_two_apart(home, model, words):
+    def retells_all(data):
+        said = [turn["text"] for turn in data["dialogue"] if turn["from"] == "user"]
+        all_of_it = json.dumps(data)
+        return {"memories": [lesson(f"{text}: {all_of_it}", text) for text in said], "handoff": {"goal": all_of_it}}
+
+    model.replies["extract"] = retells_all
+    script = Script(home)
+    for number, word in enumerate(words):
+        folder = str(home.repository(word))
+        script.exchange(f"We deploy stage {number} through the {word} queue", cwd=folder, gitBranch=f"{word}-work")
+    script.write(type="ai-title", aiTitle="Deploy zorvex and quilnar")
+
+    work_unasked()
+
+    calls = [json.dumps(data) for purpose in model.replies for data in model.inputs(purpose)]
+    assert [call for call in calls if "zorvex" in call and "quilnar" in call] == []
+    assert Memory.objects.count() == 3 and Session.objects.get().state == "complete"
+    for word, other in (("zorvex", "quilnar"), ("quilnar", "zorvex")):
+        assert other not in str(list(Memory.objects.filter(project=word).values()))
+    (handoff,) = run_json("recent")["sessions"]
+    assert "zorvex" in handoff["goal"] and "quilnar" not in str(handoff)
