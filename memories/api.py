@@ -1,21 +1,19 @@
-"""The routes for single memories."""
+"""The shapes in which the API takes and gives memories."""
 
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from django.http import HttpRequest
-from ninja import Field, ModelSchema, Query, Router, Schema
+from ninja import Field, ModelSchema, Schema
 from ninja.orm import register_field
 from pydantic import StringConstraints, model_validator
 
-from memories import projects, queries, services
+from memories import projects
 from memories.curation import disputes
 from memories.models import Memory
 from memories.notes import values
-from memories.notes.note import CONDITIONS, GENERAL, Kind
+from memories.notes.note import CONDITIONS, Kind
 from memories.projects.scope import present_folder
 
-router = Router(tags=["memories"])
 register_field("JSONField", list[str])  # as all of a memory's are
 
 Line = Annotated[str, StringConstraints(max_length=500, strip_whitespace=True)]
@@ -29,6 +27,9 @@ class Scoped(Schema):
     folder: Annotated[str, Field(max_length=4096)] | None = Field(None, description="Used if `project` is not")
     follow: bool = Field(False, description="Use the folder that the session which started in `folder` is in now")
     session: Line = Field("", description="That session's id, if it is known")
+    asked_in: str = Field(
+        "", max_length=4096, description="The folder of an agent that asks. It is given nothing of another route."
+    )
 
     @model_validator(mode="after")
     def _follow_the_session(self) -> Self:
@@ -67,7 +68,9 @@ class MemoryFields(Scoped):
 
     def note_fields(self) -> dict[str, Any]:
         """Return the note's fields that the request names, with `paths` relative to the folder's checkout."""
-        given = self.model_dump(mode="json", exclude={"folder", "follow", "session", "replaces"}, exclude_none=True)
+        given = self.model_dump(
+            mode="json", exclude={"folder", "follow", "session", "asked_in", "replaces"}, exclude_none=True
+        )
         for key in given.keys() & {"tags", "commands", "errors", *CONDITIONS}:
             given[key] = values.items(given[key]) if key == "tags" else values.literals(given[key])
         if self.paths and self.folder:
@@ -127,45 +130,3 @@ class MemoryOut(ModelSchema):
 class MemoryPage(Schema):
     total: int
     results: list[MemoryOut]
-
-
-class Listing(Scoped):
-    limit: int = Field(100, ge=1, le=1000)
-    offset: int = Field(0, ge=0, le=10**9)
-
-
-@router.post("", response=services.Saved)
-def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
-    replaces = values.items(body.replaces or [])
-    project = body.project or services.project_of(replaces) or body.scope() or GENERAL
-    note = services.draft(**body.note_fields() | {"project": project})
-    return services.save_memory(note, replaces=replaces, as_typed=body.content)
-
-
-@router.get("", response=MemoryPage)
-def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, object]:
-    found = Memory.objects.active().order_by("-importance", "-updated", "-key")
-    if project := listing.scope():
-        found = found.filter(project__in=[project, GENERAL])
-    return {"total": found.count(), "results": found[listing.offset : listing.offset + listing.limit]}
-
-
-@router.get("/{id}", response=MemoryOut)
-def get(request: HttpRequest, id: str) -> Memory:
-    return queries.get_memory(id)
-
-
-@router.patch("/{id}", response=MemoryOut)
-def edit(request: HttpRequest, id: str, body: MemoryFields) -> Memory:
-    """`project` moves the memory. `folder` only serves to make absolute `paths` relative to its checkout."""
-    return services.edit_memory(queries.get_memory(id), **body.note_fields())
-
-
-@router.post("/{id}/deprecate", response=MemoryOut)
-def deprecate(request: HttpRequest, id: str, reason: Line = "") -> Memory:
-    return services.deprecate_memory(queries.get_memory(id), reason=reason)
-
-
-@router.post("/{id}/restore", response=MemoryOut)
-def restore(request: HttpRequest, id: str) -> Memory:
-    return services.restore_memory(queries.get_memory(id))

@@ -12,6 +12,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from memories import projects
+from memories.system.agents import connections
 from memories.vault import vault_files
 from mining import control, health, profiles
 from mining.control import Hold
@@ -59,7 +60,7 @@ def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores:
         return None
     if job := _next_mining(scope):
         return job
-    is_paid_for = asked or profiles.own() not in profiles.uninstalled()
+    is_paid_for = asked or connections() or profiles.own() not in profiles.uninstalled()
     if with_chores and only is None and is_paid_for and (purpose := enrichment.next_due()):
         return Job(JobKind.CHORE, (purpose.value,))
     return None

@@ -85,6 +85,7 @@ def brief(
     seen: Collection[str] = (),
     local: bool = False,
     route: Route | None = None,
+    only: Callable[[Memory], bool] = lambda memory: True,
 ) -> Briefing:
     """Return the briefing for a prompt outside a hook, as the API and `memem brief` give it. `route` is the asker's."""
     instructions = LoadedInstructions(claude_files(Path(folder)) if folder else [])
@@ -94,7 +95,7 @@ def brief(
 
     scope = scope_of(folder)
     parents = scope.parents if project == scope.project else ()
-    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents)
+    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents, only=only)
     local = local or (bool(folder) and scope.excluded)
     return assemble(
         prompt, project, ranked, is_wanted, Frame(framing.BRIEFING, project=project or ""), route=route, local=local

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from memories.curation import usage
+from memories.errors import NotFoundError
 from memories.projects import scope_of
 from memories.projects.scope import present_folder
 from memories.search import semantic
@@ -13,11 +14,12 @@ from memories.search.query import understand
 from memories.search.terms import share_within, terms
 from memories.system import deferred
 from mining.llm import routing
+from mining.llm.asker import THE_USER, Asker
 from mining.sessions import handoffs
 from mining.sessions.handoffs import SessionHandoff
 from recall import briefing, framing, ranking, session_start
 from recall.ranking import Ranked
-from recall.transcripts import start_of
+from recall.transcripts import Opened, open_hit, start_of
 
 _FITTING_CONFIDENCE = 0.15
 _FITTING_SHARE = 0.6  # of the query's words
@@ -62,10 +64,11 @@ def search_memories(
     limit: int = 10,
     explain: bool = False,
     count_as_used: bool = False,
+    asker: Asker = THE_USER,
 ) -> FoundMemories:
     """Search a project and the general notes, or with None every project. `folder` adds the projects above it."""
     parents = scope_of(folder).parents if folder else ()
-    ranked = ranking.recall(query, project, limit=limit, parents=parents)
+    ranked = ranking.rank(query, project, most=limit + 10, parents=parents, only=asker.may_see)[:limit]
     fitting = [each for each in ranked if _fits(each, query)]
     if count_as_used and fitting:
         # The tail of a list was not what the agent was looking for.
@@ -90,18 +93,28 @@ def search_memories(
     return FoundMemories(results=results, search="hybrid" if semantic.index() else "keyword")
 
 
-def brief(query: str, project: str | None, *, asked_in: str, folder: str = "", session: str = "") -> briefing.Briefing:
+def brief(
+    query: str, project: str | None, *, asked_in: str, folder: str = "", session: str = "", asker: Asker = THE_USER
+) -> briefing.Briefing:
     """Assemble a briefing. The query is text of the asker's project, so no model sees it if that one is excluded."""
     local = bool(asked_in) and scope_of(present_folder(asked_in, session)).excluded
     route = routing.of_asker(session, asked_in or folder, project)
-    return briefing.brief(query, project, folder=folder, local=local, route=route)
+    return briefing.brief(query, project, folder=folder, local=local, route=route, only=asker.may_see)
 
 
-def recent_sessions(project: str | None, *, since: date | None, limit: int) -> RecentSessions:
+def open_turn(turn: int, around: int, asker: Asker) -> Opened:
+    opened = open_hit(turn, around)
+    if not asker.may_read(opened.project, opened.session):
+        raise NotFoundError(f"Turn {turn} is of a session that ran on another route")
+    return opened
+
+
+def recent_sessions(project: str | None, *, since: date | None, limit: int, asker: Asker = THE_USER) -> RecentSessions:
     """List what was done, and where each session stopped, newest first."""
     handoffs.catch_up(project)
     found = handoffs.latest(project, since=start_of(since) if since else None, limit=limit + 1)
-    return RecentSessions(sessions=found[:limit], more=len(found) > limit)
+    shown = [each for each in found[:limit] if asker.may_read(each.project, each.session)]
+    return RecentSessions(sessions=shown, more=len(found) > limit)
 
 
 def _fits(ranked: Ranked, query: str) -> bool:

@@ -22,11 +22,12 @@ from mining import services as mining_services
 from mining import worker
 from mining.lessons.chunks import Estimate
 from mining.llm import choice
+from mining.llm.asker import Asker
 from mining.services import MineReport, MineRequest
 from recall import briefing, deliveries
 from recall import services as recall_services
 from recall.services import Explanation, FoundMemories, RecentSessions
-from recall.transcripts import DAY_FORMS, Opened, day_argument, open_hit, search_transcripts
+from recall.transcripts import DAY_FORMS, Opened, day_argument, search_transcripts
 
 SearchedProject = Annotated[str, Arg("this project and general; default: every project")]
 OwnProject = Annotated[str, Arg("a name, or all; default: the project of this folder")]
@@ -46,7 +47,9 @@ def recall(
     """Search the memories."""
     catch_up()
     semantic.start(embed=200)
-    found = recall_services.search_memories(query, _scope(project), limit=limit, explain=explain)
+    found = recall_services.search_memories(
+        query, _scope(project), limit=limit, explain=explain, asker=Asker.of_this_command()
+    )
     if not found.results:
         terminal.say("No memory matches.")
     elif not any(result.fits for result in found.results):
@@ -75,7 +78,10 @@ def brief(terminal: Terminal, query: str, *, project: OwnProject = "") -> briefi
     """Show the briefing that a session's first prompt would get."""
     catch_up()
     semantic.start(embed=200)
-    given = recall_services.brief(query, own_scope(project), asked_in=str(Path.cwd()))
+    asker = Asker.of_this_command()
+    given = recall_services.brief(
+        query, own_scope(project), asked_in=str(Path.cwd()), session=asker.session, asker=asker
+    )
     terminal.say(given.text or "No memory bears on that, so memem would stay silent.")
     return given
 
@@ -106,7 +112,7 @@ def show_given(
 def recent(terminal: Terminal, *, project: str = "", since: FirstDay = None, limit: Count = 20) -> RecentSessions:
     """Show what was done in recent sessions, and where each stopped."""
     worker.read_what_is_new()
-    found = recall_services.recent_sessions(_scope(project), since=since, limit=limit)
+    found = recall_services.recent_sessions(_scope(project), since=since, limit=limit, asker=Asker.of_this_command())
     for handoff in found.sessions:
         ended = f"{timezone.localtime(handoff.ended):%Y-%m-%d %H:%M}"
         heading = [ended, handoff.project, handoff.title, f"(session {handoff.session[:8]})"]
@@ -142,7 +148,8 @@ def transcripts(
     if open or query is None:
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
-    passages = search_transcripts(query, own_scope(project), limit=limit, since=since, until=until)
+    is_shown = Asker.of_this_command().is_shown
+    passages = search_transcripts(query, own_scope(project), limit=limit, since=since, until=until, is_shown=is_shown)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
         terminal.say(heading, _indented(passage.text), "\n")
@@ -152,7 +159,7 @@ def transcripts(
 
 
 def _open_turn(terminal: Terminal, turn: int, around: int) -> Opened:
-    opened = open_hit(turn, around)
+    opened = recall_services.open_turn(turn, around, Asker.of_this_command())
     terminal.say(f"{opened.project}  {opened.title}  (session {opened.session:.8})")
     for said in opened.turns:
         heading = f"{timezone.localtime(said.time):%Y-%m-%d %H:%M}  {said.speaker}  turn {said.turn}"

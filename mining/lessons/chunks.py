@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from django.db.models import Count, Max, Q, QuerySet
@@ -39,6 +39,10 @@ class Piece:
     def project(self) -> str:
         """The one project that its turns were said in. A session may visit others than its own."""
         return projects.canonical(self.messages[0].project_id or self.session.project_id or "unknown")
+
+    @property
+    def origin(self) -> CallOrigin:
+        return replace(CallOrigin.of(self.session), projects=[self.project])
 
     @property
     def is_real_dialogue(self) -> bool:

@@ -20,6 +20,7 @@ from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.search import bans
 from memories.search.terms import terms
+from memories.system import state
 from memories.vault import audit, writer
 from memories.vault.audit import MINER
 from mining import control, profiles
@@ -261,8 +262,9 @@ def _route_of(memory: Memory) -> Route | None:
 
 
 def _is_open(route: Route | None, purpose: Purpose) -> bool:
-    """Return whether a route can take a call now. Another profile that has removed the plugin pays for none."""
-    has_left = route and route.profile != profiles.own() and route.profile in profiles.uninstalled()
+    """Return whether a route can take a call now. A profile that has removed the plugin pays for none unasked."""
+    is_asked = route and route.profile == profiles.own() and state.is_held("foreground")
+    has_left = route and not is_asked and route.profile in profiles.uninstalled()
     return not has_left and not gateway.obstacle(purpose, route)
 
 

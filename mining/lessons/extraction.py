@@ -31,7 +31,6 @@ from mining.lessons.chunks import Piece
 from mining.lessons.conditions import RuleKeys
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.llm import gateway
-from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import handoffs
 
@@ -98,14 +97,17 @@ class SharedLessons(_Reply):
 def extract(piece: Piece) -> list[Lesson]:
     """Ask the model for the piece's lessons, and store the hand-off that comes with them."""
     session = piece.session
+    if projects.is_project_excluded(piece.project):  # one that the session visited
+        return []
+    is_at_home = not piece.messages[0].project_id  # a hand-off is given in the session's own project
     lessons = []
-    for dialogue in _dialogues(_sendable(piece.messages)):
+    for dialogue in _dialogues(piece.messages):
         data = _request([piece], dialogue)
-        if session.handoff and not _has_visited_an_excluded_project(session):
+        if session.handoff and is_at_home:
             data["handoff"] = {part: session.handoff.get(part, "") for part in Handoff.model_fields}
-        reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=_origin([piece]))
+        reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=piece.origin)
         lessons += reply.memories
-        if reply.handoff:
+        if reply.handoff and is_at_home:
             _store_handoff(piece, reply.handoff)
     return lessons
 
@@ -115,8 +117,8 @@ def extract_together(pieces: Sequence[Piece]) -> list[list[Lesson]]:
     numbered = dict(enumerate(pieces, 1))
     dialogue: list[_Turn] = []
     for number, piece in numbered.items():
-        dialogue += [{"session": number, **turn} for turn in _turns(_sendable(piece.messages))]
-    reply = gateway.ask(Purpose.EXTRACT, _request(pieces, dialogue), SharedLessons, origin=_origin(pieces))
+        dialogue += [{"session": number, **turn} for turn in _turns(piece.messages)]
+    reply = gateway.ask(Purpose.EXTRACT, _request(pieces, dialogue), SharedLessons, origin=pieces[0].origin)
     for handoff in reply.handoffs or []:
         if handoff.session in numbered:
             _store_handoff(numbered[handoff.session], handoff)
@@ -143,45 +145,25 @@ def _sessions_behind(lesson: Lesson, pieces: Sequence[Piece]) -> list[str]:
 
 
 def _request(pieces: Sequence[Piece], dialogue: list[_Turn]) -> dict[str, object]:
-    messages = _sendable([each for piece in pieces for each in piece.messages])
-    earlier = _turns(_sendable(pieces[0].earlier))
+    messages = [each for piece in pieces for each in piece.messages]
+    earlier = _turns(pieces[0].earlier)
     return {
-        "project": project_of(pieces[0].session),
+        "project": pieces[0].project,
         "earlier": [turn | {"text": str(turn["text"])[-chunks.overlap_chars() :]} for turn in earlier],
         "dialogue": dialogue,
         "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
     }
 
 
-def _origin(pieces: Sequence[Piece]) -> CallOrigin:
-    sent = _sendable([each for piece in pieces for each in [*piece.earlier, *piece.messages]])
-    return CallOrigin.of(pieces[0].session).adding(each.project_id for each in sent if each.project_id)
-
-
 def _store_handoff(piece: Piece, handoff: Handoff) -> None:
-    sent = _sendable(piece.messages)
+    last = piece.messages[-1]
     # Turns that a newer reader found in a part that is mined already do not say where the session stopped.
-    if sent and sent[-1].position > piece.session.mined_to:
-        handoffs.store(piece.session, goal=handoff.goal, done=handoff.done, left=handoff.left, up_to=sent[-1])
-
-
-def project_of(session: Session) -> str:
-    return projects.canonical(session.project_id or "unknown")
+    if last.position > piece.session.mined_to:
+        handoffs.store(piece.session, goal=handoff.goal, done=handoff.done, left=handoff.left, up_to=last)
 
 
 def _files_in(messages: list[Message]) -> list[str]:
     return list(dict.fromkeys(file for each in messages for file in each.files))
-
-
-def _sendable(messages: list[Message]) -> list[Message]:
-    """Drop the turns that were said in a project that has been excluded since."""
-    return [each for each in messages if not (each.project_id and projects.is_project_excluded(each.project_id))]
-
-
-def _has_visited_an_excluded_project(session: Session) -> bool:
-    """Return whether the session's hand-off may retell what was said in an excluded project."""
-    visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
-    return any(map(projects.is_project_excluded, visited))
 
 
 def _dialogues(messages: list[Message]) -> Iterator[list[_Turn]]:
@@ -253,7 +235,7 @@ def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece)
     speaker = evidence.speaker_of(lesson.evidence, source)
     if lesson.kind not in OUTPUT_KINDS and evidence.is_from_output(lesson.content, piece):
         speaker = Speaker.OUTPUT
-    worked_in = projects.canonical(source.project_id) if source.project_id else project_of(session)
+    worked_in = projects.canonical(source.project_id or session.project_id or "unknown")
     root = _checkout_root(session, source)
     paths = [evidence.whole_path(projects.relative(path, root), _files_in(piece.messages)) for path in lesson.paths]
     if source.folder and not paths and _THIS_FOLDER.search(lesson.evidence):

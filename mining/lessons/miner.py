@@ -14,10 +14,9 @@ from memories.vault import audit, rescan, vault_files
 from mining import control
 from mining.lessons import chunks, extraction, reconcile, statements
 from mining.lessons.chunks import Piece
-from mining.lessons.extraction import Lessons, project_of
+from mining.lessons.extraction import Lessons
 from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError, TooLongError
-from mining.llm.gateway import CallOrigin
 from mining.models import Session
 from mining.sessions import exclusions, lifecycle
 
@@ -31,7 +30,7 @@ def mine_pieces(sessions: Sequence[Session]) -> None:
         vault_files.require()
         pieces = _extract(sessions)
         for batch in _unrelated_batches(pieces):
-            _store(batch)
+            _store(batch, pieces[next(iter(batch))])
         for session, piece in pieces.items():
             lifecycle.advance(session, piece.messages)
         control.end_wait(control.Hold.VAULT)
@@ -85,8 +84,9 @@ def _extract(sessions: Sequence[Session]) -> dict[Session, Piece]:
     for session in sessions:
         if session.extracted:
             rescan.sync()  # the try that died may have written a file but not its row
-            paid_for = session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk")
-            pieces[session] = Piece(list(paid_for), pieces[session].earlier)
+            unmined = list(session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk"))
+            paid_for = [each for each in unmined if each.project_id == unmined[-1].project_id]
+            pieces[session] = Piece(paid_for, pieces[session].earlier)
     replies = extraction.extract_together(unpaid) if len(unpaid) > 1 else list(map(extraction.extract, unpaid))
     routing.pin(piece.session for piece in unpaid)
     with transaction.atomic():
@@ -112,15 +112,14 @@ def _unrelated_batches(pieces: dict[Session, Piece]) -> Iterator[dict[Session, l
         yield batch
 
 
-def _store(batch: dict[Session, list[Note]]) -> None:
+def _store(batch: dict[Session, list[Note]], first: Piece) -> None:
     """Have the sessions' notes judged together, and write each session's in its own change set."""
     fresh = {}
     for session, notes in batch.items():
         with _one_change_set(session):
             fresh[session] = reconcile.without_known(notes)
-    first = next(iter(batch))
     candidates = [note for notes in fresh.values() for note in notes]
-    judgements = reconcile.judge_candidates(candidates, project_of(first), CallOrigin.of(first))
+    judgements = reconcile.judge_candidates(candidates, first.project, first.origin)
     for session, notes in fresh.items():
         with _one_change_set(session):
             reconcile.store_candidates(notes, judgements)

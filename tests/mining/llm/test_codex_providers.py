@@ -6,10 +6,12 @@ import time
 import pytest
 
 from memories.system import agents
+from mining import profiles
 from mining.llm import routing
 from mining.models import Session
 from tests.support.agents import Codex
-from tests.support.mining import DECISION, mine
+from tests.support.commands import run_json
+from tests.support.mining import DECISION, mine, work_unasked
 from tests.support.mock_api import Reply
 
 NO_LESSONS = Reply(json.dumps({"memories": []}), repeat=True)
@@ -61,3 +63,15 @@ def test_a_session_waits_if_only_its_command_line_said_where_its_provider_is(hom
     assert routing.of_session(Session.objects.get()).provider == "company"
     (home.path / ".codex/other.config.toml").write_text(f"model_providers.company = {table(usual)}\n")
     assert routing.of_session(Session.objects.get()) is None
+
+
+def test_codexs_sessions_and_notes_are_mined_without_claude_codes_plugin(home, providers):
+    usual, _ = providers
+    usual.ask(DECISION)
+    profiles.expect_plugin()
+    run_json("save", "Order emails are sent by the nightly job", "--project", "shop")
+
+    work_unasked()
+
+    assert Session.objects.get().state == "complete"
+    assert "nightly job" in usual.messages[-1].text

@@ -1,0 +1,1 @@
+"""The routes of the JSON API that give and take notes and conversations."""

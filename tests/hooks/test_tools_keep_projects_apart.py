@@ -1,0 +1,81 @@
+"""What an agent reads and writes through memem's tools and commands stays in its project, or on its route."""
+
+import os
+import re
+
+from hooks import answers
+from hooks.agents import claude_code
+from memories.models import Memory
+from tests.hooks.test_mcp import talk
+from tests.support.commands import run_json
+
+COMPANY = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9/company"}
+QUESTION = "how often does the invoice job retry"
+
+
+def three_projects(home, save):
+    """Returns the id of the session in shop, which shares its route with diary and not with acme."""
+    for project, route in {"acme": COMPANY, "diary": {}, "shop": {}}.items():
+        folder, said = home.repository(project), f"The invoice job will retry as often as {project}word says"
+        file = home.transcript(said, "Understood.", cwd=folder)
+        event = home.event("SessionStart", session_id=file.stem, transcript_path=str(file), cwd=str(folder))
+        answers.respond(claude_code, event | {"source": "startup"}, {"PWD": str(folder), **route})
+        save(said, project=project)
+    run_json("transcripts", "read them")
+    return file.stem
+
+
+def heard_of(reply):
+    return set(re.findall(r"(acme|diary|shop)word", str(reply)))
+
+
+def test_tools_give_the_sessions_project_and_at_most_its_route(home, save):
+    session = three_projects(home, save)
+    hidden = Memory.objects.get(project="acme").id
+    searches = {tool: {"query": QUESTION} for tool in ("memory_recall", "transcript_search", "context_assemble")}
+
+    async def conversation(call, tools):
+        for tool, arguments in (searches | {"memory_list": {}, "memory_recent": {}}).items():
+            assert heard_of(await call(tool, **arguments)) == {"shop"}, tool
+            assert heard_of(await call(tool, scope_id="all", **arguments)) == {"shop", "diary"}, tool
+            assert heard_of(await call(tool, project="acme", **arguments)) == set(), tool
+        for tool, arguments in {"memory_get": {}, "memory_forget": {}, "memory_update": {"importance": 1}}.items():
+            assert "another route" in await call(tool, id=hidden, fails=True, **arguments)
+
+    talk(home, conversation, CLAUDE_CODE_SESSION_ID=session)
+
+
+def test_an_agent_saves_for_everywhere_only_what_names_nothing(home, save):
+    rule = save("Always squash commits before merging", project="general")
+    named = "Always squash commits, and push them to git.acme.example"
+
+    async def conversation(call, tools):
+        assert "in shop" in await call("memory_save", content="Prices are integer cents")
+        for scope in ("general", "all"):
+            reply = await call("memory_save", content=f"Always connect to {scope}.acme.example", scope_id=scope)
+            assert "in shop" in reply and f"names {scope}.acme.example" in reply
+        short = {"content": "Always keep commit messages short", "cues": ["ACME-12", "writing a commit"]}
+        assert "in general" in await call("memory_save", scope_id="general", **short)
+        assert "git.acme.example" in await call("memory_save", content=named, replaces=rule.id, fails=True)
+        assert "git.acme.example" in await call("memory_update", id=rule.id, content=named, fails=True)
+        await call("memory_update", id=rule.id, content="Never squash commits before merging")
+
+    talk(home, conversation)
+
+    everywhere = Memory.objects.active().filter(project="general")
+    assert everywhere.count() == 2 and "acme" not in str(list(everywhere.values())).lower()
+
+
+def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkeypatch):
+    session = three_projects(home, save)
+    home.transcript("The invoice job will retry as no hook saw", "Understood.", cwd=home.repository("letters"))
+    monkeypatch.chdir(home.project)
+    everywhere = [QUESTION, "--project", "all"]
+    commands = [["transcripts", *everywhere], ["brief", *everywhere], ["recall", QUESTION], ["recent"]]
+    assert all("acme" in heard_of(run_json(*command)) for command in commands)
+
+    os.environ["CLAUDE_CODE_SESSION_ID"] = session
+
+    for command in commands:
+        reply = run_json(*command)
+        assert heard_of(reply) == {"shop", "diary"} and "no hook saw" not in str(reply), command
