@@ -15,6 +15,7 @@ from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX
 from memories.vault import audit, vault_files
 from mining import health
+from mining.lessons import instructions
 from mining.llm import ledger
 from mining.models import Session
 from mining.sessions import messages, namesakes, positions
@@ -30,6 +31,7 @@ def run() -> None:
     global _trim_due
     tidying.record_missing_paths()
     tidying.run()
+    instructions.check()
     branches.check()
     syncing.configure_git()  # the vault may have been put under git meanwhile
     pages.refresh()  # those that could not be written when their memories changed
