@@ -1,4 +1,4 @@
-"""The copies of notes in a repository's rule files. Each is a marked block there, and other text is left alone."""
+"""The copies of notes in a repository's rules and skills. Each is a marked block, and other text is left alone."""
 
 import difflib
 import hashlib
@@ -11,7 +11,7 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError
 from memories.models import Absence, Memory, SharedFolder
 from memories.notes.layout import quote
-from memories.notes.note import GENERAL, Status
+from memories.notes.note import GENERAL, Kind, Status
 from memories.projects import store
 from memories.system import git, path_entries
 from memories.system.files import BY_UMASK, decode, encoding_of, write_atomically
@@ -19,9 +19,12 @@ from memories.vault import erasures
 
 RULES = Path(".claude", "rules")
 AGENTS = "AGENTS.md"
+SKILLS = (Path(".claude", "skills"), Path(".agents", "skills"))  # Claude Code's; Codex's and Gemini's
+SKILL = "SKILL.md"
 
 _BEGIN, _END = "<!-- memem:begin. `memem share` writes the notes from here to memem:end. -->", "<!-- memem:end -->"
 _BLOCK = re.compile(r"(?ms)^<!-- memem:note (?P<id>[^\n]+) (?P<digest>\w+) -->$.*?^<!-- memem:note-end -->$\n*")
+_OWN_FRONT_MATTER = re.compile(r"\A---\n(?:paths:\n(?:  - .*\n)*|name: .*\ndescription: .*\n)---\n*")
 _NOTHING_LEFT = re.compile(rf"\n*{re.escape(_BEGIN)}\s*{re.escape(_END)}")
 
 
@@ -98,10 +101,10 @@ def plan(memories: Sequence[Memory], root: Path, *, in_agents_md: bool = False) 
         earlier = [copy for copy in copies if copy.stands_for(memory.id)]
         ids = {memory.id, *(copy.id for copy in earlier)}
         files = {copy.file for copy in earlier}
-        target = _add_note(memory, root, ids, texts, in_agents_md or root / AGENTS in files)
-        if target not in files:
+        targets = _add_note(memory, root, ids, texts, in_agents_md or root / AGENTS in files)
+        for target in sorted(targets - files):
             require_tracked(target, root)
-        for file in files - {target}:
+        for file in files - targets:
             texts[file] = _without_notes(texts.get(file, read(file, root)), ids)
     edits = [FileEdit(file, read(file, root), text) for file, text in sorted(texts.items())]
     return SharePlan(root, [edit for edit in edits if edit.before != edit.after])
@@ -172,21 +175,40 @@ def _holds_throughout(memory: Memory, root: Path) -> bool:
     return memory.project_id == GENERAL or memory.project_id == projects.scope_of(str(root)).project
 
 
-def _add_note(memory: Memory, root: Path, ids: set[str], texts: dict[Path, str], in_agents_md: bool) -> Path:
-    """Add the note to the text of its file, and return the file."""
+def _add_note(memory: Memory, root: Path, ids: set[str], texts: dict[Path, str], in_agents_md: bool) -> set[Path]:
+    """Add the note to the texts of its files, and return those."""
     if memory.status != Status.ACTIVE:
         raise MememError(f"Memory {memory.short_id} is {memory.status}, and only active ones can be shared.")
     if memory.only_on_branch:
         branch = memory.only_on_branch
         raise MememError(f"Memory {memory.short_id} holds only on the branch {branch}. Share it once that is merged.")
     paths = _globs(memory, root)
+    if memory.kind == Kind.PROCEDURE and not in_agents_md:
+        skills = {root / folder / _skill_name(memory) / SKILL for folder in SKILLS}
+        for skill in skills:
+            body = _OWN_FRONT_MATTER.sub("", read(skill, root))
+            texts[skill] = _with_block(_skill_front_matter(memory, body) + body, _block(memory, paths), ids)
+        return skills
     file = root / AGENTS if in_agents_md else _rule_file(root, paths)
     text = texts.get(file, read(file, root))
     if in_agents_md:
         texts[file] = _with_block(text, _block(memory, paths), ids)
     else:
         texts[file] = _with_block(text or _front_matter(paths), _block(memory, []), ids)
-    return file
+    return {file}
+
+
+def _skill_name(memory: Memory) -> str:
+    """Return a name that agents take: lower-case letters, digits and hyphens, and at most 64 of them."""
+    words = re.findall(r"[a-z0-9]+", memory.title.lower()[:45])
+    return "-".join(["memem", *words, hashlib.sha256(memory.id.encode()).hexdigest()[:6]])
+
+
+def _skill_front_matter(memory: Memory, body: str) -> str:
+    """Return the name and the description by which an agent picks the skill, unless a person has written their own."""
+    if body.startswith("---\n"):
+        return ""
+    return f"---\nname: {_skill_name(memory)}\ndescription: {quote(memory.title)}\n---\n\n"
 
 
 def _globs(memory: Memory, root: Path) -> list[str]:
@@ -208,6 +230,8 @@ def read(file: Path, root: Path) -> str:
 def _apply(edit: FileEdit) -> None:
     if not edit.after:
         edit.file.unlink()
+        if edit.file.name == SKILL and not any(edit.file.parent.iterdir()):
+            edit.file.parent.rmdir()
         return
     present = edit.file.read_bytes() if edit.file.exists() else b""
     codec = encoding_of(present)
@@ -223,6 +247,7 @@ def _digest(memory: Memory) -> str:
 
 def copies_in(root: Path) -> list[SharedCopy]:
     files = [root / AGENTS, *sorted((root / RULES).glob("memem*.md"))]
+    files += [file for folder in SKILLS for file in sorted((root / folder).glob(f"memem-*/{SKILL}"))]
     return [copy for file in files for copy in _copies(file, root)]
 
 
@@ -266,7 +291,7 @@ def _with_block(text: str, new: str, replacing: set[str]) -> str:
 def _without_notes(text: str, ids: set[str]) -> str:
     """Return the text without these notes' blocks, or nothing if only front matter is left."""
     left = _NOTHING_LEFT.sub("", _without_blocks(text, ids))
-    return "" if re.fullmatch(r"(?:---\npaths:\n(?:  - .*\n)*---)?\s*", left) else left
+    return left if _OWN_FRONT_MATTER.sub("", left).strip() else ""
 
 
 def _without_blocks(text: str, ids: set[str]) -> str:
