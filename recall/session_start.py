@@ -110,7 +110,7 @@ def _worth(memory: Memory, shares: Mapping[str, float], failures: Mapping[str, i
 
 
 def _ending(more: int) -> str:
-    fetch = "memory_get fetches a note by its id."
+    fetch = "memory_get fetches one by id."
     return f"{more} more, which memory_list shows. {fetch}" if more else fetch
 
 
