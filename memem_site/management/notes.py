@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,8 +25,10 @@ from memories.notes.note import CONDITIONS, GENERAL, Kind, Status
 from memories.projects.folders import known_project
 from memories.services import ActionResult
 from memories.vault import screening, vault_files
+from mining import worker
 from mining.lessons import instructions
 from mining.lessons.reconcile import merged_text
+from mining.trials import replay
 
 _ID = Arg("a memory's id, or its first eight characters", metavar="ID")
 Id = Annotated[str, _ID]
@@ -187,9 +189,35 @@ def pin(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
 
 
 @command("guard")
-def guard(terminal: Terminal, ids: Ids, *, off: Off = False) -> ActionResult:
+def guard(
+    terminal: Terminal,
+    ids: Ids,
+    *,
+    off: Off = False,
+    dry_run: Annotated[bool, Arg("try one rule on the project's past sessions, and change nothing")] = False,
+) -> ActionResult | dict[str, object]:
     """Let memories stop a command or edit that breaks them."""
-    return _report(terminal, services.guard_memories(find_memories(ids), on=not off))
+    memories = find_memories(ids)
+    if not dry_run:
+        return _report(terminal, services.guard_memories(memories, on=not off))
+    if off or len(memories) > 1:
+        raise MememError("--dry-run tries one rule, and does not go with --off")
+    return _try_rule(terminal, memories[0])
+
+
+def _try_rule(terminal: Terminal, memory: Memory) -> dict[str, object]:
+    rule = replace(memory.as_note(), guard=True)
+    if screening.is_blind_guard(rule):
+        raise MememError(f"{memory.short_id} names no commands or paths, so there is nothing to try")
+    worker.read_what_is_new(wait=True)
+    [trial] = replay.try_rules([rule])
+    terminal.say(trial.summary)
+    for each in trial.examples:
+        terminal.say(f"{timezone.localtime(each.time):%Y-%m-%d} {each.session[:8]}  {each.call}\n  {each.wrong}")
+        if each.refused or each.said_next:
+            terminal.say(f"  you {'refused it' if each.refused else 'said next'}: {each.said_next}".removesuffix(": "))
+    examples = [asdict(each) for each in trial.examples]
+    return {"sessions": trial.sessions, "occasions": trial.occasions, "broken": len(trial.breaks), "examples": examples}
 
 
 @command("review")

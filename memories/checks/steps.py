@@ -70,7 +70,7 @@ def of_line(line: str, folder: Path, depth: int = 0) -> list[Step]:
             fed = f"{own_text}\n"
         if command.argv[:1] in (("cd",), ("pushd",)) and not command.depth:
             folder = _resolved(next(iter(_operands(command.argv)), "~"), folder)
-        branch = _branch_switched_to(command.argv) or branch
+        branch = branch_switched_to(command.argv) or branch
     return steps
 
 
@@ -214,7 +214,7 @@ def _folder_named(words: Words, folder: Path) -> Path:
     return folder
 
 
-def _branch_switched_to(words: Words) -> str:
+def branch_switched_to(words: Words) -> str:
     operands = _operands(words)
     if words[:1] != ("git",) or operands[:1] not in (["checkout"], ["switch"]) or len(operands) < 2:
         return ""

@@ -41,6 +41,11 @@ def locate(quote: str, messages: Iterable[Message]) -> Message | None:
     return next(_turns_holding(quote, messages), None)
 
 
+def holds(text: str, quote: str) -> bool:
+    """Return whether the text has the quote, whatever its case, spacing and quotation marks."""
+    return _plain_quote(quote) in _plain(text)
+
+
 def speaker_of(quote: str, source: Message) -> Speaker:
     """Return who said the quote. What a user's turn refers to, such as a refused call, is the agent's."""
     if source.role == Role.TOOL:

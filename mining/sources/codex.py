@@ -50,8 +50,8 @@ _APPROVED_PLAN = re.compile(r"PLEASE IMPLEMENT THIS PLAN:|A previous agent produ
 _OWN_PROMPTS = ("# AGENTS.md instructions", "Generate a file named AGENTS.md that serves as")
 _REPORT = re.compile(r"(?s)Message Type: FINAL_ANSWER\n.*?Sender: ([^\n]*)\nPayload:\n(.*)")
 
-_SHELL_TOOLS = ("exec_command", "shell", "shell_command")
-_EXIT_CODE = re.compile(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,9})$")
+SHELL_TOOLS = ("exec_command", "shell", "shell_command")
+EXIT_CODE = re.compile(r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,9})$")
 _PATCH_ERROR = re.compile(r"(?m)\A(?:Script failed\n(?:.*\n){0,4})?apply_patch verification failed: (.*)")
 _RUNNING = re.compile(r"(?m)^Process running with session ID (\d+)$")
 
@@ -376,7 +376,7 @@ class CodexReader(ConnectedReader):
             self.was_told([output])
         if self._has_command_items:
             return []
-        if call.name in _SHELL_TOOLS:
+        if call.name in SHELL_TOOLS:
             return self._command_ended(arguments.cmd or arguments.command, output)
         if call.name == "write_stdin":
             return self._command_ended(self._running.pop(str(arguments.session_id), ""), output)
@@ -388,7 +388,7 @@ class CodexReader(ConnectedReader):
         if wrapped.metadata.exit_code is not None:
             return self.ran(line, wrapped.output, failed=wrapped.metadata.exit_code != 0)
         head, _, output = result.partition("\nOutput:\n")
-        if exited := _EXIT_CODE.search(head):
+        if exited := EXIT_CODE.search(head):
             return self.ran(line, output, failed=int(exited[1]) != 0)
         if running := _RUNNING.search(head):
             self._running[running[1]] = line

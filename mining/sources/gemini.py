@@ -150,7 +150,7 @@ class Gemini(ConnectedSource):
         return fields.keys() >= {"sessionId", "projectHash"}
 
     def session_id(self, path: Path) -> str:
-        header = GeminiRecord.model_validate(_whole_file(path).first if path.suffix == ".json" else header_of(path))
+        header = GeminiRecord.model_validate(whole_file(path).first if path.suffix == ".json" else header_of(path))
         return "" if header.kind == "subagent" else (header.session_id or path.stem)[:200]
 
     def files_with(self, path: Path) -> list[Path]:
@@ -330,7 +330,7 @@ class WholeFileReader(GeminiReader):
     """Reads a session of an older version, which is one JSON object that is written anew after each message."""
 
     def __iter__(self) -> Iterator[Turn]:
-        session = _whole_file(self.path)
+        session = whole_file(self.path)
         self.position = self.path.stat().st_size
         messages = WholeSession.model_validate(session.first).messages
         if messages is None:
@@ -339,7 +339,7 @@ class WholeFileReader(GeminiReader):
         yield from self._read_line(JsonLine(self.position, is_finished=True, records=[session.first, *messages]))
 
 
-def _whole_file(path: Path) -> JsonLine:
+def whole_file(path: Path) -> JsonLine:
     try:
         size = path.stat().st_size
         if size > MAX_WHOLE_FILE_BYTES:

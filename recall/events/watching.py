@@ -17,6 +17,7 @@ from memories.curation.checked_out import BranchView
 from memories.models import Memory, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note
 from memories.projects import Scope, scope_of
+from memories.search import bans
 from memories.system import deferred
 from mining.llm import routing
 from mining.sources.authors import MEMEM_MARK
@@ -92,7 +93,9 @@ def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
     if stopping and not event.is_attended(hook.origin):  # a program would take the reply to memem for its answer
         stopping = []
     for each in due.values():
-        if each not in stopping:
+        if each.stops and work.sent_back:
+            _count(hook, [each], RuleOutcome.OVERRULED)
+        elif each not in stopping:
             _count(hook, [each], RuleOutcome.BROKEN if each.judgement.wrong else RuleOutcome.KEPT)
     unmet = [f"{each.memory.title} ({each.judgement.wrong})" for each in due.values() if each.judgement.wrong]
     message = f"{MEMEM_MARK} rule not met: {'; '.join(unmet)}" if unmet else ""
@@ -168,8 +171,10 @@ def _rules_by_project() -> dict[str, list[tuple[Memory, Note]]]:
 @lru_cache(maxsize=1)
 def _rules_at(state_dir: Path, revision: int) -> dict[str, list[tuple[Memory, Note]]]:
     found: dict[str, list[tuple[Memory, Note]]] = {}
-    for memory in Memory.objects.active().exclude(Q(guard=False, **{key: [] for key in CONDITIONS})):
-        found.setdefault(memory.project_id, []).append((memory, memory.as_note()))
+    may_be_a_ban = Q(kind__in=bans.RULE_KINDS) & ~Q(commands=[], paths=[])
+    for memory in Memory.objects.active().filter(may_be_a_ban | ~Q(guard=False, **{key: [] for key in CONDITIONS})):
+        if bans.is_checkable(rule := memory.as_note()):
+            found.setdefault(memory.project_id, []).append((memory, rule))
     return found
 
 
@@ -197,7 +202,7 @@ def _tally(hook: HookContext, due: list[DueRule]) -> None:
     for each in due:
         if not each.judgement.wrong:
             window.reminded.discard(each.memory.id)
-        elif each.memory.id not in window.reminded:
+        elif each.memory.id not in window.reminded and is_watched(each.memory):  # a ban comes up by its trigger
             window.reminded.add(each.memory.id)
             window.to_remind.append((each.memory, each.judgement.wrong))
         _count(hook, [each], RuleOutcome.BROKEN if each.judgement.wrong else RuleOutcome.KEPT)

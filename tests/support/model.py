@@ -9,6 +9,7 @@ _OPENINGS = {file.stem: file.read_text("utf-8")[:60] for file in (ROOT / "mining
 _NOTHING = {
     "extract": {"memories": []},
     "reconcile": {"verdicts": []},
+    "unless": {"unless": []},
     "recurring": {"memories": []},
     "cues": {"notes": []},
     "playbook": {"statements": []},

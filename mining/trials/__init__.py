@@ -1,0 +1,1 @@
+"""Trying rules on past sessions, and arming those that the history speaks for."""
