@@ -15,6 +15,7 @@ from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Session
 from mining.sessions import discovery
+from mining.trials import notices
 from recall import briefing
 from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
@@ -78,7 +79,9 @@ def answer(event: Event) -> HookAnswer:
             hook = HookContext.for_event(event)
             hook.window.transcript = (event.origin.agent.name, event.origin.transcript)
             with hook.window.lock:
-                return _answer_in(hook, event)
+                found = _answer_in(hook, event)
+            # What a subagent's hook says may never be shown.
+            return found if origin.subagent else _with_message(found, "\n".join(notices.take()))
     return HookAnswer()
 
 

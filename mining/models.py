@@ -183,6 +183,7 @@ class Purpose(models.TextChoices):
     RECONCILE = "reconcile"
     RECURRING = "recurring"
     CUES = "cues"
+    UNLESS = "unless"
     PLAYBOOK = "playbook"
     BRIEFING = "briefing"
 

@@ -19,6 +19,7 @@ from mining.llm import gateway, routing
 from mining.models import Purpose, Session
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, ingest, lifecycle
+from mining.trials import arming
 
 logger = logging.getLogger(__name__)
 
@@ -114,6 +115,20 @@ def chore(purpose: str) -> None:
     enrichment.do(purpose)
 
 
+def try_new_rules() -> None:
+    """Give new rules their trial. Sessions that are unread would count as no history, so they are read first."""
+    try:
+        if rules := arming.untried():
+            look_for_sessions()
+            for id in list(planner.watched().filter(unread=True).order_by("modified").values_list("id", flat=True)):
+                read(id)
+            arming.settle(rules)
+    except DamagedStateError:
+        raise
+    except Exception:  # the edge of a task: the rules stay watched, and mining goes on
+        logger.exception("The new rules could not be tried on past sessions")
+
+
 def _do(job: Job) -> None:
     """A step records its own failures. One that escapes would only recur, so it holds all work back."""
     try:
@@ -126,6 +141,8 @@ def _do(job: Job) -> None:
                 mine_by_rules(*job.arguments)
             case JobKind.CHORE:
                 chore(*job.arguments)
+        if job.kind != JobKind.READ:
+            try_new_rules()
         deferred.run()
     except Exception as error:  # the edge of a task
         logger.exception("The %s task failed", job.kind)

@@ -60,6 +60,7 @@ class Window:
     given_at: dict[str, datetime] = field(default_factory=dict)  # every note that it has, whole or by title
     # By a call's digest and a guard's id, the id of the call that was stopped.
     stopped: dict[tuple[str, str], str] = field(default_factory=dict)
+    overruled: set[tuple[str, str]] = field(default_factory=set)  # those of them that have run since
     reminded: set[str] = field(default_factory=set)  # the rules whose break it has been told of
     to_remind: list[tuple[Memory, str]] = field(default_factory=list)  # broken rules, with what was wrong
     work: Work = field(default_factory=Work)  # in the session's own window only
@@ -78,6 +79,7 @@ class Window:
         self.emptied = None
         self.seen = set()
         self.stopped = {}
+        self.overruled = set()
         self.reminded = set()
         self.read = set()
         self.rules_revision = -1

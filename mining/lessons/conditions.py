@@ -37,16 +37,20 @@ def added_to(note: Note, given: RuleKeys) -> Note:
     def borne_out(items: list[str]) -> list[str]:
         return [each for each in evidence.usable_triggers(items) if _shares_a_word(each, text)]
 
+    # A rule on a trailer need not say "commit": with a condition, its commands only tell where to look.
+    commands = note.commands or evidence.specific_commands(given.commands)
     rule = replace(
         note,
         must_run=borne_out(given.must_run),
-        must_have=borne_out(given.must_have) if note.commands else [],
+        must_have=borne_out(given.must_have) if commands else [],
         must_not_have=borne_out(given.must_not_have),
         must_change=borne_out(given.must_change),
     )
     was_given = given.must_run or given.must_have or given.must_not_have or given.must_change
     if was_given and not rule.has_conditions:
         return note  # with its branches or excuses alone, it would forbid every call that it is about
+    if was_given:
+        rule = replace(rule, commands=commands)
     at_finish = bool(rule.must_run or rule.must_change) and (given.at_finish or not rule.commands)
     if not (rule.commands or rule.paths or at_finish):
         return note

@@ -122,19 +122,19 @@ def tidy_labels(items: list[str]) -> list[str]:
     return list(dict.fromkeys(" ".join(item.split())[:200] for item in items if item.strip()))[:12]
 
 
-def _specific_commands(commands: list[str]) -> list[str]:
+def specific_commands(commands: list[str]) -> list[str]:
     return [each for each in usable_triggers(commands) if triggers.is_specific_command(each)]
 
 
 def commands_in(commands: list[str], messages: Sequence[Message]) -> list[str]:
     """Return the commands that were run, refused or named in these turns."""
-    return [each for each in _specific_commands(commands) if any(_has_command(turn, each) for turn in messages)]
+    return [each for each in specific_commands(commands) if any(_has_command(turn, each) for turn in messages)]
 
 
 def commands_about(commands: list[str], texts: Sequence[str]) -> list[str]:
     """Return the commands that share a word with a note: a rule on commits is about `git commit`."""
     said = set(terms("\n".join(texts)))
-    return [each for each in _specific_commands(commands) if said.intersection(keywords_in(each))]
+    return [each for each in specific_commands(commands) if said.intersection(keywords_in(each))]
 
 
 def errors_in(errors: list[str], texts: Sequence[str]) -> list[str]:

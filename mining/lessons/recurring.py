@@ -93,6 +93,7 @@ def draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Draf
             tags=evidence.tidy_labels([*note.tags, TAG]),
             evidence=with_quotes(note.evidence, [each for each in examples if each != example]),
             triggers_checked=bool(note.cues),  # the model has had its turn
+            conditions_checked=bool(note.cues),
             sessions=len({session for offer in offers for session in offer.group.sessions}),
         )
         if not offers[0].group.is_failure:

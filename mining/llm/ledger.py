@@ -71,7 +71,7 @@ def has_room(purpose: str, *, automated: bool = False) -> bool:
         return False
     if purpose == Purpose.BRIEFING:
         return used.total < cap
-    if purpose in (Purpose.CUES, Purpose.PLAYBOOK):
+    if purpose in (Purpose.CUES, Purpose.PLAYBOOK, Purpose.UNLESS):
         return used.total < cap // 2
     for_briefings = cap // 5 if settings.MEMEM.assembly == "model" else 0
     return used.total + max(0, for_briefings - used.briefings) < cap

@@ -60,7 +60,11 @@ def before(hook: HookContext, call: Call) -> str:
         hook.window.stopped |= {(name, each.memory.id): call.id for each in stopping}
         hook.tell_user("stopped", [each.memory.title for each in stopping])
         return reason.text
-    _count(hook, [each for each in due if each.stops], RuleOutcome.OVERRULED)
+    for each in due:
+        if each.stops:  # a stop is overruled once, however often its call then runs
+            is_again = (name, each.memory.id) in hook.window.overruled
+            _count(hook, [each], RuleOutcome.BROKEN if is_again else RuleOutcome.OVERRULED)
+            hook.window.overruled.add((name, each.memory.id))
     _tally(hook, [each for each in due if not each.stops])
     if call.edits:  # no hook follows an edit
         work.add(done)

@@ -22,6 +22,7 @@ def keys_of(memory):
         ("Use pnpm, never npm", {"commands": ["npm install", "make deploy"]}, {"commands": ["npm install"]}),
         ("Always open PRs as drafts", {"commands": ["gh pr create"], "must_have": ["--draft"]}, None),
         ("Never write any in TypeScript", {"paths": ["*.ts"], "must_not_have": [": any"]}, None),
+        ("Never add a Signed-off-by line", {"commands": ["git commit"], "must_not_have": ["Signed-off-by"]}, None),
         ("Never commit on main", {"commands": ["git commit"], "on_branches": ["main"]}, None),
         ("Always lint at the end", {"must_run": ["pnpm lint"]}, {"must_run": ["pnpm lint"], "at_finish": True}),
         ("Never leave a TODO in the code", {"must_not_have": ["TODO"], "unless": None}, {}),
