@@ -3,13 +3,22 @@
 import re
 from collections.abc import Collection, Iterator
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import TypedDict
 
 UNCLOSED = "A private tag is never closed, so the text after it was left out."
 
 _TAG = re.compile(r"</?private>", re.IGNORECASE)
 _CODE = re.compile(r"(?<=`)</?private>`", re.IGNORECASE)
 _MENTION = re.compile(rf"{_CODE.pattern}|<private> ?(?:tags?\b|blocks?\b|标签)", re.IGNORECASE)
+
+
+class Layout(TypedDict):
+    """Where a text's passages stand. It holds none of their words, so the history may keep it."""
+
+    places: list[int]  # in the public text
+    leading: str  # the white space around the public text, which a stored version lacks
+    trailing: str
 
 
 def strip(text: str) -> str:
@@ -40,6 +49,22 @@ def inside(passage: str) -> str:
 
 def is_unclosed(text: str) -> bool:
     return not strip(f"{text}\0").endswith("\0")
+
+
+def layout_of(text: str) -> Layout:
+    public = strip(text)
+    places = list(accumulate(map(len, split(text)[:-1:2])))
+    return Layout(places=places, leading=public.removesuffix(public.lstrip()), trailing=public[len(public.rstrip()) :])
+
+
+def put_back(old: str, new: str, layout: Layout) -> str:
+    """Return an earlier public text with the old one's passages where they stood, unless some came or went since."""
+    if len(passages(old)) != len(layout["places"]):
+        return carried_over(old, new)
+    text = layout["leading"] + new.strip() + layout["trailing"]
+    for place, passage in reversed(list(zip(layout["places"], passages(old), strict=True))):
+        text = text[:place] + passage + text[place:]
+    return text
 
 
 def carried_over(old: str, new: str) -> str:

@@ -115,7 +115,17 @@ class Change:
         before, after = entry.note, self._edited(entry.note, fields)
         if after != before:
             self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
+            self._record_layout(memory, before.content)
         return Memory.objects.get(id=memory.id)
+
+    def _record_layout(self, memory: Memory, in_file: str) -> None:
+        """Add to the version that an edit ended where its private passages stood, so that undo puts them back there."""
+        if not private.passages(in_file) or private.strip(in_file).strip() != memory.content.strip():
+            return
+        event = Event.objects.filter(memory_id=memory.id, change=self.author.change).order_by("pk").last()
+        if event and event.before and event.before["content"] == memory.content:
+            event.before["layout"] = private.layout_of(in_file)
+            event.save()
 
     def rewrite(self, memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
         """Put these bytes in the place of a note's file, dated and screened like any other edit."""
@@ -229,7 +239,14 @@ def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
         return old
     if MASK in content and redact_public(old) != old:
         raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
-    return content if saw_private else private.carried_over(old, content)
+    if saw_private:
+        return content
+    if private.passages(old):
+        versions = Event.objects.filter(memory_id=entry.note.id, before__has_key="layout").order_by("-pk")
+        for version in versions.values_list("before", flat=True):
+            if version and version["content"].strip() == content.strip():
+                return private.put_back(old, content, version["layout"])
+    return private.carried_over(old, content)
 
 
 def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:

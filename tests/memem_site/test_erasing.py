@@ -143,6 +143,7 @@ def test_another_laptop_erases_it_too_once_the_vault_has_synced(home, save, tmp_
 
 
 def test_erased_text_and_forgotten_visits_stay_gone_when_the_database_is_lost(home):
+    home.repository("shop")
     blog = home.repository("blog")
     session = home.transcript(f"{SECRET} Lunch is at noon.", "Noted: quokkafeather.", id="visitor")
     with session.open("a") as file:

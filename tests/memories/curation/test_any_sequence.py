@@ -1,8 +1,8 @@
 """Seeded random sequences of all that a user does to their notes."""
 
 import random
+import re
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -12,8 +12,11 @@ from memories import queries, services
 from memories.curation.review import open_questions, settle
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
+from memories.safety import private
 from memories.vault import rescan, screening, tombstones, vault_files
 from recall import ranking
+
+PROJECTS = ["shop", "blog"]
 
 
 class User:
@@ -23,27 +26,51 @@ class User:
         self.home, self.random, self.numbers = home, random.Random(seed), count(1000)
         self.words, self.secrets = set(), set()
 
+    def word(self, kind="w"):
+        word = f"{kind}{next(self.numbers)}x"
+        (self.secrets if kind == "s" else self.words).add(word)
+        return word
+
     def text(self):
-        self.words.add(word := f"w{next(self.numbers)}x")
+        word = self.word()
         return self.random.choice([f"Remember {word}.", f"The local Redis listens on port {word}"])
+
+    def maybe(self, chance):
+        return self.random.random() < chance
 
     def some(self, most, **wanted):
         memories = list(Memory.objects.filter(**wanted).order_by("key"))
         return self.random.sample(memories, min(len(memories), self.random.randint(1, most)))
 
-    def save(self, replaces=()):
-        services.save_memory(services.draft(self.text(), project="shop"), replaces=replaces)
+    def save(self, replaces=(), project=""):
+        text = self.text()
+        if self.maybe(0.4):
+            text += f" <private>{self.word('s')}</private> That is all."
+        fields = {"title": f"Never skip {self.word('t')}"} if self.maybe(0.5) else {}
+        if self.maybe(0.3):
+            fields |= {"guard": True, "commands": [f"deploy {self.word('g')}"]}
+        note = services.draft(text, project=project or self.random.choice(PROJECTS), **fields)
+        elsewhere = state(but=note.project)
+        saved = services.save_memory(note, replaces=replaces, as_typed=text)
+        assert state(but=note.project) == elsewhere
+        return Memory.objects.get(id=saved.id)
 
     def correct(self):
-        self.save([each.id for each in self.some(2)])
+        project = self.random.choice(PROJECTS)
+        old = self.some(2, project=project)
+        assert guarded([self.save([each.id for each in old], project)]) >= guarded(old)
 
     def edit(self):
         for memory in self.some(1):
-            services.edit_memory(memory, content=self.text())
+            before = passages(memory)
+            edited = services.edit_memory(memory, content=self.text())
+            assert (passages(edited), guarded([edited])) == (before, guarded([memory]))
 
     def merge(self):
-        if len(parts := self.some(3, status="active", project="shop")) > 1:
-            services.merge_memories(parts)
+        if len(parts := self.some(3, status="active", project=self.random.choice(PROJECTS))) > 1:
+            merged = Memory.objects.get(id=services.merge_memories(parts).changed[0])
+            assert words_of([merged]) == words_of(parts) and guarded([merged]) == guarded(parts)
+            assert passages(merged) == set().union(*map(passages, parts))
 
     def act_in_bulk(self):
         plain = [
@@ -53,18 +80,20 @@ class User:
             services.pin_memories,
         ]
         tag = lambda memories: services.tag_memories(memories, [self.random.choice("abc")])  # noqa: E731
-        move = lambda memories: services.move_memories(memories, self.random.choice(["shop", "blog"]))  # noqa: E731
+        move = lambda memories: services.move_memories(memories, self.random.choice(PROJECTS))  # noqa: E731
         assert not self.random.choice([*plain, tag, move])(self.some(3)).failures
 
     def review(self):
         if question := next(open_questions(), None):
-            settle(question, self.random.choice(question.answers).choice)
+            choice = self.random.choice(question.answers).choice
+            settle(question, choice)
+            if choice in ("new", "both") and len({each.project_id for each in question.memories}) == 1:
+                assert guarded(Memory.objects.active()) >= guarded(question.memories)
 
     def edit_by_hand(self):
         for memory in self.some(1):
-            self.secrets.add(secret := f"s{next(self.numbers)}x")
             with vault_files.file(memory.path).open("a") as file:
-                file.write(f"\n{self.text()} <private>{secret}</private>\n")
+                file.write(f"\n{self.text()} <private>{self.word('s')}</private>\n")
         rescan.sync()
 
     def vanish_and_return(self):
@@ -84,10 +113,21 @@ class User:
             undo.undo_change_set(self.random.choice(changes), force=self.random.random() < 0.5)
 
 
-def state():
-    """Spacing aside, since an edit moves a private passage to the end."""
-    notes = [each.as_note() for each in Memory.objects.all()]
-    return {note.id: replace(note, content=" ".join(note.content.split())) for note in notes}
+def state(but=""):
+    """Each note as its file has it, private passages included."""
+    return {each.id: services.with_passages(each) for each in Memory.objects.exclude(project=but)}
+
+
+def words_of(memories):
+    return {word for each in memories for word in re.findall(r"\b[wt]\d+x", f"{each.title} {each.content}")}
+
+
+def passages(memory):
+    return set(private.passages(services.with_passages(memory).content))
+
+
+def guarded(memories):
+    return {command for each in memories if each.guard for command in each.commands}
 
 
 def check(user):
@@ -107,17 +147,19 @@ def check(user):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_text_is_lost_all_agree_and_undo_restores_what_was_there(home, seed):
+def test_no_title_text_passage_or_guard_is_lost_all_agree_and_undo_restores_what_was_there(home, seed):
     user = User(home, seed)
-    undoable = [user.save, user.correct, user.edit, user.merge, user.act_in_bulk, user.act_in_bulk, user.review]
-    user.save()
-    for _ in range(40):
+    undoable = [user.save, user.correct, user.edit, user.review, *2 * [user.merge, user.act_in_bulk]]
+    for _ in range(4):
+        user.save()
+    for _ in range(30):
         step = user.random.choice([*undoable, user.edit_by_hand, user.vanish_and_return, user.undo_any])
         before, events = state(), Event.objects.count()
         step()
         if step in undoable and Event.objects.count() > events and user.random.random() < 0.4:
             undo.undo_change_set(undo.last_action())
             after = state()
-            assert {id: after.pop(id) for id in before} == before, step.__name__
+            for id, note in before.items():
+                assert vars(after.pop(id)) == vars(note), step.__name__
             assert {note.status for note in after.values()} <= {"deprecated"}
         check(user)
