@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from memories.models import Event, Memory
 from memories.notes.note import Status
 from memories.safety.injection import injection_reason, revealed
 from memories.vault import screening
-from mining.llm import routing
+from mining.environment import LAUNCHED
+from mining.llm.asker import THE_USER, Asker
 
 HIDDEN = "(hidden from the agent)"
 _SET_BY_AGENTS = ("CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI")
@@ -22,14 +22,22 @@ class Audience:
         # An editor's terminal may have the variable too, and there a person reads.
         self.is_agent = any(map(os.environ.get, _SET_BY_AGENTS)) and not sys.stdout.isatty()
 
+    @cached_property
+    def asker(self) -> Asker:
+        if not self.is_agent:
+            return THE_USER
+        # The user did not run it, so its environment must not pass for the route of sessions that no hook saw.
+        os.environ.setdefault(LAUNCHED, "")
+        return Asker(str(Path.cwd()), os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID", ""))
+
     def may_see(self, project: str, session: str) -> bool:
         """Return whether text from this project and session may be shown."""
-        return not self.is_agent or self._is_on_route(project, session)
+        return self.asker.may_read(project, session)
 
     def may_see_note(self, memory: Memory) -> bool:
         if not self.is_agent:
             return True
-        return not screening.objection(memory.as_note()) and self.may_see(memory.project_id, memory.source_session)
+        return not screening.objection(memory.as_note()) and self.asker.may_see(memory)
 
     def screened(self, text: str) -> str:
         """Return the text without the words of any note that is held for steering, or was rejected for it."""
@@ -37,10 +45,6 @@ class Audience:
             for line in self._steering_lines:
                 text = text.replace(line, HIDDEN)
         return text
-
-    @cached_property
-    def _is_on_route(self) -> Callable[[str, str], bool]:
-        return routing.shown_to(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), str(Path.cwd()))
 
     @cached_property
     def _steering_lines(self) -> list[str]:

@@ -22,7 +22,6 @@ from mining import services as mining_services
 from mining import worker
 from mining.lessons.chunks import Estimate
 from mining.llm import choice
-from mining.llm.asker import Asker
 from mining.services import MineReport, MineRequest
 from recall import briefing, deliveries
 from recall import services as recall_services
@@ -48,7 +47,7 @@ def recall(
     catch_up()
     semantic.start(embed=200)
     found = recall_services.search_memories(
-        query, _scope(project), limit=limit, explain=explain, asker=Asker.of_this_command()
+        query, _scope(project), limit=limit, explain=explain, asker=terminal.audience.asker
     )
     if not found.results:
         terminal.say("No memory matches.")
@@ -78,7 +77,7 @@ def brief(terminal: Terminal, query: str, *, project: OwnProject = "") -> briefi
     """Show the briefing that a session's first prompt would get."""
     catch_up()
     semantic.start(embed=200)
-    asker = Asker.of_this_command()
+    asker = terminal.audience.asker
     given = recall_services.brief(
         query, own_scope(project), asked_in=str(Path.cwd()), session=asker.session, asker=asker
     )
@@ -112,7 +111,7 @@ def show_given(
 def recent(terminal: Terminal, *, project: str = "", since: FirstDay = None, limit: Count = 20) -> RecentSessions:
     """Show what was done in recent sessions, and where each stopped."""
     worker.read_what_is_new()
-    found = recall_services.recent_sessions(_scope(project), since=since, limit=limit, asker=Asker.of_this_command())
+    found = recall_services.recent_sessions(_scope(project), since=since, limit=limit, asker=terminal.audience.asker)
     for handoff in found.sessions:
         ended = f"{timezone.localtime(handoff.ended):%Y-%m-%d %H:%M}"
         heading = [ended, handoff.project, handoff.title, f"(session {handoff.session[:8]})"]
@@ -148,7 +147,7 @@ def transcripts(
     if open or query is None:
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
-    is_shown = Asker.of_this_command().is_shown
+    is_shown = terminal.audience.asker.is_shown
     passages = search_transcripts(query, own_scope(project), limit=limit, since=since, until=until, is_shown=is_shown)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
@@ -159,7 +158,7 @@ def transcripts(
 
 
 def _open_turn(terminal: Terminal, turn: int, around: int) -> Opened:
-    opened = recall_services.open_turn(turn, around, Asker.of_this_command())
+    opened = recall_services.open_turn(turn, around, terminal.audience.asker)
     terminal.say(f"{opened.project}  {opened.title}  (session {opened.session:.8})")
     for said in opened.turns:
         heading = f"{timezone.localtime(said.time):%Y-%m-%d %H:%M}  {said.speaker}  turn {said.turn}"

@@ -1,10 +1,8 @@
 """What an agent may read and write through a tool or a command. Whatever it is given goes to its own endpoint."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from django.db.models import QuerySet
 
@@ -14,25 +12,13 @@ from memories.models import Memory
 from memories.notes.note import GENERAL, Note
 from memories.projects.scope import present_folder
 from memories.vault import general
-from mining.environment import LAUNCHED
 from mining.llm import routing
-
-_SESSION_IDS = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
-_SET_BY_AN_AGENT = (*_SESSION_IDS, "CLAUDECODE", "GEMINI_CLI")
 
 
 @dataclass(frozen=True)
 class Asker:
     folder: str = ""  # that the agent started in; empty for the user, to whom everything is open
     session: str = ""
-
-    @classmethod
-    def of_this_command(cls) -> "Asker":
-        if not any(map(os.environ.get, _SET_BY_AN_AGENT)):
-            return cls()
-        # The user did not run it, so its environment must not pass for the route of sessions that no hook saw.
-        os.environ.setdefault(LAUNCHED, "")
-        return cls(str(Path.cwd()), next(filter(None, map(os.environ.get, _SESSION_IDS)), ""))
 
     @cached_property
     def is_shown(self) -> Callable[[str, str], bool] | None:

@@ -74,7 +74,7 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
     commands = [["transcripts", *everywhere], ["brief", *everywhere], ["recall", QUESTION], ["recent"]]
     assert all("acme" in heard_of(run_json(*command)) for command in commands)
 
-    os.environ["CLAUDE_CODE_SESSION_ID"] = session
+    os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
 
     for command in commands:
         reply = run_json(*command)
