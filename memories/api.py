@@ -107,7 +107,7 @@ class MemoryOut(ModelSchema):
             *("title", "content", "kind", "tags", "cues", "importance", "dated", "source_type", "evidence"),
             *("status", "reason", "valid_to", "related", "contradicts", "see_also", "replaces_on_merge"),
             *("paths", "commands", "errors", "guard", "pinned", "triggers_checked", "path", "missing_paths"),
-            *(*CONDITIONS, "at_finish"),
+            *(*CONDITIONS, "at_finish", "sessions"),
         ]
 
     @staticmethod
