@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from hooks import greeting
+from hooks import first_report, greeting
 from hooks.agents import claude_code, codex, gemini
 from hooks.agents.base import HookInput, HookOutput, Host
 from memories.errors import DamagedStateError, MememError
@@ -103,10 +103,10 @@ def _as_session(origin: EventOrigin) -> Session:
 def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
     match event:
         case Started():
-            return _on_start(hook, event.how)
+            return _with_first_report(hook, _on_start(hook, event.how))
         case Prompted():
             watching.on_prompt(hook)
-            return _on_prompt(hook, event.text)
+            return _with_first_report(hook, _on_prompt(hook, event.text))
         case BeforeTool():
             return tools.before(hook, event.call)
         case AfterTool():
@@ -150,6 +150,10 @@ def _with_greeting(hook: HookContext, route: Route | None) -> HookAnswer:
     if welcome := greeting.welcome(route):
         return replace(found, context="\n\n".join(filter(None, [welcome, found.context])))
     return _with_message(found, greeting.banner(route))
+
+
+def _with_first_report(hook: HookContext, found: HookAnswer) -> HookAnswer:
+    return replace(found, context="\n\n".join(filter(None, [found.context, first_report.take(hook)])))
 
 
 def _with_message(found: HookAnswer, message: str) -> HookAnswer:

@@ -12,6 +12,7 @@ from memem_site.management.parsing import find_command
 from memem_site.operations.reporting import Trend
 from memories.errors import NotFoundError
 from memories.models import Memory
+from mining import worker
 from mining.models import ModelCall, Occurrence
 from recall import rule_log
 from recall.models import RuleOutcome
@@ -97,6 +98,26 @@ def test_no_line_is_wider_than_the_terminal_in_chinese_either(home, capsys, monk
 
     lines = capsys.readouterr().out.splitlines()
     assert any("改完接口" in line and line.endswith("…") for line in lines) and max(map(cell_len, lines)) <= 80
+
+
+def test_the_first_session_hears_what_recurs_once_and_no_model_is_asked(home, model):
+    earlier(home, 4)
+
+    first = Hooks(home).start()
+
+    assert "4 earlier sessions" in first and "asked in 4 sessions: “Please regenerate" in first
+    assert f"failed in 4 sessions: “{ERROR}" in first and "/memem learn" in first
+    assert "asked in" not in Hooks(home, session_id="next").start() and not model.messages
+
+
+def test_a_long_history_is_told_of_at_a_prompt_once_it_is_read(home):
+    earlier(home, 30, fails=False)
+    hooks = Hooks(home)
+
+    assert "asked in" not in hooks.start()
+    worker.read_what_is_new()
+
+    assert "asked in 30 sessions" in hooks.prompt("ok")
 
 
 def test_learning_the_top_few_takes_one_call_and_leaves_the_history_unmined(home, model):
