@@ -163,9 +163,9 @@ class Occurrence(models.Model):
     message = models.ForeignKey(Message, models.CASCADE, related_name="occurrences")
     start = models.PositiveIntegerField(default=0)
     end = models.PositiveIntegerField(default=0)
-    # The first of its group, which later ones are compared with. When that is erased, the rest are grouped anew.
+    # The first of its group. When that is erased, the rest are grouped anew.
     leader = models.ForeignKey("self", models.SET_NULL, null=True, related_name="members")
-    vector = models.BinaryField(default=b"")  # a leader's, as 16-bit floats
+    vector = models.BinaryField(default=b"")  # as 16-bit floats, for the first few of a group
     grouped_by = models.CharField(max_length=500, default="")  # the embedding model, if there was one
     stage = models.PositiveSmallIntegerField(choices=Stage.choices, default=Stage.NEW, db_index=True)
     memory_id = models.CharField(max_length=200, default="")  # its group's note, which may since have been deleted
