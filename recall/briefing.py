@@ -179,7 +179,7 @@ def _ask(request: _Request, deadline: float) -> str:
     """Return the model's reply, or "". A thread asks, so that not even a busy database can outlast the deadline."""
     if not _slots.acquire(blocking=False):
         return ""
-    call = _pool.submit(_call_model, request, deadline - 0.2)
+    call = _pool.submit(_call_model, request, deadline - 0.5)  # time to put a timeout in the ledger
     call.add_done_callback(lambda _: _slots.release())
     try:
         return call.result(deadline - time.monotonic())
