@@ -47,11 +47,11 @@ def report(
         return {"sessions": occasions}
     most = limit or (reporting.MOST if terminal.as_json else _SHOWN)
     found = reporting.report(name, since, most=most, is_shown=terminal.audience.may_see)
-    _say(terminal, _lines(found))
+    _say(terminal, report_lines(found))
     return found
 
 
-def _lines(found: Report) -> list[str]:
+def report_lines(found: Report) -> list[str]:
     period = f" since {found.since}" if found.since else ""
     lines = [f"{found.project or 'All projects'}: {found.sessions:,} session{pluralize(found.sessions)}{period}"]
     for heading, rows in (("You keep asking for", found.requests), ("What keeps failing", found.failures)):

@@ -14,8 +14,9 @@ from hooks.agents import connecting as agents
 from hooks.client import launch
 from memem_site import access, cli
 from memem_site.management.parsing import Arg, command
+from memem_site.management.report import report_lines
 from memem_site.management.terminal import Terminal
-from memem_site.operations import doctor, erasing, status, uninstalling
+from memem_site.operations import doctor, erasing, reporting, status, uninstalling
 from memem_site.server import resident
 from memories.errors import MememError
 from memories.models import Memory
@@ -135,10 +136,10 @@ def setup(terminal: Terminal) -> doctor.Capabilities:
 
 @command("demo")
 def demo(terminal: Terminal, *, port: int = 0, no_serve: Annotated[bool, Arg("stop before the admin")] = False) -> None:
-    """Mine a few sample sessions in a throw-away folder, and serve the admin on them."""
+    """Show a habit found and a rule kept, in a throw-away folder, and serve the admin on it."""
     from memem_site.operations.demo import scenes  # it loads all the hooks and the miner
 
-    for heading, text in scenes():
+    for heading, text in scenes(lambda project: "\n".join(report_lines(reporting.report(project)))):
         terminal.say(heading, "", textwrap.indent(text, "  "), "\n")
     if not no_serve:
         terminal.say(f"The notes are in {vault_files.root()}.")

@@ -1,9 +1,10 @@
-"""The demo's story: yesterday's session is mined, and today's is answered by the real hooks.
+"""The demo's story: the report finds a habit, a rule is said once, and its break is stopped.
 
 Only the model's reply is prepared. It passes the same checks of evidence and triggers as a live one.
 """
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from string import Template
@@ -14,40 +15,74 @@ from hooks import answers
 from hooks.answers import host_for
 from hooks.client import DEFAULT_AGENT
 from memories.models import Memory
+from memories.system import deferred
 from mining import worker
 from mining.environment import claude_dir
 from mining.lessons import miner
 from mining.lessons.extraction import Lessons
 from mining.models import Session
 from mining.sessions import discovery, handoffs, ingest, lifecycle
-from recall import briefing
+from mining.trials import arming
 
 _FILES = Path(__file__).parent.with_name("demo_story")
-_FAILURE = {"command": "pnpm start", "error": "Error: Cannot find module './generated/prisma'"}
-_PROMPTS = [
-    ("shop-api", "Can I edit the orders migration that we merged last week?"),
-    ("报表", "帮我用 pip 装一下 pandas 依赖"),
-    ("shop-api", "What is the capital of Australia?"),
+_FOLDER = "/home/dev/storefront"  # as in session.jsonl
+_EARLIER_REQUESTS = [
+    ("Add a size filter to the product list.", "Now update the changelog."),
+    ("The cart total ignores coupons.", "Update the changelog too."),
+    ("Show delivery dates at checkout.", "Please update the changelog."),
+    ("Search should find misspelled names.", "And update the changelog."),
 ]
 
 
-def scenes() -> Iterator[tuple[str, str]]:
-    """Mine the sample sessions, and yield each scene's heading and text."""
-    discovery.scan()
+def scenes(report: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+    """Play the story, and yield each scene's heading and text. `report` gives a project's report as text."""
+    discovery.scan()  # the sample sessions, so that the admin has something to show
     lifecycle.request(Session.objects.all())
     worker.work()
-    by_rules = "\n".join(f"{each.project}: {each.content}" for each in Memory.objects.order_by("project", "key"))
-    yield from _story(_mine_yesterday())
-    yield "With no model at all, explicit statements are still mined. From three more sessions:", by_rules
-    for project, prompt in _PROMPTS:
-        given = briefing.brief(prompt, project).text or "(nothing)"
-        yield f"A new session in {project} asks “{prompt}” Claude gets:", given
+    _store_earlier_sessions()
+    yield "`memem report` reads your earlier sessions, with no model:", report(Path(_FOLDER).name)
+
+    session = _mine_yesterday()
+    yield (
+        "Yesterday you refused a command, and said why:",
+        "\n".join(f"{each.role}: {each.in_full}" for each in session.dialogue()),
+    )
+    arming.settle(arming.untried())
+    notes = Memory.objects.filter(project=session.project_id).order_by("key")
+    yield (
+        "That becomes a rule, and the failure a fix (the model's reply is a prepared one):",
+        "\n".join(f"{note.kind}: {note.title}{' (a guard)' if note.guard else ''}" for note in notes),
+    )
+
+    yield "Today's session starts, and the agent is given:", _given("SessionStart", source="startup")
+    yield (
+        "It tries `npm i sharp` all the same, and is stopped:",
+        _given("PreToolUse", tool_name="Bash", tool_input={"command": "npm i sharp"}),
+    )
+    deferred.run()
+
+
+def _transcript(name: str) -> Path:
+    folder = claude_dir() / "projects" / "storefront"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{name}.jsonl"
+
+
+def _store_earlier_sessions() -> None:
+    for number, (task, afterthought) in enumerate(_EARLIER_REQUESTS):
+        time = timezone.now() - timedelta(days=10 - number)
+        turns = [("user", task), ("assistant", "Done."), ("user", afterthought), ("assistant", "Done.")]
+        transcript = _transcript(f"earlier-{number}")
+        with transcript.open("w", encoding="utf-8") as file:
+            for place, (role, text) in enumerate(turns):
+                record = {"type": role, "uuid": f"earlier-{number}-{place}", "message": {"content": text}}
+                print(json.dumps(record | {"cwd": _FOLDER, "timestamp": time.isoformat()}), file=file)
+        ingest.read_session(discovery.notice(transcript))
 
 
 def _mine_yesterday() -> Session:
     yesterday = timezone.now() - timedelta(days=1)
-    transcript = claude_dir() / "projects" / "storefront" / "yesterday.jsonl"
-    transcript.parent.mkdir(parents=True)
+    transcript = _transcript("yesterday")
     transcript.write_text(Template((_FILES / "session.jsonl").read_text()).substitute(yesterday=yesterday.isoformat()))
     ingest.read_session(discovery.notice(transcript))
     [session] = lifecycle.request(Session.objects.filter(id=transcript.stem))
@@ -60,31 +95,8 @@ def _mine_yesterday() -> Session:
     return session
 
 
-def _story(session: Session) -> Iterator[tuple[str, str]]:
-    yield (
-        f"Yesterday, in {session.project_id}:",
-        "\n".join(f"{each.role}: {each.in_full}" for each in session.dialogue()),
-    )
-    notes = Memory.objects.filter(project=session.project_id).order_by("key")
-    yield (
-        "The refusal becomes a rule, and the failure a fix (the model's reply is a prepared one):",
-        "\n".join(f"{note.kind}: {note.title}" for note in notes),
-    )
-    yield "Today's session starts. Claude is warned before it runs anything:", _given(session, "SessionStart")
-    yield "You type “where were we?” Claude gets:", _given(session, "UserPromptSubmit", prompt="where were we?")
-    yield (
-        f"Should the error come back, in `{_FAILURE['command']}`, its cure comes with it:",
-        _given(
-            session,
-            "PostToolUseFailure",
-            tool_name="Bash",
-            tool_input={"command": _FAILURE["command"]},
-            error=_FAILURE["error"],
-        ),
-    )
-
-
-def _given(yesterday: Session, event: str, **fields: object) -> str:
-    payload = {"hook_event_name": event, "session_id": "today", "cwd": yesterday.cwd, "source": "startup", **fields}
-    output = answers.respond(host_for(DEFAULT_AGENT), payload)
-    return str(output.get("hookSpecificOutput", {}).get("additionalContext", "(nothing)"))
+def _given(event: str, **fields: object) -> str:
+    """Return what the agent reads of a hook's answer."""
+    payload = {"hook_event_name": event, "session_id": "today", "cwd": _FOLDER, **fields}
+    output = answers.respond(host_for(DEFAULT_AGENT), payload).get("hookSpecificOutput", {})
+    return output.get("permissionDecisionReason") or output.get("additionalContext", "(nothing)")

@@ -87,7 +87,7 @@ def test_the_wheel_works_outside_the_checkout(fresh, checkout):
     def memem(*arguments):
         return fresh.run(venv / "bin" / "memem", *arguments, PYTHONPATH=os.curdir).stdout
 
-    assert "memem context briefing" in memem("demo", "--no-serve")
+    assert "this call was stopped" in memem("demo", "--no-serve")
     assert "new memories: 3" in memem("mine", "--history", "--yes")
     assert "single commit" in fresh.run(venv / "bin/python", "-m", "memem.server", "--recall", "commit").stdout
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))

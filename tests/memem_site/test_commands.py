@@ -109,10 +109,10 @@ def test_the_demo_mines_recalls_serves_and_leaves_nothing(bare_home):
     demo.terminate()
 
     assert demo.wait(60) == 0
-    start, continuing, failure = re.split("Today's session|You type|Should the error|With no model", output)[1:4]
-    assert "never npm" in start and "prisma generate" in start
-    assert "Backfill the old photos" in continuing and "has run" in failure
-    assert [part.count("memem context briefing") for part in output.split("A new session")[1:]] == [1, 1, 0]
+    report, _, start, stop = re.split("Yesterday you|Today's session|It tries", output)
+    assert re.search(r"4  r\d+ .*update the changelog", report, re.IGNORECASE)
+    assert "Never run npm install" in start and "prisma generate" in start
+    assert "this call was stopped" in stop and "workspace links" in stop
     assert [each.name for each in bare_home.path.rglob("*")] in (["bin", "shop"], ["shop", "bin"])
 
 
