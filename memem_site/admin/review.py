@@ -7,10 +7,10 @@ from django.urls import reverse
 from memem_site.admin.base import Page, number, report
 from memem_site.admin.memory_page import evidence_url
 from memories import queries
-from memories.curation import review, tidying
+from memories.curation import review, rule_files, tidying
 from memories.curation.review import ReviewQuestion
 from memories.errors import MememError
-from memories.models import Memory, ProposalKind
+from memories.models import ProposalKind
 from mining.lessons import instructions
 from mining.lessons.reconcile import merged_text
 
@@ -33,7 +33,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
         memory=question.subject,
         sides=[(side, evidence_url(side.memory)) for side in question.sides],
         shown=review.version_stamp(question.memories),
-        to_share=_to_share(question),
+        share_url=_share_url(question),
         onward=_onward(question),
         count=queries.awaiting_review(),
     )
@@ -54,10 +54,13 @@ def _next(request: HttpRequest) -> ReviewQuestion | None:
     return next(review.open_questions(), None)
 
 
-def _to_share(question: ReviewQuestion) -> Memory | None:
-    if question.kind == ProposalKind.SHARED_OUTDATED and question.subject:
-        return queries.live_successor(question.subject)
-    return None
+def _share_url(question: ReviewQuestion) -> str:
+    """Return the page that shows how an outdated copy would change, in the checkout that it is in."""
+    if question.proposal and question.kind == ProposalKind.SHARED_OUTDATED:
+        for outdated in rule_files.outdated_copies():
+            if outdated.successor and outdated.subject == question.proposal.subject:
+                return reverse("admin:share", query={"ids": outdated.successor.id, "root": str(outdated.copy.root)})
+    return ""
 
 
 def _onward(question: ReviewQuestion) -> str:

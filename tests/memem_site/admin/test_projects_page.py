@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from memories import projects
+from memories import projects, services
 from tests.support.browser import logged_in
 
 expect.set_options(timeout=30_000)
@@ -38,5 +38,13 @@ def test_a_merge_is_previewed_and_undone_and_a_share_shows_its_diff_first(home, 
         expect(page.locator("pre")).to_contain_text(".claude/rules/")
         page.get_by_role("button", name="Write into shop").click()
         expect(page.get_by_text("Changed 1 file")).to_be_visible()
+
+        note = services.edit_memory(note, content="Never edit a released migration.")
+        page.goto("/admin/review/")
+        page.get_by_role("link", name="Share it again").click()
+        expect(page.locator("pre")).to_contain_text(f"+### {note.content}")
+        page.go_back()
+        page.get_by_role("button", name="Mend the copy").click()
+        expect(page.get_by_text("Updated the copy")).to_be_visible()
 
     assert note.content in next(shop.glob(".claude/rules/*.md")).read_text()

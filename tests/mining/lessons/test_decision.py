@@ -67,7 +67,7 @@ CASES = {
     "output into a rule": (new(**OUTPUT), old(kind="convention"), MERGE, Step.ADD_BESIDE, "old"),
     "a branch against main": (new(only_on_branch="a"), old(), REPLACE, Step.REPLACE_ON_MERGE, "old"),
     "main against a branch": (new(), old(only_on_branch="a"), REPLACE, Step.ADD_BESIDE, "old"),
-    "two branches": (new(only_on_branch="b"), old(only_on_branch="a"), REPLACE, Step.ADD_BESIDE, "old"),
+    "two branches": (new(only_on_branch="b"), old(only_on_branch="a"), REPLACE, Step.REPLACE_ON_MERGE, "old"),
     "within a branch": (new(only_on_branch="a"), old(only_on_branch="a"), REPLACE, Step.REPLACE, "old"),
     "a branch into main's note": (new(only_on_branch="a"), old(), MERGE, Step.ADD_BESIDE, "old"),
     "a refinement": (new(), old(), MERGE, Step.MERGE, "old"),
