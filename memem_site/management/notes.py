@@ -63,12 +63,13 @@ def save(
         catch_up()
     project = project or services.project_of(replaces) or known_project(Path.cwd()) or GENERAL
     note = services.draft(text, title=title, project=project, kind=kind, tags=values.items(tags))
+    note, remark = terminal.audience.asker.placed(note, replaces)
     saved = services.save_memory(note, replaces=replaces, as_typed=text)
     if saved.outcome == "rejected":
         terminal.fail(saved.reason)
     if saved.id:
         where = queries.get_memory(saved.id).project_id
-        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}, in {where}. {saved.reason}".rstrip())
+        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}, in {where}. {saved.reason}".rstrip(), *filter(None, [remark]))
     return saved
 
 
@@ -83,7 +84,7 @@ def list_memories(
 ) -> dict[str, object]:
     """List memories, the latest first."""
     catch_up()
-    found = Memory.objects.order_by("-updated", "-key")
+    found = terminal.audience.asker.visible(Memory.objects.order_by("-updated", "-key"))
     if project:
         found = found.filter(project=projects.canonical(project))
     if kind:
@@ -106,7 +107,8 @@ def list_memories(
 @command("show")
 def show(terminal: Terminal, id: Id) -> MemoryOut:
     """Show one memory."""
-    [memory] = find_memories([id])
+    catch_up()
+    memory = terminal.audience.asker.get_memory(id)
     _refuse_if_hidden(terminal, [memory])
     details = {
         "reason": memory.reason,

@@ -3,8 +3,11 @@
 import os
 import re
 
+import pytest
+
 from hooks import answers
 from hooks.agents import claude_code
+from memories.errors import NotFoundError
 from memories.models import Memory
 from tests.hooks.test_mcp import talk
 from tests.support.commands import run_json
@@ -71,7 +74,7 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
     home.transcript("The invoice job will retry as no hook saw", "Understood.", cwd=home.repository("letters"))
     monkeypatch.chdir(home.project)
     everywhere = [QUESTION, "--project", "all"]
-    commands = [["transcripts", *everywhere], ["brief", *everywhere], ["recall", QUESTION], ["recent"]]
+    commands = [["transcripts", *everywhere], ["brief", *everywhere], ["recall", QUESTION], ["recent"], ["list"]]
     assert all("acme" in heard_of(run_json(*command)) for command in commands)
 
     os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
@@ -79,3 +82,7 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
     for command in commands:
         reply = run_json(*command)
         assert heard_of(reply) == {"shop", "diary"} and "no hook saw" not in str(reply), command
+    with pytest.raises(NotFoundError, match="another route"):
+        run_json("show", Memory.objects.get(project="acme").id)
+    saved = run_json("save", "Always connect to vpn.shop.example", "--project", "general")
+    assert Memory.objects.get(id=saved["id"]).project_id == "shop"
