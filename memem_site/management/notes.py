@@ -69,7 +69,10 @@ def save(
         terminal.fail(saved.reason)
     if saved.id:
         where = queries.get_memory(saved.id).project_id
-        terminal.say(f"{saved.outcome.capitalize()}: {saved.id[:8]}, in {where}. {saved.reason}".rstrip(), *filter(None, [remark]))
+        terminal.say(
+            f"{saved.outcome.capitalize()}: {saved.id[:8]}, in {where}. {saved.reason}".rstrip(),
+            *filter(None, [remark]),
+        )
     return saved
 
 

@@ -15,6 +15,7 @@ from memem_site.management.parsing import Arg, Count, UsageError, command, posit
 from memem_site.management.terminal import Terminal
 from memem_site.operations import erasing, excluding
 from memories import projects
+from memories.errors import NotFoundError
 from memories.exchange.syncing import catch_up
 from memories.projects.folders import known_project
 from memories.search import semantic
@@ -25,6 +26,7 @@ from mining.llm import choice
 from mining.services import MineReport, MineRequest
 from recall import briefing, deliveries
 from recall import services as recall_services
+from recall.models import Delivery
 from recall.services import Explanation, FoundMemories, RecentSessions
 from recall.transcripts import DAY_FORMS, Opened, day_argument, search_transcripts
 
@@ -94,6 +96,9 @@ def show_given(
     if not session:
         terminal.say("No session has reached memem yet.")
         return {"session": session, "given": []}
+    worked_in = set(Delivery.objects.filter(session=session).values_list("project", flat=True))
+    if not all(terminal.audience.may_see(project, session) for project in worked_in):
+        raise NotFoundError(f"Session {session[:8]} ran on another route. Name this one, or ask in a terminal.")
     log = deliveries.given_to(session)
     terminal.say(f"Session {session}" if log else f"Session {session} was given nothing.")
     for given in log:

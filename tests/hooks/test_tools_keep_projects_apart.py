@@ -9,6 +9,7 @@ from hooks import answers
 from hooks.agents import claude_code
 from memories.errors import NotFoundError
 from memories.models import Memory
+from mining.models import Session
 from tests.hooks.test_mcp import talk
 from tests.support.commands import run_json
 
@@ -22,8 +23,8 @@ def three_projects(home, save):
         folder, said = home.repository(project), f"The invoice job will retry as often as {project}word says"
         file = home.transcript(said, "Understood.", cwd=folder)
         event = home.event("SessionStart", session_id=file.stem, transcript_path=str(file), cwd=str(folder))
-        answers.respond(claude_code, event | {"source": "startup"}, {"PWD": str(folder), **route})
         save(said, project=project)
+        answers.respond(claude_code, event | {"source": "startup"}, {"PWD": str(folder), **route})
     run_json("transcripts", "read them")
     return file.stem
 
@@ -86,3 +87,5 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
         run_json("show", Memory.objects.get(project="acme").id)
     saved = run_json("save", "Always connect to vpn.shop.example", "--project", "general")
     assert Memory.objects.get(id=saved["id"]).project_id == "shop"
+    with pytest.raises(NotFoundError, match="another route"):
+        run_json("why", Session.objects.get(project="acme").id)

@@ -75,3 +75,15 @@ def test_codexs_sessions_and_notes_are_mined_without_claude_codes_plugin(home, p
 
     assert Session.objects.get().state == "complete"
     assert "nightly job" in usual.messages[-1].text
+
+
+def test_the_first_hook_knows_the_provider_that_its_session_chose(home, providers):
+    usual, company = providers
+    profile = f'model_provider = "company"\nmodel_providers.company = {table(company)}\n'
+    (home.path / ".codex/work.config.toml").write_text(profile)
+    run_json("connect", "codex")
+    home.serve()
+
+    usual.ask(DECISION, "--profile", "work")
+
+    assert [route.provider for route in routing.seen_in("shop")] == ["company"]
