@@ -116,6 +116,22 @@ def test_a_note_holds_on_a_branch_stacked_on_its_own_and_on_no_other(home, shop,
     assert holds_in(rival, memory)
 
 
+def test_a_stacked_branchs_correction_overrides_there_and_retires_no_open_branchs_note(home, shop, learn):
+    shop.commit(shop.tree, {"seed.sh": "psql"})
+    below, stacked = learn(SEED), home.path / "stacked"
+    shop.git("worktree", "add", "-b", "stacked", stacked, "seed")
+    shop.commit(stacked, {"fill.sh": "faster"})
+    ties = {"only_on_branch": "stacked", "replaces_on_merge": [below.id], "paths": ["fill.sh"]}
+    home.note("fill", "Fill the test database with fill.sh", id="fill", project="shop", **ties)
+    rescan.sync()
+    assert holds_in(shop.tree, below) and not holds_in(stacked, below)
+
+    shop.git("cherry-pick", "stacked")
+    branches.check()
+
+    assert dict(Memory.objects.active().values_list("id", "only_on_branch")) == {below.id: "seed", "fill": ""}
+
+
 def test_with_nothing_changed_a_check_asks_git_once(home, shop, learn, monkeypatch, tmp_path):
     shop.commit(shop.tree, {f"job{number}.sh": "psql" for number in range(3)})
     for number in range(3):
