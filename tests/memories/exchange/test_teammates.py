@@ -137,7 +137,7 @@ def test_a_deleted_note_can_be_taken_out_from_any_folder(home, shop, save):
 
 
 def test_a_shared_note_is_not_injected_again_in_that_checkout(home, shop, save):
-    note = save("Invoices are numbered per country.", kind="convention", importance=5, paths=["billing/*.py"])
+    note = save("Invoices are numbered per country.", kind="convention", importance=5)
     share(shop, note)
     clone = home.repository("clone", "git@example.com:acme/shop")
     home.serve()
