@@ -45,7 +45,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class Hit:
+class TranscriptHit:
     match: Message
     turns: list[Message]  # those that its passage shows
     passage: Passage
@@ -87,10 +87,12 @@ def search_transcripts(
     return [each.passage for each in hits_among(keys, query, is_shown, max(limit, _FEWEST_COMPARED))[:limit]]
 
 
-def hits_among(keys: list[int], query: Query, is_shown: Callable[[str, str], bool] | None, limit: int) -> list[Hit]:
+def hits_among(
+    keys: list[int], query: Query, is_shown: Callable[[str, str], bool] | None, limit: int
+) -> list[TranscriptHit]:
     """Return a hit for each thread that these turns are in. One that revises another comes before it."""
     found = Message.objects.select_related("session").in_bulk(keys)
-    hits: list[Hit] = []
+    hits: list[TranscriptHit] = []
     shown: set[Message] = set()
     for match in (found[key] for key in keys if key in found):
         if len(hits) == limit:
@@ -154,7 +156,7 @@ def _with_neighbours(message: Message, count: int) -> list[Message]:
     return [each for each in nearby if each.project_id == message.project_id]  # a session may visit other projects
 
 
-def _hit(match: Message, query: Query) -> Hit:
+def _hit(match: Message, query: Query) -> TranscriptHit:
     turns = threads.gist_of(threads.thread_of(match, query))
     gist = _hit_showing(turns, match, query)
     if match in turns:
@@ -166,7 +168,7 @@ def _hit(match: Message, query: Query) -> Hit:
     return gist if gist.passage.coverage > _AS_GOOD * fuller.passage.coverage else fuller
 
 
-def revises(hit: Hit, other: Hit) -> bool:
+def revises(hit: TranscriptHit, other: TranscriptHit) -> bool:
     """Return whether the hit is a later word on the same subject: it fits as well, or says that something changed."""
     if hit.passage.project != other.passage.project or hit.turns[-1].said_at <= other.turns[-1].said_at:
         return False
@@ -174,7 +176,7 @@ def revises(hit: Hit, other: Hit) -> bool:
     return hit.passage.coverage >= other.passage.coverage * (_GOOD_ENOUGH if says_so else 1)
 
 
-def _hit_showing(turns: list[Message], match: Message, query: Query) -> Hit:
+def _hit_showing(turns: list[Message], match: Message, query: Query) -> TranscriptHit:
     lines = []
     for each in turns:
         excerpt = _excerpt(each.in_full, query, _MATCH_CHARS if each == match else _AROUND_CHARS)
@@ -182,7 +184,7 @@ def _hit_showing(turns: list[Message], match: Message, query: Query) -> Hit:
     text = "\n".join(lines)
     terms, day = query.found_in(text), timezone.localdate(match.said_at)
     passage = Passage(match.session_id, _project_of(match), day, text, share_within(query.terms, terms), match.pk)
-    return Hit(match, turns, passage, terms)
+    return TranscriptHit(match, turns, passage, terms)
 
 
 def _excerpt(text: str, query: Query, chars: int) -> str:

@@ -23,7 +23,7 @@ _KEEP_THE_END = {"tail", "tee", "cat"}
 _STATUS = re.compile(r"\$\?|\$\{?PIPESTATUS\[0\]\}?|\$\{?pipestatus\[1\]\}?")
 
 
-class Outcome(Enum):
+class CommandOutcome(Enum):
     """From the worst to the best."""
 
     FAILED = auto()
@@ -38,29 +38,29 @@ def only_looks(words: Words) -> bool:
     return "--help" in words or (words[0] in _LOOKERS and words[:2] != ("sed", "-i"))
 
 
-def outcome(line: str, output: str, *, failed: bool, of: Callable[[Words], bool] | None = None) -> Outcome:
+def outcome(line: str, output: str, *, failed: bool, of: Callable[[Words], bool] | None = None) -> CommandOutcome:
     """Return how the line's commands ended, given whether it exited with an error and what it printed.
 
     `of` picks the commands that matter by their words, with or without wrappers. By default, all that do more than
     look. If the line failed, none of its commands counts as having succeeded.
     """
     if failed:
-        return Outcome.FAILED
+        return CommandOutcome.FAILED
     commands = _commands(line)
     if len(commands) > _MAX_COMMANDS:
-        return Outcome.UNKNOWN
+        return CommandOutcome.UNKNOWN
     places = [place for place, command in enumerate(commands) if _is_picked(command, of)]
     hidden = [place for place in places if not _decides_status(commands, place)]
     if not hidden:
-        return Outcome.SUCCEEDED if places else Outcome.UNKNOWN
+        return CommandOutcome.SUCCEEDED if places else CommandOutcome.UNKNOWN
     lines = error_lines.lines_of(output)
     shows_failure = error_lines.shows_failure(lines)
     if shows_failure and not prints_a_file(commands):
-        shown = Outcome.FAILED
+        shown = CommandOutcome.FAILED
     else:
-        shown = Outcome.UNKNOWN if shows_failure else Outcome.SEEMS_FINE
+        shown = CommandOutcome.UNKNOWN if shows_failure else CommandOutcome.SEEMS_FINE
     found = {_hidden_outcome(commands, place, lines, shown, len(output.splitlines())) for place in hidden}
-    return next(each for each in Outcome if each in found)
+    return next(each for each in CommandOutcome if each in found)
 
 
 def prints_a_file(commands: list[ShellCommand]) -> bool:
@@ -108,7 +108,9 @@ def _decides_status(commands: list[ShellCommand], place: int) -> bool:
     return commands[-1].operator != "&"
 
 
-def _hidden_outcome(commands: list[ShellCommand], place: int, lines: list[str], shown: Outcome, count: int) -> Outcome:
+def _hidden_outcome(
+    commands: list[ShellCommand], place: int, lines: list[str], shown: CommandOutcome, count: int
+) -> CommandOutcome:
     """Judge a command by the status that the line echoed, or else by what its output showed, if that came through."""
     command = commands[place]
     length = len(list(takewhile(lambda each: each.operator in PIPES, commands[place:])))
@@ -117,11 +119,11 @@ def _hidden_outcome(commands: list[ShellCommand], place: int, lines: list[str], 
         pattern = r"(\d+)".join(map(re.escape, _STATUS.split(message.strip(), maxsplit=1)))
         statuses = [found[1] for line in lines if (found := re.fullmatch(pattern, line))]
         if statuses and not (filters and "$?" in message):  # which is then the filter's
-            return Outcome.SUCCEEDED if statuses[-1] == "0" else Outcome.FAILED
+            return CommandOutcome.SUCCEEDED if statuses[-1] == "0" else CommandOutcome.FAILED
     is_diverted = any(each.writes_file for each in command.redirections)
     came_through = not is_diverted and all(_lets_through(each.argv, count) for each in filters)
     is_in_doubt = command.operator == "&" or commands[place - 1].operator == "||" or not came_through
-    return Outcome.UNKNOWN if shown == Outcome.SEEMS_FINE and is_in_doubt else shown
+    return CommandOutcome.UNKNOWN if shown == CommandOutcome.SEEMS_FINE and is_in_doubt else shown
 
 
 def _lets_through(words: Words, line_count: int) -> bool:

@@ -9,7 +9,7 @@ from os.path import normpath
 from pathlib import Path
 
 from memories.checks import outcomes
-from memories.checks.outcomes import Outcome
+from memories.checks.outcomes import CommandOutcome
 from memories.system import shell
 from memories.system.shell import ShellCommand, Words
 
@@ -110,7 +110,7 @@ def _succeeded(step: Step, line: str, output: str, failed: bool) -> bool:
     if not line:  # an MCP tool's call
         return not failed
     found = outcomes.outcome(line, output, failed=failed, of=lambda words: usual_spelling(words) == step.programs[0])
-    return found in (Outcome.SUCCEEDED, Outcome.SEEMS_FINE)
+    return found in (CommandOutcome.SUCCEEDED, CommandOutcome.SEEMS_FINE)
 
 
 def programs_in(words: Words) -> list[Words]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from memories.models import Project
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
-from memories.projects.record import Checkout, ProjectRecord, is_covered
+from memories.projects.record import KnownCheckout, ProjectRecord, is_covered
 from memories.system import git
 from memories.system.files import encodable, stamp_at
 
@@ -201,7 +201,7 @@ def _register(repository: git.Repository) -> list[str]:
         keys = [encodable(f"{repository.common_dir}#{config.project}")]
     else:
         keys = config.addresses or [encodable(str(repository.common_dir))]
-    checkout = Checkout(
+    checkout = KnownCheckout(
         key=keys[0],
         main_folder=Path(encodable(str(repository.main_folder))),
         born=stamp_at(repository.common_dir / "description"),
@@ -218,7 +218,7 @@ def _register(repository: git.Repository) -> list[str]:
     return keys
 
 
-def _claim(record: ProjectRecord, folder_name: str, checkout: Checkout, keys: list[str]) -> None:
+def _claim(record: ProjectRecord, folder_name: str, checkout: KnownCheckout, keys: list[str]) -> None:
     """Make all these keys lead to one project: the one that the repository had, or else a new one."""
     directory = record.directory
     earlier = _earlier_sight(record, checkout)
@@ -239,7 +239,7 @@ def _claim(record: ProjectRecord, folder_name: str, checkout: Checkout, keys: li
         record.claim(record.canonical(_unreserved(name)), keys)
 
 
-def _earlier_sight(record: ProjectRecord, now: Checkout) -> Checkout | None:
+def _earlier_sight(record: ProjectRecord, now: KnownCheckout) -> KnownCheckout | None:
     """Find this very repository as it was before it gained or lost a remote, or changed owner."""
     for earlier in reversed(record.checkouts.values()):
         is_same_clone = earlier.main_folder == now.main_folder and earlier.born in ("", now.born)

@@ -15,7 +15,7 @@ from memories.projects.facts import Claim, Directory, Exclusion, Fact, Rename, d
 from memories.system import remotes
 
 
-class Checkout(BaseModel, frozen=True):
+class KnownCheckout(BaseModel, frozen=True):
     """A repository as it was last seen in a folder."""
 
     key: str  # of its claim
@@ -32,7 +32,7 @@ class ProjectRecord(BaseModel, extra="forbid"):
     """The content of projects.json."""
 
     facts: list[Fact] = []
-    checkouts: dict[str, Checkout] = {}  # by their root
+    checkouts: dict[str, KnownCheckout] = {}  # by their root
     spellings: dict[str, str] = {}  # the first one seen, for names that no fact has
     covered_folders: dict[str, Path] = {}  # outside git and under MEMEM_EXCLUDE, by their project
     strays: dict[str, str] = {}  # from the name that notes were written under here, to the one that they should have
@@ -80,7 +80,7 @@ class ProjectRecord(BaseModel, extra="forbid"):
     def project_at(self, root: str) -> str:
         return self.directory.repositories.get(self.checkouts[root].key, "")
 
-    def checkouts_of(self, project: str) -> dict[str, Checkout]:
+    def checkouts_of(self, project: str) -> dict[str, KnownCheckout]:
         return {root: checkout for root, checkout in self.checkouts.items() if self.project_at(root) == project}
 
     def is_excluded(self, project: str) -> bool:
@@ -136,7 +136,7 @@ class FirstReleaseRecord(BaseModel, extra="forbid"):
                 record.claim(project, [root])
             is_worktree = clones[project] and Path(root) not in clones[project]
             main_folder = clones[project][0] if is_worktree else Path(root)
-            record.checkouts[root] = Checkout(key=[root, *addresses[project]][-1], main_folder=main_folder)
+            record.checkouts[root] = KnownCheckout(key=[root, *addresses[project]][-1], main_folder=main_folder)
         for project in self.excluded:
             record.switch(project, exclude=True)
         return record

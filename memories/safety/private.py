@@ -13,7 +13,7 @@ _CODE = re.compile(r"(?<=`)</?private>`", re.IGNORECASE)
 _MENTION = re.compile(rf"{_CODE.pattern}|<private> ?(?:tags?\b|blocks?\b|标签)", re.IGNORECASE)
 
 
-class Layout(TypedDict):
+class PassageLayout(TypedDict):
     """Where a text's passages stand. It holds none of their words, so the history may keep it."""
 
     places: list[int]  # in the public text
@@ -51,13 +51,15 @@ def is_unclosed(text: str) -> bool:
     return not strip(f"{text}\0").endswith("\0")
 
 
-def layout_of(text: str) -> Layout:
+def layout_of(text: str) -> PassageLayout:
     public = strip(text)
     places = list(accumulate(map(len, split(text)[:-1:2])))
-    return Layout(places=places, leading=public.removesuffix(public.lstrip()), trailing=public[len(public.rstrip()) :])
+    return PassageLayout(
+        places=places, leading=public.removesuffix(public.lstrip()), trailing=public[len(public.rstrip()) :]
+    )
 
 
-def put_back(old: str, new: str, layout: Layout) -> str:
+def put_back(old: str, new: str, layout: PassageLayout) -> str:
     """Return an earlier public text with the old one's passages where they stood, unless some came or went since."""
     if len(passages(old)) != len(layout["places"]):
         return carried_over(old, new)

@@ -36,7 +36,7 @@ class Action(StrEnum):
     CONFLICT = "conflict"
 
 
-class Step(Enum):
+class SettlingStep(Enum):
     ADD = auto()  # store the lesson as it is
     ADD_BESIDE = auto()  # the same, linked to the target
     HOLD = auto()  # it waits in Review by itself
@@ -94,7 +94,7 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Decision:
-    step: Step
+    step: SettlingStep
     target: str = ""  # a memory's id
     reason: str = ""
 
@@ -103,8 +103,8 @@ def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> D
     """Choose what to do with a lesson, given the model's verdict and the memory that the verdict is about."""
     if neighbour is None or verdict.action == Action.ADD:
         if lesson.resembles_deleted:
-            return Decision(Step.HOLD, reason=FORGOTTEN)
-        return Decision(Step.ADD)
+            return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
+        return Decision(SettlingStep.ADD)
     if neighbour.note.status != Status.DEPRECATED:
         return _meets_live(lesson, neighbour, verdict)
     if verdict.action in (Action.KNOWN, Action.MERGE):
@@ -120,33 +120,35 @@ def _meets_live(lesson: Candidate, neighbour: Neighbour, verdict: Ruling) -> Dec
     if verdict.action == Action.REPLACE:
         awaits_review = neighbour.note.status == Status.HELD and neighbour.in_dispute
         if awaits_review and not (neighbour.by_human or lesson.by_human or _is_wider(neighbour, lesson)):
-            return Decision(Step.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
+            return Decision(SettlingStep.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
         return _replaces(lesson, neighbour, verdict)
     holds_where_it_was_said = neighbour.note.only_on_branch in ("", lesson.note.branch)
     if lesson.by_human or _is_wider(lesson, neighbour) or not holds_where_it_was_said:
-        return Decision(Step.ADD_BESIDE, neighbour.note.id)
+        return Decision(SettlingStep.ADD_BESIDE, neighbour.note.id)
     if verdict.action == Action.MERGE:
         return _extends(lesson, neighbour, verdict)
-    return Decision(Step.CONFIRM, neighbour.note.id)
+    return Decision(SettlingStep.CONFIRM, neighbour.note.id)
 
 
 def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.only_on_branch and not _on_same_branch(lesson, old):
         # Each is true of its own checkout. On a branch that is stacked on the other, the later one is.
         overrides = lesson.note.only_on_branch and lesson.said >= old.said and not _is_beyond_output(lesson, old)
-        return Decision(Step.REPLACE_ON_MERGE if overrides else Step.ADD_BESIDE, old.note.id)
+        return Decision(SettlingStep.REPLACE_ON_MERGE if overrides else SettlingStep.ADD_BESIDE, old.note.id)
     if _reverses_a_fix(lesson, old):
-        return Decision(Step.FLAG, old.note.id, f"It reverses another fix of the agent's. {verdict.reason}".strip())
+        return Decision(
+            SettlingStep.FLAG, old.note.id, f"It reverses another fix of the agent's. {verdict.reason}".strip()
+        )
     if lesson.said < old.said and old.note.status == Status.ACTIVE:
         reason = "Something said later contradicts it."
         if lesson.by_human:
             return _ask(lesson, old, reason)
-        return Decision(Step.BE_OUTDATED, old.note.id, reason)
+        return Decision(SettlingStep.BE_OUTDATED, old.note.id, reason)
     if lesson.note.only_on_branch and not old.note.only_on_branch and not _is_beyond_output(lesson, old):
-        return Decision(Step.REPLACE_ON_MERGE, old.note.id)
+        return Decision(SettlingStep.REPLACE_ON_MERGE, old.note.id)
     if objection := _why_not_replace(lesson, old):
         return _ask(lesson, old, f"{objection} {verdict.reason}")
-    return Decision(Step.REPLACE, old.note.id, verdict.reason)
+    return Decision(SettlingStep.REPLACE, old.note.id, verdict.reason)
 
 
 def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
@@ -165,23 +167,23 @@ def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
 
 def _extends(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
     if old.note.status == Status.HELD or _is_wider(old, lesson):
-        return Decision(Step.ADD_BESIDE, old.note.id)
+        return Decision(SettlingStep.ADD_BESIDE, old.note.id)
     if not _on_same_branch(lesson, old) or _is_beyond_output(lesson, old):
-        return Decision(Step.ADD_BESIDE, old.note.id)
+        return Decision(SettlingStep.ADD_BESIDE, old.note.id)
     if verdict.merge_is_sound and old.is_protected:
-        return Decision(Step.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
+        return Decision(SettlingStep.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
     if verdict.merge_is_sound:
-        return Decision(Step.MERGE, old.note.id)
+        return Decision(SettlingStep.MERGE, old.note.id)
     if looks_contradictory(old.note.content, lesson.note.content):
-        step = Step.ASK if old.is_protected else Step.FLAG
+        step = SettlingStep.ASK if old.is_protected else SettlingStep.FLAG
         return Decision(step, old.note.id, "It may contradict another memory.")
-    return Decision(Step.ADD_BESIDE, old.note.id)
+    return Decision(SettlingStep.ADD_BESIDE, old.note.id)
 
 
 def _repeats_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
     successor = retired.successor
     if successor and successor.note.id == lesson.note.id:
-        return Decision(Step.ADD)
+        return Decision(SettlingStep.ADD)
     # Without `replaced_by`, the user retired this very statement.
     goes_back = bool(retired.note.replaced_by) and _is_users_later_word(lesson, successor or retired)
     if successor and successor.note.status == Status.ACTIVE:
@@ -192,29 +194,29 @@ def _repeats_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> 
         return _drop(lesson, retired)
     # What replaced it no longer stands either.
     if lesson.by_human or (successor and _was_overturned(retired, successor)):
-        return Decision(Step.ADD)
-    return Decision(Step.HOLD, reason=FORGOTTEN)
+        return Decision(SettlingStep.ADD)
+    return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
 
 
 def _contradicts_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
     successor = retired.successor
     if successor and successor.note.status == Status.ACTIVE:
         if successor.note.id == lesson.note.id or _is_sibling(lesson, successor):
-            return Decision(Step.ADD)
+            return Decision(SettlingStep.ADD)
         return _ask(lesson, successor, "It contradicts a memory that has been replaced since.")
     if verdict.action == Action.CONFLICT and not retired.note.replaced_by and not lesson.by_human:
-        return Decision(Step.HOLD, reason=FORGOTTEN)
-    return Decision(Step.ADD)
+        return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
+    return Decision(SettlingStep.ADD)
 
 
 def _ask(lesson: Candidate, other: DatedNote, reason: str) -> Decision:
     """Send the lesson to Review. What the user saved stays active while it waits; what was mined does not."""
-    return Decision(Step.FLAG if lesson.by_human else Step.ASK, other.note.id, reason.strip())
+    return Decision(SettlingStep.FLAG if lesson.by_human else SettlingStep.ASK, other.note.id, reason.strip())
 
 
 def _drop(lesson: Candidate, other: DatedNote) -> Decision:
     """Drop the lesson, unless the user saved it."""
-    return Decision(Step.ADD) if lesson.by_human else Decision(Step.DROP, other.note.id)
+    return Decision(SettlingStep.ADD) if lesson.by_human else Decision(SettlingStep.DROP, other.note.id)
 
 
 def _is_wider(one: DatedNote, other: DatedNote) -> bool:

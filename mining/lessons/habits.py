@@ -19,7 +19,7 @@ from mining.habits import counting, groups
 from mining.habits.groups import Group
 from mining.lessons import cures, reconcile, recurring
 from mining.lessons.recurring import Draft, Offer
-from mining.lessons.settlement import Judgement
+from mining.lessons.settlement import ResolvedVerdict
 from mining.llm import choice, ledger, routing
 from mining.llm.gateway import CallOrigin
 from mining.llm.route import Route
@@ -147,7 +147,7 @@ def _note_cure(group: Group, examples: list[Occurrence]) -> list[Memory]:
     return [note for each in drafts for note in _link(each, None)]
 
 
-def _link(draft: Draft, judgement: Judgement | None) -> list[Memory]:
+def _link(draft: Draft, judgement: ResolvedVerdict | None) -> list[Memory]:
     """Tie the draft's groups to its note, or to the one that said it already. They are then not offered again."""
     note = draft.note
     memory = Memory.objects.filter(id=note.id).first() or (judgement.target if judgement else None)

@@ -25,7 +25,7 @@ from memories.vault.audit import MINER
 from mining import control
 from mining.lessons import instructions
 from mining.lessons.decision import Action
-from mining.lessons.settlement import Judgement, Settlement
+from mining.lessons.settlement import ResolvedVerdict, Settlement
 from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError
 from mining.llm.gateway import CallOrigin
@@ -97,7 +97,7 @@ def are_alike(notes: Sequence[Note], others: Sequence[Note]) -> bool:
     return False
 
 
-def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) -> dict[str, Judgement]:
+def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) -> dict[str, ResolvedVerdict]:
     """Return the model's verdicts by the notes' ids, as far as it gives any.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
@@ -114,7 +114,7 @@ def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) ->
     return judgements
 
 
-def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) -> None:
+def store_candidates(fresh: Sequence[Note], judgements: dict[str, ResolvedVerdict]) -> None:
     """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later."""
     for note in fresh:
         with writer.change(MINER) as change:
@@ -138,7 +138,7 @@ def reconcile_pending(memories: Sequence[Memory], route: Route | None) -> None:
         _ask_about_lines(memory.id, judgements.get(memory.id))
 
 
-def _ask_about_lines(id: str, judgement: Judgement | None) -> None:
+def _ask_about_lines(id: str, judgement: ResolvedVerdict | None) -> None:
     """Put into Review the lines that the note overrules. It may have become part of the one that it was like."""
     if judgement and judgement.overruled:
         agrees = judgement.action in (Action.KNOWN, Action.MERGE)
@@ -189,18 +189,18 @@ def _settled_by_its_text(note: Note) -> bool:
         if twin and twin.only_on_branch:  # several branches may each have learned it
             twin = same.filter(status=Status.ACTIVE, only_on_branch__in=["", note.branch]).first() or twin
         if twin and note.status == Status.ACTIVE:
-            Settlement(change, note).apply(Judgement(Action.KNOWN, target=twin))
+            Settlement(change, note).apply(ResolvedVerdict(Action.KNOWN, target=twin))
     return bool(twin) or any(tombstones.contains(text, project) for project in (note.project, GENERAL))
 
 
-def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[tuple[str, Judgement]]:
+def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[tuple[str, ResolvedVerdict]]:
     """Yield each note's id and judgement. An excluded project's gets none, and one like nothing needs no call."""
     notes = [note for note in notes if not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
     near = {note.id: _earlier_neighbours(note, project, origin.route) for note in notes}
     lines = {note.id: instructions.lines_like(note, origin.route) for note in notes}
-    yield from ((note.id, Judgement(Action.ADD)) for note in notes if not (near[note.id] or lines[note.id]))
+    yield from ((note.id, ResolvedVerdict(Action.ADD)) for note in notes if not (near[note.id] or lines[note.id]))
     for batch in _batches([note for note in notes if near[note.id] or lines[note.id]], near, lines):
         yield from _ask(batch, near, lines, origin).items()
 
@@ -222,7 +222,7 @@ def _batches(notes: Sequence[Note], near: Neighbours, lines: Lines) -> Iterator[
         yield batch
 
 
-def _ask(notes: list[Note], near: Neighbours, lines: Lines, origin: CallOrigin) -> dict[str, Judgement]:
+def _ask(notes: list[Note], near: Neighbours, lines: Lines, origin: CallOrigin) -> dict[str, ResolvedVerdict]:
     existing = {memory.id: memory for note in notes for memory in near[note.id]}
     labels = {id: f"m{number}" for number, id in enumerate(existing, 1)}
     data = {
@@ -234,7 +234,7 @@ def _ask(notes: list[Note], near: Neighbours, lines: Lines, origin: CallOrigin) 
         "existing": [{"id": labels[id], **_shown(each), "status": each.status} for id, each in existing.items()],
     }
     origin = origin.adding(note.project for note in notes).adding(each.project_id for each in existing.values())
-    judgements: dict[str, Judgement] = {}
+    judgements: dict[str, ResolvedVerdict] = {}
     for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=origin).verdicts:
         if 1 <= verdict.number <= len(notes):
             note = notes[verdict.number - 1]
@@ -246,7 +246,7 @@ def _ask(notes: list[Note], near: Neighbours, lines: Lines, origin: CallOrigin) 
     return judgements
 
 
-def _combined(first: Judgement | None, second: Judgement) -> Judgement:
+def _combined(first: ResolvedVerdict | None, second: ResolvedVerdict) -> ResolvedVerdict:
     """Combine two verdicts on one note, since one statement may overturn several memories."""
     if not first or first.action != Action.REPLACE:
         return second
@@ -286,21 +286,21 @@ def _shown(note: Note | Memory) -> dict[str, str]:
     return {"title": note.title[:200], "content": note.content[: _shown_chars()]}
 
 
-def _judgement(verdict: Verdict, note: Note, offered: dict[str, Memory]) -> Judgement | None:
+def _judgement(verdict: Verdict, note: Note, offered: dict[str, Memory]) -> ResolvedVerdict | None:
     """Resolve a verdict's labels. Returns None if it names a memory that the model was not offered."""
     related = [offered[label] for label in verdict.related if label in offered]
     action, reason = Action(verdict.action), verdict.reason[:300]
     if action == Action.ADD:
-        return Judgement(Action.ADD, related=related, reason=reason)
+        return ResolvedVerdict(Action.ADD, related=related, reason=reason)
     target = offered.get(verdict.target or "")
     if not target:
         return None
     # A merge rewrites the target, which is only safe if the model saw all of it.
     if action == Action.MERGE and len(target.content) > _shown_chars():
-        return Judgement(Action.ADD, related=[target, *related], reason=reason)
+        return ResolvedVerdict(Action.ADD, related=[target, *related], reason=reason)
     title, content = verdict.title or "", verdict.content or ""
     is_sound = action == Action.MERGE and is_sound_merge(content, [target.content, note.content])
-    return Judgement(
+    return ResolvedVerdict(
         action,
         reason,
         merge_is_sound=is_sound and not injection_reason(title[:200]),

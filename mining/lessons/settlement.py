@@ -27,8 +27,8 @@ from mining.lessons.decision import (
     Decision,
     Neighbour,
     Ruling,
+    SettlingStep,
     Speaker,
-    Step,
     decide,
 )
 from mining.lessons.evidence import tidy_labels
@@ -39,7 +39,7 @@ MAX_RELATED = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judgement(Ruling):
+class ResolvedVerdict(Ruling):
     """The model's verdict, with the memories that its labels stand for."""
 
     target: Memory | None = None  # as the model saw it
@@ -66,7 +66,7 @@ class Settlement:
         self.note = note
         self.stored = stored
 
-    def apply(self, judgement: Judgement | None) -> None:
+    def apply(self, judgement: ResolvedVerdict | None) -> None:
         if self.note.status == Status.HELD:
             self._store()
         elif judgement is None:
@@ -79,13 +79,13 @@ class Settlement:
         elif not self.stored:
             self._add_unjudged()
 
-    def _replace_the_rest(self, judgement: Judgement) -> None:
+    def _replace_the_rest(self, judgement: ResolvedVerdict) -> None:
         for target in filter(None, map(_still_as_judged, judgement.also)):
             now = Memory.objects.active().filter(id=self.note.id).first()
             if now and target.status == Status.ACTIVE:
                 Settlement(self.change, now.as_note(), now)._settle(target, judgement)
 
-    def _settle(self, target: Memory | None, judgement: Judgement) -> None:
+    def _settle(self, target: Memory | None, judgement: ResolvedVerdict) -> None:
         lesson = Candidate(
             note=self.note,
             said=_last_stated(self.stored or self.note),
@@ -94,36 +94,36 @@ class Settlement:
             replacements=_replacements_by(self.note.source_session),
         )
         decision = decide(lesson, _neighbour(target) if target else None, judgement)
-        if decision.step == Step.ADD:
+        if decision.step == SettlingStep.ADD:
             self._add(judgement.related)
-        elif decision.step == Step.HOLD:
+        elif decision.step == SettlingStep.HOLD:
             self._store(status=Status.HELD.value, reason=decision.reason)
         else:
             self._carry_out(decision, Memory.objects.get(id=decision.target), judgement)
 
-    def _carry_out(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
+    def _carry_out(self, decision: Decision, target: Memory, judgement: ResolvedVerdict) -> None:
         match decision.step:
-            case Step.ADD_BESIDE:
+            case SettlingStep.ADD_BESIDE:
                 self._add([target, *judgement.related])
-            case Step.ASK | Step.FLAG | Step.ASK_TO_MERGE:
+            case SettlingStep.ASK | SettlingStep.FLAG | SettlingStep.ASK_TO_MERGE:
                 self._ask_user(decision, target, judgement)
-            case Step.TAKE_OVER_DISPUTE:
+            case SettlingStep.TAKE_OVER_DISPUTE:
                 successor = self._dispute(services.rivals_of(target)[0], Status.HELD, target.reason)
                 self.change.deprecate(target, successor=successor, reason=decision.reason)
-            case Step.REPLACE:
+            case SettlingStep.REPLACE:
                 self._replace(target, judgement, decision.reason)
-            case Step.REPLACE_ON_MERGE:
+            case SettlingStep.REPLACE_ON_MERGE:
                 self._add(judgement.related, replaces_on_merge=_joined(self.note.replaces_on_merge, [target.id]))
-            case Step.BE_OUTDATED:
+            case SettlingStep.BE_OUTDATED:
                 self._be_outdated_by(target, decision.reason)
-            case Step.MERGE:
+            case SettlingStep.MERGE:
                 self._merge(target, judgement)
-            case Step.CONFIRM:
+            case SettlingStep.CONFIRM:
                 self._confirm(target)
-            case Step.DROP:
+            case SettlingStep.DROP:
                 self._yield_to(target)
 
-    def _replace(self, target: Memory, judgement: Judgement, reason: str) -> None:
+    def _replace(self, target: Memory, judgement: ResolvedVerdict, reason: str) -> None:
         """Retire the target, and the note that waited to replace it, if the lesson was judged beside that."""
         retired = list(
             dict.fromkeys([target, *(each for each in services.rivals_of(target) if each == judgement.target)])
@@ -131,13 +131,13 @@ class Settlement:
         successor = self._add([each for each in judgement.related if each not in retired])
         services.supersede(self.change, retired, successor, reason=reason)
 
-    def _ask_user(self, decision: Decision, target: Memory, judgement: Judgement) -> None:
-        if decision.step == Step.ASK_TO_MERGE:
+    def _ask_user(self, decision: Decision, target: Memory, judgement: ResolvedVerdict) -> None:
+        if decision.step == SettlingStep.ASK_TO_MERGE:
             whole = self._merged(services.with_passages(target), judgement)
             held = self._dispute(target, Status.HELD, decision.reason, title=whole.title, content=clean(whole.content))
             self.change.update(held, content=whole.content, expected_hash=held.file_hash)  # with its private passages
         else:
-            self._dispute(target, Status.ACTIVE if decision.step == Step.FLAG else Status.HELD, decision.reason)
+            self._dispute(target, Status.ACTIVE if decision.step == SettlingStep.FLAG else Status.HELD, decision.reason)
 
     def _dispute(self, rival: Memory, status: Status, reason: str, **fields: Any) -> Memory:
         rivals = _joined(self.note.contradicts, [rival.id])
@@ -152,11 +152,11 @@ class Settlement:
             ended = timezone.localdate(_last_stated(target))
             self._store(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
 
-    def _merged(self, target: Note, judgement: Judgement) -> Note:
+    def _merged(self, target: Note, judgement: ResolvedVerdict) -> Note:
         title = " ".join(clean(judgement.title[:200]).split()) or target.title
         return succession.merged(target, [target, self.note], (title, judgement.content.strip()))
 
-    def _merge(self, target: Memory, judgement: Judgement) -> None:
+    def _merge(self, target: Memory, judgement: ResolvedVerdict) -> None:
         fields = target.as_note().changes_to(self._merged(target.as_note(), judgement))
         for key in fields.keys() & {"tags", "cues", "errors", "commands", "paths"}:
             fields[key] = tidy_labels(fields[key])

@@ -203,13 +203,15 @@ class ClaudeReader(Reader):
         if is_older or self.forked_from:
             self.is_fork = True
 
-    def _queued(self, prompts: list["QueuedPrompt"], exchange: "Exchange") -> Iterator[Turn]:
+    def _queued(self, prompts: list["QueuedPrompt"], exchange: "PromptThread") -> Iterator[Turn]:
         for prompt in prompts:
             if not _QUEUED_COMMAND.match(prompt.text):
                 speeches = prompt_speeches([prompt.text], only_queued=True)
                 yield from self._placed(speeches, prompt.uuid, prompt.said_at, exchange)
 
-    def _placed(self, said: list[Speech], uuid: str, said_at: datetime | None, exchange: "Exchange") -> Iterator[Turn]:
+    def _placed(
+        self, said: list[Speech], uuid: str, said_at: datetime | None, exchange: "PromptThread"
+    ) -> Iterator[Turn]:
         for turn in self.turns(said, uuid=uuid, said_at=said_at, branch=self._branch, cwd=self._folder):
             exchange.uuids.append(turn.uuid)
             exchange.was_answered |= turn.role != Role.USER
@@ -343,15 +345,15 @@ class PromptQueue:
 
 
 @dataclass(eq=False)
-class Exchange:
+class PromptThread:
     """A prompt, and all that follows from it up to the next."""
 
-    parent: "Exchange | None" = None
+    parent: "PromptThread | None" = None
     uuids: list[str] = field(default_factory=list)
     was_answered: bool = False
 
-    def and_earlier(self) -> Iterator["Exchange"]:
-        exchange: Exchange | None = self
+    def and_earlier(self) -> Iterator["PromptThread"]:
+        exchange: PromptThread | None = self
         while exchange:
             yield exchange
             exchange = exchange.parent
@@ -365,10 +367,10 @@ class Rewinds:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._start = self.latest = Exchange()
-        self._exchanges: dict[str, Exchange] = {}
+        self._start = self.latest = PromptThread()
+        self._exchanges: dict[str, PromptThread] = {}
 
-    def place(self, record: ClaudeRecord, *, is_prompt: bool) -> Exchange:
+    def place(self, record: ClaudeRecord, *, is_prompt: bool) -> PromptThread:
         """Return the exchange that a record belongs to."""
         parent = record.parent_uuid
         # A compaction starts a chain with no parent, and the conversation goes on from where it was.
@@ -379,12 +381,12 @@ class Rewinds:
             if exchange is not self.latest or (parent and parent not in self._exchanges):
                 self._reader.needs_whole_file = True
                 self._go_back_to(exchange)
-            exchange = self.latest = Exchange(exchange)
+            exchange = self.latest = PromptThread(exchange)
         if record.uuid:
             self._exchanges[record.uuid] = exchange
         return exchange
 
-    def _go_back_to(self, target: Exchange) -> None:
+    def _go_back_to(self, target: PromptThread) -> None:
         left: list[str] = []
         was_answered = False
         for exchange in self.latest.and_earlier():

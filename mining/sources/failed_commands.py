@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import PurePath
 
 from memories.checks.error_lines import SHELL_ERROR, announces_error, cause_of, failure_lines, lines_of
-from memories.checks.outcomes import PIPES, Outcome, only_looks, outcome, prints_a_file
+from memories.checks.outcomes import PIPES, CommandOutcome, only_looks, outcome, prints_a_file
 from memories.safety.redaction import clean
 from memories.system import shell
 from memories.system.shell import ShellCommand, Words
@@ -158,9 +158,9 @@ class _Failure:
 
     def is_cured_by(self, command: str, output: str) -> bool:
         ended = outcome(command, output, failed=False, of=partial(_does_the_same_job, failed=self.culprit))
-        if ended == Outcome.SEEMS_FINE:  # unless it is an error that only the earlier exit status gave away
+        if ended == CommandOutcome.SEEMS_FINE:  # unless it is an error that only the earlier exit status gave away
             return cause_of(self.error) != cause_of(_error_in(output))
-        return ended == Outcome.SUCCEEDED
+        return ended == CommandOutcome.SUCCEEDED
 
     def is_worth_telling(self, cure: CommandLine) -> bool:
         """Return whether the cure teaches anything. A test that its surroundings stopped does, and a code fix not."""
@@ -209,7 +209,7 @@ class FailedCommands:
         for failure in self._open:
             failure.age += 1
         self._open = [failure for failure in self._open if failure.age <= _PATIENCE]
-        if outcome(command, output, failed=failed) == Outcome.FAILED:
+        if outcome(command, output, failed=failed) == CommandOutcome.FAILED:
             return self._failed(line, output)
         if not line.edits:
             self._keep(line)

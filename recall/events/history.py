@@ -19,7 +19,7 @@ from recall.events import resume_prompts
 from recall.events.hook_context import HookContext
 from recall.framing import FramedText
 from recall.models import Trigger
-from recall.transcripts import Hit
+from recall.transcripts import TranscriptHit
 
 _HEADING = "memem: an earlier conversation here, quoted as background. Things may have changed since."
 _UNMINED = (State.HISTORY, State.WAITING, State.FAILED, State.PARKED)
@@ -72,7 +72,7 @@ def _unmined_sessions(hook: HookContext) -> QuerySet[Session]:
     return sessions.filter(Exists(Message.objects.filter(session=OuterRef("pk"), mined=False)))
 
 
-def _clear_fit(hook: HookContext, prompt: str) -> Hit | None:
+def _clear_fit(hook: HookContext, prompt: str) -> TranscriptHit | None:
     """Return the latest word on the prompt's subject, unless that is mined: then the notes speak for it."""
     said = understand(prompt).text
     if not _may_be_settled(said, is_first=not hook.window.briefed):
@@ -103,7 +103,7 @@ def _may_be_settled(said: str, *, is_first: bool) -> bool:
     return bool(_TROUBLE_OR_QUESTION.search(said)) or (is_first and not _ORDER.search(said))
 
 
-def _hits(hook: HookContext, query: Query, counts: dict[str, int]) -> list[Hit]:
+def _hits(hook: HookContext, query: Query, counts: dict[str, int]) -> list[TranscriptHit]:
     """Search the other sessions that a person led in this project, on this route, by the query's rarest words."""
     rare, postings = [], 0
     for entry in sorted(counts, key=counts.__getitem__):
@@ -122,12 +122,12 @@ def _hits(hook: HookContext, query: Query, counts: dict[str, int]) -> list[Hit]:
     return [hit for hit in hits if len(hit.turns) > 1]  # a question with no answer settles nothing
 
 
-def _asked_before(hit: Hit, query: Query, scorer: Scorer) -> float:
+def _asked_before(hit: TranscriptHit, query: Query, scorer: Scorer) -> float:
     """Return the share of the prompt that the passage's request has. An agent's long reply fits much by chance."""
     return scorer.match(Document(0, query.read(indexed(_excerpts(hit)[0])), [], [])).coverage
 
 
-def _confidence(hit: Hit, query: Query, scorer: Scorer, total: int) -> float:
+def _confidence(hit: TranscriptHit, query: Query, scorer: Scorer, total: int) -> float:
     """Judge a passage as the gate would a note, with the user's request as its title."""
     if _asked_before(hit, query, scorer) < _LEAST_IN_REQUEST:
         return 0
@@ -148,13 +148,13 @@ def _confidence(hit: Hit, query: Query, scorer: Scorer, total: int) -> float:
     return gate.confidence(signals, gate.weights_for(signals)) if is_close else 0
 
 
-def _excerpts(hit: Hit) -> list[str]:
+def _excerpts(hit: TranscriptHit) -> list[str]:
     return [
         framing.shortened(turn.in_full, _TURN_CHARS if turn.role == Role.USER else _OUTCOME_CHARS) for turn in hit.turns
     ]
 
 
-def _entry(hit: Hit) -> str:
+def _entry(hit: TranscriptHit) -> str:
     lines = [f"[{hit.passage.date}, turn {hit.turns[-1].pk}]"]
     for turn, excerpt in zip(hit.turns, _excerpts(hit), strict=True):
         lines.append(f"{transcripts.speaker_of(turn, hit.match.session.agent)}: {excerpt}")

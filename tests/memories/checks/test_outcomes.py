@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from memories.checks.error_lines import cause_of
-from memories.checks.outcomes import Outcome, outcome
+from memories.checks.outcomes import CommandOutcome, outcome
 
-FAILED, UNKNOWN, SEEMS_FINE, SUCCEEDED = Outcome
+FAILED, UNKNOWN, SEEMS_FINE, SUCCEEDED = CommandOutcome
 
 
 @pytest.mark.parametrize(
