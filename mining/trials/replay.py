@@ -171,10 +171,11 @@ class _Replay:
 
     def _count(self, use: ToolUse, call: str, judged: list[tuple[int, Judgement]]) -> None:
         for number in {number for number, _ in judged}:
-            trial = self._tried[number][1]
+            rule, trial = self._tried[number]
             trial.occasions += 1
             if wrong := next((each.wrong for judged_by, each in judged if judged_by == number and each.wrong), ""):
-                said_next = self._to_be_said[0].text if self._to_be_said else ""
+                # What was said in another project, which may be excluded or on another route, stays there.
+                said_next = "".join(each.text for each in self._to_be_said[:1] if each.project_id in ("", rule.project))
                 call, wrong, said_next = map(self._safe, (call, wrong, said_next))
                 trial.breaks.append(Break(self._session.id, use.at, call, wrong, use.refused, said_next))
 

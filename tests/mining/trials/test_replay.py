@@ -113,6 +113,16 @@ def test_what_is_forgotten_excluded_or_private_stays_out(home, save):
     assert counts == (1, 1, 1) and "bluebird" not in str(examples)
 
 
+def test_what_the_user_said_next_in_another_project_is_not_shown(home, save):
+    rule = save("Never stash.", commands=["git stash"])
+    script = begin(home, cwd=str(home.repository("shop")))
+    script.exchange("And carry on with the cart")
+    script.bash("git stash")
+    script.exchange("Draft the merger letter", cwd=str(home.repository("blog")))
+
+    assert [each["said_next"] for each in tried(rule)[1]] == [""]
+
+
 def test_a_fork_does_not_count_its_copies_again(home, save):
     rule = save("Never stash.", commands=["git stash"])
     parent = begin(home, id="parent", sessionId="parent")
