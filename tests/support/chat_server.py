@@ -27,4 +27,5 @@ class ChatServer(Model):
         content = reply.content if isinstance(reply.content, str) else json.dumps(reply.content[0]["input"])
         choice = {"message": {"role": "assistant", "content": content}, "finish_reason": reply.stop_reason or "stop"}
         usage = {"prompt_tokens": min(request.size // 4, self.tokens_read), "completion_tokens": len(content) // 4}
-        return 200, headers, json.dumps({"choices": [choice], "usage": usage})
+        maker = {"system_fingerprint": "fp_ollama"} if self.tokens_read != ChatServer.tokens_read else {}
+        return 200, headers, json.dumps({"choices": [choice], "usage": usage, **maker})

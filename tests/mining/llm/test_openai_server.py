@@ -111,14 +111,15 @@ def test_pieces_shrink_to_fit_a_small_context(home, model, symptom):
                 if symptom == "cut off"
                 else {"memories": []}
             )
-        understood.extend(each["text"] for each in data["dialogue"])
+        if model.messages[-1].size // 4 <= model.tokens_read and "max_tokens" not in model.messages[-1].body:
+            understood.extend(each["text"] for each in data["dialogue"])
         return {"memories": []}
 
     model.replies["extract"] = extract
     if symptom == "refused":
         model.context = context
     if symptom == "silently truncated":
-        model.tokens_read = context // 8
+        model.tokens_read = 4096
 
     report = mine(home.transcript(*turns))
 
