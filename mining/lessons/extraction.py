@@ -103,7 +103,7 @@ def extract(piece: Piece) -> list[Lesson]:
     lessons = []
     for dialogue in _dialogues(piece.messages):
         data = _request([piece], dialogue)
-        if session.handoff and is_at_home:
+        if session.handoff and is_at_home and not _has_visited_an_excluded_project(session):
             data["handoff"] = {part: session.handoff.get(part, "") for part in Handoff.model_fields}
         reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=piece.origin)
         lessons += reply.memories
@@ -153,6 +153,12 @@ def _request(pieces: Sequence[Piece], dialogue: list[_Turn]) -> dict[str, object
         "dialogue": dialogue,
         "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
     }
+
+
+def _has_visited_an_excluded_project(session: Session) -> bool:
+    """Return whether the hand-off may retell excluded text, as turns can be filed elsewhere after it is written."""
+    visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
+    return any(map(projects.is_project_excluded, visited))
 
 
 def _store_handoff(piece: Piece, handoff: Handoff) -> None:

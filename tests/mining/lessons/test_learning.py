@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db.models import Q
 from django.utils import timezone
 
 from memories import projects, queries, services
@@ -48,7 +49,7 @@ def test_a_refusal_and_a_cured_failure_become_notes_with_the_triggers_that_reall
         ("user", "shop", ["npm install"], []),
         ("output", "shop", ["go build"], ["missing go.sum entry"]),
     ]
-    assert enrichment.next_due() is None
+    assert not Memory.objects.filter(Q(needs_cues=True) | Q(needs_triggers=True) | Q(pending=True)).exists()
 
 
 def test_a_session_of_the_real_cli_yields_its_refusal_its_cure_and_its_answer(home, model):
