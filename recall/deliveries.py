@@ -29,9 +29,10 @@ _finding = threading.Lock()
 
 @dataclass
 class Work:
-    """What a session and its subagents have done, as far as rules depend on it. It is held in memory only."""
+    """What a session and its subagents have done, as far as rules depend on it."""
 
     steps: list[Step] = field(default_factory=list)
+    is_known: bool = False  # what came before this process's first hook has been looked for
     edit_count: int = 0
     changed_in_turn: set[Path] = field(default_factory=set)  # the folders of the files that it changed
     sent_back: bool = False  # in this turn

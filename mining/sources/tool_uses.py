@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from pydantic import AliasPath, Field
 
+from memories.checks import steps
 from memories.checks.steps import added_lines
 from memories.system import git
 from mining.models import CLAUDE_CODE
@@ -46,6 +47,18 @@ class ToolUse:
     output: str = ""
     failed: bool = True  # or its end is not known
     refused: bool = False  # by the user
+
+    @property
+    def took_effect(self) -> bool:
+        """A command that failed may still have changed files."""
+        return not (self.refused or (self.added and self.failed))
+
+    def as_steps(self, cwd: str) -> list[steps.Step]:
+        folder = Path(cwd, self.folder)
+        if self.mcp_tool:
+            return [steps.of_mcp_call(self.mcp_tool, self.arguments, folder)]
+        edits = [steps.of_edit(name, added, folder) for name, added in self.added.items()]
+        return edits or steps.of_line(self.command, folder)
 
 
 def in_session(agent: str, path: Path) -> list[ToolUse]:

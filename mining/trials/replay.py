@@ -116,7 +116,7 @@ class _Replay:
             trial.sessions += 1
         for use, following in zip(uses, [*uses[1:], None], strict=False):
             self._pass_turns_before(use)
-            done = self._steps_of(use)
+            done = use.as_steps(self._session.cwd)
             if any(self._checkouts.at(folder)[0].excluded for step in done for folder in _folders_of(step)):
                 done = []
             self._checkouts.before(use, done)
@@ -136,15 +136,8 @@ class _Replay:
             each.kind in (TurnKind.TEXT, TurnKind.COMMAND) and _is_before(each, use) for each in self._to_be_said
         )
 
-    def _steps_of(self, use: ToolUse) -> list[Step]:
-        folder = Path(self._session.cwd, use.folder)
-        if use.mcp_tool:
-            return [steps.of_mcp_call(use.mcp_tool, use.arguments, folder)]
-        edits = [steps.of_edit(name, added, folder) for name, added in use.added.items()]
-        return edits or steps.of_line(use.command, folder)
-
     def _keep(self, use: ToolUse, done: list[Step]) -> None:
-        if use.refused or (use.added and use.failed):
+        if not use.took_effect:
             return
         lasting = steps.as_done(done, use.command, use.output, failed=use.failed)
         self._history += lasting

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from memories.projects import Scope, scope_of
 from memories.search import bans
 from memories.system import deferred
 from mining.llm import routing
+from mining.sources import tool_uses
 from mining.sources.authors import MEMEM_MARK
 from recall import deliveries, rule_log
 from recall.deliveries import Work
@@ -184,7 +186,24 @@ def _rules_at(state_dir: Path, revision: int) -> dict[str, list[tuple[Memory, No
 
 def _work(hook: HookContext) -> Work:
     """Return what the session has done, its subagents included."""
-    return deliveries.window(hook.origin.session).work
+    work = deliveries.window(hook.origin.session).work
+    if not work.is_known:
+        work.is_known = True
+        _read_earlier_work(hook, work)
+    return work
+
+
+def _read_earlier_work(hook: HookContext, work: Work) -> None:
+    """Take from the transcript what the session did before this server started, if any rule depends on that."""
+    origin = hook.origin
+    rules = [rule for found in _rules_by_project().values() for _, rule in found]
+    if not origin.transcript or not any(rule.must_run or rule.must_change for rule in rules):
+        return
+    with suppress(OSError):  # a new session has no transcript yet
+        for use in tool_uses.in_session(origin.agent.name, Path(origin.transcript)):
+            if use.took_effect:
+                work.add(steps.as_done(use.as_steps(origin.cwd), use.command, use.output, failed=use.failed))
+    work.changed_in_turn = set()
 
 
 def _name_of(call: Call, due: list[DueRule], work: Work) -> str:

@@ -9,6 +9,7 @@ from hooks.agents import codex, gemini
 from memories.system import deferred
 from recall import rule_log
 from recall.events.preview import Moment, preview
+from tests.support import scenes
 from tests.support.home import context_of
 
 RULE = "Run the linter before you call anything done."
@@ -81,6 +82,16 @@ def test_only_a_run_that_succeeded_in_this_session_counts(hooks, save, run, is_s
     run(hooks)
 
     assert bool(hooks.refusal("Bash", command="git commit -m x")) == is_stopped
+
+
+@pytest.mark.parametrize("was_linted", [False, True])
+def test_a_restarted_server_knows_what_the_session_had_done(home, hooks, save, was_linted):
+    save(RULE, commands=["git commit"], must_run=["make lint"], guard=True)
+    file = scenes.write(home, {"edit": home.project / "a.py"}, {"run": "make lint" if was_linted else "make"})
+
+    resumed = hooks.of(file.stem, transcript_path=str(file))
+
+    assert bool(resumed.refusal("Bash", command="git commit -m x")) != was_linted
 
 
 def test_rules_and_branch_are_those_of_the_repository_that_is_acted_on(home, hooks, save):
