@@ -61,7 +61,8 @@ def layout_of(text: str) -> PassageLayout:
 
 def put_back(old: str, new: str, layout: PassageLayout) -> str:
     """Return an earlier public text with the old one's passages where they stood, unless some came or went since."""
-    if len(passages(old)) != len(layout["places"]):
+    was_public = any(_wrapped_again(passage, old, new) != new for passage in passages(old))
+    if was_public or len(passages(old)) != len(layout["places"]):
         return carried_over(old, new)
     text = layout["leading"] + new.strip() + layout["trailing"]
     for place, passage in reversed(list(zip(layout["places"], passages(old), strict=True))):
