@@ -15,8 +15,9 @@ from hooks.agents.settings_files import Hook, SettingsFile
 from memories.checks.steps import added_lines
 from memories.system import agents
 from memories.system.files import read_json
-from mining.sources.gemini import own_words, shell_output, tool_error
+from mining.sources.gemini import GeminiRecord, own_words, shell_output, tool_error
 from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
+from mining.sources.source import header_of
 from recall.already_loaded import InstructionFile, with_includes
 from recall.events import protocol
 from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
@@ -89,7 +90,7 @@ class GeminiPayload(BaseModel):
 
 def read(payload: HookInput) -> Event | None:
     given = GeminiPayload.model_validate(payload)
-    origin = EventOrigin(AGENT, given.session_id, given.cwd, transcript=given.transcript_path)
+    origin = EventOrigin(AGENT, _session_id(given), given.cwd, transcript=given.transcript_path)
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(origin, _STARTS.get(given.source, Start.NEW))
@@ -131,6 +132,12 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
     if answer.sends_back:
         output |= {"decision": "block", "reason": answer.sends_back}
     return output
+
+
+def _session_id(given: GeminiPayload) -> str:
+    """Return the id in the session's file. In a terminal, Gemini may give each hook a new one."""
+    header = GeminiRecord.model_validate(header_of(Path(given.transcript_path)) if given.transcript_path else {})
+    return header.session_id if header.session_id and header.kind != "subagent" else given.session_id
 
 
 def _call(given: GeminiPayload) -> Call:

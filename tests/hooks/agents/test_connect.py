@@ -78,7 +78,7 @@ def test_the_commands_say_what_is_left_and_need_no_cli(home, agent):
     said = home.memem("connect", agent).stdout
 
     assert f"`{agent}` is not on PATH" in said
-    assert "mine --history" in said
+    assert ("mine --history" if agent == "codex" else "--mine-with") in said
     assert ("trust memem's hooks" in said) == (agent == "codex")
     assert agents.connection(agent)
     assert home.json("disconnect", agent)["was_connected"]

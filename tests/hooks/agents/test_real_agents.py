@@ -129,7 +129,7 @@ def test_an_unfinished_turn_is_sent_back_once_but_only_if_a_person_is_there(home
         terminal.wait_for("There is no linter here.")
         eventually(lambda: RuleEvent.objects.count() == 3, 60)
 
-    assert list(RuleEvent.objects.values_list("outcome", flat=True)) == ["broken", "stopped", "broken"]
+    assert list(RuleEvent.objects.values_list("outcome", flat=True)) == ["broken", "stopped", "overruled"]
     assert reasons() == 1
 
 

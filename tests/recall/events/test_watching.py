@@ -168,6 +168,16 @@ def test_codexs_patches_are_read_file_by_file(home, save):
     assert is_stopped("*** Add File: a.md\n+fine\n*** Add File: b.ts\n+let b: any\n")
 
 
+def test_geminis_session_is_known_by_its_file_whatever_id_a_hook_gives(home, save):
+    save("Never stash.", commands=["git stash"], guard=True)
+    (file := home.path / "session.jsonl").write_text('{"sessionId": "one"}\n')
+    call = {"tool_name": "run_shell_command", "tool_input": {"command": "git stash"}, "transcript_path": str(file)}
+
+    first, again = (answers.respond(gemini, home.event("BeforeTool", session_id=id, **call)) for id in "ab")
+
+    assert first["decision"] == "deny" and again == {}
+
+
 def test_gemini_hears_of_a_break_with_the_calls_result(home, save):
     save("Write no any in TypeScript.", paths=["*.ts"], must_not_have=["any"])
     call = {"tool_name": "write_file", "tool_input": {"file_path": "a.ts", "content": "let a: any"}}
