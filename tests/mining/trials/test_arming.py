@@ -8,6 +8,7 @@ from memories import queries, services
 from memories.models import Event, Memory
 from memories.system import deferred
 from memories.vault import vault_files
+from mining.trials.standing import is_standing
 from recall import rule_log
 from tests.support import scenes
 from tests.support.commands import run_json
@@ -140,3 +141,17 @@ def test_review_and_the_notes_page_show_the_trial_as_text(home, model):
     for url in ("/admin/review/", f"/admin/memories/memory/{rule.key}/change/"):
         page = admin.get(url).text
         assert "broken 2 times" in page and "npm install &lt;b&gt;zod" in page and "<q>Good</q>" in page
+
+
+@pytest.mark.parametrize(
+    ("message", "quote", "is_for_good"),
+    [
+        ("Fix the eslint rules. Don't run git commit.", "Don't run git commit.", False),
+        ("Don't run git push, I must review each file first.", "Don't run git push", False),
+        ("Never run npm install. That's just for this session.", "Never run npm install.", False),
+        ("A few rules. Don't run git commit.", "Don't run git commit.", True),
+        ("Lint before each commit.", "Lint before each commit.", True),
+    ],
+)
+def test_an_order_for_the_task_in_hand_is_no_standing_rule(message, quote, is_for_good):
+    assert is_standing(quote, message) == is_for_good
