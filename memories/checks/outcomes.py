@@ -79,12 +79,16 @@ def _commands(line: str) -> list[ShellCommand]:
     found = []
     for command in shell.parse(line).commands:
         match () if command.depth else command.argv:
-            case ("sh" | "bash" | "zsh", "-c" | "-lc", script) if inner := _commands(script):
+            case (*runner, option, script) if _takes_script(runner, option) and (inner := _commands(script)):
                 inner[-1].operator = command.operator
                 found += inner
             case (_, *_):
                 found.append(command)
     return found
+
+
+def _takes_script(runner: list[str], option: str) -> bool:
+    return bool({"sh", "bash", "zsh"}.intersection(runner) and re.fullmatch(r"-[a-z]*c", option))
 
 
 def _is_picked(command: ShellCommand, of: Callable[[Words], bool] | None) -> bool:

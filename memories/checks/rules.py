@@ -40,7 +40,7 @@ def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) ->
     if not subject:
         return None
     uncommitted = _since_last_commit(before, checkout.root)
-    edits = [place for place, each in enumerate(uncommitted) if _changed(each, rule.paths or ["**"], checkout.root)]
+    edits = [place for place, each in enumerate(uncommitted) if _is_edit(each, rule, checkout.root)]
     if (rule.must_run or rule.must_change) and not edits:
         return None
     if any(_contains(step, excuse) for excuse in rule.unless):
@@ -109,11 +109,18 @@ def _since_last_commit(steps: Sequence[Step], root: Path) -> Sequence[Step]:
     """Return the steps in this repository that follow its last commit."""
     found: list[Step] = []
     for step in reversed(steps):
-        if step.folder.is_relative_to(root) and triggers.is_done_by(step, "git commit"):
+        if step.has_run and step.folder.is_relative_to(root) and triggers.is_done_by(step, "git commit"):
             break
         if any(path.is_relative_to(root) for path in (step.folder, *step.changes)):
             found.append(step)
     return found[::-1]
+
+
+def _is_edit(step: Step, rule: Note, root: Path) -> bool:
+    """Return whether the step changes a file that counts. With no `paths`, all do but git's own and captured output."""
+    if rule.paths:
+        return bool(_changed(step, rule.paths, root))
+    return any(not name.startswith(".git/") and not name.endswith(".log") for name in _changed(step, ["**"], root))
 
 
 def _changed(step: Step, entries: Sequence[str], root: Path) -> list[str]:

@@ -16,8 +16,9 @@ from memories.system.shell import ShellCommand, Words
 # Their words are text or files, and never a command.
 _NEVER_RUN = """
     [ [[ ack ag alias apropos awk basename bat cat cd chmod chown code cp cut diff dirname du echo egrep emacs export
-    fgrep file grep head help jq less ln ls man memem mkdir more mv nano nvim open popd printf pushd read realpath rg rm
-    rmdir sed shellcheck sort stat tail tar tee tldr touch tr tree type unset vi vim wc whatis whereis which zip
+    fgrep file grep head help jq less ln ls man memem mkdir more mv nano nvim open pgrep pkill popd printf pushd read
+    realpath rg rm rmdir sed shellcheck sort stat tail tar tee tldr touch tr tree type unset vi vim wc whatis whereis
+    which zip
 """
 # Their words are subcommands of their own, as `rm` is in `git rm`. They run a command only after one of _RUN_WORDS.
 _HAVE_SUBCOMMANDS = """
@@ -49,29 +50,52 @@ class Step:
     changes: list[Path] = field(default_factory=list)
     added: str = ""  # the lines that it puts into those files
     branch: str = ""  # set if the same line has switched branch before it
+    has_run: bool = False  # and is not just an earlier step of the line that is about to
 
 
 def of_line(line: str, folder: Path, depth: int = 0) -> list[Step]:
     """Return the steps of a shell line that starts in `folder`, in order. Of a broken line, they are the best guess."""
     steps: list[Step] = []
-    fed = branch = ""
-    for command in shell.parse(line).commands:
+    fed = ""
+    branches: dict[Path, str] = {}
+    for command, start in _with_folders(line, folder):
         programs = programs_in(command.argv)
         own_text = _text_of(command)
-        here = _folder_named(command.argv, folder)
+        here = _folder_named(command.argv, start)
         changes = [_resolved(name, here) for name in _changed_files(command, programs)]
         text = f"{fed}{own_text}"
-        steps.append(Step(here, programs, text, changes, text if changes else "", branch))
+        steps.append(Step(here, programs, text, changes, text if changes else "", branches.get(here, "")))
         if depth < _MAX_DEPTH:
-            for script in _scripts(command, programs):
+            for script in set(_scripts(command, programs)):
                 steps += of_line(script, here, depth + 1)
         # A message may be piped in, or be put into a variable or a file first.
-        if command.operator in ("|", "|&") or command.here_documents or not programs:
-            fed = f"{own_text}\n"
-        if command.argv[:1] in (("cd",), ("pushd",)) and not command.depth:
-            folder = _resolved(next(iter(_operands(command.argv)), "~"), folder)
-        branch = branch_switched_to(command.argv) or branch
+        if command.operator in outcomes.PIPES or command.here_documents or not programs or changes:
+            fed = "" if command.argv[:1] == ("grep",) else f"{own_text}\n"
+        if branch := branch_switched_to(command.argv):
+            branches[here] = branch
     return steps
+
+
+def _with_folders(line: str, start: Path) -> Iterator[tuple[ShellCommand, Path]]:
+    """Yield each command with the folder that it runs in. A `cd` inside brackets ends with them."""
+    folder = previous = start
+    outside: list[Path] = []
+    position = 0
+    for command in shell.parse(line).commands:
+        if command.words and not command.depth:
+            for bracket in re.findall(r"[()]", line[position : command.words[0].start]):
+                if bracket == "(":
+                    outside.append(folder)
+                elif outside:
+                    folder = outside.pop()
+            position = max(each.end for each in (*command.words, *command.here_documents))
+        yield command, folder
+        if command.argv[:1] in (("cd",), ("pushd",), ("popd",)) and not command.depth:
+            target = _resolved(next(iter(_operands(command.argv)), "~"), folder)
+            if command.argv[0] == "popd" or "-" in command.argv:
+                target = previous
+            # What a variable holds is not known; most often it is the repository's top.
+            folder, previous = start if "$" in str(target) else target, folder
 
 
 def of_edit(file: str, added: str, folder: Path) -> Step:
@@ -100,7 +124,7 @@ def as_done(steps: list[Step], line: str, output: str, *, failed: bool) -> list[
     done = []
     for step in steps[:_MOST_STEPS_JUDGED]:
         if step.programs and not outcomes.only_looks(step.programs[0]) and _succeeded(step, line, output, failed):
-            done.append(step)
+            done.append(replace(step, has_run=True))
         elif step.changes:
             done.append(replace(step, programs=[]))
     return done
@@ -148,10 +172,14 @@ def usual_spelling(words: Words) -> Words:
         return ("docker", "compose", *rest)
     if program not in _PACKAGE_MANAGERS or not rest:
         return words
-    if rest[0] in ("run", "run-script") and rest[1:]:
-        return (program, *rest[1:])
-    verb = "install" if (program, rest[0]) == ("npm", "add") else _SHORT_VERBS.get(rest[0], rest[0])
-    return (program, verb, *rest[1:])
+    place = 0  # of the verb, after options such as `--filter web`
+    while place < len(rest) - 1 and rest[place].startswith("-"):
+        place += 2 if rest[place] in (*_FOLDER_OPTIONS, "--filter", "-F", "--workspace") else 1
+    options, (verb, *arguments) = rest[:place], rest[place:] or [""]
+    if verb in ("run", "run-script") and arguments:
+        return (program, *options, *arguments)
+    verb = "install" if (program, verb) == ("npm", "add") else _SHORT_VERBS.get(verb, verb)
+    return (program, *options, verb, *arguments) if verb else words
 
 
 def unversioned(program: str) -> str:
@@ -172,6 +200,8 @@ def _may_be_program(word: str, previous: str) -> bool:
 def _text_of(command: ShellCommand) -> str:
     words = [f"{each.name}={each.value.text}" for each in command.assignments]
     words += [word.text for word in command.words]
+    if command.argv[:1] in (("sed",), ("perl",)):  # what it searches for is being taken out, and not put in
+        words = [re.sub(r"\bs([/|#,]).*?\1", "", word) for word in words]
     words += [each.target.text for each in command.redirections if each.operator == "<<<"]
     return "\n".join([" ".join(words), *(document.text for document in command.here_documents)])
 
@@ -195,12 +225,12 @@ def _changed_files(command: ShellCommand, programs: list[Words]) -> list[str]:
         if words[0] in ("rm", "tee", "truncate", "touch", "unlink"):
             files += operands
         elif words[0] in ("cp", "mv") and operands:
-            *sources, target = operands
+            *sources, target = [*operands[1:], operands[0]] if words[1] == "-t" else operands
             files += [target, *(f"{target}/{Path(each).name}" for each in sources if not Path(target).suffix)]
             files += sources if words[0] == "mv" else []
-        elif words[0] in ("sed", "perl") and any(re.match(r"-[a-zE]*i|--in-place", word) for word in words):
+        elif words[0] in ("sed", "perl") and any(re.match(r"-[a-zE\d]*i|--in-place", word) for word in words):
             files += operands[1:]  # the first is the script
-    return [name for name in files if not name.startswith("/dev/")]
+    return [name for name in files if not re.match(r"/dev/|\$(?!\{?HOME)", name)]
 
 
 def _operands(words: Words) -> list[str]:
@@ -215,7 +245,7 @@ def _folder_named(words: Words, folder: Path) -> Path:
 
 
 def branch_switched_to(words: Words) -> str:
-    operands = _operands(words)
+    operands = _operands(words[2:] if words[1:2] == ("-C",) else words)
     if words[:1] != ("git",) or operands[:1] not in (["checkout"], ["switch"]) or len(operands) < 2:
         return ""
     names_files = operands[0] == "checkout" and "-b" not in words and ("--" in words or "." in operands[1])

@@ -127,8 +127,11 @@ def _only_looks(words: Words, wanted: Words) -> bool:
     rest = [word for word in words[1:] if word not in wanted]
     if _LOOKING_OPTIONS.intersection(rest) or rest[-1:] == ["-h"]:
         return True
+    if words[:2] in (("git", "clean"), ("git", "push")) and has_option(words, "-n"):
+        return True
     takes_subcommand = steps.unversioned(words[0]) in steps.HAVE_SUBCOMMANDS and wanted[-1] not in steps.PACKAGE_VERBS
-    return takes_subcommand and bool(_LOOKING_VERBS.intersection(words[len(wanted) :][:1]))
+    following = words[words.index(wanted[-1]) + 1 :] if wanted[-1] in words else words[len(wanted) :]
+    return takes_subcommand and bool(_LOOKING_VERBS.intersection(following[:1]))
 
 
 def _letters(option: str, words: Words) -> set[str]:

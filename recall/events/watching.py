@@ -117,6 +117,10 @@ def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
 def on_prompt(hook: HookContext) -> None:
     work = _work(hook)
     work.sent_back, work.changed_in_turn = False, set()
+    # An overruling lasts for its turn. A stop that waits for the user's word can still be overruled in this one.
+    window = hook.window
+    window.stopped = {key: call_id for key, call_id in window.stopped.items() if key not in window.overruled}
+    window.overruled = set()
 
 
 def is_watched(memory: Memory) -> bool:

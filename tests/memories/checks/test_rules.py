@@ -1,6 +1,7 @@
 """The pure judge of rules, and matching what a command does however it is spelled."""
 
 import shlex
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def run(line):
 
 def verdict(note, call, *earlier, branch="main"):
     """None if the rule was not due, "" if it was kept, and else what was wrong."""
-    before = [step for each in earlier for step in each]
+    before = [replace(step, has_run=True) for each in earlier for step in each]
     found = [judge(note, step, [*before, *call[:n]], Checkout(ROOT, branch)) for n, step in enumerate(call)]
     return max((each.wrong for each in found if each), default=None)
 
@@ -46,6 +47,8 @@ def verdict(note, call, *earlier, branch="main"):
         ("rm -rf", "rm --force -R x"),
         ("npm install", "npm i left-pad"),
         ("npm i", "npm install"),
+        ("npm install", "npm --prefix web i"),
+        ("pnpm deploy", "pnpm --filter web run deploy"),
         ("npm run deploy", "npm run-script deploy"),
         ("pip install", "pip3.12 install x"),
         ("pip install", "python3.12 -m pip install x"),
@@ -96,6 +99,9 @@ def test_a_ban_holds_in_any_spelling(banned, line):
         ("./deploy.sh", "chmod +x deploy.sh"),
         ("./deploy.sh", "some-linter check deploy.sh"),
         ("git stash", "git stash list"),
+        ("git stash", "git --no-pager stash list"),
+        ("git clean", "git clean -nd"),
+        ("pytest", "pgrep -f pytest"),
         ("git push", "git push --dry-run"),
         ("git push --force", "git push --force-with-lease --follow-tags"),
         ("git push --no-verify", "git push -n"),
@@ -119,6 +125,11 @@ def test_mentioning_or_looking_breaks_no_ban(banned, line):
         "cp /tmp/api.ts gen",
         "cd gen && rm api.ts",
         "rm -rf gen",
+        "(cd web && ls); echo x > gen/api.ts",
+        "cd web && ls && cd - && rm gen/api.ts",
+        'cd "$(git rev-parse --show-toplevel)" && rm gen/api.ts',
+        "perl -0pi -e 's/a/b/' gen/api.ts",
+        "cp -t gen /tmp/api.ts",
         "rm gen/*.ts",
     ],
 )
@@ -146,6 +157,7 @@ def test_must_run_counts_from_the_last_edit_that_its_paths_cover():
     assert verdict(lint, commit, edit("src/a.ts"), run("pnpm run lint"), edit("README.md")) == ""
     assert verdict(lint, run("pnpm lint && git commit -m x"), edit("src/a.ts")) == ""
     assert verdict(lint, commit, edit("README.md")) is None
+    assert verdict(rule(commands=["git push"], must_run=["make"]), run("git commit -am x && git push"), edit("a.py"))
     assert verdict(lint, commit, edit("src/a.ts"), commit) is None
     assert verdict(lint, edit("src/b.ts"), edit("src/a.ts")) is None
 
@@ -155,7 +167,7 @@ def test_at_finish_is_due_after_edits_in_this_repository():
 
     assert verdict(lint, [FINISH], edit("a.py"))
     assert verdict(lint, [FINISH], edit("a.py"), run("make lint")) == ""
-    assert verdict(lint, [FINISH], edit("/tmp/scratch.py")) is None
+    assert verdict(lint, [FINISH], edit("/tmp/scratch.py"), run("make > $TMPDIR/out; make | tee out.log")) is None
     assert verdict(rule(commands=["git commit"], must_run=["make lint"]), [FINISH], edit("a.py")) is None
 
 
@@ -175,6 +187,9 @@ def test_must_not_have_reads_messages_and_added_lines():
     assert verdict(trailer, run("git commit -m x && git log | grep Co-Authored-By")) == ""
     assert verdict(no_any, edit("src/a.ts", "let a: any")) and verdict(no_any, run("echo 'let a: any' >> src/a.ts"))
     assert verdict(no_any, edit("src/a.ts", "let company: Many")) == ""
+    assert verdict(no_any, run("sed -i 's/: any/: unknown/' a.ts")) == ""
+    assert verdict(trailer, run("git log -1 --format=%B | grep -v Co-Authored-By | git commit --amend -F -")) == ""
+    assert verdict(trailer, run("echo 'Co-Authored-By: Bot' > /tmp/message && git commit -F /tmp/message"))
     assert verdict(no_any, edit("notes.md", "any")) is None
 
 
@@ -194,6 +209,8 @@ def test_on_branches_follows_a_switch_in_the_same_line():
     assert verdict(not_on_main, run("git commit -m x"))
     assert verdict(not_on_main, run("git commit -m x"), branch="fix") is None
     assert verdict(not_on_main, run("git checkout -b fix && git commit -m x")) is None
+    assert verdict(not_on_main, run("git -C . checkout -b fix && git commit -m x")) is None
+    assert verdict(not_on_main, run("git -C ../api checkout -b fix && git commit -m x"))
     assert verdict(not_on_main, run("git switch main && git commit -m x"), branch="fix")
 
 

@@ -38,6 +38,8 @@ def test_a_guard_stops_each_call_until_that_same_call_is_made_again(hooks, save)
     assert all(hooks.refusal("Bash", command=each) for each in ("git stash", "git stash pop", "git stash drop"))
     assert hooks.refusal("Bash", command="git stash pop") == ""
     assert counts() == [(0, 1, 3)]
+    hooks.prompt("I said never to stash!")
+    assert hooks.refusal("Bash", command="git stash pop")
 
 
 def test_the_same_call_twice_in_one_reply_is_stopped_twice(home, hooks, save):
@@ -69,6 +71,7 @@ def test_a_watched_rule_speaks_once_when_broken_and_never_when_kept(hooks, save)
     [
         (lambda hooks: hooks.output("ok", command="make lint"), False),
         (lambda hooks: hooks.of("session", agent_id="helper").output("ok", command="make lint 2>&1 | tail"), False),
+        (lambda hooks: hooks.output("ok", command="docker compose exec web bash -euc 'make lint'"), False),
         (lambda hooks: hooks.failure("2 problems", command="make lint"), True),
         (lambda hooks: hooks.output("make: *** [lint] Error 1", command="make lint 2>&1 | tail"), True),
         (lambda hooks: hooks.output("", command="make lint >/dev/null 2>&1 || true"), True),
