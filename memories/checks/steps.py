@@ -88,7 +88,7 @@ def _with_folders(line: str, start: Path) -> Iterator[tuple[ShellCommand, Path]]
                     outside.append(folder)
                 elif outside:
                     folder = outside.pop()
-            position = max(each.end for each in (*command.words, *command.here_documents))
+            position = max([command.words[-1].end, *(document.end for document in command.here_documents)])
         yield command, folder
         if command.argv[:1] in (("cd",), ("pushd",), ("popd",)) and not command.depth:
             target = _resolved(next(iter(_operands(command.argv)), "~"), folder)
