@@ -106,7 +106,7 @@ def find_command(name: str) -> Command | None:
 def all_commands() -> list[Command]:
     for subject in SUBJECTS:
         import_module(f"memem_site.management.{subject}")
-    return list(_commands.values())
+    return sorted(_commands.values(), key=lambda each: SUBJECTS.index(each.function.__module__.rpartition(".")[2]))
 
 
 def _add_argument(parser: ArgumentParser, parameter: inspect.Parameter) -> None:

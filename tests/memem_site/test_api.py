@@ -120,7 +120,7 @@ def test_schemathesis_finds_no_server_error(home, save, method, path):
     @settings(max_examples=60)
     @given(modes[0] | modes[1] if operation.body or operation.query else modes[0])
     def check(case):
-        if case.path_parameters and len(str(case.path_parameters["id"])) % 2:
+        if "id" in (case.path_parameters or {}) and len(str(case.path_parameters["id"])) % 2:
             case.path_parameters["id"] = memory.id
         address = home.address
         headers = {"Authorization": f"Bearer {address['token']}"}
