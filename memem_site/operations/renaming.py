@@ -18,7 +18,7 @@ from memories.vault import audit, rescan, rows, tombstones, vault_files, writer
 from memories.vault.writer import refile_notes
 from mining.models import Session
 from mining.sessions import origins
-from recall.models import Delivery, Visit
+from recall.models import Delivery, RuleEvent, Visit
 
 RENAME, UNRENAME = "rename", "unrename"  # in the audit trail
 
@@ -165,7 +165,8 @@ def _move_back(event: Event, step: RenameStep) -> bool:
     if is_shared:
         Session.objects.filter(id__in=[id for id in homes if homes[id] == old]).update(project=old)
         sessions = Session.objects.filter(project=old).values("id")
-        Delivery.objects.filter(project=new, session__in=sessions, timestamp__gt=event.timestamp).update(project=old)
+        for log in (Delivery, RuleEvent):
+            log.objects.filter(project=new, session__in=sessions, timestamp__gt=event.timestamp).update(project=old)
         visits = Visit.objects.filter(project=new, session__in=sessions, started__gt=event.timestamp)
         store.move_rows({Visit._meta.db_table: list(visits.values_list("pk", flat=True))}, new, old)
         pages.give_own_text_back(old, new, step.own_mark)

@@ -10,7 +10,7 @@ from memories.projects import names
 from memories.system import deferred
 from memories.vault import rescan, tombstones, writer
 from mining.models import Message, ModelCall, Session
-from recall.models import Delivery, Visit
+from recall.models import Delivery, RuleEvent, Visit
 from tests.support.hooks import Hooks
 from tests.support.mining import mine
 from tests.support.model import lesson
@@ -145,6 +145,7 @@ def work_in(project):
     ModelCall.objects.create(purpose="extract", project_id=project)
     Delivery.objects.create(session=session.id, project_id=project, trigger="prompt")
     Visit.objects.create(session=session.id, project_id=project, matches={project: 1.0})
+    RuleEvent.objects.create(memory_id="rule", session=session.id, project_id=project, outcome="kept")
     WorkDay.objects.create(project_id=project, day=f"2026-01-{len(project):02}")
 
 
@@ -209,6 +210,7 @@ def test_what_was_mined_since_a_rename_goes_back_to_the_project_of_its_folder(ho
     renamed = undo.last_action()
     learn("Thumbnails are rendered by a nightly job.", spike)
     if other == "since the rename":
+        home.run("git", "config", "memem.project", "shop", cwd=home.repository("shop"))  # a mere namesake stays apart
         learn("Invoices are numbered per calendar year.", shop)
     assert set(Memory.objects.values_list("project", flat=True)) == {"shop"}
 
