@@ -140,7 +140,7 @@ def transcripts(
     query: str | None = None,
     *,
     open: Annotated[int, Arg("the number that a hit shows", metavar="TURN", parse=turn_number)] = 0,
-    project: OwnProject = "",
+    project: Annotated[str, Arg("a name, or all; default: all, or for an agent the project of its folder")] = "",
     since: FirstDay = None,
     until: LastDay = None,
     limit: Count = 5,
@@ -153,7 +153,8 @@ def transcripts(
         raise UsageError("give either a query or --open")
     worker.read_what_is_new()
     is_shown = terminal.audience.asker.is_shown
-    passages = search_transcripts(query, own_scope(project), limit=limit, since=since, until=until, is_shown=is_shown)
+    scope = own_scope(project or ("" if terminal.audience.is_agent else "all"))
+    passages = search_transcripts(query, scope, limit=limit, since=since, until=until, is_shown=is_shown)
     for passage in passages:
         heading = f"{passage.date}  {passage.project}  session {passage.session:.8}  turn {passage.turn}"
         terminal.say(heading, _indented(passage.text), "\n")

@@ -144,10 +144,11 @@ def test_commands_default_to_the_project_of_their_folder(home, monkeypatch):
         home.transcript(f"The deploy queue is {word}", "Noted.", cwd=folder)
         assert Memory.objects.get(id=run_json("save", f"The deploy queue is {word}")["id"]).project_id == word
 
-    for command in ("transcripts", "brief"):
-        found = str(run_json(command, "which is the deploy queue"))
-        assert "quilnar" in found and "zorvex" not in found
-    assert "zorvex" in str(run_json("transcripts", "deploy queue", "--project", "all"))
+    assert "zorvex" in str(run_json("transcripts", "deploy queue"))
+    found = [str(run_json("brief", "which is the deploy queue"))]
+    monkeypatch.setenv("CLAUDECODE", "1")
+    found.append(str(run_json("transcripts", "which is the deploy queue")))
+    assert all("quilnar" in each and "zorvex" not in each for each in found)
 
 
 def test_a_lesson_said_of_this_app_gets_its_folder(home, model):
