@@ -80,7 +80,9 @@ def _while_mining(home):
     with Model() as model:
         home.add_claude(claude_cli(), model)
         keep_mining_busy(home, model, range(450))  # enough to outlast the timing in the largest vault
-        _serve_until_quiet(home, MEMEM_MINER_SETTLE_SECONDS="0", MEMEM_DAILY_CALLS="1000")
+        # Started by hand, as a server that the launcher starts lends its key to no session.
+        home.serve(MEMEM_MINER_SETTLE_SECONDS="0", MEMEM_DAILY_CALLS="1000")
+        eventually(lambda: home.api("/status")["search"]["semantic"] != "loading", 900)
         eventually(lambda: model.messages, 300)
         timing = _prompt_hook(home, "mining", QUERIES)
         assert home.api("/status")["sessions"]["waiting"]
