@@ -163,7 +163,11 @@ class Home:
     def files_holding(self, text):
         """Among all that memem writes."""
         files = [file for folder in (self.state, self.vault) for file in folder.rglob("*") if file.is_file()]
-        return [file.name for file in files if text.encode() in file.read_bytes()]
+        found = []
+        for file in files:
+            with suppress(FileNotFoundError):  # a running server's temporary file
+                found += [file.name] if text.encode() in file.read_bytes() else []
+        return found
 
     def processes(self):
         """Every process that was started in this HOME, on Linux."""
