@@ -12,7 +12,8 @@ from recall.framing import FramedText
 from recall.models import Trigger
 
 _tasks: deque[Delegated] = deque(maxlen=100)  # whose subagents have yet to start, oldest first
-_tasks_lock = threading.Lock()
+_tasks_lock = threading.Condition()
+_TURN_SECONDS = 0.9  # under the hook's patience
 _cleared: dict[str, str] = {}  # by folder, the session whose successor is about to start
 
 
@@ -46,7 +47,13 @@ def make_up_for_start(hook: HookContext) -> None:
 def on_delegation(event: Delegated) -> None:
     """Keep the task for its subagent, whose own start does not say what it is."""
     with _tasks_lock:
+        # Subagents of one kind that start together cannot be told apart, so each waits for the one before to start.
+        _tasks_lock.wait_for(lambda: not any(_is_twin(each, event) for each in _tasks), _TURN_SECONDS)
         _tasks.append(event)
+
+
+def _is_twin(one: Delegated, other: Delegated) -> bool:
+    return (one.origin.session, one.kind) == (other.origin.session, other.kind)
 
 
 def drop_waiting_tasks(session: str) -> None:
@@ -75,6 +82,7 @@ def _take_task(event: SubagentStarted) -> str:
         if not found:
             return ""
         _tasks.remove(found[0])
+        _tasks_lock.notify_all()
         return found[0].task
 
 
