@@ -1,9 +1,13 @@
 """Telling the agent that a note is disputed, and by what, until the user settles it in Review."""
 
+from functools import lru_cache
+from pathlib import Path
+
+from django.conf import settings
 from django.utils.text import Truncator
 
 from memories import services
-from memories.models import Memory
+from memories.models import Memory, Revision
 from memories.notes.note import GENERAL, Status
 from memories.vault import screening
 
@@ -30,9 +34,15 @@ def warning(memory: Memory, project: str = "", *, briefly: bool = False) -> str:
 def _open_rivals(memory: Memory, project: str) -> list[Memory]:
     rivals = services.rivals_of(memory) if memory.contradicts else []
     if project and memory.project_id == GENERAL:  # its file names no project's note
-        waiting = Memory.objects.filter(needs_review=True, project=project)
+        waiting = _waiting_in(settings.MEMEM.dir, Revision.current(), project)
         rivals += [each for each in waiting if memory.id in each.contradicts]
     return [each for each in rivals if each.needs_review or memory.needs_review]
+
+
+@lru_cache(maxsize=32)
+def _waiting_in(state_dir: Path, revision: int, project: str) -> list[Memory]:
+    """Return the project's notes in Review. A prompt asks this for each general note that it weighs."""
+    return list(Memory.objects.filter(needs_review=True, project=project))
 
 
 def _may_be_shown(rival: Memory, projects: tuple[str, ...]) -> bool:

@@ -1,8 +1,11 @@
 """Gives a context the rules that the user has stated while its session runs, there or in another session."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
+from pathlib import Path
 
-from django.db.models import Q
+from django.conf import settings
+from django.db.models import Max, Q
 
 from memories.models import Memory
 from memories.notes.note import RULE_KINDS
@@ -21,6 +24,9 @@ def give(hook: HookContext, revision: int) -> None:
     opened = deliveries.window(window.session).opened
     if not opened or revision <= window.rules_revision:
         return
+    last_said = _last_said_at(settings.MEMEM.dir, revision)
+    if not last_said or last_said < opened - _STILL_BEING_MINED:
+        return
     said = Memory.objects.active().filter(project__in=hook.projects, said_by="user")
     said_here = Q(source_session__in=[window.session, window.session[:8]])
     # A fact that the user put right in this session is news only to a context that did not hear it.
@@ -33,3 +39,10 @@ def give(hook: HookContext, revision: int) -> None:
             new.append(memory)
     hook.deliver_notes(Trigger.NEW_RULE, "", new)
     window.rules_revision = revision
+
+
+@lru_cache(maxsize=1)
+def _last_said_at(state_dir: Path, revision: int) -> datetime | None:
+    """Return when the user last said what became a note, so that most sessions need no search of the vault."""
+    latest: datetime | None = Memory.objects.filter(said_by="user").aggregate(latest=Max("said_at"))["latest"]
+    return latest
