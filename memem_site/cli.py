@@ -139,6 +139,8 @@ def _run(name: str, arguments: list[str]) -> None:
     gc.enable()
     if command:
         database.run_with(lambda: _run_own(command.run, arguments), name=name)
+    elif name == "makemigrations":  # the models are ahead of the migrations, so no database can be made ready
+        management.execute_from_command_line(["memem", name, *arguments])
     elif name in management.get_commands():
         database.run_with(lambda: management.execute_from_command_line(["memem", name, *arguments]))
     else:
