@@ -209,10 +209,11 @@ def memory_list(scope_id: str = "default", project: str = "", offset: Annotated[
     lines = [f"Active memories: {found.total:,}."]
     room = MAX_RESULT_CHARS
     for note in found.results:
-        room -= len(note.heading) + 1
+        line = f"{note.heading} {note.warning}".rstrip()
+        room -= len(line) + 1
         if room < 0:
             break
-        lines.append(note.heading)
+        lines.append(line)
         offset += 1
     if offset < found.total:
         lines.append(f"{found.total - offset:,} more: call again with offset {offset}.")

@@ -90,6 +90,18 @@ def test_every_tool(home, save):
     eventually(lambda: Usage.objects.count() == 3)
 
 
+def test_the_list_says_which_notes_are_disputed(home, save):
+    save("The local Redis listens on port 6379")
+    save("The local Redis listens on port 6380")
+    save("Invoices have no gaps.")
+
+    async def conversation(call, tools):
+        lines = (await call("memory_list")).splitlines()[1:]
+        assert [("Redis" in line, "Disputed" in line) for line in lines] == [(False, False), (True, True), (True, True)]
+
+    talk(home, conversation)
+
+
 def test_absolute_paths_are_stored_relative_to_the_checkout(home, save):
     blog = home.repository("blog")
     home.serve()
