@@ -1,22 +1,24 @@
 """What each context has been given, and why. Hooks read it from memory, and log it without delaying the reply."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from functools import lru_cache
+from datetime import date, datetime
+from functools import lru_cache, partial
 from pathlib import Path
 
 from django.conf import settings
+from django.utils import timezone
 
 from memories.checks.steps import Step
+from memories.curation import usage
 from memories.errors import MememError, NotFoundError
-from memories.models import Memory
+from memories.models import Memory, Revision
 from memories.safety.redaction import clean, clean_output
 from memories.system import deferred
 from mining.sessions import privacy
-from recall import session_start
 from recall.framing import FramedText
-from recall.models import Delivery, Trigger
+from recall.models import Delivery, Trigger, Visit
 
 MAX_DELIVERIES = 5000
 _CAUSE_CHARS = 300
@@ -71,6 +73,8 @@ class Window:
     emptied: datetime | None = None  # when it last began afresh, which is when the agent loads its instruction files
     read: set[str] = field(default_factory=set)  # the files that the agent has read since
     fitted: set[str] = field(default_factory=set)  # the notes that a prompt or a command has come close to
+    recorded: dict[tuple[date, str], dict[str, float]] = field(default_factory=dict)  # those, by day and project
+    in_use: set[str] = field(default_factory=set)  # the notes that it has marked as still needed
     follows: str = ""  # the session that was cleared to make way for this one
     introduced: bool = False  # it has been told what these notes are
     logged: bool = True
@@ -105,6 +109,16 @@ class Window:
             start = cause[:20_000]
             deferred.submit(lambda: _log(delivery, start, *self.transcript))
 
+    def record_matches(self, project: str, confidences: Mapping[str, float]) -> None:
+        """Record that the session works in the project, and how surely each of these notes fitted something in it."""
+        self.fitted.update(confidences)
+        occasion = timezone.localdate(), project
+        known = self.recorded.get(occasion, {})
+        surer = {id: fit for id, fit in confidences.items() if fit > known.get(id, 0)}
+        if self.logged and self.session and (surer or occasion not in self.recorded):
+            self.recorded[occasion] = known | surer
+            deferred.submit(partial(_log_visit, self.session, project, surer))
+
     def _apply(self, delivery: Delivery) -> None:
         trigger = delivery.trigger
         if trigger == Trigger.RESET:
@@ -134,9 +148,9 @@ def window(session: str, agent: str = "") -> Window:
 
 def trim() -> None:
     """Delete all but the latest deliveries and visits."""
-    session_start.trim_visits()
-    if newest := Delivery.objects.order_by("-pk").values_list("pk", flat=True).first():
-        Delivery.objects.filter(pk__lte=newest - MAX_DELIVERIES).delete()
+    for model in (Delivery, Visit):
+        if newest := model.objects.order_by("-pk").values_list("pk", flat=True).first():
+            model.objects.filter(pk__lte=newest - MAX_DELIVERIES).delete()
 
 
 @lru_cache(maxsize=500)
@@ -144,6 +158,8 @@ def _window(state_dir: Path, session: str, agent: str) -> Window:
     found = Window(session, agent)
     for delivery in Delivery.objects.filter(session=session, agent=agent).defer("text", "cause").order_by("pk"):
         found._apply(delivery)
+    if not found.given_at:  # so no earlier change concerns it
+        found.checked_revision = Revision.current()
     return found
 
 
@@ -155,6 +171,13 @@ def _log(delivery: Delivery, cause: str, agent: str, transcript: str) -> None:
     delivery.save()
     if delivery.pk % _TRIM_EVERY == 0:
         trim()
+
+
+def _log_visit(session: str, project: str, confidences: dict[str, float]) -> None:
+    usage.record_work_day(project)
+    visit, _ = Visit.objects.get_or_create(session=session, project_id=project)
+    surer = {id: round(fit, 2) for id, fit in confidences.items() if fit > visit.matches.get(id, 0)}
+    Visit.objects.filter(pk=visit.pk).update(matches=visit.matches | surer)
 
 
 # The log, as `memem why` and a session's page show it

@@ -16,7 +16,7 @@ RECALLED = "memem recall"
 MAX_CHARS = 8_900  # Claude Code shows only a preview of anything over 10,000
 
 _PREFACE = "Rules are the user's standing instructions. Facts may be stale."
-_INSTRUCTING = (Kind.PREFERENCE, Kind.CONVENTION, Kind.PROCEDURE)
+INSTRUCTING = (Kind.PREFERENCE, Kind.CONVENTION, Kind.PROCEDURE)
 _LONGEST_TITLE = 200
 _TAG = re.compile(r"<(?=\s*/?\s*(?:memem|system))", re.IGNORECASE)
 
@@ -142,7 +142,7 @@ def shortened(text: str, chars: int) -> str:
 
 def label(memory: Memory) -> str:
     """Return the note's id and date. What reads as a rule says so if the user does not stand behind it."""
-    is_unconfirmed = memory.kind in _INSTRUCTING and not memory.by_human and memory.said_by not in ("", "user")
+    is_unconfirmed = memory.kind in INSTRUCTING and not memory.by_human and memory.said_by not in ("", "user")
     mark = ", not from the user" if is_unconfirmed else ""
     return f"[{memory.short_id}, {memory.updated if memory.dated else 'undated'}{mark}]"
 

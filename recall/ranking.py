@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, time
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ _MOST_ORDERED = 100  # in a search of the admin's; the newest come first among t
 _MOST_PARTS = 5  # more words are a sentence, whose words are whole
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranked:
     memory: Memory
     parts: dict[str, float]  # of the score, each from 0 to 1
@@ -55,11 +55,9 @@ class _Candidate(NamedTuple):
     strength: float
 
 
-def recall(
-    text: str, project: str | None, *, limit: int = 10, retired: bool = False, parents: Sequence[str] = ()
-) -> list[Ranked]:
-    """Return the best memories of a project and `general`, or of every project. `retired` is for the admin."""
-    return rank(text, project, most=limit + 10, retired=retired, parents=parents)[:limit]
+def recall(text: str, project: str | None, *, limit: int = 10) -> list[Ranked]:
+    """Return the best memories of a project and `general`, or of every project."""
+    return rank(text, project, most=limit + 10)[:limit]
 
 
 def search(text: str, among: QuerySet[Memory]) -> QuerySet[Memory]:
@@ -97,7 +95,6 @@ def rank(
     project: str | None,
     *,
     most: int,
-    retired: bool = False,
     parents: Sequence[str] = (),
     only: Callable[[Memory], bool] = lambda memory: True,
 ) -> list[Ranked]:
@@ -110,13 +107,10 @@ def rank(
 
     def is_wanted(memory: Memory) -> bool:
         in_scope = project is None or folded(memory.project_id) in projects
-        return in_scope and (retired or memory.status == Status.ACTIVE) and only(memory)
+        return in_scope and memory.status == Status.ACTIVE and only(memory)
 
     query = understand(text)
-    # Among retired notes, each version stands for itself.
-    counts_for = chains.itself if retired else chains.as_one()
-    limit = max(most, matches.CANDIDATES)
-    found = matches.find(query, project, retired=retired, limit=limit, parents=parents, counts_for=counts_for)
+    found = matches.find(query, project, limit=max(most, matches.CANDIDATES), parents=parents)
     return _ranked(_best_matches(found, project, most, is_wanted), found, query)
 
 
@@ -132,7 +126,10 @@ def _ranked(best: list[_Candidate], found: Found, query: Query) -> list[Ranked]:
         signals = gate.signals_of(match, found, query, behind=behind, ahead=ahead)
         parts = {"relevance": math.exp(-behind / _STEP), **_track_record(memory, uses.get(memory.id))}
         ranked.append(Ranked(memory, parts, signals, gate.confidence(signals, gate.weights_for(signals))))
-    return sorted(_gated(ranked, query), key=lambda each: -each.score)
+    ranked.sort(key=lambda each: -each.confidence)
+    for position, each in enumerate(ranked):
+        each.objection = _objection(each, position, query)
+    return sorted(ranked, key=lambda each: -each.score)
 
 
 def _best_matches(
@@ -170,24 +167,19 @@ def _strength(match: SearchHit, found: Found) -> float:
 
 
 def _track_record(memory: Memory, usage: Usage | None) -> dict[str, float]:
-    now = timezone.localtime().replace(tzinfo=None)
-    touched = [datetime.combine(memory.updated, time())]
-    touched += [timezone.make_naive(usage.last_used)] if usage else []
-    hours = max(0, (now - max(touched)).total_seconds() / 3600)
+    touched, uses = datetime.combine(memory.updated, time()).timestamp(), 0
+    if usage:
+        touched, uses = max(touched, usage.last_used.timestamp()), usage.count
+    hours = max(0, timezone.now().timestamp() - touched) / 3600
     return {
         "recency": _DECAY_PER_HOUR**hours,
-        "use": min(1, math.log1p(usage.count if usage else 0) / math.log1p(_MANY_USES)),
+        "use": min(1, math.log1p(uses) / math.log1p(_MANY_USES)),
         "importance": memory.importance / 5,
     }
 
 
-def _gated(ranked: list[Ranked], query: Query) -> list[Ranked]:
-    """Mark each match that a hook must not give with the reason."""
-    surest = sorted(ranked, key=lambda each: -each.confidence)
-    return [replace(each, objection=_objection(each, position, query)) for position, each in enumerate(surest)]
-
-
 def _objection(ranked: Ranked, position: int, query: Query) -> str:
+    """Return why a hook must not give the match that has this position among the surest, or nothing."""
     if not query.has_keywords:
         return "the prompt says too little"
     bar = gate.bar(position, by_meaning="meaning" in ranked.signals)

@@ -17,7 +17,7 @@ from mining.llm import routing
 from mining.llm.asker import THE_USER, Asker
 from mining.sessions import handoffs
 from mining.sessions.handoffs import SessionHandoff
-from recall import briefing, framing, ranking, session_start
+from recall import briefing, framing, ranking
 from recall.ranking import Ranked
 from recall.transcripts import Opened, open_hit, start_of
 
@@ -74,7 +74,7 @@ def search_memories(
         # The tail of a list was not what the agent was looking for.
         used = [each.memory.id for each in fitting if each.passes] or [fitting[0].memory.id]
         deferred.submit(lambda: usage.count_uses(used))
-        session_start.mark_in_use(used)
+        deferred.submit(lambda: usage.record_matches(used))
     results = [
         FoundMemory(
             id=each.memory.id,

@@ -6,24 +6,17 @@ the list goes to what is often needed and cannot be counted on to arrive in time
 
 import math
 import re
-import threading
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
-from datetime import date
-from functools import lru_cache, partial
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from memories.curation import usage
 from memories.exchange import original
 from memories.models import Memory
 from memories.notes.note import Kind
-from memories.projects import store
-from memories.system import deferred
-from recall.framing import Frame, FramedText
+from recall.framing import INSTRUCTING, Frame, FramedText
 from recall.models import Visit
 
 HEADING = "memem: standing rules and known traps"
@@ -34,9 +27,10 @@ _WEIGHED_FIELDS = (
     "id title content kind importance updated commands errors paths missing_paths needs_review only_on_branch"
     " sessions project contradicts"
 )
-_RULES = (Kind.PREFERENCE, Kind.CONVENTION, Kind.PROCEDURE)
 _TRAPS = (Kind.FIX, Kind.ISSUE)
 _OFTEN = 0.25  # a note of another kind is listed once it fits this share of sessions
+_RECENT_SESSIONS = 20
+_DOUBT = 8  # sessions added to the count, so that a match or two in the first few is not taken for a habit
 
 # The steps that work goes through whatever it is about. A rule on one of them holds in nearly every session.
 _ROUTINE = re.compile(
@@ -70,16 +64,14 @@ def _add_titles(listing: Frame, notes: QuerySet[Memory], project: str, is_wanted
     proven = [*failures, *(id for id, share in shares.items() if share >= _OFTEN)]
     has_triggers = ~Q(commands=[]) | ~Q(errors=[])
     candidates = notes.filter(
-        Q(kind__in=_RULES) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven) | Q(sessions__gt=0)
+        Q(kind__in=INSTRUCTING) | Q(has_triggers, kind__in=_TRAPS) | Q(id__in=proven) | Q(sessions__gt=0)
     )
-    candidates = candidates.only(*_WEIGHED_FIELDS.split())
-    weighed = {
-        *candidates.order_by("-sessions", "-importance", "-updated", "-key")[:_MOST_WEIGHED],
-        *candidates.filter(id__in=[*shares, *failures]),
-    }
+    ids = list(candidates.order_by("-sessions", "-importance", "-updated", "-key").values_list("id", flat=True))
+    likely = {*ids[:_MOST_WEIGHED], *(shares.keys() | failures.keys()).intersection(ids)}
+    weighed = Memory.objects.only(*_WEIGHED_FIELDS.split()).in_bulk(likely, field_name="id").values()
     wanted = list(filter(is_wanted, weighed))
     wanted.sort(key=lambda each: (_worth(each, shares, failures), each.updated, each.key), reverse=True)
-    total = candidates.count() - len(weighed) + len(wanted)
+    total = len(ids) - len(weighed) + len(wanted)
 
     kept_for_ending = listing.measure(f"\n{_ending(total)}")
     if not total or listing.room < kept_for_ending:
@@ -94,7 +86,7 @@ def _worth(memory: Memory, shares: Mapping[str, float], failures: Mapping[str, i
     """Return what a place in the list is worth, in steps of importance. What this project has shown counts most."""
     worth = memory.importance + 4 * math.sqrt(shares.get(memory.id, 0))
     worth += max(2 * math.log2(memory.sessions or 1), 1.5 * min(failures.get(memory.id, 0), 4))
-    if memory.kind in _RULES:
+    if memory.kind in INSTRUCTING:
         worth += 1
     if _ROUTINE.search(" ".join([memory.title, *memory.commands])):
         worth += 1.5
@@ -122,75 +114,10 @@ def _profile(project: str) -> str:
     return f"From the user's profile:{text}" if text else ""
 
 
-# Which notes fitted a project's recent sessions, given or not. It is kept in memory and written after the reply.
-
-_RECENT_SESSIONS = 20
-_DOUBT = 8  # sessions added to the count, so that a match or two in the first few is not taken for a habit
-_MOST_VISITS = 5000
-
-_visits_lock = threading.Lock()
-
-
-def record_matches(session: str, project: str, matches: Mapping[str, float]) -> None:
-    """Record that the session works in the project, and how surely each of these notes fitted something in it."""
-    _report_work(settings.MEMEM.dir, timezone.localdate(), project)
-    with _visits_lock:
-        visit = _visit(session, project)
-        surer = {id: round(fit, 2) for id, fit in matches.items() if round(fit, 2) > visit.matches.get(id, 0)}
-        if surer:
-            visit.matches = visit.matches | surer
-            deferred.submit(partial(_save_visit, visit))
-
-
-def mark_in_use(ids: Iterable[str]) -> None:
-    """Record that these notes fitted something today. Tidying proposes to retire those that never do."""
-    for id in ids:
-        _report_match(settings.MEMEM.dir, timezone.localdate(), id)
-
-
 def _shares_of_sessions(project: str) -> Mapping[str, float]:
-    """Return, for each note, roughly the share of recent sessions that it fitted."""
-    with _visits_lock:
-        visits = list(_recent_visits(settings.MEMEM.dir, store.current().directory.renames, project))
+    """Return, for each note, roughly the share of the project's recent sessions that it fitted, given or not."""
+    visits = Visit.objects.filter(project=project).order_by("-pk")[:_RECENT_SESSIONS]
     totals: Counter[str] = Counter()
     for visit in visits:
         totals.update(visit.matches)
     return {id: total / (len(visits) + _DOUBT) for id, total in totals.items()}
-
-
-def trim_visits() -> None:
-    if newest := Visit.objects.order_by("-pk").values_list("pk", flat=True).first():
-        Visit.objects.filter(pk__lte=newest - _MOST_VISITS).delete()
-
-
-def _visit(session: str, project: str) -> Visit:
-    visits = _recent_visits(settings.MEMEM.dir, store.current().directory.renames, project)
-    for visit in visits:
-        if visit.session == session:
-            return visit
-    resumed = Visit.objects.filter(session=session, project=project).first()
-    visit = resumed or Visit(session=session, project_id=project)
-    visits.appendleft(visit)
-    deferred.submit(partial(_save_visit, visit))
-    return visit
-
-
-@lru_cache(maxsize=100)
-def _recent_visits(state_dir: Path, renames: int, project: str) -> deque[Visit]:
-    return deque(Visit.objects.filter(project=project).order_by("-pk")[:_RECENT_SESSIONS], _RECENT_SESSIONS)
-
-
-def _save_visit(visit: Visit) -> None:
-    values = {"matches": visit.matches, "started": visit.started}
-    Visit.objects.update_or_create(session=visit.session, project_id=visit.project_id, defaults=values)
-
-
-# The caches make each of these one write a day, however often a hook calls it.
-@lru_cache(maxsize=100)
-def _report_work(state_dir: Path, day: date, project: str) -> None:
-    deferred.submit(partial(usage.record_work_day, project))
-
-
-@lru_cache(maxsize=2000)
-def _report_match(state_dir: Path, day: date, id: str) -> None:
-    deferred.submit(partial(usage.record_matches, [id]))

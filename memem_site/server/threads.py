@@ -133,7 +133,7 @@ class Upkeep:
 
     def _write_deferred(self) -> None:
         deferred.waiting.wait(60)
-        self._stopping.wait(0.05)  # let the reply go out first
+        self._stopping.wait(0.01)  # let the reply go out first
         deferred.run()
 
     def _write_pages(self) -> None:

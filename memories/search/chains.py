@@ -35,11 +35,6 @@ def as_one() -> CountsFor:
     return lambda key: last.get(key, key)
 
 
-def itself(key: int) -> int:
-    """Let each note count for itself alone."""
-    return key
-
-
 def among(keys: Container[int | None]) -> CountsFor:
     """Return the rule by which only these notes count: each for itself, and their earlier versions for them."""
     last_of = as_one()

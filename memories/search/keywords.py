@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,10 @@ from django.db.models.expressions import RawSQL
 from memories.models import Memory, Revision
 from memories.notes.note import Status, folded
 from memories.search import chains, languages
-from memories.search.terms import any_of, indexed, parts_of
+from memories.search.terms import any_of, indexed
 
 SCHEMA = "CREATE VIRTUAL TABLE memory_terms USING fts5(title, body, cues, scope, tokenize='ascii')"
 COMMON = 1000  # counting a term's notes stops here, which bounds the work in a large vault
-POSTINGS = 1200  # and so many notes are scored for one query
 
 _MATCHING = "SELECT rowid FROM memory_terms WHERE memory_terms MATCH %s"
 
@@ -71,35 +72,37 @@ def size() -> int:
 
 
 def count_active(projects: Sequence[str] | None, most: int) -> int:
-    return _count((settings.MEMEM.dir, Revision.current()), _scope(projects, [Standing.ACTIVE]), most)
+    return _count(settings.MEMEM.dir, Revision.current(), _scope(projects, [Standing.ACTIVE]), most)
 
 
-def frequencies(wanted: Sequence[str], projects: Sequence[str] | None, *, retired: bool) -> dict[str, int]:
-    """Count the notes of these projects that have each term, up to COMMON. A chain counts by its last version."""
-    scope = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
-    # Matching a scope means walking all its notes, so that is done once for all the rare terms together.
-    anywhere = dict(zip(wanted, _postings(wanted), strict=True))
-    rare = [term for term, keys in anywhere.items() if 0 < len(keys) < COMMON]
-    in_scope = set(_keys(f"({any_of(rare)}) AND {scope}")) if rare else set()
-    counts = {term: len(in_scope.intersection(keys)) for term, keys in anywhere.items()}
-    state = settings.MEMEM.dir, Revision.current()
-    for term in (term for term, keys in anywhere.items() if len(keys) == COMMON):
-        counts[term] = _count(state, f"({any_of([term])}) AND {scope}", COMMON)
-    return counts
+def search(
+    entries: Sequence[str], projects: Sequence[str] | None, *, retired: bool
+) -> tuple[dict[str, int], Iterator[int]]:
+    """Return how many notes of these projects have each entry, up to COMMON, and the notes' keys, likeliest first.
 
-
-def best(
-    counts: dict[str, int],
-    projects: Sequence[str] | None,
-    *,
-    retired: bool,
-    limit: int,
-    counts_for: chains.CountsFor = chains.itself,
-) -> list[int]:
-    """Return the keys of the best notes by the rarest terms. Common terms only help to rank them, later."""
+    A replaced note is found, but not counted. Rare entries choose the notes; common ones only fill up.
+    """
     scope = _scope(projects, list(Standing) if retired else [Standing.ACTIVE, Standing.REPLACED])
-    with closing(_best_first(counts, scope)) as keys:
-        return chains.first_of_each(keys, counts_for, limit)
+    postings = dict(zip(entries, _postings(entries), strict=True))
+    rare = [entry for entry, keys in postings.items() if 0 < len(keys) < COMMON]
+    # Matching a scope means walking all its notes, so that is done once for all the rare entries together.
+    in_scope = set(_keys(f"({any_of(rare)}) AND {scope}")) if rare else set()
+    replaced = chains.last_versions()
+    counts = {}
+    scores: defaultdict[int, float] = defaultdict(float)
+    for entry, keys in postings.items():
+        if len(keys) == COMMON:
+            counted = _scope(projects, [Standing.ACTIVE, Standing.RETIRED] if retired else [Standing.ACTIVE])
+            counts[entry] = _count(settings.MEMEM.dir, Revision.current(), f"({any_of([entry])}) AND {counted}", COMMON)
+            continue
+        having = in_scope.intersection(keys)
+        counts[entry] = len(having.difference(replaced))
+        rarity = math.log(COMMON / (counts[entry] + 1)) + 1
+        for key in having:
+            scores[key] += rarity
+    by_rare = sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)  # of equals, the newest
+    common = [entry for entry in sorted(counts, key=counts.__getitem__) if counts[entry] and entry not in rare]
+    return counts, chain(by_rare, _newest_with(common, scope))
 
 
 def keys_with(wanted: Sequence[str]) -> RawSQL:
@@ -107,9 +110,8 @@ def keys_with(wanted: Sequence[str]) -> RawSQL:
     return RawSQL(_MATCHING, [any_of(wanted)])
 
 
-def documents(keys: Sequence[int], read: Callable[[str], list[str]] | None = None) -> list[Document]:
-    """Return these notes' indexed terms. `read` makes terms of a stored text; by default each word gives its own."""
-    read = read or _own_terms
+def documents(keys: Sequence[int], read: Callable[[str], list[str]]) -> list[Document]:
+    """Return these notes' indexed terms. `read` makes terms of a stored text."""
     rows = _rows(
         "SELECT t.rowid, t.title, t.body, t.cues FROM json_each(%s) AS each"
         " CROSS JOIN memory_terms AS t ON t.rowid = each.value",
@@ -137,38 +139,22 @@ def _postings(wanted: Sequence[str]) -> list[list[int]]:
     return [json.loads(keys) for (keys,) in rows]
 
 
-def _keys(expression: str) -> list[int]:
+def _keys(expression: str, order: str = "") -> list[int]:
     """Return the keys that match. They are fetched as one value, which is several times faster than as rows."""
-    return list(json.loads(_rows(f"SELECT json_group_array(rowid) FROM ({_MATCHING})", [expression])[0][0]))
+    return list(json.loads(_rows(f"SELECT json_group_array(rowid) FROM ({_MATCHING} {order})", [expression])[0][0]))
 
 
 @lru_cache(maxsize=256)
-def _count(state: tuple[Path, int], expression: str, most: int) -> int:
+def _count(state_dir: Path, revision: int, expression: str, most: int) -> int:
     """Count the matches, once for each state of the mirror. The words that are slow to count are in every prompt."""
     return int(_rows(f"SELECT count(*) FROM ({_MATCHING} LIMIT %s)", [expression, most])[0][0])
 
 
-def _best_first(counts: dict[str, int], scope: str) -> Generator[int]:
-    """Yield keys, best first. Each search is made only if those before it gave too few notes."""
-    rarest_first = sorted(counts, key=counts.__getitem__)
-    rare, postings = [], 0
-    for term in rarest_first:
-        postings += counts[term]
-        if counts[term] == COMMON or postings > POSTINGS:
-            break
-        rare.append(term)
-    common = rarest_first[len(rare) :]
-    with connection.cursor() as cursor:
-        if rare:
-            # The scope stays out of the outer match, where bm25() would walk all of a project's notes to weigh it.
-            ranked = f"{_MATCHING} AND +rowid IN ({_MATCHING}) ORDER BY bm25(memory_terms, 2, 1, 1, 0)"
-            cursor.execute(ranked, [any_of(rare), f"({any_of(rare)}) AND {scope}"])
-            yield from (key for (key,) in cursor)
-        # The newest notes that have several common terms at once, which is quick to ask however many there are.
-        for count in sorted({len(common[:most]) for most in (4, 2, 1)} - {0}, reverse=True):
-            together = [f"({any_of([term])})" for term in common[:count]]
-            cursor.execute(f"{_MATCHING} ORDER BY rowid DESC", [" AND ".join([*together, scope])])
-            yield from (key for (key,) in cursor)
+def _newest_with(common: list[str], scope: str) -> Iterator[int]:
+    """Yield the newest notes that have several common entries at once, which is quick to ask in any vault."""
+    for count in sorted({len(common[:most]) for most in (4, 2, 1)} - {0}, reverse=True):
+        together = " AND ".join(f"({any_of([entry])})" for entry in common[:count])
+        yield from _keys(f"{together} AND {scope}", f"ORDER BY rowid DESC LIMIT {COMMON}")
 
 
 def _scope(projects: Sequence[str] | None, standings: Sequence[Standing]) -> str:
@@ -198,10 +184,6 @@ def _row(memory: Memory) -> tuple[int, str, str, str, str]:
         "\n".join(indexed(cue, cue_language) for cue in memory.cues),
         f"{_scope_term(memory.project_id, standing)} {_scope_term(None, standing)}",
     )
-
-
-def _own_terms(stored: str) -> list[str]:
-    return [parts_of(entry)[0] for entry in stored.split()]
 
 
 def _rows(query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING
 
@@ -26,7 +26,7 @@ _PAIR_BONUS = 0.13
 _embedding = ThreadPoolExecutor(2, "embedding")
 
 
-@dataclass(frozen=True)
+@dataclass
 class SearchHit:
     """How well one note matches a query. Each signal means the same in a vault of any size."""
 
@@ -82,13 +82,13 @@ def find(
     projects = None if project is None else sorted({project, *parents, GENERAL})
     vector, understood = _start_embedding(query) if by_meaning else (None, 0.0)
     counts_for = counts_for or chains.as_one()
-    counts = keywords.frequencies(query.entries, projects, retired=retired)
-    keys = keywords.best(counts, projects, retired=retired, limit=limit, counts_for=counts_for)
+    counts, likeliest = keywords.search(query.entries, projects, retired=retired)
+    keys = chains.first_of_each(likeliest, counts_for, limit)
     keys += filter(None, map(counts_for, list(keys)))  # an earlier version is weighed against the last
     notes = keywords.count_active(projects, _MOST_COUNTED)
     scorer = Scorer(query, counts, notes)
-    # All that can be done before the query's vector is ready.
-    by_words = [scorer.match(each) for each in keywords.documents(sorted(set(keys)), query.read)]
+    documents = keywords.documents(sorted(set(keys)), query.read)
+    by_words = [scorer.match(each) for each in documents]  # while the query's vector is being made
 
     index, cosines = semantic.index(), {}
     if index and vector:
@@ -99,8 +99,11 @@ def find(
         by_words += [scorer.match(each) for each in keywords.documents(sorted(further), query.read)]
         if deleted := further - {each.key for each in by_words}:
             index.discard(list(deleted))
-    matches = [_completed(each, cosines.get(each.key), counts_for(each.key)) for each in by_words]
-    return Found(matches, notes, scorer.query_weight, understood, not index or index.embedder.calibration.is_default)
+    for match in by_words:
+        match.cosine = cosines.get(match.key)
+        if (last := counts_for(match.key)) != match.key:
+            match.last_version = last
+    return Found(by_words, notes, scorer.query_weight, understood, not index or index.embedder.calibration.is_default)
 
 
 def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
@@ -109,10 +112,6 @@ def _start_embedding(query: Query) -> "tuple[Future[Vector] | None, float]":
     if not index or not query.has_keywords or (understood := index.embedder.understands(query.text)) < 0.2:
         return None, 0.0
     return _embedding.submit(index.embedder.query, query.text), understood
-
-
-def _completed(match: SearchHit, cosine: float | None, counts_for: int | None) -> SearchHit:
-    return replace(match, cosine=cosine, last_version=None if counts_for == match.key else counts_for)
 
 
 class Scorer:

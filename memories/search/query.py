@@ -31,12 +31,12 @@ class Query:
     weights: dict[str, float] = field(default_factory=dict)  # by term, in the query's language
     stems: dict[str, str] = field(default_factory=dict)  # by term, its entry if that has further stems
 
-    @property
+    @cached_property
     def is_general_question(self) -> bool:
         """Whether it asks about the world, as "what is a CNAME" does, and not about the user's work."""
         return bool(_QUESTION.search(self.text[:200])) and not _ABOUT_US.search(self.text)
 
-    @property
+    @cached_property
     def entries(self) -> list[str]:
         """Return what to ask an index for: an entry for each term."""
         return [self.stems.get(term, term) for term in self.terms]

@@ -70,7 +70,7 @@ class VectorIndex:
         retired: bool,
         limit: int,
         also: Sequence[int],
-        counts_for: chains.CountsFor = chains.itself,
+        counts_for: chains.CountsFor,
     ) -> dict[int, float]:
         """Return the cosines of the nearest memories in these projects, and of the keys in `also`."""
         with self._lock:

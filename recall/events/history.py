@@ -3,8 +3,6 @@
 import re
 from dataclasses import replace
 
-from django.db.models import Exists, OuterRef, QuerySet
-
 from memories.safety.injection import injection_reason
 from memories.search import semantic
 from memories.search.keywords import Document
@@ -53,9 +51,13 @@ _REFERENCE = re.compile(r'@"[^"]{1,80}"|(?<![!-~])(?:@|[!-~]{0,200}/[!-~]{0,200}
 
 def quote(hook: HookContext, prompt: str) -> None:
     """Give the passage that settled what the prompt asks, if there is one."""
-    if hook.scope.excluded or not _unmined_sessions(hook).exists():
+    said = understand(prompt).text
+    if hook.scope.excluded or not _may_be_settled(said, is_first=not hook.window.briefed):
         return
-    hit = _clear_fit(hook, prompt)
+    others = Session.objects.filter(project=hook.scope.project, state__in=_UNMINED).exclude(id=hook.origin.session)
+    if not others.filter(messages__mined=False).exists():
+        return
+    hit = _clear_fit(hook, said)
     if not hit or (mark := f"session {hit.passage.session}") in hook.window.seen:
         return
     frame = framing.Frame(_HEADING, hook.room, hook.origin.agent.size, preface=False)
@@ -67,16 +69,8 @@ def quote(hook: HookContext, prompt: str) -> None:
         hook.tell_user("recalled", [f"a conversation of {hit.passage.date}"])
 
 
-def _unmined_sessions(hook: HookContext) -> QuerySet[Session]:
-    sessions = Session.objects.filter(project=hook.scope.project, state__in=_UNMINED).exclude(id=hook.origin.session)
-    return sessions.filter(Exists(Message.objects.filter(session=OuterRef("pk"), mined=False)))
-
-
-def _clear_fit(hook: HookContext, prompt: str) -> TranscriptHit | None:
+def _clear_fit(hook: HookContext, said: str) -> TranscriptHit | None:
     """Return the latest word on the prompt's subject, unless that is mined: then the notes speak for it."""
-    said = understand(prompt).text
-    if not _may_be_settled(said, is_first=not hook.window.briefed):
-        return None
     query = understand(said if _TROUBLE_OR_QUESTION.search(said) else _REFERENCE.sub(" ", said))
     if not query.has_keywords or len(query.terms) < _FEWEST_TERMS:
         return None
@@ -140,7 +134,7 @@ def _confidence(hit: TranscriptHit, query: Query, scorer: Scorer, total: int) ->
     if index := semantic.index():
         embedder = index.embedder
         cosine = float(embedder.query(query.text) @ embedder.note(["\n".join(excerpts), request]))
-        match = replace(match, cosine=embedder.calibration.scaled(cosine))
+        match.cosine = embedder.calibration.scaled(cosine)
         understood = embedder.understands(query.text)
         found = replace(found, understood=understood, by_default_model=embedder.calibration.is_default)
     signals = gate.signals_of(match, found, query, behind=0, ahead=0)

@@ -1,18 +1,21 @@
 """What a hook knows of its session, and the answer that it is putting together."""
 
+import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from django.conf import settings
 from django.utils import timezone
 
+from memories.curation import usage
 from memories.curation.checked_out import BranchView
 from memories.models import Memory
 from memories.notes.note import GENERAL
 from memories.projects import Scope
 from memories.projects.scope import enter
-from recall import deliveries, framing, ranking, session_start
+from memories.system import deferred, path_entries
+from recall import deliveries, framing, ranking
 from recall.already_loaded import LoadedInstructions
 from recall.briefing import MAX_MEMORIES
 from recall.deliveries import Window
@@ -67,6 +70,20 @@ class HookContext:
         """Return whether the note applies, and the agent has it neither from memem nor from its own instructions."""
         return memory.id not in self.window.seen and self.applies(memory) and not self._instructions.contain(memory)
 
+    def is_for_here(self, memory: Memory, prompt: str = "") -> bool:
+        """Return False for a note that is only on folders which the session is not in and the prompt does not name."""
+        root, here = self.scope.root, self.origin.cwd
+        if not memory.paths or not Path(here).is_relative_to(root):
+            return True
+        for entry in memory.paths:
+            for name in map(path_entries.fixed_part, path_entries.alternatives(entry)):
+                folder = root / name
+                if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on names that are too long
+                    return True
+                if name in prompt or Path(here).is_relative_to(folder) or folder.is_relative_to(here):
+                    return True
+        return False
+
     def rank(self, text: str) -> list[Ranked]:
         """Rank the notes that apply. Those given before stay in, so that weaker ones do not move up behind them."""
         scope = self.scope
@@ -76,14 +93,14 @@ class HookContext:
 
     def record_matches(self, confidences: Mapping[str, float]) -> None:
         """Record which notes fitted, given or not. That moves them up the list that later sessions start with."""
-        self.window.fitted.update(confidences)
-        if self.window.logged and self.window.session:
-            session_start.record_matches(self.window.session, self.scope.project, confidences)
+        self.window.record_matches(self.scope.project, confidences)
 
     def mark_in_use(self, ids: Iterable[str]) -> None:
         """Keep tidying from proposing to retire these notes."""
-        if self.window.logged:
-            session_start.mark_in_use(ids)
+        new = set(ids) - self.window.in_use
+        if new and self.window.logged:
+            self.window.in_use |= new
+            deferred.submit(partial(usage.record_matches, new))
 
     def log_delivery(self, trigger: str, cause: str, given: FramedText, *, call: str = "") -> None:
         self.window.record(trigger, self.scope.project, "" if self.scope.excluded else cause, given, self._began, call)

@@ -10,7 +10,6 @@ from django.db.models import Max, Q
 from memories.models import Memory
 from memories.notes.note import RULE_KINDS
 from recall import deliveries
-from recall.events import other_folders
 from recall.events.hook_context import HookContext
 from recall.models import Trigger
 
@@ -35,7 +34,7 @@ def give(hook: HookContext, revision: int) -> None:
     new = []
     for memory in latest.order_by("-said_at")[:_MOST]:
         is_old_news = memory.id in window.given_at and memory.said_at and memory.said_at < opened
-        if not is_old_news and hook.is_needed(memory) and other_folders.is_for_here(hook, memory):
+        if not is_old_news and hook.is_needed(memory) and hook.is_for_here(memory):
             new.append(memory)
     hook.deliver_notes(Trigger.NEW_RULE, "", new)
     window.rules_revision = revision

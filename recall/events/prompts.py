@@ -10,7 +10,7 @@ from memories.queries import Retraction
 from memories.search.terms import has_keywords, keywords_in, share_within
 from mining.llm.route import Route
 from recall import briefing, framing
-from recall.events import continuity, history, new_rules, other_folders, starts
+from recall.events import continuity, history, new_rules, starts
 from recall.events.hook_context import HookContext
 from recall.framing import Frame, FramedText
 from recall.models import Trigger
@@ -35,7 +35,7 @@ def on_prompt(hook: HookContext, prompt: str, *, route: Route | None = None, loc
     continuity.hand_over(hook, prompt)
     if not is_searchable(prompt):
         return
-    ranked = [each for each in hook.rank(prompt) if other_folders.is_for_here(hook, each.memory, prompt)]
+    ranked = [each for each in hook.rank(prompt) if hook.is_for_here(each.memory, prompt)]
     hook.record_matches({each.memory.id: each.confidence for each in ranked if each.confidence >= _LEAST_RECORDED})
     hook.mark_in_use(each.memory.id for each in ranked if each.passes)
     # A briefing may sum a note up, and steps must come whole.

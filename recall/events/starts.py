@@ -5,7 +5,7 @@ from collections import deque
 
 from memories.models import Memory, Revision
 from recall import deliveries, session_start
-from recall.events import continuity, new_rules, other_folders
+from recall.events import continuity, new_rules
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Delegated, Ended, Start, SubagentStarted
 from recall.framing import FramedText
@@ -93,6 +93,6 @@ def _opening_text(hook: HookContext, *, with_last_work: bool) -> FramedText:
     listing = hook.new_frame(session_start.HEADING)
 
     def is_wanted(memory: Memory) -> bool:
-        return hook.is_needed(memory) and other_folders.is_for_here(hook, memory)
+        return hook.is_needed(memory) and hook.is_for_here(memory)
 
     return session_start.start_list(listing, hook.projects, is_wanted, taken=room - hook.room)

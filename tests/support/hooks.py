@@ -3,7 +3,7 @@
 from hooks import answers
 from hooks.agents import claude_code
 from memories.system import deferred
-from recall import deliveries, ranking, session_start
+from recall import deliveries, ranking
 from tests.support.home import context_of
 
 
@@ -24,6 +24,7 @@ class Hooks:
         return answers.respond(claude_code, self.home.event(name, **self.fields | fields))
 
     def start(self, source="startup"):
+        deferred.run()  # as the server does within a moment of each reply
         return context_of(self.fire("SessionStart", source=source))
 
     def prompt(self, text):
@@ -53,4 +54,3 @@ class Hooks:
         """Leaves only what a new server would find."""
         deferred.run()
         deliveries._window.cache_clear()
-        session_start._recent_visits.cache_clear()
