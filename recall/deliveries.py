@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import lru_cache, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from memories.checks.steps import Step
+from memories.checks.rules import Work
 from memories.curation import usage
 from memories.errors import MememError, NotFoundError
 from memories.models import Memory, Revision
@@ -24,27 +24,8 @@ MAX_DELIVERIES = 5000
 _CAUSE_CHARS = 300
 _ID_CHARS = 200
 _TRIM_EVERY = 200
-_MOST_STEPS = 2000
 
 _finding = threading.Lock()
-
-
-@dataclass
-class Work:
-    """What a session and its subagents have done, as far as rules depend on it."""
-
-    steps: list[Step] = field(default_factory=list)
-    is_known: bool = False  # what came before this process's first hook has been looked for
-    edit_count: int = 0
-    changed_in_turn: set[Path] = field(default_factory=set)  # the folders of the files that it changed
-    sent_back: bool = False  # in this turn
-
-    def add(self, done: list[Step]) -> None:
-        folders = {file.parent for step in done for file in step.changes}
-        self.steps += [replace(step, text="", added="") for step in done]
-        del self.steps[:-_MOST_STEPS]
-        self.edit_count += bool(folders)
-        self.changed_in_turn |= folders
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import AliasPath, BaseModel, Field, JsonValue
 
 from hooks.agents.base import HookInput, HookOutput, text_on_disk
-from memories.checks.steps import added_lines
+from memories.checks.steps import Call, added_lines
 from memories.system.files import read_json
 from mining.models import TurnKind
 from mining.sources.background import ended_commands
@@ -18,7 +18,7 @@ from mining.sources.claude_records import prompt_speeches
 from mining.sources.records import JsonRecord
 from recall.already_loaded import claude_files
 from recall.events import protocol
-from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
+from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer, Start
 
 AGENT = Agent("claude-code")
 

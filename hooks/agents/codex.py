@@ -18,6 +18,7 @@ from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
 from hooks.agents.claude_code import ClaudePayload
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.checks import error_lines
+from memories.checks.steps import Call
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
 from mining.sources.codex import prompt_speeches
@@ -26,7 +27,7 @@ from mining.sources.records import blocks_in, text_of
 from mining.sources.source import header_of
 from recall import already_loaded
 from recall.events import protocol
-from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer
+from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer
 
 HOOKS = (
     Hook("SessionStart", 10),

@@ -12,7 +12,7 @@ from pydantic import AliasPath, BaseModel, Field, JsonValue
 from hooks.agents import settings_files
 from hooks.agents.base import HookInput, HookOutput, folders_up_to_root, text_on_disk
 from hooks.agents.settings_files import Hook, SettingsFile
-from memories.checks.steps import added_lines
+from memories.checks.steps import Call, added_lines
 from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import GeminiRecord, own_words, shell_output, tool_error
@@ -20,7 +20,7 @@ from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
 from mining.sources.source import header_of
 from recall.already_loaded import InstructionFile, with_includes
 from recall.events import protocol
-from recall.events.protocol import Agent, Call, Event, EventOrigin, HookAnswer, Start
+from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer, Start
 
 HOOKS = (
     Hook("SessionStart", 10),

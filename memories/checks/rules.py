@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,26 @@ from memories.checks.steps import Step
 from memories.notes.note import Note
 from memories.system import path_entries
 
+_MOST_STEPS = 2000
 FINISH = Step(Path("/"))  # stands for the end of a turn in which the agent changed files
+
+
+@dataclass
+class Work:
+    """What a session and its subagents have done, as far as rules depend on it."""
+
+    steps: list[Step] = field(default_factory=list)
+    is_known: bool = False  # what came before this process's first hook has been looked for
+    edit_count: int = 0
+    changed_in_turn: set[Path] = field(default_factory=set)  # the folders of the files that it changed
+    sent_back: bool = False  # in this turn
+
+    def add(self, done: list[Step]) -> None:
+        folders = {file.parent for step in done for file in step.changes}
+        self.steps += [replace(step, text="", added="") for step in done]
+        del self.steps[:-_MOST_STEPS]
+        self.edit_count += bool(folders)
+        self.changed_in_turn |= folders
 
 
 class Checkout(NamedTuple):

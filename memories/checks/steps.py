@@ -41,6 +41,21 @@ _MOST_STEPS_JUDGED = 50  # each takes another reading of the line
 
 
 @dataclass(frozen=True)
+class Call:
+    """A tool call. Its files are absolute, or relative to the origin's `cwd`."""
+
+    command: str = ""  # a shell line
+    edits: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    added: Mapping[str, str] = field(default_factory=dict)  # by an edited file, the lines that it gains
+    mcp_tool: str = ""  # as `mcp__server__tool`
+    arguments: Mapping[str, object] = field(default_factory=dict)  # that tool's
+    folder: str = ""  # where the command runs, if not in `cwd`
+    in_background: bool = False
+    id: str = ""
+
+
+@dataclass(frozen=True)
 class Step:
     """One simple command, one edit, or one call of an MCP tool."""
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from django.db.models import TextChoices
 
 from memories import projects
+from memories.checks.steps import Call
 from memories.models import Memory
 from memories.projects import Scope, scope_of
 from recall import triggered
 from recall.deliveries import Window
 from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
-from recall.events.protocol import Agent, Call, EventOrigin, HookAnswer, Start
+from recall.events.protocol import Agent, EventOrigin, HookAnswer, Start
 from recall.ranking import Ranked
 
 _NOWHERE = Path("/nowhere")

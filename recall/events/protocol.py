@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
+from memories.checks.steps import Call
 from recall import already_loaded, framing
 
 
@@ -42,21 +43,6 @@ class Start(StrEnum):
     FORK = "fork"
     CLEAR = "clear"
     COMPACT = "compact"
-
-
-@dataclass(frozen=True)
-class Call:
-    """A tool call. Its files are absolute, or relative to the origin's `cwd`."""
-
-    command: str = ""  # a shell line
-    edits: tuple[str, ...] = ()
-    reads: tuple[str, ...] = ()
-    added: Mapping[str, str] = field(default_factory=dict)  # by an edited file, the lines that it gains
-    mcp_tool: str = ""  # as `mcp__server__tool`
-    arguments: Mapping[str, object] = field(default_factory=dict)  # that tool's
-    folder: str = ""  # where the command runs, if not in `cwd`
-    in_background: bool = False
-    id: str = ""
 
 
 @dataclass(frozen=True)

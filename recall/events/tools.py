@@ -10,6 +10,7 @@ from pathlib import Path
 
 from django.conf import settings
 
+from memories.checks.steps import Call
 from memories.curation import usage
 from memories.models import Memory, RepeatCause
 from memories.notes.note import Kind
@@ -17,7 +18,7 @@ from memories.system import deferred, shell
 from recall import triggered
 from recall.events import busy_files, new_rules, starts, watching
 from recall.events.hook_context import HookContext
-from recall.events.protocol import Call, HookAnswer
+from recall.events.protocol import HookAnswer
 from recall.models import Trigger
 from recall.triggered import Hit, NoteTriggers
 

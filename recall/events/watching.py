@@ -12,8 +12,8 @@ from django.conf import settings
 from django.db.models import Q
 
 from memories.checks import steps
-from memories.checks.rules import FINISH, Checkout, Judgement, judge
-from memories.checks.steps import Step
+from memories.checks.rules import FINISH, Checkout, Judgement, Work, judge
+from memories.checks.steps import Call, Step
 from memories.curation.checked_out import BranchView
 from memories.models import Memory, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note
@@ -24,9 +24,8 @@ from mining.llm import routing
 from mining.sources import tool_uses
 from mining.sources.authors import MEMEM_MARK
 from recall import deliveries, rule_log
-from recall.deliveries import Work
 from recall.events.hook_context import HookContext
-from recall.events.protocol import Call, Finished, HookAnswer
+from recall.events.protocol import Finished, HookAnswer
 from recall.framing import FramedText
 from recall.models import RuleOutcome, Trigger
 
