@@ -1,25 +1,27 @@
 """The `memem` command. It imports the rest late, so that it can first decide whose code and settings count."""
 
+import fnmatch
 import gc
 import io
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
 
-# The original memem's flags, as our commands. Each {} takes one argument, and the last takes all that are left.
+# The original memem's flags, as our commands.
 ORIGINAL_FLAGS = {
     "--status": "status",
     "--doctor": "doctor",
     "--events": "events",
-    "--recall": "recall {}",
-    "--recall-smart": "brief {}",
-    "--assemble-context": "brief {} --project={}",
-    "--mine-session": "mine {}",
+    "--recall": "recall",
+    "--recall-smart": "brief",
+    "--assemble-context": "brief",
+    "--mine-session": "mine",
     "--mine-all": "mine --history",
     "--rebuild-index": "sync --rebuild",
     "--rebuild-playbooks": "sync --rebuild",
@@ -62,22 +64,16 @@ def _require_utf8(words: list[str]) -> None:
 
 def translate_original_flags(words: list[str]) -> list[str]:
     """Turn a call such as `--recall two words` into `recall "two words"`. Our own commands pass unchanged."""
-    if not words or not words[0].startswith("--") or words[0] in ("--help", "--version"):
+    if not words or words[0] not in ORIGINAL_FLAGS:
         return words
     flag, *rest = words
-    if flag not in ORIGINAL_FLAGS:
-        sys.exit(f"memem: {flag} has no counterpart here; `memem help` lists the commands")
-    template = ORIGINAL_FLAGS[flag].split()
-    slots = [part for part in template if "{}" in part]
-    options = [word for word in rest if word.startswith("--")]
-    values = [word for word in rest if word not in options]
-    if slots and not values:
-        sys.exit(f"memem: {flag} needs an argument")
-    last = len(slots) - 1
-    if values[last:]:
-        values[last:] = [" ".join(values[last:])]
-    filled = [slot.format(value) for slot, value in zip(slots, values, strict=False)]
-    return [part for part in template if part not in slots] + filled + options
+    values = list(takewhile(lambda word: not word.startswith("--"), rest))
+    options = rest[len(values) :]
+    if flag.startswith("--recall"):
+        values = [" ".join(values)]
+    elif flag == "--assemble-context":
+        values[1:] = map("--project={}".format, values[1:])
+    return [*ORIGINAL_FLAGS[flag].split(), *values, *options]
 
 
 def _dispatch(words: list[str]) -> None:
@@ -87,7 +83,7 @@ def _dispatch(words: list[str]) -> None:
 
             print(f"memem {__version__}")
         case [] | ["help" | "--help" | "-h"]:
-            _list_commands()
+            _run("help", [])
         case ["help", name, *_]:
             _run(name, ["--help"])
         case ["mcp"]:  # Django would only delay its start
@@ -108,61 +104,37 @@ def serve_mcp() -> None:
     serve()
 
 
-def _start_django() -> None:
-    import django
-
-    os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"  # not that of the user's own Django project
-    django.setup()
-
-
-def _list_commands() -> None:
-    _start_django()
-    from memem_site.management.parsing import all_commands
-
-    print("usage: memem COMMAND [--help]\n")
-    for command in all_commands():
-        if command.is_listed:
-            print(f"  {command.name:12} {command.help}")
-
-
 def _run(name: str, arguments: list[str]) -> None:
     """Run one of memem's commands, or else one of Django's, such as `check` or `qcluster`."""
     gc.disable()  # what loads here stays, so collecting it, now or later, would only cost time
-    _start_django()
-    from django.core import management
+    os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"  # not that of the user's own Django project
+    import django
+    from django.core.management import execute_from_command_line, get_commands
 
-    from memem_site import database
-    from memem_site.management.parsing import find_command
+    django.setup()
+    from memem_site import database, management
 
-    command = find_command(name)
     gc.freeze()
     gc.enable()
-    if command:
-        database.run_with(lambda: _run_own(command.run, arguments), name=name)
+    if name == "help":
+        print("usage: memem COMMAND [--help]\n")
+        for listed, function in management.LISTED.items():
+            print(f"  {listed:12} {function.__doc__}")
+    elif name in management.COMMANDS:
+        database.run_with(lambda: management.run(name, arguments), name=name)
     elif name == "makemigrations":  # the models are ahead of the migrations, so no database can be made ready
-        management.execute_from_command_line(["memem", name, *arguments])
-    elif name in management.get_commands():
-        database.run_with(lambda: management.execute_from_command_line(["memem", name, *arguments]))
+        execute_from_command_line(["memem", name, *arguments])
+    elif name in get_commands():
+        database.run_with(lambda: execute_from_command_line(["memem", name, *arguments]))
     else:
         sys.exit(f"memem: {name} is not a command; `memem help` lists them")
-
-
-def _run_own(run: Callable[[list[str]], None], arguments: list[str]) -> None:
-    """Run a command, and then finish the erasures that it brought in from the vault or made due."""
-    from memories.vault import erasures
-
-    run(arguments)
-    if erasures.is_unfinished():
-        from memem_site.operations import erasing
-
-        erasing.finish()
 
 
 @contextmanager
 def _throwaway_home() -> Iterator[None]:
     """Point the settings, before they load, at a temporary folder with the demo's sessions and no model."""
     with tempfile.TemporaryDirectory(prefix="memem-demo-") as folder:
-        for name in [name for name in os.environ if name.startswith("MEMEM_")]:
+        for name in fnmatch.filter(os.environ, "MEMEM_*"):
             del os.environ[name]
         os.environ.update(
             MEMEM_DIR=f"{folder}/state",

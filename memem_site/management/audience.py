@@ -4,13 +4,20 @@ import os
 import sys
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from memories.models import Event, Memory
+from django.db.models import Q
+
+from memories import projects
+from memories.errors import NotFoundError
+from memories.exchange.syncing import catch_up
+from memories.models import Event, Memory, Project
 from memories.notes.note import Status
 from memories.safety.injection import injection_reason, revealed
 from memories.vault import screening
 from mining.environment import LAUNCHED
 from mining.llm.asker import THE_USER, Asker
+from mining.models import Session
 
 HIDDEN = "(hidden from the agent)"
 _SET_BY_AGENTS = ("CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI")
@@ -21,29 +28,51 @@ class Audience:
     def __init__(self) -> None:
         # An editor's terminal may have the variable too, and there a person reads.
         self.is_agent = any(map(os.environ.get, _SET_BY_AGENTS)) and not sys.stdout.isatty()
+        self.asker = THE_USER
+        if self.is_agent:
+            session = os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID", "")
+            self.asker = Asker(str(Path.cwd()), session)
+            # The user did not run it, so its environment must not pass for the route of sessions that no hook saw.
+            os.environ.setdefault(LAUNCHED, "")
 
-    @cached_property
-    def asker(self) -> Asker:
+    def admit(self, arguments: dict[str, Any]) -> None:
+        """Refuse an agent any command whose arguments name a project, note, change or session of another route."""
         if not self.is_agent:
-            return THE_USER
-        # The user did not run it, so its environment must not pass for the route of sessions that no hook saw.
-        os.environ.setdefault(LAUNCHED, "")
-        return Asker(str(Path.cwd()), os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID", ""))
+            return
+        for project in filter(None, map(arguments.get, ("project", "old", "new"))):
+            name = projects.canonical(project)
+            if Project.objects.filter(name=name).exists() and not self.may_enter(name):
+                raise NotFoundError(f"The project {name} runs on another route")
+        ids = [*map(arguments.get, ("id", "change", "session")), *arguments.get("ids", ())]
+        for id in filter(None, ids):
+            catch_up()
+            if not self._may_know(id.strip("[] ")):
+                raise NotFoundError(f"{id[:8]} belongs to another route. The user can run this in a terminal.")
 
-    def may_see(self, project: str, session: str) -> bool:
-        """Return whether text from this project and session may be shown."""
-        return self.asker.may_read(project, session)
+    def _may_know(self, id: str) -> bool:
+        events = Event.objects.filter(Q(memory_id__startswith=id) | Q(change__startswith=id))
+        sessions = Session.objects.filter(id__startswith=id).values_list("project", "id")
+        return (
+            all(map(self.asker.may_see, Memory.objects.named([id])))
+            # A step of no project, such as the settling of a proposal, goes with the notes that it changed, if any.
+            and all(map(self.may_see_event, events.exclude(project="") or events))
+            and all(self.asker.may_read(project, session) for project, session in sessions)
+        )
+
+    def may_enter(self, project: str) -> bool:
+        return self.asker.may_see(Memory(project_id=project))
+
+    def may_see_event(self, event: Event) -> bool:
+        notes = Memory.objects.filter(id=event.memory_id)
+        return self.may_enter(event.project_id) and all(map(self.asker.may_see, notes))
 
     def may_see_note(self, memory: Memory) -> bool:
-        if not self.is_agent:
-            return True
-        return not screening.objection(memory.as_note()) and self.asker.may_see(memory)
+        return not self.is_agent or (self.asker.may_see(memory) and not screening.objection(memory.as_note()))
 
     def screened(self, text: str) -> str:
         """Return the text without the words of any note that is held for steering, or was rejected for it."""
-        if self.is_agent:
-            for line in self._steering_lines:
-                text = text.replace(line, HIDDEN)
+        for line in self._steering_lines if self.is_agent else ():
+            text = text.replace(line, HIDDEN)
         return text
 
     @cached_property
@@ -54,8 +83,10 @@ class Audience:
                 texts += [screening.scanned_text(note), note.evidence, Path(memory.path).name]
         # The audit trail still names one that has been deleted since.
         earlier = Event.objects.filter(before__status=Status.HELD)
-        for event in earlier.exclude(memory_id__in=Memory.objects.active().values("id")):
-            if event.before and injection_reason(f"{event.before['title']}\n{event.before['content']}"):
-                texts.append(event.before["title"])
-        lines = {line.strip() for text in texts for line in f"{text}\n{revealed(text)}".splitlines()}
+        earlier = earlier.exclude(memory_id__in=Memory.objects.active().values("id"))
+        for title, content in earlier.values_list("before__title", "before__content"):
+            if injection_reason(f"{title}\n{content}"):
+                texts.append(title)
+        text = "\n".join(texts)
+        lines = set(map(str.strip, f"{text}\n{revealed(text)}".splitlines()))
         return sorted((line for line in lines if len(line) >= _SHORTEST_HIDDEN), key=len, reverse=True)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 from django.template.defaultfilters import pluralize
+from typer import Argument, Option
 
 from memem_site.management.notes import Ids, find_memories
-from memem_site.management.parsing import Arg, command
-from memem_site.management.terminal import Terminal
+from memem_site.management.terminal import DryRun, Yes, terminal
 from memem_site.operations import exporting, importing, renaming
 from memories import queries
 from memories.curation import branches, rule_files, tidying
@@ -19,16 +19,11 @@ from memories.projects.folders import known_project
 from memories.search import semantic
 from memories.vault import rescan
 
-_SKIPPED_SHOWN = 30
 
-
-@command("import")
 def import_path(
-    terminal: Terminal,
     path: Path,
-    *,
-    project: Annotated[str, Arg("default: the one that the source names, or this folder's")] = "",
-    dry_run: Annotated[bool, Arg("only report what would happen")] = False,
+    project: Annotated[str, Option(help="Default: the one that the source names, or this folder's")] = "",
+    dry_run: DryRun = False,
 ) -> importing.Imported:
     """Import notes, an agent's rules, auto-memory, a claude-mem database, a chat export, or memem's own export."""
     catch_up()
@@ -40,25 +35,20 @@ def import_path(
             dry_run=dry_run,
             progress=progress,
         )
-    skipped = result.skipped
-    counts = f"{result.created:,} new · {result.duplicates:,} already known · {len(skipped):,} skipped"
+    counts = f"{result.created:,} new · {result.duplicates:,} already known · {len(result.skipped):,} skipped"
     terminal.say(f"{'Would import' if dry_run else 'Imported'}: {counts}")
     if result.sessions:
         terminal.say(f"Sessions: {result.sessions:,}")
-    for each in skipped[:_SKIPPED_SHOWN]:
+    for each in result.skipped:
         terminal.say(f"  {each.source}: {each.reason}")
-    if len(skipped) > _SKIPPED_SHOWN:
-        terminal.say("  … --json lists the rest.")
     if result.held:
         terminal.say(f"Held for review: {result.held:,}. `memem open` shows them.")
-    if result.next:
-        terminal.say(result.next)
+    terminal.say(*result.next.splitlines())
     return result
 
 
-@command("export")
 def export(
-    terminal: Terminal, path: Path, *, dialogue: Annotated[bool, Arg("add the sessions' stored dialogue")] = False
+    path: Path, dialogue: Annotated[bool, Option("--dialogue", help="Add the sessions' stored dialogue")] = False
 ) -> exporting.Exported:
     """Write the notes and project identities as one archive, which `import` reads back."""
     catch_up()
@@ -72,16 +62,13 @@ def export(
     return exported
 
 
-@command("share")
 def share(
-    terminal: Terminal,
     ids: Ids,
-    *,
-    agents: Annotated[bool, Arg("into AGENTS.md, and not .claude/rules/")] = False,
-    remove: Annotated[bool, Arg("take the notes out of the repository again")] = False,
-    folder: Annotated[Path, Arg("the checkout; default: this one")] = Path(),
-    dry_run: Annotated[bool, Arg("only show the diff")] = False,
-    yes: Annotated[bool, Arg("write without asking")] = False,
+    agents: Annotated[bool, Option("--agents", help="Into AGENTS.md, and not .claude/rules/")] = False,
+    remove: Annotated[bool, Option("--remove", help="Take the notes out of the repository again")] = False,
+    folder: Annotated[Path, Option(help="The checkout; default: this one")] = Path(),
+    dry_run: DryRun = False,
+    yes: Yes = False,
 ) -> dict[str, object]:
     """Write notes into their repository, as rules that teammates' agents load without memem."""
     if remove:
@@ -91,27 +78,21 @@ def share(
         memories = find_memories(ids)
         plan = rule_files.plan(memories, teammates.destination(memories, folder.resolve()), in_agents_md=agents)
     files = [str(edit.file) for edit in plan.edits]
-    if not files:
-        terminal.say("The repository already stands so; there is nothing to write.")
-        return {"written": False, "files": files, "diff": plan.diff}
-    terminal.say(plan.diff)
-    written = not dry_run and (yes or terminal.confirm(f"Write this into {plan.root}?"))
+    terminal.say(plan.diff or "The repository already stands so.")
+    written = bool(files) and not dry_run and (yes or terminal.confirm(f"Write this into {plan.root}?"))
     if written:
         teammates.write(plan)
-        terminal.say(*(f"Changed {file}" for file in files), "Nothing is committed; that is yours to do.")
+        terminal.say(f"Changed {', '.join(files)}. Nothing is committed; that is yours to do.")
     else:
         terminal.say("Nothing was written.")
     return {"written": written, "files": files, "diff": plan.diff}
 
 
-@command("rename")
 def rename(
-    terminal: Terminal,
-    old: Annotated[str, Arg(metavar="PROJECT")],
-    new: Annotated[str, Arg(metavar="NAME")],
-    *,
-    dry_run: Annotated[bool, Arg("only say what would happen")] = False,
-    yes: Annotated[bool, Arg("go ahead without asking")] = False,
+    old: Annotated[str, Argument(metavar="PROJECT")],
+    new: Annotated[str, Argument(metavar="NAME")],
+    dry_run: DryRun = False,
+    yes: Yes = False,
 ) -> dict[str, object]:
     """Rename a project, or merge it into one that exists."""
     catch_up()
@@ -127,8 +108,7 @@ def rename(
     return asdict(plan) | {"preview": preview, "done": done}
 
 
-@command("sync")
-def sync(terminal: Terminal, *, rebuild: Annotated[bool, Arg("read every note again")] = False) -> dict[str, object]:
+def sync(rebuild: Annotated[bool, Option("--rebuild", help="Read every note again")] = False) -> dict[str, object]:
     """Bring the database up to date with the vault. Returns when every note is searchable."""
     with terminal.progress("Reading notes") as progress:
         rescan.sync(rebuild=rebuild, progress=progress)

@@ -4,7 +4,7 @@ Only the model's reply is prepared. It passes the same checks of evidence and tr
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import timedelta
 from pathlib import Path
 from string import Template
@@ -14,6 +14,7 @@ from django.utils import timezone
 from hooks import answers
 from hooks.answers import host_for
 from hooks.client import DEFAULT_AGENT
+from memem_site.operations import reporting
 from memories.models import Memory
 from memories.system import deferred
 from mining import worker
@@ -34,13 +35,13 @@ _EARLIER_REQUESTS = [
 ]
 
 
-def scenes(report: Callable[[str], str]) -> Iterator[tuple[str, str]]:
-    """Play the story, and yield each scene's heading and text. `report` gives a project's report as text."""
+def scenes() -> Iterator[tuple[str, str]]:
+    """Play the story, and yield each scene's heading and text."""
     discovery.scan()  # the sample sessions, so that the admin has something to show
     lifecycle.request(Session.objects.all())
     worker.work()
     _store_earlier_sessions()
-    yield "`memem report` reads your earlier sessions, with no model:", report(Path(_FOLDER).name)
+    yield "`memem report` reads your earlier sessions, with no model:", str(reporting.report(Path(_FOLDER).name))
 
     session = _mine_yesterday()
     yield (

@@ -1,12 +1,16 @@
 """The report: what keeps being asked, what keeps failing, how rules fare, and what memem cost. It needs no model."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, TypeVar
+from itertools import filterfalse
+from operator import itemgetter
+from typing import TypeVar
 
 from django.db.models import Count, Max, Min, Model, Q, QuerySet, Sum
 from django.db.models.functions import Length
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
 
 from memories import projects
 from memories.errors import NotFoundError
@@ -15,6 +19,7 @@ from memories.vault import audit
 from mining.habits import counting, groups
 from mining.habits.groups import Group
 from mining.llm import ledger
+from mining.llm.asker import THE_USER, Asker
 from mining.models import ModelCall, Occurrence, Session, TurnKind
 from mining.sessions import messages
 from recall import framing, rule_log
@@ -24,11 +29,11 @@ from recall.transcripts import start_of
 MOST = 100  # in each list
 GIVEN = "given"  # the key of the sessions that memem gave something to
 _TEXT_CHARS = 300
+_FOLDERS = re.compile(r"(?<!\S)(?:[\w.~-]*/){3,}")  # in a terminal they would leave no room for the error
 _IS_FAILURE = Q(message__kind=TurnKind.FAILURE)
 _ENOUGH_TO_TELL = 2  # sessions in which it would have come since its note, at the old rate
 
 Row = TypeVar("Row", bound=Model)
-IsShown = Callable[[str, str], bool]  # takes a project and a session
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,37 @@ class Report:
     rules: list[Rule]
     cost: Cost
 
+    @property
+    def lists(self) -> dict[str, list[Recurring]]:
+        return {"You keep asking for": self.requests, "What keeps failing": self.failures}
+
+    def __str__(self) -> str:
+        period = f" since {self.since}" if self.since else ""
+        lines = [f"{self.project or 'All projects'}: {self.sessions:,} session{pluralize(self.sessions)}{period}"]
+        for heading, rows in self.lists.items():
+            lines += ["", f"{heading} (sessions, key)"]
+            for row in rows:
+                project = "" if self.project else f"{row.project}: "
+                lines.append(f"{row.sessions:5}  {row.key}  {project}{_FOLDERS.sub('…/', row.text)}")
+                if row.note:
+                    lines.append(f"       note {row.note:.8}, {row.trend}")
+            if not rows:
+                lines.append("  Nothing has come in two sessions.")
+        rules = [f"{each.kept:5} {each.broken:4} {each.stopped:4}  {each.id:.8}  {each.title}" for each in self.rules]
+        cost = self.cost
+        lines += [
+            "\nRules (kept, broken, stopped, key)",
+            "\n".join(rules) or "  No rule has been due.",
+            "\nCost",
+            f"  {cost.calls:,} model call{pluralize(cost.calls)}, "
+            f"{cost.input_tokens:,} tokens in and {cost.output_tokens:,} out",
+            f"  {cost.characters:,} characters given to {cost.sessions:,} session{pluralize(cost.sessions)}"
+            f" (key: {GIVEN})",
+            "\n`memem report --open KEY` lists the sessions behind a count.",
+            "`memem report --learn` makes notes of a project's top five, in one call.",
+        ]
+        return "\n".join(lines)
+
 
 @dataclass(frozen=True)
 class Occasion:
@@ -98,100 +134,91 @@ class Occasion:
     turn: int = 0
     is_stored: bool = True  # a hook may know of a session whose transcript has not been read
 
+    def __str__(self) -> str:
+        turn = f"  turn {self.turn}" if self.turn else ""
+        return f"{timezone.localdate(self.time)}  {self.session:.8}{turn}  {self.title}\n    {self.what}"
+
 
 def report(
-    project: str | None,
-    since: date | None = None,
-    *,
-    most: int = MOST,
-    count: bool = True,
-    is_shown: IsShown | None = None,
+    project: str | None, since: date | None = None, *, most: int = MOST, count: bool = True, asker: Asker = THE_USER
 ) -> Report:
     """Report on a project, or on all. Without `count`, what the miner has yet to count is left out."""
-    project = projects.canonical(project) if project else None
-    start = start_of(since) if since else None
+    project, start = _scope(project, since)
     names = [project] if project else counting.projects_of(counting.countable())
-    found = []
-    for name in names:
-        while count and not projects.is_project_excluded(name) and counting.count_some(name):
+    found: list[Group] = []
+    sessions = 0
+    for name in filterfalse(projects.is_project_excluded, names):
+        while count and counting.count_some(name):
             pass
-        found += groups.counted(name, 2, having=_of_largest_groups(name, start, most))
-    found = [each for each in (_part_of(group, start, is_shown) for group in found) if len(each.sessions) > 1]
+        sessions += counting.countable(name).filter(said_at__gte=start).values("session").distinct().count()
+        for whole in groups.counted(name, 2, having=_of_largest_groups(name, start, most)):
+            group = _part_of(whole, start, asker)
+            if len(group.sessions) > 1:
+                found.append(group)
     found.sort(key=lambda group: len(group.sessions), reverse=True)
-    began = {name: _beginnings(name) for name in names}
-    requests = [each for each in found if not each.is_failure][:most]
-    failures = [each for each in found if each.is_failure][:most]
-    said = counting.countable(project or "").filter(**({"said_at__gte": start} if start else {}))
+    requests = [each for each in found if not each.is_failure]
+    failures = [each for each in found if each.is_failure]
     return Report(
         project=project,
         since=since,
-        sessions=len({id for name in names for id in began[name]} & set(said.values_list("session", flat=True))),
-        requests=[_recurring(each, began[each.project]) for each in requests],
-        failures=[_recurring(each, began[each.project]) for each in failures],
-        rules=_rules(project, start, is_shown)[:most],
+        sessions=sessions,
+        requests=list(map(_recurring, requests[:most])),
+        failures=list(map(_recurring, failures[:most])),
+        rules=_rules(project, start, asker)[:most],
         cost=_cost(project, start),
     )
 
 
 def sessions_behind(
-    key: str, project: str | None, since: date | None = None, *, is_shown: IsShown | None = None
+    key: str, project: str | None, since: date | None = None, *, asker: Asker = THE_USER
 ) -> list[Occasion]:
     """Return the sessions behind a count, the latest first. `key` is a row's, a rule's id, or GIVEN."""
-    start = start_of(since) if since else None
+    project, start = _scope(project, since)
     if key == GIVEN:
         given = _deliveries(project, start).values_list("session").annotate(Max("timestamp"), size=Sum(Length("text")))
-        return _titled([(session, time, f"{size:,} characters") for session, time, size in given], is_shown)
-    if group := _group(key):
-        first = {each.message.session_id: each for each in reversed(_part_of(group, start, is_shown).occurrences)}
-        return [
-            Occasion(session, each.message.said_at, _short(each.text), each.message.session.title, each.message.pk)
-            for session, each in first.items()
-        ]
-    events = _within(RuleEvent.objects.filter(memory_id__startswith=key), "timestamp", project, start)
+        return _titled([(session, time, f"{size:,} characters") for session, time, size in given], asker)
+    if re.fullmatch("r[0-9]{1,17}", key):
+        members = Occurrence.objects.filter(leader=int(key[1:]))
+        for name in counting.projects_of(counting.countable().filter(pk__in=members.values("message"))):
+            for group in groups.counted(name, 1, having=members):
+                first = {each.message.session_id: each for each in reversed(_part_of(group, start, asker).occurrences)}
+                return [
+                    Occasion(id, each.message.said_at, _short(each.text), each.message.session.title, each.message.pk)
+                    for id, each in first.items()
+                ]
+    events = _of(project, RuleEvent.objects.filter(memory_id__startswith=key, timestamp__gte=start))
     if len(key) < 8 or not events.exists():
         raise NotFoundError(f"Nothing in the report has the key {key[:40]!r}.")
     rows = events.values_list("session", "outcome").annotate(Max("timestamp"), Count("pk"))
-    return _titled([(session, time, f"{outcome}: {times}") for session, outcome, time, times in rows], is_shown)
+    return _titled([(session, time, f"{outcome}: {times}") for session, outcome, time, times in rows], asker)
 
 
-def _of_largest_groups(project: str, start: datetime | None, most: int) -> QuerySet[Occurrence]:
+def _scope(project: str | None, since: date | None) -> tuple[str | None, datetime]:
+    """Return the project's present name, or None for all, and the start of the period."""
+    return projects.canonical(project) if project else None, start_of(since or date(1970, 1, 1))
+
+
+def _of_largest_groups(project: str, start: datetime, most: int) -> QuerySet[Occurrence]:
     """Return the occurrences of the largest groups of each kind, so that the rest need not be loaded."""
-    occurrences = Occurrence.objects.filter(message__in=counting.countable(project)).exclude(leader=None)
-    if start:
-        occurrences = occurrences.filter(message__said_at__gte=start)
-    leaders: list[int] = []
+    said = counting.countable(project).filter(said_at__gte=start)
+    occurrences = Occurrence.objects.filter(message__in=said).exclude(leader=None)
+    leaders: list[int | None] = []
     for of_a_kind in (occurrences.filter(_IS_FAILURE), occurrences.exclude(_IS_FAILURE)):
         sizes = of_a_kind.values("leader").annotate(size=Count("message__session", distinct=True))
-        leaders += [each["leader"] for each in sizes.order_by("-size", "leader")[:most]]
+        leaders += sizes.order_by("-size", "leader").values_list("leader", flat=True)[:most]
     return Occurrence.objects.filter(leader__in=leaders)
 
 
-def _group(key: str) -> Group | None:
-    number = key.removeprefix("r")
-    if number == key or not (number.isascii() and number.isdecimal() and len(number) < 18):
-        return None
-    members = Occurrence.objects.filter(leader=int(number))
-    for name in counting.projects_of(counting.countable().filter(pk__in=members.values("message"))):
-        for group in groups.counted(name, 1, having=members):
-            return group
-    return None
-
-
-def _part_of(group: Group, start: datetime | None, is_shown: IsShown | None) -> Group:
-    kept = [each for each in group.occurrences if not start or each.message.said_at >= start]
-    if is_shown:
-        kept = [each for each in kept if is_shown(group.project, each.message.session_id)]
+def _part_of(group: Group, start: datetime, asker: Asker) -> Group:
+    """Return the group as far as it lies in the period, and may be shown."""
+    kept = []
+    for each in group.occurrences:
+        if each.message.said_at >= start and asker.may_read(group.project, each.message.session_id):
+            kept.append(each)
     return Group(group.id, group.project, kept)
 
 
-def _beginnings(project: str) -> dict[str, datetime]:
-    """Return when each of the project's sessions began."""
-    if projects.is_project_excluded(project):
-        return {}
-    return dict(counting.countable(project).order_by().values_list("session").annotate(Min("said_at")))
-
-
-def _recurring(group: Group, began: dict[str, datetime]) -> Recurring:
+def _recurring(group: Group) -> Recurring:
     note = group.note
     return Recurring(
         key=f"r{group.id}",
@@ -200,33 +227,33 @@ def _recurring(group: Group, began: dict[str, datetime]) -> Recurring:
         sessions=len(group.sessions),
         examples=[_short(each.text) for each in group.examples()],
         note=note.id if note else "",
-        trend=_trend(group, note, began) if note else None,
+        trend=_trend(group, note) if note else None,
     )
 
 
-def _trend(group: Group, note: Memory, began: dict[str, datetime]) -> Trend:
+def _trend(group: Group, note: Memory) -> Trend:
     """Compare all its sessions, whatever the report's period, by whether they began with the note there."""
     # A note's own date is that of the conversation, which may be long before it was written.
     saved = Event.objects.filter(op=audit.SAVE, memory_id=group.memory_id).order_by("pk").first()
     written = saved.timestamp if saved else start_of(note.created)
     came_in = set(Occurrence.objects.filter(leader=group.id).values_list("message__session", flat=True))
-    after = {session for session, time in began.items() if time > written}
-    before = began.keys() - after
+    sessions = counting.countable(group.project).order_by().values("session").annotate(began=Min("said_at"))
+    before = set(sessions.filter(began__lte=written).values_list("session", flat=True))
+    after = set(sessions.filter(began__gt=written).values_list("session", flat=True))
     return Trend(len(came_in & before), len(before), len(came_in & after), len(after))
 
 
-def _rules(project: str | None, start: datetime | None, is_shown: IsShown | None) -> list[Rule]:
-    counts = rule_log.counts(project=project, since=start)
-    notes = Memory.objects.active().in_bulk([each.id for each in counts], field_name="id")
-    if is_shown:
-        notes = {id: note for id, note in notes.items() if is_shown(note.project_id, note.source_session)}
-    return [
-        Rule(each.id, notes[each.id].title, each.kept, each.broken, each.stopped) for each in counts if each.id in notes
-    ]
+def _rules(project: str | None, start: datetime, asker: Asker) -> list[Rule]:
+    rules = []
+    for each in rule_log.counts(project=project, since=start):
+        note = Memory.objects.active().filter(id=each.id).first()
+        if note and asker.may_see(note):
+            rules.append(Rule(each.id, note.title, each.kept, each.broken, each.stopped))
+    return rules
 
 
-def _cost(project: str | None, start: datetime | None) -> Cost:
-    calls = _within(ModelCall.objects.exclude(outcome__in=ledger.FREE_OUTCOMES), "started", project, start)
+def _cost(project: str | None, start: datetime) -> Cost:
+    calls = _of(project, ModelCall.objects.filter(started__gte=start).exclude(outcome__in=ledger.FREE_OUTCOMES))
     spent = calls.aggregate(sent=Sum("input_tokens", default=0), received=Sum("output_tokens", default=0))
     given = _deliveries(project, start).aggregate(
         characters=Sum(Length("text"), default=0), sessions=Count("session", distinct=True)
@@ -234,22 +261,21 @@ def _cost(project: str | None, start: datetime | None) -> Cost:
     return Cost(calls.count(), spent["sent"], spent["received"], given["characters"], given["sessions"])
 
 
-def _deliveries(project: str | None, start: datetime | None) -> QuerySet[Delivery]:
-    return _within(Delivery.objects.exclude(text=""), "timestamp", project, start)
+def _deliveries(project: str | None, start: datetime) -> QuerySet[Delivery]:
+    return _of(project, Delivery.objects.filter(timestamp__gte=start).exclude(text=""))
 
 
-def _within(rows: QuerySet[Row], time_field: str, project: str | None, start: datetime | None) -> QuerySet[Row]:
-    wanted: dict[str, Any] = {"project__in": messages.names_of(project)} if project else {}
-    if start:
-        wanted[f"{time_field}__gte"] = start
-    return rows.filter(**wanted)
+def _of(project: str | None, rows: QuerySet[Row]) -> QuerySet[Row]:
+    return rows.filter(project__in=messages.names_of(project)) if project else rows
 
 
-def _titled(rows: list[tuple[str, datetime, str]], is_shown: IsShown | None) -> list[Occasion]:
-    stored = Session.objects.filter(id__in={session for session, _, _ in rows}).values_list("id", "project", "title")
-    titles = {id: title if not is_shown or is_shown(project, id) else "" for id, project, title in stored}
-    found = [Occasion(id, time, what, titles.get(id, ""), is_stored=id in titles) for id, time, what in rows]
-    return sorted(found, key=lambda each: each.time, reverse=True)
+def _titled(rows: list[tuple[str, datetime, str]], asker: Asker) -> list[Occasion]:
+    found = []
+    for id, time, what in sorted(rows, key=itemgetter(1), reverse=True):
+        session = Session.objects.filter(id=id).only("project", "title").first()
+        title = session.title if session and asker.may_read(session.project_id, id) else ""
+        found.append(Occasion(id, time, what, title, is_stored=bool(session)))
+    return found
 
 
 def _short(text: str) -> str:

@@ -8,7 +8,7 @@ import pytest
 from hooks import answers
 from hooks.agents import claude_code
 from memories.errors import NotFoundError
-from memories.models import Memory
+from memories.models import Event, Memory
 from mining.models import Session
 from tests.hooks.test_mcp import talk
 from tests.support.commands import run_json
@@ -76,6 +76,7 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
     monkeypatch.chdir(home.project)
     everywhere = [QUESTION, "--project", "all"]
     commands = [["transcripts", *everywhere], ["brief", *everywhere], ["recall", QUESTION], ["recent"], ["list"]]
+    commands.append(["events"])
     assert all("acme" in heard_of(run_json(*command)) for command in commands)
 
     os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
@@ -89,3 +90,35 @@ def test_a_command_that_an_agent_runs_leaves_out_other_routes(home, save, monkey
     assert Memory.objects.get(id=saved["id"]).project_id == "shop"
     with pytest.raises(NotFoundError, match="another route"):
         run_json("why", Session.objects.get(project="acme").id)
+
+
+def test_no_command_of_an_agents_takes_what_belongs_to_another_route(home, save, monkeypatch):
+    session = three_projects(home, save)
+    note, deleted = Memory.objects.get(project="acme"), save("The acmeword queue is slow", project="acme")
+    run_json("delete", deleted.id)
+    changes = Event.objects.count()
+    monkeypatch.chdir(home.project)
+    os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
+
+    for command in [
+        *(
+            [name, note.short_id]
+            for name in ("edit", "deprecate", "restore", "delete", "pin", "guard", "review", "share")
+        ),
+        ["delete", deleted.short_id, "--erase", "--yes"],
+        ["undo"],
+        ["undo", Event.objects.filter(memory_id=note.id)[0].change, "--dry-run"],
+        ["save", "Use tabs", "--project", "ACME"],
+        ["save", "Use tabs", "--replaces", note.id],
+        ["import", "NOTES.md", "--project", "acme"],
+        ["rename", "acme", "shop", "--yes"],
+        ["rename", "shop", "acme", "--yes"],
+        ["forget", Session.objects.get(project="acme").id],
+        ["forget", "--project", "acme"],
+    ]:
+        with pytest.raises(NotFoundError, match="another route"):
+            run_json(*command)
+
+    assert Event.objects.count() == changes and set(run_json("status")["projects"]) == {"shop", "diary"}
+    run_json("deprecate", Memory.objects.get(project="diary").id)
+    assert "diaryword" in run_json("undo")["message"]

@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from memem_site import management
 from memem_site.cli import translate_original_flags
 from memem_site.config import Config
+from tests.support.commands import run_json
 from tests.support.tools import FIXTURES, ROOT
 
 
@@ -40,6 +42,8 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
         (["mine", "--pause", "--resume"], {}, "--pause or --resume"),
         (["save", "中文"], {"LC_ALL": "POSIX", "PYTHONUTF8": "0"}, "set PYTHONUTF8=1"),
         (["save", os.fsdecode("中文".encode("gbk"))], {}, "not UTF-8"),
+        (["recent", "--since", "soon"], {}, "is not a day"),
+        (["delete", "aaaa1111", "--erasee"], {}, "--erasee"),
         (["frobnicate"], {}, "not a command"),
     ],
 )
@@ -91,6 +95,11 @@ def test_doctor_gives_each_verdict_and_mends_drift(home, claude_api, save):
 )
 def test_the_originals_flags(old, new):
     assert translate_original_flags(old) == new
+
+
+@pytest.mark.parametrize("text", ["--force is banned here", "- Use the helper"])
+def test_a_text_may_begin_with_a_dash(home, text):
+    assert run_json("show", run_json("save", text)["id"])["content"] == text
 
 
 def test_djangos_own_checks_pass_and_no_migration_is_missing(home):
@@ -148,10 +157,11 @@ def test_the_reference_names_every_setting_with_its_default():
         assert rows[name] == (f"`{int(default) if default is True else default}`" if default else "none")
 
 
-def test_the_reference_names_every_command_with_its_flags(home):
+def test_the_reference_names_every_command_with_its_flags(home, capsys):
     rows = dict(re.findall(r"(?m)^\| `(\w+)([^`]*)` \|", (ROOT / "docs" / "commands.md").read_text("utf-8")))
 
     assert tuple(rows) == tuple(re.findall(r"(?m)^  (\w+)", home.memem("help").stdout))
     for name in rows:
-        usage = home.memem(name, "--help").stdout.partition("\n\n")[0]
-        assert set(re.findall(r"--[\w-]+", usage)) - {"--json"} == set(re.findall(r"--[\w-]+", rows[name])), name
+        management.run(name, ["--help"])
+        usage = " ".join(re.findall(r"(?m)^  (--[\w-]+)", capsys.readouterr().out))
+        assert set(re.findall(r"--[\w-]+", usage)) - {"--help"} == set(re.findall(r"--[\w-]+", rows[name])), name

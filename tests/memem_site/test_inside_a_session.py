@@ -2,7 +2,7 @@
 
 import pytest
 
-from memem_site.management.parsing import find_command
+from memem_site import management
 from memories.errors import MememError
 from memories.models import Memory
 from tests.support.commands import run_json
@@ -17,7 +17,7 @@ def run(home, capsys, monkeypatch):
 
     def run(name, *arguments):
         try:
-            find_command(name).run(list(arguments))
+            management.run(name, list(arguments))
         except MememError as error:
             print(error)
         return "".join(capsys.readouterr())

@@ -8,7 +8,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 from rich.cells import cell_len
 
-from memem_site.management.parsing import find_command
+from memem_site import management
 from memem_site.operations.reporting import Trend
 from memories.errors import NotFoundError
 from memories.models import Memory
@@ -94,7 +94,7 @@ def test_no_line_is_wider_than_the_terminal_in_chinese_either(home, capsys, monk
     monkeypatch.setenv("COLUMNS", "80")
     earlier(home, 3, "改完接口以后把前端用的接口客户端重新生成一遍并且同步更新接口文档里面对应的示例和字段说明")
 
-    find_command("report").run([])
+    management.run("report", [])
 
     lines = capsys.readouterr().out.splitlines()
     assert any("改完接口" in line and line.endswith("…") for line in lines) and max(map(cell_len, lines)) <= 80
