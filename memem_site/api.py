@@ -25,6 +25,7 @@ from memories.exchange.imports import why_off_limits
 from memories.notes.note import GENERAL
 from mining import control
 from mining.llm import keys
+from mining.llm.asker import Asker
 from recall.transcripts import Day
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
@@ -120,6 +121,7 @@ def post_import(request: HttpRequest, body: ImportIn) -> Imported:
     else:
         path = Path(body.folder or Path.home(), body.path)
     guard = partial(why_off_limits, project_root=projects.root_of(body.folder) if body.folder else None)
+    asker, fallback = Asker(body.asked_in, body.session), body.scope() or GENERAL
     return import_path(
-        path, project=body.project or "", fallback=body.scope() or GENERAL, dry_run=body.dry_run, guard=guard
+        path, project=body.project or "", fallback=fallback, dry_run=body.dry_run, guard=guard, asker=asker
     )

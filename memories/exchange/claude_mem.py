@@ -4,92 +4,82 @@ import json
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
 from django.utils import timezone
+from pydantic import BaseModel, ValidationError
 
-from memories.errors import MememError
-from memories.exchange.imports import Found, Item, Skipped
+from memories.exchange.imports import Skipped, as_note
 from memories.notes import values
-from memories.notes.note import Kind
+from memories.notes.note import Kind, Note
+
+Row = dict[str, object]  # with whatever columns it has, since real databases often lack the later ones
 
 _KINDS = {"bugfix": Kind.FIX, "decision": Kind.DECISION, "discovery": Kind.FACT, "security_alert": Kind.ISSUE}
 
 
-def read_database(file: Path) -> Iterator[Found]:
+class _Export(BaseModel):
+    observations: list[Row]
+    summaries: list[Row] = []
+
+
+def read_database(file: Path) -> Iterator[Note | Skipped]:
     # Even a read-only connection writes beside a database that has a log, so a copy is opened.
     with tempfile.TemporaryDirectory(prefix="memem-") as folder:
-        copy = Path(shutil.copyfile(file, Path(folder, "copy.db")))
+        copy = shutil.copyfile(file, Path(folder, "copy.db"))
         with suppress(FileNotFoundError):
             shutil.copyfile(f"{file}-wal", f"{copy}-wal")
-        try:
-            with closing(sqlite3.connect(copy)) as database:
-                tables = {
-                    "observations": _rows(database, "observations"),
-                    "summaries": _rows(database, "session_summaries"),
-                }
-        except sqlite3.DatabaseError as error:
-            raise MememError(f"{file} cannot be read: {error}") from None
-    if tables["observations"] is None:
-        raise MememError(f"{file} is not a claude-mem database: it has no table `observations`")
-    return read_export(tables)
+        with closing(sqlite3.connect(copy)) as database:
+            database.row_factory = sqlite3.Row
+            database.text_factory = lambda data: data.decode(errors="replace")
+            export = {"observations": list(map(dict, database.execute("SELECT * FROM observations")))}
+            with suppress(sqlite3.OperationalError):  # early versions have no such table
+                export["summaries"] = list(map(dict, database.execute("SELECT * FROM session_summaries")))
+    return read_export(export)
 
 
-def read_export(export: Mapping[str, object]) -> Iterator[Found]:
-    for name, rows in (("observation", export.get("observations")), ("summary", export.get("summaries"))):
-        for row in rows if isinstance(rows, list) else []:
-            yield (_found(f"{name} {row.get('id')}", row) if isinstance(row, dict) else Skipped(name, "it is broken"))
+def read_export(value: object) -> Iterator[Note | Skipped]:
+    try:
+        export = _Export.model_validate(value)
+    except ValidationError:
+        raise ValueError("its `observations` and `summaries` are not lists of records") from None
+    for name, rows in (("observation", export.observations), ("summary", export.summaries)):
+        for row in rows:
+            yield _note(f"{name} {row.get('id')}", row)
 
 
-def _rows(database: sqlite3.Connection, table: str) -> list[Mapping[str, object]] | None:
-    """Return a table's rows with whatever columns it has, since real databases often lack the later ones."""
-    database.row_factory = sqlite3.Row
-    database.text_factory = lambda data: data.decode(errors="replace")
-    if not database.execute("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", [table]).fetchone():
-        return None
-    return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
-
-
-def _found(source: str, row: Mapping[str, object]) -> Found:
-    project = _text(row, "merged_into_project") or _text(row, "project").partition("/")[0]  # parent/worktree
+def _note(source: str, row: Row) -> Note | Skipped:
+    text = defaultdict(str, {column: str(value).strip() for column, value in row.items() if value})
+    project = text["merged_into_project"] or text["project"].partition("/")[0]  # parent/worktree
     if project == "observer-sessions":
         return Skipped(source, "it is claude-mem observing itself")
-    if row.get("type") == "sensitive":
+    if text["type"] == "sensitive":
         return Skipped(source, "claude-mem marked it as sensitive")
-    story = _text(row, "narrative") or _text(row, "text") or _text(row, "learned") or _text(row, "subtitle")
-    content = "\n\n".join(filter(None, [story, "\n".join(f"- {fact}" for fact in _list(row, "facts"))]))
-    if not (content := content or _text(row, "title")):
-        return Skipped(source, "it records nothing that was learned")
-    kind = _KINDS.get(_text(row, "type"))
-    day = None
+    story = text["narrative"] or text["text"] or text["learned"] or text["subtitle"]
+    facts = "\n".join(f"- {fact}" for fact in _list(row.get("facts")))
+    kind = _KINDS.get(text["type"], "")
+    day = timezone.localdate()
     with suppress(ValueError):
-        day = values.day(_text(row, "created_at") or str(row.get("created_at_epoch") or ""))
-    day = day or timezone.localdate()
-    return Item(
-        source=source,
-        content=content,
-        title=_text(row, "title") or _text(row, "request"),
+        day = values.day(text["created_at"] or text["created_at_epoch"]) or day
+    return as_note(
+        source,
+        f"{story}\n\n{facts}".strip() or text["title"],
+        title=text["title"] or text["request"],
         project=project,
-        kind=str(kind or ""),
+        kind=str(kind),
         importance=3 if kind else 2,  # the other types mostly say what a session did
-        tags=["claude-mem", *_list(row, "concepts")],
-        paths=_list(row, "files_modified")[:12] if kind else [],
+        tags=["claude-mem", *_list(row.get("concepts"))],
+        paths=_list(row.get("files_modified"))[:12] if kind else [],
         created=day,
         updated=day,
     )
 
 
-def _text(row: Mapping[str, object], column: str) -> str:
-    return value.strip() if isinstance(value := row.get(column), str) else ""
-
-
-def _list(row: Mapping[str, object], column: str) -> list[str]:
-    value = row.get(column)
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            value = [value]
-    return [item for item in value if isinstance(item, str) and item.strip()] if isinstance(value, list) else []
+def _list(value: object) -> list[str]:
+    """Read a list, which the database holds as JSON."""
+    with suppress(ValueError, TypeError, RecursionError):
+        value = json.loads(value)  # type: ignore[arg-type]
+    return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, str)]

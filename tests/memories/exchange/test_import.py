@@ -253,3 +253,14 @@ def test_notes_beside_an_export_are_reported(home):
     (home.project / "notes.md").write_text("Mine.")
 
     assert [each.source for each in import_path(home.project).skipped] == [str(home.project / "notes.md")]
+
+
+def test_an_agent_imports_into_general_only_what_names_nothing(home):
+    (home.project / "notes.md").write_text("## Style\nAlways keep messages short.\n## Access\nUse vpn.acme.example.")
+    home.serve()
+    agent = {"folder": str(home.project), "asked_in": str(home.project)}
+
+    report = home.api("/import", {"path": "notes.md", "project": "general"} | agent)
+
+    assert dict(Memory.objects.values_list("title", "project")) == {"Style": "general", "Access": "shop"}
+    assert "went to shop" in report["next"]
