@@ -11,9 +11,8 @@ from django.db.migrations.executor import MigrationExecutor
 from memem_site import recleaning
 from memem_site.operations import renaming, undo
 from memories import projects
-from memories.curation import footprints
 from memories.errors import DamagedStateError
-from memories.models import Event, Project
+from memories.models import BranchFootprint, Event, Project
 from memories.projects import facts, names, scope, store
 from memories.system import deferred
 from mining.models import Session
@@ -85,7 +84,7 @@ def test_the_files_and_renames_of_release_0_2_become_rows(home):
     migrate()
 
     assert scope.present_folder("/code", "s") == "/code/blog"
-    assert footprints.load() == {"note": footprints.Footprint(**footprint)}
+    assert BranchFootprint.objects.values(*footprint).get(memory_id="note") == footprint
     assert not {"visits", "branches.json", "repositories.json"} & {each.name for each in home.state.iterdir()}
     recleaning.run()  # as an upgrade does next
     undo.undo_change_set(Event.objects.get(op="rename").change)

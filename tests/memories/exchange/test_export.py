@@ -1,3 +1,4 @@
+import os
 import zipfile
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from memories.errors import MememError
 from memories.exchange import playbooks
 from memories.models import Memory
 from memories.vault import rescan, vault_files
+from tests.hooks.test_tools_keep_projects_apart import heard_of, three_projects
+from tests.support.commands import run_json
 from tests.support.home import Home
 
 
@@ -111,3 +114,21 @@ def test_files_that_icloud_has_offloaded_are_named_and_do_not_stop_an_export(fil
     empty = Home(tmp_path / "empty")
     assert empty.json("import", archive)["created"] == 3
     assert "Typed by hand." in (empty.notes / "mine" / "手写.md").read_text()
+
+
+def test_an_export_that_an_agent_runs_holds_only_its_route_and_says_so(home, save, monkeypatch, tmp_path):
+    session = three_projects(home, save)
+    monkeypatch.chdir(home.project)
+
+    def exported():
+        problems = run_json("export", tmp_path / "all.zip", "--dialogue")["problems"]
+        with zipfile.ZipFile(tmp_path / "all.zip") as archive:
+            return problems, b"".join(map(archive.read, archive.namelist())).decode()
+
+    problems, text = exported()
+    assert heard_of(text) == {"acme", "diary", "shop"} and not problems
+
+    os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
+    (problem,), text = exported()
+
+    assert heard_of(text) == {"diary", "shop"} and "acme" not in text and "other routes" in problem["message"]
