@@ -6,6 +6,7 @@ the second, so the model need not be one that memem can call.
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import time
@@ -33,7 +34,8 @@ class Recording(ChatServer):
 
     def reply_to(self, instructions, message, schema):
         """Returns the reply's text, or None if there is none yet."""
-        message = message.replace(self.home, SAME_HOME)
+        # A trimmed turn may end in the middle of the name's eight random characters.
+        message = re.sub(rf"{re.escape(self.home[:-8])}\w{{0,8}}", SAME_HOME, message)
         name = _name(instructions, message, schema)
         request, answer = self.folder / f"{name}.request.md", self.folder / f"{name}.answer.json"
         text = (
