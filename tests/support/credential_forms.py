@@ -69,24 +69,24 @@ BY_PLACE = [
     "sqlcmd -Q \"CREATE LOGIN a WITH PASSWORD = '{}'\"",
     'kubectl exec db -- sh -c "echo {} | sudo -S id"',
     "mongodump \\\n  --username root \\\n  -p {} \\\n  --out dump",
-]
-# Only its look says so.
-BY_LOOK = [
     "redis-cli -h cache1 -a {} ping",
     "7z x -p{} backup.7z",
     "unzip -P {} backup.zip",
     "htpasswd -b users ann {}",
-    "vault login {}",
     "sqlplus scott/{}@orcl",
     "rabbitmqctl add_user app {}",
-    "./deploy.sh production {}",
     "lftp -u ann,{} ftp.example.com",
     "xfreerdp /u:ann /p:{} /v:win1",
     "nmcli dev wifi connect Home password {}",
     "net use Z: //nas/a /user:ann {}",
+    "redis-cli AUTH {}",
+]
+# Only its look says so.
+BY_LOOK = [
+    "vault login {}",
+    "./deploy.sh production {}",
     "ssh-keygen -t ed25519 -N '{}' -f id",
     "openssl enc -aes-256-cbc -k {} -in a -out b",
     "echo -n '{}' | cryptsetup luksOpen /dev/sdb1 data -",
     "git -c http.extraHeader='Authorization: Basic {}' fetch",
-    "redis-cli AUTH {}",
 ]
