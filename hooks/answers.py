@@ -10,7 +10,7 @@ from memories.errors import DamagedStateError, MememError
 from memories.projects import scope, scope_of
 from memories.system import deferred
 from mining import profiles
-from mining.lessons import urgency
+from mining.lessons import statements
 from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Session
@@ -113,7 +113,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
             return tools.after(hook, event.call, event.output, failed=event.failed)
         case Finished():
             if hook.origin.transcript and not hook.origin.subagent:
-                deferred.submit(partial(urgency.look_after_turn, hook.origin.transcript))
+                deferred.submit(partial(statements.look_after_turn, hook.origin.transcript))
             return watching.at_finish(hook, event)
         case Fetched():
             prompts.watch_fetched(hook, event.text)

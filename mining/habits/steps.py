@@ -1,9 +1,9 @@
 """What the agent did around a request or a failure, and which of those steps come each time."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from django.db.models import Q, QuerySet
 
@@ -13,9 +13,11 @@ from mining.sources.failed_commands import CommandLine
 
 _MOST_TURNS = 40
 _MOST_STEPS = 12
+_MOST_CURES = 20
 _SHARE = 0.6  # of the times
 _ACTION = re.compile(r"[a-z][a-z:_-]*")
 _LEFT_OUT_TEXT = re.compile(r"\$\(cat <<[^\n]*…\s*\)")
+_EDIT_OR_TRIMMING = re.compile(r"(?m)^\(edited .*| +2>&1| *\| *(?:head|tail)\b[^|;&\n]*?(?= *(?:[|;&]|$))")
 _SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js|mjs|ts|rb)")
 
 
@@ -43,6 +45,30 @@ def cure_of(failure: Message) -> str:
     return ""
 
 
+def usual_cure(failures: Sequence[Message]) -> tuple[Message, list[str]] | None:
+    """Return one of these failures and the commands that cured it, if most cures change the same, and two at least."""
+    cures: defaultdict[frozenset[str], list[tuple[Message, list[str]]]] = defaultdict(list)
+    for failure in failures[:_MOST_CURES]:
+        if cure := commands_of(cure_of(failure)):
+            cures[_traits(" && ".join(cure)) ^ _traits(on_one_line(failure.about))].append((failure, cure))
+    change = max(cures, key=lambda each: len(cures[each]), default=None)  # that of a mere retry is empty
+    if change and len(cures[change]) > max(1, sum(map(len, cures.values())) / 2):
+        return cures[change][0]
+    return None
+
+
+def commands_of(lines: str) -> list[str]:
+    """Return the commands in stored shell lines, without edits and without what only trims their output."""
+    return list(filter(None, re.split(r"\n| && ", _EDIT_OR_TRIMMING.sub("", on_one_line(lines)))))
+
+
+def _traits(line: str) -> frozenset[str]:
+    """Return what a cure may change about a line: its commands, options, variables and folder."""
+    parsed = CommandLine(line)
+    options = re.findall(r"(?<!\S)-[\w-]+", " ".join(chain(*parsed.doers)))
+    return frozenset([*shapes(line), *options, *parsed.variables, *{"cd"}.intersection(parsed.programs)])
+
+
 def on_one_line(commands: str) -> str:
     """Return stored shell lines without the line breaks inside one command."""
     return re.sub(r"\s*\\\n\s*", " ", _LEFT_OUT_TEXT.sub("…", commands))
@@ -61,10 +87,9 @@ def shapes(line: str) -> list[str]:
 
 def shared(times: Sequence[list[str]]) -> list[str]:
     """Return the lines that came most of these times, in the order and the spelling of the fullest time."""
-    done = [_shapes_of(lines) for lines in times]
-    counts = Counter(shape for each in done for shape in each)
+    counts = Counter(chain(*map(shapes_of, times)))
     usual = {shape for shape, count in counts.items() if count >= max(2, _SHARE * len(times))}
-    fullest = max(times, key=lambda lines: len(usual & _shapes_of(lines)), default=[])
+    fullest = max(times, key=lambda lines: len(usual & shapes_of(lines)), default=[])
     steps = []
     for line in fullest:
         if usual.intersection(shapes(line)):
@@ -73,8 +98,8 @@ def shared(times: Sequence[list[str]]) -> list[str]:
     return steps[:_MOST_STEPS]
 
 
-def _shapes_of(lines: Iterable[str]) -> set[str]:
-    return {shape for line in lines for shape in shapes(line)}
+def shapes_of(lines: Iterable[str]) -> set[str]:
+    return set(chain(*map(shapes, lines)))
 
 
 def _later(message: Message) -> QuerySet[Message]:

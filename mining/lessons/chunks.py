@@ -1,20 +1,28 @@
-"""Cutting unmined dialogue into pieces, packing those into model calls, and estimating how many calls that is."""
+"""Trimming unmined dialogue, cutting it into pieces that fit a model call, and estimating how many calls that is.
+
+Only what is sent is trimmed. The stored turns stay whole, so all of it can be searched.
+"""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+from typing import TypeVar
 
 from django.db.models import Count, Max, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from memories import projects
-from mining.lessons import trimming
 from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import lifecycle
+
+Item = TypeVar("Item")
 
 PIECE_CHARS = 60_000
 OVERLAP_CHARS = 4_000
@@ -24,6 +32,37 @@ _MOST_SHARING = 6  # each adds its lessons and its hand-off to the reply
 _SHARE_FILLED = 0.85  # a piece gives up no more than the rest of its room to end at a good place
 _BYTES_PER_TOKEN = 3.5  # about right for both English and Chinese in UTF-8
 _TO_MINE = Q(mined=False) | Q(on_request=True)
+
+CUT = "[…]"
+_OPENING_CHARS = 200  # of a report or a proposal. The agent retells what matters in the rest.
+_SHORT_CODE_CHARS = 250  # a block this short may be the command or the setting that a lesson is about
+_SHORT_REPLY_CHARS = 80
+
+_CODE_OR_THINKING = re.compile(r"(?ms)^[ \t]*```[^\n`]*\n.*?^[ \t]*```[ \t]*$|\A<thinking>.*?</thinking>")
+_DECORATION = re.compile(r"(?m)─{4,}|^[-|: ]{3,}\n")
+_SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z])|(?<=[。！\n])")
+_ANNOUNCEMENT = re.compile(
+    r"(?:(?:Now|Next|First|Then|Good|Great|Perfect|OK),? )?(?:[Ll]et me |I(?:'ll| need to) (?:start|check|read|look) )"
+    r"|Now (?:let's|I'll|I need to|I have|add|update|run|check|fix|remove|write|create|commit) "
+    r"|(?:Good|Great|Perfect|Excellent)[.!]\s*$"
+    r"|(?:现在|接下来|首先)?，?(?:让我|我来|我先)"
+)
+_REASON = re.compile(
+    r"(?i)\b(?:because|since|instead|rather|so|must|never|always|only|remember|but|fails?|requires?)\b| [—–-] "
+    r"|因为|由于|所以|改用|必须|不能|不要|记住"
+)
+
+# Words that cannot state a rule. A denial, a "yes", and every word that is not listed may, whatever its language.
+_SMALL_TALK = (
+    r"hi|hello|hey|there|good|morning|thanks|thank|you|ok|okay|great|cool|nice|bye|ping|please|are|where|were|we"
+    r"|你好|您好|在吗|谢谢|好的|再见|请"
+)
+_ROUTINE = (
+    r"continue|go|on|ahead|proceed|commit|push|pull|run|the|tests?|it|this|that|and|git|status|what|time|is"
+    r"|继续|提交|推送|一下|跑|测试|吧"
+)
+_IS_SMALL_TALK = re.compile(rf"(?ia)(?:(?:{_SMALL_TALK})(?![a-z])|[\s.,!?。，！？])*+")
+_IS_ROUTINE = re.compile(rf"(?ia)/[\w:-]+|(?:(?:{_SMALL_TALK}|{_ROUTINE})(?![a-z])|[\s.,!?。，！？])*+")
 
 
 @dataclass(frozen=True)
@@ -38,7 +77,7 @@ class Piece:
     @property
     def project(self) -> str:
         """The one project that its turns were said in. A session may visit others than its own."""
-        return projects.canonical(self.messages[0].project_id or self.session.project_id or "unknown")
+        return project_of(self.messages[0])
 
     @property
     def origin(self) -> CallOrigin:
@@ -46,21 +85,56 @@ class Piece:
 
     @property
     def is_real_dialogue(self) -> bool:
-        """Return whether the piece is worth a call."""
+        """Whether it is worth a call. Small talk is not, nor is a routine order with a short reply."""
         if not self.messages:
             return False
+        asked, reply_chars = [], 0
+        for turn in self.messages:
+            if turn.role == Role.USER or (turn.kind, turn.about) == (TurnKind.PLAN, "approved"):
+                asked.append(turn)
+            else:
+                reply_chars += len(turn.about) + len(text_to_send(turn))
+        if not _say_only(_IS_ROUTINE, asked):
+            return True
         by_a_person = Q(role=Role.USER) | Q(kind=TurnKind.PLAN, about="approved")
         before = self.session.messages.filter(by_a_person, pk__lt=self.messages[0].pk)[:50]
-        return not trimming.is_trivial(self.messages, list(before))
+        return reply_chars > _SHORT_REPLY_CHARS and not _say_only(_IS_SMALL_TALK, [*before, *asked])
 
     @property
     def shared_size(self) -> int | None:
-        """Return the piece's size if it may share a call: it is small, in one project, and the session's first."""
+        """Its size if it may share a call: it is small, in the session's own project, and the session's first."""
         size = sum(map(size_of, self.messages))
-        if size > piece_chars() // 2 or self.earlier or any(each.project_id for each in self.messages):
+        if size > piece_chars() // 2 or self.earlier or not self.is_real_dialogue:
             return None
         # A refusal that passed for an outage may have been due to this session's text.
-        return size if self.is_real_dialogue and not self.session.retry_at else None
+        return None if self.messages[0].project_id or self.session.retry_at else size
+
+
+def project_of(message: Message) -> str:
+    """Return the project that the turn was said in."""
+    return projects.canonical(message.project_id or message.session.project_id or "unknown")
+
+
+def _say_only(words: re.Pattern[str], turns: list[Message]) -> bool:
+    return all(not turn.about and words.fullmatch(turn.text) for turn in turns)
+
+
+def text_to_send(message: Message) -> str:
+    """Return the turn as the extractor gets it, which may be empty. The user's words and commands' output are whole."""
+    if message.role != Role.ASSISTANT:
+        return message.text
+    text = _CODE_OR_THINKING.sub(lambda block: block[0] if len(block[0]) <= _SHORT_CODE_CHARS else CUT, message.text)
+    text = _DECORATION.sub("", text)
+    if message.kind != TurnKind.TEXT:  # a plan or a report
+        return text if message.about == "approved" or len(text) <= _OPENING_CHARS else text[:_OPENING_CHARS] + CUT
+    # Sentences such as "Now let me read the file" go, unless they give a reason.
+    kept: list[str] = []
+    for sentence in _SENTENCE_START.split(text):
+        if not _ANNOUNCEMENT.match(sentence) or _REASON.search(sentence):
+            kept.append(sentence)
+        elif kept and kept[-1] != CUT:
+            kept.append(CUT)
+    return "".join(kept).strip().removesuffix(CUT).strip()
 
 
 def piece_chars() -> int:
@@ -74,13 +148,46 @@ def overlap_chars() -> int:
 
 def size_of(message: Message) -> int:
     """Return how many characters the turn adds to a request."""
-    text = trimming.text_to_send(message)
+    text = text_to_send(message)
     return len(text) + len(message.about) + TURN_CHARS if text else 0
+
+
+def fitting(items: Iterable[Item], size: Callable[[Item], int], room: int) -> list[Item]:
+    """Return the first items that fit into the room together. The very first is taken whatever its size."""
+    taken: list[Item] = []
+    for item in items:
+        room -= size(item)
+        if taken and room < 0:
+            break
+        taken.append(item)
+    return taken
 
 
 def next_piece(session: Session) -> Piece:
     """Return the session's next unmined turns, with the end of what came before them."""
-    return _piece(session, session.messages.filter(mined=False))
+    first = session.messages.filter(mined=False).order_by("pk").first()
+    if not first:
+        return Piece([], [])
+    # What is said in one project must not colour another's lessons or hand-off.
+    turns = session.messages.filter(project=first.project_id)
+    before = turns.filter(pk__lt=first.pk).exclude(text="").order_by("-pk")
+    earlier = fitting(before.iterator(50), size_of, overlap_chars())
+    return Piece(_first_piece(turns.filter(mined=False).order_by("pk").iterator(50), piece_chars()), earlier[::-1])
+
+
+def _first_piece(turns: Iterable[Message], room: int) -> list[Message]:
+    """Return the turns that one piece takes: at least one, and where it can, whole exchanges."""
+    taken: list[Message] = []
+    filled = 0
+    before_a_prompt = None
+    for turn in turns:
+        if turn.role == Role.USER and filled >= room * _SHARE_FILLED:
+            before_a_prompt = len(taken)
+        filled += size_of(turn)
+        if taken and filled > room:
+            return taken[:before_a_prompt]
+        taken.append(turn)
+    return taken
 
 
 def sharing_key(session: Session) -> Hashable:
@@ -102,44 +209,6 @@ def sharing_a_call(sizes: Iterable[int | None]) -> list[int]:
     return chosen or [0]
 
 
-def _piece(session: Session, unmined: QuerySet[Message]) -> Piece:
-    room = piece_chars()
-    first = unmined.order_by("pk").first()
-    if not first:
-        return Piece([], [])
-    # What is said in one project must not colour another's lessons or hand-off.
-    waiting = _take_chars(room, unmined.filter(project=first.project_id).order_by("pk"))
-    before = session.messages.filter(project=first.project_id, pk__lt=first.pk).exclude(text="").order_by("-pk")
-    earlier = _take_chars(overlap_chars(), before)
-    if len(earlier) > 1 and sum(map(size_of, earlier)) > overlap_chars():
-        earlier.pop()
-    return Piece(waiting[: _turns_that_fit(waiting, room)], earlier[::-1])
-
-
-def _turns_that_fit(turns: Sequence[Message], room: int) -> int:
-    """Return how many of these turns the next piece takes: at least one, and where it can, whole exchanges."""
-    filled = 0
-    before_a_prompt = 0
-    for count, turn in enumerate(turns):
-        if turn.role == Role.USER and filled >= room * _SHARE_FILLED:
-            before_a_prompt = count
-        filled += size_of(turn)
-        if filled > room:
-            return before_a_prompt or max(count, 1)
-    return len(turns)
-
-
-def _take_chars(chars: int, messages: QuerySet[Message]) -> list[Message]:
-    """Return the turns that fit in so many characters, and the first one that does not."""
-    taken = []
-    for message in messages.iterator(50):
-        taken.append(message)
-        chars -= size_of(message)
-        if chars < 0:
-            break
-    return taken
-
-
 @dataclass(frozen=True)
 class Estimate:
     sessions: int
@@ -155,64 +224,49 @@ class Estimate:
         )
 
 
-@dataclass(frozen=True)
-class _Cost:
-    """What one session takes if it is mined by itself."""
-
-    calls: int
-    bytes: int
-    shared_size: int | None
-
-
 def estimate(sessions: QuerySet[Session]) -> Estimate:
     """Estimate the cost of mining these sessions, cut as mining will cut them. Those that cost nothing are left out."""
-    sessions = sessions.exclude(state__in=lifecycle.CLOSED)
-    unmined = Message.objects.filter(_TO_MINE, session__in=sessions).values("session")
-    totals = unmined.annotate(count=Count("pk"), last=Max("pk"), said=Max("said_at"))
-    stamps = {total["session"]: str(total) for total in totals}
+    unmined = sessions.exclude(state__in=lifecycle.CLOSED).filter(messages__in=Message.objects.filter(_TO_MINE))
+    stamped = unmined.defer("recalled", "extracted").annotate(count=Count("messages"), last=Max("messages__said_at"))
     room = piece_chars()
-    queues: dict[Hashable, list[_Cost]] = defaultdict(list)
-    for session in sessions.defer("recalled", "extracted").order_by("-modified"):
-        if session.id in stamps and not (session.project_id and projects.is_project_excluded(session.project_id)):
-            queues[sharing_key(session)].append(_cost(session.id, stamps[session.id], room))
-    return _summed(queues.values())
+    calls: defaultdict[Hashable, float] = defaultdict(float)
+    paid = sent = 0
+    for session in stamped:
+        if not projects.is_project_excluded(session.project_id or "unknown"):
+            own_calls, own_bytes = _cost(session, (session.count, session.last), room)
+            calls[sharing_key(session)] += own_calls
+            paid += own_calls > 0
+            sent += own_bytes
+    return _with_prompts(paid, sum(map(math.ceil, calls.values())), sent)
 
 
 def of_sizes(sizes: list[tuple[int, int]]) -> Estimate:
     """Estimate from each session's length in characters and in bytes, for dialogue that is not stored yet."""
     room = piece_chars()
-    costs = [_Cost(math.ceil(chars / room), size, chars if chars <= room // 2 else None) for chars, size in sizes]
-    return _summed([costs])
+    calls = sum(_calls_for(chars, room) for chars, _ in sizes)
+    return _with_prompts(len(sizes), math.ceil(calls), sum(size for _, size in sizes))
 
 
 @lru_cache(maxsize=20_000)  # the admin asks again and again; `stamp` changes when the session's turns do
-def _cost(session_id: str, stamp: str, room: int) -> _Cost:
-    session = Session.objects.get(id=session_id)
-    unmined = session.messages.filter(_TO_MINE)
-    piece = _piece(session, unmined)
-    shared_size = piece.shared_size
-    calls = sent = 0
-    done: dict[str, Q] = {}  # by project
-    while piece.messages:
-        if piece.is_real_dialogue:
-            # It takes more than one call only if it is a turn that is longer than the room.
-            calls += math.ceil(sum(map(size_of, piece.messages)) / room)
-            texts = [trimming.text_to_send(each) for each in [*piece.earlier, *piece.messages]]
-            sent += sum(len(text.encode(errors="replace")) + TURN_CHARS for text in texts if text)
-        done[piece.messages[-1].project_id] = lifecycle.up_to(piece.messages[-1])
-        piece = _piece(session, unmined.exclude(Q(*done.values(), _connector=Q.OR)))
-    return _Cost(calls, sent, shared_size)
+def _cost(session: Session, stamp: Hashable, room: int) -> tuple[float, int]:
+    """Return the calls and the bytes that mining the session takes."""
+    calls = size = sent = 0
+    for _, said in groupby(session.messages.filter(_TO_MINE).order_by("project", "pk"), attrgetter("project_id")):
+        turns = list(said)
+        while piece := _first_piece(turns, room):
+            del turns[: len(piece)]
+            if Piece(piece, []).is_real_dialogue:
+                size = sum(map(size_of, piece))
+                calls += math.ceil(size / room)  # more than one only for a turn that is longer than the room
+                sent += sum(len(text_to_send(turn).encode(errors="replace")) + TURN_CHARS for turn in piece)
+    return _calls_for(size, room) if calls == 1 else calls, sent
 
 
-def _summed(queues: Iterable[list[_Cost]]) -> Estimate:
-    """Add up the costs, with the prompt that each call repeats. A queue's sessions may share calls, in its order."""
-    sessions = calls = sent = 0
-    for queue in queues:
-        sessions += sum(cost.calls > 0 for cost in queue)
-        sent += sum(cost.bytes for cost in queue)
-        while queue:
-            calls += queue[0].calls
-            for place in reversed(sharing_a_call(cost.shared_size for cost in queue[:SHARING_WINDOW])):
-                del queue[place]
+def _calls_for(chars: int, room: int) -> float:
+    """Return the calls for a session of this size. A small one takes only its share of a call."""
+    return max(chars / room, 1 / _MOST_SHARING) if chars <= room // 2 else math.ceil(chars / room)
+
+
+def _with_prompts(sessions: int, calls: int, sent: int) -> Estimate:
     sent += calls * len(gateway.prompt_for(Purpose.EXTRACT))
     return Estimate(sessions, calls, int(round(sent / _BYTES_PER_TOKEN, -2)))

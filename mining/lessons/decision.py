@@ -37,13 +37,10 @@ class Action(StrEnum):
 
 
 class SettlingStep(Enum):
-    ADD = auto()  # store the lesson as it is
-    ADD_BESIDE = auto()  # the same, linked to the target
-    HOLD = auto()  # it waits in Review by itself
-    ASK = auto()  # it waits in Review, against the target
+    ADD = auto()  # store the lesson as it is, linked to the target if there is one
+    ASK = auto()  # it waits in Review, against the target if there is one
     ASK_TO_MERGE = auto()  # the merged text waits in Review, against the target
     FLAG = auto()  # it is active, and Review shows it against the target
-    TAKE_OVER_DISPUTE = auto()  # it waits in Review in the held target's place
     REPLACE = auto()  # the target is deprecated, and points to the lesson
     REPLACE_ON_MERGE = auto()  # the same, but only once the lesson's branch is merged
     BE_OUTDATED = auto()  # the lesson is deprecated, and points to the target
@@ -53,34 +50,32 @@ class SettlingStep(Enum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DatedNote:
-    """A note, and when it was last stated."""
+class Claim:
+    """A lesson or a stored memory, with all that the rules ask about it."""
 
     note: Note
     said: datetime  # when it was last stated
     by_human: bool = False  # a person wrote, edited or approved it
+    # Of a lesson:
+    resembles_deleted: bool = False
+    replacements: int = 0  # memories that its session has replaced so far
+    # Of the memory that the verdict is about:
+    successor: "Claim | None" = None  # the end of its chain of replacements, whatever its status
+    challenged: "Claim | None" = None  # the active note against which it is held in Review
+
+    @property
+    def is_active(self) -> bool:
+        return self.note.status == Status.ACTIVE
 
     @property
     def is_protected(self) -> bool:
-        """Return whether only the user may change the note: they wrote it, pinned it or made it a guard."""
+        """Whether only the user may change the note: they wrote it, pinned it or made it a guard."""
         return self.by_human or self.note.pinned or self.note.guard
 
-
-@dataclass(frozen=True, kw_only=True)
-class Candidate(DatedNote):
-    """The lesson."""
-
-    resembles_deleted: bool = False
-    replacements: int = 0  # memories that its session has replaced so far
-
-
-@dataclass(frozen=True, kw_only=True)
-class Neighbour(DatedNote):
-    """The stored memory that the verdict is about."""
-
-    successor: DatedNote | None = None  # the end of its chain of replacements, whatever its status
-    in_dispute: bool = False  # it names a live memory that it contradicts
-    challenged: DatedNote | None = None  # the user's note that it waits in Review to replace
+    @property
+    def is_the_agents(self) -> bool:
+        """Whether the agent said it, or read it in a command's output."""
+        return self.note.said_by in (Speaker.ASSISTANT, Speaker.OUTPUT)
 
 
 @dataclass(frozen=True)
@@ -99,59 +94,49 @@ class Decision:
     reason: str = ""
 
 
-def decide(lesson: Candidate, neighbour: Neighbour | None, verdict: Ruling) -> Decision:
+def decide(lesson: Claim, old: Claim | None, verdict: Ruling) -> Decision:
     """Choose what to do with a lesson, given the model's verdict and the memory that the verdict is about."""
-    if neighbour is None or verdict.action == Action.ADD:
-        if lesson.resembles_deleted:
-            return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
-        return Decision(SettlingStep.ADD)
-    if neighbour.note.status != Status.DEPRECATED:
-        return _meets_live(lesson, neighbour, verdict)
-    if verdict.action in (Action.KNOWN, Action.MERGE):
-        return _repeats_retired(lesson, neighbour, verdict)
-    return _contradicts_retired(lesson, neighbour, verdict)
-
-
-def _meets_live(lesson: Candidate, neighbour: Neighbour, verdict: Ruling) -> Decision:
+    if old is None:
+        return Decision(SettlingStep.ASK, reason=FORGOTTEN) if lesson.resembles_deleted else Decision(SettlingStep.ADD)
+    if old.note.status == Status.DEPRECATED:
+        return _meets_retired(lesson, old, verdict)
     if verdict.action == Action.CONFLICT:
-        return _ask(lesson, neighbour, f"It may contradict another memory. {verdict.reason}")
-    if neighbour.challenged and verdict.action != Action.MERGE and _overrules(lesson, neighbour.challenged):
-        return _replaces(lesson, neighbour.challenged, verdict)  # the user has now answered the question
+        return _ask(lesson, old, f"It may contradict another memory. {verdict.reason}")
+    if old.challenged and verdict.action != Action.MERGE:
+        if old.note.reason.startswith(WOULD_REPLACE) and _overrules(lesson, old.challenged):
+            return _replaces(lesson, old.challenged, verdict)  # the user has now answered the question
+        if verdict.action == Action.REPLACE:  # replacing the held note is no way round Review
+            return _ask(lesson, old.challenged, old.note.reason)
     if verdict.action == Action.REPLACE:
-        awaits_review = neighbour.note.status == Status.HELD and neighbour.in_dispute
-        if awaits_review and not (neighbour.by_human or lesson.by_human or _is_wider(neighbour, lesson)):
-            return Decision(SettlingStep.TAKE_OVER_DISPUTE, neighbour.note.id, verdict.reason)
-        return _replaces(lesson, neighbour, verdict)
-    holds_where_it_was_said = neighbour.note.only_on_branch in ("", lesson.note.branch)
-    if lesson.by_human or _is_wider(lesson, neighbour) or not holds_where_it_was_said:
-        return Decision(SettlingStep.ADD_BESIDE, neighbour.note.id)
+        return _replaces(lesson, old, verdict)
+    if lesson.by_human or _is_wider(lesson, old) or old.note.only_on_branch not in ("", lesson.note.branch):
+        return Decision(SettlingStep.ADD, old.note.id)
     if verdict.action == Action.MERGE:
-        return _extends(lesson, neighbour, verdict)
-    return Decision(SettlingStep.CONFIRM, neighbour.note.id)
+        return _extends(lesson, old, verdict)
+    return Decision(SettlingStep.CONFIRM, old.note.id)
 
 
-def _replaces(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
-    if old.note.only_on_branch and not _on_same_branch(lesson, old):
-        # Each is true of its own checkout. On a branch that is stacked on the other, the later one is.
-        overrides = lesson.note.only_on_branch and lesson.said >= old.said and not _is_beyond_output(lesson, old)
-        return Decision(SettlingStep.REPLACE_ON_MERGE if overrides else SettlingStep.ADD_BESIDE, old.note.id)
-    if _reverses_a_fix(lesson, old):
-        return Decision(
-            SettlingStep.FLAG, old.note.id, f"It reverses another fix of the agent's. {verdict.reason}".strip()
-        )
-    if lesson.said < old.said and old.note.status == Status.ACTIVE:
-        reason = "Something said later contradicts it."
-        if lesson.by_human:
-            return _ask(lesson, old, reason)
-        return Decision(SettlingStep.BE_OUTDATED, old.note.id, reason)
-    if lesson.note.only_on_branch and not old.note.only_on_branch and not _is_beyond_output(lesson, old):
-        return Decision(SettlingStep.REPLACE_ON_MERGE, old.note.id)
+def _replaces(lesson: Claim, old: Claim, verdict: Ruling) -> Decision:
+    is_later = lesson.said >= old.said
+    if lesson.note.only_on_branch != old.note.only_on_branch:
+        # Each is true of its own checkout until the lesson's branch is merged.
+        if lesson.note.only_on_branch and is_later and not _is_beyond_output(lesson, old):
+            return Decision(SettlingStep.REPLACE_ON_MERGE, old.note.id)
+        if old.note.only_on_branch:
+            return Decision(SettlingStep.ADD, old.note.id)
+    elif old.is_active and not old.is_protected and _is_agents_fix(lesson) and _is_agents_fix(old):
+        # Each worked once, so the later need not be the right one.
+        reason = f"It reverses another fix of the agent's. {verdict.reason}"
+        return Decision(SettlingStep.FLAG, old.note.id, reason.strip())
+    if old.is_active and not is_later:
+        step = SettlingStep.FLAG if lesson.by_human else SettlingStep.BE_OUTDATED
+        return Decision(step, old.note.id, "Something said later contradicts it.")
     if objection := _why_not_replace(lesson, old):
         return _ask(lesson, old, f"{objection} {verdict.reason}")
     return Decision(SettlingStep.REPLACE, old.note.id, verdict.reason)
 
 
-def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
+def _why_not_replace(lesson: Claim, old: Claim) -> str:
     if old.is_protected and not _overrules(lesson, old):
         return WOULD_REPLACE
     if lesson.note.sessions:
@@ -165,102 +150,79 @@ def _why_not_replace(lesson: Candidate, old: DatedNote) -> str:
     return ""
 
 
-def _extends(lesson: Candidate, old: DatedNote, verdict: Ruling) -> Decision:
-    if old.note.status == Status.HELD or _is_wider(old, lesson):
-        return Decision(SettlingStep.ADD_BESIDE, old.note.id)
-    if not _on_same_branch(lesson, old) or _is_beyond_output(lesson, old):
-        return Decision(SettlingStep.ADD_BESIDE, old.note.id)
-    if verdict.merge_is_sound and old.is_protected:
-        return Decision(SettlingStep.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
+def _extends(lesson: Claim, old: Claim, verdict: Ruling) -> Decision:
+    holds_elsewhere = _is_wider(old, lesson) or lesson.note.only_on_branch != old.note.only_on_branch
+    if holds_elsewhere or not old.is_active or _is_beyond_output(lesson, old):
+        return Decision(SettlingStep.ADD, old.note.id)
     if verdict.merge_is_sound:
+        if old.is_protected:
+            return Decision(SettlingStep.ASK_TO_MERGE, old.note.id, "It would extend a note that you wrote or edited.")
         return Decision(SettlingStep.MERGE, old.note.id)
     if looks_contradictory(old.note.content, lesson.note.content):
         step = SettlingStep.ASK if old.is_protected else SettlingStep.FLAG
         return Decision(step, old.note.id, "It may contradict another memory.")
-    return Decision(SettlingStep.ADD_BESIDE, old.note.id)
+    return Decision(SettlingStep.ADD, old.note.id)
 
 
-def _repeats_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
-    successor = retired.successor
-    if successor and successor.note.id == lesson.note.id:
+def _meets_retired(lesson: Claim, retired: Claim, verdict: Ruling) -> Decision:
+    latest = retired.successor or retired
+    if latest.note.id == lesson.note.id:
         return Decision(SettlingStep.ADD)
-    # Without `replaced_by`, the user retired this very statement.
-    goes_back = bool(retired.note.replaced_by) and _is_users_later_word(lesson, successor or retired)
-    if successor and successor.note.status == Status.ACTIVE:
-        if goes_back and _was_overturned(retired, successor):
-            return _replaces(lesson, successor, verdict)
-        return _drop(lesson, successor)
-    if not goes_back:
-        return _drop(lesson, retired)
-    # What replaced it no longer stands either.
-    if lesson.by_human or (successor and _was_overturned(retired, successor)):
-        return Decision(SettlingStep.ADD)
-    return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
-
-
-def _contradicts_retired(lesson: Candidate, retired: Neighbour, verdict: Ruling) -> Decision:
-    successor = retired.successor
-    if successor and successor.note.status == Status.ACTIVE:
-        if successor.note.id == lesson.note.id or _is_sibling(lesson, successor):
-            return Decision(SettlingStep.ADD)
-        return _ask(lesson, successor, "It contradicts a memory that has been replaced since.")
+    if verdict.action in (Action.KNOWN, Action.MERGE):
+        return _repeats_retired(lesson, retired, latest, verdict)
+    if latest.is_active and not _is_sibling(lesson, latest):
+        return _ask(lesson, latest, "It contradicts a memory that has been replaced since.")
     if verdict.action == Action.CONFLICT and not retired.note.replaced_by and not lesson.by_human:
-        return Decision(SettlingStep.HOLD, reason=FORGOTTEN)
+        return Decision(SettlingStep.ASK, reason=FORGOTTEN)
     return Decision(SettlingStep.ADD)
 
 
-def _ask(lesson: Candidate, other: DatedNote, reason: str) -> Decision:
+def _repeats_retired(lesson: Claim, retired: Claim, latest: Claim, verdict: Ruling) -> Decision:
+    # Without `replaced_by`, the user retired this very statement. The agent may be repeating an outdated memory.
+    goes_back = retired.note.replaced_by and not lesson.is_the_agents and lesson.said > latest.said
+    if goes_back and _was_overturned(retired, latest):
+        return _replaces(lesson, latest, verdict) if latest.is_active else Decision(SettlingStep.ADD)
+    if lesson.by_human:
+        return Decision(SettlingStep.ADD)
+    if goes_back and not latest.is_active:
+        return Decision(SettlingStep.ASK, reason=FORGOTTEN)
+    return Decision(SettlingStep.DROP, latest.note.id)
+
+
+def _ask(lesson: Claim, other: Claim, reason: str) -> Decision:
     """Send the lesson to Review. What the user saved stays active while it waits; what was mined does not."""
     return Decision(SettlingStep.FLAG if lesson.by_human else SettlingStep.ASK, other.note.id, reason.strip())
 
 
-def _drop(lesson: Candidate, other: DatedNote) -> Decision:
-    """Drop the lesson, unless the user saved it."""
-    return Decision(SettlingStep.ADD) if lesson.by_human else Decision(SettlingStep.DROP, other.note.id)
-
-
-def _is_wider(one: DatedNote, other: DatedNote) -> bool:
+def _is_wider(one: Claim, other: Claim) -> bool:
     return one.note.project == GENERAL and other.note.project != GENERAL
 
 
-def _on_same_branch(one: DatedNote, other: DatedNote) -> bool:
-    return one.note.only_on_branch == other.note.only_on_branch
+def _is_agents_fix(claim: Claim) -> bool:
+    return claim.note.kind == Kind.FIX and claim.is_the_agents
 
 
-def _is_beyond_output(lesson: DatedNote, old: DatedNote) -> bool:
+def _is_beyond_output(lesson: Claim, old: Claim) -> bool:
     """Return whether the lesson is from output, and the old note is not a fix or issue that output may correct."""
-    if lesson.note.said_by != Speaker.OUTPUT:
-        return False
-    return old.note.kind not in OUTPUT_KINDS or old.note.said_by == Speaker.USER
+    return lesson.note.said_by == Speaker.OUTPUT and (
+        old.note.kind not in OUTPUT_KINDS or old.note.said_by == Speaker.USER
+    )
 
 
-def _is_users_later_word(lesson: DatedNote, other: DatedNote) -> bool:
-    """Return whether the user said the lesson after the other. The agent may be repeating an outdated memory."""
-    return lesson.note.said_by not in (Speaker.ASSISTANT, Speaker.OUTPUT) and lesson.said > other.said
-
-
-def _overrules(lesson: DatedNote, old: DatedNote) -> bool:
+def _overrules(lesson: Claim, old: Claim) -> bool:
     """Return whether the user typed the lesson later than the old note, which even their own note then yields to."""
     would_spread = _is_wider(lesson, old) and (old.note.guard or old.note.pinned)
     return lesson.note.said_by == Speaker.USER and lesson.said > old.said and not would_spread
 
 
-def _reverses_a_fix(lesson: DatedNote, old: DatedNote) -> bool:
-    """Return whether both are fixes that the agent found. Each worked once, so the later need not be the right one."""
-    if old.note.status != Status.ACTIVE or old.is_protected or not _on_same_branch(lesson, old):
-        return False
-    notes = (lesson.note, old.note)
-    return all(each.kind == Kind.FIX and each.said_by in (Speaker.ASSISTANT, Speaker.OUTPUT) for each in notes)
-
-
-def _is_sibling(lesson: DatedNote, other: DatedNote) -> bool:
+def _is_sibling(lesson: Claim, other: Claim) -> bool:
     """Return whether the two are compatible lessons of one session, which may each replace a part of one memory."""
     if not lesson.note.source_session or lesson.note.source_session != other.note.source_session:
         return False
     return not looks_contradictory(other.note.content, lesson.note.content)
 
 
-def _was_overturned(retired: DatedNote, successor: DatedNote) -> bool:
+def _was_overturned(retired: Claim, successor: Claim) -> bool:
     """Return whether the note was retired as wrong, and not merely folded into its successor."""
     sentence = rf"(?m)(?:^|[.!?] |[。！？]){re.escape(retired.note.content)}(?!\w|\.\d)"
     return retired.note.reason != COVERED and not re.search(sentence, successor.note.content)

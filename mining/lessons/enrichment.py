@@ -1,10 +1,11 @@
 """Model work that can wait: reconciling stored notes, wording habits, and writing cues, triggers and overviews."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import filterfalse
+from itertools import islice
 from typing import Any
 
 from django.conf import settings
@@ -15,7 +16,7 @@ from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.exchange import pages, playbooks, syncing
 from memories.models import Memory, Playbook
-from memories.notes.note import Kind, Note, Status
+from memories.notes.note import Kind, Status
 from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.search import bans
@@ -24,8 +25,8 @@ from memories.system import state
 from memories.vault import audit, writer
 from memories.vault.audit import MINER
 from mining import control, profiles
-from mining.lessons import conditions, evidence, habits, reconcile
-from mining.lessons.conditions import RuleKeys
+from mining.lessons import chunks, evidence, habits, reconcile
+from mining.lessons.evidence import RuleKeys
 from mining.llm import gateway, ledger, routing
 from mining.llm.backend import ModelUnavailableError
 from mining.llm.gateway import CallOrigin
@@ -63,7 +64,8 @@ def do(purpose: str) -> None:
     control.start_wait(purpose, reconcile.RETRY_SECONDS, doubling=True)
     try:
         with audit.action(chore.label):
-            chore.run()
+            if work := chore.find_work():
+                chore.run(work)
     except ModelUnavailableError as error:
         logger.info("The %s chore waits: %s", purpose, error)
     except MememError as error:
@@ -77,35 +79,29 @@ def do(purpose: str) -> None:
 def _next_pending() -> list[Memory]:
     """Return a batch of one project's notes that have yet to be compared with their neighbours."""
     pending = Memory.objects.filter(pending=True).order_by("key")
-    batches = (list(each[:BATCH]) for each in _by_project_and_route(pending, Purpose.RECONCILE))
-    return next(batches, [])
+    return list(next(_by_project_and_route(pending, Purpose.RECONCILE), pending.none())[:BATCH])
 
 
-def _reconcile() -> None:
-    if memories := _next_pending():
-        reconcile.reconcile_pending(memories, _route_of(memories[0]))
+def _reconcile(memories: list[Memory]) -> None:
+    reconcile.reconcile_pending(memories, _route_of(memories[0]))
 
 
 def _next_with_habits() -> str:
-    """Return a project that has groups of requests or failures for the model to word."""
+    """Return a project that has something to count, or else groups of requests or failures for the model to word."""
+    if project := habits.next_to_count():
+        return project
     for project in habits.open_projects():
-        route = routing.of_project(project)
-        if _is_open(route, Purpose.RECURRING) and habits.due(project, route):
+        if _is_open(routing.of_project(project), Purpose.RECURRING) and habits.due(project):
             return project
     return ""
 
 
-def _has_habits() -> bool:
-    return bool(habits.next_to_count() or _next_with_habits())
-
-
-def _learn_habits() -> None:
+def _learn_habits(project: str) -> None:
     """Count, which takes no model. Once all is counted, have the model word what recurs."""
-    if project := habits.next_to_count():
+    if project == habits.next_to_count():
         habits.count(project)
-    elif project := _next_with_habits():
-        route = routing.of_project(project)
-        habits.offer(project, habits.due(project, route), route)
+    else:
+        habits.offer(project, habits.due(project))
 
 
 # The names, fields and docstrings of the replies' classes are sent to the model, in their schemas.
@@ -130,11 +126,8 @@ def _next_without_cues() -> list[Memory]:
     return []
 
 
-def _write_cues() -> None:
+def _write_cues(memories: list[Memory]) -> None:
     """Give cues, triggers and conditions to notes that the extractor did not write, or wrote before it gave them."""
-    memories = _next_without_cues()
-    if not memories:
-        return
     origin = CallOrigin([memory.project_id for memory in memories], _route_of(memories[0]))
     reply = gateway.ask(Purpose.CUES, {"notes": _numbered(memories)}, Cues, origin=origin)
     answers = {each.number: each for each in reply.notes}
@@ -170,15 +163,13 @@ def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, Any]:
     if not memory.errors:
         fields["errors"] = evidence.errors_in(answer.errors, texts)
     note = replace(memory.as_note(), **fields)
-    return fields | note.changes_to(_as_a_rule(note, answer))
-
-
-def _as_a_rule(note: Note, answer: NoteCues) -> Note:
-    """Return the note with the answer's conditions and paths, if those make it checkable and it was not."""
-    if bans.is_checkable(note) or note.kind not in bans.RULE_KINDS:
-        return note
-    rule = conditions.added_to(replace(note, paths=note.paths or evidence.usable_triggers(answer.paths)), answer)
-    return rule if bans.is_checkable(rule) else note
+    if note.kind in bans.RULE_KINDS and not bans.is_checkable(note):
+        rule = evidence.with_conditions(
+            replace(note, paths=note.paths or evidence.usable_triggers(answer.paths)), answer
+        )
+        if bans.is_checkable(rule):
+            fields |= note.changes_to(rule)
+    return fields
 
 
 class Statement(BaseModel):
@@ -206,25 +197,21 @@ def _next_outgrown() -> str:
     return ""
 
 
-def _write_overview() -> None:
-    project = _next_outgrown()
-    if not project:
-        return
+def _write_overview(project: str) -> None:
     main = list(_main_notes(project))
     route = routing.of_project(project)
     shown = _fitting_one_call(
         (each for each in main if routing.may_send(route, project, each.source_session)), PLAYBOOK_NOTES
     )
     data = {"project": project, "notes": _numbered(shown)}
-    reply = Overview(statements=[])
-    if shown:
-        reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project], route))
     by_number = dict(enumerate(shown, 1))
     statements = []
-    for statement in reply.statements[:_MOST_STATEMENTS]:
-        sources = [by_number[number] for number in statement.sources if number in by_number]
-        if sources and len(sources) == len(statement.sources) and not injection_reason(statement.text):
-            cited = {each.id: each.fingerprint for each in sources}
+    given = (
+        gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project], route)).statements if shown else []
+    )
+    for statement in given[:_MOST_STATEMENTS]:
+        if statement.sources and set(statement.sources) <= by_number.keys() and not injection_reason(statement.text):
+            cited = {by_number[number].id: by_number[number].fingerprint for number in statement.sources}
             statements.append(playbooks.CitedStatement(text=clean(statement.text), sources=cited))
     seen = [memory.fingerprint for memory in main]
     playbooks.store_overview(project, playbooks.StoredOverview(statements=statements, seen=seen))
@@ -244,17 +231,12 @@ def _main_notes(project: str) -> QuerySet[Memory]:
 
 def _by_project_and_route(memories: QuerySet[Memory], purpose: Purpose) -> Iterator[QuerySet[Memory]]:
     """Yield the notes in groups that may share a call now. Excluded projects and closed routes are left out."""
-    sources: dict[str, set[str]] = {}
-    for project, source in memories.values_list("project", "source_session"):
-        sources.setdefault(project, set()).add(source)
-    for project in filterfalse(projects.is_project_excluded, sources):
-        by_route: dict[Route | None, list[str]] = {}
-        for source in sorted(sources[project]):
-            route = None if settings.MEMEM.model_url else routing.of_note(project, source)
-            by_route.setdefault(route, []).append(source)
-        for route, sessions in by_route.items():
-            if _is_open(route, purpose):
-                yield memories.filter(project=project, source_session__in=sessions)
+    groups: defaultdict[tuple[str, Route | None], list[str]] = defaultdict(list)
+    for project, source in dict.fromkeys(memories.values_list("project", "source_session")):
+        groups[project, None if settings.MEMEM.model_url else routing.of_note(project, source)].append(source)
+    for (project, route), sessions in groups.items():
+        if not projects.is_project_excluded(project) and _is_open(route, purpose):
+            yield memories.filter(project=project, source_session__in=sessions)
 
 
 def _route_of(memory: Memory) -> Route | None:
@@ -263,21 +245,18 @@ def _route_of(memory: Memory) -> Route | None:
 
 def _is_open(route: Route | None, purpose: Purpose) -> bool:
     """Return whether a route can take a call now. A profile that has removed the plugin pays for none unasked."""
-    is_asked = route and route.profile == profiles.own() and state.is_held("foreground")
-    has_left = route and not is_asked and route.profile in profiles.uninstalled()
-    return not has_left and not gateway.obstacle(purpose, route)
+    if route and route.profile in profiles.uninstalled():
+        is_asked = route.profile == profiles.own() and state.is_held("foreground")
+        if not is_asked:
+            return False
+    return not gateway.obstacle(purpose, route)
 
 
 def _fitting_one_call(memories: Iterable[Memory], most: int = BATCH) -> list[Memory]:
-    """Return as many notes as the model has room for, and at least one if there is one."""
-    room = gateway.room()
-    batch: list[Memory] = []
-    for memory in memories:
-        room -= len(memory.title) + len(memory.content[:_SHOWN_CHARS]) + _NOTE_CHARS + _REPLY_CHARS
-        if len(batch) == most or (batch and room < 0):
-            break
-        batch.append(memory)
-    return batch
+    def size(memory: Memory) -> int:
+        return len(memory.title) + len(memory.content[:_SHOWN_CHARS]) + _NOTE_CHARS + _REPLY_CHARS
+
+    return chunks.fitting(islice(memories, most), size, gateway.room())
 
 
 def _numbered(memories: Sequence[Memory]) -> list[dict[str, object]]:
@@ -290,13 +269,13 @@ def _numbered(memories: Sequence[Memory]) -> list[dict[str, object]]:
 @dataclass(frozen=True)
 class Chore:
     label: str  # of its change set
-    find_work: Callable[[], object]  # empty if it is not due
-    run: Callable[[], None]
+    find_work: Callable[[], Any]  # empty if it is not due
+    run: Callable[[Any], None]  # takes that work
 
 
 _CHORES = {
     Purpose.RECONCILE: Chore("the comparing of new notes with known ones", _next_pending, _reconcile),
-    Purpose.RECURRING: Chore("the learning of habits", _has_habits, _learn_habits),
+    Purpose.RECURRING: Chore("the learning of habits", _next_with_habits, _learn_habits),
     Purpose.CUES: Chore("the writing of cues", _next_without_cues, _write_cues),
     Purpose.PLAYBOOK: Chore("the writing of a playbook", _next_outgrown, _write_overview),
 }

@@ -1,14 +1,21 @@
-"""Checking what the model claims against the dialogue: a lesson's quote, and its triggers and paths.
+"""Checking what the model claims against the dialogue: a lesson's quote, and its triggers, paths and conditions.
 
 A trigger that is invented, or that always fires, is worse than none.
 """
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, model_validator
 
 from memories.checks import triggers
 from memories.models import Memory
+from memories.notes.note import Note
 from memories.safety.injection import injection_reason
 from memories.safety.redaction import MASK, clean
 from memories.search.terms import keywords_in, share_within, terms
@@ -30,15 +37,43 @@ _FEWEST_SESSIONS = 5  # fewer may all be one piece of work
 _COMMON_SHARE = 0.8
 
 
+# The fields of this class are sent to the model, in the schema of each reply that has it.
+class RuleKeys(BaseModel):
+    paths: list[str] = []
+    commands: list[str] = []
+    must_run: list[str] = []
+    must_have: list[str] = []
+    must_not_have: list[str] = []
+    must_change: list[str] = []
+    on_branches: list[str] = []
+    unless: list[str] = []
+    at_finish: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        """Drop nulls, which models write for a list that they have nothing for."""
+        if not isinstance(fields, dict):
+            return fields
+        return {key: value for key, value in fields.items() if value is not None}
+
+
 def find(quote: str, piece: Piece) -> Message | None:
-    """Return the turn that holds the quote; of several, the one that it most likely came from."""
-    nearby = [*piece.earlier, *piece.messages]
-    return _likeliest_source(quote, nearby) or _likeliest_source(quote, piece.messages[0].session.messages.iterator())
+    """Return the turn that holds the quote, in the piece or else in its session."""
+    return locate(quote, [*piece.earlier, *piece.messages]) or locate(quote, piece.session.messages.iterator())
 
 
-def locate(quote: str, messages: Iterable[Message]) -> Message | None:
-    """Return the first of these turns that holds the quote."""
-    return next(_turns_holding(quote, messages), None)
+def locate(quote: str, turns: Iterable[Message]) -> Message | None:
+    """Return the turn that holds the quote: the user's, else output (which the agent may repeat), else the latest."""
+    wanted = _plain_quote(quote)
+    if len(wanted) < _SHORTEST_QUOTE:
+        return None
+
+    def rank(turn: Message) -> tuple[bool, bool, bool, int]:
+        printed = turn.kind == TurnKind.FAILURE and holds(turn.text, quote)
+        return speaker_of(quote, turn) == Speaker.USER, printed, turn.role != Role.TOOL, turn.pk
+
+    return max((turn for turn in turns if wanted in _plain(turn.about + turn.text)), key=rank, default=None)
 
 
 def holds(text: str, quote: str) -> bool:
@@ -50,112 +85,100 @@ def speaker_of(quote: str, source: Message) -> Speaker:
     """Return who said the quote. What a user's turn refers to, such as a refused call, is the agent's."""
     if source.role == Role.TOOL:
         return Speaker.OUTPUT
-    if source.role == Role.USER and _is_from_text(quote, source):
-        return Speaker.USER
-    return Speaker.ASSISTANT
+    # A short answer can be quoted only together with its question.
+    answer = _plain(source.text).strip(".…。")
+    is_own = holds(source.text, quote) or (answer and _plain_quote(quote).endswith(answer))
+    return Speaker.USER if source.role == Role.USER and is_own else Speaker.ASSISTANT
 
 
 def is_from_output(content: str, piece: Piece) -> bool:
     """Return whether most of a lesson's words stand only in commands' output, whatever it quotes."""
-    turns = [*piece.earlier, *piece.messages]
-    printed = set(terms("\n".join(each.text for each in turns if each.kind == TurnKind.FAILURE)))
-    if not printed:
-        return False
-    said = terms("\n".join(each.about if each.kind == TurnKind.FAILURE else each.in_full for each in turns))
-    return share_within(keywords_in(content), printed.difference(said)) >= 0.6
+    printed, said = "", ""
+    for turn in [*piece.earlier, *piece.messages]:
+        if turn.kind == TurnKind.FAILURE:
+            printed += f"{turn.text}\n"
+            said += f"{turn.about}\n"
+        else:
+            said += f"{turn.in_full}\n"
+    return share_within(keywords_in(content), set(terms(printed)) - set(terms(said))) >= 0.6
 
 
-def is_echo(quote: str, source: Message, session: Session) -> bool:
+def is_echo(quote: str, source: Message) -> bool:
     """Return whether the agent was only repeating what memem had told it, and not correcting it."""
     if speaker_of(quote, source) != Speaker.ASSISTANT:
         return False
     said = terms(_LABEL.sub("", quote))
     cited = [set(terms(f"{each.title} {each.content}")) for each in Memory.objects.named(CITATION.findall(quote))]
-    recalled = [set(each.split()) for each in session.recalled]
-    similar = [told for told in recalled if share_within(said, told) >= 0.6]
-    return any(not _corrects(set(said), told) for told in [*cited, *similar])
+    similar = [told for told in map(set, map(str.split, source.session.recalled)) if share_within(said, told) >= 0.6]
+    return not all(_corrects(set(said), told) for told in [*cited, *similar])
 
 
-def _likeliest_source(quote: str, messages: Iterable[Message]) -> Message | None:
-    """Prefer the user's turn, then output (which the agent may only be repeating), then the latest."""
-
-    def rank(message: Message) -> tuple[bool, bool, bool, int]:
-        by_user = speaker_of(quote, message) == Speaker.USER
-        printed = message.kind == TurnKind.FAILURE and _is_from_text(quote, message)
-        return by_user, printed, message.role != Role.TOOL, message.pk
-
-    return max(_turns_holding(quote, messages), key=rank, default=None)
-
-
-def _turns_holding(quote: str, messages: Iterable[Message]) -> Iterator[Message]:
-    wanted = _plain_quote(quote)
-    if len(wanted) >= _SHORTEST_QUOTE:
-        yield from (each for each in messages if wanted in _plain(each.about + each.text))
-
-
-def _is_from_text(quote: str, message: Message) -> bool:
-    """Return whether the quote is from the turn's own text, and not only from what the turn refers to.
-
-    A short answer can be quoted only together with its question.
-    """
-    wanted, text = _plain_quote(quote), _plain(message.text).strip(".…。")
-    return wanted in _plain(message.text) or (bool(text) and wanted.endswith(text))
+def _corrects(said: set[str], told: set[str]) -> bool:
+    """Return whether the agent's terms have a number, a word of change or a first denial that the memory's lack."""
+    new = said - told
+    telling = _CHANGES if told & _DENIALS else _CHANGES | _DENIALS
+    return bool(new & telling) or any(map(str.isdecimal, new))
 
 
 def _plain_quote(quote: str) -> str:
     return _plain(clean(quote)).strip(".…。")
 
 
-def _corrects(said: set[str], told: set[str]) -> bool:
-    """Return whether the agent's terms have a number, a denial or a word of change that the memory's lack."""
-    new = said - told
-    adds_denial = bool(said & _DENIALS) and not told & _DENIALS
-    return any(map(str.isdecimal, new)) or bool(new & _CHANGES) or adds_denial
-
-
 def _plain(text: str) -> str:
     return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
-def tidy_labels(items: list[str]) -> list[str]:
+def tidy_labels(items: Iterable[str]) -> list[str]:
     """Return at most twelve distinct labels, each a short single line."""
     return list(dict.fromkeys(" ".join(item.split())[:200] for item in items if item.strip()))[:12]
 
 
-def specific_commands(commands: list[str]) -> list[str]:
-    return [each for each in usable_triggers(commands) if triggers.is_specific_command(each)]
+def usable_triggers(items: list[str]) -> list[str]:
+    """Drop triggers that are injections, or that hold a secret: once it is masked, they can never match."""
+    return [each for each in tidy_labels(items) if MASK not in clean(each) and not injection_reason(each)]
 
 
-def commands_in(commands: list[str], messages: Sequence[Message]) -> list[str]:
+def _specific_commands(commands: list[str]) -> list[str]:
+    return list(filter(triggers.is_specific_command, usable_triggers(commands)))
+
+
+def commands_in(commands: list[str], turns: Sequence[Message]) -> list[str]:
     """Return the commands that were run, refused or named in these turns."""
-    return [each for each in specific_commands(commands) if any(_has_command(turn, each) for turn in messages)]
+    return [each for each in _specific_commands(commands) if any(map(partial(_has_command, each), turns))]
+
+
+def _has_command(command: str, turn: Message) -> bool:
+    lines = [turn.about, turn.text] if turn.kind == TurnKind.CURE else [turn.about]
+    is_named = re.search(rf"(?<![\w-]){re.escape(command)}(?![\w-])", triggers.plain(turn.in_full), re.ASCII)
+    return bool(is_named) or any(triggers.runs(line, command) for line in [*lines, *turn.ran])
 
 
 def commands_about(commands: list[str], texts: Sequence[str]) -> list[str]:
     """Return the commands that share a word with a note: a rule on commits is about `git commit`."""
     said = set(terms("\n".join(texts)))
-    return [each for each in specific_commands(commands) if said.intersection(keywords_in(each))]
+    return [each for each in _specific_commands(commands) if said.intersection(keywords_in(each))]
 
 
 def errors_in(errors: list[str], texts: Sequence[str]) -> list[str]:
     """Return the errors that are specific enough to be triggers, and that these texts show."""
-    specific = [each for each in usable_triggers(errors) if triggers.is_specific_error(each)]
+    specific = filter(triggers.is_specific_error, usable_triggers(errors))
     return [each for each in specific if any(triggers.shows(text, each) for text in texts)]
 
 
 def without_common_files(paths: list[str], project: str) -> list[str]:
     """Drop the paths that nearly every session touches, since a note on one would come in nearly every session."""
-    if not paths:
-        return []
-    sessions = _files_by_session(project)
-    if len(sessions) < _FEWEST_SESSIONS:
+    latest = Session.objects.filter(project__in=names_of(project)).order_by("-modified")[:_RECENT_SESSIONS]
+    touched: defaultdict[str, set[str]] = defaultdict(set)
+    for session, files in Message.objects.filter(session__in=latest).exclude(files=[]).values_list("session", "files"):
+        touched[session].update(files)
+    if len(touched) < _FEWEST_SESSIONS:
         return paths
-    kept = []
-    for path in paths:
-        touching = sum(any(covers(path, file) for file in files) for files in sessions)
-        if touching < len(sessions) * _COMMON_SHARE:
-            kept.append(path)
-    return kept
+
+    def is_rare(path: str) -> bool:
+        touching = sum(any(map(partial(covers, path), files)) for files in touched.values())
+        return touching < len(touched) * _COMMON_SHARE
+
+    return list(filter(is_rare, paths))
 
 
 def whole_path(path: str, files: list[str]) -> str:
@@ -165,24 +188,34 @@ def whole_path(path: str, files: list[str]) -> str:
     return fitting[0] if len(fitting) == 1 else path
 
 
-def usable_triggers(items: list[str]) -> list[str]:
-    """Drop triggers that are injections, or that hold a secret: once it is masked, they can never match."""
-    return [each for each in tidy_labels(items) if MASK not in clean(each) and not injection_reason(each)]
+def with_conditions(note: Note, given: RuleKeys) -> Note:
+    """Return the note with the conditions that its own words bear out, if some call could then be judged by them."""
+    text = "\n".join([note.title, note.content, note.evidence]).casefold()
+
+    def borne_out(items: list[str]) -> list[str]:
+        return [each for each in usable_triggers(items) if _shares_a_word(each.casefold(), text)]
+
+    rule = note
+    if any([given.must_run, given.must_have, given.must_not_have, given.must_change]):
+        # A rule on a trailer need not say "commit": with a condition, its commands only tell where to look.
+        commands = note.commands or _specific_commands(given.commands)
+        rule = replace(
+            note,
+            must_run=borne_out(given.must_run),
+            must_have=borne_out(given.must_have) if commands else [],
+            must_not_have=borne_out(given.must_not_have),
+            must_change=borne_out(given.must_change),
+            commands=commands,
+        )
+        if not rule.has_conditions:
+            return note  # with its branches or excuses alone, it would forbid every call that it is about
+    at_finish = bool(rule.must_run + rule.must_change) and (given.at_finish or not rule.commands)
+    if not (rule.commands or rule.paths or at_finish):
+        return note
+    branches, excuses = usable_triggers(given.on_branches), usable_triggers(given.unless)
+    return replace(rule, on_branches=branches, unless=excuses, at_finish=at_finish)
 
 
-def _has_command(message: Message, command: str) -> bool:
-    lines = [message.about, message.text] if message.kind == TurnKind.CURE else [message.about]
-    if any(triggers.runs(line, command) for line in [*lines, *message.ran]):
-        return True
-    named = rf"(?<![\w-]){re.escape(command)}(?![\w-])"
-    return bool(re.search(named, triggers.plain(message.in_full), re.ASCII))
-
-
-def _files_by_session(project: str) -> list[set[str]]:
-    """Return the files of each of the project's latest sessions that touched any."""
-    latest = Session.objects.filter(project__in=names_of(project)).order_by("-modified")[:_RECENT_SESSIONS]
-    found: dict[str, set[str]] = {}
-    for session, files in Message.objects.filter(session__in=latest).values_list("session", "files"):
-        if files:
-            found.setdefault(session, set()).update(files)
-    return list(found.values())
+def _shares_a_word(item: str, text: str) -> bool:
+    """Return whether a word of the item begins one of the text's: `--draft` does in "open them as drafts"."""
+    return item in text or any(re.search(rf"(?<![a-z0-9]){word}", text) for word in re.findall(r"[a-z0-9]+", item))

@@ -1,11 +1,12 @@
 """Asking the model for the lessons in pieces of dialogue, and drafting a note from each."""
 
-import logging
+import heapq
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Literal
 
 from django.utils import timezone
@@ -24,12 +25,11 @@ from memories.notes.note import Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
 from memories.search import bans
-from memories.search.terms import share_within, terms
 from memories.vault import general
-from mining.lessons import chunks, conditions, evidence, trimming
+from mining.lessons import chunks, evidence
 from mining.lessons.chunks import Piece
-from mining.lessons.conditions import RuleKeys
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
+from mining.lessons.evidence import RuleKeys
 from mining.llm import gateway
 from mining.models import Message, Purpose, Role, Session, TurnKind
 from mining.sessions import handoffs
@@ -41,11 +41,11 @@ _Turn = dict[str, object]  # as the model is sent it
 _THIS_FOLDER = re.compile(
     r"(?i)\bthis (?:app|package|service|module|crate|folder|directory)\b|这个(?:应用|包|服务|模块|目录|文件夹)"
 )
-logger = logging.getLogger(__name__)
 
 _LESSONS_FOR_ANY_PIECE = 12
 _MOST_LESSONS = 80
 
+BY_RULE = "by-rule"  # the tag of a lesson that no model wrote
 NO_EVIDENCE = "Its quote was not found in the conversation."
 RULE_FROM_OUTPUT = "It reads as a rule, but only a command's output says so."
 
@@ -100,11 +100,14 @@ def extract(piece: Piece) -> list[Lesson]:
     if projects.is_project_excluded(piece.project):  # one that the session visited
         return []
     is_at_home = not piece.messages[0].project_id  # a hand-off is given in the session's own project
+    # Turns can be filed under another project after the hand-off has retold them.
+    visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
+    may_send_handoff = is_at_home and not any(map(projects.is_project_excluded, visited))
     lessons = []
     for dialogue in _dialogues(piece.messages):
         data = _request([piece], dialogue)
-        if session.handoff and is_at_home and not _has_visited_an_excluded_project(session):
-            data["handoff"] = {part: session.handoff.get(part, "") for part in Handoff.model_fields}
+        if session.handoff and may_send_handoff:
+            data["handoff"] = Handoff.model_validate(session.handoff).model_dump()
         reply = gateway.ask(Purpose.EXTRACT, data, Lessons, origin=piece.origin)
         lessons += reply.memories
         if reply.handoff and is_at_home:
@@ -115,50 +118,34 @@ def extract(piece: Piece) -> list[Lesson]:
 def extract_together(pieces: Sequence[Piece]) -> list[list[Lesson]]:
     """Ask in one call about several sessions' small pieces. Stores their hand-offs, and returns each one's lessons."""
     numbered = dict(enumerate(pieces, 1))
-    dialogue: list[_Turn] = []
-    for number, piece in numbered.items():
-        dialogue += [{"session": number, **turn} for turn in _turns(piece.messages)]
+    dialogue = [{"session": number, **turn} for number, piece in numbered.items() for turn in _turns(piece.messages)]
     reply = gateway.ask(Purpose.EXTRACT, _request(pieces, dialogue), SharedLessons, origin=pieces[0].origin)
     for handoff in reply.handoffs or []:
         if handoff.session in numbered:
             _store_handoff(numbered[handoff.session], handoff)
-    lessons: dict[str, list[Lesson]] = {piece.session.id: [] for piece in pieces}
+    lessons: defaultdict[Session, list[Lesson]] = defaultdict(list)
     for lesson in reply.memories:
-        for session_id in _sessions_behind(lesson, pieces):
-            lessons[session_id].append(lesson)
-    return list(lessons.values())
+        for session in _sessions_behind(lesson.evidence, pieces):
+            lessons[session].append(lesson)
+    return [lessons[piece.session] for piece in pieces]
 
 
-def _sessions_behind(lesson: Lesson, pieces: Sequence[Piece]) -> list[str]:
-    """Return the sessions in which the user said the lesson's quote, or else the one that it most likely came from."""
-    sources = [source for piece in pieces if (source := evidence.find(lesson.evidence, piece))]
-    by_user = [source for source in sources if evidence.speaker_of(lesson.evidence, source) == Speaker.USER]
-    if by_user:
-        return [source.session_id for source in by_user]
-    holders = [piece for piece in pieces if any(source.session_id == piece.session.id for source in sources)]
-    words = terms(f"{lesson.content} {lesson.evidence}")
-
-    def likeness(piece: Piece) -> float:
-        return share_within(words, set(terms("\n".join(each.in_full for each in piece.messages))))
-
-    return [max(holders or pieces, key=likeness).session.id]
+def _sessions_behind(quote: str, pieces: Sequence[Piece]) -> list[Session]:
+    """Return each session in which the user said the quote, or else the first that has it, or else just the first."""
+    sources = list(filter(None, map(partial(evidence.find, quote), pieces)))
+    by_user = [source.session for source in sources if evidence.speaker_of(quote, source) == Speaker.USER]
+    return by_user or [sources[0].session if sources else pieces[0].session]
 
 
 def _request(pieces: Sequence[Piece], dialogue: list[_Turn]) -> dict[str, object]:
-    messages = [each for piece in pieces for each in piece.messages]
-    earlier = _turns(pieces[0].earlier)
     return {
         "project": pieces[0].project,
-        "earlier": [turn | {"text": str(turn["text"])[-chunks.overlap_chars() :]} for turn in earlier],
+        "earlier": [
+            turn | {"text": str(turn["text"])[-chunks.overlap_chars() :]} for turn in _turns(pieces[0].earlier)
+        ],
         "dialogue": dialogue,
-        "files": _files_in(messages)[: chunks.piece_chars() // _CHARS_PER_FILE],
+        "files": _files_in(pieces)[: chunks.piece_chars() // _CHARS_PER_FILE],
     }
-
-
-def _has_visited_an_excluded_project(session: Session) -> bool:
-    """Return whether the hand-off may retell excluded text, as turns can be filed elsewhere after it is written."""
-    visited = session.messages.exclude(project="").values_list("project", flat=True).distinct()
-    return any(map(projects.is_project_excluded, visited))
 
 
 def _store_handoff(piece: Piece, handoff: Handoff) -> None:
@@ -168,8 +155,8 @@ def _store_handoff(piece: Piece, handoff: Handoff) -> None:
         handoffs.store(piece.session, goal=handoff.goal, done=handoff.done, left=handoff.left, up_to=last)
 
 
-def _files_in(messages: list[Message]) -> list[str]:
-    return list(dict.fromkeys(file for each in messages for file in each.files))
+def _files_in(pieces: Sequence[Piece]) -> list[str]:
+    return list(dict.fromkeys(file for piece in pieces for turn in piece.messages for file in turn.files))
 
 
 def _dialogues(messages: list[Message]) -> Iterator[list[_Turn]]:
@@ -180,7 +167,7 @@ def _dialogues(messages: list[Message]) -> Iterator[list[_Turn]]:
         text = str(turns[0]["text"])
         for start in range(0, len(text), room):
             yield [turns[0] | {"text": text[max(start - chunks.overlap_chars(), 0) : start + room]}]
-    elif turns:
+    else:
         yield turns
 
 
@@ -189,7 +176,7 @@ def _turns(messages: list[Message]) -> list[_Turn]:
     turns = []
     last_date = ""
     for message in messages:
-        text = trimming.text_to_send(message)
+        text = chunks.text_to_send(message)
         if not text:
             continue
         turn: _Turn = {"from": message.role}
@@ -206,87 +193,72 @@ def _turns(messages: list[Message]) -> list[_Turn]:
     return turns
 
 
-def notes_from(lessons: list[Lesson], session: Session, piece: Piece) -> list[Note]:
+def notes_from(lessons: list[Lesson], piece: Piece) -> list[Note]:
     """Draft a note from each lesson. One whose quote is not found is held; one that echoes a memory is dropped."""
     notes = []
     for lesson in lessons:
         source = evidence.find(lesson.evidence, piece)
-        if source and evidence.is_echo(lesson.evidence, source, session):
+        if source and evidence.is_echo(lesson.evidence, source):
             continue
-        note = _draft_note(lesson, session, source or piece.messages[-1], piece)
+        note = _draft_note(lesson, source or piece.messages[-1], piece)
         if not source:
             note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
         if lesson.scope == "general" and not general.objection(note, note.project):
             note = general.widened(note)
         if not services.refusal(note.content):
             notes.append(note)
-    return _within_reason(notes, piece)
+    # A model may loop, so no more are kept than the dialogue can have taught, the best founded first.
+    users_quotes = {note.evidence for note in notes if note.said_by == Speaker.USER}
+    most = min(_LESSONS_FOR_ANY_PIECE + len(piece.messages) // 2 + len(users_quotes), _MOST_LESSONS)
+    best = heapq.nlargest(
+        most, notes, key=lambda note: (note.evidence in users_quotes, not note.reason, note.importance)
+    )
+    return sorted(best, key=notes.index)
 
 
-def _within_reason(notes: list[Note], piece: Piece) -> list[Note]:
-    """Keep no more notes than the dialogue can have taught, the best founded first. A model may loop."""
-    by_users_quote = {note.evidence: note for note in reversed(notes) if note.said_by == Speaker.USER}
-    most = min(_LESSONS_FOR_ANY_PIECE + len(piece.messages) // 2 + len(by_users_quote), _MOST_LESSONS)
-
-    def worth(note: Note) -> tuple[bool, bool, int]:
-        return by_users_quote.get(note.evidence) is note, note.status == Status.ACTIVE, note.importance
-
-    kept = {note.id for note in sorted(notes, key=worth, reverse=True)[:most]}
-    if len(notes) > most:
-        logger.warning("The model gave %d lessons for %d turns; %d are kept", len(notes), len(piece.messages), most)
-    return [note for note in notes if note.id in kept]
-
-
-def _draft_note(lesson: Lesson, session: Session, source: Message, piece: Piece) -> Note:
+def _draft_note(lesson: Lesson, source: Message, piece: Piece) -> Note:
+    session, project = piece.session, chunks.project_of(source)
     speaker = evidence.speaker_of(lesson.evidence, source)
     if lesson.kind not in OUTPUT_KINDS and evidence.is_from_output(lesson.content, piece):
         speaker = Speaker.OUTPUT
-    worked_in = projects.canonical(source.project_id or session.project_id or "unknown")
-    root = _checkout_root(session, source)
-    paths = [evidence.whole_path(projects.relative(path, root), _files_in(piece.messages)) for path in lesson.paths]
-    if source.folder and not paths and _THIS_FOLDER.search(lesson.evidence):
+    elsewhere = projects.checkouts(project) if source.project_id else []
+    root = elsewhere[0] if elsewhere else scope.as_it_was(session.id, session.cwd).root
+    paths = [evidence.whole_path(projects.relative(path, root), _files_in([piece])) for path in lesson.paths]
+    if not paths and _THIS_FOLDER.search(lesson.evidence):
         paths = [source.folder]
+    turns = list(session.messages.all())
+    commands = evidence.commands_in(lesson.commands, turns)
+    if lesson.kind in bans.RULE_KINDS:  # stated in advance, it is about commands that nobody has run yet
+        commands += evidence.commands_about(lesson.commands, [lesson.title, lesson.content, lesson.evidence])
+    by_a_model = BY_RULE not in lesson.tags  # which has had its turn at the cues, triggers and conditions
     note = services.draft(
         lesson.content,
         # The same lesson gets the same id, so a task that runs twice stores it once.
         id=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{session.id}\n{source.uuid}\n{fingerprint(lesson.content)}")),
         title=lesson.title[:200],
-        project=worked_in,
-        tags=evidence.tidy_labels(["mined", worked_in, *lesson.tags]),
+        project=project,
+        tags=evidence.tidy_labels(["mined", project, *lesson.tags]),
         source_type=SourceType.MINED.value,
         source_session=session.reference,
         importance=lesson.importance,
         kind=lesson.kind.value,
         cues=evidence.tidy_labels(lesson.cues),
         paths=evidence.tidy_labels(paths),
+        commands=evidence.tidy_labels(commands),
+        errors=evidence.errors_in(lesson.errors, [each.in_full for each in turns]),
         evidence=lesson.evidence.strip()[:1000],
         said_by=speaker.value,
         said_at=source.said_at,
         branch=source.branch,
+        triggers_checked=by_a_model,
+        conditions_checked=by_a_model,
     )
     if speaker == Speaker.OUTPUT:
         note = _distrusted(note)
-    note = tied_to_branch(conditions.added_to(_with_triggers(note, lesson, session), lesson), root)
+    note = tied_to_branch(evidence.with_conditions(note, lesson), root)
     if bans.is_checkable(note):  # it speaks only when it is broken, however busy its files are
         return note
-    return replace(note, paths=evidence.without_common_files(note.paths, worked_in))
-
-
-def _checkout_root(session: Session, source: Message) -> Path:
-    """Return the top of the checkout in which the turn was said."""
-    elsewhere = projects.checkouts(projects.canonical(source.project_id)) if source.project_id else []
-    return elsewhere[0] if elsewhere else scope.as_it_was(session.id, session.cwd).root
-
-
-def _with_triggers(note: Note, lesson: Lesson, session: Session) -> Note:
-    if not (lesson.commands or lesson.errors):
-        return note
-    turns = list(session.messages.all())
-    commands = evidence.commands_in(lesson.commands, turns)
-    if note.kind in bans.RULE_KINDS:  # stated in advance, it is about commands that nobody has run yet
-        about = evidence.commands_about(lesson.commands, [note.title, note.content, note.evidence])
-        commands = evidence.tidy_labels([*commands, *about])
-    return replace(note, commands=commands, errors=evidence.errors_in(lesson.errors, [each.in_full for each in turns]))
+    return replace(note, paths=evidence.without_common_files(note.paths, project))
 
 
 def _distrusted(note: Note) -> Note:

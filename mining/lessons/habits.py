@@ -1,9 +1,9 @@
 """Habits into notes: which groups are worth a call, and keeping each note's count up to date."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain, filterfalse, islice
 
 from django.conf import settings
 from django.db.models import Count, F, Max, Q, QuerySet
@@ -13,13 +13,12 @@ from memories import projects
 from memories.checks import triggers
 from memories.errors import ConflictError, NotFoundError, UnreadableNoteError
 from memories.models import Memory, Repeat, RepeatCause
-from memories.notes.note import GENERAL, fingerprint
+from memories.notes.note import GENERAL, Status, fingerprint
 from memories.vault import audit, vault_files, writer
 from mining.habits import counting, groups
 from mining.habits.groups import Group
-from mining.lessons import cures, reconcile, recurring
-from mining.lessons.recurring import Draft, Offer
-from mining.lessons.settlement import ResolvedVerdict
+from mining.lessons import reconcile, recurring
+from mining.lessons.recurring import EXAMPLES, Draft, Offer
 from mining.llm import choice, ledger, routing
 from mining.llm.gateway import CallOrigin
 from mining.llm.route import Route
@@ -50,10 +49,9 @@ def count(project: str) -> None:
         return
     last = Occurrence.objects.aggregate(last=Max("pk"))["last"] or 0
     new = _untallied().filter(message__in=counting.countable(project), pk__lte=last)
-    has_model = choice.backend_for(routing.of_project(project))
     for group in groups.counted(project, SESSIONS, having=new):
-        if not (_tally(group) or has_model):
-            _note_cure(group, _taken_up(group).examples(len(group.sessions)))
+        if not _tally(group) and not choice.backend_for(routing.of_project(project)):
+            _store(recurring.from_usual_cure(Offer(group, _taken_up(group).examples(EXAMPLES))), project)
     new.update(stage=Stage.TALLIED)
 
 
@@ -64,11 +62,11 @@ def open_projects() -> list[str]:
     return [each for each in counting.projects_of(grown) if calls.filter(project=each).count() < _CALLS_A_DAY]
 
 
-def due(project: str, route: Route | None) -> list[Offer]:
+def due(project: str) -> list[Offer]:
     """Return the groups that have reached three sessions, or have grown by half since the model declined them."""
     offers = []
     for group in groups.counted(project, SESSIONS, having=_grown()):
-        examples = [] if group.memory_id else _sendable(_taken_up(group), route)
+        examples = _sendable(_taken_up(group), routing.of_project(project))
         # One failure shows its cause and its cure, but a habit shows only in several requests.
         if len(examples) >= (1 if group.is_failure else SESSIONS):
             offers.append(Offer(group, examples))
@@ -81,28 +79,44 @@ def learn(project: str, most: int = 5) -> list[Memory]:
     project = projects.canonical(project)
     route = routing.of_project(project)
     with audit.action(f"the learning of what recurs in {project}"):
-        unnoted = [group for group in groups.of_project(project, SESSIONS) if not _tally(group)]
+        unnoted = list(filterfalse(_tally, groups.of_project(project, SESSIONS)))
         if not choice.backend_for(route):
-            return [note for group in unnoted for note in _note_cure(group, group.examples(len(group.sessions)))]
+            drafts = [recurring.from_usual_cure(Offer(group, group.examples(EXAMPLES))) for group in unnoted]
+            return _store(list(chain(*drafts)), project)
         unnoted.sort(key=lambda group: all(each.stage == Stage.OFFERED for each in group.occurrences))
         offers = [Offer(group, examples) for group in unnoted if (examples := _sendable(group, route))]
-        return offer(project, offers[:most], route)
+        return offer(project, offers[:most])
 
 
-def offer(project: str, offers: list[Offer], route: Route | None) -> list[Memory]:
+def offer(project: str, offers: list[Offer]) -> list[Memory]:
     """Have the model word or decline these groups, and store the notes."""
     offers = [each for each in offers if not _tally(each.group)]  # a note may have been saved since
     if not offers:
         return []
-    sent, drafts = recurring.ask(project, offers, route)
-    fresh = reconcile.without_known([each.note for each in drafts])
-    judgements = reconcile.judge_candidates(fresh, project, CallOrigin([project], route))
-    reconcile.store_candidates(fresh, judgements)
-    notes = [note for each in drafts for note in _link(each, judgements.get(each.note.id))]
+    sent, drafts = recurring.ask(offers, CallOrigin([project], routing.of_project(project)))
+    notes = _store(drafts, project)
     for each in sent:
         shown = Q(message__session__in=[example.message.session_id for example in each.examples])
         Occurrence.objects.filter(shown | Q(stage=Stage.TALLIED), leader=each.group.id).update(stage=Stage.OFFERED)
-    return list(dict.fromkeys(notes))
+    return notes
+
+
+def _store(drafts: list[Draft], project: str) -> list[Memory]:
+    """Store the notes, and tie each one's groups to it, or to the note that said it already. Returns those notes."""
+    fresh = reconcile.without_known([each.note for each in drafts])
+    judgements = reconcile.judge_candidates(fresh, project, CallOrigin([project], routing.of_project(project)))
+    reconcile.store_candidates(fresh, judgements)
+    ids = []
+    for draft in drafts:
+        note = draft.note
+        twins = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
+        memory = twins.filter(id=note.id).first() or (
+            judgements[note.id].target if note.id in judgements else twins.last()
+        )
+        ids.append(memory.id if memory else note.id)
+        for each in draft.offers:
+            _tie(each.group, ids[-1])
+    return list(Memory.objects.filter(id__in=ids))
 
 
 def _untallied() -> QuerySet[Occurrence]:
@@ -129,35 +143,13 @@ def _taken_up(group: Group) -> Group:
 
 
 def _sendable(group: Group, route: Route | None) -> list[Occurrence]:
-    """Return an example from each session whose text may go this route."""
-    return [
-        each
-        for each in group.examples(len(group.sessions))
-        if routing.is_mined(each.message.session.agent)
-        and routing.may_send(route, group.project, each.message.session_id)
-    ]
+    """Return examples from sessions whose text may go this route."""
 
+    def may_go(example: Occurrence) -> bool:
+        session = example.message.session
+        return routing.is_mined(session.agent) and routing.may_send(route, group.project, session.id)
 
-def _note_cure(group: Group, examples: list[Occurrence]) -> list[Memory]:
-    if not (group.is_failure and (found := cures.lesson_of(examples))):
-        return []
-    example, lesson = found
-    drafts = recurring.draft(lesson, example, [Offer(group, examples)])
-    reconcile.store_candidates(reconcile.without_known([each.note for each in drafts]), {})
-    return [note for each in drafts for note in _link(each, None)]
-
-
-def _link(draft: Draft, judgement: ResolvedVerdict | None) -> list[Memory]:
-    """Tie the draft's groups to its note, or to the one that said it already. They are then not offered again."""
-    note = draft.note
-    memory = Memory.objects.filter(id=note.id).first() or (judgement.target if judgement else None)
-    twins = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
-    memory = memory or twins.last()
-    for each in draft.offers:
-        _tie(each.group, memory.id if memory else note.id)
-    for each in draft.offers:
-        _show_count(each.group, memory)
-    return list(Memory.objects.filter(id=memory.id)) if memory else []
+    return list(islice(filter(may_go, group.examples(len(group.sessions))), EXAMPLES))
 
 
 def _tally(group: Group) -> bool:
@@ -165,54 +157,43 @@ def _tally(group: Group) -> bool:
     memory = group.note if group.memory_id else _note_on_error(group)
     if id := (memory.id if memory else group.memory_id):
         _tie(group, id)
-        _show_count(group, memory)
     return bool(id)
 
 
 def _note_on_error(group: Group) -> Memory | None:
-    """Return the note whose `errors` fit most of a failure's occurrences."""
-    if not group.is_failure:
-        return None
-    errors = [each.message.text for each in group.occurrences]
-    notes = Memory.objects.active().filter(project__in=[group.project, GENERAL]).exclude(errors=[])
-    for memory in notes.order_by("-importance", "key"):
-        if 2 * sum(_shows_any(error, memory.errors) for error in errors) > len(errors):
-            return memory
+    """Return the note whose `errors` fit a failure's most typical occurrence."""
+    if group.is_failure:
+        error = group.examples(1)[0].message.text
+        notes = Memory.objects.active().filter(project__in=[group.project, GENERAL]).exclude(errors=[])
+        for memory in notes.order_by("-importance", "key"):
+            if any(triggers.shows(error, fragment) for fragment in memory.errors):
+                return memory
     return None
 
 
-def _shows_any(error: str, fragments: Iterable[str]) -> bool:
-    return any(triggers.shows(error, fragment) for fragment in fragments)
-
-
 def _tie(group: Group, memory_id: str) -> None:
+    """Tie the group to its note, so that it is not offered again, and write the count into a mined note."""
     Occurrence.objects.filter(leader=group.id).update(memory_id=memory_id)
-
-
-def _show_count(group: Group, memory: Memory | None) -> None:
-    """Write the count into a mined note of the project. It never falls, as old dialogue expires."""
-    if not memory:
-        return
-    if group.is_failure:
-        _record_repeats(group, memory)
-    tied = Occurrence.objects.filter(memory_id=memory.id, message__in=counting.countable(group.project))
+    tied = Occurrence.objects.filter(memory_id=memory_id, message__in=counting.countable(group.project))
     sessions = tied.values("message__session").distinct().count()
     with writer.change(audit.MINER) as change, suppress(ConflictError, NotFoundError, UnreadableNoteError):
+        memory = Memory.objects.filter(id=memory_id).exclude(status=Status.DEPRECATED).first()
+        if not memory:
+            return
+        if group.is_failure:  # each session in which it came back counts, whether or not a hook saw it
+            repeats = [
+                Repeat(memory_id=memory_id, session=session, cause=RepeatCause.ERROR_AGAIN, timestamp=moment)
+                for session, moment in list(group.sessions.items())[1:]
+            ]
+            Repeat.objects.bulk_create(repeats, ignore_conflicts=True)
         now = writer.refreshed(memory)
-        if now.project_id != group.project or sessions <= now.sessions or (now.by_human and not now.sessions):
+        if now.project_id != group.project or sessions <= now.sessions:  # it never falls, as old dialogue expires
             return
         if now.sessions:
             change.update(now, sessions=sessions)
-            return
-        route = routing.of_note(now.project_id, now.source_session)  # its quotes go wherever it does
-        quotes = recurring.with_quotes(now.evidence, _sendable(_taken_up(group), route))
-        change.update(now, sessions=sessions, evidence=quotes, importance=max(now.importance, _RECURRING_IMPORTANCE))
-
-
-def _record_repeats(group: Group, memory: Memory) -> None:
-    """Count each session in which the failure came back, whether or not a hook saw it."""
-    repeats = [
-        Repeat(memory_id=memory.id, session=session, cause=RepeatCause.ERROR_AGAIN, timestamp=moment)
-        for session, moment in list(group.sessions.items())[1:]
-    ]
-    Repeat.objects.bulk_create(repeats, ignore_conflicts=True)
+        elif not now.by_human:
+            route = routing.of_note(now.project_id, now.source_session)  # its quotes go wherever it does
+            quotes = recurring.with_quotes(now.evidence, _sendable(_taken_up(group), route))
+            change.update(
+                now, sessions=sessions, evidence=quotes, importance=max(now.importance, _RECURRING_IMPORTANCE)
+            )

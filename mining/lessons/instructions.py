@@ -1,13 +1,14 @@
 """Finds the lines of instruction files that contradict a note or keep causing a failure, and asks in Review."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, filterfalse, product
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import Max, Q
 
 from memories import projects, queries
 from memories.curation import contradictions, instruction_files, review
@@ -29,10 +30,7 @@ _MOST_NOTES = 300  # a project's latest
 _MOST_LINES = 3  # for one note or failure
 _SHARE_ALIKE = 0.4  # of a line's keywords
 _TRAPS = (Kind.FIX, Kind.ISSUE)  # these are checked by their failures, and not by their wording
-_MOST_CURES = 20
 _ERROR_CHARS = 120
-_CODE_SPAN = re.compile(r"`([^`]+)`")
-_TRIMMED_OUTPUT = re.compile(r"\s+2>&1|\s*\|\s*(?:head|tail)\b[^|;&]*")
 
 
 def check() -> None:
@@ -44,28 +42,31 @@ def check() -> None:
             proposal.delete()
     counted = Occurrence.objects.aggregate(last=Max("pk"))["last"]
     worked_in = Session.objects.exclude(project="").values_list("project", flat=True).distinct()
-    for project in {*queries.active_by_project(), *worked_in}:
+    for project in filterfalse(projects.is_project_excluded, {*queries.active_by_project(), *worked_in}):
         files = [profiles.own() / "CLAUDE.md"] if project == GENERAL else instruction_files.of_project(project)
-        if files and not projects.is_project_excluded(project):
-            state = (settings.MEMEM.dir, Revision.current(), counted, *map(stamp_at, files))
-            _check_once(project, tuple(files), state)
+        _check_once(project, tuple(files), (settings.MEMEM.dir, Revision.current(), counted, *map(stamp_at, files)))
 
 
 @lru_cache(maxsize=500)
 def _check_once(project: str, files: tuple[Path, ...], state: object) -> None:
     """The cache keeps this from running again until the files, the notes or the counts are in another `state`."""
-    lines = [line for file in files for line in instruction_files.lines_in(file)]
-    if not lines:
+    words = {line: set(keywords_in(line.text)) for line in _lines_in(files)}
+    if not words:
         return
     for group in groups.counted(project, _SESSIONS):
         if group.is_failure:
-            _check_failure(group, lines)
-    words = {line: set(keywords_in(line.text)) for line in lines}
+            _check_failure(group, list(words))
     notes = Memory.objects.active().filter(project=project, only_on_branch="", needs_review=False)
     for memory in notes.exclude(kind__in=_TRAPS).order_by("-updated")[:_MOST_NOTES]:
         said = keywords_in(f"{memory.title} {memory.content[:1000]}")
-        near = [line for line in lines if not words[line].isdisjoint(said)]
-        propose_rewording([line for line in near if contradictions.corrected(line, memory)][:_MOST_LINES], memory)
+        clashing = [
+            line for line in words if not words[line].isdisjoint(said) and contradictions.corrected(line, memory)
+        ]
+        propose_rewording(clashing[:_MOST_LINES], memory)
+
+
+def _lines_in(files: Iterable[Path]) -> Iterator[Line]:
+    return chain.from_iterable(map(instruction_files.lines_in, files))
 
 
 def lines_like(note: Note, route: Route | None) -> dict[str, Line]:
@@ -73,33 +74,31 @@ def lines_like(note: Note, route: Route | None) -> dict[str, Line]:
     if note.kind in _TRAPS or note.source_type == SourceType.IMPORT or not routing.has_only(route, note.project):
         return {}
     said = set(terms(f"{note.title} {note.content[:1000]}"))
-    lines = [line for file in instruction_files.of_project(note.project) for line in instruction_files.lines_in(file)]
+    lines = _lines_in(instruction_files.of_project(note.project))
     likeness = {line: share_within(keywords_in(line.text), said) for line in lines if not line.is_code}
     likest = sorted(likeness, key=likeness.__getitem__, reverse=True)[:_MOST_LINES]
     return {f"l{number}": line for number, line in enumerate(likest, 1) if likeness[line] >= _SHARE_ALIKE}
 
 
 def propose_rewording(lines: Sequence[Line], memory: Memory) -> None:
-    """Offer to make these lines say what the note does. The note of a branch changes no file that all branches have."""
-    for line in [] if memory.only_on_branch else lines:
+    """Offer to make these lines say what the note does."""
+    for line in lines:
         new = contradictions.corrected(line, memory) or contradictions.reworded(line, memory)
         _propose(line, new, memory, "It contradicts this note, and the agent is given both.")
 
 
 def _propose(line: Line, new: str, memory: Memory | None, reason: str) -> None:
     """Offer the edit, unless the line is asked about already, was kept against this note, or is memem's own wording."""
-    for earlier in Proposal.objects.filter(kind=ProposalKind.INSTRUCTION):
+    notes, ids, fingerprint = ([memory], [memory.id], memory.fingerprint) if memory else ([], [], "")
+    same_matter = Q(state=Proposal.State.OPEN) | Q(memory_ids=[]) | Q(memory_ids=ids)
+    for earlier in Proposal.objects.filter(same_matter, kind=ProposalKind.INSTRUCTION):
         edit = LineEdit.model_validate_json(earlier.subject)
-        is_same_matter = earlier.memory_ids in ([], [memory.id] if memory else [])
-        if earlier.state == Proposal.State.ACCEPTED:
-            is_settled = edit.new == line.text and is_same_matter
-        else:
-            is_settled = edit.old == line.text and (is_same_matter or earlier.state == Proposal.State.OPEN)
-        if is_settled and edit.file == line.file:
+        settled = edit.new if earlier.state == Proposal.State.ACCEPTED else edit.old
+        if (edit.file, settled) == (line.file, line.text):
             return
     if new != line.text:
-        edit = LineEdit(file=line.file, old=line.text, new=new, fingerprint=memory.fingerprint if memory else "")
-        review.propose(ProposalKind.INSTRUCTION, [memory] if memory else [], reason, subject=edit.model_dump_json())
+        edit = LineEdit(file=line.file, old=line.text, new=new, fingerprint=fingerprint)
+        review.propose(ProposalKind.INSTRUCTION, notes, reason, subject=edit.model_dump_json())
 
 
 def _check_failure(group: Group, lines: Sequence[Line]) -> None:
@@ -108,44 +107,24 @@ def _check_failure(group: Group, lines: Sequence[Line]) -> None:
     for each in group.occurrences:
         for words in CommandLine(each.message.about).doers:
             failures[" ".join(words)][each.message.session_id] = each.message
-    for command, by_session in failures.items():
-        if len(by_session) < _SESSIONS:
-            continue
-        failed = list(by_session.values())
-        blamed = [(line, written) for line in lines if (written := _as_written(command, line, failed))]
-        if not blamed or _sessions_it_worked_in(command, group) > len(failed):
-            continue
-        error = " ".join(group.text.split())[:_ERROR_CHARS]
-        cure = _usual_cure(failed)
-        for line, written in blamed[:_MOST_LINES]:
-            warning = f"  # fails: {error}" if line.is_code else f" (`{written}` fails: {error})"
-            new = line.text.replace(written, cure, 1) if cure else line.text.rstrip() + warning
-            _propose(line, new, group.note, f"Its `{written}` has failed in {len(failed)} sessions with “{error}”.")
-
-
-def _as_written(command: str, line: Line, failed: Sequence[Message]) -> str:
-    """Return the part of the line that tells the agent to run the command, if that is how the agent ran it."""
-    if command not in line.text or contradictions.forbids(line, command):
-        return ""
-    for span in [line.text.partition(" #")[0]] if line.is_code else _CODE_SPAN.findall(line.text):
-        span = span.strip().removeprefix("$ ")
-        is_named = command in map(" ".join, CommandLine(span).doers)
-        if is_named and any(span in each.about for each in failed):
-            return span
-    in_prose = re.search(rf"(?<![\w./-]){re.escape(command)}(?![\w/:-]| -)", _CODE_SPAN.sub("", line.text), re.ASCII)
-    return command if in_prose and not line.is_code and not command.isalpha() else ""
-
-
-def _sessions_it_worked_in(command: str, group: Group) -> int:
     others = Message.objects.filter(session__project=group.project).exclude(session__in=list(group.sessions))
-    return others.filter(ran__icontains=command).values("session").distinct().count()
+    error = " ".join(group.text.split())[:_ERROR_CHARS]
+    for (command, by_session), line in product(failures.items(), lines):
+        if len(by_session) < _SESSIONS or not (written := _as_written(command, line)):
+            continue
+        if others.filter(ran__icontains=command).values("session").distinct().count() > len(by_session):
+            continue
+        if cured := steps.usual_cure(list(by_session.values())):
+            new = line.text.replace(written, " && ".join(cured[1]), 1)
+        else:
+            new = line.text.rstrip() + (f"  # fails: {error}" if line.is_code else f" (`{written}` fails: {error})")
+        _propose(line, new, group.note, f"Its `{written}` has failed in {len(by_session)} sessions with “{error}”.")
 
 
-def _usual_cure(failed: Sequence[Message]) -> str:
-    """Return, as one shell line, what has worked instead at least twice. A mere retry or an edit is no cure."""
-    cures: Counter[str] = Counter()
-    for failure in failed[-_MOST_CURES:]:
-        cure = steps.cure_of(failure)
-        if cure and cure != failure.about and "(edited " not in cure:
-            cures[" && ".join(_TRIMMED_OUTPUT.sub("", line).strip() for line in cure.splitlines())] += 1
-    return next((cure for cure, count in cures.most_common(1) if count >= 2), "")
+def _as_written(command: str, line: Line) -> str:
+    """Return the command as the line tells the agent to run it, if that is with no prefix and no more options."""
+    written = rf"(?:[\w.~/-]*/)?{re.escape(command)}"
+    found = re.search(rf"(?:`|^\s*(?:\$ )?)({written})(?:`|\s*$| +#)", line.text, re.ASCII)
+    if not (found or line.is_code or command.isalpha()):  # in prose, and not quoted as code
+        found = re.match(rf"[^`]* ({written})(?![\w/:-]| -)", line.text, re.ASCII)
+    return found[1] if found and not contradictions.forbids(line, command) else ""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import chain
 
 from django.db import transaction
 
@@ -17,7 +18,7 @@ from mining.lessons.chunks import Piece
 from mining.lessons.extraction import Lessons
 from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError, TooLongError
-from mining.models import Session
+from mining.models import Role, Session
 from mining.sessions import exclusions, lifecycle
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 def mine_pieces(sessions: Sequence[Session]) -> None:
     """Mine each session's next piece, in one call. A position moves only after the piece's memories are on disk."""
-    sessions = [session for session in sessions if _start(session)]
+    sessions = list(filter(_start, sessions))
     try:
         vault_files.require()
         pieces = _extract(sessions)
@@ -44,10 +45,10 @@ def mine_pieces(sessions: Sequence[Session]) -> None:
 def mine_by_rules(session: Session) -> None:
     """Mine the session with no model. It stays waiting, so that the model reads it once there is one."""
     if not exclusions.is_excluded(session):
-        unseen = session.messages.filter(mined=False, position__gt=session.ruled_to).order_by("pk")
+        unseen = session.messages.filter(mined=False, role=Role.USER, position__gt=session.ruled_to)
         with _one_change_set(session):
-            for message, lesson in list(statements.lessons_in(unseen.iterator())):
-                notes = extraction.notes_from([lesson], session, Piece([message], []))
+            for message in unseen.order_by("pk"):
+                notes = extraction.notes_from(statements.lessons_in(message), Piece([message], []))
                 reconcile.store_candidates(reconcile.without_known(notes), {})
     lifecycle.update(session, ruled_to=session.read_to)
 
@@ -79,14 +80,16 @@ def _record_failure(sessions: Sequence[Session], error: Exception) -> None:
 
 def _extract(sessions: Sequence[Session]) -> dict[Session, Piece]:
     """Return each session's piece. The reply is kept with the sessions, so that a crash does not pay for it again."""
-    pieces = {session: chunks.next_piece(session) for session in sessions}
-    unpaid = [piece for session, piece in pieces.items() if not session.extracted and piece.is_real_dialogue]
+    pieces, unpaid = {}, []
     for session in sessions:
+        pieces[session] = piece = chunks.next_piece(session)
         if session.extracted:
             rescan.sync()  # the try that died may have written a file but not its row
             unmined = list(session.messages.filter(mined=False, pk__lte=session.extracted["up_to"]).order_by("pk"))
             paid_for = [each for each in unmined if each.project_id == unmined[-1].project_id]
-            pieces[session] = Piece(paid_for, pieces[session].earlier)
+            pieces[session] = replace(piece, messages=paid_for)
+        elif piece.is_real_dialogue:
+            unpaid.append(piece)
     replies = extraction.extract_together(unpaid) if len(unpaid) > 1 else list(map(extraction.extract, unpaid))
     routing.pin(piece.session for piece in unpaid)
     with transaction.atomic():
@@ -100,14 +103,12 @@ def _unrelated_batches(pieces: dict[Session, Piece]) -> Iterator[dict[Session, l
     """Yield the sessions' notes in batches. A note that is like another session's must find that one stored."""
     batch: dict[Session, list[Note]] = {}
     for session, piece in pieces.items():
-        if not (session.extracted and piece.messages and lifecycle.is_open(session)):
-            continue
-        notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, session, piece)
-        if any(reconcile.are_alike(notes, others) for others in batch.values()):
-            yield batch
-            batch = {}
-        # The extractor has had its turn at their cues, triggers and conditions.
-        batch[session] = [replace(note, triggers_checked=True, conditions_checked=True) for note in notes]
+        if session.extracted and piece.messages and lifecycle.is_open(session):
+            notes = extraction.notes_from(Lessons.model_validate(session.extracted).memories, piece)
+            if reconcile.are_alike(notes, chain(*batch.values())):
+                yield batch
+                batch = {}
+            batch[session] = notes
     if batch:
         yield batch
 
@@ -118,8 +119,7 @@ def _store(batch: dict[Session, list[Note]], first: Piece) -> None:
     for session, notes in batch.items():
         with _one_change_set(session):
             fresh[session] = reconcile.without_known(notes)
-    candidates = [note for notes in fresh.values() for note in notes]
-    judgements = reconcile.judge_candidates(candidates, first.project, first.origin)
+    judgements = reconcile.judge_candidates(list(chain(*fresh.values())), first.project, first.origin)
     for session, notes in fresh.items():
         with _one_change_set(session):
             reconcile.store_candidates(notes, judgements)

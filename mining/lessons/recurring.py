@@ -1,37 +1,64 @@
-"""Asking the model to word groups of requests and failures as standing notes, and drafting those."""
+"""Wording groups of requests and failures as standing notes: by the model, or from a failure's usual cure."""
 
 import json
 import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import chain, filterfalse
 
 from django.utils import timezone
 from django.utils.text import Truncator
 from pydantic import BaseModel
 
 from memories.checks import triggers
+from memories.checks.error_lines import cause_of
 from memories.notes.note import Kind, Note, Status
 from mining.habits import steps
 from mining.habits.groups import Group
 from mining.habits.spans import gist
-from mining.lessons import evidence, extraction, timing
+from mining.lessons import chunks, evidence, extraction
 from mining.lessons.chunks import Piece
-from mining.lessons.extraction import Lesson
+from mining.lessons.extraction import BY_RULE, Lesson
 from mining.llm import gateway, routing
 from mining.llm.gateway import CallOrigin
-from mining.llm.route import Route
 from mining.models import Message, Occurrence, Purpose, Role
 
 TAG = "habit"
 NEVER_RAN = "Its steps have a command that was not seen to work: {command}"
+UNASKED = "It would have the agent do unasked what you have only ever asked for."
 
-_EXAMPLES = 10
+EXAMPLES = 10  # of a group, each from another session
 _WITH_CONTEXT = 3  # of those
-_COMPARED = 10  # sessions, for the steps that follow a request
 _MOST_GROUPS = 60
 _CUES = 5
-_TURN_CHARS, _BEFORE_CHARS, _CURE_CHARS = 240, 120, 400
+_TURN_CHARS, _BEFORE_CHARS, _CURE_CHARS, _TITLE_ERROR_CHARS = 240, 120, 400, 70
+
+# Some requests are the user's to time. Asking for a commit every day is no leave to commit unasked.
+_ACTIONS = (
+    r"(?:\b(?:commit|push|merg|rebas|releas|publish|deploy|ship|revert|delet)(?:e|es|ed|s|ing|ted|ting|ped|ping)?\b"
+    r"|\b(?:open|create|raise)s? (?:an? |the )?(?:draft )?(?:PR|pull request)"
+    r"|提交|推送|合并|发布|发版|部署|上线|删除|回滚)"
+)
+_ACTION = re.compile(_ACTIONS, re.IGNORECASE | re.ASCII)
+# In these the action is forbidden, is the occasion for something else, or is a noun.
+_NOT_ASKED_FOR = re.compile(
+    rf"\b(?:never|not|don['’]?t|avoid|without|before|prior to|when|if|in|on|for|every|each)\b[^,.;:\n]*"
+    rf"|{_ACTIONS} (?:messages?|notes?|conflicts?)|(?:不要|不得|禁止|别)[^，。；]*|{_ACTIONS}[^，。；]{{0,6}}[前时]",
+    re.IGNORECASE | re.ASCII,
+)
+_LEAVE = re.compile(
+    r"(?i)\b(?:automatically|proactively|unasked|unprompted|on your own"
+    r"|without (?:being |first )?(?:ask|told|wait|prompt)"
+    r"|(?:no need to|do not|don['’]t) (?:ask|wait))|自动|主动|无需|不用问|不必"
+)
+_FORBIDS = re.compile(r"(?i)\b(?:never|(?:do not|don['’]t)(?! ask| wait))\b|不要|不得|禁止")
+_OCCASION = re.compile(r"(?i)\b(?:always|after|once|whenever|when|as soon as|at the end|every|each)\b|每次|总是|后")
+_ON_REQUEST = re.compile(
+    r"(?i)\b(?:when(?:ever)?|if|once|until|after) (?:\w+ ){0,2}(?:ask|told|say|request)|\bon request"
+    r"|用户[^，。]{0,4}(?:要求|说|让)|要求[^，。]*时"
+)
+_HAN = re.compile("[\u4e00-\u9fff]")
 
 
 # The names, fields and docstrings of these two classes are sent to the model, in the reply's schema.
@@ -57,51 +84,54 @@ class Draft:
     offers: list[Offer]  # that it stands for
 
 
-def ask(project: str, offers: Sequence[Offer], route: Route | None) -> tuple[list[Offer], list[Draft]]:
+def ask(offers: Sequence[Offer], origin: CallOrigin) -> tuple[list[Offer], list[Draft]]:
     """Make one call about as many of the offers as fit into it. Returns those, and the notes that it gave."""
-    room = gateway.room()
-    shown: list[dict[str, object]] = []
-    for number, offer in enumerate(offers[:_MOST_GROUPS], 1):
-        entry = {"number": number, **_shown(offer)}
-        room -= len(json.dumps(entry, ensure_ascii=False, indent=0))
-        if shown and room < 0:
-            break
-        shown.append(entry)
+    entries = ({"number": number, **_shown(offer)} for number, offer in enumerate(offers[:_MOST_GROUPS], 1))
+    shown = chunks.fitting(entries, lambda entry: len(json.dumps(entry, ensure_ascii=False, indent=0)), gateway.room())
     sent = list(offers[: len(shown)])
-    data = {"project": project, "recurring": shown}
-    reply = gateway.ask(Purpose.RECURRING, data, Habits, origin=CallOrigin([project], route))
-    routing.pin(each.message.session for offer in sent for each in offer.examples[:_COMPARED])
+    data = {"project": offers[0].group.project, "recurring": shown}
+    reply = gateway.ask(Purpose.RECURRING, data, Habits, origin=origin)
+    routing.pin(each.message.session for offer in sent for each in offer.examples)
     drafts = []
     for habit in reply.memories[: 2 * len(sent)]:
         named = [offer for number, offer in enumerate(sent, 1) if number in habit.groups]
         if quoted := _quoted(habit.evidence, [*named, *sent]):
             offer, example = quoted
-            drafts += draft(habit, example, [offer, *(each for each in named if each is not offer)])
+            drafts += _draft(habit, example, [offer, *named])
         else:  # it is held for lack of a quote, and stands for no group
             drafts += [Draft(note, []) for note in _notes_from(habit, sent[0].examples[0].message)]
     return sent, drafts
 
 
-def draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Draft]:
-    """Draft the note of a lesson that quotes this example, unless it may not be stored."""
-    examples = [each for offer in offers for each in offer.examples[:_EXAMPLES]]
-    said = [each.text for each in examples]
-    drafts = []
-    for note in _notes_from(lesson, example.message):
-        note = replace(
-            note,
-            tags=evidence.tidy_labels([*note.tags, TAG]),
-            evidence=with_quotes(note.evidence, [each for each in examples if each != example]),
-            triggers_checked=bool(note.cues),  # the model has had its turn
-            conditions_checked=bool(note.cues),
-            sessions=len({session for offer in offers for session in offer.group.sessions}),
-        )
-        if not offers[0].group.is_failure:
-            note = timing.kept_to_requests(note, said)
-        if note.kind == Kind.PROCEDURE:
-            note = _as_procedure(note, offers)
-        drafts.append(Draft(note, offers))
-    return drafts
+def from_usual_cure(offer: Offer) -> list[Draft]:
+    """Draft a note with no model, if the group is a failure whose cures agree."""
+    examples = {each.message: each for each in offer.examples}
+    found = steps.usual_cure(list(examples))
+    if not found:
+        return []
+    failure, cure = found
+    failed = steps.commands_of(failure.about)
+    # In a long line, the trouble is with the command that the cure no longer has.
+    culprits = steps.shapes(" && ".join(sorted(failed, key=lambda each: each in cure)))
+    if not culprits:
+        return []
+    culprit, error = culprits[0], examples[failure].text
+    needed = [each for each in cure if each not in failed or culprit in steps.shapes(each)]
+    remedy = "`, then `".join(needed)
+    # The longest part of the cause that does not vary, if it is specific enough to know the error by.
+    parts = filter(triggers.is_specific_error, re.split(r"[ :.]*(?:(?<!\w)_|_(?!\w))[ :.]*", cause_of(error)))
+    fragments = sorted(parts, key=len)[-1:]
+    lesson = Lesson(
+        title=f"`{culprit}` fails with “{[*fragments, error][0][:_TITLE_ERROR_CHARS]}”; `{remedy}` worked",
+        content=f"`{culprit}` keeps failing with “{error}”. What cures it is `{remedy}`, or the like.",
+        kind=Kind.FIX,
+        importance=4,
+        tags=[BY_RULE],
+        commands=[culprit],
+        errors=fragments,
+        evidence=error,
+    )
+    return _draft(lesson, examples[failure], [offer])
 
 
 def with_quotes(quote: str, examples: Sequence[Occurrence]) -> str:
@@ -110,66 +140,114 @@ def with_quotes(quote: str, examples: Sequence[Occurrence]) -> str:
     return "\n".join(filter(None, [quote, *list(others)[:3]]))
 
 
+def _quoted(quote: str, offers: list[Offer]) -> tuple[Offer, Occurrence] | None:
+    """Return the example that has the quote. One turn may make several requests, so the nearest in words wins."""
+    holding = [(offer, each) for offer in offers for each in offer.examples if evidence.locate(quote, [each.message])]
+    return max(holding, key=lambda pair: quote in pair[1].text or pair[1].text in quote, default=None)
+
+
+def _draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Draft]:
+    """Draft the note of a lesson that quotes this example, unless it may not be stored."""
+    examples = [each for offer in offers for each in offer.examples]
+    drafts = []
+    for note in _notes_from(lesson, example.message):
+        note = replace(
+            note,
+            tags=evidence.tidy_labels([*note.tags, TAG]),
+            evidence=with_quotes(note.evidence, [each for each in examples if each != example]),
+            sessions=len({session for offer in offers for session in offer.group.sessions}),
+        )
+        if not offers[0].group.is_failure and any(_asks_for_action(each.text) for each in examples):
+            note = _kept_to_requests(note)
+        if note.kind == Kind.PROCEDURE:
+            note = _as_procedure(note, examples)
+        drafts.append(Draft(note, offers))
+    return drafts
+
+
 def _notes_from(lesson: Lesson, source: Message) -> list[Note]:
     """Draft it as the extractor's are, but for the project alone, and for no one branch or folder."""
     source = copy(source)
     source.branch = source.folder = ""
-    return extraction.notes_from([lesson.model_copy(update={"scope": "project"})], source.session, Piece([source], []))
+    return extraction.notes_from([lesson.model_copy(update={"scope": "project"})], Piece([source], []))
 
 
-def _as_procedure(note: Note, offers: list[Offer]) -> Note:
+def _kept_to_requests(note: Note) -> Note:
+    """Return the note so that it only says how to do what the user times. One that says when is held."""
+    text = f"{note.title}\n{note.content}"
+    if not _asks_for_action(text):
+        return note
+    note = replace(note, at_finish=False, must_run=list(filterfalse(_ACTION.search, note.must_run)))
+    may_name_occasions = note.kind == Kind.PROCEDURE or _ON_REQUEST.search(text)
+    for sentence in filterfalse(_FORBIDS.search, filter(_ACTION.search, re.split(r"[.;。；\n]", text))):
+        sets_its_own_time = not may_name_occasions and _asks_for_action(sentence) and _OCCASION.search(sentence)
+        if sets_its_own_time or _LEAVE.search(sentence):
+            return replace(note, status=Status.HELD.value, reason=UNASKED)
+    lead, ending = "When asked: ", "\nDo this only when the user asks."
+    if _HAN.search(note.title):
+        lead, ending = "用户要求时：", "\n仅在用户要求时才这样做。"
+    if _asks_for_action(note.title) and not _ON_REQUEST.search(note.title):
+        note = replace(note, title=lead + note.title)
+    return note if _ON_REQUEST.search(note.content) else replace(note, content=note.content + ending)
+
+
+def _asks_for_action(text: str) -> bool:
+    return bool(_ACTION.search(_NOT_ASKED_FOR.sub("", text)))
+
+
+def _as_procedure(note: Note, examples: list[Occurrence]) -> Note:
     """Cue it by the user's own requests, and hold it if the model has made up one of its commands."""
-    requests = [gist(each.text) for each in offers[0].examples[:_CUES]]
-    note = replace(note, cues=evidence.tidy_labels([*requests, *note.cues]))
-    sessions = [each.message.session_id for offer in offers for each in offer.examples[:_COMPARED]]
-    turns = list(Message.objects.filter(session__in=sessions))
-    worked = {shape for turn in turns for line in turn.ran for shape in steps.shapes(line)}
-    typed = "\n".join(turn.text for turn in turns if turn.role == Role.USER)
-    for code in re.findall(r"`([a-z./][^`\n]* [^`\n]+)`", note.content):
-        for shape in steps.shapes(code):
-            if not (any(each.startswith(shape) for each in worked) or triggers.shows(typed, shape)):
-                return replace(note, status=Status.HELD.value, reason=NEVER_RAN.format(command=shape))
+    note = replace(note, cues=evidence.tidy_labels([*(gist(each.text) for each in examples[:_CUES]), *note.cues]))
+    turns = Message.objects.filter(session__messages__occurrences__in=examples).distinct()
+    worked = steps.shapes_of(chain(*turns.values_list("ran", flat=True)))
+    known = "\n".join([*worked, *turns.filter(role=Role.USER).values_list("text", flat=True)])
+    for shape in sorted(steps.shapes_of(re.findall(r"`([a-z./][^`\n]* [^`\n]+)`", note.content))):
+        if not triggers.shows(known, shape):
+            return replace(note, status=Status.HELD.value, reason=NEVER_RAN.format(command=shape))
     return note
 
 
-def _quoted(quote: str, offers: list[Offer]) -> tuple[Offer, Occurrence] | None:
-    """Return the example that has the quote. One turn may make several requests, so the nearest in words wins."""
-    shown = [(offer, each) for offer in offers for each in offer.examples[:_EXAMPLES]]
-    holding = [(offer, each) for offer, each in shown if evidence.locate(quote, [each.message])]
-    return max(holding, key=lambda pair: quote in pair[1].text or pair[1].text in quote, default=None)
-
-
 def _shown(offer: Offer) -> dict[str, object]:
-    group, examples = offer.group, offer.examples[:_EXAMPLES]
-    days = [str(timezone.localdate(moment)) for moment in group.sessions.values()]
-    entry: dict[str, object] = {"sessions": len(days), "dates": f"{days[0]} to {days[-1]}"}
-    if group.is_failure:
-        return {"kind": "failure", **entry, "examples": [_failure(each) for each in examples[:_WITH_CONTEXT]]}
-    entry["examples"] = [_request(each, with_context=place < _WITH_CONTEXT) for place, each in enumerate(examples)]
-    usual = steps.shared([steps.after(each.message) for each in offer.examples[:_COMPARED]])
-    return {"kind": "request", **entry, **({"steps": usual} if usual else {})}
+    days = list(map(timezone.localdate, offer.group.sessions.values()))
+    entry = {"sessions": len(days), "dates": f"{days[0]} to {days[-1]}"}
+    if offer.group.is_failure:
+        return {"kind": "failure", **entry, "examples": list(map(_failure, offer.examples[:_WITH_CONTEXT]))}
+    examples = [_request(each, with_context=place < _WITH_CONTEXT) for place, each in enumerate(offer.examples)]
+    usual = steps.shared([steps.after(each.message) for each in offer.examples])
+    return _without_blanks(kind="request", **entry, examples=examples, steps=usual)
 
 
 def _failure(example: Occurrence) -> dict[str, object]:
     failure = example.message
     text = failure.text if len(failure.text) <= _CURE_CHARS else example.text
-    shown = {"command": failure.about[:_TURN_CHARS], "text": text, "cure": steps.cure_of(failure)[-_CURE_CHARS:]}
-    return {key: value for key, value in shown.items() if value}
+    return _without_blanks(command=failure.about[:_TURN_CHARS], text=text, cure=steps.cure_of(failure)[-_CURE_CHARS:])
 
 
 def _request(example: Occurrence, *, with_context: bool) -> dict[str, object]:
     request = example.message
-    shown: dict[str, object] = {"text": request.text if len(request.text) <= _TURN_CHARS else example.text}
-    shown["about"] = Truncator(request.about).chars(_BEFORE_CHARS)
-    if with_context:
-        turns = steps.before(request)
-        ran = [shape for turn in [request, *turns] for line in reversed(turn.ran) for shape in steps.shapes(line)]
-        files = [file for turn in [request, *turns] for file in reversed(turn.files)]
-        said = next((turn.text for turn in turns if turn.role == Role.ASSISTANT), "")
-        before = {
-            "said": Truncator(" ".join(said[:1000].split())).chars(_BEFORE_CHARS),
-            "ran": ", ".join(list(dict.fromkeys(ran))[:3]),
-            "files": ", ".join(list(dict.fromkeys(files))[:3]),
-        }
-        shown["before"] = {key: value for key, value in before.items() if value}
-    return {key: value for key, value in shown.items() if value}
+    return _without_blanks(
+        text=request.text if len(request.text) <= _TURN_CHARS else example.text,
+        about=Truncator(request.about).chars(_BEFORE_CHARS),
+        before=_work_before(request) if with_context else {},
+    )
+
+
+def _work_before(request: Message) -> dict[str, object]:
+    """Return what the agent last said, ran and touched before a request."""
+    said = ""
+    ran: list[str] = []
+    files: list[str] = []
+    for turn in [request, *steps.before(request)]:
+        ran += chain(*map(steps.shapes, reversed(turn.ran)))
+        files += reversed(turn.files)
+        if turn.role == Role.ASSISTANT and not said:
+            said = " ".join(turn.text[:1000].split())
+    return _without_blanks(
+        said=Truncator(said).chars(_BEFORE_CHARS),
+        ran=", ".join(list(dict.fromkeys(ran))[:3]),
+        files=", ".join(list(dict.fromkeys(files))[:3]),
+    )
+
+
+def _without_blanks(**fields: object) -> dict[str, object]:
+    return {key: value for key, value in fields.items() if value}

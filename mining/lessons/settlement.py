@@ -1,10 +1,12 @@
 """Settling one lesson: gather the facts, let `decide` choose a step, and write it to the vault."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from pathlib import PurePosixPath
-from typing import Any, TypedDict
+from typing import Any
 
+from django.db.models import F
 from django.utils import timezone
 
 from memories import services
@@ -15,31 +17,20 @@ from memories.models import Event, Memory, RepeatCause
 from memories.notes.note import GENERAL, Note, SourceType, Status
 from memories.safety.redaction import clean
 from memories.search import bans, chains, neighbours
-from memories.search.neighbours import nearest
 from memories.search.terms import keywords_in, share_within
 from memories.vault import audit, succession, tombstones, writer
-from mining.lessons.decision import (
-    COVERED,
-    FORGOTTEN,
-    WOULD_REPLACE,
-    Candidate,
-    DatedNote,
-    Decision,
-    Neighbour,
-    Ruling,
-    SettlingStep,
-    Speaker,
-    decide,
-)
+from mining.lessons.decision import COVERED, FORGOTTEN, Claim, Ruling, SettlingStep, Speaker, decide
 from mining.lessons.evidence import tidy_labels
 from mining.lessons.extraction import NO_EVIDENCE, RULE_FROM_OUTPUT
 from mining.sessions import origins
 
 MAX_RELATED = 3
+_EVIDENCE_KEYS = ("evidence", "said_by", "said_at", "source_session", "branch")
+_AUTHORITY: dict[str, int] = {Speaker.USER: 1, Speaker.OUTPUT: -1}  # the agent is between them
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResolvedVerdict(Ruling):
+class Judgement(Ruling):
     """The model's verdict, with the memories that its labels stand for."""
 
     target: Memory | None = None  # as the model saw it
@@ -50,189 +41,161 @@ class ResolvedVerdict(Ruling):
     overruled: list[Line] = field(default_factory=list)  # the lines of instruction files that it contradicts
 
 
-class _Evidence(TypedDict, total=False):
-    evidence: str
-    said_by: str
-    said_at: datetime | None
-    source_session: str
-    branch: str
+def store_unjudged(change: writer.Change, note: Note) -> None:
+    """Store a lesson that has no verdict yet, and guess at its conflicts until the model has looked."""
+    if note.status == Status.HELD:
+        change.create(note)
+        return
+    said = keywords_in(note.content)
+    forgotten = [set(keywords_in(each.content)) for each in neighbours.nearest(note) if each.forgotten]
+    if tombstones.resembles(note) or any(share_within(said, words) >= 0.5 for words in forgotten):
+        change.create(replace(note, status=Status.HELD.value, reason=FORGOTTEN))
+        return
+    rivals = {each.id: each for each in neighbours.rivals(note) if each.only_on_branch == note.only_on_branch}
+    if rivals:
+        note = replace(note, contradicts=list(rivals), reason=services.CONFLICT_REASON)
+    memory = change.create(note, pending=True)
+    for rival in rivals.values():
+        change.link_conflict(memory, rival)
+
+
+def if_unchanged(memory: Memory) -> Memory | None:
+    """Return the memory as it is now, or None if the user edited or removed it while the model was thinking."""
+    try:
+        now = writer.refreshed(memory)
+    except (NotFoundError, UnreadableNoteError):
+        return None
+    return now if now.fingerprint == memory.fingerprint else None
 
 
 class Settlement:
-    """Writes one lesson to the vault. `stored` is its row, if it was written before it could be judged."""
+    """Writes one judged lesson to the vault. It may be stored already, from before it could be judged."""
 
-    def __init__(self, change: writer.Change, note: Note, stored: Memory | None = None) -> None:
+    def __init__(self, change: writer.Change, note: Note, judgement: Judgement) -> None:
         self.change = change
         self.note = note
-        self.stored = stored
+        self.judgement = judgement
+        self.stored = Memory.objects.filter(id=note.id).first()
 
-    def apply(self, judgement: ResolvedVerdict | None) -> None:
-        if self.note.status == Status.HELD:
-            self._store()
-        elif judgement is None:
-            self._add_unjudged()
-        elif judgement.target is None:
-            self._settle(None, judgement)
-        elif target := _still_as_judged(judgement.target):
-            self._settle(target, judgement)
-            self._replace_the_rest(judgement)
+    def apply(self) -> None:
+        seen = self.judgement.target
+        if not seen:
+            self._settle(None)
+        elif target := if_unchanged(seen):
+            self._settle(target)
         elif not self.stored:
-            self._add_unjudged()
+            store_unjudged(self.change, self.note)
+        for other in self.judgement.also:
+            if now := Memory.objects.active().filter(id=self.note.id).first():
+                Settlement(self.change, now.as_note(), replace(self.judgement, target=other, also=[])).apply()
 
-    def _replace_the_rest(self, judgement: ResolvedVerdict) -> None:
-        for target in filter(None, map(_still_as_judged, judgement.also)):
-            now = Memory.objects.active().filter(id=self.note.id).first()
-            if now and target.status == Status.ACTIVE:
-                Settlement(self.change, now.as_note(), now)._settle(target, judgement)
-
-    def _settle(self, target: Memory | None, judgement: ResolvedVerdict) -> None:
-        lesson = Candidate(
-            note=self.note,
-            said=_last_stated(self.stored or self.note),
-            by_human=bool(self.stored and self.stored.by_human),
-            resembles_deleted=not (target or self.stored) and tombstones.resembles(self.note),
-            replacements=_replacements_by(self.note.source_session),
+    def _settle(self, target: Memory | None) -> None:
+        if self.stored:
+            lesson = _claim(self.stored)
+        else:
+            lesson = Claim(
+                note=self.note, said=_last_stated(self.note), resembles_deleted=tombstones.resembles(self.note)
+            )
+        of_its_session = Memory.objects.filter(source_session=self.note.source_session).exclude(source_session="")
+        lesson = replace(
+            lesson, replacements=Memory.objects.filter(replaced_by__in=of_its_session.values("id")).count()
         )
-        decision = decide(lesson, _neighbour(target) if target else None, judgement)
-        if decision.step == SettlingStep.ADD:
-            self._add(judgement.related)
-        elif decision.step == SettlingStep.HOLD:
+        decision = decide(lesson, _with_relations(target) if target else None, self.judgement)
+        if decision.target:
+            self._carry_out(decision.step, Memory.objects.get(id=decision.target), decision.reason)
+        elif decision.step == SettlingStep.ASK:
             self._store(status=Status.HELD.value, reason=decision.reason)
         else:
-            self._carry_out(decision, Memory.objects.get(id=decision.target), judgement)
+            self._add(self.judgement.related)
 
-    def _carry_out(self, decision: Decision, target: Memory, judgement: ResolvedVerdict) -> None:
-        match decision.step:
-            case SettlingStep.ADD_BESIDE:
-                self._add([target, *judgement.related])
-            case SettlingStep.ASK | SettlingStep.FLAG | SettlingStep.ASK_TO_MERGE:
-                self._ask_user(decision, target, judgement)
-            case SettlingStep.TAKE_OVER_DISPUTE:
-                successor = self._dispute(services.rivals_of(target)[0], Status.HELD, target.reason)
-                self.change.deprecate(target, successor=successor, reason=decision.reason)
+    def _carry_out(self, step: SettlingStep, target: Memory, reason: str) -> None:
+        match step:
+            case SettlingStep.ADD:
+                self._add([target, *self.judgement.related])
+            case SettlingStep.FLAG:
+                self._dispute(target, reason=reason)
+            case SettlingStep.ASK:
+                self._dispute(target, status=Status.HELD.value, reason=reason)
+            case SettlingStep.ASK_TO_MERGE:
+                whole = self._merged(services.with_passages(target))
+                held = self._dispute(
+                    target, status=Status.HELD.value, reason=reason, title=whole.title, content=clean(whole.content)
+                )
+                self.change.update(held, content=whole.content, expected_hash=held.file_hash)  # with private passages
             case SettlingStep.REPLACE:
-                self._replace(target, judgement, decision.reason)
+                # The lesson may have been judged beside a held note that waited to replace the target.
+                retired = [target, *(each for each in services.rivals_of(target) if each == self.judgement.target)]
+                successor = self._add([each for each in self.judgement.related if each not in retired])
+                services.supersede(self.change, retired, successor, reason=reason)
             case SettlingStep.REPLACE_ON_MERGE:
-                self._add(judgement.related, replaces_on_merge=_joined(self.note.replaces_on_merge, [target.id]))
+                self._add(self.judgement.related, replaces_on_merge=_joined(self.note.replaces_on_merge, [target.id]))
+            case SettlingStep.BE_OUTDATED if self.stored:
+                self.change.deprecate(self.stored, successor=target, reason=reason)
             case SettlingStep.BE_OUTDATED:
-                self._be_outdated_by(target, decision.reason)
-            case SettlingStep.MERGE:
-                self._merge(target, judgement)
-            case SettlingStep.CONFIRM:
-                self._confirm(target)
-            case SettlingStep.DROP:
-                self._yield_to(target)
+                ended = timezone.localdate(_claim(target).said)
+                self._store(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
+            case _:
+                self._fold_into(target, step)
 
-    def _replace(self, target: Memory, judgement: ResolvedVerdict, reason: str) -> None:
-        """Retire the target, and the note that waited to replace it, if the lesson was judged beside that."""
-        retired = list(
-            dict.fromkeys([target, *(each for each in services.rivals_of(target) if each == judgement.target)])
-        )
-        successor = self._add([each for each in judgement.related if each not in retired])
-        services.supersede(self.change, retired, successor, reason=reason)
+    def _fold_into(self, target: Memory, step: SettlingStep) -> None:
+        """Let the target stand for the lesson, with what it takes from it."""
+        if step == SettlingStep.MERGE:
+            fields = target.as_note().changes_to(self._merged(target.as_note()))
+            for key in fields.keys() & {"tags", "cues", "errors", "commands", "paths"}:
+                fields[key] = tidy_labels(fields[key])
+            self.change.update(target, **fields, **self._newer_evidence(target))
+        elif step == SettlingStep.CONFIRM:
+            self._confirm(target)
+        if self.stored:
+            self.change.deprecate(self.stored, successor=target, reason=COVERED)
 
-    def _ask_user(self, decision: Decision, target: Memory, judgement: ResolvedVerdict) -> None:
-        if decision.step == SettlingStep.ASK_TO_MERGE:
-            whole = self._merged(services.with_passages(target), judgement)
-            held = self._dispute(target, Status.HELD, decision.reason, title=whole.title, content=clean(whole.content))
-            self.change.update(held, content=whole.content, expected_hash=held.file_hash)  # with its private passages
-        else:
-            self._dispute(target, Status.ACTIVE if decision.step == SettlingStep.FLAG else Status.HELD, decision.reason)
-
-    def _dispute(self, rival: Memory, status: Status, reason: str, **fields: Any) -> Memory:
-        rivals = _joined(self.note.contradicts, [rival.id])
-        memory = self._store(status=status.value, reason=reason, contradicts=rivals, **fields)
+    def _dispute(self, rival: Memory, **fields: Any) -> Memory:
+        memory = self._store(contradicts=_joined(self.note.contradicts, [rival.id]), **fields)
         self.change.link_conflict(memory, rival)
         return memory
 
-    def _be_outdated_by(self, target: Memory, reason: str) -> None:
-        if self.stored:
-            self.change.deprecate(self.stored, successor=target, reason=reason)
-        else:
-            ended = timezone.localdate(_last_stated(target))
-            self._store(status=Status.DEPRECATED.value, valid_to=ended, replaced_by=target.id, reason=reason)
-
-    def _merged(self, target: Note, judgement: ResolvedVerdict) -> Note:
-        title = " ".join(clean(judgement.title[:200]).split()) or target.title
-        return succession.merged(target, [target, self.note], (title, judgement.content.strip()))
-
-    def _merge(self, target: Memory, judgement: ResolvedVerdict) -> None:
-        fields = target.as_note().changes_to(self._merged(target.as_note(), judgement))
-        for key in fields.keys() & {"tags", "cues", "errors", "commands", "paths"}:
-            fields[key] = tidy_labels(fields[key])
-        self.change.update(target, **fields, **self._newer_evidence(target))
-        self._yield_to(target)
+    def _merged(self, target: Note) -> Note:
+        title = " ".join(clean(self.judgement.title[:200]).split()) or target.title
+        return succession.merged(target, [target, self.note], (title, self.judgement.content.strip()))
 
     def _confirm(self, target: Memory) -> None:
         """Record that the target was said again. Its date moves on, so an older contradiction, mined later, loses."""
-        self._count_repeat(target)
-        if target.project_id != self.note.project:  # `general` takes no project's quote, cues or commands
-            self._yield_to(target)
+        note, is_active = self.note, target.status == Status.ACTIVE
+        if is_active and note.said_by == Speaker.USER and _session_id(note) not in ("", _session_id(target)):
+            usage.count_repeat(target, _session_id(note), RepeatCause.SAID_AGAIN, at=note.said_at)
+        if target.project_id != note.project:  # `general` takes no project's quote, cues or commands
             return
-        lacked_a_witness = target.status == Status.HELD and target.reason in (NO_EVIDENCE, RULE_FROM_OUTPUT)
-        if lacked_a_witness and self.note.said_by in (Speaker.USER, Speaker.ASSISTANT):
-            self.change.update(
-                target, status=Status.ACTIVE.value, reason="", kind=self.note.kind, **_evidence_of(self.note)
-            )
+        if is_active and not target.by_human:
+            self.change.update(target, **self._lacking_labels(target), **self._newer_evidence(target))
+        elif target.reason in (NO_EVIDENCE, RULE_FROM_OUTPUT) and note.said_by in (Speaker.USER, Speaker.ASSISTANT):
+            witness = _fields_of(note, ["kind", *_EVIDENCE_KEYS])
+            self.change.update(target, status=Status.ACTIVE.value, reason="", **witness)
             Memory.objects.filter(id=target.id).update(pending=True)  # a held note was never judged
-        elif target.status == Status.ACTIVE and not target.by_human:
-            self._fill_in(target)
-        self._yield_to(target)
 
-    def _count_repeat(self, target: Memory) -> None:
-        if target.status == Status.ACTIVE and self.note.said_by == Speaker.USER:
-            session = _session_id(self.note)
-            if session not in ("", _session_id(target)):
-                usage.count_repeat(target, session, RepeatCause.SAID_AGAIN, at=self.note.said_at)
-
-    def _fill_in(self, target: Memory) -> None:
-        """Give the target the lesson's newer evidence, and the labels that it lacks."""
-        triggers = target if target.guard else self.note  # a guard's commands are the user's to widen
-        rule_keys: dict[str, Any] = {"commands": target.commands or triggers.commands}
+    def _lacking_labels(self, target: Memory) -> dict[str, Any]:
+        # A guard's triggers are the user's to widen.
+        offered = ["cues"] if target.guard else ["cues", "commands", "errors", "triggers_checked"]
+        keys = [key for key in offered if not getattr(target, key)]
         if bans.is_checkable(self.note) and not bans.is_checkable(target.as_note()):
-            rule_keys = {key: getattr(self.note, key) for key in succession.RULE_KEYS}
-        self.change.update(
-            target,
-            **rule_keys,
-            cues=target.cues or self.note.cues,
-            errors=target.errors or triggers.errors,
-            triggers_checked=target.triggers_checked or triggers.triggers_checked,
-            **self._newer_evidence(target),
-        )
+            keys += succession.RULE_KEYS
+        return _fields_of(self.note, keys)
 
-    def _newer_evidence(self, target: Memory) -> _Evidence:
-        if _authority(self.note) < _authority(target) or _last_stated(self.note) <= _last_stated(target):
+    def _newer_evidence(self, target: Memory) -> dict[str, Any]:
+        is_weaker = _AUTHORITY.get(self.note.said_by, 0) < _AUTHORITY.get(target.said_by, 0)
+        if is_weaker or _last_stated(self.note) <= _claim(target).said:
             return {}
-        return _evidence_of(self.note)
-
-    def _yield_to(self, target: Memory) -> None:
-        """Retire the lesson in favour of the target, if the lesson is stored already."""
-        if self.stored:
-            self.change.deprecate(self.stored, successor=target, reason=COVERED)
+        return _fields_of(self.note, _EVIDENCE_KEYS)
 
     def _add(self, related: list[Memory], **fields: Any) -> Memory:
         if self.stored and self.note.contradicts and self.note.reason:  # the guess that was made without the model
             self.change.unlink_conflicts(self.stored)
             fields |= {"contradicts": [], "reason": ""}
         # A link spells out a title, so none leads from `general` into a project.
-        in_reach = [each for each in dict.fromkeys(related) if each.project_id in (self.note.project, GENERAL)]
-        links = [each for each in in_reach if each.status == Status.ACTIVE][:MAX_RELATED]
-        fields["related"] = _joined(self.note.related, [each.id for each in links])
-        fields["see_also"] = _joined(self.note.see_also, [_wiki_link(each) for each in links])
+        in_reach = Memory.objects.active().filter(project__in=[self.note.project, GENERAL])
+        paths = dict(in_reach.filter(id__in=[each.id for each in related[:MAX_RELATED]]).values_list("id", "path"))
+        fields["related"] = _joined(self.note.related, list(paths))
+        fields["see_also"] = _joined(self.note.see_also, [f"[[{PurePosixPath(path).stem}]]" for path in paths.values()])
         return self._store(**fields)
-
-    def _add_unjudged(self) -> None:
-        """Store a lesson that has no verdict yet, and guess at its conflicts until the model has looked."""
-        if tombstones.resembles(self.note) or _resembles_forgotten(self.note):
-            self._store(status=Status.HELD.value, reason=FORGOTTEN)
-            return
-        note = self.note
-        rivals = [each for each in neighbours.rivals(note) if each.only_on_branch == note.only_on_branch]
-        if rivals:
-            note = replace(note, contradicts=[each.id for each in rivals], reason=services.CONFLICT_REASON)
-        memory = self.change.create(note, pending=True)
-        for rival in rivals:
-            self.change.link_conflict(memory, rival)
 
     def _store(self, **fields: Any) -> Memory:
         if self.stored:
@@ -240,28 +203,42 @@ class Settlement:
         return self.change.create(replace(self.note, **fields))
 
 
-def _neighbour(memory: Memory) -> Neighbour:
-    last = Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key)).exclude(key=memory.key).first()
-    rivals = services.rivals_of(memory)
-    waits_for = [each for each in rivals if memory.reason.startswith(WOULD_REPLACE) and each.status == Status.ACTIVE]
-    return Neighbour(
-        note=memory.as_note(),
-        said=_last_stated(memory),
-        by_human=memory.by_human,
-        successor=_dated(last) if last else None,
-        in_dispute=bool(rivals),
-        challenged=_dated(waits_for[0]) if waits_for else None,
-    )
+def _claim(memory: Memory) -> Claim:
+    note = memory.as_note()
+    said = _last_stated(note)
+    if memory.by_human and memory.source_type != SourceType.IMPORT:
+        # The file has only the day on which a person changed its text.
+        edits = Event.objects.filter(
+            memory_id=memory.id, actor__in=[audit.USER, audit.VAULT], before__has_key="content"
+        )
+        times = edits.exclude(before__content=F("after__content")).values_list("timestamp", flat=True)
+        said = max(said, _start_of_day(note), *times)
+    return Claim(note=note, said=said, by_human=memory.by_human)
 
 
-def _dated(memory: Memory) -> DatedNote:
-    return DatedNote(note=memory.as_note(), said=_last_stated(memory), by_human=memory.by_human)
+def _with_relations(memory: Memory) -> Claim:
+    """Return the memory's claim, with the note that has replaced it or against which it is held."""
+    claim = _claim(memory)
+    if (
+        last := Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key))
+        .exclude(key=memory.key)
+        .first()
+    ):
+        claim = replace(claim, successor=_claim(last))
+    if memory.status == Status.HELD and (
+        rival := Memory.objects.named(memory.contradicts).filter(status=Status.ACTIVE).first()
+    ):
+        claim = replace(claim, challenged=_claim(rival))
+    return claim
 
 
-def _replacements_by(session: str) -> int:
-    if not session:
-        return 0
-    return Memory.objects.filter(replaced_by__in=Memory.objects.filter(source_session=session).values("id")).count()
+def _last_stated(note: Note) -> datetime:
+    """Return when the note was last stated. A note from outside has only a day."""
+    return note.said_at or _start_of_day(note)
+
+
+def _start_of_day(note: Note) -> datetime:
+    return timezone.make_aware(datetime.combine(note.updated, time()))
 
 
 def _session_id(note: Note | Memory) -> str:
@@ -270,57 +247,9 @@ def _session_id(note: Note | Memory) -> str:
     return session.id if session else note.source_session
 
 
-def _resembles_forgotten(note: Note) -> bool:
-    said = keywords_in(note.content)
-    return any(each.forgotten and share_within(said, set(keywords_in(each.content))) >= 0.5 for each in nearest(note))
-
-
-def _still_as_judged(target: Memory) -> Memory | None:
-    """Return the target as it is now, or None if the user edited or removed it while the model was thinking."""
-    try:
-        now = writer.refreshed(target)
-    except (NotFoundError, UnreadableNoteError):
-        return None
-    return now if now.fingerprint == target.fingerprint else None
-
-
-def _last_stated(note: Note | Memory) -> datetime:
-    """Return when the note was last stated. A note from outside has only a day."""
-    day = timezone.make_aware(datetime.combine(note.updated, time()))
-    if isinstance(note, Memory) and note.by_human and note.source_type != SourceType.IMPORT:
-        return max(note.said_at or day, day, *_times_edited(note))
-    return note.said_at or day
-
-
-def _times_edited(memory: Memory) -> list[datetime]:
-    """Return when a person changed the note's text. Its file has only the day."""
-    events = Event.objects.filter(memory_id=memory.id, actor__in=[audit.USER, audit.VAULT])
-    return [
-        each.timestamp
-        for each in events
-        if each.before and each.after and each.before["content"] != each.after["content"]
-    ]
-
-
-def _authority(note: Note | Memory) -> int:
-    """Rank the note's speaker: the user above the agent, and the agent above a command's output."""
-    ranks: dict[str, int] = {Speaker.USER: 2, Speaker.OUTPUT: 0}
-    return ranks.get(note.said_by, 1)
-
-
-def _evidence_of(note: Note) -> _Evidence:
-    return _Evidence(
-        evidence=note.evidence,
-        said_by=note.said_by,
-        said_at=note.said_at,
-        source_session=note.source_session,
-        branch=note.branch,
-    )
+def _fields_of(note: Note, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: getattr(note, key) for key in keys}
 
 
 def _joined(first: list[str], second: list[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))
-
-
-def _wiki_link(memory: Memory) -> str:
-    return f"[[{PurePosixPath(memory.path).stem}]]"

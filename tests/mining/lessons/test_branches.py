@@ -67,7 +67,7 @@ def shop(home):
 def learn(home, shop, read):
     def learn(text, time=None, **fields):
         session = read(scenes.write(home, {"user": text}, cwd=shop.tree, branch="seed", time=time))
-        notes = extraction.notes_from([Lesson(**lesson(text, **fields))], session, next_piece(session))
+        notes = extraction.notes_from([Lesson(**lesson(text, **fields))], next_piece(session))
         reconcile.store_candidates(reconcile.without_known(notes), {})
         return Memory.objects.get(content=text)
 
@@ -221,7 +221,7 @@ def test_a_session_may_be_mined_after_its_branch_is_gone(home, shop, read, way, 
     shop.delete_branch()
     session = read(scenes.write(home, {"user": SEED}, branch="seed"))
 
-    notes = extraction.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], session, next_piece(session))
+    notes = extraction.notes_from([Lesson(**lesson(SEED, paths=["seed.sh"]))], next_piece(session))
     reconcile.store_candidates(reconcile.without_known(notes), {})
 
     assert checked() == after

@@ -4,30 +4,30 @@ import pytest
 
 from memories.notes.note import Note
 from mining.lessons import reconcile
-from mining.lessons.decision import COVERED, Action, Candidate, DatedNote, Neighbour, Ruling, SettlingStep, decide
+from mining.lessons.decision import COVERED, WOULD_REPLACE, Action, Claim, Ruling, SettlingStep, decide
 
 OLD, NEW = "The shop's Redis listens on port 6379", "The shop's Redis listens on port 6380"
 
 
-def claim(shape, id, content, month, fields):
+def claim(id, content, month, fields):
     """Each of the fields goes to the note if a note has it, and else to the claim about it."""
     day = date(2026, month, 1)
     own = {key: fields.pop(key) for key in list(fields) if key not in Note.__dataclass_fields__}
     usual = {"project": "shop", "said_by": "user", "kind": "fact", "source_session": id}
     note = Note(id=id, title="", content=content, created=day, updated=day, **usual | fields)
-    return shape(note=note, said=datetime(2026, month, 1, tzinfo=UTC), **own)
+    return Claim(note=note, said=datetime(2026, month, 1, tzinfo=UTC), **own)
 
 
 def new(content=NEW, month=6, **fields):
-    return claim(Candidate, "new", content, month, fields)
+    return claim("new", content, month, fields)
 
 
 def old(content=OLD, month=2, **fields):
-    return claim(Neighbour, "old", content, month, fields)
+    return claim("old", content, month, fields)
 
 
 def later(content=NEW, month=4, **fields):
-    return claim(DatedNote, "later", content, month, fields)
+    return claim("later", content, month, fields)
 
 
 def replaced(successor, **fields):
@@ -40,10 +40,10 @@ OUTPUT = {"said_by": "output", "kind": "fix"}
 
 CASES = {
     "something else": (new(), None, ADD, SettlingStep.ADD, ""),
-    "like a deleted note": (new(resembles_deleted=True), None, ADD, SettlingStep.HOLD, ""),
+    "like a deleted note": (new(resembles_deleted=True), None, ADD, SettlingStep.ASK, ""),
     "said again": (new(OLD), old(), KNOWN, SettlingStep.CONFIRM, "old"),
-    "saved again by the user": (new(by_human=True), old(), KNOWN, SettlingStep.ADD_BESIDE, "old"),
-    "said again for every project": (new(project="general"), old(), KNOWN, SettlingStep.ADD_BESIDE, "old"),
+    "saved again by the user": (new(by_human=True), old(), KNOWN, SettlingStep.ADD, "old"),
+    "said again for every project": (new(project="general"), old(), KNOWN, SettlingStep.ADD, "old"),
     "unclear": (new(), old(), CONFLICT, SettlingStep.ASK, "old"),
     "unclear, and the user's own": (new(by_human=True), old(), CONFLICT, SettlingStep.FLAG, "old"),
     "a correction": (new(), old(), REPLACE, SettlingStep.REPLACE, "old"),
@@ -59,7 +59,7 @@ CASES = {
     ),
     "the user takes a side": (
         new(),
-        old(NEW, status="held", challenged=later(OLD)),
+        old(NEW, status="held", reason=WOULD_REPLACE, challenged=later(OLD)),
         KNOWN,
         SettlingStep.REPLACE,
         "later",
@@ -71,7 +71,7 @@ CASES = {
         new(OLD, branch="main"),
         old(only_on_branch="a"),
         KNOWN,
-        SettlingStep.ADD_BESIDE,
+        SettlingStep.ADD,
         "old",
     ),
     "against a general note": (new(), old(project="general"), REPLACE, SettlingStep.ASK, "old"),
@@ -79,46 +79,46 @@ CASES = {
     "a session's sixth correction": (new(replacements=5), old(), REPLACE, SettlingStep.ASK, "old"),
     "against a disputed note": (
         new(),
-        old(status="held", in_dispute=True),
+        old(status="held", challenged=later()),
         REPLACE,
-        SettlingStep.TAKE_OVER_DISPUTE,
-        "old",
+        SettlingStep.ASK,
+        "later",
     ),
     "saved over a dispute": (
         new(by_human=True),
-        old(status="held", in_dispute=True),
+        old(status="held", challenged=later()),
         REPLACE,
-        SettlingStep.REPLACE,
-        "old",
+        SettlingStep.FLAG,
+        "later",
     ),
     "output against the user's word": (new(**OUTPUT), old(kind="fix"), REPLACE, SettlingStep.ASK, "old"),
     "output against a rule": (new(**OUTPUT), old(kind="convention", said_by=""), REPLACE, SettlingStep.ASK, "old"),
     "output against output": (new(**OUTPUT), old(**OUTPUT), REPLACE, SettlingStep.FLAG, "old"),
-    "output into a rule": (new(**OUTPUT), old(kind="convention"), MERGE, SettlingStep.ADD_BESIDE, "old"),
+    "output into a rule": (new(**OUTPUT), old(kind="convention"), MERGE, SettlingStep.ADD, "old"),
     "a branch against main": (new(only_on_branch="a"), old(), REPLACE, SettlingStep.REPLACE_ON_MERGE, "old"),
-    "main against a branch": (new(), old(only_on_branch="a"), REPLACE, SettlingStep.ADD_BESIDE, "old"),
+    "main against a branch": (new(), old(only_on_branch="a"), REPLACE, SettlingStep.ADD, "old"),
     "two branches": (new(only_on_branch="b"), old(only_on_branch="a"), REPLACE, SettlingStep.REPLACE_ON_MERGE, "old"),
     "within a branch": (new(only_on_branch="a"), old(only_on_branch="a"), REPLACE, SettlingStep.REPLACE, "old"),
-    "a branch into main's note": (new(only_on_branch="a"), old(), MERGE, SettlingStep.ADD_BESIDE, "old"),
+    "a branch into main's note": (new(only_on_branch="a"), old(), MERGE, SettlingStep.ADD, "old"),
     "a refinement": (new(), old(), MERGE, SettlingStep.MERGE, "old"),
     "a refinement of the user's note": (new(), old(by_human=True), MERGE, SettlingStep.ASK_TO_MERGE, "old"),
-    "a refinement of a general note": (new(), old(project="general"), MERGE, SettlingStep.ADD_BESIDE, "old"),
-    "a refinement of a held note": (new(), old(status="held"), MERGE, SettlingStep.ADD_BESIDE, "old"),
-    "a bad merge": (new("Redis needs a password"), old(), BAD_MERGE, SettlingStep.ADD_BESIDE, "old"),
+    "a refinement of a general note": (new(), old(project="general"), MERGE, SettlingStep.ADD, "old"),
+    "a refinement of a held note": (new(), old(status="held"), MERGE, SettlingStep.ADD, "old"),
+    "a bad merge": (new("Redis needs a password"), old(), BAD_MERGE, SettlingStep.ADD, "old"),
     "a bad merge of rivals": (new(), old(), BAD_MERGE, SettlingStep.FLAG, "old"),
     "what the user retired": (new(OLD), old(status="deprecated"), KNOWN, SettlingStep.DROP, "old"),
-    "like what the user retired": (new(), old(status="deprecated"), CONFLICT, SettlingStep.HOLD, ""),
+    "like what the user retired": (new(), old(status="deprecated"), CONFLICT, SettlingStep.ASK, ""),
     "going back": (new(OLD), replaced(later()), KNOWN, SettlingStep.REPLACE, "later"),
     "going back, by the agent": (new(OLD, said_by="assistant"), replaced(later()), KNOWN, SettlingStep.DROP, "later"),
     "said before its correction": (new(OLD, month=3), replaced(later()), KNOWN, SettlingStep.DROP, "later"),
     "a part of its successor": (new(OLD), replaced(later(), reason=COVERED), KNOWN, SettlingStep.DROP, "later"),
     "its successor was retired": (new(OLD), replaced(later(status="deprecated")), KNOWN, SettlingStep.ADD, ""),
-    "its successor was deleted": (new(OLD), replaced(None), KNOWN, SettlingStep.HOLD, ""),
+    "its successor was deleted": (new(OLD), replaced(None), KNOWN, SettlingStep.ASK, ""),
     "part of a retired note": (
         new(OLD),
         replaced(later(status="deprecated"), reason=COVERED),
         KNOWN,
-        SettlingStep.HOLD,
+        SettlingStep.ASK,
         "",
     ),
     "against a replaced note": (new(), replaced(later("Redis is gone")), REPLACE, SettlingStep.ASK, "later"),

@@ -338,4 +338,4 @@ def test_a_lesson_is_filed_under_the_project_that_its_turn_was_in(home, model, r
 def test_the_rules_read_refusals_answers_and_reminders(kind, text, found):
     message = Message(role="user", kind=kind, text=text, about="Bash: npm install left-pad")
 
-    assert [(each.content, each.commands) for _, each in statements.lessons_in([message])] == found
+    assert [(each.content, each.commands) for each in statements.lessons_in(message)] == found

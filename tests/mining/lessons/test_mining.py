@@ -220,7 +220,7 @@ def test_without_claude_rules_mine_the_samples_and_the_sessions_stay_eligible(ba
     ],
 )
 def test_the_rules_leave_doubtful_statements_alone(text):
-    assert list(statements.lessons_in([Message(role="user", text=text)])) == []
+    assert statements.lessons_in(Message(role="user", text=text)) == []
 
 
 @pytest.mark.parametrize(
@@ -233,4 +233,4 @@ def test_the_rules_leave_doubtful_statements_alone(text):
     ],
 )
 def test_the_rules_take_an_explicit_statement_as_it_is(text, rule):
-    assert [each.content for _, each in statements.lessons_in([Message(role="user", text=text)])] == [rule]
+    assert [each.content for each in statements.lessons_in(Message(role="user", text=text))] == [rule]

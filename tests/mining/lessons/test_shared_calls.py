@@ -63,12 +63,12 @@ def test_another_projects_session_has_a_call_of_its_own(home, model, three):
     assert sorted(len(each["dialogue"]) for each in model.inputs("extract")) == [2, 6]
 
 
-def test_a_lesson_whose_quote_is_nowhere_is_held_under_the_session_that_it_resembles(model, three):
+def test_a_lesson_whose_quote_is_nowhere_is_held_once(model, three):
     model.extracts(lesson("Rotate thumbnails first.", "nobody said this"))
 
     mine()
 
-    assert Memory.objects.values_list("status", "source_session").get() == ("held", "thumbnai")
+    assert Memory.objects.get().status == "held"
 
 
 @pytest.mark.parametrize("reply", [BROKEN, Reply('{"memories": [', stop_reason="length")])
