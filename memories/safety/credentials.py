@@ -50,7 +50,7 @@ _LIKELY_PLACES = [
     rf"(?:{_PASSWORD}|{_KEY}){_IS}{_INNER_VALUE}",  # token=X, "token": "X"
     rf" -\S++ [\w-]*?(?:{_PASSWORD}|{_KEY})(?:orization)?:\0?(?:[A-Za-z]{{3,10}}\0)?{_VALUE}",  # -H 'X-Auth: X'
     r" \w++/(?P<value>[^\s/]+)@[a-z][\w.:/-]*+ $",  # user/X@database
-    rf"(?:^ \w+passwd -.*| add_user \S++| password| AUTH| /user:\S++) {_VALUE} $",  # last, where a password is set or given
+    rf"(?:^ \w+passwd -.*| add_user \S++| password| AUTH| /user:\S++) {_VALUE} $",  # as the last word
 ]
 _SURE, _LIKELY = list(map(re.compile, _SURE_PLACES)), list(map(re.compile, _LIKELY_PLACES))
 
