@@ -30,6 +30,7 @@ from mining.models import ModelCall, Session
 
 _MENU = {
     "Dashboard": "admin:index",
+    "Report": "admin:report",
     "Memories": "admin:memories_memory_changelist",
     "Review": "admin:review",
     "Playground": "admin:playground",

@@ -60,3 +60,12 @@ def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_b
     assert not (Delivery.objects.exists() or Repeat.objects.exists() or Visit.objects.exists())
     home.hook("SessionStart")
     assert shown[:3] == [context_of(home.hook("PreToolUse", tool_input={"command": "go build"}))] * 3
+
+
+def test_the_dashboard_leads_with_the_report_which_the_menu_opens_too(home, save):
+    save(CURE)
+
+    with logged_in(home) as page:
+        expect(page.locator("#content h2").first).to_have_text("You keep asking for")
+        page.locator("header nav").get_by_role("link", name="Report").click()
+        expect(page.locator("h1")).to_have_text("Report")
