@@ -26,15 +26,12 @@ class Retraction:
 def get_memory(id: str) -> Memory:
     """Find a memory by its id, or by the first eight characters of it."""
     id = id.strip("[] ")
-    found = list(Memory.objects.named([id])[:5])
-    if exact := [memory for memory in found if memory.id == id]:
-        return exact[0]
+    found = list(Memory.objects.filter(id=id) or Memory.objects.named([id])[:2])
     if len(found) > 1:
         raise MememError(f"More than one memory starts with {id}; give the whole id")
-    if not found and len(id) < 8:
-        raise NotFoundError(f"No memory has the id {id!r}; an id is given by its first eight characters or more")
     if not found:
-        raise NotFoundError(f"No memory has the id {id[:40]!r}")
+        hint = "; an id is given by its first eight characters or more" if len(id) < 8 else ""
+        raise NotFoundError(f"No memory has the id {id[:40]!r}{hint}")
     return found[0]
 
 

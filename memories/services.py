@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
@@ -18,14 +18,12 @@ from memories import projects, queries
 from memories.errors import MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
 from memories.notes import reading
-from memories.notes.note import CONDITIONS, GENERAL, MAX_CONTENT_CHARS, Note, Status, fingerprint, title_from
+from memories.notes.note import CONDITIONS, GENERAL, MAX_CONTENT_CHARS, Note, Status, distinct, fingerprint, title_from
 from memories.safety import private
 from memories.safety.redaction import MASK, clean
 from memories.search import neighbours
 from memories.vault import audit, screening, succession, writer
 from memories.vault.audit import USER
-
-Item = TypeVar("Item")
 
 CONFLICT_REASON = "It looks like a contradiction of another memory."
 EDIT_HELD = "The edit is held for review, and the note stays as it was until then."
@@ -94,24 +92,23 @@ def save_memory(note: Note, *, replaces: Sequence[str] = (), actor: str = USER, 
         return Saved("rejected", reason=reason)
     with writer.change(actor) as change:
         replaced = [writer.refreshed(queries.get_memory(id)) for id in replaces]
-        twin = find_duplicate(note)
-        if twin and not _needs_its_own(note, twin, replaced, as_typed):
-            return _save_again(change, twin, note, replaced, as_typed)
-        note = screening.held_if_steering(note)
-        held = note.status == Status.HELD
-        if held:
-            rivals = replaced  # so that keeping it in Review retires them
-        elif actor == USER:
-            rivals = _likely_rivals(note, replaced)
-        else:
-            rivals = []  # an import's look-alikes would flood Review
-        note = succession.successor(note, [_as_predecessor(each) for each in replaced])
-        memory = change.create(
-            _with_rivals(note, rivals), pending=actor == USER and not replaced, as_typed=tidy(as_typed)
-        )
-        _link_rivals(change, memory, rivals)
-        _retire(change, replaced, memory)
-    return Saved("held" if held else "created", memory.id, _remarks(memory, replaced), memory.contradicts)
+        if twin := find_duplicate(note):
+            additions = _additions(twin, note, as_typed)
+            # A twin in `general` stands for a project's note only as it is, since that save may not change it.
+            if twin.project_id == note.project or not (twin.status == Status.HELD or replaced or additions):
+                return _save_again(change, twin, additions, replaced)
+        is_typed = actor == USER  # an import's look-alikes would flood Review
+        rivals = _likely_rivals(note, replaced) if is_typed else []
+        note = succession.successor(note, list(map(_as_predecessor, replaced)))
+        memory = _create(change, note, replaced, rivals, as_typed=tidy(as_typed), pending=is_typed and not replaced)
+    remark = memory.reason
+    if MASK in memory.content and not remark:
+        remark = REDACTED
+    if screening.is_blind_guard(note):
+        remark += f" Note that {screening.BLIND_GUARD}."
+    elif any(each.guard for each in replaced):
+        remark += f" It takes over the guard on {', '.join([*memory.commands, *memory.paths])}."
+    return Saved("held" if memory.status == Status.HELD else "created", memory.id, remark.strip(), memory.contradicts)
 
 
 def project_of(replaces: Sequence[str]) -> str:
@@ -120,77 +117,78 @@ def project_of(replaces: Sequence[str]) -> str:
     return names.pop() if len(names) == 1 else ""
 
 
-def _needs_its_own(note: Note, twin: Memory, replaced: Sequence[Memory], as_typed: str) -> bool:
-    """Return whether the twin is in `general`, which a project's save would have to change."""
-    if twin.project_id == note.project:
-        return False
-    return twin.status != Status.ACTIVE or bool(replaced) or _with_additions(twin, note, as_typed) != twin.as_note()
+def _create(
+    change: writer.Change,
+    note: Note,
+    replaced: list[Memory],
+    rivals: list[Memory],
+    *,
+    as_typed: str,
+    pending: bool = False,
+) -> Memory:
+    """Write a note, retire those that it replaces, and mark it and its rivals as in conflict.
+
+    A note that is held retires nothing. Those that it would replace are its rivals, so keeping it in Review does that.
+    """
+    note = screening.held_if_steering(note)
+    if note.status == Status.HELD:
+        replaced, rivals = [], replaced
+    if rivals:
+        note = replace(note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON)
+    memory = change.create(note, pending=pending, as_typed=as_typed)
+    for rival in rivals:
+        change.link_conflict(memory, rival)
+    return supersede(change, replaced, memory) if replaced else memory
 
 
-def _save_again(change: writer.Change, twin: Memory, note: Note, replaced: Sequence[Memory], as_typed: str) -> Saved:
+def _save_again(change: writer.Change, twin: Memory, additions: dict[str, Any], replaced: list[Memory]) -> Saved:
     """Answer a save of text that is stored already. A user's save also approves it, and adds what it lacks."""
     remark = ""
     if change.author.actor == USER:
         if twin.status == Status.HELD and not twin.contradicts and not screening.objection(twin.as_note()):
             twin = approve(change, twin)
-        if additions := twin.as_note().changes_to(_with_additions(twin, note, as_typed)):
+        if additions:
             # With its file's hash, the text may hold private passages.
             twin = change.update(twin, expected_hash=twin.file_hash, **additions)
             remark = f" This save changed its {', '.join(additions)}."
-    _retire(change, replaced, twin)
+    if twin.status == Status.ACTIVE:
+        supersede(change, [each for each in replaced if each != twin], twin)
     if screening.is_blind_guard(twin.as_note()):
         remark += f" Note that {screening.BLIND_GUARD}."
     return Saved("duplicate", twin.id, f"The same text is already stored, and is {twin.status}.{remark}")
 
 
-def _with_additions(twin: Memory, note: Note, as_typed: str) -> Note:
-    """Return the stored note with the switches, triggers and private passages of a second save of its text."""
-    in_file = writer.current(twin).note
-    assert in_file
-    content = private.carried_over(tidy(as_typed), in_file.content)
-    return replace(
-        twin.as_note(),
-        content=twin.content if content == in_file.content else content,
-        guard=twin.guard or note.guard,
-        pinned=twin.pinned or note.pinned,
-        only_on_branch=twin.only_on_branch and note.only_on_branch,
-        commands=_distinct([*twin.commands, *note.commands]),
-        errors=_distinct([*twin.errors, *note.errors]),
-        paths=_distinct([*twin.paths, *note.paths]),
-        at_finish=twin.at_finish or note.at_finish,
-        **{key: getattr(note, key) or getattr(twin, key) for key in CONDITIONS},
-    )
+def _additions(twin: Memory, note: Note, as_typed: str) -> dict[str, Any]:
+    """Return the switches, triggers and private passages that a second save of a stored text would add to it."""
+    stored = with_passages(twin)
+    fields = {key: getattr(note, key) for key in ("guard", "pinned", "at_finish", *CONDITIONS) if getattr(note, key)}
+    for key in ("commands", "errors", "paths"):
+        fields[key] = distinct(getattr(stored, key) + getattr(note, key))
+    fields["content"] = private.carried_over(tidy(as_typed), stored.content)
+    if not note.only_on_branch:
+        fields["only_on_branch"] = ""
+    return stored.changes_to(replace(stored, **fields))
 
 
 def _likely_rivals(note: Note, replaced: Sequence[Memory]) -> list[Memory]:
     """Return the note's look-alikes, and what has since taken the place of the text that it corrects or repeats."""
+    rivals = neighbours.rivals(note)
     same_text = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
-    successors = [queries.live_successor(each) for each in (*replaced, *same_text)]
-    differing = [each for each in successors if each and note.content not in each.content]
-    return [each for each in _distinct([*neighbours.rivals(note), *differing]) if each not in replaced]
-
-
-def _remarks(memory: Memory, replaced: Sequence[Memory]) -> str:
-    """Return what the user should know about a memory that was just saved."""
-    remarks = [memory.reason]
-    if MASK in memory.content and not memory.reason:
-        remarks.append(REDACTED)
-    if screening.is_blind_guard(memory.as_note()):
-        remarks.append(f"Note that {screening.BLIND_GUARD}.")
-    elif any(each.guard for each in replaced):
-        remarks.append(f"It takes over the guard on {', '.join([*memory.commands, *memory.paths])}.")
-    return " ".join(filter(None, remarks))
+    for successor in map(queries.live_successor, [*replaced, *same_text]):
+        if successor and note.content not in successor.content:
+            rivals.append(successor)
+    return [each for each in distinct(rivals) if each not in replaced]
 
 
 def find_duplicate(note: Note) -> Memory | None:
     """Return a live memory with the same normalised text that applies wherever this note would."""
     text = fingerprint(note.content)
-    for memory in sorted(Memory.objects.filter(fingerprint=text), key=lambda each: each.project_id == GENERAL):
-        if memory.project_id in (note.project, GENERAL):
-            with suppress(NotFoundError, UnreadableNoteError):
-                memory = writer.refreshed(memory)
-                if memory.fingerprint == text and memory.status != Status.DEPRECATED:
-                    return memory
+    same_text = Memory.objects.filter(fingerprint=text, project__in=[note.project, GENERAL])
+    for memory in sorted(same_text, key=lambda each: each.project_id == GENERAL):
+        with suppress(NotFoundError, UnreadableNoteError):
+            memory = writer.refreshed(memory)
+            if memory.fingerprint == text and memory.status != Status.DEPRECATED:
+                return memory
     return None
 
 
@@ -199,17 +197,17 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
 
     An edit that must wait for review is returned as a note of its own.
     """
-    if "content" in fields:
-        fields["content"] = tidy(fields["content"])
-        if reason := refusal(clean(fields["content"])):
-            raise MememError(reason)
-    if "title" in fields:
-        fields["title"] = " ".join(fields["title"].split()) or title_from(fields.get("content", memory.content))
-    if "project" in fields:
-        fields["project"] = projects.canonical(fields["project"])
     with writer.change(USER) as change:
-        if "content" in fields and "title" not in fields and expected_hash is None:  # a form shows the title too
-            fields["title"] = succession.title_after_edit(writer.refreshed(memory).as_note(), fields["content"])
+        memory = writer.refreshed(memory)
+        if "content" in fields:
+            fields["content"] = tidy(fields["content"])
+            _check_storable(fields["content"])
+            if not expected_hash:  # a form shows the title too
+                fields.setdefault("title", succession.title_after_edit(memory.as_note(), fields["content"]))
+        if "title" in fields:
+            fields["title"] = " ".join(fields["title"].split()) or title_from(fields.get("content", memory.content))
+        if "project" in fields:
+            fields["project"] = projects.canonical(fields["project"])
         held = _hold_edit(change, memory, fields, expected_hash)
         return held or change.update(memory, expected_hash=expected_hash, **fields)
 
@@ -217,36 +215,32 @@ def edit_memory(memory: Memory, *, expected_hash: str | None = None, **fields: A
 def edit_file(memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
     """Take the note's whole file as the user has rewritten it. Text with no front matter is the note's new text."""
     front, body = reading.read_parts(data)
-    if reason := refusal(clean(body)):
-        raise MememError(reason)
+    _check_storable(body)
     with writer.change(USER) as change:
         if not front and reading.read_parts(writer.current(memory).data)[0]:
             return edit_memory(memory, expected_hash=expected_hash, content=body)
-        entry = writer.current(memory)
-        assert entry.note
-        typed = reading.parse(data, path=entry.path, modified=entry.note.updated).note
-        held = _hold_edit(change, memory, entry.note.changes_to(typed), expected_hash)
+        memory = writer.refreshed(memory)
+        typed = reading.parse(data, path=memory.path, modified=memory.updated).note
+        held = _hold_edit(change, memory, vars(typed), expected_hash)
         return held or change.rewrite(memory, data, expected_hash=expected_hash)
+
+
+def _check_storable(content: str) -> None:
+    if reason := refusal(clean(content)):
+        raise MememError(reason)
 
 
 def _hold_edit(change: writer.Change, memory: Memory, fields: dict[str, Any], file_hash: str | None) -> Memory | None:
     """Store an edit that the scanner objects to as a held rival, so that the note and its guard hold meanwhile."""
-    memory, entry = writer.refreshed(memory), writer.current(memory)
-    assert entry.note
-    edited = replace(entry.note, **fields)
-    is_stale = file_hash not in (None, entry.file_hash)  # which the edit in place refuses
-    if is_stale or memory.status != Status.ACTIVE or edited.status != Status.ACTIVE:
+    in_file = writer.note_in_file(memory, file_hash)
+    edited = replace(in_file, **fields)
+    is_steering = screening.objection(edited) and screening.objection(screening.cleaned(edited))
+    if not is_steering or {memory.status, edited.status} != {Status.ACTIVE}:
         return None
-    if not screening.objection(screening.cleaned(edited)) or not screening.objection(edited):
-        return None
-    as_typed = edited.content if file_hash else private.carried_over(entry.note.content, edited.content)
-    fresh = draft(edited.content)
-    note = replace(
-        edited, id=fresh.id, said_at=fresh.said_at, updated=fresh.updated, contradicts=[memory.id], reviewed=""
-    )
-    held = change.create(screening.held_if_steering(note), as_typed=as_typed)
-    change.link_conflict(held, memory)
-    return held
+    as_typed = edited.content if file_hash else private.carried_over(in_file.content, edited.content)
+    fresh = draft("")
+    note = replace(edited, id=fresh.id, said_at=fresh.said_at, updated=fresh.updated, reviewed="")
+    return _create(change, note, [memory], [], as_typed=as_typed)
 
 
 def supersede(change: writer.Change, old: Sequence[Memory], new: Memory, *, reason: str = "") -> Memory:
@@ -254,7 +248,7 @@ def supersede(change: writer.Change, old: Sequence[Memory], new: Memory, *, reas
     note = writer.refreshed(new).as_note()
     # Nobody has approved a held note's triggers, and a project's own must not come to apply everywhere.
     giving = [each for each in old if each.status != Status.HELD and each.project_id in (new.project_id, GENERAL)]
-    if handed_on := note.changes_to(succession.successor(note, [_as_predecessor(each) for each in giving])):
+    if handed_on := note.changes_to(succession.successor(note, list(map(_as_predecessor, giving)))):
         new = change.update(new, **handed_on)
     for memory in old:
         change.deprecate(memory, successor=new, reason=reason)
@@ -269,7 +263,7 @@ def _as_predecessor(memory: Memory) -> Note:
 
 
 def tag_memory(memory: Memory, tags: Sequence[str]) -> Memory:
-    return edit_memory(memory, tags=_distinct([*writer.refreshed(memory).tags, *tags]))
+    return edit_memory(memory, tags=distinct([*writer.refreshed(memory).tags, *tags]))
 
 
 def deprecate_memory(memory: Memory, *, reason: str = "") -> Memory:
@@ -293,7 +287,8 @@ def restore_memory(memory: Memory) -> Memory:
         if rivals:
             reason = "Its replacement is still active." if successor else CONFLICT_REASON
             memory = change.update(memory, contradicts=[each.id for each in rivals], reason=reason)
-            _link_rivals(change, memory, rivals)
+        for rival in rivals:
+            change.link_conflict(memory, rival)
     return memory
 
 
@@ -304,13 +299,11 @@ def rivals_of(memory: Memory) -> list[Memory]:
 
 def approve(change: writer.Change, memory: Memory) -> Memory:
     """Make a memory active, record that the user has seen its text, and end its conflicts."""
-    note = writer.current(memory).note
-    assert note
     change.unlink_conflicts(memory)
     return change.update(
         memory,
         status=Status.ACTIVE.value,
-        reviewed=screening.approval(note),
+        reviewed=screening.approval(writer.note_in_file(memory)),
         valid_to=None,
         replaced_by="",
         reason="",
@@ -339,16 +332,9 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
         if {each.content for each in parts} != {each.content for each in memories}:
             text = None  # it was worded from texts that have changed since
         whole = succession.merged(draft("", project=parts[0].project_id), list(map(with_passages, parts)), text)
-        note = screening.held_if_steering(screening.cleaned(whole))
-        if reason := refusal(note.content):
-            raise MememError(reason)
-        if note.status == Status.HELD:
-            rivals = parts  # so that keeping it in Review retires them
-        else:
-            rivals = _distinct(rival for part in parts for rival in rivals_of(part) if rival not in parts)
-        merged = change.create(_with_rivals(note, rivals), as_typed=whole.content)
-        _link_rivals(change, merged, rivals)
-        _retire(change, parts, merged)
+        _check_storable(whole.content)
+        rivals = distinct(rival for part in parts for rival in rivals_of(part) if rival not in parts)
+        merged = _create(change, screening.cleaned(whole), parts, rivals, as_typed=whole.content)
     if merged.status == Status.HELD:
         message = f"The merged memory is held for review, so its parts are still as they were. {merged.reason}"
         return ActionResult(message, changes.id, [merged.id])
@@ -364,26 +350,7 @@ def merge_memories(memories: Sequence[Memory], *, text: tuple[str, str] | None =
 
 def with_passages(memory: Memory) -> Note:
     """Return the memory's note with the private passages that only its file holds."""
-    in_file = writer.current(memory).note
-    assert in_file
-    return replace(memory.as_note(), content=in_file.content)
-
-
-def _with_rivals(note: Note, rivals: Sequence[Memory]) -> Note:
-    if not rivals:
-        return note
-    return replace(note, contradicts=[each.id for each in rivals], reason=note.reason or CONFLICT_REASON)
-
-
-def _link_rivals(change: writer.Change, memory: Memory, rivals: Sequence[Memory]) -> None:
-    for rival in rivals:
-        with suppress(MememError):  # the memory stands, and is flagged, even if the other file is stuck
-            change.link_conflict(memory, rival)
-
-
-def _retire(change: writer.Change, replaced: Sequence[Memory], successor: Memory) -> None:
-    if successor.status == Status.ACTIVE:
-        supersede(change, [each for each in replaced if each != successor], successor)
+    return replace(memory.as_note(), content=writer.note_in_file(memory).content)
 
 
 def deprecate_memories(memories: Sequence[Memory]) -> ActionResult:
@@ -418,8 +385,7 @@ def pin_memories(memories: Sequence[Memory], *, on: bool = True) -> ActionResult
     if not on:
         return _apply(memories, edit, noun="unpinning", done="Unpinned {}.", already="not pinned")
     result = _apply(memories, edit, noun="pinning", done="Pinned {}.", already="already pinned")
-    result.warnings = _inactive_warnings(memories)
-    return result
+    return replace(result, warnings=_why_no_effect(memories))
 
 
 def guard_memories(memories: Sequence[Memory], *, on: bool = True) -> ActionResult:
@@ -427,11 +393,7 @@ def guard_memories(memories: Sequence[Memory], *, on: bool = True) -> ActionResu
     if not on:
         return _apply(memories, edit, noun="unguarding", done="Turned the guard off for {}.", already="not guarding")
     result = _apply(memories, edit, noun="guarding", done="Turned the guard on for {}.", already="already guarding")
-    result.warnings = _inactive_warnings(memories)
-    for memory in _reloaded(memories):
-        if screening.is_blind_guard(memory.as_note()):
-            result.warnings.append(f"“{memory.title}”: {screening.BLIND_GUARD}.")
-    return result
+    return replace(result, warnings=_why_no_effect(memories))
 
 
 def memory_count(memories: Sequence[object]) -> str:
@@ -447,7 +409,7 @@ def _apply(
     `noun` names the action in the history. `done` reports those that changed, and `already` those that did not.
     """
     result = ActionResult()
-    memories = _distinct(memories)
+    memories = distinct(memories)
     whom = f"“{memories[0].title}”" if len(memories) == 1 else memory_count(memories)
     with audit.action(f"the {noun} of {whom}") as changes:
         for memory in memories:
@@ -469,14 +431,16 @@ def _apply(
     return result
 
 
-def _inactive_warnings(memories: Sequence[Memory]) -> list[str]:
-    inactive = [each for each in _reloaded(memories) if each.status != Status.ACTIVE]
-    return [f"“{each.title}” is {each.status}, so this has no effect until it is restored." for each in inactive]
+def _why_no_effect(memories: Sequence[Memory]) -> list[str]:
+    """Return a warning for each of these memories whose pin or guard cannot take effect."""
+    warnings = []
+    for memory in _reloaded(memories):
+        if memory.status != Status.ACTIVE:
+            warnings.append(f"“{memory.title}” is {memory.status}, so this has no effect until it is restored.")
+        if screening.is_blind_guard(memory.as_note()):
+            warnings.append(f"“{memory.title}”: {screening.BLIND_GUARD}.")
+    return warnings
 
 
-def _reloaded(memories: Sequence[Memory]) -> list[Memory]:
-    return list(Memory.objects.in_bulk([each.key for each in memories]).values())
-
-
-def _distinct(items: Iterable[Item]) -> list[Item]:
-    return list(dict.fromkeys(items))
+def _reloaded(memories: Sequence[Memory]) -> Iterable[Memory]:
+    return Memory.objects.in_bulk([each.key for each in memories]).values()

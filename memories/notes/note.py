@@ -3,14 +3,17 @@
 import hashlib
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import TextChoices
 
 from memories.safety import private
 from memories.safety.redaction import redact
+
+Item = TypeVar("Item")
 
 SCHEMA_VERSION = 1
 GENERAL = "general"  # the project whose memories apply everywhere
@@ -105,6 +108,10 @@ class Note:
     def changes_to(self, other: "Note") -> dict[str, Any]:
         """Return the fields in which the other note differs, with its values."""
         return {key: value for key, value in vars(other).items() if value != getattr(self, key)}
+
+
+def distinct(items: Iterable[Item]) -> list[Item]:
+    return list(dict.fromkeys(items))
 
 
 def fingerprint(content: str) -> str:

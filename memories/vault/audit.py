@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
 
 from django.dispatch import Signal
 
@@ -27,7 +26,6 @@ MAX_EVENTS = 50_000
 MAX_LOG_BYTES = 5_000_000
 
 _STATUS_OPS: dict[str, str] = {Status.ACTIVE: "restore", Status.DEPRECATED: "deprecate", Status.HELD: "hold"}
-_SHOWN_ON_PAGES = ("title", "content", "project", "kind", "status", "importance")
 
 # Sent once, with `changes`, after an action that wrote anything.
 vault_changed = Signal()
@@ -39,7 +37,7 @@ class ChangeSet:
     label: str = ""  # what the history calls it, such as "the mining of session 1a2b3c4d"
     wrote: bool = False
     read_vault: bool = False  # it took in files that were changed outside memem
-    retracted: bool = False  # memem retired, removed or rewrote a note, so a page that shows it is now wrong
+    retracted: bool = False  # memem changed or removed a note, so a page that shows it may now be wrong
 
 
 _open_change_set: ContextVar[ChangeSet | None] = ContextVar("change_set", default=None)
@@ -78,36 +76,43 @@ class Author:
     change: str = field(default_factory=lambda: current_change_set().id)
 
 
-def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]], *, op: str = "") -> None:
-    """Log each change from one version to the next. Without `op`, the versions tell what it was."""
-    _store([event for before, after in versions if (event := _event(author, before, after, op))])
+def record(author: Author, versions: Sequence[tuple[Memory | None, Memory | None]], *, op: str = SAVE) -> None:
+    """Log each change from one version to the next. `op` is for a note that came or went."""
+    events = []
+    for old, new in versions:
+        before, after = _snapshot(old), _snapshot(new)
+        if before == after:
+            continue
+        memory = new or old
+        assert memory
+        event = Event(op=op, memory_id=memory.id, title=memory.title, project_id=memory.project_id)
+        event.before, event.after = before, after
+        if old and new:
+            event.op = "update" if old.status == new.status else _STATUS_OPS[new.status]
+        elif before:
+            before["file"] = {"path": memory.path, "file_hash": memory.file_hash}
+        events.append(event)
+    store(author, events)
 
 
-def record_step(author: Author, op: str, title: str, *, project: str, before: Any, after: Any) -> None:
-    """Log a part of an action that is no change to a note. Undo must know each such `op`."""
-    step = Event(op=op, actor=author.actor, change=author.change, title=title, project_id=project)
-    step.before, step.after = before, after
-    _store([step])
-
-
-def _store(events: list[Event]) -> None:
+def store(author: Author, events: list[Event]) -> None:
+    """Add events to the author's change set."""
     if not events:
         return
     changes = current_change_set()
     changes.wrote = True
+    lines = []
     for event in events:
-        if event.actor != VAULT:
-            event.label = changes.label
-            changes.retracted |= _retracts(event)
+        event.actor = author.actor
+        if author.actor == VAULT:  # edits that one sweep happens to find together have nothing to do with each other
+            event.change = uuid.uuid4().hex
+        else:
+            event.change, event.label = author.change, changes.label
+            changes.retracted |= bool(event.before)
+        fields = {key: event.serializable_value(key) for key in ("op", "memory_id", "actor", "title", "project")}
+        lines.append(json.dumps({"timestamp": event.timestamp.isoformat(), **fields}, ensure_ascii=False))
     Event.objects.bulk_create(events)
-    append_line(state.path("events.jsonl"), "\n".join(map(_line, events)), rotate_at=MAX_LOG_BYTES)
-
-
-def _retracts(event: Event) -> bool:
-    """Return whether the event makes a generated page that shows the note wrong."""
-    if not (event.memory_id and event.before):
-        return False
-    return not event.after or any(event.before[key] != event.after[key] for key in _SHOWN_ON_PAGES)
+    append_line(state.path("events.jsonl"), "\n".join(lines), rotate_at=MAX_LOG_BYTES)
 
 
 def trim() -> None:
@@ -123,38 +128,9 @@ def erase_from_log(ids: Collection[str]) -> None:
         write_atomically(file, b"".join(line for line in lines if not any(mark in line for mark in marks)))
 
 
-def snapshot(memory: Memory) -> dict[str, object]:
+def _snapshot(memory: Memory | None) -> dict[str, object] | None:
     """Return a memory's note fields as JSON values."""
+    if not memory:
+        return None
     fields = vars(memory.as_note())
     return {key: value.isoformat() if isinstance(value, date) else value for key, value in fields.items()}
-
-
-def _event(author: Author, before: Memory | None, after: Memory | None, op: str) -> Event | None:
-    memory = after or before
-    if not memory or (before and after and before.as_note() == after.as_note()):
-        return None
-    whereabouts = {} if after else {"file": {"path": memory.path, "file_hash": memory.file_hash}}
-    return Event(
-        op=op or _op(before, after),
-        # Edits that one sweep happens to find together have nothing to do with each other.
-        change=uuid.uuid4().hex if author.actor == VAULT else author.change,
-        actor=author.actor,
-        memory_id=memory.id,
-        title=memory.title,
-        project_id=memory.project_id,
-        before=snapshot(before) | whereabouts if before else None,
-        after=snapshot(after) if after else None,
-    )
-
-
-def _op(before: Memory | None, after: Memory | None) -> str:
-    if not after:
-        return DELETE
-    if not before:
-        return SAVE
-    return "update" if before.status == after.status else _STATUS_OPS[after.status]
-
-
-def _line(event: Event) -> str:
-    fields = {key: event.serializable_value(key) for key in ("op", "memory_id", "actor", "title", "project")}
-    return json.dumps({"timestamp": event.timestamp.isoformat(), **fields}, ensure_ascii=False)

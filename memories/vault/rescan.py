@@ -1,6 +1,6 @@
 """Bringing the mirror up to date with the vault. Reading never changes a file."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from django.db import transaction
 
@@ -18,10 +18,18 @@ Progress = Callable[[int, int], None]
 
 
 def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
-    """Pick up added, edited, renamed and deleted notes. Returns how many files differed."""
+    """Pick up added, edited, renamed and deleted notes. Returns how many files differed.
+
+    `rebuild` forgets every file's stamp and the keyword index, so that all notes are read again.
+    """
     store.exchange()
     if rebuild:
-        _distrust_mirror()
+        vault_files.require()
+        with state.lock("vault"), transaction.atomic():
+            keywords.recreate()
+            NoteFile.objects.update(stamp="")
+            paths = Memory.objects.values_list("path", flat=True)
+            NoteFile.objects.bulk_create(map(NoteFile, paths), ignore_conflicts=True)
     changed, gone = differences()
     # What is gone comes last, so that a renamed note keeps its row.
     with audit.action() as changes:
@@ -39,13 +47,6 @@ def differences() -> tuple[list[str], list[str]]:
     known = dict(NoteFile.objects.values_list("path", "stamp"))
     stamps = vault_files.scan()
     return [path for path in stamps if known.get(path) != stamps[path]], list(known.keys() - stamps.keys())
-
-
-def notice(paths: Sequence[str]) -> None:
-    """Refresh those of these paths that the mirror has not seen as they are, which memem's own writes are not."""
-    with state.lock("vault"):
-        known = dict(NoteFile.objects.filter(path__in=paths).values_list("path", "stamp"))
-        refresh([path for path in paths if known.get(path) != vault_files.stamp(path)])
 
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
@@ -72,23 +73,11 @@ def follow_aliases() -> None:
 
 def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
     """Read these files into rows. Returns the paths of copies that may now stand in for a note that is gone."""
-    entries = [entry for path in paths if (entry := vault_files.read(path))]
+    entries = list(filter(None, map(vault_files.read, paths)))
     gone = list(set(paths) - {entry.path for entry in entries})
     vault_files.require()  # files that vanished with the whole vault were not deleted
     if entries:
         rows.put(entries, Author(VAULT), log_new=is_few)  # opening a whole vault is no news
-    if not gone:
-        return []
     # People delete notes one at a time. Several go at once with git, a sync client or a change of vault.
     by_hand = is_few and Memory.objects.filter(path__in=gone).count() == 1 and vault_files.is_mirrored()
     return rows.drop(gone, Author(VAULT), deleted=by_hand)
-
-
-def _distrust_mirror() -> None:
-    """Forget every file's stamp and the keyword index, so that all notes are read again."""
-    vault_files.require()
-    with state.lock("vault"), transaction.atomic():
-        keywords.recreate()
-        NoteFile.objects.update(stamp="")
-        paths = Memory.objects.values_list("path", flat=True)
-        NoteFile.objects.bulk_create([NoteFile(path) for path in paths], ignore_conflicts=True)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from memories.notes.note import CONDITIONS, Note, SourceType, title_from
+from memories.notes.note import CONDITIONS, RULE_KINDS, Note, SourceType, distinct, title_from
 from memories.safety import private
 from memories.search import bans
 from memories.search.neighbours import looks_contradictory
@@ -24,26 +25,23 @@ _CHANGE = re.compile(
 def successor(new: Note, predecessors: Sequence[Note]) -> Note:
     """Return the new note with what those that it takes the place of hand on to it."""
     everyone = [new, *predecessors]
-    guards = [each for each in predecessors if each.guard]
-    # What a guard stops is the user's to widen, so a mined lesson adds nothing to it until they have approved that.
-    is_unseen = new.source_type == SourceType.MINED and not new.reviewed
-    handed_on: dict[str, Any] = {}
+    is_mined = new.source_type == SourceType.MINED
+    handed_on = _combined(everyone, ("pinned", "guard", "self_armed"))
+    if guards := [each for each in predecessors if each.guard]:
+        # What a guard stops is the user's to widen, so a mined lesson adds nothing to it until they have approved that.
+        handed_on |= _combined(guards if is_mined and not new.reviewed else [new, *guards], RULE_KEYS)
     # A rule's keys work as one: a ban that took over the old `must_have` would be no ban.
-    is_complete = not guards and bans.is_checkable(new)
-    for key in RULE_KEYS:
-        if guards:
-            handed_on[key] = _combined(key, guards if is_unseen else [new, *guards])
-        elif not is_complete:
-            handed_on[key] = getattr(new, key) or _combined(key, everyone)
+    optional = ("errors",) if guards or bans.is_checkable(new) else ("errors", *RULE_KEYS)
+    handed_on |= _combined(everyone, [key for key in optional if not getattr(new, key)])
+    kinds = [each.kind for each in everyone if each.kind]
+    if is_mined or not new.kind:
+        # A corrected rule stays a rule, whatever the model calls it, or it would leave the list that starts a session.
+        kinds.sort(key=lambda kind: kind not in RULE_KINDS)
     return replace(
         new,
-        kind=_kind(new, predecessors),
+        kind=next(iter(kinds), ""),
         importance=max(each.importance for each in everyone),
         sessions=max(each.sessions for each in everyone),
-        pinned=_combined("pinned", everyone),
-        guard=_combined("guard", everyone),
-        self_armed=_combined("self_armed", everyone),
-        errors=new.errors or _combined("errors", everyone),
         **handed_on,
     )
 
@@ -54,96 +52,67 @@ def merged(blank: Note, parts: Sequence[Note], text: tuple[str, str] | None) -> 
     `text` is a title and content that say what the parts' contents do. Without it, theirs are joined.
     """
     parts = sorted(parts, key=lambda each: not each.guard)  # a guard's text is the reason that it gives
-    if text:
-        title, content = text
-        unsaid = [
-            each.title
-            for each in parts
-            if not _states(f"{private.strip(each.content)}\n{title}\n{content}", each.title)
-        ]
-        passages = [_closed(passage) for each in parts for passage in private.passages(each.content)]
-        paragraphs = [content, *unsaid, *passages]
-    else:
-        title = _joined_title(parts)
-        paragraphs = [_closed(_with_title(each)) for each in parts]
-    labels = {key: _combined(key, parts) for key in ("tags", "cues", "replaces_on_merge")}
+    titles, paragraphs = ([text[0]], [text[1]]) if text else ([], [])
+    for part in parts:
+        public = " ".join(private.strip(part.content).split())
+        if text:
+            if not _states("\n".join([public, *text]), part.title):
+                paragraphs.append(part.title)
+            paragraphs += private.passages(part.content)
+        else:
+            if not any(_states(each, part.title) for each in titles):  # a session's start shows only the title
+                titles.append(part.title)
+            has_title = public.startswith(part.title.rstrip("…"))
+            paragraphs.append(part.content if has_title else f"{part.title}\n{part.content}")
+    # The blank's own rule keys are those of one part at most.
+    empty: dict[str, Any] = {key: type(getattr(blank, key))() for key in (*RULE_KEYS, "errors", "kind")}
     note = replace(
         blank,
-        title=title,
-        content="\n\n".join(_distinct(paragraphs)),
+        title="; ".join(titles),
+        content="\n\n".join(distinct(map(_closed, paragraphs))),
         importance=1,
-        kind="",
-        errors=[],
         only_on_branch=parts[0].only_on_branch,
-        **labels,
+        **_combined(parts, ("tags", "cues", "replaces_on_merge")),
+        **empty,
     )
-    # The blank's own rule keys are those of one part at most.
-    empty: dict[str, Any] = {key: type(getattr(note, key))() for key in RULE_KEYS}
-    return successor(replace(note, **empty), parts)
+    return successor(note, parts)
 
 
 def title_after_edit(old: Note, content: str) -> str:
     """Return the note's title if it is still true of this new text, and otherwise one that is taken from the text."""
     content = private.strip(content)
     named, had, has = set(keywords_in(old.title)), set(terms(old.content)), set(terms(content))
-    lost_a_word = bool((named & had) - has)
-    if not lost_a_word and _is_topic(old.title):
+    if (named & had) - has:
+        return title_from(content)
+    # A title like "Redis port" only says what the note is about, and so cannot become untrue.
+    is_short = len(old.title.split()) <= 2 and len(terms(old.title)) <= 3
+    if is_short and not (_DENIAL.search(old.title) or _ORDER.match(old.title)):
+        return old.title
+    if _CHANGE.search(content) and not _CHANGE.search(old.content):
+        return title_from(content)
+    if old.content.rstrip(".。") in content:
         return old.title
     is_rewritten = share_within(keywords_in(old.content), has) < 0.6 and not named <= has
-    tells_of_change = bool(_CHANGE.search(content)) and not _CHANGE.search(old.content)
-    lost_its_denial = bool(_DENIAL.search(old.content)) and not _DENIAL.search(content)
-    is_reversed = any(looks_contradictory(each, content) for each in (old.title, old.content))
-    only_adds = old.content.rstrip(".。") in content and not tells_of_change
-    if only_adds or not (lost_a_word or is_rewritten or tells_of_change or lost_its_denial or is_reversed):
-        return old.title
-    return title_from(content)
+    lost_its_denial = _DENIAL.search(old.content) and not _DENIAL.search(content)
+    is_reversed = looks_contradictory(old.title, content) or looks_contradictory(old.content, content)
+    return title_from(content) if is_rewritten or lost_its_denial or is_reversed else old.title
 
 
-def _is_topic(title: str) -> bool:
-    """Return whether the title, like "Redis port", only says what the note is about, and so cannot become untrue."""
-    is_short = len(title.split()) <= 2 and len(terms(title)) <= 3
-    return is_short and not (_DENIAL.search(title) or _ORDER.match(title))
-
-
-def _kind(new: Note, predecessors: Sequence[Note]) -> str:
-    """A corrected rule stays a rule, whatever the model calls it, or it would leave the list that starts a session."""
-    if new.kind and (new.source_type != SourceType.MINED or new.kind in bans.RULE_KINDS):
-        return new.kind
-    rules = [each.kind for each in predecessors if each.kind in bans.RULE_KINDS]
-    others = [each.kind for each in predecessors if each.kind]
-    return next(filter(None, [*rules, new.kind, *others]), "")
-
-
-def _combined(key: str, notes: Sequence[Note]) -> Any:
-    """Return whether any of the notes has a switch on, or all the items of their lists."""
-    values = [getattr(each, key) for each in notes]
-    if isinstance(values[0], bool):
-        return any(values)
-    return _distinct(item for value in values for item in value)
-
-
-def _joined_title(parts: Sequence[Note]) -> str:
-    """Join the titles that say different things. A session's start shows nothing but the title."""
-    titles: list[str] = []
-    for part in parts:
-        if not any(_states(each, part.title) for each in titles):
-            titles.append(part.title)
-    return "; ".join(titles)
-
-
-def _with_title(part: Note) -> str:
-    """Return the part's text, under its title unless the text begins with that."""
-    text = " ".join(private.strip(part.content).split())
-    return part.content if text.startswith(part.title.rstrip("…")) else f"{part.title}\n{part.content}"
+def _combined(notes: Sequence[Note], keys: Iterable[str]) -> dict[str, Any]:
+    """Return for each key whether any of the notes has that switch on, or all the items of their lists."""
+    combined: dict[str, Any] = {}
+    for key in keys:
+        values = [getattr(each, key) for each in notes]
+        combined[key] = any(values) if isinstance(values[0], bool) else distinct(chain(*values))
+    return combined
 
 
 def _states(text: str, title: str) -> bool:
     """Return whether the text has all the title's keywords, and a denial if the title has one."""
-    whole_words = title.removesuffix("…")
-    if whole_words in text:
-        return True
-    has_words = set(keywords_in(whole_words)) <= set(terms(text))
-    return has_words and (bool(_DENIAL.search(text)) or not _DENIAL.search(title))
+    words = title.removesuffix("…")
+    if _DENIAL.search(words) and not _DENIAL.search(text):
+        return False
+    return words in text or set(keywords_in(words)) <= set(terms(text))
 
 
 def _closed(text: str) -> str:
@@ -151,7 +120,3 @@ def _closed(text: str) -> str:
     while private.is_unclosed(text):
         text += "</private>"
     return text
-
-
-def _distinct(items: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(items))

@@ -1,7 +1,7 @@
 """What the user deleted, so that mining and import do not write it again. A note that returns lifts its own."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from memories import projects
 from memories.errors import DamagedStateError
@@ -13,32 +13,33 @@ from memories.system import state
 from memories.system.files import append_line, write_atomically
 
 FILE = ".deleted"  # a line is a text's fingerprint and its project
-_LINE = re.compile(r"([0-9a-f]{24}) ([^\0\n]*)\n")
+_LINE = re.compile(r"^([0-9a-f]{24}) ([^\0\n]*)\n", re.MULTILINE)
 _MOST_COMPARED = 500
 
 
-def add(memories: Sequence[Memory]) -> None:
-    _append((each.fingerprint, each.project_id) for each in memories)
+def add(memory: Memory) -> None:
+    append_line(state.path(FILE), f"{memory.fingerprint} {memory.project_id}")
 
 
 def lift(memories: Sequence[Memory]) -> None:
-    stored = _read()
     back = {each.fingerprint: each.project_id for each in memories}
-    lifted = {(digest, name) for digest, name in stored if digest in back and back[digest] == projects.canonical(name)}
+    lifted = {(digest, name) for digest, name in _read() if digest in back and back[digest] == projects.canonical(name)}
     if lifted and not damage():  # writing would hide the damage
-        _write(each for each in stored if each not in lifted)
+        _write(_read() - lifted)
 
 
 def move(old: str, new: str) -> None:
     """Let a renamed project keep its tombstones, even if another project takes its former name."""
-    _append((digest, new) for digest, name in _read() if name == old)
+    for digest, name in _read():
+        if name == old:
+            append_line(state.path(FILE), f"{digest} {new}")
 
 
 def contains(digest: str, project: str) -> bool:
     """Whether the text with this fingerprint was deleted from this project. Damage raises DamagedStateError."""
     if cause := damage():
         raise DamagedStateError(state.path(FILE), cause)
-    return any(found == digest and projects.canonical(name) == projects.canonical(project) for found, name in _read())
+    return projects.canonical(project) in {projects.canonical(name) for found, name in _read() if found == digest}
 
 
 def resembles(note: Note) -> bool:
@@ -58,36 +59,25 @@ def resembles(note: Note) -> bool:
 
 def damage() -> str:
     """Return why the log cannot be read, or an empty string."""
-    for number, line in enumerate(_lines(), 1):
-        if line.strip() and not _LINE.fullmatch(line):
-            return f"line {number} is not a fingerprint and a project"
-    return ""
+    return "a line is not a fingerprint and a project" if _LINE.sub("", _text()).strip() else ""
 
 
 def rewrite() -> None:
     """Write the lines that can be read, and from the history those that were lost."""
     deletions = Event.objects.standing().filter(op="delete").values_list("before__content", "project")
-    deleted = [(fingerprint(str(text)), project) for text, project in deletions]
+    deleted = {(fingerprint(str(text)), project) for text, project in deletions}
     living = set(Memory.objects.values_list("fingerprint", "project"))
-    _write(dict.fromkeys(_read() + [each for each in deleted if each not in living]))
+    _write(_read() | (deleted - living))
 
 
-def _lines() -> list[str]:
-    try:
-        with state.path(FILE).open(encoding="utf-8-sig", errors="replace") as file:
-            return list(file)
-    except FileNotFoundError:
-        return []
+def _text() -> str:
+    file = state.path(FILE)
+    return file.read_text("utf-8-sig", errors="replace") if file.exists() else ""
 
 
-def _read() -> list[tuple[str, str]]:
-    return [(match[1], match[2]) for match in map(_LINE.fullmatch, _lines()) if match]
+def _read() -> set[tuple[str, str]]:
+    return set(_LINE.findall(_text()))
 
 
-def _write(tombstones: Iterable[tuple[str, str]]) -> None:
+def _write(tombstones: set[tuple[str, str]]) -> None:
     write_atomically(state.path(FILE), "".join(f"{digest} {project}\n" for digest, project in tombstones).encode())
-
-
-def _append(tombstones: Iterable[tuple[str, str]]) -> None:
-    if lines := [f"{digest} {project}" for digest, project in tombstones]:
-        append_line(state.path(FILE), "\n".join(lines))

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from stat import S_ISDIR, S_ISREG
 
 from django.conf import settings
 from django.utils import timezone
@@ -19,7 +18,7 @@ from pydantic import BaseModel
 from memories.errors import UnreadableNoteError, VaultUnavailableError
 from memories.notes import reading
 from memories.notes.note import Note
-from memories.system.files import encodable, stamp_of
+from memories.system.files import encodable, stamp_at, stamp_of
 from memories.system.state import StateFile
 from memories.system.vault_location import NOTES as NOTES
 from memories.system.vault_location import is_available as is_available
@@ -131,82 +130,60 @@ def is_note_path(path: str) -> bool:
 def scan() -> dict[str, str]:
     """Return the stamp of every note, without opening one."""
     require()
-    stamps: dict[str, str] = {}
     try:
-        _scan_folder(file(NOTES), NOTES, stamps, set())
+        return dict(_stamps_in(file(NOTES), NOTES, set()))
     except OSError as error:
         raise VaultUnavailableError(f"{error.filename} cannot be read: {error.strerror}") from None
-    return stamps
 
 
-def _scan_folder(folder: Path, prefix: str, stamps: dict[str, str], visited: set[Path]) -> None:
+def _stamps_in(folder: Path, prefix: str, visited: set[Path]) -> Iterator[tuple[str, str]]:
     if (real := folder.resolve()) in visited:  # symlinks can form a loop
         return
     visited.add(real)
-    with os.scandir(folder) as found:
-        for item in found:  # one at a time, since each keeps its stat result
-            if not is_ignored(real_name(item.name)):
-                _scan_item(item, prefix, stamps, visited)
+    for item in list(os.scandir(folder)):
+        name = real_name(item.name)
+        path = encodable(f"{prefix}/{name}")
+        try:
+            if is_ignored(name) or not (item.is_dir() or name.lower().endswith(".md")):
+                continue
+            if name != item.name:
+                yield path, stamp_at(file(path)) or _OFFLOADED
+            elif encodable(name) != name:
+                yield path, _UNREADABLE
+            elif item.is_dir():
+                yield from _stamps_in(Path(item.path), path, visited)
+            elif item.is_file():
+                yield path, stamp_of(os.stat(item))  # noqa: PTH116  `item.stat()` would keep each result
+        except FileNotFoundError:
+            continue  # removed while we were looking
+        except OSError:
+            yield path, _UNREADABLE
 
 
-def _scan_item(item: os.DirEntry[str], prefix: str, stamps: dict[str, str], visited: set[Path]) -> None:
-    path, is_markdown = f"{prefix}/{real_name(item.name)}", item.name.lower().endswith(".md")
-    try:
-        if item.name.startswith("."):  # only a placeholder gets this far
-            stamps.setdefault(encodable(path), _OFFLOADED)
-        elif encodable(item.name) != item.name and (item.is_dir() or is_markdown):
-            stamps[encodable(path)] = _UNREADABLE
-        elif item.is_dir():
-            _scan_folder(Path(item.path), path, stamps, visited)
-        elif is_markdown and item.is_file():
-            stamps[path] = stamp_of(item.stat())
-    except FileNotFoundError:
-        return  # removed while we were looking
-    except OSError:
-        stamps[path] = _UNREADABLE
-
-
-def stamp(path: str) -> str | None:
-    try:
-        return stamp_of(file(path).stat())
-    except OSError:
-        return _OFFLOADED if _is_offloaded(path) else None
+def stamp(path: str) -> str:
+    return stamp_at(file(path))
 
 
 def read(path: str) -> Entry | None:
     """Read the file at this path. Returns None if there is none."""
+    found = file(path)
     try:
-        if not S_ISREG(mode := (found := file(path)).stat().st_mode):
-            if S_ISDIR(mode):
-                os.scandir(found).close()  # which names a folder that cannot be read
-            return None
-        with found.open("rb") as opened:
-            stat = os.fstat(opened.fileno())
-            data = opened.read(min(stat.st_size + 4096, reading.MAX_NOTE_BYTES + 1))
+        if found.is_file():
+            with found.open("rb") as opened:
+                stat = os.fstat(opened.fileno())
+                return entry_of(path, opened.read(reading.MAX_NOTE_BYTES + 1), stat)
+        os.scandir(found).close()  # which names the cause, for a broken link or a folder that cannot be read
     except (FileNotFoundError, NotADirectoryError):
-        return _stand_in(path)
+        if os.path.lexists(found.with_name(f".{found.name}.icloud")):
+            return Entry(
+                path, _OFFLOADED, problem="iCloud has taken it off this disk; choose Keep Downloaded in Finder"
+            )
+        # In a name that is not UTF-8, `scan` put a ? for each bad byte.
+        if "?" in found.name and found.name in (encodable(each.name) for each in found.parent.glob("*")):
+            return Entry(path, _UNREADABLE, problem="its name is not UTF-8; rename it")
     except OSError as error:
         return Entry(path, _UNREADABLE, problem=f"it cannot be read: {error.strerror}")
-    return entry_of(path, data, stat)
-
-
-def _stand_in(path: str) -> Entry | None:
-    """Return an entry for a note that exists although no file has its name."""
-    if _is_offloaded(path):
-        return Entry(path, _OFFLOADED, problem="iCloud has taken it off this disk; choose Keep Downloaded in Finder")
-    if _is_misnamed(path):
-        return Entry(path, _UNREADABLE, problem="its name is not UTF-8; rename it")
     return None
-
-
-def _is_offloaded(path: str) -> bool:
-    return os.path.lexists(file(path).with_name(f".{file(path).name}.icloud"))
-
-
-def _is_misnamed(path: str) -> bool:
-    """Return whether this stands for a name that is not UTF-8, in which `scan` put a ? for each bad byte."""
-    folder, name = file(path).parent, file(path).name
-    return "?" in name and folder.is_dir() and any(encodable(each.name) == name for each in folder.iterdir())
 
 
 def entry_of(path: str, data: bytes, stat: os.stat_result) -> Entry:

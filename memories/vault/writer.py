@@ -13,7 +13,7 @@ from memories import projects
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
 from memories.notes import reading, values, writing
-from memories.notes.note import Note, SourceType, Status, title_from
+from memories.notes.note import Note, SourceType, Status, distinct, title_from
 from memories.projects import store
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact_public
@@ -38,17 +38,27 @@ def change(actor: str) -> Iterator["Change"]:
 
 def current(memory: Memory) -> Entry:
     """Read a memory's file as it is now, wherever it has moved. It may hold edits the mirror has not seen."""
+    return _open(memory)[0]
+
+
+def note_in_file(memory: Memory, expected_hash: str | None = None) -> Note:
+    """Return the memory's note as its file has it now, with its private passages and secrets."""
+    return _open(memory, expected_hash)[1]
+
+
+def _open(memory: Memory, expected_hash: str | None = None) -> tuple[Entry, Note]:
     entry = vault_files.read(memory.path)
-    if entry and entry.problem and not entry.note:
-        rescan.notice([memory.path])
-        raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
     if not (entry and entry.note and entry.note.id == memory.id):
         rescan.sync()
         moved = Memory.objects.filter(id=memory.id).first()
-        entry = vault_files.read(moved.path) if moved else None
-    if not (entry and entry.note):
-        raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
-    return entry
+        entry = vault_files.read((moved or memory).path)
+        if entry and entry.problem and not entry.note:
+            raise UnreadableNoteError(f"{entry.path} cannot be used: {entry.problem}")
+        if not (moved and entry and entry.note):
+            raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
+    if expected_hash not in (None, entry.file_hash):
+        raise ConflictError(f"{entry.path} has changed since it was opened")
+    return entry, entry.note
 
 
 def refreshed(memory: Memory) -> Memory:
@@ -96,7 +106,7 @@ class Change:
 
     def record(self, op: str, title: str, before: Any, after: Any, *, project: str = "") -> None:
         """Log a part of the action that is no change to a note. Undo must know each such `op`."""
-        audit.record_step(self.author, op, title, project=project, before=before, after=after)
+        audit.store(self.author, [Event(op=op, title=title, project_id=project, before=before, after=after)])
 
     def update(self, memory: Memory, *, expected_hash: str | None = None, **fields: Any) -> Memory:
         """Change some fields of a note and leave the rest of its file as it is.
@@ -104,17 +114,12 @@ class Change:
         With `expected_hash`, the caller has seen the file itself, so its text stands for the private passages too.
         """
         memory = refreshed(memory)
-        entry = current(memory)
-        assert entry.note
-        saw_file = expected_hash is not None
-        if saw_file and entry.file_hash != expected_hash:
-            raise ConflictError(f"{entry.path} has changed since it was opened")
+        entry, before = _open(memory, expected_hash)
         if "content" in fields:
-            fields["content"] = _with_hidden_text(entry, fields["content"], saw_private=saw_file)
-        fields = entry.note.changes_to(rows.with_enrichment(entry.note, memory)) | fields
-        before, after = entry.note, self._edited(entry.note, fields)
+            fields["content"] = _with_hidden_text(memory, before.content, fields["content"], bool(expected_hash))
+        after = self._edited(before, before.changes_to(rows.with_enrichment(before, memory)) | fields)
         if after != before:
-            self._write(entry.path, _checked_edit(entry, before, after), replacing=entry.data)
+            self._write(entry.path, _checked_edit(entry.path, entry.data, before, after), replacing=entry.data)
             self._record_layout(memory, before.content)
         return Memory.objects.get(id=memory.id)
 
@@ -129,32 +134,28 @@ class Change:
 
     def rewrite(self, memory: Memory, data: bytes, *, expected_hash: str) -> Memory:
         """Put these bytes in the place of a note's file, dated and screened like any other edit."""
-        entry = current(refreshed(memory))
-        assert entry.note
-        if entry.file_hash != expected_hash:
-            raise ConflictError(f"{entry.path} has changed since it was opened")
-        typed = reading.parse(data, path=entry.path, modified=entry.note.updated)
+        entry, before = _open(refreshed(memory), expected_hash)
+        typed = reading.parse(data, path=entry.path, modified=before.updated)
         if typed.note.id != memory.id:
             raise MememError(f"Its id must stay {memory.id}")
-        if mistakes := [warning for warning in typed.warnings if warning not in entry.problem]:
-            raise MememError(mistakes[0])
-        fields = entry.note.changes_to(typed.note)
-        after = self._edited(entry.note, fields)
-        if redact_public(entry.note.content) != entry.note.content:
+        for warning in typed.warnings:
+            if warning not in entry.problem:
+                raise MememError(warning)
+        after = self._edited(before, before.changes_to(typed.note))
+        if redact_public(before.content) != before.content:
             after = replace(after, content=typed.note.content)  # a secret that was in the file is the user's
         if after != typed.note:
-            data = _checked_edit(replace(entry, data=data), typed.note, after)
+            data = _checked_edit(entry.path, data, typed.note, after)
         self._write(entry.path, data, replacing=entry.data)
         return Memory.objects.get(id=memory.id)
 
     def mask_secrets(self, memory: Memory) -> None:
         """Take the secrets out of the file of a note, if only the miner has written it."""
-        entry = current(memory)
-        assert entry.note
+        entry, note = _open(memory)
         if entry.file_hash == memory.file_hash and not memory.by_human:
-            masked = self._signed(screening.cleaned(entry.note))
-            untitled = replace(entry.note, title="")  # a title that follows the text is masked as it is read
-            self._write(entry.path, _checked_edit(entry, untitled, masked), replacing=entry.data)
+            untitled = replace(note, title="")  # a title that follows the text is masked as it is read
+            data = _checked_edit(entry.path, entry.data, untitled, self._signed(screening.cleaned(note)))
+            self._write(entry.path, data, replacing=entry.data)
 
     def deprecate(self, memory: Memory, *, successor: Memory | None = None, reason: str = "") -> Memory:
         self.unlink_conflicts(memory)
@@ -169,9 +170,10 @@ class Change:
 
     def link_conflict(self, memory: Memory, rival: Memory) -> None:
         """Mark the rival too, unless it is another project's, which this conflict must not change."""
-        rival = refreshed(rival)
-        if rival.project_id == memory.project_id and memory.id not in rival.contradicts:
-            self.update(rival, contradicts=[*rival.contradicts, memory.id])
+        with suppress(NotFoundError, UnreadableNoteError):  # the memory is flagged, even if the other file is stuck
+            rival = refreshed(rival)
+            if rival.project_id == memory.project_id:
+                self.update(rival, contradicts=distinct([*rival.contradicts, memory.id]))
 
     def unlink_conflicts(self, memory: Memory) -> None:
         """Take this memory out of the `contradicts` of the notes that it names."""
@@ -197,8 +199,8 @@ class Change:
             changed["tags"] = _valid_tags(safe.tags, theirs=before.tags)
         if "content" in changed:
             changed["content"] = redact_public(proposed.content)
-        if "content" in changed and "title" not in changed and before.title == title_from(before.content):
-            changed["title"] = title_from(changed["content"])
+            if before.title == title_from(before.content):
+                changed.setdefault("title", title_from(changed["content"]))
         after = replace(before, **changed)
         if after.digest == before.digest:
             return after
@@ -227,38 +229,33 @@ class Change:
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
     """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
     valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
-    return list(dict.fromkeys(filter(None, valid)))
+    return distinct(filter(None, valid))
 
 
-def _with_hidden_text(entry: Entry, content: str, *, saw_private: bool) -> str:
-    """Keep the file's secrets and private passages through an edit that began from the text without them."""
-    assert entry.note
-    old = entry.note.content
+def _with_hidden_text(memory: Memory, old: str, content: str, saw_private: bool) -> str:
+    """Keep the secrets and private passages of the `old` text through an edit that began without them."""
     shown = redact_public(old) if saw_private else clean(old)
     if content.strip() == shown.strip():
         return old
     if MASK in content and redact_public(old) != old:
-        raise MememError(f"{entry.path} holds a secret that this edit would overwrite; edit it in the vault")
+        raise MememError(f"{memory.path} holds a secret that this edit would overwrite; edit it in the vault")
     if saw_private:
         return content
-    if private.passages(old):
-        versions = Event.objects.filter(memory_id=entry.note.id, before__has_key="layout").order_by("-pk")
-        for version in versions.values_list("before", flat=True):
-            if version and version["content"].strip() == content.strip():
-                return private.put_back(old, content, version["layout"])
+    versions = Event.objects.filter(memory_id=memory.id, before__has_key="layout").order_by("-pk")
+    for text, layout in versions.values_list("before__content", "before__layout"):
+        if str(text).strip() == content.strip():
+            return private.put_back(old, content, layout)
     return private.carried_over(old, content)
 
 
-def _checked_edit(entry: Entry, before: Note, after: Note) -> bytes:
+def _checked_edit(path: str, data: bytes, before: Note, after: Note) -> bytes:
     """Return the edited file, having checked that it reads back as intended."""
-    data = writing.edit(entry.data, before, after)
-    try:
-        result = reading.parse(data, path=entry.path, modified=after.updated).note
-    except UnreadableNoteError:
-        result = None
-    if not result or (result.id, result.status, result.project) != (after.id, after.status, after.project):
-        raise UnreadableNoteError(f"{entry.path} is laid out in a way that memem cannot edit safely; edit it by hand")
-    return data
+    data = writing.edit(data, before, after)
+    with suppress(UnreadableNoteError):
+        result = reading.parse(data, path=path, modified=after.updated).note
+        if (result.id, result.status, result.project) == (after.id, after.status, after.project):
+            return data
+    raise UnreadableNoteError(f"{path} is laid out in a way that memem cannot edit safely; edit it by hand")
 
 
 def refile_notes(change: Change, memories: list[Memory], old: str, new: str) -> None:
