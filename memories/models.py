@@ -54,9 +54,6 @@ class SessionLocation(models.Model):
     keys = models.JSONField(default=dict)  # the key of each repository that it was in, by its root
     updated = models.DateTimeField(auto_now=True)
 
-    def __str__(self) -> str:
-        return self.present
-
 
 class BranchFootprint(models.Model):
     """The part of an unmerged branch's work that a note is about. See `memories.curation.footprints`."""
@@ -65,9 +62,6 @@ class BranchFootprint(models.Model):
     git_dir = models.TextField()
     base = models.CharField(max_length=64)
     marks = models.JSONField()
-
-    def __str__(self) -> str:
-        return self.memory_id[:8]
 
 
 class MemoryManager(models.Manager["Memory"]):
@@ -185,9 +179,6 @@ class Revision(models.Model):
 
     value = models.BigIntegerField(default=0)
 
-    def __str__(self) -> str:
-        return str(self.value)
-
     @classmethod
     def current(cls) -> int:
         # In plain SQL, which is ten times faster: every hook asks, and so do the server's threads while idle.
@@ -210,9 +201,6 @@ class NoteFile(models.Model):
     problem = models.TextField(default="", db_index=True)
     copy_of = models.CharField(max_length=200, default="", db_index=True)  # the memory that it repeats
 
-    def __str__(self) -> str:
-        return self.path
-
 
 class Embedding(models.Model):
     """A text's vector, kept by content so that renames and rebuilds cost nothing."""
@@ -224,18 +212,12 @@ class Embedding(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["model", "text_hash"], name="one_vector_per_text")]
 
-    def __str__(self) -> str:
-        return self.text_hash
-
 
 class EmbeddingFailure(models.Model):
     """Why an embedding model last failed to load, for the processes that report on search without loading it."""
 
     model = models.CharField(primary_key=True, max_length=500)
     reason = models.TextField()
-
-    def __str__(self) -> str:
-        return self.reason
 
 
 class Usage(models.Model):
@@ -245,18 +227,12 @@ class Usage(models.Model):
     count = models.PositiveIntegerField(default=0)
     last_used = models.DateTimeField(default=timezone.now)
 
-    def __str__(self) -> str:
-        return f"{self.memory_id[:8]} used {self.count} times"
-
 
 class Match(models.Model):
     """When a memory last fitted a prompt, a file, a command or an error."""
 
     memory_id = models.CharField(max_length=200, primary_key=True)
     day = models.DateField()
-
-    def __str__(self) -> str:
-        return f"{self.memory_id[:8]} matched on {self.day}"
 
 
 class WorkDay(models.Model):
@@ -267,9 +243,6 @@ class WorkDay(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "day"], name="one_row_per_work_day")]
-
-    def __str__(self) -> str:
-        return f"{self.project_id} on {self.day}"
 
 
 class RepeatCause(models.TextChoices):
@@ -287,9 +260,6 @@ class Repeat(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["memory_id", "session"], name="one_repeat_per_session")]
-
-    def __str__(self) -> str:
-        return f"{self.memory_id[:8]} in {self.session[:8]}"
 
 
 class ProposalKind(models.TextChoices):
@@ -330,9 +300,6 @@ class Absence(models.Model):
     memory_id = models.CharField(max_length=200, primary_key=True)
     columns = models.JSONField()
 
-    def __str__(self) -> str:
-        return self.memory_id[:8]
-
 
 class EventManager(models.Manager["Event"]):
     def standing(self) -> models.QuerySet["Event"]:
@@ -370,9 +337,6 @@ class Playbook(models.Model):
     overview = models.JSONField(default=list)  # the model's [{"text", "sources": {id: fingerprint}}]
     refined_from = models.JSONField(default=list)  # fingerprints of the notes that the model last saw
 
-    def __str__(self) -> str:
-        return self.project_id
-
 
 class ArrivalCursor(models.Model):
     """How far notes from other machines have been looked through. It has one row; without it, all are again."""
@@ -380,17 +344,11 @@ class ArrivalCursor(models.Model):
     memory_key = models.BigIntegerField(default=0)
     event_id = models.BigIntegerField(default=0)
 
-    def __str__(self) -> str:
-        return f"up to memory {self.memory_key} and event {self.event_id}"
-
 
 class ImportedPath(models.Model):
     """A file or folder that has been imported, and so is not suggested again."""
 
     path = models.TextField(primary_key=True)
-
-    def __str__(self) -> str:
-        return self.path
 
 
 class SharedFolder(models.Model):
@@ -398,15 +356,9 @@ class SharedFolder(models.Model):
 
     path = models.TextField(primary_key=True)
 
-    def __str__(self) -> str:
-        return self.path
-
 
 class TriedRule(models.Model):
     """A rule that has had its trial on past sessions, which it gets again only if its checks or its quote change."""
 
     memory_id = models.CharField(max_length=200, primary_key=True)
     digest = models.CharField(max_length=16)
-
-    def __str__(self) -> str:
-        return self.memory_id[:8]
