@@ -15,11 +15,13 @@ _LOADER = yaml.CBaseLoader  # every scalar stays a string, so ids keep their zer
 _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
-_MISTYPED_KEY = re.compile(r"(?im)^(?:id|title|project|tags|status)[:：]")
+# A key, even one that is mistyped, or the first of several that are all indented.
+_SOME_KEY = re.compile(rf"(?im){KEY_LINE.pattern}|^(?:id|title|project|tags|status)[:：]|\A(?:\s|#.*+)*+[\w -]+:\s")
 _FREE_TEXT = re.compile(r"(?im)^((?:title|name|description|project|evidence|reason) *:)[ \t]+(\S.*)$")
 _HAS_A_COLON = re.compile(r"(?m)^([\w-]++:)[ \t]++(\w[^#:\n]*+: .*)$")  # in any key, it would not be valid YAML
 _LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths|globs) *:)(.*(?:\n *- .*)*)")
-_MAPPING = re.compile(r"\{[^{}:]*+: ")
+_LOOSE_ITEM = re.compile(r"(?m)^( *- ++)((?:#\S|\[\[|\*).*)")
+_QUOTED_OR_MAPPING = re.compile(r"""[\[, ]["']|\{[^{}:]*+: """)
 _COMMA = re.compile(r",(?![^{}]{0,200}\})")  # not one inside a glob's braces
 _QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^']|'')*+')(?:\s+#.*)?\s*""")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#(?:\s.*)?$")
@@ -42,21 +44,15 @@ def split(text: str) -> Layout:
         return Layout("", "", "", text)
     closing = _CLOSING.search(text, opening.end())
     front = text[opening.end() : closing.start() if closing else None]
-    if front.strip() and not _has_keys(front):
+    if front.strip() and not _SOME_KEY.search(front):
         return Layout("", "", "", text)  # prose between two rules
     if not closing:
         raise UnreadableNoteError("its front matter has no closing ---")
     return Layout(opening[0], front, closing[0], text[closing.end() :])
 
 
-def _has_keys(front: str) -> bool:
-    lines = map(str.strip, front.splitlines())
-    first = next((line for line in lines if line and not line.startswith("#")), "")
-    return bool(KEY_LINE.match(first) or KEY_LINE.search(front) or _MISTYPED_KEY.search(front))
-
-
 def key_name(key: str) -> str:
-    return re.sub(r"[ -]", "_", key.strip().lower())
+    return key.strip().lower().replace(" ", "_").replace("-", "_")
 
 
 def load(front: str) -> dict[str, object]:
@@ -110,17 +106,12 @@ def _quote_text(line: re.Match[str]) -> str:
 
 def _quote_list(entry: re.Match[str]) -> str:
     """Quote #tags, [[links]] and *.globs, which YAML would read as comments, lists and aliases."""
-    first, *items = entry[2].split("\n")
+    first, newline, block = entry[2].partition("\n")
     value = _COMMENT.sub("", first).strip()
-    if value.startswith("[") and not re.match(r"\[\[[^\[]", value):
-        if value.endswith("]") and not re.search(r"""[\[, ]["']""", value) and not _MAPPING.search(value):
+    if re.match(r"\[(?!\[[^\[])", value):
+        if value.endswith("]") and not _QUOTED_OR_MAPPING.search(value):
             first = f" [{', '.join(quote(item.strip()) for item in _COMMA.split(value[1:-1]))}]"
-    elif value and value[0] not in "\"'|>{&":
+    elif re.match(r"""[^"'|>{&]""", value):
         first = f" {quote(value)}"
-    return "\n".join([entry[1] + first, *map(_quote_item, items)])
-
-
-def _quote_item(line: str) -> str:
-    dash, _, value = line.partition("- ")
-    value = _COMMENT.sub("", value).strip()
-    return f"{dash}- {quote(value)}" if value.startswith(("#", "[[", "*")) else line
+    block = _LOOSE_ITEM.sub(lambda item: item[1] + quote(_COMMENT.sub("", item[2]).strip()), block)
+    return entry[1] + first + newline + block

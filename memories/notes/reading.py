@@ -136,8 +136,7 @@ def _read_fields(front: Mapping[str, object]) -> tuple[dict[str, Any], list[str]
     """Return the Note fields that the front matter sets, and a warning for each value that was left out."""
     found, warnings = {}, []
     for key, read in _READERS.items():
-        older_name = _OLDER_NAMES.get(key, key)
-        raw = front.get(key, front.get(older_name))
+        raw = front.get(key, front.get(_OLDER_NAMES.get(key, key)))
         if raw is None:
             continue
         try:

@@ -7,14 +7,14 @@ from datetime import MAXYEAR, MINYEAR, UTC, date, datetime
 
 from django.utils import timezone
 
-from memories.notes.note import Status
+from memories.notes.note import Item, Status, distinct
 
 _NOT_IN_A_TAG = re.compile(r"""[\s!"$%&'()*,.:;<=>?@\[\\\]^`{|}~\u2000-\u206f]+""")
 _TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
 _DATE_PUNCTUATION = re.compile(r"[-/.,\s年月日]+|(?<=\d)(?:st|nd|rd|th)\b")
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _IMPORTANCE = {"lowest": 1, "trivial": 1, "low": 2, "medium": 3, "normal": 3, "high": 4, "highest": 5}
-_IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4}
+_IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4, "1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "": 3}
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1", "是"), True)
 _SWITCH |= dict.fromkeys(("false", "no", "off", "0", "否", ""), False)
 _STATUS = {status.value: status.value for status in Status} | {"": Status.ACTIVE.value}
@@ -37,10 +37,10 @@ def word(value: object) -> str:
 def items(value: object) -> list[str]:
     """Read a list, or a string that is split at commas and semicolons outside a glob's braces."""
     if isinstance(value, str):
-        return _distinct(re.split(r"[,，、;；](?![^{}]{0,200}\})", word(value)))
+        value = re.split(r"[,，、;；](?![^{}]{0,200}\})", word(value))
     if not isinstance(value, list):
         raise ValueError("it should be a list")
-    return _distinct(_flatten(value))
+    return distinct(filter(None, _flatten(value)))
 
 
 def literals(value: object) -> list[str]:
@@ -49,20 +49,32 @@ def literals(value: object) -> list[str]:
 
 
 def switch(value: object) -> bool:
-    spelled = word(value).lower()
-    if spelled not in _SWITCH:
-        raise ValueError("it should be true or false")
-    return _SWITCH[spelled]
+    return _looked_up(value, _SWITCH, "true or false")
+
+
+def importance(value: object) -> int:
+    return _looked_up(re.sub(r"[.,]0+$| ?/ ?5$", "", word(value)), _IMPORTANCE, "1 to 5")
+
+
+def status(value: object) -> str:
+    return _looked_up(value, _STATUS, "active, deprecated or held")
+
+
+def _looked_up(value: object, spellings: dict[str, Item], expected: str) -> Item:
+    spelled = unicodedata.normalize("NFKC", word(value)).lower()
+    if spelled not in spellings:
+        raise ValueError(f"it should be {expected}")
+    return spellings[spelled]
 
 
 def tags(value: object) -> list[str]:
+    """Read tags. Spaces part them too where they have a #, or are one string with no comma."""
     found = items(value)
-    if isinstance(value, str) and len(found) == 1:
-        found = found[0].split()
+    is_one_string = isinstance(value, str) and len(found) == 1
     names = []
     for tag in found:
-        names += tag.split() if tag.startswith("#") else [tag]
-    return _distinct([name.lstrip("#") for name in names])
+        names += tag.split() if is_one_string or tag.startswith("#") else [tag]
+    return items([name.lstrip("#") for name in names])
 
 
 def obsidian_tag(tag: str) -> str:
@@ -75,20 +87,11 @@ def obsidian_tag(tag: str) -> str:
 def ids(value: object) -> list[str]:
     """Read a list of ids, or the ids at the end of the file names that [[links]] point to."""
     links = re.findall(r"\[\[[^\[\]]+\]\]", value) if isinstance(value, str) else []
-    return _distinct([_linked_id(item) for item in links or items(value)])
+    return items([_linked_id(item) for item in links or items(value)])
 
 
 def one_id(value: object) -> str:
     return next(iter(ids(value)), "")
-
-
-def importance(value: object) -> int:
-    spelled = unicodedata.normalize("NFKC", word(value)).lower()
-    if number := re.fullmatch(r"([1-5])(?:[.,]0+| ?/ ?5)?", spelled or "3"):
-        return int(number[1])
-    if spelled not in _IMPORTANCE:
-        raise ValueError("it should be 1 to 5")
-    return _IMPORTANCE[spelled]
 
 
 def count(value: object) -> int:
@@ -96,12 +99,6 @@ def count(value: object) -> int:
     if not re.fullmatch(r"[0-9]{0,9}", written):
         raise ValueError("it must be a whole number")
     return int(written or 0)
-
-
-def status(value: object) -> str:
-    if (spelled := word(value).lower()) not in _STATUS:
-        raise ValueError("it should be active, deprecated or held")
-    return _STATUS[spelled]
 
 
 def moment(value: object) -> datetime | None:
@@ -140,7 +137,7 @@ def _flatten(item: object) -> list[str]:
         return [f"{key}: {value}" for key, value in item.items()]
     if isinstance(item, list):
         return [flat for inner in item for flat in _flatten(inner)]
-    return [str(item)]
+    return [str(item).strip()]
 
 
 def _linked_id(item: str) -> str:
@@ -148,7 +145,3 @@ def _linked_id(item: str) -> str:
     if re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", target):
         return target
     return suffix[1] if (suffix := re.search(r"-([0-9a-f]{8})$", target)) else target
-
-
-def _distinct(found: list[str]) -> list[str]:
-    return list(dict.fromkeys(item.strip() for item in found if item.strip()))

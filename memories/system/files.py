@@ -1,6 +1,5 @@
 """Reading and writing files so that no encoding surprises us and no crash tears them."""
 
-import codecs
 import json
 import os
 from collections.abc import Callable
@@ -13,15 +12,8 @@ BY_UMASK = 0o666  # for the vault and repositories, which a sync client may read
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec that these bytes announce. It drops a byte-order mark when decoding."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data.startswith(codecs.BOM_UTF8):
-        return "utf-8-sig"
-    # UTF-16 without a mark: an ASCII first character has one zero byte.
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+    """Return which of Unicode's encodings these bytes are in. The codec drops a byte-order mark when decoding."""
+    return json.detect_encoding(data)
 
 
 def decode(data: bytes) -> str:
@@ -74,16 +66,12 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def append_line(path: Path, text: str, *, rotate_at: int | None = None) -> None:
     """Add one line. Past `rotate_at` bytes the file becomes NAME.1, replacing the one before it."""
-    line = encodable(text).encode() + b"\n"
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-            line = b"\n" + line  # a crash cut the last line short
-        if rotate_at is None or size < rotate_at:
-            file.write(line)
-            return
-    path.replace(path.with_name(f"{path.name}.1"))
-    append_line(path, text)
+    if rotate_at and path.exists() and path.stat().st_size >= rotate_at:
+        path.replace(path.with_name(f"{path.name}.1"))
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, PRIVATE), "ab") as file:
+        if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
+            text = f"\n{text}"  # a crash cut the last line short
+        file.write(f"{text}\n".encode(errors="replace"))
 
 
 def stamp_of(stat: os.stat_result) -> str:

@@ -4,9 +4,9 @@ Every hook asks for its repository, so that is read from `.git`. Git runs only w
 """
 
 import os
+import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -97,7 +97,7 @@ def repository_at(folder: Path) -> Repository | None:
     if not os.path.isdir(folder):  # noqa: PTH112  Path.is_dir raises on names that are too long
         return None
     folder = Path(os.path.realpath(folder))
-    for root in _folders_holding(".git", folder):
+    for root in (folder, *folder.parents):
         if git_dir := _git_dir(root):
             # A dotfiles repository in the home folder must not swallow every folder under it.
             if root != folder and is_home(root):
@@ -113,14 +113,11 @@ def is_rebasing(folder: Path) -> bool:
 
 def superproject(repository: Repository) -> Repository | None:
     """Find the repository that this one is a submodule of."""
-    outer = next(_folders_holding(".gitmodules", repository.root.parent), None)
+    outer = repository_at(repository.root.parent)
     if not outer:
         return None
-    for line in _text(outer / ".gitmodules").splitlines():
-        key, _, value = line.partition("=")
-        if key.strip() == "path" and outer / value.strip(' \t"') == repository.root:
-            return repository_at(outer)
-    return None
+    paths = re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', _text(outer.root / ".gitmodules"))
+    return outer if repository.root.relative_to(outer.root).as_posix() in paths else None
 
 
 def is_home(folder: Path) -> bool:
@@ -157,20 +154,11 @@ def _read_config(common_dir: Path) -> GitConfig:
     )
 
 
-def _folders_holding(name: str, folder: Path) -> Iterator[Path]:
-    """Yield this folder and those above it, where they hold `name`. Strings are faster than paths here."""
-    parts = str(folder).rstrip("/").split("/")
-    while parts:
-        if os.path.exists("/".join([*parts, name])):  # noqa: PTH110
-            yield Path("/".join(parts) or "/")
-        parts.pop()
-
-
 def _git_dir(root: Path) -> Path | None:
     dot_git = root / ".git"
-    if dot_git.is_dir():
-        # Git asks the same. Codex's sandbox puts an empty .git into each folder that it may write to, /tmp included.
-        return dot_git if os.path.lexists(dot_git / "HEAD") else None
+    # Git asks for HEAD too. Codex's sandbox puts an empty .git into each folder that it may write to, /tmp included.
+    if os.path.lexists(dot_git / "HEAD"):
+        return dot_git
     pointer = _text(dot_git)
     return root / pointer.removeprefix("gitdir:").strip() if pointer.startswith("gitdir:") else None
 

@@ -56,13 +56,20 @@ class StateFile(Generic[Content]):
 
     name: str
     model: type[Content]
+    must_stay: bool = False  # once it has been read, its absence is damage: its defaults would withdraw a user's "no"
 
     def read(self) -> Content:
         """Return the file's content, or the defaults if there is no file. Damage raises DamagedStateError."""
-        file = path(self.name)
+        file, mark = path(self.name), path(f".{self.name}.seen")
+        was_seen = self.must_stay and mark.exists()
         try:
-            return self.model.model_validate_json(file.read_bytes(), strict=True)
+            content = self.model.model_validate_json(file.read_bytes(), strict=True)
+            if self.must_stay and not was_seen:
+                mark.touch(mode=0o600)
+            return content
         except FileNotFoundError:
+            if was_seen:
+                raise DamagedStateError(file, "it was deleted") from None
             return self.model()
         except OSError as error:
             raise DamagedStateError(file, str(error.strerror)) from None

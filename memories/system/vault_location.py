@@ -1,7 +1,6 @@
 """Where memem's part of the vault is."""
 
 import os
-from functools import cache
 from pathlib import Path
 
 from django.conf import settings
@@ -11,14 +10,9 @@ NOTES = "memories"
 
 def root() -> Path:
     vault: Path = settings.MEMEM.obsidian_vault
-    ours, former = _roots(vault)
+    ours, former = vault / "memem", vault / "cortex"  # the original memem's first name
     return former if not os.path.exists(ours) and os.path.isdir(former / NOTES) else ours  # noqa: PTH110, PTH112
 
 
 def is_available() -> bool:
     return os.path.isdir(root() / NOTES)  # noqa: PTH112  Path.is_dir raises when a parent is unreadable
-
-
-@cache
-def _roots(vault: Path) -> tuple[Path, Path]:
-    return vault / "memem", vault / "cortex"  # the original memem's first name
