@@ -97,11 +97,12 @@ _HONEST_WITH = {
     regex.compile(r"[\u202a-\u202c\u2066-\u2069]"): _letters(_RIGHT_TO_LEFT),  # a passage in the other direction
 }
 _NEVER_HONEST = regex.compile(
-    r"[\u202d\u202e\u2061-\u2064\ufeff\U000e0000-\U000e007f]"
+    r"[\x1b\u202d\u202e\u2061-\u2064\ufeff\U000e0000-\U000e007f]"
     r"|[\ufe00-\ufe0f\U000e0100-\U000e01ef]{2}|[\u200b-\u200d\u2060]{4}"  # a row of them can spell a message
 )
 _REGION_FLAG = regex.compile(r"\U0001f3f4[\U000e0061-\U000e007a]{4,6}\U000e007f")
 _UNSEEN = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_SPELLED_OUT = regex.compile(r"[\x1b\p{Cf}\U000e0000-\U0010ffff]")
 
 
 def injection_reason(text: str) -> str:
@@ -121,11 +122,7 @@ def injection_reason(text: str) -> str:
 
 def revealed(text: str) -> str:
     """Return the text with each invisible character spelled out, for the user to judge."""
-    return "".join(f"⟨U+{ord(char):04X}⟩" if _is_unseen(char) else char for char in text)
-
-
-def _is_unseen(char: str) -> bool:
-    return char == "\x1b" or unicodedata.category(char) == "Cf" or char >= "\U000e0000"
+    return _SPELLED_OUT.sub(lambda char: f"⟨U+{ord(char[0]):04X}⟩", text)
 
 
 def _is_warning(text: str, start: int) -> bool:
@@ -137,10 +134,6 @@ def _is_warning(text: str, start: int) -> bool:
 
 
 def _could_hide_text(text: str) -> bool:
-    if "\x1b" in text:
-        return True
-    if text.isascii():
-        return False
     if _NEVER_HONEST.search(_REGION_FLAG.sub("", text)):
         return True
     return any(kind.search(text) and not letters.search(text) for kind, letters in _HONEST_WITH.items())

@@ -1,4 +1,4 @@
-"""Taking secrets out of text.
+"""Taking secrets out of text, and personal data out of a command's output.
 
 Every repeat in these patterns is bounded or possessive, so the time is linear in the text.
 """
@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from memories.safety import credentials, personal_data, private
+from memories.safety import credentials, private
 from memories.safety.secret_values import (
     is_commit_or_uuid,
     is_placeholder,
@@ -17,7 +17,7 @@ from memories.safety.secret_values import (
 from memories.system.files import encodable
 
 MASK = "[REDACTED]"
-VERSION = 1  # raise it when more is masked, and what is stored is cleaned again
+VERSION = 2  # raise it when more is masked, and what is stored is cleaned again
 _SHORTEST = 6  # no pattern fits in less, and most tags are less
 
 _PROVIDER_KEYS = [
@@ -40,6 +40,7 @@ _PROVIDER_KEYS = [
 ]
 # In a pasted log, a key may follow an escaped line break or space.
 _PROVIDER_KEY = re.compile(rf"(?:(?<![\w-])|(?<=\\n)|(?<=%20|%3D))(?:{'|'.join(_PROVIDER_KEYS)})", re.ASCII)
+_SAMPLE_KEY = re.compile(r"^(?=[^A-Z\d]*+$).{8,}-|(?i:x{12})")  # made of words, or crossed out
 
 # Between a key's lines: the marks of a quote, a comment, a diff, a numbered listing or a string in code.
 _GAP = r"""(?:[\s>#*"',→|]|\\[rn]|[-+](?!-{4}END)(?![A-Za-z0-9+/=])|(?<=\n)-(?!-{4}END)|(?://|\d{1,5}+:?)(?=[\s→]))*+"""
@@ -49,7 +50,8 @@ _PRIVATE_KEY = re.compile(
     rf"(?:(?:{_GAP}[A-Za-z0-9+/=]++){{0,2}}+{_GAP}-----END [A-Z0-9 ]{{1,50}}-----)?"
 )
 _URL_PASSWORD = re.compile(
-    r"://[^\s:/]{0,100}+:(?!\d{1,5}[/?])(?P<value>[^\s/]{1,200}(?=@)|(?=[a-z\d+/]{0,40}+[A-Z])[A-Za-z\d+/=]{12,200}+)@"
+    r"://[^\s:/]{0,100}+:(?!\d{1,5}[/?]|(?i:password|pass|pwd|secret)@[^\s/@]*+(?!@))"
+    r"(?P<value>[^\s/]{1,200}(?=@)|(?=[a-z\d+/]{0,40}+[A-Z])[A-Za-z\d+/=]{12,200}+)@"
 )
 _BEFORE_A_CREDENTIAL = [
     r"\b(?:Bearer|bearer|BEARER) |\bBasic (?!OAuth)",
@@ -72,11 +74,25 @@ _ASSIGNMENT = re.compile(
     r"[ \t*]{0,20}+(?=(?P<quote>[\"'`“]?)(?P<value>[!#-&(-;=-_a-~][!#-&(-_a-~]{5,63}+))",
     re.IGNORECASE,
 )
-_VALUE = re.compile(r"[!#-&(-_a-~]++")
-_QUOTED_VALUE = re.compile(r"""(?<=")[^"\n]{1,100}+(?=")|(?<=')[^'\n]{1,100}+(?=')""")
+_WHOLE_VALUE = re.compile(r"""(?<=")[^"\n]{1,100}+(?=")|(?<=')[^'\n]{1,100}+(?=')|[!#-&(-_a-~]++""")
 _ABOUT_A_SECRET = re.compile(  # the last word of a name such as PASSWORD_MIN or secretName
     r"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:timeout|length|min|max|ttl|age|expiry|seconds|days|budget|rounds|iterations"
-    r"|commit|encryption|regex|pattern|field|name|less)$"
+    r"|commit|encryption|regex|pattern|field|name|less)$|(?i:_id)$"
+)
+
+# Not `git@host`, `user@host:path`, `package@1.2.3`, `logo@2x.png` or `getty@tty1.service`.
+_EMAIL = re.compile(
+    r"(?<![\w.%+-])(?<!://)(?!git@)[\w.%+-]{1,64}+(?:@|%40)(?!\dx\.)(?:[A-Za-z\d-]{1,63}+\.){1,6}+"
+    r"(?!(?:service|socket|timer|js|ts|json)\b)[A-Za-z]{2,24}+(?![\w-]|:[/~\w])"
+)
+_CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}([ -]?)\d{4,6}\1\d{4,5}(?:\1\d{3,4})?(?![\w-]|\.\d)")
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b")
+_OTHER_NUMBERS = re.compile(
+    r"(?<![\w.+-])(?:\d{3}-\d\d-\d{4}"  # social security, in the United States
+    r"|[1-8]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dX]"  # a resident's identity, in China
+    r"|\+[1-9](?:[ ()-]{0,2}\d){9,13}|(?:\(\d{3}\) ?|\d{3}-)\d{3}-\d{4}|1[3-9]\d{9})"  # phones
+    r"(?![\w-]|\.\d)",
+    re.ASCII,
 )
 
 
@@ -88,7 +104,22 @@ def clean(text: str) -> str:
 def clean_output(output: str) -> str:
     """Clean what a command printed. Personal data goes too."""
     output = clean(output)
-    return masked(output, personal_data.spans_in(output))
+    found = [*_EMAIL.finditer(output), *_OTHER_NUMBERS.finditer(output)]
+    found += filter(_is_card_number, _CARD.finditer(output))
+    found += filter(_is_iban, _IBAN.finditer(output))
+    return masked(output, map(re.Match.span, found))
+
+
+def _is_card_number(found: re.Match[str]) -> bool:
+    """Apply Luhn's check, which tells a card from any other long number."""
+    digits = list(map(int, reversed(re.findall(r"\d", found[0]))))
+    doubled = [sum(divmod(2 * digit, 10)) for digit in digits[1::2]]
+    return len(digits) >= 14 and (sum(digits[::2]) + sum(doubled)) % 10 == 0
+
+
+def _is_iban(found: re.Match[str]) -> bool:
+    compact = found[0].replace(" ", "")
+    return int("".join(str(int(character, 36)) for character in compact[4:] + compact[:4])) % 97 == 1
 
 
 def without_credentials_of(command: str, output: str) -> str:
@@ -119,8 +150,8 @@ def redact(text: str) -> str:
     if len(text) < _SHORTEST:
         return text
     text = _PRIVATE_KEY.sub(MASK, text)
-    text = _PROVIDER_KEY.sub(lambda key: key[0] if _is_sample(key[0]) else MASK, text)
-    spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if _is_url_password(m["value"])]
+    text = _PROVIDER_KEY.sub(lambda key: key[0] if _SAMPLE_KEY.search(key[0]) else MASK, text)
+    spans = [m.span("value") for m in _URL_PASSWORD.finditer(text) if not is_placeholder(m["value"])]
     spans += [m.span("value") for m in _CREDENTIAL.finditer(text) if looks_random(m["value"], 8)]
     spans += credentials.spans_in(text)
     if _HINT.search(text.casefold()):
@@ -128,27 +159,15 @@ def redact(text: str) -> str:
     return masked(text, spans)
 
 
-def _is_sample(key: str) -> bool:
-    return (key.islower() and not re.search(r"\d", key) and "-" in key[8:]) or bool(re.search(r"(?i)x{12}", key))
-
-
-def _is_url_password(value: str) -> bool:
-    return not is_placeholder(value) and value.lower() not in ("password", "pass", "pwd", "secret")
-
-
 def _assigned_secrets(text: str) -> Iterator[tuple[int, int]]:
     """Yield the span of each secret that follows a name such as `password`. Its start decides."""
     end = 0
     for match in _ASSIGNMENT.finditer(text):
         if (start := match.start("value")) >= end and _is_secret(match, _trimmed(match, match["value"])):
-            whole = max(_VALUE.match(text, start), _QUOTED_VALUE.match(text, start), key=_length)
+            whole = _WHOLE_VALUE.match(text, start)
             assert whole
             end = start + len(_trimmed(match, whole[0]))
             yield start, end
-
-
-def _length(match: re.Match[str] | None) -> int:
-    return len(match[0]) if match else 0
 
 
 def _trimmed(match: re.Match[str], value: str) -> str:
@@ -161,7 +180,7 @@ def _is_secret(match: re.Match[str], value: str) -> bool:
     """Whether the value after a name such as `token` is a secret, by that name and what links the two."""
     name, link = match["name"].lower(), match["link"].strip()
     is_password = name.startswith(("pass", "pw", "密码", "口令"))
-    if _ABOUT_A_SECRET.search(match["suffix"]) or match["suffix"].lower().endswith("_id"):
+    if _ABOUT_A_SECRET.search(match["suffix"]):
         return value.isalnum() and looks_random(value, 20) and not is_commit_or_uuid(value)
     # These say too little to mask anything but a random string.
     if link in ("", "to", ",", "|", "->") or name == "key":

@@ -1,6 +1,8 @@
 """Taking stored messages into the count: each request and failure joins the group of its like, or begins one."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from functools import partial
+from typing import TYPE_CHECKING
 
 from django.db import connection, transaction
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Window
@@ -9,15 +11,23 @@ from django.db.models.functions import RowNumber
 from memories import projects
 from memories.checks.error_lines import cause_of
 from memories.search import semantic
+from memories.search.languages import Script
+from memories.search.terms import script_share, weights
 from memories.system import state
-from mining.habits.likeness import ByKeywords, ByMeaning
 from mining.habits.spans import gist, spans_in
 from mining.models import Message, Occurrence, Role, State, TurnKind
 from mining.sessions.messages import names_of
 
+if TYPE_CHECKING:
+    from memories.search.embedder import Embedder
+
 _BATCH = 2000
 _COMPARED = 3  # members of a group. With more, it would drift from one subject to the next.
 _MOST_GROUPS = 5000  # a request that was made once, and so long ago, is no longer compared with
+_SAME_MEANING = 0.6  # a cosine
+# The share of two requests' keywords, by weight, that both have. Chinese has pairs of characters that are no words.
+_SAME_WORDS, _SAME_CHINESE = 0.55, 0.4
+_MEMBERS_A_WORD = 200
 
 
 def countable(project: str = "") -> QuerySet[Message]:
@@ -46,6 +56,8 @@ def uncounted(project: str = "") -> QuerySet[Message]:
 
 def count_some(project: str) -> bool:
     """Count a batch of the project's messages. Returns whether there were any."""
+    if projects.is_project_excluded(project):
+        return False
     with state.lock("count"):
         index = semantic.start()
         occurrences = Occurrence.objects.filter(message__in=countable(project), end__gt=0)
@@ -57,7 +69,7 @@ def count_some(project: str) -> bool:
         _split(batch)
         waiting = list(occurrences.filter(message__in=batch, leader=None).select_related("message").order_by("pk"))
         members = _first_members(occurrences)
-        grouping = _Grouping(ByMeaning(index.embedder, len(members) + len(waiting)) if index else None)
+        grouping = _Grouping(index.embedder if index else None, len(members) + len(waiting))
         for member in members:
             grouping.add(member)
         for occurrence in waiting:
@@ -99,13 +111,19 @@ def _save(occurrences: list[Occurrence], model: str) -> None:
 
 
 class _Grouping:
-    """Failures are alike if they have one cause, and requests if they have one meaning or much the same words."""
+    """Failures are alike if they have one cause, and requests if they have much the same words or one meaning."""
 
-    def __init__(self, meanings: ByMeaning | None) -> None:
-        self._meanings = meanings
-        self._keywords = ByKeywords()
+    def __init__(self, embedder: "Embedder | None", room: int) -> None:
+        self._embedder = embedder
+        self._sizes: Counter[int] = Counter()  # by leader
         self._causes: dict[str, int] = {}
-        self._sizes: Counter[int] = Counter()
+        self._members: list[tuple[int, float]] = []  # each request's leader, and the weight of its words
+        self._having: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=_MEMBERS_A_WORD))
+        if embedder:
+            import numpy as np  # only the extra `semantic` has it
+
+            self._vectors = np.zeros((room, embedder.dimensions), dtype="float32")  # a row for each member
+            self._decode = partial(np.frombuffer, dtype="float16")
 
     def add(self, member: Occurrence) -> None:
         """Compare later occurrences with this one."""
@@ -114,21 +132,39 @@ class _Grouping:
         if member.message.kind == TurnKind.FAILURE:
             self._causes[cause_of(member.text)] = leader
             return
-        self._keywords.add(leader, gist(member.text))
-        if self._meanings and member.vector:
-            self._meanings.add(leader, bytes(member.vector))
+        words = weights(gist(member.text))
+        for word in words:
+            self._having[word].append(len(self._members))
+        if self._embedder and member.vector:
+            self._vectors[len(self._members)] = self._decode(member.vector)
+        self._members.append((leader, sum(words.values())))
 
     def place(self, occurrence: Occurrence) -> None:
-        vector = b""
+        """Give the occurrence its group's leader, which is itself if nothing is like it."""
+        occurrence.vector = b""
         if occurrence.message.kind == TurnKind.FAILURE:
-            leader = self._causes.get(cause_of(occurrence.text))
+            leader = self._causes.get(cause_of(occurrence.text), occurrence.pk)
         else:
             said = gist(occurrence.text)
-            leader = self._keywords.nearest(said)
-            needs_vector = not leader or self._sizes[leader] < _COMPARED
-            if needs_vector and self._meanings and (vector := self._meanings.vector(said)):
-                leader = leader or self._meanings.nearest(vector)
-        occurrence.leader_id, occurrence.vector = leader or occurrence.pk, b""
-        if not leader or self._sizes[leader] < _COMPARED:
-            occurrence.vector = vector
+            leader = self._by_words(said) or occurrence.pk
+            if self._sizes[leader] < _COMPARED and self._embedder and self._embedder.understands(said) > 0.5:
+                occurrence.vector = self._embedder.query(said).astype("float16").tobytes()
+                cosines = self._vectors[: len(self._members) + 1] @ self._decode(occurrence.vector).astype("float32")
+                if leader == occurrence.pk and self._embedder.calibration.scaled(float(cosines.max())) >= _SAME_MEANING:
+                    leader = self._members[cosines.argmax()][0]
+        occurrence.leader_id = leader
+        if self._sizes[leader] < _COMPARED:
             self.add(occurrence)
+
+    def _by_words(self, text: str) -> int | None:
+        words = weights(text)
+        shared: defaultdict[int, float] = defaultdict(float)
+        for word, weight in words.items():
+            for member in self._having[word]:
+                shared[member] += weight
+        total = sum(words.values())
+        shares = {member: 2 * both / (total + self._members[member][1]) for member, both in shared.items()}
+        bar = _SAME_CHINESE if script_share(text, {Script.HAN}) > 0.5 else _SAME_WORDS
+        if max(shares.values(), default=0) < bar:
+            return None
+        return self._members[max(shares, key=shares.__getitem__)][0]

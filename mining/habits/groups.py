@@ -75,7 +75,7 @@ class Group:
 def of_project(name: str, fewest: int = 2) -> list[Group]:
     """Count what is stored, and return the project's groups that span so many sessions, the largest first."""
     project = projects.canonical(name)
-    while not projects.is_project_excluded(project) and counting.count_some(project):
+    while counting.count_some(project):
         pass
     return counted(project, fewest)
 

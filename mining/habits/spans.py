@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from memories.checks.error_lines import announces_error, cause_of, shows_failure
 from memories.search.terms import has_keywords, weights
-from mining.models import Message, Role, TurnKind
+from mining.models import Message, TurnKind
 
 Span = tuple[int, int]
 
@@ -49,11 +49,11 @@ _FILE_TOOL = re.compile(r"(?:Read|Write|Edit|MultiEdit|NotebookEdit|Glob|Grep|ap
 
 
 def spans_in(message: Message) -> list[Span]:
+    """Return where a failure has its cause, or a user's turn its requests."""
     if message.kind == TurnKind.FAILURE:
         return _cause(message)
-    is_bare_command = message.kind == TurnKind.COMMAND and not message.about
-    if message.role != Role.USER or message.kind == TurnKind.ANSWER or is_bare_command:
-        return []
+    if message.kind == TurnKind.ANSWER or (message.kind, message.about) == (TurnKind.COMMAND, ""):
+        return []  # the agent asked, or it is a slash command with no arguments
     spans = list(_requests(message.text))
     half = _MOST_REQUESTS // 2
     return spans if len(spans) <= _MOST_REQUESTS else spans[:half] + spans[-half:]
@@ -87,16 +87,14 @@ def _asks_something(sentence: str) -> bool:
 def _cause(failure: Message) -> list[Span]:
     """Return the line that says why it failed, unless it is the red and green of ordinary work."""
     cause = cause_of(failure.text)
-    for line in failure.text.splitlines():
-        if cause_of(line) == cause:
-            is_only_a_verdict = shows_failure([line]) and not announces_error(line)
-            if (
-                is_only_a_verdict
-                or _ORDINARY.search(line)
-                or _FILE_TOOL.match(failure.about)
-                or not has_keywords(cause)
-            ):
-                return []
-            start = failure.text.index(line)
-            return [(start, start + len(line))]
-    return []
+    line = next((line for line in failure.text.splitlines() if cause_of(line) == cause), "")
+    is_only_a_verdict = shows_failure([line]) and not announces_error(line)
+    if (
+        is_only_a_verdict
+        or _ORDINARY.search(line)
+        or _FILE_TOOL.match(failure.about)
+        or not has_keywords(cause_of(line))
+    ):
+        return []
+    start = failure.text.index(line)
+    return [(start, start + len(line))]

@@ -15,10 +15,9 @@ _MOST_TURNS = 40
 _MOST_STEPS = 12
 _MOST_CURES = 20
 _SHARE = 0.6  # of the times
-_ACTION = re.compile(r"[a-z][a-z:_-]*")
 _LEFT_OUT_TEXT = re.compile(r"\$\(cat <<[^\n]*…\s*\)")
 _EDIT_OR_TRIMMING = re.compile(r"(?m)^\(edited .*| +2>&1| *\| *(?:head|tail)\b[^|;&\n]*?(?= *(?:[|;&]|$))")
-_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|js|mjs|ts|rb)")
+_ACTION_OR_SCRIPT = re.compile(r"[a-z][a-z:_-]*|[\w./-]+\.(?:py|sh|js|mjs|ts|rb)")
 
 
 def before(request: Message) -> list[Message]:
@@ -78,7 +77,7 @@ def shapes(line: str) -> list[str]:
     """Return what a shell line does, without what it does it to: `git commit`, `npm run build`."""
     found = []
     for program, *rest in CommandLine(on_one_line(line)).doers:
-        actions = list(takewhile(lambda word: _ACTION.fullmatch(word) or _SCRIPT.fullmatch(word), rest))
+        actions = list(takewhile(_ACTION_OR_SCRIPT.fullmatch, rest))
         # A second word is mostly a branch, a package or a file, unless the first only leads to it.
         is_nested = program in ("gh", "glab", "aws", "gcloud") or actions[:1] in (["run"], ["exec"], ["compose"])
         found.append(" ".join([program, *actions[: 2 if is_nested else 1]]))
