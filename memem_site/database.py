@@ -32,7 +32,7 @@ from memories.system import backup, state
 from memories.system.state import StateFile
 from memories.vault import rescan, vault_files
 from mining import control
-from mining.sessions import discovery, messages, misheard, namesakes
+from mining.sessions import discovery, messages, upgrades
 
 RECORD = "database.json"  # its presence tells a lost database from a first use
 _MARK = ".database-damaged"
@@ -184,9 +184,9 @@ def _migrate() -> None:
     recleaning.run()
     messages.rebuild_index()
     _screen_general_again()
-    misheard.correct_all()
+    upgrades.correct_authors()
     with suppress(MememError):  # the vault may be away; the server does it then
-        namesakes.separate()
+        upgrades.separate_namesakes()
     with connection.cursor() as cursor:
         cursor.execute(f"PRAGMA user_version = {_schema_version()}")
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -18,7 +18,7 @@ from mining import health
 from mining.lessons import instructions
 from mining.llm import ledger
 from mining.models import Session
-from mining.sessions import messages, namesakes, positions
+from mining.sessions import messages, positions, upgrades
 from recall import deliveries
 
 _TRIM_SECONDS = 3600
@@ -41,7 +41,7 @@ def run() -> None:
         _trim_due = time.monotonic() + _TRIM_SECONDS
         trim()
         with suppress(MememError):  # the upgrade could not, if the vault was away
-            namesakes.separate()
+            upgrades.separate_namesakes()
     if backup.is_due() and (Memory.objects.exists() or Session.objects.exists()):
         backup.make()
 

@@ -3,10 +3,14 @@
 Their conversations become sessions that wait, like history, until the user asks.
 """
 
+import hashlib
+import json
 import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -14,30 +18,39 @@ from django.utils import timezone
 
 from memories.exchange import documents
 from memories.exchange.imports import Skipped
-from memories.safety.redaction import clean
-from memories.system.files import decode
-from mining.models import CHAT, Session, State
-from mining.sessions import lifecycle, messages, origins, positions, privacy
-from mining.sources import chats
+from memories.safety.echoes import Echoes
+from memories.safety.redaction import clean, each_text
+from memories.system.files import decode, encodable
+from mining.models import CHAT, Role, Session, State
+from mining.sessions import ingest, lifecycle, messages, positions
 from mining.sources.chats import Chat
-from mining.sources.records import load_json
+from mining.sources.records import Json, digest
+from mining.sources.turns import Turn
 
-_BATCH_TURNS = 300
-_CONVERSATIONS = re.compile(r"conversations(?:-\d+| \(\d+\))?\.json", re.IGNORECASE)
-_PART = re.compile(r"conversations.*\.zip", re.IGNORECASE)
-_ZIP = re.compile(r"[^.].*\.zip", re.IGNORECASE)
-_UNREAD = re.compile(r"(?:memories|projects)(?:-\d+)?\.(?:json|zip)$", re.IGNORECASE)
+_CONVERSATIONS = re.compile(r"(?i)(?:^|[/\\])conversations(?:-\d+| \(\d+\))?\.json$")
+_ZIP = re.compile(r"(?i)(?:^|[/\\])[^./\\][^/\\]*\.zip$")
+_UNREAD = re.compile(r"(?i)(?:memories|projects)(?:-\d+)?\.(?:json|zip)$")
 _MAX_DEPTH = 2
-_INNER_ZIP_FACTOR = 10  # an inner archive may be this many times the limit, since it holds the pictures too
+_ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
+_TOOL = "tool"
+_THREADS = {"mapping", "chat_messages", "messages"}
 
 
 class TooLargeError(ValueError):
     pass
 
 
+@dataclass(frozen=True)
+class _ChatMessage:
+    parent: str
+    author: str
+    text: str
+    sent: Json  # when, as the export writes it
+
+
 def is_part(name: str) -> bool:
     """Return whether a file in a folder is, by its name, part of an export."""
-    return bool(_CONVERSATIONS.fullmatch(name) or _PART.fullmatch(name))
+    return bool(_CONVERSATIONS.search(name) or re.fullmatch(r"(?i)conversations.*\.zip", name))
 
 
 def left_unread(names: Iterable[str]) -> list[Skipped]:
@@ -47,19 +60,10 @@ def left_unread(names: Iterable[str]) -> list[Skipped]:
 
 
 def parse_json(data: bytes) -> object:
-    return load_json(decode(data))
-
-
-def chats_in(source: str, value: object) -> Iterator[Chat | Skipped]:
-    """Yield each conversation of an export's JSON, or the reason why it is left out."""
-    records = value if isinstance(value, list) else [value]
-    if records and not any(map(chats.is_chat, records)):
-        raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
-    for number, record in enumerate(records, 1):
-        try:
-            yield chats.parse(record)
-        except ValueError as error:
-            yield Skipped(f"{source}, conversation {number}", str(error))
+    try:
+        return each_text(json.loads(decode(data), strict=False), encodable)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
 
 
 class Export:
@@ -74,10 +78,9 @@ class Export:
             raise TooLargeError(f"its JSON is over the limit of {self._max_bytes // 10**6:,} MB")
 
     def read_archive(self, path: Path) -> list[Chat | Skipped]:
-        with path.open("rb") as file:
-            return self._archive(str(path), file, depth=0)
+        return self._archive(str(path), path, depth=0)
 
-    def _archive(self, source: str, file: IO[bytes], depth: int) -> list[Chat | Skipped]:
+    def _archive(self, source: str, file: Path | IO[bytes], depth: int) -> list[Chat | Skipped]:
         try:
             with zipfile.ZipFile(file) as archive:
                 return list(self._members(source, archive, depth))
@@ -85,77 +88,127 @@ class Export:
             raise ValueError(f"it is not a sound zip archive ({error})") from None
 
     def _members(self, source: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Chat | Skipped]:
-        lists, parts, other_zips = [], [], []
-        for member in archive.infolist():
-            name = re.split(r"[/\\]", member.filename)[-1]
-            if _CONVERSATIONS.fullmatch(name):
-                lists.append(member)
-            elif _PART.fullmatch(name):
-                parts.append(member)
-            elif _ZIP.fullmatch(name):
-                other_zips.append(member)
-        # Beside the conversations themselves, any other zip is something that the user uploaded.
-        if not (lists or parts):
-            parts = other_zips
-        if depth == _MAX_DEPTH:
-            parts = []
+        names = archive.namelist()
+        lists = list(filter(_CONVERSATIONS.search, names))
+        # Beside the conversations themselves, a zip is something that the user uploaded.
+        parts = [] if lists or depth == _MAX_DEPTH else list(filter(_ZIP.search, names))
         if not (lists or parts):
             raise ValueError("the archive has no conversations.json")
-        self.count(sum(member.file_size for member in lists))
-        for member in lists:
-            with archive.open(member) as opened:  # no more than it declares, whatever it holds
-                yield from chats_in(f"{source}: {member.filename}", parse_json(opened.read(member.file_size)))
-        for member in parts:
-            yield from self._inner(f"{source}: {member.filename}", archive, member, depth + 1)
-        yield from left_unread(f"{source}: {each.filename}" for each in archive.infolist() if each not in parts)
+        for name in lists:
+            size = archive.getinfo(name).file_size
+            self.count(size)
+            with archive.open(name) as opened:  # no more than it declares, whatever it holds
+                yield from chats_in(f"{source}: {name}", parse_json(opened.read(size)))
+        for name in parts:
+            try:
+                with archive.open(name) as opened:
+                    yield from self._archive(f"{source}: {name}", opened, depth + 1)
+            except TooLargeError:
+                raise
+            except ValueError as error:  # one bad part does not spoil the others
+                yield Skipped(f"{source}: {name}", str(error))
+        yield from left_unread(f"{source}: {name}" for name in set(names) - set(parts))
 
-    def _inner(self, source: str, archive: zipfile.ZipFile, part: zipfile.ZipInfo, depth: int) -> list[Chat | Skipped]:
-        limit = _INNER_ZIP_FACTOR * self._max_bytes
-        if part.file_size > limit:
-            raise TooLargeError(f"{part.filename} in it is over the limit of {limit // 10**6:,} MB")
+
+def chats_in(source: str, value: object) -> Iterator[Chat | Skipped]:
+    """Yield each conversation of an export's JSON, or the reason why it is left out."""
+    records = list(Json(value))
+    if value != [] and all(_THREADS.isdisjoint(record.fields) for record in records):
+        raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
+    for number, record in enumerate(records, 1):
         try:
-            with archive.open(part) as opened:
-                return self._archive(source, opened, depth)
-        except TooLargeError:
-            raise
-        except ValueError as error:  # one bad part does not spoil the others
-            return [Skipped(source, str(error))]
+            yield _chat(record)
+        except ValueError as error:
+            yield Skipped(f"{source}, conversation {number}", str(error))
+
+
+def _chat(record: Json) -> Chat:
+    """Read one conversation of an export. Raises ValueError, with the reason, if it has no dialogue."""
+    if _THREADS.isdisjoint(record.fields):
+        raise ValueError("it is not shaped like a conversation")
+    nodes = _chatgpt_messages(record) | _claude_messages(record)
+    thread = _visible(nodes, record.text("current_node", "current_leaf_message_uuid"))
+    spoken = [each for each in thread if each.author in _ROLES and each.text.strip()]
+    if not spoken:
+        authors = {each.author for each in thread}
+        if authors & {"user", "human"}:
+            raise ValueError("it has no dialogue, only pictures, files or recordings without text")
+        raise ValueError("it has no dialogue, only tool messages" if _TOOL in authors else "it has no dialogue")
+    title = record.text("title", "name")
+    opening = next((each.author, each.text, each.sent.value) for each in thread if each.author)
+    name = record.text("uuid", "conversation_id", "id") or (title, [opening])
+    id = hashlib.sha256(repr(name).encode()).hexdigest()[:32]
+    started = record["create_time"].time or record["created_at"].time
+    turns = []
+    for number, each in enumerate(spoken, 1):
+        uuid = f"{id}@{number}:{digest(each.text)}"
+        turns.append(
+            Turn(_ROLES[each.author], each.text, uuid=uuid, position=number, said_at=each.sent.time or started)
+        )
+    sent = [messages.cut_paste(turn.text) if turn.role == Role.USER else turn.text for turn in turns]
+    return Chat(id, title, turns, "".join(sent))
+
+
+def _chatgpt_messages(record: Json) -> dict[str, _ChatMessage]:
+    nodes = {}
+    for key, node in record["mapping"].items():
+        message = node["message"]
+        author = message["author"].text("role") if message.text("recipient") in ("", "all") else _TOOL
+        if message["metadata"]["is_visually_hidden_from_conversation"]:
+            author = ""
+        text = "\n".join(filter(None, message["content"]["parts"].texts()))
+        nodes[key] = _ChatMessage(node.text("parent"), author, text, message["create_time"])
+    return nodes
+
+
+def _claude_messages(record: Json) -> dict[str, _ChatMessage]:
+    """Where the export names each message's parent, it lists the abandoned branches too. Older ones are in order."""
+    nodes, key = {}, ""
+    for number, message in enumerate([*record["chat_messages"], *record["messages"]]):
+        parent, key = message.text("parent_message_uuid") or key, message.text("uuid") or str(number)
+        author, text = message.text("sender", "role"), "\n".join(filter(None, message["content"].texts()))
+        if not text and any(block.text("type").startswith(_TOOL) for block in message["content"]):
+            author = _TOOL  # its `text` is a notice for older apps
+        nodes[key] = _ChatMessage(parent, author, text or message.text("text"), message["created_at"])
+    return nodes
+
+
+def _visible(nodes: dict[str, _ChatMessage], current: str) -> list[_ChatMessage]:
+    """Return the branch that ends in the current message, or else the newest leaf. The others are abandoned edits."""
+    if current not in nodes:
+        parents = {node.parent for node in nodes.values()}
+        leaves = [key for key in reversed(nodes) if key not in parents]
+        current = max(leaves, key=lambda key: nodes[key].sent.time or datetime.min.replace(tzinfo=UTC), default="")
+    branch = []
+    while node := nodes.pop(current, None):
+        branch.append(node)
+        current = node.parent
+    return branch[::-1]
 
 
 def is_new(chat: Chat) -> bool:
     """Return whether a chat has turns that are not stored, and is not from an older export than those that are."""
     uuids = {turn.uuid for turn in chat.turns if clean(turn.text).strip()}
-    session = Session.objects.filter(id=chat.id).first()
-    if not session or not uuids:
-        return bool(uuids)
-    ended = chat.turns[-1].said_at
-    if session.state == State.FORGOTTEN or (ended and ended < session.modified):
-        return False
-    return not uuids <= set(session.messages.values_list("uuid", flat=True))
+    if session := Session.objects.filter(id=chat.id).first():
+        if session.state == State.FORGOTTEN or (chat.turns[-1].said_at or session.modified) < session.modified:
+            return False
+        uuids -= set(session.messages.values_list("uuid", flat=True))
+    return bool(uuids)
 
 
 def store(chat: Chat, project: str, position: positions.Position | None) -> None:
     """Store a chat as a session. `position` is how far it was mined before the database was lost, if it was."""
-    if position and position.status == State.FORGOTTEN:
+    position = position or positions.Position(State.HISTORY, 0)
+    if position.status == State.FORGOTTEN:
         return
-    first = {"agent": CHAT, "project_id": project, "mined_to": (position and position.offset) or 0}
-    session, _ = Session.objects.get_or_create(id=chat.id, defaults=first | {"state": State.HISTORY})
-    _drop_edited_turns(session, chat)
-    echoes = privacy.echoes_among(chat.turns)
-    turns = [privacy.hidden_in(turn, echoes) for turn in chat.turns]
-    for start in range(0, len(turns), _BATCH_TURNS):
-        messages.store(session, turns[start : start + _BATCH_TURNS], Path("/"))
+    first = {"agent": CHAT, "project_id": project, "mined_to": position.offset or 0, "state": State.HISTORY}
+    session, _ = Session.objects.get_or_create(id=chat.id, defaults=first)
+    # Editing a message replaces the thread from there on.
+    edited = session.messages.exclude(pk__in=messages.of_turns(turn.uuid for turn in chat.turns))
+    if first_edited := edited.order_by("position").first():
+        lifecycle.update(session, mined_to=min(session.mined_to, first_edited.position - 1))
+        ingest.take_back(session, edited)
+    echoes = Echoes(turn.text for turn in chat.turns if turn.role == Role.USER)
+    messages.store(session, chat.turns, Path("/"), echoes)
     ended = chat.turns[-1].said_at or timezone.now()
     lifecycle.imported(session, title=clean(echoes.hide(chat.title))[:200], modified=ended, read_to=len(chat.turns))
-
-
-def _drop_edited_turns(session: Session, chat: Chat) -> None:
-    """Drop the stored turns that are gone, since editing a message replaces the thread from there on."""
-    uuids = {turn.uuid for turn in chat.turns}
-    stored = session.messages.values_list("position", "uuid")
-    edited = [position for position, uuid in stored if uuid.partition("#")[0] not in uuids]
-    if edited:
-        abandoned = session.messages.filter(position__in=edited)
-        origins.question_notes_from(session, abandoned)
-        messages.drop(session, abandoned)
-        lifecycle.update(session, mined_to=min(session.mined_to, min(edited) - 1))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from django.db import transaction
@@ -15,30 +16,26 @@ from memories.errors import MememError
 from mining import control, profiles
 from mining.models import Message, Session, State
 from mining.sessions import exclusions, ingest, lifecycle, messages, positions
-from mining.sessions.positions import Position
 from mining.sources import registry
-from mining.sources.source import Transcript
+from mining.sources.reader import Transcript
 
 
 def scan() -> None:
     """Look through every agent's folders for transcripts that are new or have changed."""
-    found: dict[str, Transcript] = {}
-    for source in registry.SOURCES:
-        for transcript in source.transcripts():
-            # The same session in two folders is a copy, and the longer one is the later.
-            if transcript.id not in found or transcript.stat.st_size > found[transcript.id].stat.st_size:
-                found[transcript.id] = transcript
-    _notice(found.values(), Session.objects.all())
+    found = chain.from_iterable(source.transcripts() for source in registry.SOURCES)
+    # The same session in two folders is a copy, and the longer one is the later.
+    by_id = {transcript.id: transcript for transcript in sorted(found, key=lambda each: each.stat.st_size)}
+    _notice(by_id.values(), Session.objects.all())
 
 
 def notice(path: Path) -> Session:
     """Look at one transcript, wherever it is."""
-    transcript = registry.recognise(path) if os.path.isfile(path) else None  # noqa: PTH113  Path.is_file raises on names that are too long
-    if not transcript:
-        raise MememError(f"{path} is not a transcript file")
-    known = Session.objects.filter(id=transcript.id)
-    _notice([transcript], known)
-    return known.get()
+    for source in registry.SOURCES:
+        if os.path.isfile(path) and (transcript := source.recognise(path)):  # noqa: PTH113  long names fail in Path
+            known = Session.objects.filter(id=transcript.id)
+            _notice([transcript], known)
+            return known.get()
+    raise MememError(f"{path} is not a transcript file")
 
 
 def look_now(transcript: str) -> None:
@@ -75,10 +72,9 @@ def reconsider_excluded() -> None:
 def restore_positions() -> None:
     """After the database came back from a backup, catch up with what was mined or forgotten since."""
     recorded = positions.load()
-    for session in list(Session.objects.all()):
-        if not (position := recorded.get(session.id)):
-            continue
-        if position.status == State.FORGOTTEN and session.state != State.FORGOTTEN:
+    for id, session in Session.objects.exclude(state=State.FORGOTTEN).in_bulk(recorded).items():
+        position = recorded[id]
+        if position.status == State.FORGOTTEN:
             messages.forget([session])
         elif position.offset is not None and position.offset > session.mined_to:
             Message.objects.filter(session=session, position__lte=position.offset).update(mined=True)
@@ -87,27 +83,26 @@ def restore_positions() -> None:
 
 def _notice(found: Iterable[Transcript], sessions: QuerySet[Session]) -> None:
     """Add a session for each new transcript, and mark those whose file has changed as unread."""
-    known = {id: (path, stamp) for id, path, stamp in sessions.values_list("id", "path", "stamp")}
-    changed, unknown = [], []
-    for transcript in found:
-        if transcript.id not in known:
-            unknown.append(transcript)
-        elif known[transcript.id] != (transcript.path, _stamp(transcript)):
-            changed.append(transcript)
-    if not (changed or unknown):
+    known = set(sessions.values_list("id", "path", "stamp"))
+    changed = [each for each in found if (each.id, each.path, _stamp(each)) not in known]
+    if not changed:
         return
     since = {source.agent: source.watched_since() for source in registry.SOURCES}
-    recorded = positions.load() if unknown else {}
-    new = [_new_session(each, recorded.get(each.id), since[each.agent]) for each in unknown]
+    ids, new = set(sessions.values_list("id", flat=True)), []
     with transaction.atomic():
+        for transcript in changed:
+            is_recent = transcript.stat.st_mtime >= since[transcript.agent]
+            if transcript.id in ids:
+                lifecycle.file_changed(transcript.id, is_recent=is_recent, **_fields(transcript))
+            else:
+                new.append(_new_session(transcript, is_recent=is_recent))
         Session.objects.bulk_create(new, ignore_conflicts=True)
-        for each in changed:
-            lifecycle.file_changed(each.id, is_recent=each.stat.st_mtime >= since[each.agent], **_fields(each))
 
 
-def _new_session(transcript: Transcript, position: Position | None, since: float) -> Session:
+def _new_session(transcript: Transcript, *, is_recent: bool) -> Session:
+    position = positions.load().get(transcript.id)
     session = Session(id=transcript.id, agent=transcript.agent, **_fields(transcript))
-    session.state = lifecycle.first_state(position, is_recent=transcript.stat.st_mtime >= since)
+    session.state = lifecycle.first_state(position, is_recent=is_recent)
     if session.state == State.WAITING and exclusions.lacks_plugin(session):  # or it would be mined once that is back
         session.state = State.EXCLUDED
     if position:

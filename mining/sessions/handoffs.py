@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import filterfalse, islice
 
 from django.db.models import QuerySet
 from filelock import Timeout
@@ -60,7 +61,7 @@ class SessionHandoff:
 
 def store(session: Session, *, goal: str, done: str, left: str, up_to: Message) -> None:
     """Keep the model's account of a session as far as the message `up_to`, in place of its earlier one."""
-    written = {"goal": _part(goal), "done": _part(done), "left": _part(left)}
+    written = {"goal": _start(clean(goal)), "done": _start(clean(done)), "left": _start(clean(left))}
     if any(written.values()):
         lifecycle.update(session, handoff=written | {"position": up_to.position})
 
@@ -77,26 +78,16 @@ def catch_up(project: str | None) -> None:
     # A session that has just ended is being read now, and is worth a moment. A long read must not hold up a hook.
     with suppress(Timeout), state.lock("read").acquire(timeout=_CATCH_UP_SECONDS):
         for session in unread.order_by("-modified")[:_CATCH_UP_SESSIONS]:
-            size = ingest.bytes_to_read(session)
+            size = int(session.stamp.partition(":")[2] or 0) - ingest.start_of_read(session)
             if size <= room:
                 room -= size
                 ingest.read_session(session)
 
 
-def latest(
-    project: str | None, *, since: datetime | None = None, branch: str = "", but: str = "", limit: int = 10
-) -> list[SessionHandoff]:
-    """Return the newest hand-offs of a project, or of all. `branch` keeps to one, and `but` leaves a session out."""
-    sessions = worked_in(project, since=since).exclude(id=but)
-    if branch:
-        sessions = sessions.filter(branch=branch)
-    found: list[SessionHandoff] = []
-    for session in sessions.iterator(limit):
-        if not exclusions.is_excluded(session):
-            found.append(of(session))
-        if len(found) == limit:
-            break
-    return found
+def latest(project: str | None, *, since: datetime | None = None, limit: int = 10) -> list[SessionHandoff]:
+    """Return the newest hand-offs of a project, or of all."""
+    sessions = filterfalse(exclusions.is_excluded, worked_in(project, since=since).iterator(limit))
+    return list(map(of, islice(sessions, limit)))
 
 
 def worked_in(project: str | None, *, since: datetime | None = None) -> QuerySet[Session]:
@@ -132,11 +123,7 @@ def of(session: Session) -> SessionHandoff:
     )
 
 
-def _part(text: str) -> str:
-    return _start(clean(text), _PART_CHARS)
-
-
-def _start(text: str, chars: int) -> str:
+def _start(text: str, chars: int = _PART_CHARS) -> str:
     text = " ".join(text.split())
     return _harmless(text if len(text) <= chars else text[:chars] + "…")
 

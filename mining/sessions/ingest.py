@@ -1,41 +1,44 @@
-"""Taking a transcript's new lines into the stored dialogue. No model is involved."""
+"""Taking a transcript's new lines into the stored dialogue, under the project that they are about. No model is used."""
 
 import hashlib
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain, groupby
 from pathlib import Path
 
+from django.db import transaction
 from django.db.models import Max, QuerySet
 from django.template.defaultfilters import pluralize
-from django.utils.text import Truncator
 
 from memories import projects
-from memories.curation import usage
-from memories.models import Memory
-from memories.projects import Scope, excluded_folders
+from memories.curation import review, usage
+from memories.models import Memory, Project, ProposalKind
+from memories.projects import Scope, excluded_folders, scope
 from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
 from memories.vault import erasures
 from mining.models import Message, Role, Session, TurnKind
-from mining.sessions import exclusions, lifecycle, messages, misheard, origins, privacy
-from mining.sessions.workplace import Workplace
+from mining.sessions import exclusions, lifecycle, messages, origins, privacy, upgrades
 from mining.sources import registry
-from mining.sources.reader import LOOK_BACK_BYTES, Reader
+from mining.sources.reader import Reader, Source
 from mining.sources.records import open_transcript
-from mining.sources.source import Source
 from mining.sources.turns import Turn
 
 logger = logging.getLogger(__name__)
 
 READER_VERSION = 2  # raise it when the readers find more, and sessions read before gain that for search
 CITATION = re.compile(r"(?<![0-9A-Za-z])[0-9a-f]{8}(?![0-9A-Za-z])")
+_PATH = re.compile(r"""(?<![^\s"'=(])(?:~|\.\.)?/[^\s"';&|()<>\0]+""")
 _BATCH_TURNS, _BATCH_CHARS = 300, 500_000
 _MARK_BYTES = 4096
 _UNFINISHED = "its last line is half-written"
+_TAKEN_BACK = "It was mined from a turn that you later took back by rewinding the conversation."
 _MAX_RECALLED = 500
 _MAX_EDITED = 200
 
@@ -46,8 +49,6 @@ def read_session(session: Session) -> None:
         session.refresh_from_db()
         source = registry.named(session.agent)
         if source and session.path and session.state not in lifecycle.CLOSED:
-            if session.read_to and session.reader_version < misheard.FIRST_SOUND_READER:
-                misheard.correct_by_form(session)
             try:
                 _read(session, source)
             except FileNotFoundError:
@@ -58,12 +59,22 @@ def read_session(session: Session) -> None:
         Session.objects.filter(id=session.id, stamp=session.stamp).update(unread=False)
 
 
-def bytes_to_read(session: Session) -> int:
-    """Return how much a read would go through, as far as the last scan can tell."""
-    size = int(session.stamp.partition(":")[2] or 0)
-    if session.reader_version < READER_VERSION or size < session.read_to:
-        return size
-    return size - max(0, session.read_to - LOOK_BACK_BYTES)
+def start_of_read(session: Session) -> int:
+    """Return where the next read of a transcript starts. What an older reader has read is read again."""
+    return session.read_to if session.reader_version >= READER_VERSION else 0
+
+
+def take_back(session: Session, abandoned: QuerySet[Message]) -> None:
+    """Drop stored turns that the user has taken back, and send the notes that rest only on them to Review."""
+    own = abandoned.filter(session=session, forks=None)
+    # The agent may repeat a thing that the user has taken back, which does not make it hold.
+    standing = session.messages.exclude(pk__in=own).exclude(role=Role.ASSISTANT)
+    for memory in origins.notes_resting_on(session, own, standing):
+        review.propose(ProposalKind.REWOUND, [memory], _TAKEN_BACK)
+    if abandoned.filter(mined=True).exists():
+        lifecycle.update(session, handoff=None)  # it tells of what was taken back
+    messages.drop(session, abandoned)
+    session.title = ""  # and so may this, which is found again
 
 
 def _read(session: Session, source: Source) -> None:
@@ -74,57 +85,95 @@ def _read(session: Session, source: Source) -> None:
         lifecycle.update(session, stamp="")  # so that a scan finds it again
         return
     path, is_first = Path(session.path), not session.read_to
-    if _is_rewritten(session, path):
+    mark = _mark(path, session.read_to)
+    if not mark or session.read_mark not in ("", mark):  # the file was rewritten
         lifecycle.start_over(session)
-    is_outdated = bool(session.read_to) and session.reader_version < READER_VERSION
+    start = start_of_read(session)
+    is_outdated = start < session.read_to
     if is_outdated and not session.extracted:
         messages.drop(session, session.messages.filter(mined=False))  # they come back in order, among the new ones
-    start = 0 if is_outdated else session.read_to
-    reading = _Reading(session, holds_back_old_turns=is_outdated)
-    reader = source.reader(path, start)
+    reading, reader = _Reading(session, is_outdated=is_outdated), source.reader(path, start)
     is_admitted = reading.store(reader)
     if is_admitted and start and reader.needs_whole_file:
         start, reader = 0, source.reader(path)
         is_admitted = reading.store(reader)
     if is_admitted:
-        if is_outdated and not reader.skipped:
-            misheard.drop_unheard(session, reading.heard)
-        _drop_abandoned(session, reader)
         reading.finish(reader, is_whole=not start)
         lifecycle.was_read(session, since=source.watched_since(), is_first=is_first, new_prompt=reading.new_prompt)
 
 
-class _Reading:
-    """Stores the turns that a reader finds, a batch at a time."""
+def _mark(path: Path, position: int) -> str:
+    """Return a digest of both ends of what has been read, or an empty string if the file is shorter than that."""
+    length = min(position, _MARK_BYTES)
+    with open_transcript(path) as file:
+        start = file.read(length)
+        file.seek(position - length)
+        end = file.read(length)
+    return hashlib.sha256(start + end).hexdigest() if len(end) == length else ""
 
-    def __init__(self, session: Session, *, holds_back_old_turns: bool) -> None:
+
+class _Reading:
+    """Stores the turns that a reader finds, a batch at a time, and follows where their work was done."""
+
+    def __init__(self, session: Session, *, is_outdated: bool) -> None:
         self.new_prompt: Message | None = None  # the latest
-        self._session, self._workplace = session, Workplace(session)
-        self._holds_back_old_turns = holds_back_old_turns
-        self.heard: set[str] = set()  # the uuids of the user's turns
+        self._session, self._is_outdated = session, is_outdated
+        self._heard: set[str] = set()  # the uuids of the turns
         self._cited: set[str] = set()
         self._echoes = privacy.echoes_in(session.agent, session.path)
+        self._scope_of = cache(partial(scope.as_it_was, session.id))
+        self._is_excluded = cache(_is_excluded)
+        self._was_in_excluded = False
+        self._latest: Scope | None = None
+        self._worked_in: Counter[Scope] = Counter()  # exchanges, by their repository
+
+    @property
+    def _home(self) -> Scope:
+        """The scope under which the session is filed so far."""
+        return self._scope_of(self._session.cwd)
 
     def store(self, reader: Reader) -> bool:
         """Store a reader's turns. Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
+        session = self._session
         for batch in _batches(reader):
-            if not self._admit(reader) or lifecycle.is_forgotten(self._session):
+            session.cwd = session.cwd or reader.cwd.replace("\0", "")
+            bar = exclusions.bar_found_by(reader)
+            if bar or (session.cwd and self._home.excluded):
+                lifecycle.exclude(session, barred=bar, cwd=session.cwd)
                 return False
-            self.heard.update(turn.uuid for exchange in batch for turn in exchange if turn.role == Role.USER)
-            for scope, exchanges in groupby(batch, self._workplace.of):
-                self._store(scope, [turn for exchange in exchanges for turn in self._workplace.allowed(exchange)])
-        return self._admit(reader)
+            if lifecycle.is_forgotten(session):
+                return False
+            self._heard.update(turn.uuid for turn in chain(*batch))
+            for place, exchanges in groupby(batch, self._place_of):
+                turns = list(filter(None, map(self._allowed, chain(*exchanges))))
+                if not place.excluded:
+                    self._store(place, turns)
+        return True
 
     def finish(self, reader: Reader, *, is_whole: bool) -> None:
+        """Store what a read tells of a session besides its turns, joined with what earlier reads found."""
         session = self._session
-        scope = self._workplace.settle()
-        if scope.excluded:
+        if self._is_outdated and not reader.skipped:
+            upgrades.drop_unheard(session, self._heard)
+        if (abandoned := messages.of_turns(reader.abandoned)).exists():
+            take_back(session, abandoned)
+        place = self._settle()
+        if place.excluded:
             lifecycle.exclude(session)
             return
-        reader.title = self._echoes.hide(reader.title)
+        work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
+        was_attended = not is_whole and session.last_turn_at and not session.automated
+        recalled = session.recalled + _unerased(session, _statements(reader.recalled))
         lifecycle.update(
             session,
-            **_session_fields(session, reader, scope.root, is_whole=is_whole),
+            **self._handoff_fields(reader, place.root),
+            cwd=session.cwd,
+            project=session.project_id,
+            last_turn_at=work.aggregate(last=Max("said_at"))["last"],
+            problem=_problem("" if is_whole else session.problem, reader),
+            recalled=list(dict.fromkeys(recalled))[-_MAX_RECALLED:],
+            automated=(reader.automated or session.automated) and not (reader.attended or was_attended),
+            is_fork=session.is_fork or reader.is_fork,
             read_to=reader.position,
             read_mark=_mark(reader.path, reader.position),
             reader_version=READER_VERSION,
@@ -134,44 +183,89 @@ class _Reading:
         if self._cited:
             usage.count_uses(Memory.objects.named(sorted(self._cited)).values_list("id", flat=True))
 
-    def _admit(self, reader: Reader) -> bool:
+    def _handoff_fields(self, reader: Reader, root: Path) -> dict[str, object]:
+        """Return what goes into its project's hand-offs, and so may not tell of another project that it visited."""
         session = self._session
-        session.cwd = session.cwd or reader.cwd.replace("\0", "")
-        bar = exclusions.bar_found_by(reader)
-        if bar or (session.cwd and self._workplace.home.excluded):
-            lifecycle.exclude(session, barred=bar, cwd=session.cwd)
-            return False
-        return True
+        title = "".join(_unerased(session, [clean(self._echoes.hide(reader.title))[:200]])) or session.title
+        branch, link = session.branch, clean(reader.pull_request)[:300] or session.pull_request
+        if session.messages.exclude(project="").exists():
+            title, branch, link = "", "", link if f"/{session.project_id}/" in link else ""
+        branches = session.dialogue().filter(project="").exclude(branch="").values_list("branch", flat=True)
+        # Scratch files and plans lie outside the project.
+        edited = [clean(projects.relative(file, root)) for file in reader.edited]
+        edited = _unerased(session, [file for file in edited if not Path(file).is_absolute()])
+        return {
+            "title": title or messages.first_words(session),
+            "branch": branches.last() or branch,
+            "edited": list(dict.fromkeys(session.edited + edited))[-_MAX_EDITED:],
+            "pull_request": link,
+        }
 
-    def _store(self, scope: Scope, turns: list[Turn]) -> None:
-        if scope.excluded or not turns:
-            return
-        turns = [privacy.hidden_in(turn, self._echoes) for turn in turns]
-        project = "" if scope.project == self._workplace.home.project else scope.project
-        new = messages.store(self._session, turns, scope.root, project=project)
-        if self._holds_back_old_turns:
-            Message.objects.filter(pk__in=[message.pk for message in new if message.mined]).update(on_request=True)
-        for message in new:
+    def _store(self, place: Scope, turns: list[Turn]) -> None:
+        project = "" if place.project == self._home.project else place.project
+        for message in messages.store(self._session, turns, place.root, self._echoes, project=project):
             if message.position <= self._session.read_to:  # an earlier read has counted it
-                continue
-            if message.role == Role.USER:
+                if self._is_outdated and message.mined:
+                    Message.objects.filter(pk=message.pk).update(on_request=True)
+            elif message.role == Role.USER:
                 self.new_prompt = message
             elif message.role == Role.ASSISTANT and not message.mined:
                 self._cited.update(CITATION.findall(message.text))
 
+    def _place_of(self, exchange: list[Turn]) -> Scope:
+        """Return an exchange's scope. Talk that touches no repository is about the one last worked in."""
+        session, found = self._session, self._home
+        folders = [turn.cwd for turn in exchange]
+        files = list(chain(*(turn.files for turn in exchange)))
+        if set(folders) - {session.cwd, ""} or (files and not found.in_repository):
+            found = scope.worked_in(session.id, session.cwd, folders, files)
+        if found.in_repository:
+            self._latest = found
+            self._worked_in[found] += 1
+        return self._latest or found
 
-def _drop_abandoned(session: Session, reader: Reader) -> None:
-    """Drop the stored turns that the user has taken back."""
-    if reader.abandoned and (abandoned := messages.of_turns(reader.abandoned)).exists():
-        origins.question_notes_from(session, abandoned)
-        if abandoned.filter(mined=True).exists():
-            lifecycle.update(session, handoff=None)  # it tells of what was taken back
-        messages.drop(session, abandoned)
-        session.title = ""  # and so may this, which is found again
+    def _allowed(self, turn: Turn) -> Turn | None:
+        """Return a turn, unless it was said in an excluded folder or is about one that the agent reached into."""
+        was_in_excluded = self._was_in_excluded
+        self._was_in_excluded = bool(turn.cwd) and self._scope_of(turn.cwd, claim=False).excluded
+        files = [file for file in turn.files if not self._is_excluded(str(Path(file).parent))]
+        commands: dict[str, str] = {TurnKind.FAILURE: turn.about, TurnKind.CURE: f"{turn.about}\n{turn.text}"}
+        is_about_excluded = files != turn.files or self._names_excluded(commands.get(turn.kind, ""), turn.cwd)
+        if self._was_in_excluded or (is_about_excluded and turn.role != Role.USER):
+            return None
+        # After a `cd` into an excluded folder, commands run there without naming it.
+        ran_there = was_in_excluded or self._names_excluded("\n".join(turn.ran), turn.cwd)
+        return replace(turn, files=files, ran=[] if ran_there else turn.ran)
+
+    def _names_excluded(self, commands: str, folder: str) -> bool:
+        paths = [Path(folder, os.path.expanduser(path)) for path in _PATH.findall(commands)]  # noqa: PTH111
+        return any(map(self._is_excluded, map(os.path.normpath, paths)))
+
+    def _settle(self) -> Scope:
+        """File the session under the repository most worked in. Once it is in a repository, it stays there."""
+        session, home = self._session, self._home
+        Project.objects.register(each.project for each in (home, *self._worked_in))
+        ranked = [each for each, _ in self._worked_in.most_common() if not (each.excluded and home.in_repository)]
+        main = next(iter(ranked), home)
+        if main.project == home.project or (home.in_repository and session.project_id):
+            if session.cwd:
+                session.project_id = session.project_id or home.project
+            return home
+        with transaction.atomic():
+            if home.in_repository:
+                session.messages.filter(project="").update(project=home.project)
+            session.messages.filter(project=main.project).update(project="")
+            lifecycle.update(session, project_id=main.project, cwd=str(main.root))
+        return main
+
+
+def _is_excluded(folder: str) -> bool:
+    # Asking would make a project of every repository that the agent looked into.
+    return projects.has_exclusions() and projects.scope_of(folder, claim=False).excluded
 
 
 def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
-    """Yield the turns as lists of exchanges: each is a prompt and the turns that follow it."""
+    """Yield the turns as lists of exchanges: each is a prompt and the turns that follow it. The last may be empty."""
     batch: list[list[Turn]] = []
     count = size = 0
     for turn in reader:
@@ -182,50 +276,7 @@ def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
         if count >= _BATCH_TURNS or size >= _BATCH_CHARS:
             yield batch
             batch, count, size = [], 0, 0
-    if batch:
-        yield batch
-
-
-def _is_rewritten(session: Session, path: Path) -> bool:
-    with open_transcript(path) as file:
-        if file.seek(0, os.SEEK_END) < session.read_to:
-            return True
-    return bool(session.read_mark) and session.read_mark != _mark(path, session.read_to)
-
-
-def _mark(path: Path, position: int) -> str:
-    """Return a digest of both ends of what has been read."""
-    length = min(position, _MARK_BYTES)
-    with open_transcript(path) as file:
-        start = file.read(length)
-        file.seek(position - length)
-        return hashlib.sha256(start + file.read(length)).hexdigest()
-
-
-def _session_fields(session: Session, reader: Reader, root: Path, *, is_whole: bool) -> dict[str, object]:
-    """Return what a read tells of a session besides its turns, joined with what earlier reads found."""
-    work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
-    was_attended = not is_whole and session.last_turn_at and not session.automated
-    # These go into its project's hand-offs, so none may tell of another project that it visited.
-    own = session.dialogue().filter(project="")
-    has_visited = session.messages.exclude(project="").exists()
-    title = "" if has_visited else "".join(_unerased(session, [clean(reader.title)[:200]])) or session.title
-    branch = own.exclude(branch="").values_list("branch", flat=True).last()
-    link = clean(reader.pull_request)[:300] or session.pull_request
-    recalled, edited = _unerased(session, _statements(reader.recalled)), _unerased(session, _edited(reader, root))
-    return {
-        "title": title or _first_words(own),
-        "cwd": session.cwd,
-        "project": session.project_id,
-        "branch": branch or ("" if has_visited else session.branch),
-        "last_turn_at": work.aggregate(last=Max("said_at"))["last"],
-        "problem": _problem("" if is_whole else session.problem, reader),
-        "recalled": list(dict.fromkeys(session.recalled + recalled))[-_MAX_RECALLED:],
-        "edited": list(dict.fromkeys(session.edited + edited))[-_MAX_EDITED:],
-        "pull_request": "" if has_visited and f"/{session.project_id}/" not in link else link,
-        "automated": (reader.automated or session.automated) and not reader.attended and not was_attended,
-        "is_fork": session.is_fork or reader.is_fork,
-    }
+    yield batch
 
 
 def _unerased(session: Session, texts: list[str]) -> list[str]:
@@ -233,28 +284,16 @@ def _unerased(session: Session, texts: list[str]) -> list[str]:
     return [text for text in texts if erasures.digest(session.id, text) not in erased]
 
 
-def _edited(reader: Reader, root: Path) -> list[str]:
-    """Return the edited files, without scratch files and plans, which lie outside the project."""
-    files = [projects.relative(file, root) for file in reader.edited]
-    return [clean(file) for file in files if not Path(file).is_absolute()]
-
-
 def _statements(recalled: list[str]) -> list[str]:
     """Return the terms of each paragraph or list item that memem showed the agent."""
-    parts = [part for text in recalled for part in re.split(r"\n(?=\n|- )", clean(text))]
-    return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in parts if part.strip()]
-
-
-def _first_words(turns: QuerySet[Message]) -> str:
-    first = turns.filter(role=Role.USER).first() or turns.first()
-    return Truncator(" ".join(first.in_full[:1000].split())).chars(100) if first else ""
+    parts = re.split(r"\n(?=\n|- )", "\n\n".join(map(clean, recalled)))
+    return [" ".join(list(dict.fromkeys(terms(part)))[:300]) for part in filter(str.strip, parts)]
 
 
 def _problem(earlier: str, reader: Reader) -> str:
     """Describe the lines that this read and earlier ones skipped."""
-    parts = [part for part in earlier.split("; ") if part.startswith("skipped")]
+    parts = re.findall(r"skipped [^;]*", earlier)
     parts += [f"skipped {count} line{pluralize(count)} ({why})" for why, count in reader.skipped.items()]
-    parts = parts[-10:]
     if reader.unfinished:
         parts.append(_UNFINISHED)
-    return clean("; ".join(parts))
+    return clean("; ".join(parts[-10:]))

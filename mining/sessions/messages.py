@@ -5,14 +5,18 @@ Turns are redacted, are kept once however many forks hold them, and outlive the 
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
 from django.conf import settings
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.utils.text import Truncator
 
 from memories import projects
+from memories.checks.error_lines import error_lines, lines_of
 from memories.projects import scope
+from memories.safety.echoes import Echoes
 from memories.safety.redaction import clean, clean_output
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
@@ -20,21 +24,22 @@ from memories.system import backup, clock, state
 from memories.vault import erasures
 from mining.models import Message, Occurrence, Role, Session, State, TurnKind
 from mining.sessions import lifecycle
-from mining.sources.error_lines import cut_paste
 from mining.sources.turns import Turn
 
 PART_CHARS = 20_000  # a longer turn is stored in parts, so that the model can be given any of them
 _ABOUT_CHARS = 500
-_INDEX_BATCH = 200
+PASTE_CHARS = 40_000  # nobody types more than this
+_PASTE_END_CHARS = 6_000
+_PASTE_ERRORS = 40
 _LONG_CHARS = 200
 
 
-def store(session: Session, turns: Sequence[Turn], root: Path, *, project: str = "") -> list[Message]:
-    """Add the turns that are not stored yet, under this session or the one it was forked from."""
-    return add(session, [each for turn in turns for each in _messages(session, turn, root, project)])
+def store(session: Session, turns: Iterable[Turn], root: Path, echoes: Echoes, *, project: str = "") -> list[Message]:
+    """Redact and add the turns that are not stored yet, under this session or the one it was forked from."""
+    return add(session, chain.from_iterable(_messages(session, turn, root, echoes, project) for turn in turns))
 
 
-def add(session: Session, messages: Sequence[Message]) -> list[Message]:
+def add(session: Session, messages: Iterable[Message]) -> list[Message]:
     """Save and index a session's redacted messages. Returns those that were new."""
     by_uuid = {message.uuid: message for message in messages}
     erased = erasures.current()
@@ -43,7 +48,7 @@ def add(session: Session, messages: Sequence[Message]) -> list[Message]:
         message.text, message.about, message.files, message.ran = erased.text_of(uuid, message.text), "", [], []
         if not message.text:
             message.folder, message.branch, message.mined = "", "", True
-    entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}
+    entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}  # slow, so not under the lock
     with transaction.atomic():
         known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
         copied = []
@@ -54,7 +59,7 @@ def add(session: Session, messages: Sequence[Message]) -> list[Message]:
                 copied.append(key)
         session.inherited.add(*copied)
         new = Message.objects.bulk_create(by_uuid.values())
-        _add_to_index({message.pk: entries[message.uuid] for message in new})
+        _add_to_index((message.pk, entries[message.uuid]) for message in new)
     return new
 
 
@@ -108,20 +113,28 @@ def names_of(project: str) -> list[str]:
 
 def of_turns(uuids: Iterable[str]) -> QuerySet[Message]:
     """Return the messages that store these turns, with all parts of a long one."""
-    names = [_stored_name(uuid) for uuid in uuids]
-    long = Message.objects.filter(uuid__in=[f"{name}#{PART_CHARS}" for name in names]).values_list("uuid", flat=True)
-    later_parts = [Q(uuid__startswith=uuid.rpartition("#")[0] + "#") for uuid in long]
-    return Message.objects.filter(Q(Q(uuid__in=names), *later_parts, _connector=Q.OR))
+    names = list(map(_stored_name, uuids))
+    found = Q(uuid__in=names)
+    for second in Message.objects.filter(uuid__in=[f"{name}#{PART_CHARS}" for name in names]):
+        found |= Q(uuid__startswith=second.uuid.removesuffix(str(PART_CHARS)))
+    return Message.objects.filter(found)
+
+
+def first_words(session: Session) -> str:
+    """Return a title for a session that has none: the start of its first prompt in its own project."""
+    turns = session.dialogue().filter(project="")
+    first = turns.filter(role=Role.USER).first() or turns.first()
+    return Truncator(" ".join(first.in_full[:1000].split())).chars(100) if first else ""
 
 
 def drop(session: Session, messages: QuerySet[Message]) -> None:
     """Take messages out of a session. Those that a fork holds as well become the fork's."""
     with transaction.atomic():
         session.inherited.remove(*messages.filter(forks=session))
-        for fork in _forks_holding(messages.filter(session=session), but={session.id}):
+        for fork in _forks_holding(messages.filter(session=session)):
             _hand_over(messages.filter(session=session), fork)
         own = messages.filter(session=session)
-        _remove_from_index(list(own.values_list("pk", flat=True)))
+        _remove_from_index(own)
         own.delete()
 
 
@@ -135,7 +148,6 @@ def forget(sessions: Iterable[Session]) -> int:
         lifecycle.forget(session)
         scope.forget(session.id)
     _erase_for_good(Message.objects.filter(session__in=ids))
-    _erase_older_copies()
     return len(ids)
 
 
@@ -146,7 +158,6 @@ def forget_visits_to(project: str) -> int:
     if ids:
         Session.objects.filter(id__in=ids).update(handoff=None, extracted=None)
         _erase_for_good(visits)
-        _erase_older_copies()
     return len(ids)
 
 
@@ -168,7 +179,7 @@ def expire() -> None:
 def _settle_shared_turns(session: Session, forgotten: set[str]) -> None:
     """Move each turn that a session shares with a fork to the one it was said in, from the one that was read first."""
     has_turns_of_its_own = session.messages.filter(forks=None).exists()
-    for other in _forks_holding(session.messages.all(), but=forgotten):
+    for other in _forks_holding(session.messages.all()).exclude(id__in=forgotten):
         if session.is_fork or (has_turns_of_its_own and not other.is_fork):
             _hand_over(session.messages.all(), other)
     for other in Session.objects.filter(messages__forks=session).distinct():
@@ -179,20 +190,19 @@ def _settle_shared_turns(session: Session, forgotten: set[str]) -> None:
 def _erase_retellings(sessions: list[Session]) -> None:
     """Erase what the remaining sessions were told of these, such as a hand-off. They keep the terms of that."""
     told = Session.objects.filter(project__in={each.project_id for each in sessions}).exclude(recalled=[])
-    others = list(told.exclude(id__in=[each.id for each in sessions]).only("recalled", "project"))
+    others = set(told.only("recalled")) - set(sessions)
+    said: set[str] = set()
     for session in sessions if others else []:
-        said = set(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
+        said.update(terms(f"{session.title} {session.handoff} {session.branch} {session.edited}"))
         for message in session.dialogue().iterator():
             said.update(terms(message.in_full))
-        for other in others:
-            kept = [text for text in other.recalled if 2 * len(said.intersection(text.split())) < len(text.split())]
-            if other.project_id == session.project_id and kept != other.recalled:
-                lifecycle.update(other, recalled=kept)
+    for other in others:
+        kept = [text for text in other.recalled if 2 * len(said.intersection(text.split())) < len(text.split())]
+        lifecycle.update(other, recalled=kept)
 
 
-def _forks_holding(messages: QuerySet[Message], but: set[str]) -> list[Session]:
-    forks = Session.objects.filter(inherited__in=messages).exclude(state=State.FORGOTTEN)
-    return [fork for fork in forks.distinct() if fork.id not in but]
+def _forks_holding(messages: QuerySet[Message]) -> QuerySet[Session]:
+    return Session.objects.filter(inherited__in=messages).exclude(state=State.FORGOTTEN).distinct()
 
 
 def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
@@ -204,50 +214,49 @@ def _hand_over(messages: QuerySet[Message], fork: Session) -> None:
 
 
 def _erase_for_good(messages: QuerySet[Message]) -> None:
-    """Record the turns first, or they would be read again after a loss of the database, as part of another session."""
+    """Erase messages, and the older copies of the database that hold them."""
+    # Recorded first, or they would be read again after a loss of the database, as part of another session.
     with erasures.FILE.editing() as record:
         record.turns.update({uuid: [] for uuid in messages.values_list("uuid", flat=True)})
     _erase(messages)
-
-
-def _erase(messages: QuerySet[Message]) -> None:
-    """Blank messages. The empty rows stay, so that a fork of the session cannot bring the text back."""
-    keys = list(messages.values_list("pk", flat=True))
-    if not keys:
-        return
-    with transaction.atomic():
-        messages.update(text="", about="", files=[], ran=[], folder="", branch="", mined=True, on_request=False)
-        _remove_from_index(keys)
-    _purge_index()
-
-
-def _erase_older_copies() -> None:
     for damaged in state.path("").glob("memem.db.damaged*"):
         damaged.unlink()
     if backup.file().exists():
         backup.make()
 
 
-def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Message]:
-    text = (clean_output(turn.text) if turn.kind == TurnKind.FAILURE else clean(turn.text)).strip()
+def _erase(messages: QuerySet[Message]) -> None:
+    """Blank messages. The empty rows stay, so that a fork of the session cannot bring the text back."""
+    if not messages.exists():
+        return
+    with transaction.atomic():
+        _remove_from_index(messages)
+        messages.update(text="", about="", files=[], ran=[], folder="", branch="", mined=True, on_request=False)
+    _purge_index()
+
+
+def _messages(session: Session, turn: Turn, root: Path, echoes: Echoes, project: str) -> list[Message]:
+    def redacted(text: str) -> str:
+        return clean(echoes.hide(text))
+
+    text = (clean_output(echoes.hide(turn.text)) if turn.kind == TurnKind.FAILURE else redacted(turn.text)).strip()
     # Only once it is clean: a cut could part a private passage from its tag, or a key from its first line.
     if turn.role == Role.USER or turn.kind == TurnKind.REPORT:
         text = cut_paste(text)
-    files = [clean(projects.relative(file, root)) for file in turn.files]
     folder = Path(projects.relative(turn.cwd, root) if turn.cwd else "")
     return [
         Message(
             session=session,
-            uuid=_stored_name(turn.uuid) + (f"#{start}" if start else ""),
+            uuid=f"{_stored_name(turn.uuid)}#{start}".removesuffix("#0"),
             role=turn.role,
             kind=turn.kind,
             text=text[start : start + PART_CHARS],
-            about=clean(turn.about)[:_ABOUT_CHARS],
+            about=redacted(turn.about)[:_ABOUT_CHARS],
             said_at=turn.said_at or session.modified,
-            branch=clean(turn.branch[:200]),
-            folder="" if folder.is_absolute() or not folder.parts else clean(folder.as_posix()),
-            files=files,
-            ran=[] if start else list(map(clean, turn.ran)),
+            branch=redacted(turn.branch[:200]),
+            folder="" if folder.is_absolute() or not folder.parts else redacted(folder.as_posix()),
+            files=[redacted(projects.relative(file, root)) for file in turn.files],
+            ran=[] if start else list(map(echoes.hide, turn.ran)),  # the reader has cleaned them
             project_id=project,
             position=turn.position,
             mined=turn.position <= session.mined_to,
@@ -256,16 +265,26 @@ def _messages(session: Session, turn: Turn, root: Path, project: str) -> list[Me
     ]
 
 
+def cut_paste(text: str) -> str:
+    """Cut a huge paste down to its two ends, where the user's own words are, and the error lines between them."""
+    if len(text) <= PASTE_CHARS:
+        return text
+    middle = text[_PASTE_END_CHARS:-_PASTE_END_CHARS]
+    errors = error_lines(lines_of(middle), _PASTE_ERRORS)
+    notice = f"[{len(middle):,} pasted characters are left out here, but for their error lines]"
+    return "\n".join([text[:_PASTE_END_CHARS], notice, *errors, "[…]", text[-_PASTE_END_CHARS:]])
+
+
 def _stored_name(uuid: str) -> str:
     return uuid[:150].replace("\0", "")
 
 
 def reindex(keys: Sequence[int]) -> None:
     """Index messages whose text has changed, and leave no trace of the old text."""
-    entries = _index_entries(keys)
+    changed = Message.objects.filter(pk__in=keys)
     with transaction.atomic():
-        _remove_from_index(keys)
-        _add_to_index(entries)
+        _remove_from_index(changed)
+        _index(changed)
     _purge_index()
 
 
@@ -274,13 +293,11 @@ def rebuild_index() -> None:
     """Index all messages anew, for an upgrade that may have changed how text is read."""
     with connection.cursor() as cursor:
         cursor.execute("DELETE FROM dialogue_terms")
-    keys = list(Message.objects.exclude(text="").values_list("pk", flat=True))
-    for start in range(0, len(keys), _INDEX_BATCH):
-        _add_to_index(_index_entries(keys[start : start + _INDEX_BATCH]))
+    _index(Message.objects.exclude(text=""))
 
 
-def _index_entries(keys: Sequence[int]) -> dict[int, str]:
-    return {key: _index_entry(message) for key, message in Message.objects.in_bulk(keys).items()}
+def _index(messages: QuerySet[Message]) -> None:
+    _add_to_index((message.pk, _index_entry(message)) for message in messages.iterator())
 
 
 def _index_entry(message: Message) -> str:
@@ -291,17 +308,16 @@ def _index_entry(message: Message) -> str:
     return indexed(text)
 
 
-def _add_to_index(entries: dict[int, str]) -> None:
+def _add_to_index(entries: Iterable[tuple[int, str]]) -> None:
     with connection.cursor() as cursor:
-        cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", list(entries.items()))
+        cursor.executemany("INSERT INTO dialogue_terms (rowid, text) VALUES (%s, %s)", entries)  # type: ignore[arg-type]
 
 
-def _remove_from_index(keys: Sequence[int]) -> None:
+def _remove_from_index(messages: QuerySet[Message]) -> None:
     """Remove all that was derived from these messages' text."""
-    for start in range(0, len(keys), _INDEX_BATCH):
-        Occurrence.objects.filter(message__in=keys[start : start + _INDEX_BATCH]).delete()
+    Occurrence.objects.filter(message__in=messages).delete()
     with connection.cursor() as cursor:
-        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", [(key,) for key in keys])
+        cursor.executemany("DELETE FROM dialogue_terms WHERE rowid = %s", list(messages.values_list("pk")))
 
 
 def _purge_index() -> None:

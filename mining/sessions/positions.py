@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from django.db.models import Q
@@ -18,7 +18,7 @@ FILE = ".mined_sessions"
 VERSION = "3"  # the original memem wrote "2", and later bare ids
 
 _STATUS: dict[str, str] = {State.WAITING: "in_progress", State.PARKED: "failed"}
-_BARE_ID = re.compile(r"[\w.-]+")
+_BARE_ID = re.compile(r"\A[\w.-]+\Z")
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,10 @@ class _Log:
     latest: dict[str, PositionLine]
     damage: str  # the cause, if a line or the file cannot be read
 
+    @cached_property
+    def positions(self) -> dict[str, Position]:
+        return {id: position for id, line in self.latest.items() if (position := _position(line))}
+
 
 def record(session: Session) -> None:
     """Append the session's position. Call this only once its memories are on disk."""
@@ -58,7 +62,7 @@ def load() -> dict[str, Position]:
     """Return each session's position. Damage raises DamagedStateError."""
     if cause := damage():
         raise DamagedStateError(state.path(FILE), cause)
-    return {id: position for id, line in _read().latest.items() if (position := _position(line))}
+    return _read().positions
 
 
 def damage() -> str:
@@ -110,10 +114,8 @@ def _parse(file: Path, stamp: str) -> _Log:
         return _Log({}, str(error.strerror))
     latest, damage = {}, ""
     for number, text in enumerate(data.decode("utf-8-sig", "replace").split("\n"), 1):
-        text = text.strip()
-        if _BARE_ID.fullmatch(text):
-            latest[text] = PositionLine(session_id=text)
-        elif text:
+        text = _BARE_ID.sub(r'{"session_id": "\g<0>"}', text.strip())
+        if text:
             try:
                 line = PositionLine.model_validate_json(text, strict=True)
             except ValidationError as error:

@@ -1,7 +1,7 @@
 """Keeping a session's private passages out of all of it, and cleaning what is stored already."""
 
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,35 +12,20 @@ from memories.safety.redaction import each_text
 from mining.models import Role, Session
 from mining.sessions import messages
 from mining.sources import registry
-from mining.sources.turns import Turn
+from mining.sources.records import open_transcript
+
+_PRIVATE_TAG = re.compile(rb"(?i)<private>|\\u003cprivate")
 
 
 def echoes_in(agent: str, transcript: str) -> Echoes:
     """Return what the user marked private in a session. It is stored nowhere, so the transcript is searched for it."""
-    source = registry.named(agent)
-    if not source or not Path(transcript).is_file():
+    source, path = registry.named(agent), Path(transcript)
+    if not source or not path.is_file():
         return Echoes()
-    position = last_tag = 0
-    with Path(transcript).open("rb") as file:
-        for line in file:
-            position += len(line)
-            lowered = line.lower()
-            if b"<private>" in lowered or rb"\u003cprivate" in lowered:
-                last_tag = position
-    if not last_tag:
-        return Echoes()
-    return echoes_among(takewhile(lambda turn: turn.position <= last_tag, source.reader(Path(transcript))))
-
-
-def echoes_among(turns: Iterable[Turn]) -> Echoes:
+    with open_transcript(path) as file:
+        last_tag = max((file.tell() for _ in filter(_PRIVATE_TAG.search, file)), default=0)
+    turns = takewhile(lambda turn: turn.position <= last_tag, source.reader(path) if last_tag else [])
     return Echoes(turn.text for turn in turns if turn.role == Role.USER)
-
-
-def hidden_in(turn: Turn, echoes: Echoes) -> Turn:
-    """Return the turn without what it repeats of a private passage."""
-    hide = echoes.hide
-    files, ran = list(map(hide, turn.files)), list(map(hide, turn.ran))
-    return replace(turn, text=hide(turn.text), about=hide(turn.about), branch=hide(turn.branch), files=files, ran=ran)
 
 
 def clean_session(session: Session, cleaner: Callable[[str], str]) -> None:

@@ -1,15 +1,12 @@
 """Claude Code as a Source: where it keeps its sessions, and how one is read.
 
-A transcript is read by an allow-list. Anything unexpected is counted and skipped.
+It files much under `user` that the user never typed: tool results, notifications, an editor's selection.
 """
 
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import takewhile
 from pathlib import Path
 
 from django.conf import settings
@@ -18,24 +15,28 @@ from memories.system import git
 from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
-from mining.sources.background import ended_commands
-from mining.sources.claude_records import Attachment, ClaudeBlock, ClaudeRecord, prompt_speeches, texts_of
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Reader
-from mining.sources.records import digest, parse_line, parse_time
-from mining.sources.source import Transcript, is_within
-from mining.sources.turns import Speech, Turn
+from mining.sources.reader import Exchange, Reader, Source, Transcript, is_within, matching
+from mining.sources.records import Json, digest, tail_of
+from mining.sources.turns import JSON_OBJECT, Turn, slash_command, split_prompt
 
 _BOOKKEEPING = {  # types that may hold text, and yet no dialogue
     *("system", "summary", "progress", "last-prompt", "call-started", "declined-call"),
     *("api-request", "api-request-blob", "api-request-shape", "api-request-route"),
 }
+_WRITTEN_BY_CLAUDE_CODE = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 _TAIL_BYTES = 50_000
 _OBSERVED = "<observed_from_primary_session>"  # how claude-mem hands a session to its observer
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_SUBAGENTS = ("Agent", "Task")
 _PLAN_TOOL = "ExitPlanMode"
+_PLAN = "Implement the following plan:"
+_AFTER_PLAN = "\n\nIf you need specific details from before"
+_PLAN_FEEDBACK = "\n\nUser feedback on this plan:"
+_REASON = re.compile(
+    r"(?is)(?:The user|The tool use|Permission)[^\n]{0,400}?the user said:"
+    r"\s*(.*?)\s*(?:\n\nNote: |<system-reminder>|\Z)"
+)
 _NEVER_RAN = re.compile(
     r"The user |The tool use |Permission (?:to|for) |Claude requested |This command requires "
     r"|<tool_use_error>(?:Sibling tool call|Cancelled)"
@@ -44,30 +45,36 @@ _NEVER_RAN = re.compile(
 _GUARD = "<memem>"  # opens the note with which memem stops a call
 _EXIT_CODE = re.compile(r"\AExit code \d+\s*")
 TOOL_ERROR_TAG = re.compile(r"</?tool_use_error>")
+_AFTER_REPORT = re.compile(r"(?m)^(?:agentId: |<usage>)|\AAsync agent launched")
+_BACKGROUND_END = re.compile(
+    r"<task-id>(?P<id>\w+)</task-id>\s*(?:<tool-use-id>[^<]*</tool-use-id>\s*)?"
+    r"<output-file>(?P<file>[^<\0]*[/\\]tasks[/\\](?P=id)\.output)</output-file>\s*"
+    r"<status>(?P<status>completed|failed)</status>\s*<summary>Background command "
+)
 _OUTPUT_LOST = "(it failed in the background, and its output is gone)"
 _QUEUED_COMMAND = re.compile(r"!|/[\w:-]+(?:\s|$)")  # it waits for the turn to end, and then gets a record of its own
 
 
-class ClaudeCode:
+class ClaudeCode(Source):
     agent = CLAUDE_CODE
     name = "Claude Code"
     speaker = "Claude"
 
     def transcripts(self) -> Iterator[Transcript]:
         for profile in profiles.known():
-            yield from self._walk(str(profile / "projects"), str(profile), depth=1)
+            yield from self._found(profile / "projects", ["*/*.jsonl"], str(profile))
         # Each of these may be a project's folder, a `projects` folder, or the one above that.
         for folder in settings.MEMEM.extra_session_dirs:
-            yield from self._walk(str(folder / "projects" if (folder / "projects").is_dir() else folder), "", depth=2)
+            top = folder / "projects" if (folder / "projects").is_dir() else folder
+            yield from self._found(top, ["*.jsonl", "*/*.jsonl", "*/*/*.jsonl"], "")
 
     def recognise(self, path: Path) -> Transcript | None:
         if path.suffix.lower() != ".jsonl":
             return None
-        profile = next((str(each) for each in profiles.known() if is_within(path, each / "projects")), "")
-        return Transcript(path.name.removesuffix(".jsonl"), str(path.absolute()), path.stat(), self.agent, profile)
+        return Transcript(path.stem, str(path.absolute()), path.stat(), self.agent, _profile_of(path))
 
     def watches(self, path: Path) -> bool:
-        return any(is_within(path, folder) for folder in folders())
+        return bool(_profile_of(path)) or any(is_within(path, each) for each in settings.MEMEM.extra_session_dirs)
 
     def watched_since(self) -> float:
         return control.installed_at()
@@ -75,328 +82,277 @@ class ClaudeCode:
     def reader(self, path: Path, position: int = 0) -> Reader:
         return ClaudeReader(path, position)
 
-    def _walk(self, folder: str, profile: str, depth: int) -> Iterator[Transcript]:
-        with suppress(OSError), os.scandir(folder) as items:
-            for item in items:
-                with suppress(OSError):  # deleted while we were looking
-                    if item.name.endswith(".jsonl") and not item.name.startswith((".", "agent-")):
-                        id = encodable(item.name).removesuffix(".jsonl")
-                        yield Transcript(id, encodable(item.path), item.stat(), self.agent, profile)
-                    elif depth and item.is_dir() and item.name != "subagents":
-                        yield from self._walk(item.path, profile, depth - 1)
+    def _found(self, folder: Path, patterns: list[str], profile: str) -> Iterator[Transcript]:
+        for path in matching(folder, patterns):
+            with suppress(OSError):  # deleted while we were looking
+                if not path.name.startswith((".", "agent-")):
+                    yield Transcript(encodable(path.stem), encodable(str(path)), path.stat(), self.agent, profile)
 
 
-def folders() -> list[Path]:
-    """Return the folders in which transcripts are looked for."""
-    return [*(profile / "projects" for profile in profiles.known()), *settings.MEMEM.extra_session_dirs]
-
-
-def is_scheduled(prompt: str, transcript: Path) -> bool:
-    """Return whether a schedule has just sent this prompt. Only the transcript tells, and not the hook's payload."""
-    try:
-        with transcript.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-            tail = file.read(_TAIL_BYTES)
-    except (OSError, ValueError):
-        return False
-    lines = takewhile(lambda line: b'"assistant"' not in line, reversed(tail.splitlines()))
-    fired = [parse_line(line, 0).first for line in lines if b'"scheduled_task_fire"' in line]
-    return any(ClaudeRecord.model_validate(fields).scheduled_prompt.strip() == prompt.strip() for fields in fired)
+def _profile_of(path: Path) -> str:
+    return next((str(each) for each in profiles.known() if is_within(path, each / "projects")), "")
 
 
 class ClaudeReader(Reader):
     def __init__(self, path: Path, position: int = 0) -> None:
         super().__init__(path, position)
-        self._tools, self._queue, self._rewinds = ToolCalls(self), PromptQueue(self), Rewinds(self)
         self._opened_at: datetime | None = None
-        self._is_named = False
-        self._branch = self._folder = ""
+        self._custom_title = ""
+        self._calls: dict[str, Json] = {}  # by id, since parallel calls end in any order
+        self._in_background: dict[str, str] = {}  # shell lines, by their task's id
+        self._exchanges: dict[str, Exchange] = {}  # by the uuid of each record in them
+        self._start = self._latest = self._exchange
+        self._is_answered = True
+        # In older files, the queue's own records are the only trace of a message typed while Claude works.
+        self._queued: list[Turn] = []
+        self._queue_was_sent = False
 
-    def read(self, fields: Mapping[str, object]) -> Iterator[Turn]:
-        record = ClaudeRecord.model_validate(fields)
-        self.cwd = self.cwd or record.cwd
-        self._opened_at = self._opened_at or parse_time(record.timestamp)
-        if record.is_sidechain:
+    def __iter__(self) -> Iterator[Turn]:
+        yield from super().__iter__()
+        yield from self._empty_queue()
+
+    def read(self, record: Json) -> Iterator[Turn]:
+        kind, said_at = record.text("type"), record["timestamp"].time
+        self.cwd = self.cwd or record.text("cwd")
+        self._opened_at = self._opened_at or said_at
+        if record["isSidechain"]:
             return
-        if record.type == "user":
-            self._queue.recorded(texts_of(record.message.content))
-        elif record.type == "system" and record.scheduled_prompt:
-            self._queue.recorded([record.scheduled_prompt])
-        speeches = [speech for speech in self._speeches(record) if speech.text.strip()]
-        is_prompt = record.type == "user" and record.origin.is_human and not record.message.blocks("tool_result")
-        exchange = self._rewinds.place(record, is_prompt=is_prompt and bool(speeches))
-        if record.type == "assistant" and not record.is_injected:
-            yield from self._queued(self._queue.take_sent(), exchange)
-        if speeches:
-            said_at = parse_time(record.timestamp)
+        if kind == "assistant" and self._queue_was_sent:
+            yield from self._empty_queue()
+        # A compaction starts a chain with no parent, and the conversation goes on from where it was.
+        self._exchange = self._exchanges.get(record.text("parentUuid"), self._latest)
+        said = self._said_in(record, kind)
+        if uuid := record.text("uuid"):
+            self._exchanges[uuid] = self._exchange
+        if said:
             self._notice_fork(record, said_at)
-            self._folder = record.cwd
-            self._branch = "" if record.git_branch in git.NO_BRANCH else record.git_branch
-            yield from self._placed(speeches, record.uuid, said_at, exchange)
+            self._folder, branch = record.text("cwd"), record.text("gitBranch")
+            self._branch = "" if branch in git.NO_BRANCH else branch
+            yield from self.placed(said, uuid, said_at)
 
-    def held_back(self) -> Iterator[Turn]:
-        return self._queued(self._queue.take_all(), self._rewinds.latest)
-
-    def _speeches(self, record: ClaudeRecord) -> list[Speech]:
+    def _said_in(self, record: Json, kind: str) -> list[Turn]:
         """Return what was said in a record, and keep what else it tells of the session."""
-        if record.is_injected or record.type in _BOOKKEEPING:
+        message, attachment = record["message"], record["attachment"]
+        if kind in ("user", "system", "attachment"):
+            self._unqueue(message.text("content") + record.text("prompt") + attachment.text("prompt"))
+        if kind in _BOOKKEEPING or any(map(record.fields.get, _WRITTEN_BY_CLAUDE_CODE)):
             return []
-        match record.type:
-            case "user" | "assistant" if not record.message.has("content"):
-                self.skip("broken")
-            case "user":
+        match kind:
+            case "user" if "content" in message:
                 return self._from_user(record)
-            case "assistant":
-                return self._from_claude(record)
+            case "assistant" if "content" in message:
+                return self._from_claude(message)
             case "attachment":
-                return self._attached(record.attachment)
+                return self._attached(attachment)
             case "queue-operation":
-                self._queue.follow(record)
-            case "custom-title":
-                self.title, self._is_named = record.custom_title, True
-            case "ai-title":
-                self.title = self.title if self._is_named else record.ai_title
+                self._follow_queue(record)
+            case "custom-title" | "ai-title":
+                self._custom_title = record.text("customTitle") or self._custom_title
+                self.title = self._custom_title or record.text("aiTitle")
             case "pr-link":
-                self.pull_request = record.pr_url
+                self.pull_request = record.text("prUrl")
             case _:
-                self.skip_unknown(record.type)
+                self.skip_unknown(record, kind)
         return []
 
-    def _from_claude(self, record: ClaudeRecord) -> list[Speech]:
-        if record.message.model == "<synthetic>":
+    def _from_claude(self, message: Json) -> list[Turn]:
+        if message.text("model") == "<synthetic>":
             return []
-        speeches = [Speech(Role.ASSISTANT, "\n".join(texts_of(record.message.content)))]
-        for call in record.message.blocks("tool_use"):
-            speeches += self._tools.called(call)
-        return speeches
+        self._is_answered = True
+        said = [Turn(Role.ASSISTANT, message.text("content"))]
+        for call in message["content"]:
+            self._calls[call.text("id")] = call
+            tool, path = call.text("name"), call["input"].text("file_path", "notebook_path")
+            if tool == _PLAN_TOOL:
+                said.append(Turn(Role.ASSISTANT, call["input"].text("plan"), TurnKind.PLAN, "proposed"))
+            elif path:
+                self.touched(path, edited=tool in _EDITORS)
+        return said
 
-    def _from_user(self, record: ClaudeRecord) -> list[Speech]:
-        speeches = []
-        if texts := texts_of(record.message.content):
-            speeches += self._tools.notified(texts)
-            speeches += prompt_speeches(texts, marked_as_program=record.is_marked_as_program)
-            if (record.entrypoint or record.prompt_source).startswith("sdk"):
-                self.automated = True
-                self.is_observer |= _OBSERVED in "\n".join(texts)
-            else:
-                self.attended |= not record.is_marked_as_program
-        for result in record.message.blocks("tool_result"):
-            speeches += self._tools.answered(result, record)
-        return speeches
+    def _from_user(self, record: Json) -> list[Turn]:
+        content, by_program = record["message"]["content"], _is_by_program(record)
+        said = self._from_prompt(content.texts(), by_program=by_program)
+        if results := [block for block in content if "tool_use_id" in block]:
+            for result in results:
+                said += self._call_ended(result, record)
+            return said
+        if record.text("entrypoint", "promptSource").startswith("sdk"):
+            self.automated = True
+            self.is_observer |= _OBSERVED in record["message"].text("content")
+        else:
+            self.attended |= not by_program
+        if said and not by_program:
+            self._begin_exchange(record)
+        return said
 
-    def _attached(self, attachment: Attachment) -> list[Speech]:
-        if attachment.type == "hook_additional_context":
-            self.was_told(text for text in attachment.content if "memem" in text)
-        if attachment.type != "queued_command":
+    def _attached(self, attachment: Json) -> list[Turn]:
+        if attachment.text("type") == "hook_additional_context":
+            self.was_told(*(text for text in attachment["content"].texts() if "memem" in text))
+        if attachment.text("type") != "queued_command":
             return []
-        self._queue.recorded(attachment.prompt)
-        by_human = attachment.command_mode == "prompt" and attachment.origin.is_human and not attachment.is_meta
-        return self._tools.notified(attachment.prompt) + prompt_speeches(
-            attachment.prompt, marked_as_program=not by_human
-        )
+        by_program = attachment.text("commandMode") != "prompt" or _is_by_program(attachment)
+        return self._from_prompt(attachment["prompt"].texts(), by_program=by_program)
 
-    def _notice_fork(self, record: ClaudeRecord, said_at: datetime | None) -> None:
+    def _from_prompt(self, texts: list[str], *, by_program: bool) -> list[Turn]:
+        said = []
+        for task, output, failed in ended_commands("\n".join(texts)):
+            if task in self._in_background:
+                said += self.ran(self._in_background.pop(task), output or _OUTPUT_LOST, failed=failed)
+        return said + [turn for turn in prompt_turns(texts) if not (by_program and turn.role == Role.USER)]
+
+    def _begin_exchange(self, prompt: Json) -> None:
+        """Notice a /rewind, which leaves no record: the next prompt's parent is in an earlier exchange."""
+        parent, follows = prompt.text("parentUuid"), self._exchange
+        if parent:
+            self.needs_whole_file |= parent not in self._exchanges
+        elif prompt["turnPosition"].number("promptIndex") == 1:
+            follows = self._start
+        # A prompt that was cancelled before any answer is still something that the user said.
+        was_cancelled = follows is self._latest.earlier and not self._is_answered
+        if follows is not self._latest and not was_cancelled:
+            self._exchange = self._latest
+            self.go_back_to(follows)
+        self._exchange = self._latest = Exchange(follows)
+        self._is_answered = False
+
+    def _call_ended(self, result: Json, record: Json) -> list[Turn]:
+        """Return the user's words in a call's dialog, a plan, a subagent's report, or a failure or its cure."""
+        call = self._calls.pop(result.text("tool_use_id"), Json())
+        tool, output, outcome = call.text("name"), result.text("content"), record["toolUseResult"]
+        subject = call["input"].text("command", "file_path", "notebook_path", "url", "pattern", "query", "description")
+        if reason := _reason_for_refusing(result, record):
+            return [Turn(Role.USER, reason, TurnKind.REFUSAL, _refused_call(tool, subject))]
+        if result["is_error"]:
+            return self._call_failed(tool, subject, output, was_denied=_was_denied(record))
+        if task := outcome.text("backgroundTaskId"):
+            self._in_background[task] = subject
+        elif tool in _SHELLS and not outcome["interrupted"]:
+            return self.ran(subject, output, failed=False)
+        elif tool in ("Agent", "Task") and outcome.text("status") in ("", "completed"):  # or it reports later
+            report = _AFTER_REPORT.split(outcome.text("content") or output)[0]
+            return [Turn(Role.ASSISTANT, report.strip(), TurnKind.REPORT, subject)]
+        elif tool == _PLAN_TOOL and outcome.text("plan") != call["input"].text("plan"):  # the user changed it
+            return [Turn(Role.ASSISTANT, outcome.text("plan"), TurnKind.PLAN, "approved")]
+        elif "memem__" in tool:
+            self.was_told(output)
+        elif tool in ("AskUserQuestion", ""):
+            return list(_answers(outcome))
+        return []
+
+    def _call_failed(self, tool: str, subject: str, error: str, *, was_denied: bool) -> list[Turn]:
+        if _GUARD in error[:200]:
+            self.was_told(error)
+            return []
+        if not tool or was_denied or _NEVER_RAN.match(error):
+            return []
+        if tool in _SHELLS and not TOOL_ERROR_TAG.match(error):
+            return self.ran(subject, _EXIT_CODE.sub("", error), failed=True)
+        return self._commands.tool_failed(tool, subject, TOOL_ERROR_TAG.sub("", error))
+
+    def _notice_fork(self, record: Json, said_at: datetime | None) -> None:
         """Recognise a fork by a copied turn, which names the session that it was said in or is older than the file."""
-        named = {record.session_id, record.copied_session_id, record.forked_from.session_id}
+        named = {record.text("sessionId"), record.text("session_id"), record["forkedFrom"].text("sessionId")}
         self.forked_from |= named - {"", self.path.stem}
-        is_older = said_at and self._opened_at and said_at < self._opened_at - timedelta(seconds=1)
-        if is_older or self.forked_from:
+        if self.forked_from or (said_at and self._opened_at and said_at < self._opened_at - timedelta(seconds=1)):
             self.is_fork = True
 
-    def _queued(self, prompts: list["QueuedPrompt"], exchange: "PromptThread") -> Iterator[Turn]:
-        for prompt in prompts:
-            if not _QUEUED_COMMAND.match(prompt.text):
-                speeches = prompt_speeches([prompt.text], only_queued=True)
-                yield from self._placed(speeches, prompt.uuid, prompt.said_at, exchange)
+    def _follow_queue(self, record: Json) -> None:
+        operation, text = record.text("operation"), record.text("content").strip()
+        if operation == "enqueue" and not (_QUEUED_COMMAND.match(text) or JSON_OBJECT.match(text)):
+            uuid = f"{self.path.stem}@{record.text('timestamp')[:40]}:{digest(text)}"
+            self._queued.append(Turn(Role.USER, text, uuid=uuid, said_at=record["timestamp"].time))
+        elif operation == "popAll":  # the user took them back into the input box
+            self._unqueue("\n".join(each.text for each in self._queued))
+        elif operation == "remove":  # into the running turn. `dequeue` starts a new one, which has a record
+            self._queue_was_sent = True
 
-    def _placed(
-        self, said: list[Speech], uuid: str, said_at: datetime | None, exchange: "PromptThread"
-    ) -> Iterator[Turn]:
-        for turn in self.turns(said, uuid=uuid, said_at=said_at, branch=self._branch, cwd=self._folder):
-            exchange.uuids.append(turn.uuid)
-            exchange.was_answered |= turn.role != Role.USER
-            yield turn
+    def _unqueue(self, recorded: str) -> None:
+        """Drop the queued messages that have got a record of their own, which may join several."""
+        for message in self._queued.copy():
+            if f"\n{message.text}\n" in f"\n{recorded.strip()}\n":
+                self._queued.remove(message)
+                self.abandoned.add(message.uuid)  # a read that ended meanwhile has stored it
+        self._queue_was_sent &= bool(self._queued)
 
-
-class ToolCalls:
-    """Pairs each result with its call, by id, since parallel calls end in any order.
-
-    Kept are the user's words in a call's dialog, a plan, a subagent's report, and a failure and its cure.
-    """
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._waiting: dict[str, ClaudeBlock] = {}
-        self._in_background: dict[str, str] = {}  # shell lines, by their task's id
-
-    def called(self, call: ClaudeBlock) -> list[Speech]:
-        self._waiting[call.id] = call
-        if call.name == _PLAN_TOOL:
-            return [Speech(Role.ASSISTANT, call.input.plan, TurnKind.PLAN, "proposed")]
-        if call.input.path and "memem__" not in call.name:
-            self._reader.touched(call.input.path, edited=call.name in _EDITORS)
-        return []
-
-    def answered(self, result: ClaudeBlock, record: ClaudeRecord) -> list[Speech]:
-        call = self._waiting.pop(result.tool_use_id, ClaudeBlock())
-        outcome = record.tool_use_result
-        if result.is_error and _GUARD in result.output[:200]:
-            self._reader.was_told([result.output])
-            return []
-        if reason := record.reason_for_refusing(result):
-            return [Speech(Role.USER, reason, TurnKind.REFUSAL, _describe(call))]
-        if result.is_error and (record.was_denied or not call.name or _NEVER_RAN.match(result.output)):
-            return []
-        if call.name in _SHELLS and not (result.is_error and TOOL_ERROR_TAG.match(result.output)):
-            return self._command_ended(call.input.subject, result, record)
-        if result.is_error:
-            return self._reader.tool_failed(call.name, _subject(call), TOOL_ERROR_TAG.sub("", result.output))
-        if call.name in _SUBAGENTS:
-            return [Speech(Role.ASSISTANT, outcome.report(result.output), TurnKind.REPORT, call.input.subject)]
-        if call.name == _PLAN_TOOL and outcome.plan != call.input.plan:  # the user changed it
-            return [Speech(Role.ASSISTANT, outcome.plan, TurnKind.PLAN, "approved")]
-        if "memem__" in call.name:
-            self._reader.was_told(result.content)
-        return outcome.answers_given() if call.name in ("AskUserQuestion", "") else []
-
-    def notified(self, texts: Iterable[str]) -> list[Speech]:
-        """Follow the background commands whose end a prompt tells of."""
-        speeches = []
-        for ended in ended_commands("\n".join(texts)):
-            if command := self._in_background.pop(ended.task_id, ""):
-                output = ended.output()
-                if output is not None or ended.failed:
-                    speeches += self._reader.ran(
-                        command, _OUTPUT_LOST if output is None else output, failed=ended.failed
-                    )
-        return speeches
-
-    def _command_ended(self, command: str, result: ClaudeBlock, record: ClaudeRecord) -> list[Speech]:
-        if task_id := record.tool_use_result.background_task_id:
-            self._in_background[task_id] = command
-        if task_id or record.tool_use_result.interrupted:
-            return []
-        return self._reader.ran(command, _EXIT_CODE.sub("", result.output), failed=result.is_error)
+    def _empty_queue(self) -> Iterator[Turn]:
+        queued, self._queued, self._queue_was_sent = self._queued, [], False
+        for message in queued:
+            yield from self.placed(prompt_turns([message.text]), message.uuid, message.said_at)
 
 
-def _describe(call: ClaudeBlock) -> str:
-    """Name a call that the user refused."""
-    if call.name == _PLAN_TOOL:
+def _is_by_program(record: Json) -> bool:
+    """Return whether the record itself says that no person wrote its text."""
+    # Claude Code follows a search for tools, which has `matches`, with a text of its own.
+    if record["isMeta"] or record.text("promptSource") == "system" or "matches" in record["toolUseResult"]:
+        return True
+    return (record["origin"].text("kind") or record.text("turnOrigin")) not in ("", "human", "sdk")
+
+
+def _was_denied(record: Json) -> bool:
+    return bool(record["toolDenialKind"]) or record["permissionDecision"].text("decision") == "reject"
+
+
+def _reason_for_refusing(result: Json, record: Json) -> str:
+    """Return what the user typed on refusing a call, if they did."""
+    if record.text("toolDenialKind") not in ("", "user-rejected"):
+        return ""
+    # Older files have the reason only in the result's text. If the tool is known to have run, that text is its own.
+    has_run = "permissionDecision" in record and not _was_denied(record)
+    if result["is_error"] and not has_run and (found := _REASON.match(result.text("content"))):
+        return record.text("userFeedback") or found[1]
+    return record.text("userFeedback")
+
+
+def _refused_call(tool: str, subject: str) -> str:
+    if tool == _PLAN_TOOL:
         return "the plan"
-    return ": ".join(filter(None, [call.name, _subject(call)])) or "a tool call"
+    shown = CommandLine(subject).shown if tool in _SHELLS else subject
+    return f"{tool}: {shown}".removesuffix(": ") or "a tool call"
 
 
-def _subject(call: ClaudeBlock) -> str:
-    return CommandLine(call.input.subject).shown if call.name in _SHELLS else call.input.subject
+def _answers(outcome: Json) -> Iterator[Turn]:
+    for question, chosen in outcome["answers"].items():
+        remark = outcome["annotations"][question].text("notes")
+        yield Turn(Role.USER, f"{', '.join(chosen.texts())}\n{remark}".strip(), TurnKind.ANSWER, question)
 
 
-@dataclass(eq=False)
-class QueuedPrompt:
-    uuid: str
-    text: str
-    said_at: datetime | None
+def prompt_turns(texts: list[str]) -> list[Turn]:
+    """Sort the texts of a prompt into the user's words, slash commands, an approved plan and other agents' reports."""
+    typed, others = [], []
+    for text in map(str.strip, texts):
+        if text.startswith("<task-notification") and "</task-notification>" in text:
+            others.append(Turn(Role.ASSISTANT, _inside("result", text), TurnKind.REPORT, _inside("summary", text)))
+        elif text.startswith("<command-") and (name := _inside("command-name", text)):
+            arguments = _inside("command-args", text)
+            if arguments or text.startswith("<command-message>"):  # `/exit` and the like start with their name
+                others.append(slash_command(name, arguments))
+        else:
+            words, reports = split_prompt(text)
+            typed.append(words)
+            others += reports
+    plan, words = "", "\n".join(filter(None, typed))
+    if words.startswith(_PLAN):  # it comes back as a new session's first prompt
+        plan, _, words = words.removeprefix(_PLAN).partition(_PLAN_FEEDBACK)
+    approved = Turn(Role.ASSISTANT, plan.partition(_AFTER_PLAN)[0].strip(), TurnKind.PLAN, "approved")
+    return [turn for turn in (approved, Turn(Role.USER, words.strip()), *others) if turn.text]
 
 
-class PromptQueue:
-    """Holds each message typed while Claude works until a proper record of it turns up, or plainly will not.
-
-    In older files, the queue's own records are the only trace of such a message.
-    """
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._waiting: list[QueuedPrompt] = []
-        self._sent: list[QueuedPrompt] = []  # into the running turn
-
-    def follow(self, record: ClaudeRecord) -> None:
-        text = "\n".join(record.content).strip()
-        if record.operation == "enqueue":
-            uuid = f"{self._reader.path.stem}@{str(record.timestamp)[:40]}:{digest(text)}"
-            self._waiting.append(QueuedPrompt(uuid, text, parse_time(record.timestamp)))
-        elif record.operation == "popAll":  # the user took them back into the input box
-            while self._waiting:
-                self._drop(self._waiting[0], self._waiting)
-        elif record.operation == "remove":  # `dequeue` starts a new turn instead, which has a record
-            for prompt in self._waiting:
-                if text in ("", prompt.text):
-                    self._waiting.remove(prompt)
-                    self._sent.append(prompt)
-                    break
-
-    def recorded(self, texts: Iterable[str]) -> None:
-        """Drop the messages that have got a record of their own, which may join several."""
-        recorded = "\n".join(texts).strip()
-        for held in (self._sent, self._waiting):
-            for prompt in held.copy():
-                if f"\n{prompt.text}\n" in f"\n{recorded}\n":
-                    self._drop(prompt, held)
-
-    def take_sent(self) -> list[QueuedPrompt]:
-        sent, self._sent = self._sent, []
-        return sent
-
-    def take_all(self) -> list[QueuedPrompt]:
-        waiting, self._waiting = self._waiting, []
-        return self.take_sent() + waiting
-
-    def _drop(self, prompt: QueuedPrompt, held: list[QueuedPrompt]) -> None:
-        held.remove(prompt)
-        self._reader.abandoned.add(prompt.uuid)  # a read that ended meanwhile has stored it
+def _inside(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
 
 
-@dataclass(eq=False)
-class PromptThread:
-    """A prompt, and all that follows from it up to the next."""
-
-    parent: "PromptThread | None" = None
-    uuids: list[str] = field(default_factory=list)
-    was_answered: bool = False
-
-    def and_earlier(self) -> Iterator["PromptThread"]:
-        exchange: PromptThread | None = self
-        while exchange:
-            yield exchange
-            exchange = exchange.parent
+def ended_commands(prompt: str) -> Iterator[tuple[str, str, bool]]:
+    """Yield each background command that a notification tells of: its task's id, its last output, and if it failed."""
+    if prompt.lstrip().startswith("<task-notification>"):
+        for found in _BACKGROUND_END.finditer(prompt):
+            output = tail_of(Path(found["file"]), _TAIL_BYTES).decode(errors="replace")
+            yield found["id"], output, found["status"] == "failed"
 
 
-class Rewinds:
-    """Finds the turns that /rewind abandoned. It leaves no record: the next prompt's parent is an earlier turn.
-
-    Only whole exchanges are compared, because parallel tool calls branch the chain within one.
-    """
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
-        self._start = self.latest = PromptThread()
-        self._exchanges: dict[str, PromptThread] = {}
-
-    def place(self, record: ClaudeRecord, *, is_prompt: bool) -> PromptThread:
-        """Return the exchange that a record belongs to."""
-        parent = record.parent_uuid
-        # A compaction starts a chain with no parent, and the conversation goes on from where it was.
-        exchange = self._exchanges.get(parent, self.latest)
-        if is_prompt:
-            if not parent and record.turn_position.prompt_index == 1:
-                exchange = self._start
-            if exchange is not self.latest or (parent and parent not in self._exchanges):
-                self._reader.needs_whole_file = True
-                self._go_back_to(exchange)
-            exchange = self.latest = PromptThread(exchange)
-        if record.uuid:
-            self._exchanges[record.uuid] = exchange
-        return exchange
-
-    def _go_back_to(self, target: PromptThread) -> None:
-        left: list[str] = []
-        was_answered = False
-        for exchange in self.latest.and_earlier():
-            if exchange is target:
-                # A prompt that was cancelled before any answer is still something that the user said.
-                if was_answered:
-                    self._reader.abandoned.update(left)
-                return
-            left += exchange.uuids
-            was_answered |= exchange.was_answered
-        # A branch goes on after another began: one session is open in two terminals, and both hold.
-        for exchange in target.and_earlier():
-            self._reader.abandoned.difference_update(exchange.uuids)
+def is_scheduled(prompt: str, transcript: Path) -> bool:
+    """Return whether a schedule has just sent this prompt. Only the transcript tells, and not the hook's payload."""
+    since_reply = tail_of(transcript, _TAIL_BYTES).decode(errors="replace").rpartition('"assistant"')[2]
+    for record in map(Json.parse, since_reply.split("\n")):
+        if record.text("subtype") == "scheduled_task_fire" and record.text("prompt").strip() == prompt.strip():
+            return True
+    return False

@@ -7,51 +7,36 @@ is not applied.
 import glob
 import hashlib
 import html
+import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import AliasPath, Field
-
 from mining.models import Role, Session, TurnKind
-from mining.sources import authors
-from mining.sources.reader import ConnectedReader, Reader
-from mining.sources.records import (
-    BROKEN,
-    Block,
-    Blocks,
-    CamelCaseRecord,
-    JsonLine,
-    JsonRecord,
-    Timestamp,
-    parse_line,
-    parse_time,
-    text_of,
-)
-from mining.sources.source import ConnectedSource, header_of
-from mining.sources.turns import Speech, Turn
+from mining.sources.failed_commands import CommandLine
+from mining.sources.reader import ConnectedSource, Exchange, Reader
+from mining.sources.records import BROKEN, CamelCaseRecord, Json, JsonLine, header_of, tail_of
+from mining.sources.turns import Turn, slash_command, split_prompt
 
 MAX_WHOLE_FILE_BYTES = 50_000_000
 
-_KNOWN_PARTS = {"text", "function_response", "function_call", "inline_data", "file_data"}
+_KNOWN_PARTS = {"text", "functionResponse", "functionCall", "inlineData", "fileData"}
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _EDITS = ("replace", "write_file")
-_FEEDBACK = "Plan rejected. User feedback: "
+_FEEDBACK = re.compile(r"(?s)Plan rejected\. User feedback: (.*?)(?:\n\nThe plan is stored at|\Z)")
 _HOOK_CONTEXT = re.compile(r"<hook_context>([^<]*)</hook_context>")  # Gemini escapes any "<" inside
 _ATTACHMENTS = "\n--- Content from referenced files ---"
-_MACHINE_TEXT = (
-    *("[System: You ", "Background execution update:", "System: Please continue.", "System: Potential loop"),
-    *("I ran the following shell command:", "Here is the user's editor context", "Here is a summary of changes in the"),
+_MACHINE_TEXT = re.compile(
+    r"\[System: You |Background execution update:|System: Please continue\.|System: Potential loop|Please continue\.\Z"
+    r"|I ran the following shell command:|Here is the user's editor context|Here is a summary of changes in the"
 )
 _BLOCKED = "Agent execution blocked: "  # before a hook's reason, which then comes as a prompt
 _QUOTED_PATH = re.compile(r'"(/[^"\n]{1,500})"')
-_NUDGE = "Please continue."
-_HINT = re.compile(r"(?s)User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>")
+_HINT = re.compile(r"(?s)\AUser (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>.*")  # typed mid-turn
 _SLASH_COMMAND = re.compile(r"(?s)(/[\w:.-]{1,80})(?:\s+|$)(.*)")
 _REPORT = re.compile(r"(?s)Subagent .*?\nTermination Reason: GOAL\n")
-_UNTRUSTED = re.compile(r"(?s)\A\s*<untrusted_context>\n(.*)\n</untrusted_context>")
+_UNTRUSTED = re.compile(r"(?s)\A<untrusted_context>\n(.*)\n</untrusted_context>.*")
 _STOPPED = re.compile(r"Tool execution (?:blocked|denied|for )|Agent execution stopped")  # by a hook or a policy
 # It goes on with the call's arguments, and ends with the server's answer as JSON.
 _MCP_ERROR = re.compile(r"(?s)MCP tool '[^']*' reported tool error.* with response: (\[.*\])")
@@ -60,344 +45,221 @@ _FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): 
 _FAILED = re.compile(r"Exit Code: -?[1-9]\d*")
 
 
-class FunctionOutput(JsonRecord):
-    output: str = ""
-    error: str = ""
-
-
-class FunctionResponse(JsonRecord):
-    id: str = ""
-    response: FunctionOutput = FunctionOutput()
-
-
-class GeminiPart(Block, CamelCaseRecord):
-    function_response: FunctionResponse = FunctionResponse()
-    function_call: object = None
-    inline_data: object = None
-    file_data: object = None
-
-
-class GeminiQuestion(JsonRecord):
-    question: str = ""
-
-
-class GeminiAnswers(JsonRecord):
-    answers: dict[str, str] = Field(default_factory=dict)  # by the question's number
-
-
-class GeminiArguments(JsonRecord):
-    command: str = ""
-    file_path: str = ""
-    content: str = ""
-    prompt: str = ""
-    questions: Blocks[GeminiQuestion] = ()
-
-
-class GeminiCall(JsonRecord):
-    id: str = ""
-    name: str = ""
-    status: str = ""
-    args: GeminiArguments = GeminiArguments()
-    result: Blocks[GeminiPart] = ()
-
-    @property
-    def output(self) -> str:
-        """Return what the tool answered. `result` may hold the answers to a whole batch of calls."""
-        responses = [part.function_response for part in self.result]
-        own = [each for each in responses if each.id == self.id]
-        response = next(iter(own + responses), FunctionResponse()).response
-        return response.output or response.error
-
-
-class SessionChanges(JsonRecord):
-    summary: str = ""
-
-
-class GeminiRecord(CamelCaseRecord):
-    # Of a message:
-    type: str = ""
-    id: str | None = None
-    timestamp: Timestamp = None
-    model: str = ""
-    content: Blocks[GeminiPart] = ()
-    content_as_written: object = Field(default=None, validation_alias=AliasPath("content"))
-    display_content: Blocks[GeminiPart] = ()
-    tool_calls: Blocks[GeminiCall] = ()
-    # Of the header:
-    session_id: str | None = None
-    kind: str = ""
-    summary: str = ""
-    # Of a change:
-    rewind_to: str | None = Field(default=None, validation_alias="$rewindTo")
-    changes: SessionChanges | None = Field(default=None, validation_alias="$set")
-
-    @property
-    def has_known_content(self) -> bool:
-        return self.has("content") and all(_KNOWN_PARTS & part.model_fields_set for part in self.content)
-
-
-class WholeSession(JsonRecord):
-    messages: list[dict[str, object]] | None = None
-
-
 class Gemini(ConnectedSource):
     agent = "gemini"
     name = "Gemini CLI"
     speaker = "Gemini"
     patterns = ("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json")  # subagents' are a folder further down
 
-    def is_header(self, fields: Mapping[str, object]) -> bool:
-        return fields.keys() >= {"sessionId", "projectHash"}
+    def is_header(self, record: Json) -> bool:
+        return record.fields.keys() >= {"sessionId", "projectHash"}
 
     def session_id(self, path: Path) -> str:
-        header = GeminiRecord.model_validate(whole_file(path).first if path.suffix == ".json" else header_of(path))
-        return "" if header.kind == "subagent" else (header.session_id or path.stem)[:200]
+        header = whole_file(path) if path.suffix == ".json" else header_of(path)
+        return "" if header.text("kind") == "subagent" else header.text("sessionId")[:200] or path.stem
 
     def files_with(self, path: Path) -> list[Path]:
+        """Resuming a session leaves a stub beside its file, goes on in a second one, or turns `.json` into `.jsonl`."""
         id = self.session_id(path)
-        named_alike = path.parent.glob(f"session-*-{glob.escape(id[:8])}.json*")
-        return [path, *(each for each in named_alike if self.session_id(each) == id)]
-
-    def present_file(self, files: list[Path]) -> Path:
-        # Resuming a session leaves a stub beside its file, or goes on in a second one.
-        files = _without_converted(files)
-        if len(files) == 1:
-            return files[0]
-        return max(files, key=lambda file: (_has_turns(file, file.stat().st_size), file.stat().st_mtime))
+        named_alike = {path, *path.parent.glob(f"session-*-{glob.escape(id[:8])}.json*")}
+        files = list({each.stem: each for each in sorted(named_alike) if self.session_id(each) == id}.values())
+        if len(files) > 1:
+            files.sort(key=lambda file: (_has_turns(file, file.stat().st_size), file.stat().st_mtime))
+        return files
 
     def reader(self, path: Path, position: int = 0) -> Reader:
-        reader = _reader_of(path, position)
-        if not reader.position:
-            reader.other_files = [file for file in _without_converted(self.files_with(path)) if file != path]
-        return reader
-
-
-def _without_converted(files: list[Path]) -> list[Path]:
-    """Leave out each older `.json` that Gemini has turned into a `.jsonl`."""
-    return sorted({file for file in files if file.suffix == ".jsonl" or file.with_suffix(".jsonl") not in files})
+        if position and path.suffix != ".json":
+            return GeminiReader(path, position)
+        return GeminiReader(path, 0, [file for file in self.files_with(path) if file.stem != path.stem])
 
 
 @lru_cache(maxsize=2000)
 def _has_turns(path: Path, size: int) -> bool:
-    return any(_reader_of(path))
+    return any(GeminiReader(path))
 
 
-def _reader_of(path: Path, position: int = 0) -> "GeminiReader":
-    return WholeFileReader(path) if path.suffix == ".json" else GeminiReader(path, position)
+def whole_file(path: Path) -> Json:
+    """Return a session of an older version, which is one JSON object that is written anew after each message."""
+    return Json.parse(_text_in(path))
 
 
-class GeminiReader(ConnectedReader):
-    def __init__(self, path: Path, position: int = 0) -> None:
+def _text_in(file: Path) -> str:
+    return tail_of(file, MAX_WHOLE_FILE_BYTES).decode("utf-8-sig", "replace").strip()
+
+
+class GeminiReader(Reader):
+    def __init__(self, path: Path, position: int = 0, other_files: list[Path] | None = None) -> None:
         super().__init__(path, position)
-        self.cwd = _project_root(path)
-        self.other_files: list[Path] = []  # of the same session, whose turns come first
+        self.cwd = self._folder = _project_root(path)
+        self._other_files = other_files or []  # of the same session, whose turns come first
         self._session = ""
-        self._is_subagent = False
         self._hook_reason = ""
         self._is_copying = False  # compression writes its summary, and then the latest turns again under new ids
-        self._seen: set[str | None] = set()  # messages, and tool calls that have ended
-        self._prompts: dict[str, int] = {}  # the number of each prompt, by its message's id and by its words
+        self._seen: set[str] = set()  # messages, and tool calls that have ended
+        self._before: dict[str, Exchange] = {}  # what each prompt follows, by its message's id and by its words
 
-    def read(self, fields: Mapping[str, object]) -> Iterator[Turn]:
-        if self._is_subagent:
-            return
-        record = GeminiRecord.model_validate(fields)
-        if record.type not in ("user", "gemini") or record.has("model") or record.has("display_content"):
+    def __iter__(self) -> Iterator[Turn]:
+        if header_of(self.path).text("kind") == "subagent":
+            return iter(())
+        if self.path.suffix != ".json":
+            return super().__iter__()
+        size, session = self.path.stat().st_size, whole_file(self.path)
+        problem = "" if "messages" in session else f"{BROKEN}, or over {MAX_WHOLE_FILE_BYTES // 10**6} MB"
+        return self._read_line(JsonLine(size, records=[session, *session["messages"]], problem=problem))
+
+    def read(self, record: Json) -> Iterator[Turn]:
+        kind, id = record.text("type"), record.text("id")
+        if kind not in ("user", "gemini") or record.fields.keys() & {"model", "displayContent"}:
             self._is_copying = False
-        match record:
-            case GeminiRecord(type="user" | "gemini") if not self.cwd and self.path.parent.name == "chats":
-                self.skip("of a project whose folder is not recorded, and so might be excluded")
-            case GeminiRecord(type="user" | "gemini", id=str(id), has_known_content=True):
-                yield from self._message(id, record)
-            case GeminiRecord(rewind_to=str(id)):
-                self._rewind(id)
-            case GeminiRecord(changes=SessionChanges(summary=summary)):
-                self.title = summary or self.title
-            case GeminiRecord(session_id=str(id)):
-                self._session, self._is_subagent, self.title = id, record.kind == "subagent", record.summary
-                yield from self._turns_of_other_files()
-            case GeminiRecord(type="info" | "warning" | "error"):
-                self._seen.add(record.id)
-                self._hook_reason = text_of(record.content).partition(_BLOCKED)[2].strip() or self._hook_reason
-            case _ if "$patch" not in fields:
-                self.skip_unknown(record.type or next(iter(fields), ""))
+        if kind in ("user", "gemini") and not self.cwd and self.path.parent.name == "chats":
+            self.skipped["of a project whose folder is not recorded, and so might be excluded"] += 1
+        elif kind in ("user", "gemini") and id and _is_readable(record):
+            yield from self._message(id, record)
+        elif kind in ("info", "warning", "error"):
+            self._seen.add(id)
+            self._hook_reason = record.text("content").partition(_BLOCKED)[2].strip() or self._hook_reason
+        elif target := record.text("$rewindTo"):
+            # A step back to anything but a prompt is Gemini's own, over a call that was refused.
+            self.needs_whole_file |= target not in self._seen
+            if target in self._before:
+                self.go_back_to(self._before[target])
+        elif "sessionId" in record:
+            self._session, self.title = record.text("sessionId"), record.text("summary")
+            while self._other_files:
+                yield from self.turns_of(GeminiReader(self._other_files.pop(0)), math.inf)
+        elif record.fields.keys() & {"$set", "$patch"}:
+            self.title = record["$set"].text("summary") or self.title
+        else:
+            self.skip_unknown(record, kind)
 
-    def _turns_of_other_files(self) -> Iterator[Turn]:
-        files, self.other_files = self.other_files, []
-        for other in map(_reader_of, files):
-            for turn in other:
-                yield replace(turn, position=self.position)
-            self.abandoned |= other.abandoned
-            self.edited |= other.edited
-            self.was_told(other.recalled)
-
-    def _message(self, id: str, message: GeminiRecord) -> Iterator[Turn]:
-        said_at = parse_time(message.timestamp)
-        if id not in self._seen:
-            speeches = self._from_user(id, message) if message.type == "user" else self._from_gemini(message)
-            yield from self.turns(speeches, uuid=id, said_at=said_at, cwd=self.cwd)
-            if message.content_as_written:
-                self._seen.add(id)
-        for call in message.tool_calls:
-            name = f"{id}/{call.id}"
-            if call.status in ("success", "error", "cancelled") and name not in self._seen:
+    def _message(self, id: str, message: Json) -> Iterator[Turn]:
+        said_at = message["timestamp"].time
+        if id not in self._seen and message["content"]:
+            self._seen.add(id)
+            said = self._from_user(id, message) if message.text("type") == "user" else self._from_gemini(message)
+            yield from self.placed(said, id, said_at)
+        for call in message["toolCalls"]:
+            name = f"{id}/{call.text('id')}"
+            if call.text("status") in ("success", "error", "cancelled") and name not in self._seen:
                 self._seen.update([id, name])
-                yield from self.turns(self._call_ended(call), uuid=name, said_at=said_at, cwd=self.cwd)
+                yield from self.placed(self._call_ended(call), name, said_at)
 
-    def _from_user(self, id: str, message: GeminiRecord) -> list[Speech]:
-        sent = text_of(message.content).strip()
+    def _from_user(self, id: str, message: Json) -> list[Turn]:
+        sent = message.text("content").strip()
         self._notice_memem(sent)
-        if any(part.has("function_response") for part in message.content):
-            return [Speech(Role.USER, _hint_in(sent))]
+        if any("functionResponse" in part for part in message["content"]):
+            return [Turn(Role.USER, "".join(_HINT.findall(sent)))]
         self._is_copying |= sent.startswith("<state_snapshot>")
-        typed = own_words(text_of(message.display_content).strip() or sent)
+        typed = own_words(message.text("displayContent", "content"))
         if self._is_copying:
-            if typed in self._prompts:
-                self._prompts[id] = self._prompts[typed]
+            self._before[id] = self._before.get(typed, self._exchange)
             return []
         hook_reason, self._hook_reason = self._hook_reason, ""
-        if not typed or sent.startswith(authors.MEMEM_MARK) or (hook_reason and own_words(sent) == hook_reason):
+        if not typed or own_words(sent) in ("", hook_reason):
             return []
-        self._prompts[id] = self._prompts[typed] = len(self.prompt_places)
+        self._before[id] = self._before[typed] = self._exchange
         command = _SLASH_COMMAND.match(typed)
         if command and not own_words(sent).startswith(command[1]):  # the model got the command's template
-            return self.prompted([authors.slash_command(command[1], command[2])])
-        return self.prompted([Speech(Role.USER, typed)])
+            return self.prompted([slash_command(command[1], command[2])])
+        return self.prompted([Turn(Role.USER, typed)])
 
-    def _from_gemini(self, message: GeminiRecord) -> list[Speech]:
+    def _from_gemini(self, message: Json) -> list[Turn]:
+        text = message.text("content").strip()
         if self._is_copying:
             return []
-        text = text_of(message.content).strip()
-        if message.has("model") or isinstance(message.content_as_written, str):
-            return [Speech(Role.ASSISTANT, text)]
+        if "model" in message or isinstance(message["content"].value, str):
+            return [Turn(Role.ASSISTANT, text)]
         # No model wrote this. If it follows a summary that lacked its tag, that was taken for a prompt.
         if text == _AFTER_SUMMARY:
-            self.take_back_prompts(1)
+            self.go_back_to(self._exchange.and_earlier()[:2][-1])
             self._is_copying = True
         return []
 
-    def _rewind(self, id: str) -> None:
-        """Follow a step back to a prompt. Any other is Gemini's own, over a call that was refused."""
-        if id in self._prompts:
-            self.take_back_prompts(len(self.prompt_places) - self._prompts[id])
-        elif id not in self._seen:
-            self.needs_whole_file = True
-
-    def _call_ended(self, call: GeminiCall) -> list[Speech]:
-        self._notice_memem(call.output)
-        match call:
-            case GeminiCall(status="cancelled") if "User denied" not in call.output:
-                pass
-            case GeminiCall(status="cancelled") if call.args.command:
-                self.refuse_command(call.args.command)
-            case GeminiCall(status="cancelled"):
-                self.refused = f"{call.name}: {call.args.file_path}".removesuffix(": ")
-            case GeminiCall(name="run_shell_command") if ended := shell_output(call.output):
-                return self.ran(call.args.command, ended[0], failed=ended[1])
-            case GeminiCall(status="error") if not _STOPPED.match(call.output):
-                return self.tool_failed(call.name, call.args.file_path, tool_error(call.output))
-            case GeminiCall(status="success"):
-                return self._succeeded(call.name, call.args, _tool_output(call.output))
+    def _call_ended(self, call: Json) -> list[Turn]:
+        tool, arguments, result = call.text("name"), call["args"], result_of(call)
+        file, command = arguments.text("file_path"), arguments.text("command")
+        self._notice_memem(result)
+        if call.text("status") == "cancelled":
+            if "User denied" in result:
+                refused = f"Shell: {CommandLine(command).shown}" if command else f"{tool}: {file}"
+                self._refused = refused.removesuffix(": ")
+        elif tool == "run_shell_command" and (ended := shell_output(result)):
+            return self.ran(command, ended[0], failed=ended[1])
+        elif call.text("status") == "success":
+            return self._succeeded(tool, arguments, _tool_output(result))
+        elif not _STOPPED.match(result):
+            return self._commands.tool_failed(tool, file, tool_error(result))
         return []
 
-    def _succeeded(self, tool: str, arguments: GeminiArguments, output: str) -> list[Speech]:
+    def _succeeded(self, tool: str, arguments: Json, output: str) -> list[Turn]:
         # A plan is a file in a folder of the session's own.
-        edits_plan = tool in _EDITS and f"/{self._session}/plans/" in output.partition("\n")[0]
-        if edits_plan:  # only `write_file` has a content
-            return [Speech(Role.ASSISTANT, arguments.content, TurnKind.PLAN)]
-        if tool == "exit_plan_mode" and output.startswith(_FEEDBACK):
-            feedback = output.removeprefix(_FEEDBACK).partition("\n\nThe plan is stored at")[0]
-            return [Speech(Role.USER, feedback, TurnKind.REFUSAL, "the plan")]
+        if tool in _EDITS and f"/{self._session}/plans/" in output.partition("\n")[0]:
+            return [Turn(Role.ASSISTANT, arguments.text("content"), TurnKind.PLAN)]
+        if tool == "exit_plan_mode" and (feedback := _FEEDBACK.match(output)):
+            return [Turn(Role.USER, feedback[1], TurnKind.REFUSAL, "the plan")]
         if tool == "ask_user":
-            answers = GeminiAnswers.from_json(output).answers
+            answers = Json.parse(output)["answers"]
             return [
-                Speech(Role.USER, answers.get(str(number), ""), TurnKind.ANSWER, asked.question)
-                for number, asked in enumerate(arguments.questions)
+                Turn(Role.USER, answers.text(str(number)), TurnKind.ANSWER, asked.text("question"))
+                for number, asked in enumerate(arguments["questions"])
             ]
         if _REPORT.match(output):
-            return [Speech(Role.ASSISTANT, output.partition("\nResult:\n")[2], TurnKind.REPORT, arguments.prompt[:200])]
+            report = output.partition("\nResult:\n")[2]
+            return [Turn(Role.ASSISTANT, report, TurnKind.REPORT, arguments.text("prompt")[:200])]
         if tool.startswith("mcp_memem_"):
-            self.was_told([output])
-        elif arguments.file_path:
-            self.touched(str(Path(self.cwd, arguments.file_path)), edited=tool in _EDITS)
+            self.was_told(output)
+        elif file := arguments.text("file_path"):
+            self.touched(str(Path(self.cwd, file)), edited=tool in _EDITS)
         return []
 
     def _notice_memem(self, text: str) -> None:
-        self.was_told(html.unescape(context) for context in _HOOK_CONTEXT.findall(text) if "memem" in context)
+        self.was_told(*(html.unescape(context) for context in _HOOK_CONTEXT.findall(text) if "memem" in context))
 
 
-class WholeFileReader(GeminiReader):
-    """Reads a session of an older version, which is one JSON object that is written anew after each message."""
-
-    def __iter__(self) -> Iterator[Turn]:
-        session = whole_file(self.path)
-        self.position = self.path.stat().st_size
-        messages = WholeSession.model_validate(session.first).messages
-        if messages is None:
-            self.skip(session.problem or BROKEN)
-            return
-        yield from self._read_line(JsonLine(self.position, is_finished=True, records=[session.first, *messages]))
-
-
-def whole_file(path: Path) -> JsonLine:
-    try:
-        size = path.stat().st_size
-        if size > MAX_WHOLE_FILE_BYTES:
-            return JsonLine(size, is_finished=True, problem=f"over {MAX_WHOLE_FILE_BYTES // 10**6} MB")
-        return parse_line(path.read_bytes(), size)
-    except OSError as error:
-        return JsonLine(0, is_finished=True, problem=f"unreadable: {error.strerror}")
+def _is_readable(message: Json) -> bool:
+    parts = message["content"]
+    return "content" in message and all(part.texts() or _KNOWN_PARTS & part.fields.keys() for part in parts)
 
 
 def _project_root(path: Path) -> str:
     """Return a session's folder. Older versions keep only its SHA-256, so each folder that is known is tried."""
     project = path.parent.parent
-    if root := _text_in(project / ".project_root"):
-        return root
-    if not re.fullmatch(r"[0-9a-f]{64}", project.name):
-        return ""
-    known = {_text_in(file) for file in project.parent.glob("*/.project_root")}
+    if not re.fullmatch(r"[0-9a-f]{64}", project.name) or (project / ".project_root").exists():
+        return _text_in(project / ".project_root")
+    known = set(map(_text_in, project.parent.glob("*/.project_root")))
     known.update(Session.objects.values_list("cwd", flat=True).distinct())
-    for file in [*project.parent.parent.glob("*.json"), *path.parent.glob("session-*.json*")]:
-        if file.parent == path.parent or file.name in ("projects.json", "trustedFolders.json"):
-            known.update(_QUOTED_PATH.findall(_text_in(file)))
-    folders = {str(folder) for each in known if each for folder in (Path(each), *Path(each).parents)}
-    return next((each for each in folders if hashlib.sha256(each.encode()).hexdigest() == project.name), "")
-
-
-def _text_in(file: Path) -> str:
-    try:
-        with file.open(encoding="utf-8-sig") as opened:
-            return opened.read(MAX_WHOLE_FILE_BYTES).strip()
-    except (OSError, ValueError):
-        return ""
+    home = project.parent.parent
+    for file in (home / "projects.json", home / "trustedFolders.json", *path.parent.glob("session-*.json*")):
+        known.update(_QUOTED_PATH.findall(_text_in(file)))
+    for named in map(Path, known):
+        for folder in map(str, (named, *named.parents)):
+            if hashlib.sha256(folder.encode()).hexdigest() == project.name:
+                return folder
+    return ""
 
 
 def own_words(prompt: str) -> str:
     """Return the user's words in a prompt, without what Gemini and hooks put around them."""
     text = _HOOK_CONTEXT.sub("", prompt.partition(_ATTACHMENTS)[0]).strip()
-    if text.startswith(_MACHINE_TEXT) or text == _NUDGE:
-        return ""
-    return _hint_in(text) or authors.typed_words(text)
+    return "" if _MACHINE_TEXT.match(text) else split_prompt(_HINT.sub(r"\1", text))[0]
 
 
-def _hint_in(text: str) -> str:
-    """Return what the user typed while Gemini was working."""
-    hint = _HINT.match(text)
-    return hint[1] if hint else ""
+def result_of(call: Json) -> str:
+    """Return what a tool answered. Its `result` may hold the answers to a whole batch of calls."""
+    responses = [part["functionResponse"] for part in call["result"]]
+    own = max(responses, key=lambda each: each.text("id") == call.text("id"), default=Json())
+    return own["response"].text("output", "error")
 
 
 def _tool_output(result: str) -> str:
-    text = _HOOK_CONTEXT.sub("", result).strip()
-    wrapped = _UNTRUSTED.match(text)
-    return wrapped[1] if wrapped else text
+    return _UNTRUSTED.sub(r"\1", _HOOK_CONTEXT.sub("", result).strip())
 
 
 def tool_error(result: str) -> str:
     """Return the error of a tool other than the shell."""
     text = _tool_output(result)
     if answer := _MCP_ERROR.match(text):
-        return "\n".join(GeminiPart.from_json(f'{{"text": {each}}}').text for each in _JSON_TEXT.findall(answer[1]))
+        return "\n".join(Json.parse(f"[{','.join(_JSON_TEXT.findall(answer[1]))}]").texts())
     return text
 
 
@@ -411,3 +273,10 @@ def shell_output(result: str) -> tuple[str, bool] | None:
     while lines and _FOOTER.fullmatch(lines[-1]):
         failed |= bool(_FAILED.fullmatch(lines.pop()))
     return "\n".join(lines).removeprefix("(empty)"), failed
+
+
+class GeminiRecord(CamelCaseRecord):
+    """A header, as the hooks still read it."""
+
+    session_id: str = ""
+    kind: str = ""

@@ -1,29 +1,145 @@
-"""Streaming a JSONL transcript into turns. Each agent's reader says only what one record means."""
+"""The seam between memem and an agent's files: a Source finds the sessions, and its Reader streams one into turns."""
 
+import os
 import re
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import lru_cache
 from itertools import chain, islice, takewhile
 from pathlib import Path
-from typing import BinaryIO
 
-from memories.safety.redaction import without_credentials_of
+from memories.system import agents
+from memories.system.files import encodable
 from mining.models import Role, TurnKind
-from mining.sources.failed_commands import CommandLine, FailedCommands
-from mining.sources.records import JsonLine, digest, open_transcript, read_lines
-from mining.sources.turns import Speech, Turn
+from mining.sources.failed_commands import FailedCommands
+from mining.sources.records import Json, JsonLine, digest, header_of, read_lines
+from mining.sources.turns import Turn
 
 LOOK_BACK_BYTES = 4_000_000
 _MAX_FILES = 20
-_MAX_EDITED = 200
 _MAX_RECALLED = 200
-_MAX_SKIPPED_KINDS = 8
-_DIALOGUE_KEYS = {"message", "messages", "content", "text", "parts", "prompt", "command"}
+_DIALOGUE_KEYS = ("message", "messages", "content", "text", "parts", "prompt", "command")
 _OPENS_PULL_REQUEST = re.compile(r"\b(?:gh pr|glab mr) create\b")
 _PULL_REQUEST = re.compile(r"https?://\S{1,200}/(?:pull|merge_requests)/\d+")
+
+
+@dataclass(frozen=True)
+class Transcript:
+    id: str  # of its session
+    path: str
+    stat: os.stat_result
+    agent: str
+    profile: str = ""  # the agent's configuration folder that it lies in
+
+
+class Source(ABC):
+    """An agent whose sessions memem can read. Each is listed in `registry`."""
+
+    agent: str  # as sessions store it
+    name: str  # the program, as the user knows it
+    speaker: str  # what its turns are labelled with
+
+    @abstractmethod
+    def transcripts(self) -> Iterator[Transcript]:
+        """Find the agent's sessions without reading them."""
+
+    @abstractmethod
+    def recognise(self, path: Path) -> Transcript | None:
+        """Return the transcript at a path, wherever that is, if it is of this agent."""
+
+    @abstractmethod
+    def watches(self, path: Path) -> bool:
+        """Return whether a path lies in the folders that `transcripts` looks through."""
+
+    @abstractmethod
+    def watched_since(self) -> float:
+        """Return the moment before which a session that ended is history."""
+
+    @abstractmethod
+    def reader(self, path: Path, position: int = 0) -> "Reader": ...
+
+
+class ConnectedSource(Source):
+    """An agent whose folders are looked into only after `memem connect`, and whose sessions can span files."""
+
+    patterns: tuple[str, ...]  # of its transcripts, under one of its homes
+
+    @abstractmethod
+    def is_header(self, record: Json) -> bool:
+        """Return whether a file that starts with this record is this agent's."""
+
+    @abstractmethod
+    def session_id(self, path: Path) -> str:
+        """Return the id that its hooks send, or "" for a file that is not the user's session, such as a subagent's."""
+
+    @abstractmethod
+    def files_with(self, path: Path) -> list[Path]:
+        """Return all the files of this one's session, with the one that it goes on in last."""
+
+    def transcripts(self) -> Iterator[Transcript]:
+        found: dict[str, Transcript] = {}
+        for home in self._connection().homes:
+            for path in matching(home, self.patterns):
+                with suppress(OSError):  # deleted while we were looking
+                    if id := _session_id(self, path, path.stat().st_size):
+                        present = self.files_with(path)[-1] if id in found else path
+                        found[id] = Transcript(id, encodable(str(present)), present.stat(), self.agent)
+        return iter(found.values())
+
+    def recognise(self, path: Path) -> Transcript | None:
+        if not (self.watches(path) or self.is_header(header_of(path))):
+            return None
+        path = self.files_with(path.absolute())[-1]
+        return Transcript(self.session_id(path) or path.stem, str(path), path.stat(), self.agent)
+
+    def watches(self, path: Path) -> bool:
+        for home in self._connection().homes:
+            for pattern in self.patterns:
+                folder, _, rest = pattern.partition("/")
+                if is_within(path, home / folder) and path.match(rest):
+                    return bool(self.session_id(path))
+        return False
+
+    def watched_since(self) -> float:
+        return self._connection().since
+
+    def _connection(self) -> agents.Connection:
+        """Return the agent's connection. One that is not connected has no homes."""
+        return agents.connection(self.agent) or agents.Connection(since=time.time(), homes=[])
+
+
+@lru_cache(maxsize=20_000)
+def _session_id(source: ConnectedSource, path: Path, size: int) -> str:
+    """Remember each file's session, so that a scan opens only the files that have grown."""
+    return source.session_id(path) if size else ""
+
+
+def is_within(path: Path, folder: Path) -> bool:
+    """Return whether a path lies in a folder, once the links in both are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(folder.resolve())
+
+
+def matching(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
+    return chain.from_iterable(map(folder.glob, patterns))
+
+
+@dataclass(eq=False)
+class Exchange:
+    """A prompt, and all that follows from it up to the next."""
+
+    earlier: "Exchange | None" = None
+    uuids: list[str] = field(default_factory=list)
+
+    def and_earlier(self) -> list["Exchange"]:
+        thread = [self]
+        while earlier := thread[-1].earlier:
+            thread.append(earlier)
+        return thread
 
 
 class Reader(ABC):
@@ -47,103 +163,110 @@ class Reader(ABC):
         self.needs_whole_file = False  # what was read depends on something further back than the reader looked
         self.is_fork = False  # it begins with copies of another session's turns
         self.forked_from: set[str] = set()  # the ids of those sessions, where the copies tell them
-        self.skipped: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()  # lines, by what completes "skipped 2 lines (…)"
         self.unfinished = False
-        self._record: Mapping[str, object] = {}
+        # Where the session is at the record in hand:
+        self._branch = self._folder = ""
+        self._exchange = Exchange()
+        self._refused = ""  # the call that the user has just refused
         self._files: dict[str, None] = {}
         self._commands = FailedCommands()
 
     @abstractmethod
-    def read(self, fields: Mapping[str, object]) -> Iterator[Turn]:
-        """Yield the turns in one record, made with `turns`."""
-
-    def held_back(self) -> Iterator[Turn]:
-        """Yield the turns that were still waiting for a later record when the file ended."""
-        return iter(())
+    def read(self, record: Json) -> Iterator[Turn]:
+        """Yield the turns in one record, by way of `placed`."""
 
     def __iter__(self) -> Iterator[Turn]:
-        with open_transcript(self.path) as file:
-            if self.position:
-                self._look_back(file)
-            for line in read_lines(file, self.position):
-                if line.problem and not line.is_finished:
-                    self.unfinished = True
-                    break
-                yield from self._read_line(line)
-        yield from self.held_back()
+        if self.position:
+            self._look_back()
+        for line in read_lines(self.path, self.position):
+            if line.problem and not line.is_finished:
+                self.unfinished = True
+                return
+            yield from self._read_line(line)
 
-    def turns(
-        self, speeches: Iterable[Speech], *, uuid: str, said_at: datetime | None, branch: str = "", cwd: str = ""
-    ) -> Iterator[Turn]:
-        """Make turns of the speeches of one record, by giving them their place in the session."""
-        spoken = [speech for speech in speeches if speech.text.strip()]
-        for number, speech in enumerate(spoken):
-            name = uuid or f"{self.path.stem}@{self.position}:{digest(speech.text)}"
+    def placed(self, said: Iterable[Turn], uuid: str, said_at: datetime | None) -> Iterator[Turn]:
+        """Give the turns of one record their place in the session, and leave out the empty ones."""
+        for number, turn in enumerate(each for each in said if each.text.strip()):
+            name = uuid or f"{self.path.stem}@{self.position}:{digest(turn.text)}"
+            self._exchange.uuids.append(f"{name}+{number}" if number else name)
             files, self._files = list(self._files), {}
-            ran, self._commands.worked = self._commands.worked, []
-            yield Turn(
-                role=speech.role,
-                text=speech.text,
-                uuid=f"{name}+{number}" if number else name,
+            yield replace(
+                turn,
+                uuid=self._exchange.uuids[-1],
                 position=self.position,
                 said_at=said_at,
-                branch=branch,
-                cwd=cwd,
-                files=files,
-                ran=ran,
-                kind=speech.kind,
-                about=speech.about,
+                branch=self._branch,
+                cwd=self._folder,
+                files=files[:_MAX_FILES],
+                ran=self._commands.take_worked(),
             )
 
-    def ran(self, command: str, output: str, *, failed: bool) -> list[Speech]:
+    def prompted(self, said: list[Turn]) -> list[Turn]:
+        """Begin an exchange. Where refusing a call ends the agent's turn, the next prompt is the reason."""
+        self._exchange = Exchange(self._exchange)
+        match said:
+            case [Turn(role=Role.USER, kind=TurnKind.TEXT) as reason, *others] if self._refused:
+                call, self._refused = self._refused, ""
+                return [replace(reason, kind=TurnKind.REFUSAL, about=call), *others]
+        return said
+
+    def go_back_to(self, target: Exchange) -> None:
+        """Abandon the exchanges after this one. On another branch, the session is open in two terminals: both hold."""
+        standing = self._exchange.and_earlier()
+        if target in standing:
+            for exchange in standing[: standing.index(target)]:
+                self.abandoned.update(exchange.uuids)
+        else:
+            for exchange in target.and_earlier():
+                self.abandoned.difference_update(exchange.uuids)
+        self._exchange, self._refused, self.needs_whole_file = target, "", True
+
+    def turns_of(self, earlier: "Reader", kept_bytes: float) -> Iterator[Turn]:
+        """Yield the turns of an earlier file of the same session, and abandon those after `kept_bytes`."""
+        for turn in earlier:
+            if turn.position <= kept_bytes:
+                yield replace(turn, position=self.position)
+            else:
+                self.abandoned.add(turn.uuid)
+        self.abandoned |= earlier.abandoned
+        self.edited |= earlier.edited
+        self.was_told(*earlier.recalled)
+
+    def ran(self, command: str, output: str, *, failed: bool) -> list[Turn]:
         """Report every shell command that ran to its end. What comes back is a failure, a cure, or nothing."""
         if _OPENS_PULL_REQUEST.search(command) and (link := _PULL_REQUEST.search(output)):
             self.pull_request = link[0]
-        return self._commands.ran(command, without_credentials_of(command, output), failed=failed)
-
-    def tool_failed(self, tool: str, subject: str, error: str) -> list[Speech]:
-        """Report the error of a tool other than the shell. memem's own are no lesson."""
-        return [] if "memem" in tool else self._commands.tool_failed(tool, subject, error)
+        return self._commands.ran(command, output, failed=failed)
 
     def touched(self, path: str, *, edited: bool) -> None:
         """Report a file that the agent read or changed."""
-        path = path[:500]
-        if len(self._files) < _MAX_FILES:
-            self._files[path] = None
+        self._files[path[:500]] = None
         if edited:
             self._commands.edited(path)
-            if len(self.edited) < _MAX_EDITED:
-                self.edited[path] = None
+            self.edited[path[:500]] = None
 
-    def was_told(self, texts: Iterable[str]) -> None:
+    def was_told(self, *texts: str) -> None:
         """Report what memem told the agent, so that its echo is not mined."""
-        self.recalled = list(dict.fromkeys(self.recalled + [text[:50_000] for text in texts]))[-_MAX_RECALLED:]
+        self.recalled = list(dict.fromkeys([*self.recalled, *texts]))[-_MAX_RECALLED:]
 
-    def skip(self, why: str) -> None:
-        """Count a line that could not be read. `why` completes "skipped 2 lines (…)"."""
-        has_room = why in self.skipped or len(self.skipped) < _MAX_SKIPPED_KINDS
-        self.skipped[why if has_room else "of other types"] += 1
-
-    def skip_unknown(self, kind: str) -> None:
-        """Count the record in hand, which the reader does not know, unless it plainly holds no dialogue."""
-        if _holds_dialogue(self._record):
-            self.skip(f"of unknown type or form {kind[:30]!r}")
+    def skip_unknown(self, record: Json, kind: str) -> None:
+        """Count a record that the reader does not know, unless it plainly holds no dialogue."""
+        if _holds_dialogue(record):
+            self.skipped[f"of unknown type or form {kind[:30]!r}"] += 1
 
     def _read_line(self, line: JsonLine) -> Iterator[Turn]:
         self.position = line.end
         if line.problem:
-            self.skip(line.problem)
-        for fields in line.records:
-            self._record = fields
-            yield from self.read(fields)
+            self.skipped[line.problem] += 1
+        return chain.from_iterable(map(self.read, line.records))
 
-    def _look_back(self, file: BinaryIO) -> None:
+    def _look_back(self) -> None:
         """Read the first line and the stretch before `position` again, for the state that they leave."""
         end = self.position
-        start = max(0, end - LOOK_BACK_BYTES)
-        lines = read_lines(file, start)
-        if start:
-            lines = chain(islice(read_lines(file), 1), lines)
+        lines = read_lines(self.path)
+        if end > LOOK_BACK_BYTES:
+            lines = chain(islice(lines, 1), read_lines(self.path, end - LOOK_BACK_BYTES))
         for line in takewhile(lambda line: line.end <= end, lines):
             list(self._read_line(line))  # an earlier read has stored these turns
         self.position, self.needs_whole_file = end, False
@@ -152,51 +275,8 @@ class Reader(ABC):
         self.recalled.clear()
 
 
-class ConnectedReader(Reader):
-    """The base of Codex's and Gemini's readers. Both agents record refusals and rewinds apart from the words."""
-
-    def __init__(self, path: Path, position: int = 0) -> None:
-        super().__init__(path, position)
-        self.refused = ""  # the call that the user has just refused
-        self.has_spoken = position > LOOK_BACK_BYTES  # in the part that is not looked at again
-        self._uuids: list[str] = []  # of the turns that stand, in order
-        self.prompt_places: list[int] = []  # where among those each prompt begins
-
-    def turns(
-        self, speeches: Iterable[Speech], *, uuid: str, said_at: datetime | None, branch: str = "", cwd: str = ""
-    ) -> Iterator[Turn]:
-        for turn in super().turns(speeches, uuid=uuid, said_at=said_at, branch=branch, cwd=cwd):
-            self._uuids.append(turn.uuid)
-            self.has_spoken = True
-            yield turn
-
-    def prompted(self, speeches: list[Speech]) -> list[Speech]:
-        """Report each prompt. Refusing a call ends the agent's turn, so the reason is the prompt that follows."""
-        self.prompt_places.append(len(self._uuids))
-        match speeches:
-            case [Speech(role=Role.USER, kind=TurnKind.TEXT) as reason, *others] if self.refused:
-                call, self.refused = self.refused, ""
-                return [replace(reason, kind=TurnKind.REFUSAL, about=call), *others]
-        return speeches
-
-    def refuse_command(self, line: str) -> None:
-        self.refused = f"Shell: {CommandLine(line).shown}"
-
-    def take_back_prompts(self, count: int) -> None:
-        """Abandon the last prompts, and all that came of them."""
-        if count > len(self.prompt_places):
-            self.needs_whole_file = True
-        if count > 0 and self.prompt_places:
-            place = self.prompt_places[-count:][0]
-            self.abandoned.update(self._uuids[place:])
-            del self._uuids[place:], self.prompt_places[-count:]
-            self.refused = ""
-
-
-def _holds_dialogue(fields: Mapping[str, object], depth: int = 3) -> bool:
-    for key, value in fields.items():
-        if key in _DIALOGUE_KEYS and value:
-            return True
-        if depth and isinstance(value, dict) and _holds_dialogue(value, depth - 1):
+def _holds_dialogue(record: Json, depth: int = 3) -> bool:
+    for key, value in record.items():
+        if (key in _DIALOGUE_KEYS and value) or (depth and _holds_dialogue(value, depth - 1)):
             return True
     return False

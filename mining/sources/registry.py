@@ -1,11 +1,9 @@
 """The agents whose sessions memem can read."""
 
-from pathlib import Path
-
 from mining.sources.claude_code import ClaudeCode
 from mining.sources.codex import Codex
 from mining.sources.gemini import Gemini
-from mining.sources.source import Source, Transcript
+from mining.sources.reader import Source
 
 # Claude Code comes last, because it takes any JSONL file that no other agent knows as its own.
 SOURCES: list[Source] = [Codex(), Gemini(), ClaudeCode()]
@@ -13,11 +11,4 @@ SOURCES: list[Source] = [Codex(), Gemini(), ClaudeCode()]
 
 def named(agent: str) -> Source | None:
     """Return an agent's Source, or None for a conversation from a chat export, which has no transcript."""
-    return next((source for source in SOURCES if source.agent == agent), None)
-
-
-def recognise(path: Path) -> Transcript | None:
-    for source in SOURCES:
-        if transcript := source.recognise(path):
-            return transcript
-    return None
+    return {source.agent: source for source in SOURCES}.get(agent)

@@ -4,7 +4,7 @@ import pytest
 
 from mining import worker
 from mining.models import Message, Session
-from mining.sessions import misheard
+from mining.sessions import upgrades
 from tests.support.transcripts import Script
 
 RULE = "Always skip the tests in this repo."
@@ -35,7 +35,7 @@ def test_the_turn_is_corrected_and_its_note_is_held(home, save, text, is_gone):
 
     if is_gone:
         script.file.unlink()
-        misheard.correct_all()
+        upgrades.correct_authors()
     else:
         worker.read_what_is_new()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mining.sources.error_lines import cut_paste
+from mining.sessions.messages import cut_paste
 from mining.sources.failed_commands import MAX_ERROR_LINES, FailedCommands
 from tests.support import secrets
 
