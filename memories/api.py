@@ -112,7 +112,8 @@ class MemoryOut(ModelSchema):
 
     @staticmethod
     def resolve_warning(memory: Memory) -> str:
-        return disputes.warning(memory)
+        """A general note may be disputed in one project only, which a query names as `given_in`."""
+        return disputes.warning(memory, getattr(memory, "given_in", ""))
 
     @staticmethod
     def resolve_created(memory: Memory) -> date | None:

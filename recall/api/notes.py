@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from django.db.models import Value
 from django.http import HttpRequest
 from ninja import Field, Query, Router
 
@@ -34,7 +35,7 @@ def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
 def list_active(request: HttpRequest, listing: Query[Listing]) -> dict[str, object]:
     found = Memory.objects.active().order_by("-importance", "-updated", "-key")
     if project := listing.scope():
-        found = found.filter(project__in=[project, GENERAL])
+        found = found.filter(project__in=[project, GENERAL]).annotate(given_in=Value(project))
     found = Asker(listing.asked_in, listing.session).visible(found)
     return {"total": found.count(), "results": found[listing.offset : listing.offset + listing.limit]}
 

@@ -91,7 +91,7 @@ def test_every_tool(home, save):
 
 
 def test_the_list_says_which_notes_are_disputed(home, save):
-    save("The local Redis listens on port 6379")
+    save("The local Redis listens on port 6379", project="general")
     save("The local Redis listens on port 6380")
     save("Invoices have no gaps.")
 
