@@ -21,7 +21,7 @@ from pydantic_settings import (
 )
 
 from memories.errors import MememError
-from memories.system import folder_lists
+from memories.system import path_entries
 from memories.system.files import decode, read_json, write_atomically
 
 PREFIX = "MEMEM_"
@@ -90,7 +90,9 @@ class Config(BaseSettings):
         """The variable adds to config.toml's list. In its place, it would lift those exclusions."""
         if not isinstance(value, str):
             return value
-        return folder_lists.entries(os.path.expandvars(value)) + ConfigFile(cls, _config_file())().get("exclude", [])
+        return path_entries.listed_folders(os.path.expandvars(value)) + ConfigFile(cls, _config_file())().get(
+            "exclude", []
+        )
 
     @field_validator("dir", "obsidian_vault")
     @classmethod
@@ -196,7 +198,7 @@ def _folder_entries(value: object) -> list[str]:
     if not all(isinstance(item, str) for item in items):
         raise MememError(f"exclude in {_config_file()} is {value!r}: it should be a list of folders")
     texts = map(os.path.expandvars, items)
-    return [entry for text in texts for entry in folder_lists.entries(text, is_one_item=items is value)]
+    return [entry for text in texts for entry in path_entries.listed_folders(text, is_one_item=items is value)]
 
 
 def _expand_folders(key: str, value: object) -> object:

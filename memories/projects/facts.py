@@ -14,7 +14,7 @@ import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
 from memories.notes.note import folded
-from memories.system.remotes import LOCAL
+from memories.system.git import LOCAL_HOST
 
 _EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another
 
@@ -133,7 +133,7 @@ class Directory:
         """Return the wanted name, or if another repository has that, one that says which repository is meant."""
         path = PurePosixPath(key.removesuffix("/.git"))
         choices = [wanted, path.name]
-        if not path.parent.name.startswith(LOCAL):
+        if not path.parent.name.startswith(LOCAL_HOST):
             choices.append(f"{path.parent.name}-{wanted}")
         numbered = (f"{wanted}-{number}" for number in count(2))
         taken = set(self.repositories.values())

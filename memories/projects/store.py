@@ -19,7 +19,7 @@ from memories.models import Memory, Playbook, Project
 from memories.notes.note import GENERAL
 from memories.projects import facts
 from memories.projects.record import FirstReleaseRecord, ProjectRecord
-from memories.system import deferred, state, vault_location
+from memories.system import deferred, state
 from memories.system.files import BY_UMASK, stamp_at, write_atomically
 from memories.system.state import StateFile
 
@@ -169,7 +169,7 @@ def _restore_from_rows(record: ProjectRecord) -> None:
 
 
 def _folder() -> Path:
-    return vault_location.root() / "projects"
+    return state.vault_root() / "projects"
 
 
 def _vault_stamp() -> str:
@@ -228,7 +228,7 @@ def _take_in(record: ProjectRecord) -> None:
 
 
 def _publish(record: ProjectRecord) -> None:
-    if not vault_location.is_available():
+    if not state.is_vault_available():
         return
     folder = _folder()
     for fact in record.facts:
