@@ -268,7 +268,7 @@ class ProposalKind(models.TextChoices):
     PATHS_GONE = "paths_gone", "Its files are gone"
     UNUSED = "unused", "It is never needed"
     PIN = "pin", "It keeps being missed"
-    GUARD = "guard", "It keeps being broken"
+    GUARD = "guard", "It could be a guard"
     REWOUND = "rewound", "It was taken back"
     BRANCH_ABANDONED = "branch_abandoned", "Its branch was abandoned"
     SHARED_OUTDATED = "shared_outdated", "Its shared copy is out of date"

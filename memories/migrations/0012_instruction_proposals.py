@@ -17,7 +17,7 @@ class Migration(migrations.Migration):
                     ("paths_gone", "Its files are gone"),
                     ("unused", "It is never needed"),
                     ("pin", "It keeps being missed"),
-                    ("guard", "It keeps being broken"),
+                    ("guard", "It could be a guard"),
                     ("rewound", "It was taken back"),
                     ("branch_abandoned", "Its branch was abandoned"),
                     ("shared_outdated", "Its shared copy is out of date"),

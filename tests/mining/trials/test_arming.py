@@ -76,6 +76,7 @@ def test_a_noisy_ban_is_offered_with_its_figures_and_its_breaks_are_counted(home
 )
 def test_what_is_not_the_users_standing_word_is_only_offered(home, model, steps, quote):
     assert not state(home, model, *steps, quote=quote).guard and len(offers()) == 1
+    assert "keeps being broken" not in str(queries.open_proposals()[0])
 
 
 def test_nothing_is_armed_or_offered_with_guards_off(home, model):
