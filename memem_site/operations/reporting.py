@@ -183,7 +183,7 @@ def sessions_behind(
             for group in groups.counted(name, 1, having=members):
                 first = {each.message.session_id: each for each in reversed(_part_of(group, start, asker).occurrences)}
                 return [
-                    Occasion(id, each.message.said_at, _short(each.text), each.message.session.title, each.message.pk)
+                    Occasion(id, each.message.said_at, _in_context(each), each.message.session.title, each.message.pk)
                     for id, each in first.items()
                 ]
     events = _of(project, RuleEvent.objects.filter(memory_id__startswith=key, timestamp__gte=start))
@@ -191,6 +191,12 @@ def sessions_behind(
         raise NotFoundError(f"Nothing in the report has the key {key[:40]!r}.")
     rows = events.values_list("session", "outcome").annotate(Max("timestamp"), Count("pk"))
     return _titled([(session, time, f"{outcome}: {times}") for session, outcome, time, times in rows], asker)
+
+
+def _in_context(occurrence: Occurrence) -> str:
+    """Return a request, or an error's line with the call that it came from."""
+    message = occurrence.message
+    return _short(f"{occurrence.text} ← {message.about}" if message.kind == TurnKind.FAILURE else occurrence.text)
 
 
 def _scope(project: str | None, since: date | None) -> tuple[str | None, datetime]:

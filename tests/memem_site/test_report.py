@@ -59,6 +59,7 @@ def test_it_counts_requests_failures_rules_and_cost_and_each_count_opens(home, s
     behind = {request["key"]: asking, failure["key"]: failing, rule.short_id: {"a", "b"}, "given": {"now"}}
     for key, sessions in behind.items():
         assert {each["session"] for each in run_json("report", "--open", key)["sessions"]} == sessions
+    assert run_json("report", "--open", failure["key"])["sessions"][0]["what"] == f"{ERROR} ← python manage.py migrate"
     with pytest.raises(NotFoundError, match="Nothing in the report"):
         run_json("report", "--open", "r999999")
 
