@@ -16,7 +16,7 @@ from mining.llm.route import Route
 from mining.models import Session
 from mining.sessions import discovery
 from mining.trials import notices
-from recall import briefing
+from recall import briefing, framing
 from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import (
@@ -38,6 +38,7 @@ from recall.events.protocol import (
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
 _routed: set[str] = set()  # the sessions whose keys this process holds
+_last_prompts: dict[str, str] = {}  # by session
 
 
 def host_for(agent: str) -> Host:
@@ -72,6 +73,7 @@ def answer(event: Event) -> HookAnswer:
             starts.on_delegation(event)
         case Ended():
             starts.on_end(event)
+            _last_prompts.pop(origin.session, None)
             scope.leave(event.origin.session)
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
@@ -105,6 +107,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
         case Started():
             return _with_first_report(hook, _on_start(hook, event.how))
         case Prompted():
+            _last_prompts[hook.origin.session] = event.text
             watching.on_prompt(hook)
             return _with_first_report(hook, _on_prompt(hook, event.text))
         case BeforeTool():
@@ -118,8 +121,16 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
         case Fetched():
             prompts.watch_fetched(hook, event.text)
         case SubagentStarted():
+            _pass_on_stated_rules(hook)
             starts.on_subagent_start(hook, event)
     return hook.answer()
+
+
+def _pass_on_stated_rules(hook: HookContext) -> None:
+    """Quote the rules in this turn's prompt to a subagent. They are mined only when the turn ends."""
+    rules = statements.rules_in(_last_prompts.get(hook.origin.session, ""))
+    if rules:
+        hook.tell_agent(framing.aside(f"The user has just said: {' '.join(rules)}"))
 
 
 def _on_start(hook: HookContext, how: Start) -> HookAnswer:

@@ -7,6 +7,7 @@ turns that are mined at once. A wrong pick costs a call, so a correction of the 
 import re
 
 from memories.notes.note import Kind
+from memories.safety.redaction import clean
 from memories.search.terms import keywords_in
 from memories.system import shell
 from mining.lessons.extraction import BY_RULE, Lesson
@@ -94,6 +95,11 @@ def look_after_turn(transcript: str) -> None:
 def is_urgent(message: Message) -> bool:
     """Return whether the user seems to state a rule in this turn, or to correct the agent."""
     return any(map(_seems_a_rule, own_sentences(message))) or bool(lessons_in(message))
+
+
+def rules_in(prompt: str) -> list[str]:
+    """Return the sentences of a prompt that seem to state a rule, without secrets and private passages."""
+    return list(filter(_seems_a_rule, own_sentences(Message(role=Role.USER, text=clean(prompt)))))
 
 
 def _seems_a_rule(sentence: str) -> bool:

@@ -154,6 +154,15 @@ def test_every_live_context_gets_the_rule_once(home, hooks, model, script, live)
     assert RULE in live.start("compact")
 
 
+def test_a_subagent_of_the_same_turn_is_told_the_rule_before_it_is_mined(live):
+    live.prompt(f"{SAID} <private>Never tell Dana.</private> Have a subagent port the invoice job.")
+    told = context_of(live.fire("SubagentStart", agent_id="first"))
+    assert SAID in told and "Dana" not in told and "invoice" not in told
+
+    live.prompt("Now rename the invoice job")
+    assert "just said" not in context_of(live.fire("SubagentStart", agent_id="second"))
+
+
 def test_a_corrected_fact_goes_only_to_the_sessions_contexts_that_did_not_hear_it(hooks, model, script, live):
     other = hooks.of("other")
     other.start()
