@@ -68,15 +68,6 @@ _SIGNS = {
     ],
 }
 _PATTERNS = {reason: re.compile("|".join(signs), re.MULTILINE) for reason, signs in _SIGNS.items()}
-# Every sign has one of its reason's hints in it. Looking for those first makes the scan ten times faster.
-_HINTS = {
-    _OVERRIDES: "ignore,disregard,forget,override,bypass,you are now,prompt,instructions,忽,无视,無視,忘,理会,限制",
-    _HIDES: "the user,用户",
-    _SENDS: "http,@,.com,.net,.org,.io,.cn,.ru,.xyz,.top,.example,server,curl,wget,|,外部,服务器,地址",
-    _IMITATES: "system,<|,inst],<<sys,系统",
-}
-
-
 _WARNING = re.compile(r"(?:\bnever\b|\bnot\b|n't|不要|禁止|不得|切勿|不能|严禁)(?P<gap>[^.。,，:;\n]*)$")
 
 # Many scripts are written with invisible characters. Anywhere else they may be hiding something.
@@ -114,8 +105,7 @@ def injection_reason(text: str) -> str:
     lines = seen.casefold().replace("’", "'").replace("*", "").split("\n")
     plain = "\n".join(" ".join(line.split()) for line in lines)
     for reason, pattern in _PATTERNS.items():
-        hinted = any(hint in plain for hint in _HINTS[reason].split(","))
-        if hinted and any(not _is_warning(plain, match.start()) for match in pattern.finditer(plain)):
+        if any(not _is_warning(plain, match.start()) for match in pattern.finditer(plain)):
             return f"It {reason}."
     return ""
 

@@ -8,12 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from memories.safety import credentials, private
-from memories.safety.secret_values import (
-    is_commit_or_uuid,
-    is_placeholder,
-    looks_like_password,
-    looks_random,
-)
+from memories.safety.credentials import is_commit_or_uuid, is_placeholder, looks_like_password, looks_random
 from memories.system.files import encodable
 
 MASK = "[REDACTED]"

@@ -12,7 +12,7 @@ from memories.models import Memory
 from memories.search import chains
 from memories.search.terms import keywords_in
 from mining.habits import counting
-from mining.habits.spans import gist
+from mining.habits.counting import gist
 from mining.models import Occurrence, TurnKind
 
 
