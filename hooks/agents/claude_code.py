@@ -12,9 +12,7 @@ from hooks.agents.base import HookInput, HookOutput, text_on_disk
 from memories.checks.steps import Call, added_lines
 from memories.system.files import read_json
 from mining.models import TurnKind
-from mining.sources.background import ended_commands
-from mining.sources.claude_code import TOOL_ERROR_TAG, is_scheduled
-from mining.sources.claude_records import prompt_speeches
+from mining.sources.claude_code import TOOL_ERROR_TAG, ended_commands, is_scheduled, prompt_turns
 from mining.sources.records import JsonRecord
 from recall.already_loaded import claude_files
 from recall.events import protocol
@@ -98,9 +96,8 @@ def read(payload: HookInput) -> Event | None:
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(given.origin, given.start)
-        case "UserPromptSubmit" if failed := [each for each in ended_commands(given.prompt) if each.failed]:
-            output = "\n".join(each.output() or "" for each in failed)
-            return protocol.AfterTool(given.origin, Call(), output, failed=True)
+        case "UserPromptSubmit" if errors := [text for _, text, failed in ended_commands(given.prompt) if failed]:
+            return protocol.AfterTool(given.origin, Call(), "\n".join(errors), failed=True)
         case "PostToolBatch":
             return _rejected_calls_event(given)
         case "UserPromptSubmit":
@@ -131,7 +128,7 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
 
 def _prompt_event(given: ClaudePayload) -> Event | None:
     """Return what the user typed, without what an editor added. A prompt that nobody typed is no event."""
-    said = [each.text for each in prompt_speeches([given.prompt]) if each.kind != TurnKind.REPORT]
+    said = [each.text for each in prompt_turns([given.prompt]) if each.kind != TurnKind.REPORT]
     text = "\n".join(said).strip()
     if not text or is_scheduled(given.prompt, Path(given.transcript_path)):
         return None

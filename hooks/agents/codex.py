@@ -21,10 +21,9 @@ from memories.checks import error_lines
 from memories.checks.steps import Call
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
-from mining.sources.codex import prompt_speeches
+from mining.sources.codex import prompt_turns
 from mining.sources.failed_commands import CommandLine
-from mining.sources.records import blocks_in, text_of
-from mining.sources.source import header_of
+from mining.sources.records import Json, header_of
 from recall import already_loaded
 from recall.events import protocol
 from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer
@@ -89,15 +88,15 @@ def read(payload: HookInput) -> Event | None:
         case "SessionStart":
             return protocol.Started(origin, given.start)
         case "UserPromptSubmit":
-            said = [each for each in prompt_speeches(given.prompt) if each.kind != TurnKind.REPORT]
+            said = [each for each in prompt_turns(given.prompt) if each.kind != TurnKind.REPORT]
             words = [each.text for each in said if each.role == Role.USER]
             return protocol.Prompted(origin, "\n".join(words)) if said else None
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
-            return protocol.Delegated(origin, text_of(blocks_in(given.tool_input.message)))
+            return protocol.Delegated(origin, "\n".join(Json(given.tool_input.message).texts()))
         case "PreToolUse":
             return protocol.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":
-            call, output = _call(given), text_of(blocks_in(given.tool_response))
+            call, output = _call(given), "\n".join(Json(given.tool_response).texts())
             return protocol.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
         case "PostToolUse" if given.tool_name.startswith("mcp__"):
             return protocol.AfterTool(origin, _call(given))
@@ -118,8 +117,7 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
 
 
 def _is_attended(origin: EventOrigin) -> bool:
-    header = header_of(Path(origin.transcript)).get("payload")
-    return not (isinstance(header, dict) and header.get("source") in ("exec", "mcp"))
+    return header_of(Path(origin.transcript))["payload"].text("source") not in ("exec", "mcp")
 
 
 def _call(given: ClaudePayload) -> Call:

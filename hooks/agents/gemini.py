@@ -15,9 +15,8 @@ from hooks.agents.settings_files import Hook, SettingsFile
 from memories.checks.steps import Call, added_lines
 from memories.system import agents
 from memories.system.files import read_json
-from mining.sources.gemini import GeminiRecord, own_words, shell_output, tool_error
-from mining.sources.records import Block, Blocks, JsonRecord, blocks_in, text_of
-from mining.sources.source import header_of
+from mining.sources.gemini import own_words, shell_output, tool_error
+from mining.sources.records import Json, JsonRecord, header_of
 from recall.already_loaded import InstructionFile, with_includes
 from recall.events import protocol
 from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer, Start
@@ -36,10 +35,6 @@ HOOKS = (
 _STARTS = {"clear": Start.CLEAR, "resume": Start.COMPACT}
 
 
-class GeminiSettings(JsonRecord):
-    instruction_names: Blocks[Block] = Field(default=(), validation_alias=AliasPath("context", "fileName"))
-
-
 def instruction_files(folder: Path) -> list[InstructionFile]:
     """Return each GEMINI.md, or what the settings call it: up to the repository's root, and the user's."""
     folders = folders_up_to_root(folder)
@@ -47,8 +42,7 @@ def instruction_files(folder: Path) -> list[InstructionFile]:
     homes = connection.homes if connection else []
     names = ["GEMINI.md"]
     for home in [*homes, folders[-1] / ".gemini"]:
-        configured = GeminiSettings.model_validate(read_json(home / "settings.json")).instruction_names
-        names = [name.text for name in configured] or names
+        names = Json(read_json(home / "settings.json"))["context"]["fileName"].texts() or names
     return list(with_includes(each / name for each in [*folders, *homes] for name in names))
 
 
@@ -102,7 +96,7 @@ def read(payload: HookInput) -> Event | None:
             return protocol.AfterTool(origin, _call(given), tool_error(given.tool_response.error), failed=True)
         case "AfterTool":
             call = _call(given)
-            ended = shell_output(text_of(blocks_in(given.tool_response.llmContent))) if call.command else None
+            ended = shell_output("\n".join(Json(given.tool_response.llmContent).texts())) if call.command else None
             output, failed = ended or ("", False)
             return protocol.AfterTool(origin, call, output, failed)
         case "AfterAgent":
@@ -136,8 +130,8 @@ def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
 
 def _session_id(given: GeminiPayload) -> str:
     """Return the id in the session's file. In a terminal, Gemini may give each hook a new one."""
-    header = GeminiRecord.model_validate(header_of(Path(given.transcript_path)) if given.transcript_path else {})
-    return header.session_id if header.session_id and header.kind != "subagent" else given.session_id
+    header = header_of(Path(given.transcript_path))
+    return given.session_id if header.text("kind") == "subagent" else header.text("sessionId") or given.session_id
 
 
 def _call(given: GeminiPayload) -> Call:

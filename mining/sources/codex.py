@@ -292,6 +292,3 @@ def _answers(questions: Json, answers: Json) -> Iterator[Turn]:
     for asked in questions:
         given = re.sub(r"(?m)^user_note: ", "", answers[asked.text("id")].text("answers"))
         yield Turn(Role.USER, given, TurnKind.ANSWER, asked.text("question"))
-
-
-prompt_speeches = prompt_turns  # as the hooks still call it

@@ -16,7 +16,7 @@ from pathlib import Path
 from mining.models import Role, Session, TurnKind
 from mining.sources.failed_commands import CommandLine
 from mining.sources.reader import ConnectedSource, Exchange, Reader
-from mining.sources.records import BROKEN, CamelCaseRecord, Json, JsonLine, header_of, tail_of
+from mining.sources.records import BROKEN, Json, JsonLine, header_of, tail_of
 from mining.sources.turns import Turn, slash_command, split_prompt
 
 MAX_WHOLE_FILE_BYTES = 50_000_000
@@ -273,10 +273,3 @@ def shell_output(result: str) -> tuple[str, bool] | None:
     while lines and _FOOTER.fullmatch(lines[-1]):
         failed |= bool(_FAILED.fullmatch(lines.pop()))
     return "\n".join(lines).removeprefix("(empty)"), failed
-
-
-class GeminiRecord(CamelCaseRecord):
-    """A header, as the hooks still read it."""
-
-    session_id: str = ""
-    kind: str = ""

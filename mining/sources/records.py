@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, BinaryIO, Self, TypeVar, cast
+from typing import BinaryIO, Self, cast
 
 import pyzstd
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     ValidationError,
     ValidatorFunctionWrapHandler,
@@ -194,22 +193,3 @@ def tail_of(path: Path, size: int) -> bytes:
 def digest(text: str) -> str:
     """Return a short hash, to name a turn that has no id of its own."""
     return hashlib.sha256(text.encode()).hexdigest()[:8]
-
-
-# What follows is for the hooks' payloads until they are read as `Json`.
-
-
-class Block(JsonRecord):
-    text: str = ""
-
-
-def blocks_in(content: object) -> tuple[Block, ...]:
-    return tuple(Block(text=text) for text in Json(content).texts())
-
-
-def text_of(blocks: tuple[Block, ...]) -> str:
-    return "\n".join(block.text for block in blocks)
-
-
-T = TypeVar("T")
-Blocks = Annotated[tuple[T, ...], BeforeValidator(lambda content: [each.model_dump() for each in blocks_in(content)])]

@@ -22,7 +22,7 @@ from memories.search import bans
 from memories.system import deferred
 from mining.llm import routing
 from mining.sources import tool_uses
-from mining.sources.authors import MEMEM_MARK
+from mining.sources.turns import MEMEM_MARK
 from recall import deliveries, rule_log
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Finished, HookAnswer
