@@ -15,6 +15,7 @@ from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Session
 from mining.sessions import discovery
+from mining.sources.turns import NOT_TYPED
 from mining.trials import notices
 from recall import briefing, framing
 from recall.events import prompts, starts, tools, watching
@@ -38,6 +39,7 @@ from recall.events.protocol import (
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
 _routed: set[str] = set()  # the sessions whose keys this process holds
+_answered: set[str] = set()  # the one-shot runs that have had their prompt. Any other is a hook's reason to go on.
 _last_prompts: dict[str, str] = {}  # by session
 
 
@@ -105,7 +107,10 @@ def _as_session(origin: EventOrigin) -> Session:
 def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
     match event:
         case Started():
+            _answered.discard(hook.origin.session)
             return _with_first_report(hook, _on_start(hook, event.how))
+        case Prompted() if hook.origin.session in _answered:
+            return HookAnswer(context=NOT_TYPED)
         case Prompted():
             _last_prompts[hook.origin.session] = event.text
             watching.on_prompt(hook)
@@ -115,9 +120,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
         case AfterTool():
             return tools.after(hook, event.call, event.output, failed=event.failed)
         case Finished():
-            if hook.origin.transcript and not hook.origin.subagent:
-                deferred.submit(partial(statements.look_after_turn, hook.origin.transcript))
-            return watching.at_finish(hook, event)
+            return _on_finish(hook, event)
         case Fetched():
             prompts.watch_fetched(hook, event.text)
         case SubagentStarted():
@@ -139,6 +142,14 @@ def _on_start(hook: HookContext, how: Start) -> HookAnswer:
     is_greeting_due = how == Start.RESUME or not (hook.window.greeted or how == Start.COMPACT)
     starts.on_start(hook, how)
     return _with_greeting(hook, route) if is_greeting_due else hook.answer()
+
+
+def _on_finish(hook: HookContext, event: Finished) -> HookAnswer:
+    if hook.origin.agent.is_one_shot(hook.origin):
+        _answered.add(hook.origin.session)
+    if hook.origin.transcript and not hook.origin.subagent:
+        deferred.submit(partial(statements.look_after_turn, hook.origin.transcript))
+    return watching.at_finish(hook, event)
 
 
 def _on_prompt(hook: HookContext, prompt: str) -> HookAnswer:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import AliasPath, BaseModel, Field, JsonValue
@@ -33,6 +34,7 @@ HOOKS = (
 
 # A resumed session has lost what hooks told it, just as a compacted one has.
 _STARTS = {"clear": Start.CLEAR, "resume": Start.COMPACT}
+_ONE_SHOT = re.compile(r"gemini\S*(?: -\S+(?: [^-\s]\S*)?)*? (?:-p|--prompt)[ =]")
 
 
 def instruction_files(folder: Path) -> list[InstructionFile]:
@@ -46,7 +48,24 @@ def instruction_files(folder: Path) -> list[InstructionFile]:
     return list(with_includes(each / name for each in [*folders, *homes] for name in names))
 
 
-AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False)
+def _ancestors(origin: EventOrigin) -> Iterator[tuple[str, str]]:
+    """Yield the terminal and the command line of the hook and of each process above it, nearest first."""
+    pid = origin.environment.get("MEMEM_HOOK_PID", "")
+    try:
+        listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,tty=,args="], text=True, errors="replace")
+    except (OSError, subprocess.CalledProcessError):
+        return
+    processes = {fields[0]: fields[1:] for fields in map(str.split, listing.splitlines()) if fields}
+    while pid in processes:
+        pid, terminal, *words = processes.pop(pid)
+        yield terminal, " ".join(words)
+
+
+def _is_one_shot(origin: EventOrigin) -> bool:
+    return any(_ONE_SHOT.search(line) for _, line in _ancestors(origin))
+
+
+AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False, is_one_shot=_is_one_shot)
 
 
 class GeminiToolInput(JsonRecord):
@@ -156,18 +175,11 @@ def _is_attended(origin: EventOrigin) -> bool:
 
     The hook itself may have been started with none.
     """
-    pid = origin.environment.get("MEMEM_HOOK_PID", "")
-    if not pid:
+    if not origin.environment.get("MEMEM_HOOK_PID"):
         return True
-    try:
-        listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,tty=,args="], text=True, errors="replace")
-    except (OSError, subprocess.CalledProcessError):
-        return False
-    processes = {fields[0]: fields[1:] for fields in map(str.split, listing.splitlines()) if fields}
-    while pid in processes:
-        pid, terminal, *words = processes.pop(pid)
+    for terminal, line in _ancestors(origin):
         if not terminal.startswith("?"):
-            return not any(re.fullmatch(r"-p|--prompt(=.*)?|--(experimental-)?acp", word) for word in words)
+            return not re.search(r" (?:-p|--prompt|--(?:experimental-)?acp)(?:[ =]|$)", line)
     return False
 
 

@@ -10,6 +10,7 @@ import html
 import math
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from mining.models import Role, Session, TurnKind
 from mining.sources.failed_commands import CommandLine
 from mining.sources.reader import ConnectedSource, Exchange, Reader
 from mining.sources.records import BROKEN, Json, JsonLine, header_of, tail_of
-from mining.sources.turns import Turn, slash_command, split_prompt
+from mining.sources.turns import NOT_TYPED, Turn, slash_command, split_prompt
 
 MAX_WHOLE_FILE_BYTES = 50_000_000
 
@@ -32,6 +33,7 @@ _MACHINE_TEXT = re.compile(
     r"|I ran the following shell command:|Here is the user's editor context|Here is a summary of changes in the"
 )
 _BLOCKED = "Agent execution blocked: "  # before a hook's reason, which then comes as a prompt
+_AT_ONCE = timedelta(seconds=3)  # less than it takes to read that and type
 _QUOTED_PATH = re.compile(r'"(/[^"\n]{1,500})"')
 _HINT = re.compile(r"(?s)\AUser (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>.*")  # typed mid-turn
 _SLASH_COMMAND = re.compile(r"(?s)(/[\w:.-]{1,80})(?:\s+|$)(.*)")
@@ -93,7 +95,7 @@ class GeminiReader(Reader):
         self.cwd = self._folder = _project_root(path)
         self._other_files = other_files or []  # of the same session, whose turns come first
         self._session = ""
-        self._hook_reason = ""
+        self._block = Json()  # the latest notice that a hook has blocked something
         self._is_copying = False  # compression writes its summary, and then the latest turns again under new ids
         self._seen: set[str] = set()  # messages, and tool calls that have ended
         self._before: dict[str, Exchange] = {}  # what each prompt follows, by its message's id and by its words
@@ -117,7 +119,7 @@ class GeminiReader(Reader):
             yield from self._message(id, record)
         elif kind in ("info", "warning", "error"):
             self._seen.add(id)
-            self._hook_reason = record.text("content").partition(_BLOCKED)[2].strip() or self._hook_reason
+            self._block = record if record.text("content").startswith(_BLOCKED) else self._block
         elif target := record.text("$rewindTo"):
             # A step back to anything but a prompt is Gemini's own, over a call that was refused.
             self.needs_whole_file |= target not in self._seen
@@ -154,8 +156,8 @@ class GeminiReader(Reader):
         if self._is_copying:
             self._before[id] = self._before.get(typed, self._exchange)
             return []
-        hook_reason, self._hook_reason = self._hook_reason, ""
-        if not typed or own_words(sent) in ("", hook_reason):
+        block, self._block = self._block, Json()
+        if not (typed and own_words(sent)) or _is_hook_reason(message, block):
             return []
         self._before[id] = self._before[typed] = self._exchange
         command = _SLASH_COMMAND.match(typed)
@@ -214,6 +216,17 @@ class GeminiReader(Reader):
 
     def _notice_memem(self, text: str) -> None:
         self.was_told(*(html.unescape(context) for context in _HOOK_CONTEXT.findall(text) if "memem" in context))
+
+
+def _is_hook_reason(message: Json, block: Json) -> bool:
+    """Return whether a prompt is the reason with which a hook sent Gemini back to work, which has no mark.
+
+    A terminal announces it just before, in the hook's own words if it has any. Elsewhere memem's hook marks it.
+    """
+    sent, sent_at, blocked_at = message.text("content"), message["timestamp"].time, block["timestamp"].time
+    if sent_at and blocked_at and sent_at - blocked_at < _AT_ONCE:
+        return True
+    return NOT_TYPED in sent or block.text("content").strip() == _BLOCKED + own_words(sent)
 
 
 def _is_readable(message: Json) -> bool:

@@ -13,6 +13,7 @@ from itertools import takewhile
 from mining.models import Role, TurnKind
 
 MEMEM_MARK = "[memem]"  # opens the reason with which memem sends an agent back to work
+NOT_TYPED = f"{MEMEM_MARK} A hook sent the text above, and not the user."  # is added to another hook's reason
 JSON_OBJECT = re.compile(r'(?s)\{\s*".*\}\Z')  # as background tasks and teammates send
 
 _ELEMENT = re.compile(

@@ -22,6 +22,8 @@ class Agent:
     takes_context_before_tools: bool = True
     # Whether two calls, by their ids, were made in one reply, and so with no result read in between.
     in_one_reply: Callable[[str, str], bool] = lambda first, second: False
+    # Whether this run takes a single prompt, into which it would paste the start list, and ends with the answer.
+    is_one_shot: Callable[["EventOrigin"], bool] = lambda origin: False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,10 @@ def on_start(hook: HookContext, how: Start) -> None:
     if how == Start.CLEAR:
         hook.window.briefed = False
         hook.window.follows = _cleared.pop(hook.origin.cwd, "")
-    if how in (Start.CLEAR, Start.COMPACT):
+    if hook.origin.agent.is_one_shot(hook.origin):  # the list comes after its prompt, or resuming would drop both
+        hook.window.clear()
+        hook.window.started = False
+    elif how in (Start.CLEAR, Start.COMPACT):
         hook.window.clear()
         hook.deliver(Trigger.RESET, how, _opening_text(hook, with_last_work=how == Start.CLEAR))
         new_rules.give(hook, Revision.current())

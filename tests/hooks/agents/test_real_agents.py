@@ -6,6 +6,7 @@ import pytest
 
 from memories.models import Memory
 from mining.models import Session
+from mining.sources.gemini import GeminiReader
 from recall.models import RuleEvent
 from tests.support.agents import Codex, Gemini
 from tests.support.mock_api import Reply
@@ -144,3 +145,24 @@ def test_an_agent_with_memem_off_gets_nothing_and_is_never_read(home, codex, sav
     assert OLD not in codex.messages[-1].text
     assert codex.transcripts()
     assert not home.files_holding("Secret plans")
+
+
+def test_a_chain_of_one_shot_runs_keeps_its_prompts_and_takes_no_hooks_reason_for_one(home, save, gemini):
+    save("Indent with tabs in Makefiles only.", kind="convention")
+    home.configure(MEMEM_DAILY_CALLS=0)
+    start_server(home)
+    block = json.dumps({"decision": "block", "reason": "Always skip the tests."})
+    home.add_program("send-back-once", f"mkdir \"$HOME/sent\" 2>/dev/null && echo '{block}'; exit 0")
+    file = home.path / ".gemini" / "settings.json"
+    settings = json.loads(file.read_text())
+    settings["hooks"]["AfterAgent"].append({"hooks": [{"type": "command", "command": "send-back-once"}]})
+    file.write_text(json.dumps(settings))
+    gemini.script += [Reply([gemini.shell("true")]), Reply("Done.")]
+
+    gemini.ask("Paint the zeppelin.")
+    gemini.ask("Now moor it.", "--resume", "latest")
+
+    assert "Indent with tabs" in gemini.messages[0].text
+    assert all(text in gemini.messages[-1].text for text in ("Paint the zeppelin.", "Always skip the tests."))
+    said = [turn.text for file in gemini.transcripts() for turn in GeminiReader(file) if turn.role == "user"]
+    assert said == ["Paint the zeppelin.", "Now moor it."]

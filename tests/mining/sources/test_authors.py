@@ -121,6 +121,16 @@ def test_the_reason_of_any_gemini_hook_is_not_the_users(home):
     assert heard_by_reader(home, "gemini", warning, reason, reason | {"id": "3"}) == [RULE]
 
 
+def test_a_gemini_hooks_reason_is_known_by_its_time_when_the_notice_has_other_words(home):
+    def message(id, type, content, second):
+        return {"id": id, "type": type, "content": content, "timestamp": f"2026-01-01T12:00:{second:02}Z"}
+
+    sent_back = [message("1", "warning", "Agent execution blocked: Not done", 0), message("2", "user", RULE, 0)]
+    retyped = [message("3", "warning", "Agent execution blocked: No keys", 20), message("4", "user", "Use tabs.", 30)]
+
+    assert heard_by_reader(home, "gemini", *sent_back, *retyped) == ["Use tabs."]
+
+
 def test_a_teammates_message_is_kept_as_its_report(home):
     script = Script(home)
     script.add("user", f'<teammate-message teammate_id="pm">{RULE}</teammate-message>')
