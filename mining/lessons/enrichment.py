@@ -164,9 +164,8 @@ def _new_labels(memory: Memory, answer: NoteCues) -> dict[str, Any]:
         fields["errors"] = evidence.errors_in(answer.errors, texts)
     note = replace(memory.as_note(), **fields)
     if note.kind in bans.RULE_KINDS and not bans.is_checkable(note):
-        rule = evidence.with_conditions(
-            replace(note, paths=note.paths or evidence.usable_triggers(answer.paths)), answer
-        )
+        paths = note.paths or evidence.usable_triggers(answer.paths)
+        rule = evidence.with_conditions(replace(note, paths=paths), answer)
         if bans.is_checkable(rule):
             fields |= note.changes_to(rule)
     return fields
@@ -200,16 +199,15 @@ def _next_outgrown() -> str:
 def _write_overview(project: str) -> None:
     main = list(_main_notes(project))
     route = routing.of_project(project)
-    shown = _fitting_one_call(
-        (each for each in main if routing.may_send(route, project, each.source_session)), PLAYBOOK_NOTES
-    )
-    data = {"project": project, "notes": _numbered(shown)}
+    sendable = [each for each in main if routing.may_send(route, project, each.source_session)]
+    shown = _fitting_one_call(sendable, PLAYBOOK_NOTES)
+    reply = Overview(statements=[])
+    if shown:
+        data = {"project": project, "notes": _numbered(shown)}
+        reply = gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project], route))
     by_number = dict(enumerate(shown, 1))
     statements = []
-    given = (
-        gateway.ask(Purpose.PLAYBOOK, data, Overview, origin=CallOrigin([project], route)).statements if shown else []
-    )
-    for statement in given[:_MOST_STATEMENTS]:
+    for statement in reply.statements[:_MOST_STATEMENTS]:
         if statement.sources and set(statement.sources) <= by_number.keys() and not injection_reason(statement.text):
             cited = {by_number[number].id: by_number[number].fingerprint for number in statement.sources}
             statements.append(playbooks.CitedStatement(text=clean(statement.text), sources=cited))

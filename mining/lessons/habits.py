@@ -83,7 +83,7 @@ def learn(project: str, most: int = 5) -> list[Memory]:
         if not choice.backend_for(route):
             drafts = [recurring.from_usual_cure(Offer(group, group.examples(EXAMPLES))) for group in unnoted]
             return _store(list(chain(*drafts)), project)
-        unnoted.sort(key=lambda group: all(each.stage == Stage.OFFERED for each in group.occurrences))
+        unnoted.sort(key=lambda group: any(each.stage == Stage.OFFERED for each in group.occurrences))
         offers = [Offer(group, examples) for group in unnoted if (examples := _sendable(group, route))]
         return offer(project, offers[:most])
 
@@ -110,9 +110,8 @@ def _store(drafts: list[Draft], project: str) -> list[Memory]:
     for draft in drafts:
         note = draft.note
         twins = Memory.objects.filter(fingerprint=fingerprint(note.content), project__in=[note.project, GENERAL])
-        memory = twins.filter(id=note.id).first() or (
-            judgements[note.id].target if note.id in judgements else twins.last()
-        )
+        known = judgements[note.id].target if note.id in judgements else twins.last()
+        memory = twins.filter(id=note.id).first() or known
         ids.append(memory.id if memory else note.id)
         for each in draft.offers:
             _tie(each.group, ids[-1])
