@@ -86,20 +86,18 @@ class Settlement:
         elif not self.stored:
             store_unjudged(self.change, self.note)
         for other in self.judgement.also:
-            if now := Memory.objects.active().filter(id=self.note.id).first():
+            now = Memory.objects.active().filter(id=self.note.id).first()
+            if now and other.status == Status.ACTIVE:
                 Settlement(self.change, now.as_note(), replace(self.judgement, target=other, also=[])).apply()
 
     def _settle(self, target: Memory | None) -> None:
         if self.stored:
             lesson = _claim(self.stored)
         else:
-            lesson = Claim(
-                note=self.note, said=_last_stated(self.note), resembles_deleted=tombstones.resembles(self.note)
-            )
-        of_its_session = Memory.objects.filter(source_session=self.note.source_session).exclude(source_session="")
-        lesson = replace(
-            lesson, replacements=Memory.objects.filter(replaced_by__in=of_its_session.values("id")).count()
-        )
+            resembles_deleted = tombstones.resembles(self.note)
+            lesson = Claim(note=self.note, said=_last_stated(self.note), resembles_deleted=resembles_deleted)
+        siblings = Memory.objects.filter(source_session=self.note.source_session).exclude(source_session="")
+        lesson = replace(lesson, replacements=Memory.objects.filter(replaced_by__in=siblings.values("id")).count())
         decision = decide(lesson, _with_relations(target) if target else None, self.judgement)
         if decision.target:
             self._carry_out(decision.step, Memory.objects.get(id=decision.target), decision.reason)
@@ -208,9 +206,8 @@ def _claim(memory: Memory) -> Claim:
     said = _last_stated(note)
     if memory.by_human and memory.source_type != SourceType.IMPORT:
         # The file has only the day on which a person changed its text.
-        edits = Event.objects.filter(
-            memory_id=memory.id, actor__in=[audit.USER, audit.VAULT], before__has_key="content"
-        )
+        events = Event.objects.filter(memory_id=memory.id, actor__in=[audit.USER, audit.VAULT])
+        edits = events.filter(before__has_key="content", after__has_key="content")
         times = edits.exclude(before__content=F("after__content")).values_list("timestamp", flat=True)
         said = max(said, _start_of_day(note), *times)
     return Claim(note=note, said=said, by_human=memory.by_human)
@@ -219,15 +216,11 @@ def _claim(memory: Memory) -> Claim:
 def _with_relations(memory: Memory) -> Claim:
     """Return the memory's claim, with the note that has replaced it or against which it is held."""
     claim = _claim(memory)
-    if (
-        last := Memory.objects.filter(key=chains.last_versions().get(memory.key, memory.key))
-        .exclude(key=memory.key)
-        .first()
-    ):
+    last_key = chains.last_versions().get(memory.key, memory.key)
+    if last := Memory.objects.filter(key=last_key).exclude(key=memory.key).first():
         claim = replace(claim, successor=_claim(last))
-    if memory.status == Status.HELD and (
-        rival := Memory.objects.named(memory.contradicts).filter(status=Status.ACTIVE).first()
-    ):
+    rival = Memory.objects.named(memory.contradicts).filter(status=Status.ACTIVE).first()
+    if rival and memory.status == Status.HELD:
         claim = replace(claim, challenged=_claim(rival))
     return claim
 

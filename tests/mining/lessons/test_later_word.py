@@ -1,9 +1,13 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from memem_site.operations import undo
+from memories import services
 from memories.curation import review
 from memories.models import Event, Memory
 from recall import framing
+from tests.support import scenes
 from tests.support.model import lesson
 
 OLD, NEW = "We deploy the shop from the staging branch", "We deploy the shop from the release branch now"
@@ -21,6 +25,18 @@ def test_the_users_later_word_replaces_their_saved_note_and_can_be_undone(home, 
     assert new.content == NEW and {key: getattr(new, key) for key in RULE} == RULE
     undo.undo_change_set(Event.objects.filter(memory_id=new.id).first().change)
     assert Memory.objects.active().get().id == old.id
+
+
+@pytest.mark.parametrize(("edit", "holds"), [({"content": f"{OLD}, still"}, f"{OLD}, still"), ({"pinned": True}, NEW)])
+def test_editing_a_notes_text_states_it_again_and_pinning_it_does_not(home, model, mine, save, edit, holds):
+    old = save(OLD, said_at=EARLIER)
+    file = scenes.write(home, {"user": NEW}, time=datetime.now(UTC).isoformat())
+    services.edit_memory(old, **edit)
+    model.judges("replace")
+
+    mine(file, lesson(NEW))
+
+    assert Memory.objects.active().get().content == holds
 
 
 def test_the_agents_word_only_disputes_it_and_inherits_once_it_is_kept(home, model, mine, save):
