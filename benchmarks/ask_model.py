@@ -15,8 +15,13 @@ from mining.llm import choice  # noqa: E402
 from mining.llm.backend import ModelError, ModelQuestion  # noqa: E402
 
 request = json.load(sys.stdin)
-backend = choice.backend_for() or sys.exit(choice.why_none().detail)
+backend = choice.backend_of()
+if cause := backend.why_missing():
+    sys.exit(cause.detail)
 try:
-    print(backend.ask(ModelQuestion(request["instructions"], request["message"], request["schema"], 600)).text)
+    answer = backend.ask(ModelQuestion(request["instructions"], request["message"], request["schema"], 600))
+    if answer.error:
+        raise answer.error
+    print(answer.text)
 except ModelError as error:
     sys.exit(str(error))

@@ -24,8 +24,8 @@ from memories.errors import ConflictError, MememError, NotFoundError, VaultUnava
 from memories.exchange.imports import why_off_limits
 from memories.notes.note import GENERAL
 from mining import control
-from mining.llm import keys
 from mining.llm.asker import Asker
+from mining.llm.route import hold_keys
 from recall.transcripts import Day
 
 _STATUS = {NotFoundError: 404, ConflictError: 409, VaultUnavailableError: 503}
@@ -75,7 +75,7 @@ class KeysIn(Schema):
 @api.post("/keys", response={204: None}, include_in_schema=False)
 def post_keys(request: HttpRequest, body: KeysIn) -> tuple[int, None]:
     """`mine --background` brings the keys of the sessions that it leaves to the server."""
-    keys.receive(body.keys)
+    hold_keys(body.keys)
     control.wake()
     return 204, None
 

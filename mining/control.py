@@ -4,12 +4,13 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from memories.system import state
 from memories.system.state import StateFile
 
 DAY = 86_400
+EARLY_PRICE = 5  # so many ordinary pieces earn one that is mined before its session has settled
 
 
 class Hold(StrEnum):
@@ -40,15 +41,13 @@ class ContextSize:
     since: float
 
 
-class MinerSwitches(BaseModel):
-    # A misspelt "paused" must not read as "not paused".
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class MinerSwitches(BaseModel, extra="forbid", allow_inf_nan=False):  # a misspelt "paused" must not read as False
     installed_at: float | None = None
     paused: bool = False
     paused_because: str = ""  # empty when the user paused it
     waits: dict[str, Wait] = {}
     rooms: dict[str, ContextSize] = {}
+    early_credit: int = 3 * EARLY_PRICE  # so that a new user's first rules count at once
 
 
 FILE = StateFile("miner.json", MinerSwitches)
@@ -128,3 +127,9 @@ def room(model: str) -> int | None:
 def set_room(model: str, chars: int) -> None:
     with FILE.editing() as record:
         record.rooms[model] = ContextSize(chars, time.time())
+
+
+def count_piece(*, early: bool) -> None:
+    """Keep early mining to a fifth of the rest. Only so much credit can be saved up."""
+    with FILE.editing() as record:
+        record.early_credit = min(record.early_credit + (-EARLY_PRICE if early else 1), 10 * EARLY_PRICE)

@@ -1,8 +1,11 @@
-"""How the miner is doing, in words for the banner, `status` and `doctor`."""
+"""How the miner is doing, in words for the banner, `status` and `doctor`; and mending the files that stop it."""
 
 import shlex
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Count, Q
@@ -14,15 +17,15 @@ from memories.system import agents, state
 from memories.vault import erasures, tombstones
 from mining import control, profiles
 from mining.control import Hold
-from mining.llm import choice, gateway, ledger, outages, routing
+from mining.llm import choice, ledger, routing
 from mining.llm.backend import Backend
 from mining.llm.route import Route
-from mining.models import Outcome, Purpose, Session, State
-from mining.sessions import positions
+from mining.models import CLAUDE_CODE, Message, Outcome, Purpose, Session, State
+from mining.sessions import discovery, lifecycle, positions
 
 MAX_PROBLEMS = 50
 
-_logins_checked: set[str] = set()  # the other logins that this process has asked about
+_logins_checked: set[str] = set()  # the other profiles' logins that this process has asked about
 
 
 class MinerState(StrEnum):
@@ -79,14 +82,8 @@ def unreadable_files() -> list[UnreadableFile]:
                 f" was meant, and `memem exclude --off --folder {shlex.quote(entry)}`."
             )
         found.append(UnreadableFile(excluded_folders.FOLDER, f"Nothing is read or mined, as {mistake}.", fix, mistake))
-    causes = {store.FILE.name: store.damage()}  # first, as the others are mended with its help
-    causes |= {
-        file.name: file.damage() for file in (control.FILE, ledger.FILE, profiles.FILE, agents.FILE, routing.FILE)
-    }
-    causes |= {positions.FILE: positions.damage(), tombstones.FILE: tombstones.damage()}
-    causes[erasures.FILE.name] = erasures.damage()
-    for name, cause in causes.items():
-        if cause:
+    for name, (damage, _, _) in _STATE_FILES.items():
+        if cause := damage():
             found.append(UnreadableFile(name, f"{state.path(name)} is damaged ({cause}).", "Run `memem doctor --fix`."))
     return found
 
@@ -106,14 +103,20 @@ def miner_health(route: Route | None = None) -> MinerHealth:
     if (route or routing.usual()).profile in profiles.uninstalled():
         fix = "Install it again, or run `memem mine --resume` to mine without it."
         return MinerHealth(MinerState.UNINSTALLED, "The plugin was removed or disabled, so mining has stopped.", fix)
-    backend = choice.backend_for(route)
-    if not backend:
-        cause = choice.why_none(route)
+    backend = choice.backend_of(route)
+    if cause := backend.why_missing():
         detail = f"With no model, only explicit statements such as “remember that…” are mined: {cause.detail}."
         return MinerHealth(MinerState.RULES_ONLY, detail, cause.fix)
-    if route:
-        _look_at_login(route)
-    return _outage(backend) or _cap() or _failure() or (None if route else _without_route()) or _all_well()
+    # The server keeps an eye on its own profile's login. Another's is checked when its banner first needs it.
+    if route and route.profile != profiles.own() and (route.login not in _logins_checked or is_logged_out(route)):
+        _logins_checked.add(route.login)
+        check_login(route)
+    if trouble := _outage(backend) or _cap_or_failure() or (None if route else _session_without_route()):
+        return trouble
+    detail = "New sessions are mined once they settle."
+    if not ledger.has_room(Purpose.EXTRACT, automated=True):
+        detail += " Those that a program ran have used their fifth of today's cap."
+    return MinerHealth(MinerState.OK, detail)
 
 
 def check_login(route: Route | None = None) -> None:
@@ -121,19 +124,18 @@ def check_login(route: Route | None = None) -> None:
     backend = choice.backend_for(route)
     if not backend or control.FILE.damage():
         return
-    logged_in, outage = backend.is_logged_in(), outages.current(backend.account)
-    if logged_in is False:
-        if not outage:
-            outages.start(backend.account, Outcome.LOGGED_OUT, "it says so itself", seconds=0)
-    elif outage and outage.kind == Outcome.LOGGED_OUT:
-        # The CLI cannot tell that a token has expired, so only a call that succeeds ends that.
-        is_mended = logged_in and "not logged in" in outage.message.lower()
-        if is_mended or not outage.seconds:
-            outages.end(backend.account)
+    match backend.is_logged_in(), control.wait(backend.outage):
+        case False, None:
+            control.start_wait(backend.outage, 0, kind=Outcome.LOGGED_OUT, message="it says so itself")
+        case ((True | None), control.Wait(seconds=0)):
+            control.end_wait(backend.outage)
+        # The CLI cannot tell that a token has expired, so only a call that succeeds ends any other kind.
+        case True, control.Wait(message=message) if "not logged in" in message.lower():
+            control.end_wait(backend.outage)
 
 
 def is_logged_out(route: Route | None = None) -> bool:
-    outage = outages.current(choice.account_of(route))
+    outage = control.wait(choice.backend_of(route).outage)
     return bool(outage and outage.kind == Outcome.LOGGED_OUT)
 
 
@@ -145,48 +147,42 @@ def session_counts() -> dict[str, int]:
 def problems() -> list[Problem]:
     """Return the sessions, chores and other routes that are in trouble."""
     troubled = Session.objects.filter(~Q(problem="") | ~Q(error="")).order_by("-error", "-modified")
-    found = [Problem(each.path or each.id, _trouble_with(each)) for each in troubled[:MAX_PROBLEMS]]
-    for name, wait in control.switches().waits.items():
+    found = []
+    for session in troubled[:MAX_PROBLEMS]:
+        error = f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}"
+        causes = [error if session.error else "", session.problem]
+        found.append(Problem(session.path or session.id, "; ".join(filter(None, causes))))
+    waits = control.switches().waits
+    for name, wait in waits.items():
         if name in Purpose.values and wait.is_running and wait.message:
             found.append(Problem(str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
-    has_outages = any(name.startswith(Hold.OUTAGE) for name in control.switches().waits)
-    for route in routing.to_report() if has_outages else []:
-        backend = choice.backend_for(route)
+    for route in routing.to_report() if waits else []:
+        backend = choice.backend_of(route)
         # `miner_health` speaks for the usual one.
-        if backend and backend.account != choice.account_of() and (outage := _outage(backend)):
+        if (outage := _outage(backend)) and backend.account != choice.backend_of().account:
             found.append(Problem(str(route.profile), f"the sessions of {route} wait: {outage.detail} {outage.fix}"))
     return found
 
 
-def _look_at_login(route: Route) -> None:
-    """Check another profile's login when its banner first needs it. The server keeps an eye on its own."""
-    if route.profile != profiles.own() and (route.login not in _logins_checked or is_logged_out(route)):
-        _logins_checked.add(route.login)
-        check_login(route)
-
-
-def _without_route() -> MinerHealth | None:
+def _session_without_route() -> MinerHealth | None:
     """Say why the newest session that lacks a route, a key or the user's word has to wait."""
+    if settings.MEMEM.model_url:
+        return None
     for session in Session.objects.filter(state=State.WAITING, unread=False).order_by("-modified")[:MAX_PROBLEMS]:
-        route, waits = routing.of_session(session), f"Session {session.short_id} of {session.project_id} waits"
-        if not routing.is_mined(session.agent):
-            if not routing.program_for(session.agent):
-                fix = f"Run `memem connect {session.agent} --mine-with claude|codex|none`."
-                return MinerHealth(MinerState.OK, f"{waits}: you have not said whose model may read it.", fix)
-        elif gateway.obstacle(Purpose.EXTRACT, route) == gateway.Obstacle.NO_ROUTE:
-            cause = (
-                f"the key of its route ({route}) is not at hand here" if route else "no hook saw which route it ran on"
-            )
-            fix = "Start a session of that project as before, or run `memem mine` in a terminal with its variables."
-            if not route and session.agent == "codex":
-                cause = "memem cannot tell which provider and key it ran on"
-                fix = "Give that provider one address in Codex's settings, and run `memem mine` with its key."
+        waits = f"Session {session.short_id} of {session.project_id} waits"
+        if not routing.program_for(session.agent):
+            fix = f"Run `memem connect {session.agent} --mine-with claude|codex|none`."
+            return MinerHealth(MinerState.OK, f"{waits}: you have not said whose model may read it.", fix)
+        route = routing.of_session(session)
+        cause = choice.backend_of(route).why_waiting() if route else "no hook saw which route it ran on"
+        if cause and routing.is_mined(session.agent):
+            fix = "Start a session of that project as before, or run `memem mine` with its settings and variables."
             return MinerHealth(MinerState.OK, f"{waits}: {cause}.", fix)
     return None
 
 
 def _outage(backend: Backend) -> MinerHealth | None:
-    outage = outages.current(backend.account)
+    outage = control.wait(backend.outage)
     if not outage:
         return None
     if outage.kind == Outcome.LOGGED_OUT:
@@ -199,36 +195,82 @@ def _outage(backend: Backend) -> MinerHealth | None:
     return MinerHealth(miner_state, outage.message, fix)
 
 
-def _cap() -> MinerHealth | None:
-    if ledger.has_room(Purpose.EXTRACT):
-        return None
-    used = f"{ledger.calls_today().total} of {settings.MEMEM.daily_calls} calls"
-    fix = "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS."
-    return MinerHealth(MinerState.CAPPED, f"Mining has used its share of the daily cap ({used}).", fix)
-
-
-def _failure() -> MinerHealth | None:
+def _cap_or_failure() -> MinerHealth | None:
+    if not ledger.has_room(Purpose.EXTRACT):
+        used = f"{ledger.calls_today().total} of {settings.MEMEM.daily_calls} calls"
+        fix = "Waiting sessions are mined tomorrow; or raise MEMEM_DAILY_CALLS."
+        return MinerHealth(MinerState.CAPPED, f"Mining has used its share of the daily cap ({used}).", fix)
     if wait := control.wait(Hold.VAULT) or control.wait(Hold.WORKER):
         return MinerHealth(MinerState.FAILING, wait.message, "See miner.log, then run `memem mine`.")
-    failed = Session.objects.filter(state__in=[State.FAILED, State.PARKED])
-    if latest := failed.order_by("-retry_at").first():
-        count = failed.count()
-        detail = f"{count} session{pluralize(count)} failed, the last with: {latest.error}"
+    if failed := list(Session.objects.filter(state__in=[State.FAILED, State.PARKED]).order_by("retry_at")):
+        detail = f"{len(failed)} session{pluralize(failed)} failed, the last with: {failed[-1].error}"
         return MinerHealth(MinerState.FAILING, detail, "Run `memem mine --retry`, or skip them in the admin.")
     return None
 
 
-def _all_well() -> MinerHealth:
-    detail = "New sessions are mined once they settle."
-    if not ledger.has_room(Purpose.EXTRACT, automated=True):
-        detail += " Those that a program ran have used their fifth of today's cap."
-    return MinerHealth(MinerState.OK, detail)
+# Mending the files that record consent and spending
 
 
-def _trouble_with(session: Session) -> str:
-    parts = []
-    if session.error:
-        parts.append(f"mining {'is parked' if session.state == State.PARKED else 'failed'}: {session.error}")
-    if session.problem:
-        parts.append(session.problem)
-    return "; ".join(parts)
+def mend_state_files() -> None:
+    """Replace each damaged file with its safest content, and keep it as NAME.damaged.
+
+    What it held is not guessed, so mining is left paused.
+    """
+    damaged = {name: (mend, news) for name, (damage, mend, news) in _STATE_FILES.items() if damage()}
+    because = " ".join(f"{name} was damaged, so {news}." for name, (_, news) in damaged.items())
+    for name, (mend, _) in damaged.items():
+        # A link, since the file must stay in place until it is replaced: a missing one reads as its defaults.
+        state.path(f"{name}.damaged").unlink(missing_ok=True)
+        state.path(f"{name}.damaged").hardlink_to(state.path(name))
+        with state.lock("work"):  # or the server would mine as soon as the last file is mended
+            mend()
+            control.set_paused(True, because=because)
+
+
+def _mend_profiles() -> None:
+    """Each session keeps its own profile's login. A profile that lacks the plugin counts as having removed it."""
+    in_use = Session.objects.filter(agent=CLAUDE_CODE).exclude(profile="").values_list("profile", flat=True)
+    profiles.FILE.write(profiles.KnownProfiles(dict.fromkeys(map(Path, in_use.distinct()), True)))
+
+
+def _mend_agents() -> None:
+    for agent in set(Session.objects.exclude(agent=CLAUDE_CODE).values_list("agent", flat=True)):
+        lifecycle.stop_watching(agent)
+    agents.FILE.write(agents.Connections())
+
+
+def _mend_positions() -> None:
+    positions.rewrite()
+    discovery.restore_positions()
+
+
+def _mend_erasures() -> None:
+    """Where the cuts were is lost, so a turn that has any is never read again."""
+    erased = Message.objects.filter(Q(text="") | Q(text__contains=erasures.BLOT)).values_list("uuid", flat=True)
+    erasures.FILE.write(erasures.Erasures(turns={uuid: [] for uuid in erased}))
+
+
+# How each file's damage is found, how it is mended, and what the user is told. Each helps to mend those below it.
+_STATE_FILES: dict[str, tuple[Callable[[], str], Callable[[], None], str]] = {
+    control.FILE.name: (
+        control.FILE.damage,
+        lambda: control.FILE.write(control.MinerSwitches(installed_at=time.time(), paused=True)),
+        "earlier sessions that memem had not seen yet count as history",
+    ),
+    store.FILE.name: (store.damage, store.rebuild, "projects and exclusions were taken from the database and vault"),
+    ledger.FILE.name: (
+        ledger.FILE.damage,
+        lambda: ledger.FILE.write(ledger.calls_today()),
+        "today's calls were counted again from the ledger",
+    ),
+    profiles.FILE.name: (profiles.FILE.damage, _mend_profiles, "the profiles were taken from the known sessions"),
+    agents.FILE.name: (agents.FILE.damage, _mend_agents, "Codex and Gemini CLI must be connected again"),
+    routing.FILE.name: (
+        routing.FILE.damage,
+        lambda: routing.FILE.write(routing.KnownRoutes()),
+        "waiting sessions will take their project's next route; skip any that may not",
+    ),
+    positions.FILE: (positions.damage, _mend_positions, "its lost lines were written again from the database"),
+    tombstones.FILE: (tombstones.damage, tombstones.rewrite, "its lost lines were written again from the history"),
+    erasures.FILE.name: (erasures.damage, _mend_erasures, "the erased turns were taken from the database"),
+}

@@ -1,5 +1,6 @@
 """What the miner should do next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -24,6 +25,7 @@ from mining.sessions import lifecycle
 
 _READ_AT_ONCE = 25
 _RUN_BY_A_PROGRAM = Q(automated=True, wanted=False)
+_IS_URGENT = Q(urgent_to__gt=F("mined_to")) & Q(urgent_to__gt=F("ruled_to"))
 
 
 class JobKind(StrEnum):
@@ -82,12 +84,24 @@ def next_to_read(scope: QuerySet[Session]) -> tuple[str, ...]:
     return tuple(scope.filter(unread=True).order_by("modified").values_list("id", flat=True)[:_READ_AT_ONCE])
 
 
+def of_mined_agents(sessions: QuerySet[Session]) -> QuerySet[Session]:
+    """Leave out the sessions of an agent that no model may read."""
+    return sessions.filter(agent__in=list(filter(routing.is_mined, set(sessions.values_list("agent", flat=True)))))
+
+
+def is_early(ids: Sequence[str]) -> bool:
+    """Return whether these sessions are due only because a rule was said in them."""
+    return not Session.objects.filter(_has_settled() | ~_IS_URGENT, id__in=ids).exists()
+
+
 def _next_mining(scope: QuerySet[Session]) -> Job | None:
     """The newest session goes first, so that history never delays today. Those that a program ran go last."""
     order = F("retry_at").asc(nulls_first=True), "-modified"
-    candidates = scope.filter(_has_rested(), state__in=lifecycle.OPEN).order_by(*order)
-    agents = [each for each in set(candidates.values_list("agent", flat=True)) if routing.is_mined(each)]
-    candidates = candidates.filter(agent__in=agents)
+    now = timezone.now()
+    # A time further off than any back-off means that the clock was set back.
+    has_rested = Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * lifecycle.BACK_OFF)
+    candidates = of_mined_agents(scope.filter(has_rested, state__in=lifecycle.OPEN)).order_by(*order)
+    agents = set(candidates.values_list("agent", flat=True))
     settled = _is_ripe() & Q(unread=False)
     has_text = Exists(Message.objects.filter(session=OuterRef("pk"), mined=False))
 
@@ -138,17 +152,16 @@ def _has_model(agent: str) -> bool:
 
 
 def _is_ripe() -> Q:
+    """Match the sessions that have settled, and those in which a rule was said while early mining has credit."""
+    has_credit = control.switches().early_credit >= control.EARLY_PRICE
+    return _has_settled() | _IS_URGENT if has_credit else _has_settled()
+
+
+def _has_settled() -> Q:
     """Match the sessions that have been quiet for long enough, or need not be."""
     now = timezone.now()
     quiet_since = now - timedelta(seconds=settings.MEMEM.miner_settle_seconds)
-    is_urgent = Q(urgent_to__gt=F("mined_to")) & Q(urgent_to__gt=F("ruled_to"))
-    return Q(requested=True) | is_urgent | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
-
-
-def _has_rested() -> Q:
-    """Match the sessions whose back-off is over. A time further off than any means that the clock was set back."""
-    now = timezone.now()
-    return Q(retry_at=None) | Q(retry_at__lte=now) | Q(retry_at__gt=now + 5 * lifecycle.BACK_OFF)
+    return Q(requested=True) | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
 
 
 def _grown_by_a_piece(sessions: QuerySet[Session]) -> list[str]:

@@ -13,11 +13,11 @@ from pydantic import BaseModel, Field
 from memories.exchange.syncing import catch_up
 from memories.models import Event
 from memories.vault import audit, vault_files
-from mining import control, health, profiles, worker
+from mining import control, health, planner, profiles, worker
 from mining.control import Hold
 from mining.health import MinerHealth
 from mining.lessons.chunks import Estimate, estimate
-from mining.llm import choice, keys, outages, routing
+from mining.llm import choice, routing
 from mining.models import Message, ModelCall, Purpose, Session, State
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, lifecycle
@@ -58,8 +58,7 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
     catch_up()
     scope = _read(request.transcripts, progress)
     earlier = _earlier_sessions(scope, request)
-    agents = [each for each in set(scope.values_list("agent", flat=True)) if routing.is_mined(each)]
-    due = (scope.filter(state__in=lifecycle.OPEN) | earlier).filter(agent__in=agents)
+    due = planner.of_mined_agents(scope.filter(state__in=lifecycle.OPEN) | earlier)
     cost = replace(estimate(due), destinations=_destinations(due))
     if request.dry_run:
         return report().model_copy(update={"sessions": cost.sessions, "estimate": cost, "dry_run": True})
@@ -68,10 +67,8 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
         return report()
     earlier_ids = list(earlier.values_list("id", flat=True))
     with worker.in_foreground():
-        if request.retry:
-            routing.renew_keys(due)
-        if request.background:  # the server has no route of its own for them
-            routing.pin(due)
+        if request.retry or request.background:  # the server has no route of its own for them
+            routing.pin(due, renew_keys=request.retry)
         try:
             named = _queue(scope, earlier, request)
             outcome = report() if request.background else _work(scope, named, progress)
@@ -85,8 +82,9 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
 
 def keys_for_server() -> list[str]:
     """Return the keys that waiting sessions need, and that this command has in its environment."""
-    routes = {routing.of_session(each) for each in Session.objects.filter(state__in=lifecycle.OPEN)}
-    needed = {key for route in routes if route for key in (keys.of_route(route) or {}).values()}
+    needed: set[str] = set()
+    for route in filter(None, set(map(routing.of_session, Session.objects.filter(state__in=lifecycle.OPEN)))):
+        needed.update((route.keys() or {}).values())
     return [] if settings.MEMEM.model_url else list(needed.intersection(os.environ.values()))
 
 
@@ -146,11 +144,12 @@ def _with_missed_text(scope: QuerySet[Session]) -> QuerySet[Session]:
 
 def _queue(scope: QuerySet[Session], earlier: QuerySet[Session], request: MineRequest) -> list[str] | None:
     """Make the sessions due. Returns the ids of the transcripts named, if any were."""
-    outages.end_all()  # the user is here, and may have mended the cause
-    control.end_wait(Hold.VAULT)
+    # The user is here, and may have mended the cause of a wait.
+    mended = (Hold.OUTAGE, Hold.VAULT, *(Purpose.values if request.retry else []))
+    for name in control.switches().waits:
+        if name.startswith(mended):
+            control.end_wait(name)
     if request.retry:
-        for purpose in Purpose.values:
-            control.end_wait(purpose)
         lifecycle.request(scope.filter(state__in=[State.FAILED, State.PARKED]))
     if not request.transcripts:
         lifecycle.request(earlier)

@@ -15,7 +15,7 @@ from memories.system.processes import last_line
 from mining import control, health, planner, profiles
 from mining.control import Hold
 from mining.lessons import enrichment, miner
-from mining.llm import gateway, routing
+from mining.llm import gateway, ledger, routing
 from mining.models import Purpose, Session
 from mining.planner import Job, JobKind
 from mining.sessions import discovery, ingest, lifecycle
@@ -98,17 +98,14 @@ def mine(*ids: str) -> None:
     """Have the model read these sessions' next pieces, in this order."""
     found = Session.objects.filter(state__in=lifecycle.OPEN).in_bulk(ids)
     sessions = [found[id] for id in ids if id in found]
+    is_early, calls = planner.is_early(ids), ledger.calls_today().total
     miner.mine_pieces(sessions)
+    if ledger.calls_today().total > calls:
+        control.count_piece(early=is_early)
     for session in sessions:
         obstacle = gateway.obstacle(Purpose.EXTRACT, routing.of_session(session))
         if obstacle and obstacle.is_outage:
             lifecycle.retry_after_outage(session)
-
-
-def mine_by_rules(id: str) -> None:
-    """Take the session's explicit statements, when there is no model."""
-    if session := Session.objects.filter(id=id, state__in=lifecycle.OPEN).first():
-        miner.mine_by_rules(session)
 
 
 def chore(purpose: str) -> None:
@@ -138,7 +135,7 @@ def _do(job: Job) -> None:
             case JobKind.MINE:
                 mine(*job.arguments)
             case JobKind.MINE_BY_RULES:
-                mine_by_rules(*job.arguments)
+                miner.mine_by_rules(Session.objects.get(id=job.arguments[0]))
             case JobKind.CHORE:
                 chore(*job.arguments)
         if job.kind != JobKind.READ:

@@ -17,7 +17,7 @@ from memories.system import processes, state
 from mining import control, planner, tasks
 from mining.control import Hold
 from mining.environment import memem_command
-from mining.llm import keys
+from mining.llm.route import keys_for_worker, take_over_keys
 from mining.models import Session
 from mining.planner import Job
 from mining.sessions import discovery
@@ -69,7 +69,7 @@ def read_what_is_new(*, wait: bool = False) -> None:
 
 def work_in_background() -> None:
     """Do the jobs that are due, for one shift."""
-    keys.take_over()
+    take_over_keys()
     os.nice(10)  # hooks come first
     end = time.monotonic() + _SHIFT_SECONDS
     done = 0
@@ -110,7 +110,7 @@ class Supervisor:
         command = memem_command(sys.executable, "work")
         deadline = time.monotonic() + _SHIFT_SECONDS + settings.TASK_TIMEOUT_SECONDS + 60
         quiet = subprocess.DEVNULL
-        options = {"cwd": state.path(""), "env": os.environ | keys.for_worker()}
+        options = {"cwd": state.path(""), "env": os.environ | keys_for_worker()}
         with processes.tethered(command, stdin=quiet, stdout=quiet, stderr=quiet, **options) as child:
             while child.poll() is None and time.monotonic() < deadline:
                 if self._stopping.wait(0.1):

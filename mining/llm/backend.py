@@ -1,17 +1,38 @@
-"""The seam between the gateway and a model. A new kind of model is one class that fits `Backend`.
+"""The seam between the gateway and a model, and what all backends share. A new kind of model is one `Backend`.
 
 A failed call is either the fault of one piece of work, or an outage that all must wait out.
 """
 
-from dataclasses import dataclass, field
-from http import HTTPStatus
-from typing import Protocol
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from pydantic.json_schema import JsonSchemaValue
 
 from memories.errors import MememError
 from memories.safety.redaction import clean
+from mining.control import Hold
 from mining.models import Outcome
+
+# The signs of each kind of failure at any model's API, in its HTTP status and its words. The first that fits holds,
+# since OpenAI answers 429 also to a request that is larger than a whole minute's allowance.
+_SIGNS = {
+    Outcome.LIMIT: r"^402|usage.limit|(?:hit|reached) your [\w -]{0,20}limit|(?<!rate )limit reached|credit balance"
+    r"|arrearage|overdue|insufficient.(?:quota|balance)|quota exceeded\. check|欠费|余额不足",
+    Outcome.TOO_LONG: r"^413|context.(?:size|length|window)|maximum context|prompt.(?:is )?too.long|request too large"
+    r"|input.(?:length|token)[^.]{0,40}(?:should be|exceed|too long)|exceeded model token limit"
+    r"|too many tokens(?!,| per)",  # "Too many tokens, please wait" is a rate limit
+    Outcome.DENIED: r"^3\d\d|^40[347]|(?:organi[sz]ation|account)\b.{0,40}\b(?:disabled|suspended)|disabled organi"
+    r"|^400.*(?:model.{0,80}(?:not.found|not exist|required)|(?:invalid|unknown|provide a) model)",
+    Outcome.LOGGED_OUT: r"^401|no_credential|not logged in|run /login|invalid api key|missing environment variable",
+    Outcome.OFFLINE: r"(?:unable to|cannot|can.t) (?:connect|reach)|connection.(?:error|refused|failed)|ENOTFOUND"
+    r"|error sending request|waiting for network",
+}
+_STATUS = re.compile(r"(?:API Error:|status:?) (\d{3})")
+_OPENING = re.compile(r'\{(?=\s*")')
+_PLAIN_KEYWORDS = ("type", "description", "enum", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
@@ -23,16 +44,12 @@ class ModelQuestion:
 
 
 @dataclass(frozen=True)
-class TokenUsage:
+class ModelAnswer:
+    text: str  # JSON, if the question had a schema; the gateway validates it
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float = 0
-
-
-@dataclass(frozen=True)
-class ModelAnswer:
-    text: str  # JSON, if the question had a schema; the gateway validates it
-    usage: TokenUsage = field(default_factory=TokenUsage)
+    error: "ModelError | None" = None  # a call that fails may still have been paid for
 
 
 @dataclass(frozen=True)
@@ -45,86 +62,111 @@ class Finding:
     fix: str = ""
 
 
-class Backend(Protocol):
-    @property
-    def name(self) -> str:
-        """What a message calls it, such as "claude"."""
+class Backend(ABC):
+    name: str  # what a message calls it, such as "claude"
+    model: str  # that it asks for; empty leaves the choice to it
+    account: str  # tells its outages from those of other logins and servers
+    login_fix: str  # what the user should do when it is logged out
 
-    @property
-    def model(self) -> str:
-        """The model that it asks for."""
-
-    @property
-    def account(self) -> str:
-        """Tells its outages from those of other logins and servers. Empty for Claude Code's usual login."""
-
-    @property
-    def login_fix(self) -> str:
-        """What the user should do when it is logged out."""
-
+    @abstractmethod
     def ask(self, question: ModelQuestion) -> ModelAnswer:
         """Make one call, with no tools, that leaves no trace. Raises the ModelError that says what a failure means."""
 
-    def is_logged_in(self) -> bool | None:
-        """Return whether it is logged in, or None if only a call can tell."""
-
+    @abstractmethod
     def examine(self) -> list[Finding]:
         """Find out whether it is ready and who pays, with no model call."""
 
+    def why_missing(self) -> Finding | None:
+        """Say why it is no model at all, if it is not: its program is not there, or is too old."""
+        return None
+
+    def why_waiting(self) -> str:
+        """Say what a call on its route lacks for now, such as a key, or return ""."""
+        return ""
+
+    def is_logged_in(self) -> bool | None:
+        """Return whether it is logged in, or None if only a call can tell."""
+        return None
+
+    @property
+    def outage(self) -> str:
+        """The name of the wait that holds back all calls on its account."""
+        return f"{Hold.OUTAGE} {self.account}".strip()
+
 
 class ModelError(MememError):
-    outcome = Outcome.FAILED
-    usage = TokenUsage()  # a call that fails may still have been paid for
-    retry_after: float | None = None  # in seconds, if the server has said
-
-
-class ModelTimeoutError(ModelError):
-    outcome = Outcome.TIMEOUT
-
-
-class ServerError(ModelError):
-    """The model's server failed. Only several in a row tell that it is down."""
-
-    outcome = Outcome.DOWN
-
-
-class ExcludedError(ModelError):
-    """The call would have sent an excluded project's text."""
+    def __init__(self, message: str, outcome: Outcome = Outcome.FAILED, retry_after: float | None = None) -> None:
+        # Other programs' words are redacted and shortened, for the ledger and the banner.
+        super().__init__(" ".join(clean(message[:5000]).split())[:300])
+        self.outcome = outcome
+        self.retry_after = retry_after  # in seconds, if it is known
 
 
 class ModelUnavailableError(ModelError):
     """No call can be made for now. That is not the fault of the work in hand, which waits."""
-
-    def __init__(self, message: str, outcome: Outcome = Outcome.FAILED, *, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.outcome = outcome
-        self.retry_after = retry_after
 
 
 class TooLongError(ModelUnavailableError):
     """The question or its answer did not fit the model. The gateway shrinks its `room` for the next try."""
 
 
-def error_for_status(status: int, message: str) -> ModelError:
-    """Return the error that an HTTP status means at any model's API."""
-    match status:
-        case HTTPStatus.UNAUTHORIZED:
-            return ModelUnavailableError(message, Outcome.LOGGED_OUT)
-        case HTTPStatus.PAYMENT_REQUIRED:
-            return ModelUnavailableError(message, Outcome.LIMIT)
-        case HTTPStatus.FORBIDDEN | HTTPStatus.NOT_FOUND | HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
-            return ModelUnavailableError(message, Outcome.DENIED)
-        case HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-            return TooLongError(message, Outcome.TOO_LONG)
-    if status == HTTPStatus.TOO_MANY_REQUESTS or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        return ServerError(message)
-    return ModelError(message)
+def failure(message: str, status: int = 0, details: str = "") -> ModelError:
+    """Return the error that a failed call means. `details` are further signs, which the user is not shown."""
+    if not status and (named := _STATUS.search(message)):
+        status = int(named[1])
+    for outcome, signs in _SIGNS.items():
+        if re.search(signs, f"{status} {message[:1000]} {details[:1000]}", re.IGNORECASE):
+            error = TooLongError if outcome == Outcome.TOO_LONG else ModelUnavailableError
+            return error(message, outcome)
+    if status == 429:
+        return ModelUnavailableError(message, Outcome.LIMIT, retry_after=60)
+    # Only several server errors in a row tell that the server is down.
+    return ModelError(message, Outcome.DOWN if status >= 500 else Outcome.FAILED)
 
 
-def timed_out(seconds: float) -> ModelTimeoutError:
-    return ModelTimeoutError(f"The model did not answer within {seconds:.0f} s")
+def timed_out(seconds: float) -> ModelError:
+    return ModelError(f"The model did not answer within {seconds:.0f} s", Outcome.TIMEOUT)
 
 
-def one_line(text: str) -> str:
-    """Redact and shorten another program's words, for the ledger and the banner."""
-    return " ".join(clean(text[:5000]).split())[:300]
+def strict_schema(schema: JsonSchemaValue, definitions: JsonSchemaValue | None = None) -> JsonSchemaValue:
+    """Reduce a schema to the subset that both OpenAI's strict mode and llama-server's grammar take.
+
+    Every property is required and no other is allowed. Length limits go, since a long one overflows the grammar.
+    """
+    definitions = definitions or schema.get("$defs", {})
+    if "$ref" in schema:  # in place, since strict mode allows no description beside a reference
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    plain: JsonSchemaValue = {key: schema[key] for key in _PLAIN_KEYWORDS if key in schema}
+    if "const" in schema:
+        plain["enum"] = [schema["const"]]
+    if "anyOf" in schema:
+        plain["anyOf"] = [strict_schema(each, definitions) for each in schema["anyOf"]]
+    if "items" in schema:
+        plain["items"] = strict_schema(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {name: strict_schema(each, definitions) for name, each in schema["properties"].items()}
+        plain["required"] = list(schema["properties"])
+        plain["additionalProperties"] = False
+    return plain
+
+
+def objects_in(text: str) -> Iterator[dict[str, object]]:
+    """Yield the JSON objects among whatever else was printed: prose, a code fence, a wrapper's notices."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        try:
+            found, position = json.JSONDecoder().raw_decode(text, opening.start())
+            yield found
+        except json.JSONDecodeError:
+            position = opening.end()
+        except RecursionError:
+            return
+
+
+def last_object(text: str, *keys: str) -> dict[str, object]:
+    """Return the last JSON object in a text that has one of these keys, or an empty one."""
+    last: dict[str, object] = {}
+    for found in objects_in(text):
+        if found.keys() & keys:
+            last = found
+    return last

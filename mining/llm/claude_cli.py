@@ -1,50 +1,42 @@
 """The Claude Code CLI as a plain model: its version, who pays, the isolated `claude -p` call, and its result."""
 
 import json
-import math
 import re
 import subprocess
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
 from pydantic import NonNegativeInt
+from pydantic.json_schema import JsonSchemaValue
 
-from memories.system.files import read_json
+from memories.system.files import read_json, stamp_at
 from memories.system.processes import last_line
 from mining import profiles
 from mining.environment import set_in
-from mining.llm import keys, programs, replies, routing
+from mining.llm import programs, routing
 from mining.llm.backend import (
     Finding,
     ModelAnswer,
     ModelError,
     ModelQuestion,
-    ModelTimeoutError,
-    ModelUnavailableError,
-    TokenUsage,
     TooLongError,
-    error_for_status,
-    one_line,
+    failure,
+    last_object,
     timed_out,
 )
-from mining.llm.route import KEY_HELPER, Route, is_route_variable, stated_for
+from mining.llm.route import CLAUDE, KEY_HELPER, Route, is_route_variable, stated_for
 from mining.models import Outcome
-from mining.sources.records import CamelCaseRecord, JsonRecord
+from mining.sources.records import JsonRecord
 
 OLDEST_VERSION = "2.1.169"  # the first that has all of _FLAGS; the last to come was --safe-mode
 
 # These keep the user's tools, hooks, plugins and memory out of a call, so none is ever left out.
 _FLAGS = [
-    "--safe-mode",
-    "--strict-mcp-config",
-    *("--tools", ""),
-    "--disable-slash-commands",
-    "--no-session-persistence",
-    *("--effort", "low"),
-    *("--max-turns", "3"),
-    *("--output-format", "json"),
+    *("--safe-mode", "--strict-mcp-config", "--tools", "", "--disable-slash-commands", "--no-session-persistence"),
+    *("--effort", "low", "--max-turns", "3", "--output-format", "json"),
 ]
 _SETTINGS = {"verbose": False, "language": "", "disableAllHooks": True}
 # The helper's own words may hold a key, and any user of this machine can read a command's arguments.
@@ -56,27 +48,12 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8000",
     "API_TIMEOUT_MS": "60000",
 }
-_FRESH_SECONDS = 120
-_UPDATE = f"Run `claude update`, for version {OLDEST_VERSION} or later."
 _VERSION = re.compile(r"(\d+\.\d+\.\d+)\S*(?: \(Claude Code\)|\s*\Z)")
-_SUBSCRIPTION = re.compile(r"(?i)claude\.?ai|oauth|subscription")
-
-# The signs of each outage, in a result's `api_error`, its HTTP status or its text. The first that fits holds.
-_OUTAGES = {
-    Outcome.LIMIT: r"usage.limit|(?:hit|reached) your [\w -]{0,20}limit|limit reached|credit balance",
-    Outcome.DENIED: r"^40[34]|(?:organi[sz]ation|account)\b.{0,40}\b(?:disabled|suspended)|disabled organi[sz]ation",
-    Outcome.LOGGED_OUT: r"^401|no_credential|not logged in|run /login|invalid api key",
-    Outcome.OFFLINE: r"(?:unable to|cannot|can.t) (?:connect|reach)|connection(?: error| refused|_failed)|ENOTFOUND",
-}
-_STATUS = re.compile(r"API Error: (\d{3})")
 # A limit can come as a successful reply. Prose that merely mentions one does not open with it.
 _NOTICE = re.compile(
     r"(?i)\s*(?:claude(?: ai)? |api error: |your? |you(?:'|’| ha)ve |\d+-hour |weekly |session |usage |rate )*"
-    r"(?:limit (?:reached|exceeded)|(?:hit|reached) your|credit balance is|not logged in|invalid api key)"
+    r"(?:limit (?:reached|exceeded)|(?:hit|reached) your [\w -]{0,20}limit|credit balance is|not logged in|invalid api)"
 )
-
-_supported_versions: dict[str, str] = {}  # by program
-_recent_outputs: dict[tuple["ClaudeCli", str], tuple[float, str]] = {}  # by subcommand: when, and what it printed
 
 
 class ClaudeTokens(JsonRecord):
@@ -89,7 +66,7 @@ class ClaudeTokens(JsonRecord):
 class ClaudeResult(JsonRecord):
     """The object that `claude -p` prints."""
 
-    is_error: bool | None = None
+    is_error: bool = False
     result: str = ""
     structured_output: object = None
     errors: object = None
@@ -100,221 +77,165 @@ class ClaudeResult(JsonRecord):
     usage: ClaudeTokens = ClaudeTokens()
     total_cost_usd: float = 0
 
-    @classmethod
-    def find(cls, output: str) -> "ClaudeResult | None":
-        """Pick the result out of the output. A wrapper may print around it."""
-        output = output.replace(r"\\u0040", "@")  # the model may copy what was escaped for the CLI
-        found = replies.last_object(output, with_any_of={"is_error", "result", "structured_output"})
-        return cls.model_validate(found) if found else None
-
-    def answer(self, exit_status: int) -> ModelAnswer:
-        """Return the answer, or raise the ModelError that the result means."""
+    def answer(self) -> ModelAnswer:
+        text = self.result if self.structured_output is None else json.dumps(self.structured_output)
         tokens = self.usage
         read = tokens.input_tokens + tokens.cache_creation_input_tokens + tokens.cache_read_input_tokens
-        usage = TokenUsage(read, tokens.output_tokens, self.total_cost_usd)
-        if self.structured_output is not None and not self.is_error:
-            return ModelAnswer(json.dumps(self.structured_output), usage)
-        has_failed = exit_status != 0 if self.is_error is None else self.is_error
-        if has_failed:
-            error = self.outage() or self._failure()
-        elif _NOTICE.match(self.result) and (outage := self.outage()):
-            error = outage
-        else:
-            return ModelAnswer(self.result, usage)
-        error.usage = usage
-        raise error
+        error = self._error() if self.is_error or _NOTICE.match(text) else None
+        return ModelAnswer(text, read, tokens.output_tokens, self.total_cost_usd, error)
 
-    def outage(self) -> ModelError | None:
-        signs = f"{self._status} {self.api_error} {self._message[:200]}"
-        for outcome, pattern in _OUTAGES.items():
-            if re.search(pattern, signs, re.IGNORECASE):
-                return ModelUnavailableError(self._message, outcome)
-        return None
-
-    def _failure(self) -> ModelError:
-        if self.terminal_reason == "prompt_too_long":
-            return TooLongError(self._message, Outcome.TOO_LONG)
+    def _error(self) -> ModelError:
+        message = str(self.result or self.errors or self.subtype)
         if self.api_error == "max_output_tokens":
-            return TooLongError(self._message)
+            return TooLongError(message)
         if self.api_error == "request_timeout":
-            return ModelTimeoutError(self._message)
-        return error_for_status(self._status, self._message)
-
-    @property
-    def _message(self) -> str:
-        return one_line(str(self.result or self.errors or self.subtype))
-
-    @property
-    def _status(self) -> int:
-        """Return the API's HTTP status, or 0 if it gave none."""
-        named = _STATUS.search(self._message)
-        return self.api_error_status or (int(named[1]) if named else 0)
-
-
-class ClaudeLogin(CamelCaseRecord):
-    """The object that `claude auth status` prints."""
-
-    logged_in: bool | None = None  # None if the CLI does not say
-    auth_method: str = "claude.ai"
-
-    @property
-    def is_subscription(self) -> bool:
-        return bool(self.logged_in and _SUBSCRIPTION.search(self.auth_method))
+            return ModelError(message, Outcome.TIMEOUT)
+        return failure(message, self.api_error_status, f"{self.api_error} {self.terminal_reason}")
 
 
 def find() -> str | None:
-    return programs.find("claude")
+    return programs.find(CLAUDE)
 
 
-@dataclass(frozen=True)
-class ClaudeCli:
-    program: str
-    route: Route
-    name = "claude"
+class ClaudeCli(programs.AgentCli):
+    update_fix = f"Run `claude update`, for version {OLDEST_VERSION} or later."
 
-    @property
-    def model(self) -> str:
-        """Return MEMEM_MODEL if the user set it, or else the small model that the route names."""
-        variables = dict(self.route.variables)
-        small = variables.get("ANTHROPIC_DEFAULT_HAIKU_MODEL") or variables.get("ANTHROPIC_SMALL_FAST_MODEL")
-        return small if small and "model" not in settings.MEMEM.model_fields_set else str(settings.MEMEM.model)
-
-    @property
-    def account(self) -> str:
-        return "" if self.route.is_plain and profiles.is_usual(self.route.profile) else self.route.login
-
-    @property
-    def login_fix(self) -> str:
-        if self._payer_besides_login():
-            return f"Renew the key or login of this route: {self.route}."
-        where = "" if profiles.is_usual(self.route.profile) else f" with CLAUDE_CONFIG_DIR={self.route.profile}"
-        return f"Run `claude auth login`{where}."
+    def __init__(self, route: Route) -> None:
+        super().__init__(route)
+        variables, key_names = dict(route.variables), dict(route.key_digests).keys()
+        self.model = settings.MEMEM.model
+        if "model" not in settings.MEMEM.model_fields_set:  # a gateway may have its own small model
+            small = variables.get("ANTHROPIC_SMALL_FAST_MODEL", self.model)
+            self.model = variables.get("ANTHROPIC_DEFAULT_HAIKU_MODEL", small)
+        self._has_api_key = "ANTHROPIC_API_KEY" in key_names and settings.MEMEM.billing != "subscription"
+        self._payer = ""  # if the route takes neither the profile's login nor an API key
+        if route.cloud:
+            self._payer = "your cloud account"
+        elif key_names & {"ANTHROPIC_AUTH_TOKEN", KEY_HELPER}:
+            self._payer = "the gateway's account" if route.address else "the account of your token"
+        where = "" if profiles.is_usual(route.profile) else f" with CLAUDE_CONFIG_DIR={route.profile}"
+        self.login_fix = f"Renew the key or login of {route}." if self._payer else f"Run `claude auth login`{where}."
 
     def ask(self, question: ModelQuestion) -> ModelAnswer:
-        deadline = time.monotonic() + question.timeout
-        environment = self._environment(with_key=self._uses_api_key(question.timeout / 2)) | _ENVIRONMENT
-        command = [self.program, "-p", "--model", self.model, *_FLAGS, *self._settings_options()]
-        command += ["--system-prompt", question.instructions]
+        environment = _environment(self.route, with_api_key=self._uses_api_key()) | _ENVIRONMENT
+        arguments = ["-p", "--model", self.model, *_FLAGS, *self._settings_options()]
+        arguments += ["--system-prompt", question.instructions]
         if question.schema:
-            command += ["--json-schema", json.dumps(replies.forgiving_schema(question.schema), separators=(",", ":"))]
+            arguments += ["--json-schema", json.dumps(_forgiving(question.schema), separators=(",", ":"))]
         message = question.message.replace("@", "\\u0040")  # an @ makes the CLI attach the file that it names
         try:
-            done = programs.run(command, environment, deadline - time.monotonic(), message)
-        except subprocess.TimeoutExpired as error:
-            if result := ClaudeResult.find(error.output):  # it answered, and then would not end
-                return result.answer(0)
-            raise timed_out(question.timeout) from None
-        if result := ClaudeResult.find(done.stdout):
-            return result.answer(done.returncode)
-        programs.raise_if_flag_refused(self.name, done, _UPDATE)
-        text = one_line(last_line(done.stderr or done.stdout))
-        outage = ClaudeResult(result=text).outage()
-        raise outage or ModelError(f"claude exited with {done.returncode} and no result: {text}")
-
-    def is_logged_in(self) -> bool | None:
-        return None if self._may_use_key or self._payer_besides_login() else self._login(15, max_age=0).logged_in
+            done = self.run(arguments, environment, question.timeout, message)
+            output, said = done.stdout, last_line(done.stderr or done.stdout)
+            error = failure(f"claude exited with {done.returncode} and no result: {said}")
+        except subprocess.TimeoutExpired as expired:  # it may have answered, and then not ended
+            output, error = expired.output, timed_out(question.timeout)
+        # A wrapper may print around the result, and the model may copy what was escaped for the CLI.
+        if result := last_object(output.replace(r"\\u0040", "@"), "is_error", "result", "structured_output"):
+            return ClaudeResult.model_validate(result).answer()
+        raise error
 
     def examine(self) -> list[Finding]:
-        payer = self._payer_besides_login()
-        if not payer and self._uses_api_key(15):
-            payer = "your API key"
-        if not payer and (login := self._login(15)).logged_in:
-            payer = "your subscription" if login.is_subscription else "your API key"
+        payer = self._payer or ("your API key" if self._uses_api_key() else self._payer_of_login())
         detail = f"{payer} pays for model calls" if payer else "claude is not logged in"
-        name = "claude login" if self.route.login == routing.usual().login else f"claude login #{self.route.login[:4]}"
-        return [self.version_finding(), Finding(name, bool(payer), f"{detail} ({self.route})", self.login_fix)]
+        name = "claude login" if self.account == routing.usual().login else f"claude login #{self.account[:4]}"
+        return [self._version_finding(), Finding(name, bool(payer), f"{detail} ({self.route})", self.login_fix)]
 
-    def version_finding(self) -> Finding:
+    def why_missing(self) -> Finding | None:
+        if not self.program:
+            detail = f"the claude CLI ({OLDEST_VERSION} or later) is not on PATH or in its usual places"
+            return Finding(CLAUDE, False, detail, "Install Claude Code, or set MEMEM_MODEL_URL.")
+        finding = self._version_finding()
+        return None if finding.ok else finding
+
+    def is_logged_in(self) -> bool | None:
+        said = None if self._has_api_key or self._payer else self._login(time.time()).get("loggedIn")
+        return None if said is None else bool(said)
+
+    def _version_finding(self) -> Finding:
+        """A CLI that does not say its version passes. It is still never called without a flag that it refuses."""
+        version = ""
+        with suppress(ModelError, subprocess.TimeoutExpired):
+            version = _version(self.program, stamp_at(self.program))
+        is_recent = not version or list(map(int, version.split("."))) >= list(map(int, OLDEST_VERSION.split(".")))
         needs = f"memem needs {OLDEST_VERSION} or later, which can be called without your tools, hooks and plugins"
-        detail = f"{self.program}, version {self.version() or 'unknown'}; {needs}"
-        return Finding("claude", not self.is_too_old(), detail, _UPDATE)
+        return Finding(CLAUDE, is_recent, f"{self.program}, version {version or 'unknown'}; {needs}", self.update_fix)
 
-    def version(self) -> str:
-        """Return the CLI's version, or "" if it does not say. Any but a supported one is asked for again."""
-        if self.program in _supported_versions:
-            return _supported_versions[self.program]
-        found = _VERSION.search(self._output_of("--version", timeout=5))
-        if not found:
-            return ""
-        if _numbers(found[1]) >= _numbers(OLDEST_VERSION):
-            _supported_versions[self.program] = found[1]
-        return found[1]
-
-    def is_too_old(self) -> bool:
-        return bool(self.version()) and self.program not in _supported_versions
-
-    @property
-    def _may_use_key(self) -> bool:
-        return "ANTHROPIC_API_KEY" in dict(self.route.key_digests) and settings.MEMEM.billing != "subscription"
-
-    def _payer_besides_login(self) -> str:
-        """Return who pays if the route takes neither the profile's login nor an API key."""
-        if self.route.is_cloud:
-            return "your cloud account"
-        if {"ANTHROPIC_AUTH_TOKEN", KEY_HELPER} & dict(self.route.key_digests).keys():
-            return "the gateway's account" if self.route.address else "the account of your token"
-        return ""
-
-    def _uses_api_key(self, timeout: float) -> bool:
+    def _uses_api_key(self) -> bool:
         """Return whether a call is given the API key. It would silently win over a subscription."""
-        if not self._may_use_key:
+        if not self._has_api_key:
             return False
-        return settings.MEMEM.billing == "api-key" or self._ran_on_key() or not self._login(timeout).is_subscription
+        return settings.MEMEM.billing == "api-key" or self._ran_on_key() or "subscription" not in self._payer_of_login()
 
     def _ran_on_key(self) -> bool:
         """Return whether the route's sessions took its key, even beside a subscription."""
-        if self.route.folder or (self.route.address and self.route in routing.in_use()):
+        if self.route.folder or (self.route.address and self.route in routing.seen()):
             return True
         folder = Path.home() if profiles.is_usual(self.route.profile) else self.route.profile
-        key = (keys.of_route(self.route) or {}).get("ANTHROPIC_API_KEY", "")
-        match read_json(folder / ".claude.json"):
-            case {"customApiKeyResponses": {"approved": list(endings)}}:  # the user told Claude Code to use these
-                return key[-20:] in endings
+        match read_json(folder / ".claude.json"), self.route.keys():
+            case {"customApiKeyResponses": {"approved": list(endings)}}, {"ANTHROPIC_API_KEY": str(key)}:
+                return key[-20:] in endings  # the user told Claude Code to use it
         return False
 
-    def _login(self, timeout: float, max_age: float = _FRESH_SECONDS) -> ClaudeLogin:
-        """Return how the CLI is logged in when it has no API key."""
-        output = self._output_of("auth status", timeout, max_age)
-        if not output:  # a short deadline must not decide who pays for later calls
-            _recent_outputs.pop((self, "auth status"), None)
-        return ClaudeLogin.model_validate(replies.last_object(output, with_any_of={"loggedIn"}))
+    def _payer_of_login(self) -> str:
+        """Return who pays when the CLI is given no API key, or "" if it is not logged in."""
+        login = self._login(time.time() // 120)  # the CLI is slow to start, so its answer holds for two minutes
+        if not login.get("loggedIn"):
+            return ""
+        is_subscription = re.search(r"(?i)claude\.?ai|oauth|subscription", str(login.get("authMethod", "claude.ai")))
+        return "your subscription" if is_subscription else "your API key"
 
-    def _output_of(self, subcommand: str, timeout: float, max_age: float = _FRESH_SECONDS) -> str:
-        """Return what a subcommand prints, or printed a moment ago, since the CLI is slow to start."""
-        asked_at, output = _recent_outputs.get((self, subcommand), (-math.inf, ""))
-        if time.monotonic() - asked_at < max_age:
-            return output
-        try:
-            output = programs.run(
-                [self.program, *subcommand.split()], self._environment(with_key=False), timeout
-            ).stdout
-        except (ModelError, subprocess.TimeoutExpired):
-            output = ""
-        _recent_outputs[self, subcommand] = time.monotonic(), output
-        return output
+    def _login(self, period: float) -> dict[str, object]:
+        with suppress(ModelError, subprocess.TimeoutExpired):
+            return _auth_status(self.program, self.route, period)
+        return {}
 
     def _settings_options(self) -> list[str]:
         """Return the options that keep a call on its route, where the profile's settings would overrule that."""
-        wanted = dict(self.route.variables) | (keys.of_route(self.route) or {})
-        of_profile = stated_for(self.route.profile, "")
-        differs = any(is_route_variable(name) and wanted.get(name, "") != value for name, value in of_profile.items())
+        wanted = dict(self.route.variables) | (self.route.keys() or {})
         helper = {KEY_HELPER: _RUN_KEY_HELPER} if KEY_HELPER in wanted else {}
-        return ["--settings", json.dumps(_SETTINGS | helper), *(["--setting-sources", ""] if differs else [])]
-
-    def _environment(self, *, with_key: bool) -> dict[str, str]:
-        profile = self.route.profile
-        environment = programs.environment(self.route) | {"MEMEM_ROUTE_FOLDER": self.route.folder}
-        if not with_key:
-            environment.pop("ANTHROPIC_API_KEY", None)
-        if profile != profiles.own():
-            # This process has inherited the login and the settings of the profile that started it.
-            for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", *set_in(profiles.own())):
-                if not is_route_variable(name):
-                    environment.pop(name, None)
-            if not profiles.is_usual(profile):
-                environment["CLAUDE_CONFIG_DIR"] = str(profile)
-        return environment
+        options = ["--settings", json.dumps(_SETTINGS | helper)]
+        for name, value in stated_for(self.route.profile, "").items():
+            if is_route_variable(name) and wanted.get(name, "") != value:
+                return [*options, "--setting-sources", ""]
+        return options
 
 
-def _numbers(version: str) -> list[int]:
-    return list(map(int, version.split(".")))
+@lru_cache
+def _version(program: str, stamp: str) -> str:
+    printed = programs.run([program, "--version"], programs.environment(Route(CLAUDE, profiles.own())), 5).stdout
+    return found[1] if (found := _VERSION.search(printed)) else ""
+
+
+@lru_cache
+def _auth_status(program: str, route: Route, period: float) -> dict[str, object]:
+    done = programs.run([program, "auth", "status"], _environment(route, with_api_key=False), 15)
+    return last_object(done.stdout, "loggedIn")
+
+
+def _environment(route: Route, *, with_api_key: bool) -> dict[str, str]:
+    environment = programs.environment(route) | {"MEMEM_ROUTE_FOLDER": route.folder}
+    if not with_api_key:
+        environment.pop("ANTHROPIC_API_KEY", None)
+    if route.profile != profiles.own():
+        # This process has inherited the login and the settings of the profile that started it.
+        for name in ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", *set_in(profiles.own())):
+            if not is_route_variable(name):
+                environment.pop(name, None)
+        if not profiles.is_usual(route.profile):
+            environment["CLAUDE_CONFIG_DIR"] = str(route.profile)
+    return environment
+
+
+def _forgiving(schema: JsonSchemaValue) -> JsonSchemaValue:
+    """Loosen a schema, so that it shows what a list's items and the optional parts should be but lets any through.
+
+    Claude Code discards a whole reply for one bad item, and pays for another.
+    """
+    other = {"description": "Anything of another form is discarded."}
+    properties = dict(schema["properties"])
+    for name, part in schema["properties"].items():
+        if "items" in part:
+            properties[name] = part | {"items": {"anyOf": [part["items"], other]}}
+        elif "anyOf" in part:
+            properties[name] = part | {"anyOf": [*part["anyOf"], other]}
+    return schema | {"properties": properties}

@@ -1,41 +1,40 @@
-"""The record of model calls, and the daily cap."""
+"""The record of model calls, the daily cap, and the outages that the calls show."""
 
 from datetime import date, timedelta
+from itertools import takewhile
 
 from django.conf import settings
-from django.db.models import Count, Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from memories.projects import excluded_folders
 from memories.system import agents, clock, state
 from memories.system.state import StateFile
 from mining import control, profiles
 from mining.llm import routing
-from mining.llm.backend import TokenUsage
+from mining.llm.backend import Backend, ModelError
 from mining.models import ModelCall, Outcome, Purpose
 
 KEEP_DAYS = 400
 # Refused before any model ran.
 FREE_OUTCOMES = (Outcome.LIMIT, Outcome.LOGGED_OUT, Outcome.DENIED, Outcome.OFFLINE, Outcome.TOO_LONG)
+_UNANSWERED = (Outcome.DOWN, Outcome.TIMEOUT)
+_STRIKES = 3
+# The first and the longest wait of each outage, in seconds. Each further failure doubles it.
+_PATIENCE: dict[str, tuple[int, int]] = {
+    Outcome.LIMIT: (1800, 1800),
+    Outcome.LOGGED_OUT: (300, 300),
+    Outcome.DENIED: (30, 900),
+    Outcome.OFFLINE: (15, 600),
+}
 
 
-class DailyCalls(BaseModel):
+class DailyCalls(BaseModel, extra="forbid"):
     """How many calls a day has had. It is kept in a file, so that losing the database does not reset the cap."""
-
-    model_config = ConfigDict(extra="forbid")
 
     day: date = Field(default_factory=timezone.localdate)
     total: int = 0
-    briefings: int = 0
-    automated: int = 0
-
-    def count(self, call: ModelCall, change: int) -> None:
-        self.total += change
-        if call.purpose == Purpose.BRIEFING:
-            self.briefings += change
-        if call.automated:
-            self.automated += change
 
 
 FILE = StateFile("calls.json", DailyCalls)
@@ -49,13 +48,8 @@ def today() -> QuerySet[ModelCall]:
 
 
 def calls_today() -> DailyCalls:
-    """Return today's counts. The file or the database may have been lost, so the one that knows of more calls wins."""
-    counts = today().aggregate(
-        total=Count("pk"),
-        briefings=Count("pk", filter=Q(purpose=Purpose.BRIEFING)),
-        of_programs=Count("pk", filter=Q(automated=True)),
-    )
-    in_rows = DailyCalls(total=counts["total"], briefings=counts["briefings"], automated=counts["of_programs"])
+    """Return today's count. The file or the database may have been lost, so the one that knows of more calls wins."""
+    in_rows = DailyCalls(total=today().count())
     in_file = FILE.read_or(in_rows)
     return in_file if in_file.day == in_rows.day and in_file.total > in_rows.total else in_rows
 
@@ -66,15 +60,13 @@ def has_room(purpose: str, *, automated: bool = False) -> bool:
     Mining leaves a fifth of the cap to briefings. Programs' sessions get a fifth, and chores only the first half.
     """
     cap: int = settings.MEMEM.daily_calls
-    used = calls_today()
-    if automated and used.automated >= cap // 5:
+    if automated and today().filter(automated=True).count() >= cap // 5:
         return False
-    if purpose == Purpose.BRIEFING:
-        return used.total < cap
     if purpose in (Purpose.CUES, Purpose.PLAYBOOK, Purpose.UNLESS):
-        return used.total < cap // 2
-    for_briefings = cap // 5 if settings.MEMEM.assembly == "model" else 0
-    return used.total + max(0, for_briefings - used.briefings) < cap
+        cap //= 2
+    elif purpose != Purpose.BRIEFING and settings.MEMEM.assembly == "model":
+        cap -= max(0, cap // 5 - today().filter(purpose=Purpose.BRIEFING).count())
+    return calls_today().total < cap
 
 
 def is_consent_known() -> bool:
@@ -92,23 +84,31 @@ def reserve(purpose: str, project: str, *, automated: bool = False) -> ModelCall
     with state.lock(FILE.name):
         if not is_consent_known() or not has_room(purpose, automated=automated):
             return None
-        call = ModelCall(purpose=purpose, project_id=project, automated=automated)
-        used = calls_today()
-        used.count(call, +1)
-        FILE.write(used)
-        call.save()
-    return call
+        FILE.write(DailyCalls(total=calls_today().total + 1))
+        return ModelCall.objects.create(purpose=purpose, project_id=project, automated=automated)
 
 
-def complete(call: ModelCall, usage: TokenUsage, seconds: float) -> None:
-    """Record how a call ended. One that was refused before any model ran is given back to the cap."""
-    call.input_tokens, call.output_tokens, call.cost_usd = usage.input_tokens, usage.output_tokens, usage.cost_usd
-    call.seconds = seconds
-    call.save()
+def record_failure(call: ModelCall, backend: Backend, error: ModelError) -> bool:
+    """Start the outage that a failed call shows, if any, and return whether the calls before it had shown it already.
+
+    One wait then holds back all calls on the account. Trying each session would use up their attempts and the cap.
+    """
+    call.outcome, call.error = error.outcome, str(error)
     if call.outcome in FREE_OUTCOMES:
         with FILE.editing() as used:
             if used.day == timezone.localdate(call.started):
-                used.count(call, -1)
+                used.total -= 1
+    if call.outcome in _PATIENCE:
+        first, longest = (error.retry_after, error.retry_after) if error.retry_after else _PATIENCE[call.outcome]
+        control.start_wait(backend.outage, first, kind=call.outcome, message=call.error, doubling=True, longest=longest)
+    call.save()
+    # A briefing's short deadline says nothing of the model.
+    telling = ModelCall.objects.exclude(purpose=Purpose.BRIEFING, outcome=Outcome.TIMEOUT).filter(pk__lte=call.pk)
+    unanswered = list(takewhile(lambda each: each.outcome in _UNANSWERED, telling.order_by("-pk")[: _STRIKES + 1]))
+    if call not in unanswered or len(unanswered) < _STRIKES:
+        return False
+    control.start_wait(backend.outage, 300, kind=Outcome.FAILED, message=call.error, doubling=True, longest=3600)
+    return len(unanswered) > _STRIKES
 
 
 def trim() -> None:

@@ -1,13 +1,14 @@
 """Which route each session and project has, and so which text may go into which call. None means: wait."""
 
 import os
+import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 
 from django.conf import settings
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from memories import projects
 from memories.notes.note import GENERAL
@@ -16,19 +17,26 @@ from memories.system.files import read_json, stamp_at
 from memories.system.state import StateFile
 from mining import profiles
 from mining.environment import LAUNCHED, set_by_project, set_in
-from mining.llm import codex_config, keys, programs
-from mining.llm.route import CLAUDE, CODEX, KEY_HELPER, Route, digest, folder_with_route, project_files, stated_for
+from mining.llm import codex_cli, programs
+from mining.llm.route import (
+    CLAUDE,
+    CODEX,
+    KEY_HELPER,
+    Route,
+    digest,
+    folder_with_route,
+    hold_keys,
+    project_files,
+    stated_for,
+)
 from mining.models import CHAT, CLAUDE_CODE, Session
-from mining.sources import codex_provider
 
 _APPLIED = "CLAUDE_CODE_ENTRYPOINT"  # is in the environment of what Claude Code runs, which has its settings already
 _OWN_PROGRAMS = {CLAUDE_CODE: CLAUDE, "codex": CODEX}
 
 
-class KnownRoutes(BaseModel):
+class KnownRoutes(BaseModel, extra="forbid"):
     """It outlives the database, since a session whose route was lost could be taken for one of another route."""
-
-    model_config = ConfigDict(extra="forbid")
 
     routes: dict[str, Route] = {}  # by an id, which the others give
     sessions: dict[str, str] = {}
@@ -46,20 +54,24 @@ FILE = StateFile("routes.json", KnownRoutes)
 
 def remember(session: Session, environment: Mapping[str, str]) -> None:
     """Record the route of a session from its hook's environment, and hold its keys. `session` need not be stored."""
-    if not environment or _OWN_PROGRAMS.get(session.agent) != program_for(session.agent) or FILE.damage():
+    if _OWN_PROGRAMS.get(session.agent) != program_for(session.agent) or FILE.damage():
         return
     if session.agent == CLAUDE_CODE:
         profile = Path(session.profile or environment.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-        folder = folder_with_route(environment.get("CLAUDE_PROJECT_DIR") or session.cwd)
+        folder = folder_with_route(environment.get("CLAUDE_PROJECT_DIR", session.cwd))
         stated = stated_for(profile, folder)
         if _APPLIED in environment:  # a flag such as --settings may have overruled the files
             stated = {KEY_HELPER: stated.get(KEY_HELPER, "")}
         environment = {**environment, **stated}
         route = Route.of_claude(profile, environment, folder)
     else:
-        route = Route.of_codex(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), environment)
-        route = _with_provider(route, session) or replace(route, provider="")  # its rollout may tell later
-    keys.hold(route, environment)
+        route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
+        route = codex_cli.with_provider_of(route, session.path)
+        try:
+            route = codex_cli.with_overrides(route, _commands_above(environment.get("MEMEM_HOOK_PID", "")))
+        except (OSError, subprocess.CalledProcessError):  # with no `ps`, the hook tells nothing for sure
+            return
+    hold_keys(environment.get(name, "") for name, _ in route.key_digests)
     with FILE.editing() as known:
         id = known.sessions[session.id] = known.add(route)
         if session.project_id and (route.program == CLAUDE or route.provider):
@@ -67,35 +79,37 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
             known.projects[session.project_id] = [*(each for each in earlier if each != id), id]
 
 
-def pin(sessions: Iterable[Session]) -> None:
-    """Record where these sessions' text has gone, or is to go, so that it and its notes go nowhere else."""
-    if not settings.MEMEM.model_url:
-        _record({session.id: of_session(session) for session in sessions})
+def pin(sessions: Iterable[Session], *, renew_keys: bool = False) -> None:
+    """Record where these sessions' text has gone, or is to go, so that it and its notes go nowhere else.
 
-
-def renew_keys(sessions: Iterable[Session]) -> None:
-    """Give this command's key to the sessions of the same endpoint whose own key is not at hand."""
-    renewed = {}
-    for session in sessions:
-        if (old := of_session(session)) and keys.of_route(old) is None:
-            new = _own_claude(old.profile, old.folder) if old.program == CLAUDE else _codex(str(old.profile))
-            new = new and replace(new, provider=old.provider, model=old.model)
-            if new and new.endpoint == old.endpoint:
-                renewed[session.id] = new
-    _record(renewed)
+    With `renew_keys`, one whose key is not at hand takes this command's key for the same endpoint.
+    """
+    if settings.MEMEM.model_url:
+        return
+    with FILE.editing() as known:
+        for session in sessions:
+            if not (route := of_session(session)):
+                continue
+            if renew_keys and route.keys() is None and (own := _of_command(route.program, route.profile, route.folder)):
+                renewed = replace(own, provider=route.provider, model=route.model)
+                route = renewed if renewed.endpoint == route.endpoint else route
+            known.sessions[session.id] = known.add(route)
 
 
 def lend_to(agent: str) -> None:
-    """Let this command's Claude Code route take another agent's sessions, where their project has none."""
-    if route := _own_claude(profiles.own(), ""):
+    """Let this command's route take an agent's sessions that another program mines, where their project has none."""
+    program = program_for(agent)
+    if program != _OWN_PROGRAMS.get(agent) and (route := _of_command(program)):
         with FILE.editing() as known:
             known.agents[agent] = known.add(route)
 
 
 def program_for(agent: str) -> str:
     """Return whose model may read an agent's sessions: CLAUDE, CODEX, "none", or "" if the user has yet to say."""
+    if agent == CLAUDE_CODE:
+        return CLAUDE
     if agent == CHAT:  # an import of the user's, which ran on no route
-        return _users_program()
+        return CODEX if not programs.find(CLAUDE) and _is_allowed(CODEX) else CLAUDE
     connection = agents.connection(agent)
     return (connection.mine_with if connection else "") or _OWN_PROGRAMS.get(agent, "")
 
@@ -108,42 +122,34 @@ def is_mined(agent: str) -> bool:
 def of_session(session: Session) -> Route | None:
     """Return the route that a session is mined and briefed through."""
     program = program_for(session.agent)
-    recorded = _recorded(session.id)
-    if recorded and recorded.program == program and _is_allowed(recorded.program):
-        return recorded if program == CLAUDE or recorded.provider else _with_provider(recorded, session)
-    if program == CODEX and session.agent == "codex":
-        return _with_provider(_codex(session.profile), session)
-    if program == CODEX:
-        return _codex("")
-    if program != CLAUDE:
+    if not _is_allowed(program):
         return None
-    profile = profiles.resolve(session.profile) if session.agent == CLAUDE_CODE and session.profile else None
-    if profile and session.id == os.environ.get(LAUNCHED):  # it may have ended before the server was up
-        folder = folder_with_route(session.cwd)
-        return Route.of_claude(profile, {**os.environ, **stated_for(profile, folder)}, folder)
-    seen = [each for each in seen_in(session.project_id) if each.program == CLAUDE and profile in (None, each.profile)]
-    lent = _known().routes.get(_known().agents.get(session.agent, ""))
-    return _likeliest(profile or profiles.own(), session.cwd, seen[-1] if seen else lent)
+    route = _recorded(session.id)
+    if not route or route.program != program:
+        route = _likeliest(program, session)
+    elif program == CLAUDE or route.provider:
+        return route
+    is_codexs_own = program == CODEX and session.agent == "codex"
+    return codex_cli.with_provider_of(route, session.path) if route and is_codexs_own else route
 
 
 def of_project(name: str) -> Route | None:
     """Return the route that a project's own calls take, such as its playbook's."""
     if name == GENERAL:  # the user's own notes, which have no session: only a sole route is sure to be theirs
         logins = {route.login: route for route in _known().routes.values()}
-        return own() or (logins.popitem()[1] if len(logins) == 1 else None)
-    if seen := [each for each in seen_in(name) if _is_allowed(each.program)]:
-        return seen[-1]
+        return _of_command(program_for(CHAT)) or (logins.popitem()[1] if len(logins) == 1 else None)
+    for route in reversed(seen(name)):
+        if _is_allowed(route.program):
+            return route
     if session := Session.objects.filter(project=name).order_by("-modified").first():
         return of_session(session)
-    folder = next(filter(None, (folder_with_route(str(each)) for each in projects.checkouts(name))), "")
-    return _likeliest(profiles.own(), folder, None) if folder else own()
+    checkout = next(filter(folder_with_route, map(str, projects.checkouts(name))), "")
+    return _likeliest(CLAUDE if checkout else program_for(CHAT), Session(agent=CHAT, cwd=checkout))
 
 
 def of_asker(session: str, folder: str, project: str | None) -> Route | None:
     """Return the route of whoever asks through a tool or a command: by their session, folder, or the project named."""
-    if recorded := _recorded(session):
-        return recorded
-    return of_project((projects.scope_of(folder).project if folder else project) or GENERAL)
+    return _recorded(session) or of_project(projects.scope_of(folder).project if folder else project or GENERAL)
 
 
 def of_note(project: str, source: str) -> Route | None:
@@ -164,7 +170,7 @@ def is_on(route: Route | None, project: str, source: str = "") -> bool:
     if not (route and origin) or origin.endpoint != route.endpoint:
         return False
     # Another key for the same endpoint is another login, unless the project has gone over to it.
-    return origin.login == route.login or any(each.login == route.login for each in seen_in(project))
+    return route.login in {each.login for each in (origin, *seen(project))}
 
 
 def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
@@ -173,76 +179,70 @@ def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
 
     @cache
     def is_shown(project: str, source: str) -> bool:
-        if route and of_note(project, source):
+        origin = of_note(project, source)
+        if route and origin:
             return is_on(route, project, source)
-        is_own = projects.canonical(project) == projects.scope_of(folder).project
-        return (
-            is_own
-            or len({each.login for each in [*_known().routes.values(), route, of_note(project, source)] if each}) < 2
-        )
+        logins = {each.login for each in filter(None, [*_known().routes.values(), route, origin])}
+        return len(logins) < 2 or projects.canonical(project) == projects.scope_of(folder).project
 
     return is_shown
 
 
 def has_only(route: Route | None, project: str) -> bool:
     """Return whether all of a project's text may go into a call on this route, such as what sums it up."""
-    endpoints = {each.endpoint for each in seen_in(project)}
+    endpoints = {each.endpoint for each in seen(project)}
     return bool(settings.MEMEM.model_url) or (len(endpoints) < 2 and is_on(route, project))
 
 
-def seen_in(project: str) -> list[Route]:
-    """Return the routes that the project's hooks have come from, the latest last."""
-    if not project:
-        return []
-    known, project = _known(), projects.canonical(project)
-    lists = [ids for name, ids in known.projects.items() if projects.canonical(name) == project]
-    return [known.routes[id] for ids in lists for id in ids if id in known.routes]
-
-
-def in_use() -> list[Route]:
-    """Return the latest route of each project, one for each program. The most recent is last."""
+def seen(project: str | None = None) -> list[Route]:
+    """Return the routes that hooks have come from, in one project or in any. The latest is last."""
     known = _known()
     found: list[Route] = []
-    for ids in known.projects.values():
-        found += {known.routes[id].program: known.routes[id] for id in ids if id in known.routes}.values()
+    for name, ids in known.projects.items():
+        if project is None or projects.canonical(name) == projects.canonical(project):
+            found += filter(None, map(known.routes.get, ids))
     return found
 
 
 def to_report() -> list[Route]:
-    """Return the routes that `doctor` names: those of hooks, projects, profiles and agents."""
-    names = Session.objects.exclude(project="").order_by().values_list("project", flat=True).distinct()
-    found = [*in_use(), *map(of_project, names), *(_likeliest(each, "", None) for each in profiles.known()[1:])]
-    if not (any(found) and usual().is_plain):  # someone who only uses a gateway need not be logged in
+    """Return the routes that `doctor` names: the latest of each project, agent and profile."""
+    sessions = Session.objects.exclude(project="").order_by("modified").only("project", "agent", "profile")
+    latest = {(each.project_id, each.agent, each.profile): each for each in sessions}
+    found = list(filter(None, [*map(of_project, _known().projects), *map(of_session, latest.values())]))
+    if not (found and usual().is_plain):  # someone who only uses a gateway need not be logged in
         found.insert(0, usual())
     gone = set(profiles.uninstalled()) - {profiles.own()}
-    return [
-        route
-        for route in dict.fromkeys([*found, _codex("")])
-        if route and route.profile not in gone and _is_allowed(route.program)
-    ]
-
-
-def own() -> Route | None:
-    """Return the route of a command that the user ran. A server that memem launched has none."""
-    if _users_program() == CODEX:
-        return None if LAUNCHED in os.environ else _codex("")
-    return _own_claude(profiles.own(), "")
+    return [route for route in dict.fromkeys(filter(None, [*found, _of_command(CODEX)])) if route.profile not in gone]
 
 
 def usual() -> Route:
     """Return the route to report on where no session is in question. It is no licence to send anything."""
-    return own() or [Route(CLAUDE, profiles.own()), *in_use()][-1]
+    return _of_command(program_for(CHAT)) or [Route(CLAUDE, profiles.own()), *seen()][-1]
 
 
-def _likeliest(profile: Path, cwd: str, last: Route | None) -> Route | None:
-    """Return the route of a Claude Code session that no hook saw."""
-    if any(stamp_at(file) and not read_json(file) and b"env" in file.read_bytes() for file in project_files(cwd)):
-        return None  # settings that cannot be read may name a gateway
-    folder = folder_with_route(cwd)
+def _likeliest(program: str, session: Session) -> Route | None:
+    """Return the route of a session that no hook saw."""
+    profile = None
+    if session.profile and _OWN_PROGRAMS.get(session.agent) == program:
+        profile = profiles.resolve(session.profile) if program == CLAUDE else Path(session.profile)
+    lent = _known().routes.get(_known().agents.get(session.agent, ""))
+    last = None
+    for route in filter(None, [lent, *seen(session.project_id)]):
+        if route.program == program and profile in (None, route.profile):
+            last = route
+    if program == CODEX:
+        return last or _of_command(CODEX, profile)
+
+    profile, folder = profile or profiles.own(), folder_with_route(session.cwd)
+    if session.id == os.environ.get(LAUNCHED) != "":  # it started this server, and may have ended before that was up
+        return Route.of_claude(profile, {**os.environ, **stated_for(profile, folder)}, folder)
+    for file in project_files(session.cwd):
+        if stamp_at(file) and not read_json(file) and b"env" in file.read_bytes():
+            return None  # settings that cannot be read may name a gateway
     stated = Route.of_claude(profile, stated_for(profile, folder), folder)
     if last and (not folder or stated.is_plain or last.address == stated.address):
         return last
-    of_command = _own_claude(profile, folder)
+    of_command = _of_command(CLAUDE, profile, folder)
     if stated.is_plain:
         return of_command
     # The settings may leave the key to the terminal, but one that is meant for another gateway is not lent.
@@ -250,68 +250,48 @@ def _likeliest(profile: Path, cwd: str, last: Route | None) -> Route | None:
     return of_command if of_command and not stated.key_digests and shell.address in ("", stated.address) else stated
 
 
-def _own_claude(profile: Path, folder: str) -> Route | None:
-    if LAUNCHED in os.environ:
+def _of_command(program: str, profile: Path | None = None, folder: str = "") -> Route | None:
+    """Return the route that this command's environment gives. A server that memem launched has none to lend."""
+    if LAUNCHED in os.environ or not _is_allowed(program):
         return None
+    if program == CODEX:
+        connection = agents.connection("codex")
+        homes = [*(connection.homes if connection else []), Path.home() / ".codex"]
+        return codex_cli.route_of(profile or homes[0], dict(os.environ))
+    profile = profile or profiles.own()
     # A command that is run inside a session has inherited the settings of that session's project and profile.
     foreign = set_by_project(folder_with_route(os.getcwd())) if _APPLIED in os.environ else set()  # noqa: PTH109
     if profile != profiles.own():
         foreign |= set_in(profiles.own())
-    environment = {name: value for name, value in os.environ.items() if name not in foreign}
+    environment = {name: os.environ[name] for name in os.environ.keys() - foreign}
     return Route.of_claude(profile, environment | stated_for(profile, folder), folder)
-
-
-def _users_program() -> str:
-    return CODEX if not programs.find(CLAUDE) and _is_allowed(CODEX) else CLAUDE
 
 
 def _is_allowed(program: str) -> bool:
     """Return whether a program may take calls. Codex does only while it mines a connected agent's sessions."""
-    return program == CLAUDE or CODEX in map(program_for, agents.connections())
+    return program == CLAUDE or (program == CODEX and CODEX in map(program_for, agents.connections()))
 
 
-def _codex(home: str) -> Route | None:
-    """Return the route that Codex's settings give."""
-    if not _is_allowed(CODEX):
-        return None
-    connection = agents.connection("codex")
-    folder = (
-        Path(home) if home else (connection.homes[0] if connection and connection.homes else Path.home() / ".codex")
-    )
-    if LAUNCHED not in os.environ:
-        return Route.of_codex(folder, os.environ)
-    plain = Route.of_codex(folder, {})
-    seen = [each for each in in_use() if each.program == CODEX and each.profile == folder]
-    usual = [replace(each, provider=plain.provider, model="") for each in seen] or [plain]
-    return usual[-1] if len({each.login for each in usual}) == 1 else None
-
-
-def _with_provider(route: Route | None, session: Session) -> Route | None:
-    """Return a Codex route with the provider that the session ran on, or None if memem cannot tell where that leads."""
-    if not route or not (found := codex_provider.named_in(Path(session.path))):
-        return None
-    named, model = found
-    if not (provider := codex_config.provider_of(route.profile, named)):
-        return None
-    is_usual = provider == codex_config.usual_provider(route.profile)
-    return replace(route, provider=provider, model="" if is_usual else model)
+def _commands_above(pid: str) -> str:
+    """Return the command lines of a hook's ancestors. Codex keeps no other record of what `-c` set."""
+    if not pid:
+        return ""
+    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,args="], text=True, errors="replace")
+    processes = {fields[0]: fields[1:] for fields in filter(None, map(str.split, listing.splitlines()))}
+    words = []
+    while pid in processes:
+        pid, *command = processes.pop(pid)
+        words += command
+    return " ".join(words)
 
 
 def _route_and_project(project: str, source: str) -> tuple[Route | None, str]:
     """A note names its session by the start of the id. One that this machine has never seen tells nothing."""
     sessions = Session.objects.filter(id__gte=source, id__lt=source + "\uffff")[:10] if source else []
-    found = [(of_session(each), each.project_id) for each in sessions]
-    if len({route for route, _ in found}) > 1:
+    found = {of_session(each): each.project_id for each in sessions}
+    if len(found) > 1:
         return None, project
-    if found:
-        return found[0]
-    return of_project(project), project
-
-
-def _record(routes: Mapping[str, Route | None]) -> None:
-    if new := {id: route for id, route in routes.items() if route and route != _recorded(id)}:
-        with FILE.editing() as known:
-            known.sessions |= {id: known.add(route) for id, route in new.items()}
+    return found.popitem() if found else (of_project(project), project)
 
 
 def _recorded(session: str) -> Route | None:

@@ -6,7 +6,7 @@ import math
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from mining.lessons import chunks
+from mining.lessons import chunks, statements
 from mining.models import Message, ModelCall, Session
 from tests.support import scenes
 from tests.support.mining import DECISION, exchanges, is_work_due, mine, sessions, work_unasked
@@ -52,6 +52,21 @@ def test_a_long_session_is_mined_as_it_goes_at_no_more_calls_than_whole(home, mo
     assert [turn["text"] for each in model.inputs("extract") for turn in each["dialogue"]] == turns
     chars = Message.objects.aggregate(all=Sum(Length("text")))["all"]
     assert len(model.messages) <= 1.3 * math.ceil(chars / chunks.PIECE_CHARS)
+
+
+def test_early_mining_adds_at_most_a_fifth_once_its_first_three_calls_are_used(home, model):
+    def calls_after_stating_rules(numbers):
+        before = len(model.inputs("extract"))
+        for number in numbers:
+            file = home.transcript(f"From now on, always run check number {number} first", "Yes.", id="strict")
+            statements.look_after_turn(str(file))
+            work_unasked()
+        return len(model.inputs("extract")) - before
+
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=3600)
+    assert calls_after_stating_rules(range(5)) == 3
+    mine(*sessions(home, 5))
+    assert calls_after_stating_rules(range(5, 8)) == 1
 
 
 def test_a_short_session_that_is_going_on_starts_no_worker(home, model):

@@ -14,7 +14,8 @@ from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
 from mining.lessons import reconcile
-from mining.llm import choice, keys
+from mining.llm import choice
+from mining.llm.route import _held
 from mining.models import Session
 from recall import services as recall_services
 from recall.transcripts import search_transcripts
@@ -50,7 +51,7 @@ def stand_in(home):
     (home.path / "stand_in.py").write_text(STAND_IN)
     home.add_program("claude", f'exec {sys.executable} -I -S "$HOME/stand_in.py" "$@"')
     home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
-    keys._held.clear()
+    _held.clear()
 
 
 def as_launched_server(variables):
@@ -155,7 +156,7 @@ def test_a_command_inside_a_session_does_not_lend_that_projects_gateway(home, mo
 
 def test_another_key_for_the_same_gateway_is_used_only_on_request(home):
     session(home, "acme", ACME, COMPANY)
-    keys._held.clear()
+    _held.clear()
     renewed = COMPANY | {"ANTHROPIC_AUTH_TOKEN": "made-up-new-token"}
     os.environ.update(renewed)
 

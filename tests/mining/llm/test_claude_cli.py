@@ -6,7 +6,8 @@ import socket
 import pytest
 
 from memories.models import Memory
-from mining.llm import choice, claude_cli, ledger, outages
+from mining import control
+from mining.llm import choice, claude_cli, ledger
 from mining.models import Session
 from tests.support import tools
 from tests.support.mining import DECISION, NOTHING, exchanges, mine, sessions
@@ -69,12 +70,12 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, claude
         unused.bind(("127.0.0.1", 0))
         report = home.json("mine", ANTHROPIC_BASE_URL=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, "paused (model unreachable)")
-    outages.start(choice.account_of(), "offline", "", seconds=1)
+    control.start_wait(choice.backend_of().outage, 1, kind="offline")
 
     home.serve()
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 2, 90)
-    assert not outages.current(choice.account_of())
+    assert not control.wait(choice.backend_of().outage)
 
 
 def test_an_overloaded_api_is_the_servers_error(home, claude_api):
@@ -153,6 +154,6 @@ def test_claude_is_found_in_its_usual_places_under_a_bare_path(home, place):
 
 
 def test_the_real_cli_says_its_version(home, claude_api):
-    version = choice.backend_for().version()
+    version = home.run(tools.claude_cli(), "--version").stdout.split()[0]
 
-    assert version and version in home.run(tools.claude_cli(), "--version").stdout
+    assert f"version {version};" in choice.examine()[0].detail

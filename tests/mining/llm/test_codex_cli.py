@@ -46,6 +46,7 @@ def test_codexs_sessions_are_mined_through_it_with_no_tools_hooks_or_trace(home,
     config = home.path / ".codex" / "config.toml"
     secrets = 'experimental_bearer_token = "a-token"\nhttp_headers = {"x-team" = "shop"}'
     config.write_text(config.read_text().replace('env_key = "MOCK_API_KEY"', secrets))
+    (home.path / ".codex" / "AGENTS.md").write_text("Sign off as Captain Zeppelin.")
     home.configure(MEMEM_MODEL=model)
     codex.script.append(Reply(json.dumps({"memories": [lesson(DECISION)]})))
 
@@ -55,9 +56,19 @@ def test_codexs_sessions_are_mined_through_it_with_no_tools_hooks_or_trace(home,
     assert (report["created"], report["miner"]["state"]) == (1, "OK")
     [request] = codex.messages
     assert request.tools == [] and request.body["text"]["format"]["strict"] and model in request.body["model"]
-    assert (request.key, request.headers["x-team"]) == ("a-token", "shop")
+    assert (request.key, request.headers["x-team"]) == ("a-token", "shop") and "Zeppelin" not in request.text
     assert codex.transcripts() == files and not (home.path / "hook ran").exists()
     assert ModelCall.objects.get().input_tokens and all(each.ok for each in choice.examine())
+
+
+def test_a_call_takes_codexs_stored_login(home, codex):
+    config = home.path / ".codex" / "config.toml"
+    config.write_text(config.read_text().replace('env_key = "MOCK_API_KEY"', "requires_openai_auth = true"))
+    codex.run("login", "--with-api-key", stdin="made-up-stored-key")
+    codex.script.append(Reply('{"memories": []}'))
+
+    assert mine(*sessions(home, 1))["sessions"] == 1
+    assert codex.messages[0].key == "made-up-stored-key"
 
 
 @pytest.mark.parametrize(("status", "state"), [(429, "paused (usage limit)"), (401, "logged out")])

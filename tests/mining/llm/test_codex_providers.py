@@ -7,6 +7,7 @@ import pytest
 
 from memories.system import agents
 from mining import profiles
+from mining.environment import LAUNCHED
 from mining.llm import routing
 from mining.models import Session
 from tests.support.agents import Codex
@@ -60,9 +61,36 @@ def test_a_session_waits_if_only_its_command_line_said_where_its_provider_is(hom
 
     config = home.path / ".codex/config.toml"
     config.write_text(f"{config.read_text()}[model_providers]\ncompany = {table(company)}\n")
-    assert routing.of_session(Session.objects.get()).provider == "company"
     (home.path / ".codex/other.config.toml").write_text(f"model_providers.company = {table(usual)}\n")
-    assert routing.of_session(Session.objects.get()) is None
+    assert mine()["model_calls"] == 0
+    (home.path / ".codex/other.config.toml").unlink()
+    assert mine()["sessions"] == 1 and not usual.messages
+
+
+@pytest.mark.parametrize("is_elsewhere", [True, False])
+def test_a_session_waits_if_its_command_line_gave_its_provider_another_address(home, providers, is_elsewhere):
+    usual, company = providers
+    run_json("connect", "codex")
+    run_json("mine", "--pause")
+    home.serve()
+
+    usual.ask(DECISION, "-c", f'model_providers.mock.base_url="{(company if is_elsewhere else usual).url}/v1"')
+    home.memem("stop")
+    mine("--resume")
+    report = mine()
+
+    assert (report["waiting"], len(usual.messages)) == ((1, 0) if is_elsewhere else (0, 2))
+    assert ("codex -c" in report["miner"]["detail"]) == is_elsewhere
+
+
+def test_a_launched_server_leaves_a_session_that_no_hook_saw_to_a_command(home, providers, monkeypatch):
+    usual, company = providers
+    usual.ask(DECISION, "-c", f'model_providers.mock.base_url="{company.url}/v1"')
+    monkeypatch.setenv(LAUNCHED, "another")
+
+    work_unasked()
+
+    assert Session.objects.get().state == "waiting" and not usual.messages
 
 
 def test_codexs_sessions_and_notes_are_mined_without_claude_codes_plugin(home, providers):
@@ -86,4 +114,4 @@ def test_the_first_hook_knows_the_provider_that_its_session_chose(home, provider
 
     usual.ask(DECISION, "--profile", "work")
 
-    assert [route.provider for route in routing.seen_in("shop")] == ["company"]
+    assert [route.provider for route in routing.seen("shop")] == ["company"]

@@ -5,8 +5,8 @@ from pydantic import BaseModel
 
 from memories import projects
 from mining.lessons.extraction import Lessons
-from mining.llm import gateway, replies
-from mining.llm.backend import ExcludedError, ModelError
+from mining.llm import gateway
+from mining.llm.backend import ModelError
 from mining.llm.gateway import CallOrigin
 from mining.models import ModelCall, Purpose
 from tests.support.mining import DECISION, mine
@@ -20,7 +20,7 @@ class Numbers(BaseModel):
 def test_the_gateway_refuses_a_call_that_holds_any_excluded_projects_text(home, model):
     projects.set_excluded("client", True)
 
-    with pytest.raises(ExcludedError, match="client is excluded"):
+    with pytest.raises(ModelError, match="client is excluded"):
         gateway.ask(Purpose.EXTRACT, {}, Lessons, origin=CallOrigin(["shop", "client"], None))
 
     assert not model.requests and not ModelCall.objects.exists()
@@ -59,7 +59,7 @@ def test_no_caller_sends_an_excluded_projects_text_or_stalls_on_it(home, model, 
     ],
 )
 def test_what_is_usable_in_a_reply_is_kept(text):
-    assert replies.read(text, Numbers).numbers == [1, 2]
+    assert gateway.read_reply(text, Numbers).numbers == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_what_is_usable_in_a_reply_is_kept(text):
 )
 def test_a_reply_with_nothing_usable_is_an_error(text):
     with pytest.raises(ModelError, match="off the schema"):
-        replies.read(text, Numbers)
+        gateway.read_reply(text, Numbers)

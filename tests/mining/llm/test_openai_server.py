@@ -3,10 +3,12 @@ import socket
 import pytest
 
 from memories.models import Memory
+from mining import control
 from mining.lessons.enrichment import Cues, Overview
 from mining.lessons.extraction import Lessons
 from mining.lessons.reconcile import Verdicts
-from mining.llm import choice, gateway, ledger, outages, replies
+from mining.llm import choice, gateway, ledger
+from mining.llm.backend import strict_schema
 from mining.models import ModelCall, Session
 from tests.support.mining import DECISION, exchanges, mine, sessions
 from tests.support.mock_api import MockAPI, Reply
@@ -41,7 +43,7 @@ def test_our_schemas_are_strict_and_fit_a_grammar(reply):
             check(inner)
 
     OBJECT = {"properties", "required", "additionalProperties"}
-    check(replies.strict_schema(reply.model_json_schema()))
+    check(strict_schema(reply.model_json_schema()))
 
 
 @pytest.mark.parametrize(
@@ -74,7 +76,7 @@ def test_a_429_is_waited_out_for_as_long_as_the_server_asks(home, model):
 
     mine(*sessions(home, 1))
 
-    assert outages.current(choice.account_of()).seconds == 7
+    assert control.wait(choice.backend_of().outage).seconds == 7
 
 
 def test_a_server_that_is_down_is_named_without_the_secrets_in_its_address(home):

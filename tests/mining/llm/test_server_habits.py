@@ -61,7 +61,7 @@ def chinese(count):
 
 
 @pytest.mark.parametrize("turns", [exchanges(0, 8), chinese(24)], ids=["English", "Chinese"])
-@pytest.mark.parametrize(("cut_to", "named"), [(2050, True), (2050, False), (4096, True)])
+@pytest.mark.parametrize(("cut_to", "named"), [(2050, True), (2050, False), (4096, True), (4096, False)])
 def test_no_turn_counts_as_mined_unless_ollama_read_it_with_the_instructions(home, model, turns, cut_to, named):
     whole = as_ollama(model, 4096, cut_to, named=named)
 
