@@ -9,19 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, URLResolver, path, reverse
 
-from memem_site.admin import (
-    dashboard,
-    erasing,
-    graph,
-    logs,
-    memory_list,
-    playground,
-    projects,
-    report,
-    review,
-    sessions,
-    sharing,
-)
+from memem_site.admin import dashboard, graph, logs, memory_list, playground, projects, review, sessions
 from memem_site.admin.base import Page, back
 from memories import queries
 from memories.errors import MememError
@@ -63,11 +51,11 @@ class Site(admin.AdminSite):
             "playground": playground.page,
             "projects": projects.overview,
             "projects/playbook": projects.playbook,
-            "report": report.page,
-            "erase": erasing.page,
+            "report": dashboard.report,
+            "erase": memory_list.erase,
             "graph": graph.page,
             "miner": sessions.miner,
-            "share": sharing.page,
+            "share": memory_list.share,
             "undo": logs.undo,
         }
         ours = [path(f"{name}/", self.admin_view(view), name=name) for name, view in pages.items()]

@@ -1,6 +1,6 @@
 """What the admin's pages share."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.utils import unquote
@@ -9,11 +9,40 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils.http import url_has_allowed_host_and_scheme
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from memories.errors import NotFoundError
+from hooks.api import storable
+from memories import projects
+from memories.errors import MememError, NotFoundError
 from memories.services import ActionResult
+from recall.transcripts import Day
 
 _MOST_MESSAGES = 5
+
+
+Number = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Query(BaseModel):
+    """What our pages take from their address."""
+
+    project: Annotated[str, AfterValidator(projects.canonical)] | None = None
+    q: str = ""
+    prompt: str = ""
+    since: Day | None = None
+    ids: str = ""  # of memories, separated by commas
+    about: Number = 0  # a memory's key
+    at: Number = 0  # a turn
+    skip: Number = 0
+    rows: Number = 20
+
+
+def query_of(request: HttpRequest) -> Query:
+    given = {name: value.strip() for name, value in request.GET.dict().items() if value.strip()}
+    try:
+        return Query.model_validate(storable(given))
+    except ValidationError as error:
+        raise MememError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 class Page(TemplateResponse):
@@ -73,26 +102,16 @@ class ListAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 
 def report(request: HttpRequest, outcome: ActionResult) -> None:
-    if outcome.change:
-        offer_undo(request, outcome.message, outcome.change)
-    else:
-        messages.warning(request, outcome.message)
-    for level, lines in {messages.WARNING: outcome.warnings, messages.ERROR: outcome.failures}.items():
-        for line in lines[:_MOST_MESSAGES]:
-            messages.add_message(request, level, line)
-
-
-def offer_undo(request: HttpRequest, text: str, change: str) -> None:
-    """The page puts an Undo button into a message whose extra tag is a change set."""
-    messages.success(request, text, extra_tags=change)
+    """Show what an action did. The page puts an Undo button into a message whose extra tag is a change set."""
+    level = messages.SUCCESS if outcome.change else messages.WARNING
+    messages.add_message(request, level, outcome.message, extra_tags=outcome.change)
+    for warning in outcome.warnings[:_MOST_MESSAGES]:
+        messages.warning(request, warning)
+    for failure in outcome.failures[:_MOST_MESSAGES]:
+        messages.error(request, failure)
 
 
 def back(request: HttpRequest) -> HttpResponse:
     came_from = request.headers.get("Referer", "")
     ours = url_has_allowed_host_and_scheme(came_from, {request.get_host()})
     return redirect(came_from if ours else "admin:index")
-
-
-def number(text: str | None) -> int:
-    """A key from a form or a query string; 0 if it is not one."""
-    return int(text) if text and text.isdecimal() and len(text) < 18 else 0

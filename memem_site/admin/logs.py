@@ -1,19 +1,20 @@
 """The audit trail, with its diffs and undo, and the ledger of model calls."""
 
 import re
-from datetime import datetime
+from collections import defaultdict
 from difflib import SequenceMatcher
 from typing import Any
 
 from django.contrib import admin, messages
 from django.db.models import Count, OuterRef, QuerySet, Subquery, Sum
 from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import yesno
 from django.template.loader import render_to_string
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from memem_site.admin import dashboard
-from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, number
+from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back
 from memem_site.operations.undo import changed_fields, undo_change_set
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
@@ -22,9 +23,9 @@ from mining.models import ModelCall
 
 _WORD = re.compile(rf"[^\W{CJK}]+\s*|.", re.DOTALL)
 _MOST_SHOWN = 50
-_MAX_WORDS = 1500  # comparing is quadratic, so longer texts are shown whole
-_STEP_FIELDS = ("project", "state")  # the rest of a step that is no change to a note is only there for undo
-_BOOKKEEPING = ("reviewed", "triggers_checked")
+_MAX_WORDS = 3000  # comparing is quadratic, so longer texts are shown whole
+_STEP_FIELDS = {"project", "state"}  # the rest of a step that is no change to a note is only there for undo
+_BOOKKEEPING = {"reviewed", "triggers_checked", "said_at"}
 _LABELS = {"content": "text", "source_type": "source", "valid_to": "valid until"}
 
 
@@ -62,31 +63,17 @@ class AuditAdmin(ListAdmin):
 class LedgerAdmin(ListAdmin):
     heading = "Cost"
     change_list_template = "memem/ledger.html"
-    list_display = [
-        "when",
-        "purpose",
-        "project",
-        "outcome",
-        "input_tokens",
-        "output_tokens",
-        "cost",
-        "took",
-        "error",
-    ]
+    list_display = ["when", "purpose", "project", "outcome", "input_tokens", "output_tokens", "cost", "took", "error"]
     list_display_links = None
     list_filter = ["purpose", "outcome", "started", ProjectFilter]
     ordering = ["-started"]
 
     def list_context(self, request: HttpRequest) -> dict[str, Any]:
-        sums = {
-            "calls": Count("pk"),
-            "tokens": Sum("input_tokens") + Sum("output_tokens"),
-            "cost": Sum("cost_usd"),
-        }
-        return {
-            "calls": dashboard.calls_chart(),
-            "totals": dashboard.recent_calls().values("purpose").annotate(**sums).order_by("-calls"),
-        }
+        tokens = Sum("input_tokens") + Sum("output_tokens")
+        totals = (
+            dashboard.recent_calls().values("purpose").annotate(calls=Count("pk"), tokens=tokens, cost=Sum("cost_usd"))
+        )
+        return {"calls": dashboard.calls_chart(), "totals": totals.order_by("-calls")}
 
     @admin.display(ordering="started")
     def when(self, call: ModelCall) -> str:
@@ -103,8 +90,7 @@ class LedgerAdmin(ListAdmin):
 
 @require_POST
 def undo(request: HttpRequest) -> HttpResponse:
-    event = Event.objects.filter(pk=number(request.POST.get("event"))).first()
-    change = event.change if event else request.POST.get("change", "")
+    change = request.POST.get("change", "")
     try:
         undone = undo_change_set(change, force="anyway" in request.POST)
     except ChangedSinceError as error:
@@ -117,43 +103,30 @@ def undo(request: HttpRequest) -> HttpResponse:
 
 
 def differences(event: Event) -> dict[str, list[tuple[str, str]]]:
-    """For each field that changed, its text in runs marked "same", "del" or "ins"."""
+    """For each field that changed, its words in runs marked "same", "del" or "ins"."""
     before, after = event.before or {}, event.after or {}
-    fields = _shown_fields(event) if before and after else ["content"]
-    runs = {_label(key): _runs(_as_text(before.get(key), key), _as_text(after.get(key), key)) for key in fields}
-    return {label: found for label, found in runs.items() if found}
+    found: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for key in _shown_fields(event) if before and after else ["content"]:
+        old, new = _WORD.findall(_as_text(before.get(key))), _WORD.findall(_as_text(after.get(key)))
+        if len(old) + len(new) > _MAX_WORDS:
+            old, new = ["".join(old)], ["".join(new)]
+        for op, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
+            was, now = "".join(old[a:b]), "".join(new[c:d])
+            found[_label(key)] += [("same", was)] if op == "equal" else [("del", was), ("ins", now)]
+    return dict(found)
 
 
 def _shown_fields(event: Event) -> list[str]:
-    if event.memory_id:
-        return [key for key in changed_fields(event) if key not in _BOOKKEEPING]
-    return [key for key in changed_fields(event) if key in _STEP_FIELDS]
+    changed = set(changed_fields(event))
+    return sorted(changed - _BOOKKEEPING if event.memory_id else changed & _STEP_FIELDS)
 
 
 def _label(key: str) -> str:
     return _LABELS.get(key, key.replace("_", " "))
 
 
-def _runs(old: str, new: str) -> list[tuple[str, str]]:
-    before, after = _WORD.findall(old), _WORD.findall(new)
-    if len(before) + len(after) > 2 * _MAX_WORDS:
-        return [("del", old), ("ins", new)]
-    runs = []
-    for op, a, b, c, d in SequenceMatcher(None, before, after).get_opcodes():
-        was, now = "".join(before[a:b]), "".join(after[c:d])
-        runs += [("same", was)] if op == "equal" else [("del", was), ("ins", now)]
-    return [run for run in runs if run[1]]
-
-
-def _as_text(value: object, key: str = "") -> str:
+def _as_text(value: object) -> str:
     """Return a stored value as a person would write it."""
-    match value:
-        case bool():
-            return "yes" if value else "no"
-        case list():
-            return ", ".join(map(_as_text, value))
-        case dict():
-            return "; ".join(f"{_label(name)}: {_as_text(part)}" for name, part in value.items())
-        case str() if value and key == "said_at":
-            return f"{datetime.fromisoformat(value).astimezone(timezone.get_current_timezone()):%Y-%m-%d %H:%M}"
-    return "" if value is None else str(value)
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return str(yesno(value) if isinstance(value, bool) else value or "")

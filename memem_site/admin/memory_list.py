@@ -1,10 +1,12 @@
-"""The list of memories: search by the real ranking, and the bulk actions."""
+"""The list of memories, with search by the real ranking, its bulk actions, and the pages on which they ask."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin import SimpleListFilter
 from django.contrib.admin.helpers import ActionForm
 from django.db import connection
@@ -12,14 +14,18 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import reverse
 
 from memem_site.admin import memory_page
-from memem_site.admin.base import ListAdmin, ProjectFilter, report
+from memem_site.admin.base import ListAdmin, Page, ProjectFilter, query_of, report
+from memem_site.operations import erasing
 from memem_site.templatetags.memem import page_of
 from memories import queries, services
+from memories.curation import rule_files
 from memories.errors import MememError
+from memories.exchange import teammates
 from memories.models import Memory, Usage
 from memories.notes import values
 from memories.notes.note import Status
@@ -77,6 +83,17 @@ class ValueActionForm(ActionForm):
     value = forms.CharField(label="", required=False, widget=forms.TextInput({"placeholder": "project or tags"}))
 
 
+def _action(name: str, label: str, service: Callable[[list[Memory]], services.ActionResult]) -> Callable[..., None]:
+    """Make a bulk action of a service that needs only the memories."""
+
+    @admin.action(description=label)
+    def act(model_admin: ListAdmin, request: HttpRequest, memories: Memories) -> None:
+        report(request, service(list(memories)))
+
+    act.__name__ = name
+    return act
+
+
 class MemoryAdmin(ListAdmin):
     heading = "Memories"
     change_list_template = "memem/memories.html"
@@ -87,17 +104,14 @@ class MemoryAdmin(ListAdmin):
     search_fields = ["title"]  # only turns the box on
     action_form = ValueActionForm
     actions = [
-        "deprecate",
-        "restore",
-        "pin",
-        "unpin",
-        "guard",
-        "unguard",
-        "move",
-        "tag",
-        "merge",
-        "share",
-        "delete",
+        _action("deprecate", "Deprecate", services.deprecate_memories),
+        _action("restore", "Restore", services.restore_memories),
+        _action("pin", "Pin", services.pin_memories),
+        _action("unpin", "Unpin", partial(services.pin_memories, on=False)),
+        _action("guard", "Turn the guard on", services.guard_memories),
+        _action("unguard", "Turn the guard off", partial(services.guard_memories, on=False)),
+        *("move", "tag", "merge", "share"),
+        _action("delete", "Move to the vault's trash", services.delete_memories),
         "erase",
     ]
 
@@ -111,7 +125,7 @@ class MemoryAdmin(ListAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         if "content" in request.POST and not self.get_object(request, object_id):
-            return memory_page.rescue(request)
+            return memory_page.add(request, is_rescue=True)
         return memory_page.show(request, self.row(request, object_id))
 
     def get_queryset(self, request: HttpRequest) -> Memories:
@@ -137,30 +151,6 @@ class MemoryAdmin(ListAdmin):
     def day(self, memory: Memory) -> str:
         return str(memory.updated) if memory.dated else "no date"
 
-    @admin.action(description="Deprecate")
-    def deprecate(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.deprecate_memories(list(memories)))
-
-    @admin.action(description="Restore")
-    def restore(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.restore_memories(list(memories)))
-
-    @admin.action(description="Pin")
-    def pin(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.pin_memories(list(memories)))
-
-    @admin.action(description="Unpin")
-    def unpin(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.pin_memories(list(memories), on=False))
-
-    @admin.action(description="Turn the guard on")
-    def guard(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.guard_memories(list(memories)))
-
-    @admin.action(description="Turn the guard off")
-    def unguard(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.guard_memories(list(memories), on=False))
-
     @admin.action(description="Move to project…")
     def move(self, request: HttpRequest, memories: Memories) -> None:
         report(request, services.move_memories(list(memories), _value(request, "the project")))
@@ -177,18 +167,58 @@ class MemoryAdmin(ListAdmin):
 
     @admin.action(description="Share with teammates…")
     def share(self, request: HttpRequest, memories: Memories) -> HttpResponse:
-        return redirect(reverse("admin:share", query={"ids": ",".join(each.id for each in memories)}))
-
-    @admin.action(description="Move to the vault's trash")
-    def delete(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.delete_memories(list(memories)))
+        return redirect(reverse("admin:share", query={"ids": ",".join(memories.values_list("id", flat=True))}))
 
     @admin.action(description="Erase for good…")
     def erase(self, request: HttpRequest, memories: Memories) -> HttpResponse:
-        return redirect(reverse("admin:erase", query={"ids": ",".join(each.id for each in memories)}))
+        return redirect(reverse("admin:erase", query={"ids": ",".join(memories.values_list("id", flat=True))}))
 
 
 def _value(request: HttpRequest, what: str) -> str:
     if not (value := request.POST.get("value", "").strip()):
         raise MememError(f"Type {what} in the box beside the action.")
     return value
+
+
+def erase(request: HttpRequest) -> HttpResponse:
+    """Show what will go for good, and then erase it."""
+    titles = erasing.find_memories(query_of(request).ids.split(","))
+    if request.method != "POST":
+        return Page(request, "erase", "Erase for good", titles=titles)
+    if set(request.POST.getlist("shown")) != set(titles):
+        raise MememError("The notes changed after they were shown, so nothing was erased.")
+    outcome = erasing.erase(list(titles))
+    messages.success(request, " ".join([outcome.message, *outcome.warnings]))
+    return redirect("admin:memories_memory_changelist")
+
+
+def share(request: HttpRequest) -> HttpResponse:
+    """Show the diff for the choices on screen. The Write button writes only if that is the diff that was shown."""
+    ids = query_of(request).ids
+    memories = list(map(queries.get_memory, ids.split(",")))
+    outdated = [each.copy.root for each in rule_files.outdated_copies() if each.successor in memories]
+    roots = list(dict.fromkeys([*outdated, *teammates.destinations(memories)]))
+    if not roots:
+        raise MememError("memem knows no checkout to share these into. Run `memem share` in the repository.")
+    chosen = request.GET.dict() | request.POST.dict()
+    root, to = Path(chosen.get("root", "")), chosen.get("to", "rules")
+    if root not in roots:
+        root = roots[0]
+    if request.method == "POST" and "shown" not in chosen:
+        return redirect(reverse("admin:share", query={"ids": ids, "root": str(root), "to": to}))
+    page = partial(Page, request, "share", "Share with teammates", roots=roots, root=root, to=to)
+    try:
+        if to == "nowhere":
+            plan = rule_files.plan_removal([each.id for each in memories], root)
+        else:
+            plan = rule_files.plan(memories, root, in_agents_md=to == "agents")
+    except MememError as error:  # another choice may do
+        return page(refusal=str(error))
+    if request.POST.get("shown") == plan.mark:
+        teammates.write(plan)
+        count = len(plan.edits)
+        messages.success(request, f"Changed {count} file{pluralize(count)} in {root}. Nothing is committed.")
+        return redirect("admin:memories_memory_changelist")
+    if request.method == "POST":
+        messages.warning(request, "The choices, notes or files changed, so nothing was written. This is the new diff.")
+    return page(diff=plan.diff, shown=plan.mark)

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from memem_site.admin.base import Page, offer_undo, report
+from memem_site.admin.base import Page, report
 from memem_site.admin.logs import differences
 from memem_site.templatetags.memem import page_of
 from memories import queries, services
@@ -67,7 +67,6 @@ class MemoryForm(forms.Form):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-
         for field in self.visible_fields():
             field.field.show_hidden_initial = True  # so that `changed_data` is about the note as it was opened
 
@@ -86,11 +85,13 @@ class MemoryForm(forms.Form):
 
     def fields_that_differ(self) -> dict[str, Any]:
         """From `initial`. What the user did not touch is not written."""
-        given = {key: _lf(value) for key, value in self.cleaned_data.items() if key != "file_hash"}
-        fields = {key: value for key, value in given.items() if value != self.initial.get(key)}
+        fields = {}
+        for key, value in self.cleaned_data.items():
+            if key != "file_hash" and _lf(value) != self.initial.get(key):
+                fields[key] = values.items(value.splitlines()) if key in _ONE_A_LINE else _lf(value)
         if "tags" in fields:
             fields["tags"] = values.items(fields["tags"])
-        return fields | {key: values.items(fields[key].splitlines()) for key in _ONE_A_LINE if key in fields}
+        return fields
 
 
 def _with_passages_as_in_file(typed: str, opened: str, in_file: str) -> str:
@@ -100,17 +101,26 @@ def _with_passages_as_in_file(typed: str, opened: str, in_file: str) -> str:
     return private.carried_over(private.without(in_file, known), private.without(typed, removed))
 
 
-def add(request: HttpRequest) -> HttpResponse:
+def add(request: HttpRequest, *, is_rescue: bool = False) -> HttpResponse:
+    """On any failure the form comes back with the user's text in it, as it does if its note went away meanwhile."""
     form = MemoryForm(request.POST or None)
-    if form.is_valid() and (memory := _create(request, form)):
-        return redirect(page_of(memory))
-    return Page(request, "memory", "Add a memory", form=form, projects=queries.active_by_project())
-
-
-def rescue(request: HttpRequest) -> HttpResponse:
-    """The note went away while its form was open."""
-    form = MemoryForm(request.POST)
-    form.add_error(None, "That note has left the vault, or cannot be read. Save this to keep it as a new memory.")
+    if is_rescue:
+        form.add_error(None, "That note has left the vault, or cannot be read. Save this to keep it as a new memory.")
+    if form.is_valid():
+        fields = form.fields_that_differ()
+        try:
+            with audit.action() as changes:
+                saved = services.save_memory(services.draft(**fields), as_typed=fields["content"])
+            if not saved.id:
+                raise MememError(saved.reason)
+        except MememError as error:
+            form.add_error(None, str(error))
+        else:
+            if saved.outcome == "duplicate":
+                messages.success(request, saved.reason)
+            else:
+                messages.success(request, f"Saved. {saved.reason}", extra_tags=changes.id)
+            return redirect(page_of(queries.get_memory(saved.id)))
     return Page(request, "memory", "Add a memory", form=form, projects=queries.active_by_project())
 
 
@@ -120,7 +130,7 @@ def show(request: HttpRequest, memory: Memory) -> HttpResponse:
     with writer.lock():  # the two requests of a double click take turns
         try:
             memory = writer.refreshed(memory)
-            initial = as_in_file(memory)
+            initial = _as_in_file(memory)
         except MememError as error:
             messages.warning(request, f"This is the note as it was last seen. {error}")
             initial = {}
@@ -143,24 +153,6 @@ def evidence_url(memory: Memory) -> str:
     return reverse("admin:mining_session_change", args=[admin_quote(session.id)]) + place
 
 
-def _create(request: HttpRequest, form: MemoryForm) -> Memory | None:
-    """On any failure the form comes back with the user's text in it."""
-    fields = form.fields_that_differ()
-    try:
-        with audit.action() as changes:
-            saved = services.save_memory(services.draft(**fields), as_typed=fields["content"])
-    except MememError as error:
-        saved = services.Saved("rejected", reason=str(error))
-    if not saved.id:
-        form.add_error(None, saved.reason)
-        return None
-    if saved.outcome == "duplicate":
-        messages.success(request, saved.reason)
-    else:
-        offer_undo(request, f"Saved. {saved.reason}".rstrip(), changes.id)
-    return queries.get_memory(saved.id)
-
-
 def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
     """On any failure the form comes back with the user's text in it."""
     submission = hashlib.sha256(f"{memory.id} {form.cleaned_data}".encode()).hexdigest()
@@ -180,13 +172,13 @@ def _save(request: HttpRequest, form: MemoryForm, memory: Memory) -> bool:
         form.add_error(None, str(error))
         return False
     if edited.id != memory.id:
-        offer_undo(request, f"{services.EDIT_HELD} {edited.reason}", changes.id)
+        messages.success(request, f"{services.EDIT_HELD} {edited.reason}", extra_tags=changes.id)
     elif edited.file_hash == memory.file_hash:
         messages.warning(request, "Nothing changed.")
     elif edited.as_note() == memory.as_note():
         messages.success(request, _SAVED)  # only a private passage changed, of which there is no history
     else:
-        offer_undo(request, _SAVED, changes.id)
+        messages.success(request, _SAVED, extra_tags=changes.id)
     cache.set(submission, edited.file_hash if edited.file_hash != memory.file_hash else None)
     return True
 
@@ -200,7 +192,7 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
     }
     events = Event.objects.filter(memory_id=memory.id).order_by("-pk")[:20]
     return {
-        "links": {label: list(found[:20]) for label, found in links.items()},
+        "links": links,
         "is_blind_guard": screening.is_blind_guard(memory.as_note()),
         "repeats": usage.repeat_totals([memory.id]).get(memory.id, 0),
         "rule_counts": rule_log.counts(id=memory.id),
@@ -213,20 +205,16 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
     }
 
 
-def as_in_file(memory: Memory) -> dict[str, Any]:
+def _as_in_file(memory: Memory) -> dict[str, Any]:
     """The form's initial values. The row lacks the note's private passages, which saving from it would drop."""
     entry = writer.current(memory)
     assert entry.note
-    initial = {
-        key: memory.serializable_value(key)
-        for key in ("title", "project", "kind", "importance", "pinned", "guard", "at_finish")
-    }
-    initial |= {key: "\n".join(getattr(memory, key)) for key in _ONE_A_LINE}
-    return initial | {
-        "tags": ", ".join(memory.tags),
-        "content": redact_public(entry.note.content),
-        "file_hash": entry.file_hash,
-    }
+    one_a_line = {key: "\n".join(getattr(memory, key)) for key in _ONE_A_LINE}
+    return (
+        forms.model_to_dict(memory, ["title", "project", "kind", "importance", "pinned", "guard", "at_finish"])
+        | one_a_line
+        | {"tags": ", ".join(memory.tags), "content": redact_public(entry.note.content), "file_hash": entry.file_hash}
+    )
 
 
 def _lf(value: object) -> Any:

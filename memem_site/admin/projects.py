@@ -1,15 +1,16 @@
 """Projects and their playbooks."""
 
 import re
-from dataclasses import dataclass
+from collections import Counter
 
 from django.contrib import messages
-from django.db.models import Count
+from django.db.models import Q
+from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 
-from memem_site.admin.base import Page, offer_undo
+from memem_site.admin.base import Page
 from memem_site.operations import excluding, renaming
 from memories import projects, queries
 from memories.errors import MememError
@@ -21,33 +22,28 @@ from memories.vault import audit
 from mining.models import Session
 
 
-@dataclass(frozen=True)
-class ProjectRow:
-    name: str
-    memories: int
-    sessions: int
-    switched_off: bool
-    excluded: bool  # by its switch, or by MEMEM_EXCLUDE
-
-
 def overview(request: HttpRequest) -> HttpResponse:
-    if request.POST.get("action") == "preview":
-        plan = renaming.plan(request.POST.get("project", ""), request.POST.get("name", ""))
-        title = "Merge projects" if plan.is_merge else "Rename a project"
-        return Page(request, "rename", title, plan=plan, preview=renaming.preview(plan))
-    if request.method == "POST":
-        _act(request, request.POST.get("action", ""), request.POST.get("project", ""))
+    action, project = request.POST.get("action"), request.POST.get("project", "")
+    if action in ("exclude", "include"):
+        excluding.change(project, [], off=action == "include")
+        messages.success(request, f"The project {project} is {action}d.")
+        return redirect("admin:projects")
+    if action:
+        plan = renaming.plan(project, request.POST.get("name", ""))
+        if action != "rename":
+            title = "Merge projects" if plan.is_merge else "Rename a project"
+            return Page(request, "rename", title, plan=plan, preview=renaming.preview(plan))
+        with audit.action(plan.label) as changes:
+            renaming.rename(plan.old, plan.new)
+        moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
+        messages.success(request, f"The project {plan.old} is now {plan.new}; {moved} moved.", extra_tags=changes.id)
         return redirect("admin:projects")
     store.exchange()
-    memories = queries.active_by_project()
-    sessions = dict(Session.objects.exclude(project="").values_list("project").annotate(Count("pk")))
-    rows = []
-    for project in Project.objects.all():
-        name = project.name
-        if name in memories or name in sessions or project.excluded:
-            excluded = projects.is_project_excluded(name)
-            rows.append(ProjectRow(name, memories.get(name, 0), sessions.get(name, 0), project.excluded, excluded))
-    rows.sort(key=lambda row: row.name.casefold())
+    memories = Counter(queries.active_by_project())
+    sessions = Counter(Session.objects.exclude(project="").values_list("project", flat=True))
+    known = Project.objects.filter(Q(name__in=memories + sessions) | Q(excluded=True)).order_by(Lower("name"))
+    # A project is excluded by its own switch, or by a folder's.
+    rows = [(each, memories[each.name], sessions[each.name], projects.is_project_excluded(each.name)) for each in known]
     return Page(request, "projects", "Projects", rows=rows)
 
 
@@ -61,17 +57,3 @@ def playbook(request: HttpRequest) -> Page:
     text = re.sub(r"\[\[[^\]|]*\|([^\]]*)\]\]", r"**\1**", text.replace(playbooks.BEGIN, "").replace(playbooks.END, ""))
     body = re.sub(r"\A\s*# .*", "", redact(playbooks.OVERVIEW_COMMENT.sub("", text)))
     return Page(request, "playbook", f"{project} playbook", text=body, file=playbooks.file_for(project))
-
-
-def _act(request: HttpRequest, action: str, project: str) -> None:
-    if action == "rename":
-        plan = renaming.plan(project, request.POST.get("name", ""))
-        with audit.action(plan.label) as changes:
-            renaming.rename(plan.old, plan.new)
-        moved = f"{plan.memories:,} memor{pluralize(plan.memories, 'y,ies')}"
-        offer_undo(request, f"The project {plan.old} is now {plan.new}; {moved} moved.", changes.id)
-    elif action in ("exclude", "include"):
-        excluding.change(project, [], off=action == "include")
-        messages.success(
-            request, f"Sessions of {project} are {'no longer read' if action == 'exclude' else 'read again'}."
-        )

@@ -1,7 +1,7 @@
-"""Sessions, and the miner's controls."""
+"""Sessions, their timeline, and the miner's controls."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any
 
 from django.contrib import admin, messages
@@ -15,19 +15,20 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from memem_site.admin import timeline
-from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, number
+from memem_site.admin.base import ListAdmin, Page, ProjectFilter, back, query_of
 from memem_site.operations import erasing
 from memem_site.templatetags.memem import with_code
+from memories import projects
 from memories.models import Memory
 from mining import control, health, services
 from mining.lessons.chunks import estimate
 from mining.models import Session, State
 from mining.sessions import exclusions, handoffs, lifecycle, origins
 from recall import deliveries
-from recall.transcripts import agent_name, speaker_of
+from recall.transcripts import agent_name, search_transcripts, speaker_of, start_of
 
 _TURNS_A_PAGE = 100
+_SESSIONS_A_PAGE = 30
 
 
 class SessionAdmin(ListAdmin):
@@ -39,7 +40,7 @@ class SessionAdmin(ListAdmin):
     actions = ["mine", "skip", "forget"]
 
     def get_urls(self) -> list[URLPattern]:
-        return [path("timeline/", self.admin_site.admin_view(timeline.page), name="timeline"), *super().get_urls()]
+        return [path("timeline/", self.admin_site.admin_view(timeline), name="timeline"), *super().get_urls()]
 
     def get_ordering(self, request: HttpRequest) -> list[str]:
         return ["-last_active"]
@@ -51,7 +52,7 @@ class SessionAdmin(ListAdmin):
             "miner": health.miner_health(),
             "paused": control.is_paused(),
             "counts": counts,
-            "total": sum(counts[state] for state in (State.COMPLETE, State.WAITING, State.FAILED, State.PARKED)),
+            "total": counts[State.COMPLETE] + counts[State.WAITING] + counts[State.FAILED] + counts[State.PARKED],
             "unread": history.filter(unread=True).count(),
             "estimate": estimate(history),
         }
@@ -71,11 +72,10 @@ class SessionAdmin(ListAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         session = self.row(request, object_id)
-        if action := _ACTIONS.get(request.POST.get("action", "")):
-            action(request, [session])
+        if (action := request.POST.get("action", "")) in self.actions:
+            getattr(self, action)(request, [session])
             return back(request)
-        keys = list(session.dialogue().values_list("pk", flat=True))
-        wanted = number(request.GET.get("at"))
+        keys, wanted = list(session.dialogue().values_list("pk", flat=True)), query_of(request).at
         first = keys.index(wanted) // _TURNS_A_PAGE + 1 if wanted in keys else 1
         turns = Paginator(session.dialogue(), _TURNS_A_PAGE).get_page(request.GET.get("page", first))
         return Page(
@@ -117,16 +117,39 @@ class SessionAdmin(ListAdmin):
         return with_code((session.error or session.problem)[:120])
 
     @admin.action(description="Mine now, or retry")
-    def mine(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _mine(request, list(chosen))
+    def mine(self, request: HttpRequest, chosen: Collection[Session]) -> None:
+        for session in _queue(request, chosen):
+            lifecycle.update(session, wanted=True)
 
     @admin.action(description="Skip")
-    def skip(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _skip(request, list(chosen))
+    def skip(self, request: HttpRequest, chosen: Collection[Session]) -> None:
+        _report(request, "Skipped", lifecycle.skip(chosen), chosen)
 
     @admin.action(description="Forget the dialogue")
-    def forget(self, request: HttpRequest, chosen: QuerySet[Session]) -> None:
-        _forget(request, list(chosen))
+    def forget(self, request: HttpRequest, chosen: Collection[Session]) -> None:
+        remembered = [session for session in chosen if session.state != State.FORGOTTEN]
+        erasing.forget_sessions(remembered)
+        _report(request, "The dialogue is erased for good, and the memories stay", remembered, chosen)
+
+
+def timeline(request: HttpRequest) -> Page:
+    """Show where each session stopped, day by day, and search what was said."""
+    query = query_of(request)
+    handoffs.catch_up(query.project)
+    sessions = handoffs.worked_in(query.project, since=start_of(query.since) if query.since else None)
+    shown = Paginator(sessions, _SESSIONS_A_PAGE).get_page(request.GET.get("page"))
+    names = handoffs.worked_in(None).exclude(project="").order_by().values_list("project", flat=True).distinct()
+    return Page(
+        request,
+        "timeline",
+        "Timeline",
+        projects=sorted(set(map(projects.canonical, names))),
+        project=query.project,
+        query=query,
+        hits=search_transcripts(query.q, query.project, limit=20, since=query.since),
+        sessions=shown,
+        entries=[(handoffs.of(each), agent_name(each.agent)) for each in shown if not exclusions.is_excluded(each)],
+    )
 
 
 @require_POST
@@ -134,19 +157,13 @@ def miner(request: HttpRequest) -> HttpResponse:
     action = request.POST.get("action")
     if action in ("pause", "resume"):
         services.set_paused(action == "pause")
-    elif action == "history":
-        _queue(request, list(Session.objects.filter(state=State.HISTORY)))
-    elif action == "retry":
-        _queue(request, list(Session.objects.filter(state__in=[State.FAILED, State.PARKED])))
+    else:
+        states = [State.HISTORY] if action == "history" else [State.FAILED, State.PARKED]
+        _queue(request, list(Session.objects.filter(state__in=states)))
     return back(request)
 
 
-def _mine(request: HttpRequest, chosen: Sequence[Session]) -> None:
-    for session in _queue(request, chosen):
-        lifecycle.update(session, wanted=True)
-
-
-def _queue(request: HttpRequest, chosen: Sequence[Session]) -> list[Session]:
+def _queue(request: HttpRequest, chosen: Collection[Session]) -> list[Session]:
     for session in chosen:
         if session.state not in (State.COMPLETE, *lifecycle.CLOSED) and exclusions.is_excluded(session):
             lifecycle.exclude(session)
@@ -157,26 +174,11 @@ def _queue(request: HttpRequest, chosen: Sequence[Session]) -> list[Session]:
     return queued
 
 
-def _skip(request: HttpRequest, chosen: Sequence[Session]) -> None:
-    _report(request, "Skipped", lifecycle.skip(chosen), chosen)
-
-
-def _forget(request: HttpRequest, chosen: Sequence[Session]) -> None:
-    remembered = [session for session in chosen if session.state != State.FORGOTTEN]
-    erasing.forget_sessions(remembered)
-    _report(request, "The dialogue is erased for good, and the memories stay", remembered, chosen)
-
-
-def _report(request: HttpRequest, done: str, changed: Sequence[Session], chosen: Sequence[Session]) -> None:
+def _report(request: HttpRequest, done: str, changed: Collection[Session], chosen: Collection[Session]) -> None:
     """What happened to how many, and why not to the rest."""
-    if changed:
+    if changed or not chosen:
         messages.success(request, f"{done}: {len(changed):,} session{pluralize(len(changed))}.")
     left = Counter(session.state for session in set(chosen) - set(changed))
     for state, count in left.items():
         which = pluralize(count, "session that is,sessions that are")
         messages.warning(request, f"Nothing to do for {count:,} {which} {state}.")
-    if not chosen:
-        messages.warning(request, "No session is left for that.")
-
-
-_ACTIONS = {"mine": _mine, "skip": _skip, "forget": _forget}

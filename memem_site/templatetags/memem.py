@@ -1,3 +1,5 @@
+"""The filters and tags of the admin's templates."""
+
 import re
 
 from django import template
@@ -7,7 +9,9 @@ from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
 from memories.models import Memory
+from memories.search import bans
 from memories.vault import screening
+from mining.trials import replay
 
 register = template.Library()
 
@@ -35,3 +39,15 @@ def page_of(memory: Memory) -> str:
 def as_scanned(memory: Memory) -> str:
     """Rendered, Markdown can hide the very words to be judged."""
     return screening.as_scanned(memory.as_note())
+
+
+@register.filter
+def memory_of(id: str) -> Memory | None:
+    return Memory.objects.filter(id=id).first()
+
+
+@register.inclusion_tag("memem/parts/trial.html")
+def trial_of(memory: Memory, frame: str = "") -> dict[str, object]:
+    """`frame` is the class of the section that it is shown in."""
+    rule = memory.as_note()
+    return {"trial": replay.try_rules([rule])[0] if bans.is_checkable(rule) else None, "frame": frame}

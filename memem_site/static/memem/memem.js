@@ -24,7 +24,7 @@ document.addEventListener("click", (event) => {
 document.addEventListener("change", (event) => event.target.closest("[data-submit-on-change] select")?.form.submit());
 
 // After Back, a browser would put what was typed last over the result of what was asked before.
-const queries = [...document.forms].filter((form) => form.method === "get" || form.matches("[data-query]"));
+const queries = [...document.forms].filter((form) => form.method === "get");
 for (const form of queries) form.autocomplete = "off";
 addEventListener("pageshow", (event) => event.persisted && queries.forEach((form) => form.reset()));
 

@@ -30,8 +30,8 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
 
     shown = dashboard.page(RequestFactory().get("/")).context_data
 
-    assert [week.rate for week in shown["repeats"].weeks[-3:]] == [0, 5, 0.5]
-    assert shown["repeats"].notes == [(memory, 3), (second, 1)]
+    assert [week.rate for week in shown["repeats"]["weeks"][-3:]] == [0, 5, 0.5]
+    assert shown["repeats"]["notes"] == [(memory, 3), (second, 1)]
     assert shown["added"]["bars"][-1]["count"] == 2
 
 
