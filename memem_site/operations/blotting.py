@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from django.db import connection
-from django.db.models import JSONField, Model, Q, TextField
+from django.db.models import Q
 from django_q.models import Task
 
 from memem_site.server import retention
@@ -16,6 +16,7 @@ from memories.errors import MememError
 from memories.exchange import playbooks
 from memories.models import Absence, Event, Memory, Proposal
 from memories.notes import writing
+from memories.notes.note import Note
 from memories.safety.redaction import each_text
 from memories.search import keywords, semantic
 from memories.search.terms import CJK, terms
@@ -26,227 +27,190 @@ from memories.vault.erasures import BLOT, Cut
 from memories.vault.vault_files import Entry
 from mining.models import Message, ModelCall, Session
 from mining.sessions import messages
+from mining.sessions.privacy import clean_rows
 from recall.models import Delivery
 
 _SENTENCE_END = re.compile(r"(?<=[.!?;])\s+|[\n。！？；，]|</?private>", re.IGNORECASE)
+_PIECE = re.compile(r"[^\s#*>.…-].{0,499}")  # of a sentence
 _WORD = re.compile(rf"[^\W{CJK}]+(?:[-.@][^\W{CJK}]+)*")
 _SHORTEST_PHRASE = 12  # in bytes, so four Chinese characters
-_LONGEST_PHRASE = 500
 _SHORTEST_WORD = 8
 _SHORTEST_CODE = 4
-_NOT_PROSE = {"path", "cwd", "profile", "ids", "listed", "withdrawn", "extracted", "recalled"}
 _MOST_SESSIONS = 3  # a word that more sessions use is everyday talk, and gives nothing away
-_NOTE_PROSE = ("title", "content", "evidence", "reason", "cues", "see_also", "quotes")
+_NOTE_PROSE = ("title", "content", "evidence", "reason", "cues", "see_also")
+_TURN_PROSE = ("text", "about", "files", "ran", "folder")
+_SESSION_PROSE = ("title", "error", "problem", "edited", "pull_request", "handoff")
 
 
-class TextFinder:
-    """Finds pieces of a text in other text, in any letter case and spacing."""
+class ErasedText:
+    """Finds an erased text's phrases and telling words in other text, in any letter case and spacing."""
 
-    def __init__(self, pieces: Iterable[str]) -> None:
-        longest_first = sorted(set(pieces), key=len, reverse=True)
-        patterns = [r"\s+".join(map(re.escape, piece.split())) for piece in longest_first]
-        self._pattern = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+    def __init__(self, phrases: set[str], words: set[str]) -> None:
+        self.phrases, self.words = phrases, words
+        self._phrases, self.pieces = _pattern(phrases), _pattern(phrases | words)
 
-    def finds(self, text: str) -> bool:
-        return bool(self._pattern.search(text))
+    def is_quoted_in(self, value: object) -> bool:
+        """Return whether a text, or any JSON value, has a whole phrase. A word may be shared by chance."""
+        return bool(each_text(value, self.without_phrases) != value)
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        return [found.span() for found in self._pattern.finditer(text)]
+    def without_phrases(self, text: str) -> str:
+        return self._phrases.sub(BLOT, text)
 
-    def blotted(self, value: Any) -> Any:
-        """Return a text, or any JSON value, with the pieces blotted out."""
-        return each_text(value, lambda text: self._pattern.sub(BLOT, text))
+    def blotted(self, text: str) -> str:
+        return self.pieces.sub(BLOT, text)
+
+    def blotted_version(self, version: dict[str, Any]) -> dict[str, Any]:
+        """Blot a version of another note. If it quotes no phrase, only what memem remarked about it can tell."""
+        prose = prose_of(version)
+        if not self.is_quoted_in(prose):
+            prose = {"reason": version["reason"]} if "reason" in version else {}
+        return version | dict(each_text(prose, self.blotted))
 
 
-def blot(phrases: set[str], texts: list[str], ids: Collection[str]) -> tuple[int, dict[str, str]]:
-    """Blot out the phrases, and the telling words of the texts. `ids` are the notes that they come from.
+def _pattern(pieces: set[str]) -> re.Pattern[str]:
+    patterns = [r"\s+".join(map(re.escape, piece.split())) for piece in sorted(pieces, key=len, reverse=True)]
+    return re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
 
-    Returns how many turns held some, and the text of each note that repeats a phrase, which is left as it is.
-    """
-    words = set(filter(_is_particular, _unusual_words(texts)))
-    found = TextFinder(phrases | words)
+
+def prose_of(version: dict[str, Any]) -> dict[str, Any]:
+    return {key: version[key] for key in version.keys() & _NOTE_PROSE}
+
+
+def phrases_of(texts: Iterable[str]) -> set[str]:
+    """Return their sentences, except those short enough to occur anywhere by chance."""
+    pieces = _PIECE.findall("\n".join(_SENTENCE_END.split("\n".join(texts))))
+    return {phrase for piece in pieces if len((phrase := piece.rstrip(" \t#*->.…")).encode()) >= _SHORTEST_PHRASE}
+
+
+def telling_words(texts: Iterable[str]) -> set[str]:
+    """Return what could give the texts away in a retelling: long words, numbers and codes that nothing else uses."""
+    words = set()
+    for word in set(_WORD.findall("\n".join(texts).lower())):
+        notes = Q(content__icontains=word) | Q(title__icontains=word) | Q(project__name__iexact=word)
+        if len(word) < (_SHORTEST_WORD if word.isalpha() else _SHORTEST_CODE) or Memory.objects.filter(notes).exists():
+            continue
+        sessions = Message.objects.filter(text__icontains=word).values("session").distinct()
+        if len(sessions[: _MOST_SESSIONS + 1]) <= _MOST_SESSIONS:
+            words.add(word)
+    return words
+
+
+def blot(erased: ErasedText, ids: Collection[str]) -> tuple[int, list[Memory]]:
+    """Blot out these notes' text. Returns how many turns held some, and the other notes that repeat it, which stay."""
+    repeating = []
+    unsaid = {}  # by the id of such a note: what is erased, and not said by that note
     with audit.action("an erasure"), writer.change(audit.USER) as change:
         for memory in Memory.objects.exclude(reason=""):
-            if found.finds(memory.reason):
-                change.update(memory, reason=found.blotted(memory.reason))
-        repeating = _notes_repeating(TextFinder(phrases))
-        _blot_history(phrases, words, repeating)
-        _blot_trash(TextFinder(phrases), found)
+            if erased.pieces.search(memory.reason):
+                change.update(memory, reason=erased.blotted(memory.reason))
+        for memory in Memory.objects.all():
+            entry = vault_files.read(memory.path)  # only the file has the private passages
+            prose = prose_of(vars(entry.note if entry and entry.note else memory))
+            if erased.is_quoted_in(prose):
+                gone = {each for each in erased.phrases if not ErasedText({each}, set()).is_quoted_in(prose)}
+                unsaid[memory.id] = ErasedText(gone, erased.words)
+                repeating.append(memory)
+        _blot_history(erased, unsaid)
+        _blot_trash(erased)
     keywords.purge()
     semantic.drop_unused_vectors()
     with state.lock("read"):
-        _record_cuts(found)
-        turns = _blot_table(Message, found)
-        for model in (Session, ModelCall, Delivery):
-            _blot_table(model, found)
-        _erase_by_products(ids, found, [set(terms(piece)) for piece in phrases | words])
+        turns = _blot_dialogue(erased, ids)
     messages.reindex(turns)
-    _erase_files(found)
+    _blot_files(erased)
     return len(turns), repeating
 
 
-def trash() -> list[tuple[Path, Entry, str]]:
-    """Return each file in the trash, as read, with the id of the note that it was. The user's other files have none."""
+def trash() -> list[tuple[Path, Entry, Note]]:
+    """Return each deleted note in the trash, with its file. The user's other files there are none of ours."""
     deletions = Event.objects.filter(before__has_key="file")
     ids = dict(deletions.values_list("before__file__file_hash", "memory_id"))  # for the notes that state none
     found = []
-    with vault_files.writing():
-        for file in vault_files.trashed_files():
-            entry = vault_files.entry_of(file.name, file.read_bytes(), file.stat())
-            found.append((file, entry, entry.note.id if entry.note and entry.has_id else ids.get(entry.file_hash, "")))
+    for file in vault_files.trashed_files():
+        entry = vault_files.entry_of(file.name, file.read_bytes(), file.stat())
+        if entry.note and (entry.has_id or entry.file_hash in ids):
+            found.append((file, entry, replace(entry.note, id=ids.get(entry.file_hash, entry.note.id))))
     return found
 
 
-def text_now(memory: Memory) -> str:
-    """Return all that a note says. Only its file has the private passages."""
-    entry = vault_files.read(memory.path)
-    return _prose_of(vars(entry.note if entry and entry.note else memory))
-
-
-def _prose_of(version: dict[str, Any]) -> str:
-    values = [version.get(key) or "" for key in _NOTE_PROSE]
-    return "\n".join(each if isinstance(each, str) else "\n".join(each) for each in values)
-
-
-def _notes_repeating(phrases: TextFinder) -> dict[str, str]:
-    return {each.id: text for each in Memory.objects.iterator() if phrases.finds(text := text_now(each))}
-
-
-def _blotted_version(version: dict[str, Any] | None, phrases: TextFinder, found: TextFinder) -> Any:
-    """Blot a version of another note. A word that it shares by chance stays, unless it is in what memem remarked."""
-    if not version:
-        return version
-    keys = _NOTE_PROSE if phrases.finds(_prose_of(version)) else ["reason"]
-    return version | {key: found.blotted(version[key]) for key in keys if key in version}
-
-
-def _blot_history(phrases: set[str], words: set[str], repeating: dict[str, str]) -> None:
+def _blot_history(erased: ErasedText, unsaid: dict[str, ErasedText]) -> None:
     """Blot the other notes' versions and proposals. A note's history keeps what the note itself still says."""
-    everywhere = TextFinder(phrases), TextFinder(phrases | words)
-    finders = {}
-    for id, text in repeating.items():
-        gone = {each for each in phrases if not TextFinder([each]).finds(text)}
-        finders[id] = TextFinder(gone), TextFinder(gone | words)
-    found = everywhere[1]
-    for event in list(Event.objects.all()):
-        own = finders.get(event.memory_id, everywhere)
-        blotted = {name: _blotted_version(getattr(event, name), *own) for name in ("before", "after")}
-        blotted |= {"title": own[0].blotted(event.title), "label": found.blotted(event.label)}
-        if blotted["title"] != event.title and event.before and "file" in event.before:
-            blotted["before"]["file"] = event.before["file"] | {
-                "path": f"{vault_files.NOTES}/{_blank_name(event.memory_id)}"
-            }
-        if any(getattr(event, name) != value for name, value in blotted.items()):
-            Event.objects.filter(pk=event.pk).update(**blotted)
+    for event in Event.objects.all():
+        own = unsaid.get(event.memory_id, erased)
+        before = event.before and own.blotted_version(event.before)
+        after = event.after and own.blotted_version(event.after)
+        title, label = own.without_phrases(event.title), erased.blotted(event.label)
+        if title != event.title and before and "file" in before:
+            before["file"]["path"] = f"{vault_files.NOTES}/{_blank_name(event.memory_id)}"
+        if (before, after, title, label) != (event.before, event.after, event.title, event.label):
+            Event.objects.filter(pk=event.pk).update(before=before, after=after, title=title, label=label)
     for absence in Absence.objects.all():
-        if (columns := _blotted_version(absence.columns, *everywhere)) != absence.columns:
-            Absence.objects.filter(pk=absence.pk).update(columns=columns)
-    for proposal in Proposal.objects.all():
-        if everywhere[0].finds(proposal.reason):
-            Proposal.objects.filter(pk=proposal.pk).update(reason=found.blotted(proposal.reason))
+        Absence.objects.filter(pk=absence.pk).update(columns=erased.blotted_version(absence.columns))
+    clean_rows(Proposal.objects.all(), ("reason",), erased.without_phrases)
 
 
-def _blot_trash(phrases: TextFinder, found: TextFinder) -> None:
-    """Blot the deleted notes, so that undo still finds them, and the playbooks that a rename left in the trash."""
-    for file, entry, id in trash():
-        page = entry.data.decode("utf-8", "replace")
-        with vault_files.writing():
-            if id and entry.note and phrases.finds(_prose_of(vars(entry.note))):
-                after = replace(entry.note, **_blotted_version(vars(entry.note), phrases, found))
-                data = writing.edit(entry.data, entry.note, after)
-                write_atomically(file, data)
-                if phrases.finds(entry.note.title):  # a file's name is its title
-                    file.rename(file.with_name(_blank_name(id)))
-                for event in Event.objects.filter(before__file__file_hash=entry.file_hash):
-                    assert event.before
-                    event.before["file"]["file_hash"] = vault_files.hash_of(data)
-                    event.save()
-            elif playbooks.BEGIN in page and phrases.finds(page):
-                write_atomically(file, phrases.blotted(page).encode())
+def _blot_trash(erased: ErasedText) -> None:
+    """Blot the deleted notes in such a way that undo still finds them."""
+    with vault_files.writing():
+        for file, entry, note in trash():
+            if not erased.is_quoted_in(prose_of(vars(note))):
+                continue
+            data = writing.edit(entry.data, note, Note(**erased.blotted_version(vars(note))))
+            write_atomically(file, data)
+            if erased.is_quoted_in(note.title):  # a file's name is its title
+                file.rename(file.with_name(_blank_name(note.id)))
+            for event in Event.objects.filter(before__file__file_hash=entry.file_hash):
+                assert event.before
+                event.before["file"]["file_hash"] = vault_files.hash_of(data)
+                event.save()
 
 
 def _blank_name(id: str) -> str:
     return f"note-{erasures.digest(id)}.md"
 
 
-def _record_cuts(found: TextFinder) -> None:
-    """Record what is about to be blotted in the dialogue, since the transcripts still hold it."""
+def _blot_dialogue(erased: ErasedText, ids: Collection[str]) -> list[int]:
+    """Blot the sessions and what was made of them, and return the keys of the turns that changed.
+
+    What goes is recorded first, since the transcripts still hold it.
+    """
+    piece_terms = list(filter(None, map(set, map(terms, erased.phrases | erased.words))))
     with erasures.FILE.editing() as record:
-        for uuid, text, *rest in Message.objects.values_list("uuid", "text", "about", "files", "ran").iterator():
-            if (spans := found.spans(text)) or found.blotted(rest) != rest:
+        for uuid, text, *rest in Message.objects.values_list("uuid", *_TURN_PROSE).iterator():
+            spans = [found.span() for found in erased.pieces.finditer(text)]
+            if spans or each_text(rest, erased.blotted) != rest:
                 record.turns.setdefault(uuid, []).append(Cut(length=len(text), spans=spans))
-        for id, title, edited in Session.objects.values_list("id", "title", "edited"):
-            record.session_texts.update(erasures.digest(id, each) for each in [title, *edited] if found.finds(each))
-
-
-def phrases_of(texts: Iterable[str]) -> set[str]:
-    """Return their sentences, except those short enough to occur anywhere by chance."""
-    sentences = [each.strip(" \t#*->.…") for text in texts for each in _SENTENCE_END.split(text)]
-    pieces = [each[at : at + _LONGEST_PHRASE] for each in sentences for at in range(0, len(each), _LONGEST_PHRASE)]
-    return {piece for piece in pieces if len(piece.strip().encode()) >= _SHORTEST_PHRASE}
-
-
-def _unusual_words(texts: Iterable[str]) -> set[str]:
-    """Return what could give the text away when it is retold: long words, numbers and codes."""
-    words = {word.lower() for text in texts for word in _WORD.findall(text)}
-    return {word for word in words if len(word) >= (_SHORTEST_WORD if word.isalpha() else _SHORTEST_CODE)}
-
-
-def _is_particular(word: str) -> bool:
-    """Return whether a word belongs to the erased text, and not to the user's other notes or their usual talk."""
-    if Memory.objects.filter(
-        Q(content__icontains=word) | Q(title__icontains=word) | Q(project__name__iexact=word)
-    ).exists():
-        return False
-    sessions = Message.objects.filter(text__icontains=word).values("session").distinct()
-    return len(sessions[: _MOST_SESSIONS + 1]) <= _MOST_SESSIONS
-
-
-def _blot_table(model: type[Model], found: TextFinder) -> list[Any]:
-    """Blot the text out of a table's prose. Returns the keys of the rows that held some."""
-    table = model._default_manager
-    prose = [field.name for field in model._meta.fields if isinstance(field, TextField | JSONField)]
-    changes = {}
-    for values in table.values("pk", *set(prose) - _NOT_PROSE).iterator():
-        key = values.pop("pk")
-        blotted = {name: found.blotted(value) for name, value in values.items()}
-        if blotted != values:
-            changes[key] = {name: value for name, value in blotted.items() if value != values[name]}
-    for key, blotted in changes.items():
-        table.filter(pk=key).update(**blotted)
-    return list(changes)
-
-
-def _erase_by_products(ids: Collection[str], found: TextFinder, piece_terms: list[set[str]]) -> None:
+        for session in Session.objects.all():
+            # Each of `recalled` is the terms of one statement that memem showed the agent.
+            told = [each for each in session.recalled if any(map(set(each.split()).issuperset, piece_terms))]
+            gone = [*told, *filter(erased.pieces.search, [session.title, *session.edited])]
+            record.session_texts.update(erasures.digest(session.id, each) for each in gone)
+            row = Session.objects.filter(pk=session.pk)
+            if told:
+                row.update(recalled=[each for each in session.recalled if each not in told])
+            if each_text(session.extracted, erased.blotted) != session.extracted:
+                row.update(extracted=None)
     for id in ids:
         named = Q(ids__icontains=f'"{id}"') | Q(listed__icontains=f'"{id}"') | Q(withdrawn__icontains=f'"{id}"')
         Delivery.objects.filter(named).update(text="", cause="")  # a briefing retells it
-    dropped: set[str] = set()
-    for key, extracted, recalled in list(Session.objects.values_list("pk", "extracted", "recalled")):
-        if found.blotted(extracted) != extracted:
-            Session.objects.filter(pk=key).update(extracted=None)
-        # Each of these is the terms of one statement that memem showed the agent.
-        kept = [told for told in recalled if not any(piece and piece <= set(told.split()) for piece in piece_terms)]
-        if kept != recalled:
-            dropped.update(erasures.digest(key, told) for told in recalled if told not in kept)
-            Session.objects.filter(pk=key).update(recalled=kept)
-    with erasures.FILE.editing() as record:
-        record.session_texts |= dropped
+    clean_rows(Delivery.objects.all(), ("cause", "text"), erased.blotted)
+    clean_rows(Session.objects.all(), _SESSION_PROSE, erased.blotted)
+    clean_rows(ModelCall.objects.all(), ("error",), erased.blotted)
     Task.objects.all().delete()  # finished tasks, whose results are pickled
+    return clean_rows(Message.objects.iterator(), _TURN_PROSE, erased.blotted)
 
 
-def _erase_files(found: TextFinder) -> None:
+def _blot_files(erased: ErasedText) -> None:
     """Take the text out of the logs, the drafts, the backups and the database's journal."""
     folder = state.path("")
-    for log in (*folder.glob("*.log*"), *folder.glob("events.jsonl*")):
-        text = log.read_text("utf-8", "replace")
-        if found.finds(text):
-            write_atomically(log, found.blotted(text).encode())
+    # Release 0.2 put a renamed project's playbook into the trash.
+    pages = [file for file in vault_files.trashed_files() if playbooks.BEGIN.encode() in file.read_bytes()]
+    for file in (*folder.glob("*.log*"), *folder.glob("events.jsonl*"), *folder.glob(f"{drafts.FOLDER}/*"), *pages):
+        text = file.read_text("utf-8", "replace")
+        if erased.pieces.search(text):
+            write_atomically(file, erased.blotted(text).encode())
     for file in folder.glob("memem.db.damaged*"):
         file.unlink(missing_ok=True)
-    for draft in state.path(drafts.FOLDER).glob("*"):
-        if found.finds(draft.read_text("utf-8", "replace")):
-            draft.unlink(missing_ok=True)
     retention.remove_temporary_files()
     with state.lock("backup"):
         if backup.file().exists():

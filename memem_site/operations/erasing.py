@@ -1,14 +1,16 @@
 """Erasing, in every app: a note's text (`delete --erase`), or conversations (`forget`). There is no undo."""
 
+import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from itertools import product
 from pathlib import PurePosixPath
+from typing import Any
 
 from django.db.models import Q
 from django.template.defaultfilters import pluralize
 
 from memem_site.operations import blotting
-from memem_site.operations.blotting import TextFinder, phrases_of
+from memem_site.operations.blotting import ErasedText, phrases_of, telling_words
 from memories import projects, queries
 from memories.curation import review, rule_files
 from memories.errors import MememError, NotFoundError
@@ -25,14 +27,8 @@ from mining.models import Session
 from mining.sessions import ingest, messages
 from recall.models import Delivery
 
-
-@dataclass
-class _Texts:
-    """All that some notes ever said."""
-
-    said: list[str] = field(default_factory=list)
-    titles: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)  # cues and triggers, which other notes may share
+_SAID = ("title", "content", "evidence", "name")  # the last is its file's
+_LABELS = ("cues", "errors", "commands")  # other notes may share these, so only their telling words go
 
 
 def find_memories(ids: Sequence[str]) -> dict[str, str]:
@@ -40,9 +36,10 @@ def find_memories(ids: Sequence[str]) -> dict[str, str]:
     titles = dict(map(_find_memory, ids))
     queue = list(titles)
     for id in queue:  # which grows as parts are found
-        parts = {each.id: each.title for each in _parts_of(id) if each.id not in titles}
-        titles |= parts
-        queue += parts
+        for part in _parts_of(id):
+            if part.id not in titles:
+                titles[part.id] = part.title
+                queue.append(part.id)
     return titles
 
 
@@ -51,11 +48,14 @@ def erase(ids: Collection[str]) -> ActionResult:
     with state.lock("erase"):
         erasures.current()  # damage stops it before it has begun
         vault_files.require()
-        turns, repeating = _erase_notes(ids, erasures.mark(ids))
+        markers = erasures.mark(ids)
+        turns, repeating = _erase_notes(ids)
+        with erasures.FILE.editing() as record:
+            record.markers_done.update(markers)
     blotted = f", and blotted the text out of {turns:,} stored turn{pluralize(turns)}" if turns else ""
     warnings = [
-        f"Memory {id[:8]} also holds some of the text. Edit or delete it, and the text leaves its history too."
-        for id in repeating
+        f"Memory {each.short_id} also holds some of the text. Edit or delete it, and the text leaves its history too."
+        for each in repeating
     ]
     for copy in rule_files.all_copies():
         if copy.id in ids:
@@ -129,7 +129,7 @@ def _parts_of(id: str) -> list[Memory]:
     merges = Event.objects.filter(Q(label__regex=r"^the merging of \d") | Q(change__in=accepted))
     if merges.filter(op=audit.SAVE, memory_id=id).exists():
         return parts
-    said = "\n".join(_texts_of([id]).said)  # another machine merged them, or the history is lost
+    said = "\n".join(_texts(_versions([id]), "content"))  # another machine merged them, or the history is lost
     return [each for each in parts if each.content in said]
 
 
@@ -141,29 +141,20 @@ def _follow_markers() -> None:
     if not due:
         return
     known = {*Event.objects.values_list("memory_id", flat=True), *Absence.objects.values_list("pk", flat=True)}
-    known.update(id for _, _, id in blotting.trash())
-    digests = set(due.values())
-    if ids := [id for id in known if erasures.digest(id) in digests]:
-        _erase_notes(ids, list(due))
+    known.update(note.id for _, _, note in blotting.trash())
+    if ids := [id for id in known if erasures.digest(id) in due.values()]:
+        _erase_notes(ids)
     with erasures.FILE.editing() as record:
         record.markers_done.update(due)
 
 
 def _follow_repeater(id: str, repeater: Repeater) -> None:
-    """Blot the erased sentences that this note no longer says."""
-    memory = Memory.objects.filter(id=id).first()
-    if not memory and not Event.objects.filter(memory_id=id, op=audit.DELETE).exists():
+    """Blot the erased sentences again, now that the note which repeated them has changed."""
+    if not Memory.objects.filter(id=id).exists() and not Event.objects.filter(memory_id=id, op=audit.DELETE).exists():
         return  # it is only away
-    now = blotting.text_now(memory) if memory else ""
-    erased = {each for each in phrases_of(_texts_of([id]).said) if erasures.digest(id, each) in repeater.sentences}
-    gone = {each for each in erased if not TextFinder([each]).finds(now)}
-    if gone:
-        playbooks.forget_statements([id])
-        _blot(gone, list(gone), [id])
-    with erasures.FILE.editing() as record:
-        record.repeaters.pop(id, None)
-        if memory and (left := {erasures.digest(id, each) for each in erased - gone}):
-            record.repeaters[id] = Repeater(file_hash=memory.file_hash, sentences=left)
+    said = phrases_of(_texts(_versions([id]), *_SAID))
+    phrases = {each for each in said if erasures.digest(id, each) in repeater.sentences}
+    _blot(phrases, phrases, [id])
 
 
 def _rename_after_title(memory: Memory) -> list[str]:
@@ -180,71 +171,69 @@ def _rename_after_title(memory: Memory) -> list[str]:
     return [old.stem]
 
 
-def _erase_notes(ids: Collection[str], markers: list[str]) -> tuple[int, list[str]]:
+def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
     """Remove the notes' files, copies, rows and versions, and then their text. Tombstones hold none, and stay."""
     worker.read_what_is_new(wait=True)  # or a transcript not yet read would bring the text in afterwards
-    with audit.action("an erasure") as changes, writer.change(audit.USER) as change:
-        memories = [writer.refreshed(each) for each in Memory.objects.filter(id__in=ids)]
-        texts = _texts_of(ids)
+    with audit.action("an erasure") as changes, writer.change(audit.USER) as change, vault_files.writing():
+        memories = list(map(writer.refreshed, Memory.objects.filter(id__in=ids)))
+        versions = _versions(ids)
         for memory in memories:
-            _remove_note(change, memory)
-        with vault_files.writing():
-            for file, _, id in blotting.trash():
-                if id in ids:
-                    file.unlink()
-        playbooks.forget_statements(ids)
-        _erase_records(ids)
+            change.unlink_conflicts(memory)
+            _replace_links(change, PurePosixPath(memory.path).stem, [])
+            copies = list(NoteFile.objects.filter(copy_of=memory.id).values_list("path", flat=True))
+            for path in (*copies, memory.path):
+                vault_files.file(path).unlink(missing_ok=True)
+            rows.drop([memory.path], change.author)
+            rescan.refresh(copies)
+        for file, _, note in blotting.trash():
+            if note.id in ids:
+                file.unlink()
+        for model in (Event, Absence, Usage, Match, Repeat):
+            model.objects.filter(memory_id__in=ids).delete()
+        for id in ids:
+            Proposal.objects.filter(memory_ids__icontains=json.dumps(id)).delete()
+        audit.erase_from_log(ids)
         change.record(audit.ERASE, f"{len(ids):,} erased", None, None)
         changes.retracted = True
-    quoted_titles = {f"“{title}”" for title in texts.titles}  # as the history names even a short one
-    outcome = _blot(phrases_of(texts.said) | quoted_titles, texts.said + texts.labels, ids)
-    with erasures.FILE.editing() as record:
-        record.markers_done.update(markers)
-        record.repeaters = {id: each for id, each in record.repeaters.items() if id not in ids}
-    return outcome
+    titles = {f"“{title}”" for title in _texts(versions, "title")}  # as the history names even a short one
+    return _blot(phrases_of(_texts(versions, *_SAID)) | titles, _texts(versions, *_SAID, *_LABELS), ids)
 
 
-def _blot(phrases: set[str], texts: list[str], ids: Collection[str]) -> tuple[int, list[str]]:
-    """Blot the text out, and record the notes that still repeat it. Returns how many turns changed, and those ids."""
-    found = TextFinder(phrases)
+def _blot(phrases: set[str], texts: Collection[str], ids: Collection[str]) -> tuple[int, list[Memory]]:
+    """Blot out the phrases and the texts' telling words, and record which notes still repeat a phrase."""
+    playbooks.forget_statements(ids)
+    erased = ErasedText(phrases, set())
     titles = Event.objects.values_list("memory_id", "before__title")
-    once_named_so = Memory.objects.filter(id__in={id for id, title in titles if found.finds(str(title or ""))})
+    once_named_so = Memory.objects.filter(id__in={id for id, title in titles if erased.is_quoted_in(title)})
     former_names = {name for memory in once_named_so for name in _rename_after_title(memory)}
-    turns, repeating = blotting.blot(phrases | former_names, texts, ids)
+    turns, repeating = blotting.blot(ErasedText(phrases | former_names, telling_words(texts)), ids)
     with erasures.FILE.editing() as record:
-        for memory in Memory.objects.filter(id__in=list(repeating)):
-            sentences = filter(found.finds, phrases_of(_texts_of([memory.id]).said))
+        record.repeaters = {id: each for id, each in record.repeaters.items() if id not in ids}
+        for memory in repeating:
+            sentences = filter(erased.is_quoted_in, phrases_of(_texts(_versions([memory.id]), *_SAID)))
             repeater = record.repeaters.setdefault(memory.id, Repeater(file_hash=memory.file_hash, sentences=set()))
             repeater.sentences.update(erasures.digest(memory.id, each) for each in sentences)
-    return turns, list(repeating)
+    return turns, repeating
 
 
-def _texts_of(ids: Collection[str]) -> _Texts:
-    memories = list(Memory.objects.filter(id__in=ids))
-    # Only the files have the private passages.
-    versions = [vars(writer.current(each).note) for each in memories]
-    versions += [vars(entry.note) for _, entry, id in blotting.trash() if entry.note and id in ids]
-    versions += Absence.objects.filter(memory_id__in=ids).values_list("columns", flat=True)
-    for before, after in Event.objects.filter(memory_id__in=ids).values_list("before", "after"):
-        versions += filter(None, [before, after])
-    paths = [each.path for each in memories] + [each["file"]["path"] for each in versions if "file" in each]
-    texts = _Texts(said=[PurePosixPath(path).stem for path in paths])
-    for version in versions:
-        texts.titles.append(version["title"])
-        texts.said += [version["title"], version["content"], version.get("evidence", ""), *version.get("quotes", [])]
-        texts.labels += [*version.get("cues", []), *version.get("errors", []), *version.get("commands", [])]
+def _versions(ids: Collection[str]) -> list[dict[str, Any]]:
+    """Return every version of these notes. Only the files have the private passages."""
+    versions = list(Absence.objects.filter(memory_id__in=ids).values_list("columns", flat=True))
+    for memory in Memory.objects.filter(id__in=ids):
+        versions.append(vars(writer.current(memory).note) | {"name": PurePosixPath(memory.path).stem})
+    versions += [vars(note) for _, _, note in blotting.trash() if note.id in ids]
+    events = Event.objects.filter(memory_id__in=ids)
+    for before, after, path in events.values_list("before", "after", "before__file__path"):
+        versions += filter(None, [before, after, {"name": PurePosixPath(path or "").stem}])
+    return versions
+
+
+def _texts(versions: list[dict[str, Any]], *keys: str) -> list[str]:
+    texts: list[str] = []
+    for version, key in product(versions, keys):
+        value = version.get(key, [])
+        texts += [value] if isinstance(value, str) else value
     return texts
-
-
-def _remove_note(change: writer.Change, memory: Memory) -> None:
-    change.unlink_conflicts(memory)
-    _replace_links(change, PurePosixPath(memory.path).stem, [])
-    copies = list(NoteFile.objects.filter(copy_of=memory.id).values_list("path", flat=True))
-    with vault_files.writing():
-        for path in (*copies, memory.path):
-            vault_files.file(path).unlink(missing_ok=True)
-    rows.drop([memory.path], change.author)
-    rescan.refresh(copies)
 
 
 def _replace_links(change: writer.Change, stem: str, links: list[str]) -> None:
@@ -253,13 +242,3 @@ def _replace_links(change: writer.Change, stem: str, links: list[str]) -> None:
     for other in Memory.objects.exclude(see_also=[]):
         if link in other.see_also:
             change.update(other, see_also=[each for each in other.see_also if each != link] + links)
-
-
-def _erase_records(ids: Collection[str]) -> None:
-    """Delete the history, counts and proposals of these memories."""
-    for model in (Event, Absence, Usage, Match, Repeat):
-        model.objects.filter(memory_id__in=ids).delete()
-    for proposal in Proposal.objects.all():
-        if set(proposal.memory_ids) & set(ids):
-            proposal.delete()
-    audit.erase_from_log(ids)
