@@ -12,7 +12,7 @@ from memem_site.management.terminal import DryRun, Yes, terminal
 from memem_site.operations import exporting, importing, renaming
 from memories import queries
 from memories.curation import branches, rule_files, tidying
-from memories.exchange import original, pages, teammates
+from memories.exchange import original, pages
 from memories.exchange.syncing import catch_up
 from memories.notes.note import GENERAL
 from memories.projects.folders import known_project
@@ -74,15 +74,15 @@ def share(
     """Write notes into their repository, as rules that teammates' agents load without memem."""
     if remove:
         catch_up()
-        plan = teammates.removal(ids, folder.resolve())
+        plan = rule_files.removal(ids, folder.resolve())
     else:
         memories = find_memories(ids)
-        plan = rule_files.plan(memories, teammates.destination(memories, folder.resolve()), in_agents_md=agents)
+        plan = rule_files.plan(memories, rule_files.destination(memories, folder.resolve()), in_agents_md=agents)
     files = [str(edit.file) for edit in plan.edits]
     terminal.say(plan.diff or "The repository already stands so.")
     written = bool(files) and not dry_run and (yes or terminal.confirm(f"Write this into {plan.root}?"))
     if written:
-        teammates.write(plan)
+        rule_files.write(plan)
         terminal.say(f"Changed {', '.join(files)}. Nothing is committed; that is yours to do.")
     else:
         terminal.say("Nothing was written.")

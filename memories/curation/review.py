@@ -34,6 +34,10 @@ _ACCEPT_LABELS: dict[str, str] = {
     ProposalKind.GUARD: "Make it a guard",
     ProposalKind.SHARED_OUTDATED: "Mend the copy",
 }
+_ACCEPT_ACTIONS: dict[str, Callable[[Sequence[Memory]], ActionResult]] = {
+    ProposalKind.PIN: services.pin_memories,
+    ProposalKind.GUARD: services.guard_memories,
+}
 
 
 @dataclass(frozen=True)
@@ -77,14 +81,18 @@ def propose(kind: ProposalKind, memories: Sequence[Memory], reason: str, *, subj
 
 
 def withdraw(kind: ProposalKind, memory: Memory) -> None:
-    """Delete the open proposals of this kind about a memory. They may be made again."""
-    for proposal in Proposal.objects.filter(kind=kind, state=Proposal.State.OPEN):
-        if memory.id in proposal.memory_ids:
-            proposal.delete()
+    """Delete the open proposals of this kind about one memory. They may be made again."""
+    for proposal in Proposal.objects.filter(kind=kind, state=Proposal.State.OPEN, memory_ids=[memory.id]):
+        proposal.delete()
 
 
-def proposed_memories(proposal: Proposal) -> list[Memory]:
-    return list(Memory.objects.filter(id__in=proposal.memory_ids).order_by("created", "key"))
+def follow_shared_copies() -> None:
+    """Ask about the shared copies that are out of date, and stop asking about those that no longer are."""
+    outdated = list(rule_files.outdated_copies())
+    for each in outdated:
+        shown = each.successor or each.source
+        propose(ProposalKind.SHARED_OUTDATED, [shown] if shown else [], each.reason, subject=each.subject)
+    rule_files.withdraw_mended(outdated)
 
 
 def inbox() -> QuerySet[Memory]:
@@ -111,58 +119,49 @@ def refreshed_question(question: ReviewQuestion) -> ReviewQuestion | None:
         is_open = question.proposal in queries.open_proposals()
         return question_about_proposal(question.proposal) if is_open else None
     assert question.subject
-    memory = (
-        inbox().filter(key__in=[each.key for each in question.memories], project=question.subject.project_id).first()
-    )
+    keys = [each.key for each in question.memories]
+    memory = inbox().filter(key__in=keys, project=question.subject.project_id).first()
     return question_about_memory(memory) if memory else None
 
 
 def question_about_memory(memory: Memory) -> ReviewQuestion:
     """Build the question about a held memory, or about all the sides of its conflict."""
-    memories = _conflict_of(memory)
+    newest, *older = memories = _conflict_of(memory)
     subject = next((each for each in memories if each.needs_review and each.project_id == memory.project_id), memory)
     reason = subject.reason or "Its note says that it is held."
-    if len(memories) == 1:
+    if not older:
         answers = [ReviewAnswer("new", "k", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
         if memory.reason.startswith(general.TOO_WIDE) and (origin := general.origin_of(memory.as_note())):
             answers.insert(0, ReviewAnswer("narrow", "p", f"Keep it in {origin} only"))
         return ReviewQuestion("held", reason, [ReviewSide("", memory)], answers, subject)
-    sides = [ReviewSide("New", memories[0])]
+    sides = [ReviewSide("New", newest)]
     answers = [ReviewAnswer("new", "n", "Keep the new")]
-    if len(memories) == 2:
-        sides.append(ReviewSide("Old", memories[1]))
+    if len(older) == 1:
+        sides.append(ReviewSide("Old", older[0]))
         answers += [ReviewAnswer("old", "o", "Keep the old"), ReviewAnswer("both", "b", "Keep both")]
     else:
-        for number, older in enumerate(memories[1:], 1):
-            choice = "old" if number == 1 else f"old{number}"
-            sides.append(ReviewSide(f"Old {number}", older))
-            key = str(number).zfill(len(str(len(memories) - 1)))
-            answers.append(ReviewAnswer(choice, key, f"Keep old {number}"))
+        for number, rival in enumerate(older, 1):
+            sides.append(ReviewSide(f"Old {number}", rival))
+            key = str(number).zfill(len(str(len(older))))
+            answers.append(ReviewAnswer("old" if number == 1 else f"old{number}", key, f"Keep old {number}"))
         answers.append(ReviewAnswer("both", "b", "Keep all"))
-    subject_label = sides[memories.index(subject)].label
-    answers.append(ReviewAnswer("reject", "r", f"Reject the {subject_label.lower()}"))
+    answers.append(ReviewAnswer("reject", "r", f"Reject the {sides[memories.index(subject)].label.lower()}"))
     return ReviewQuestion("conflict", reason, sides, answers, subject)
 
 
 def question_about_proposal(proposal: Proposal) -> ReviewQuestion:
-    memories = proposed_memories(proposal)
+    memories = list(Memory.objects.filter(id__in=proposal.memory_ids).order_by("created", "key"))
+    reason, diff = f"{proposal}. {proposal.reason}", ""
+    answers = [ReviewAnswer("accept", "a", _ACCEPT_LABELS.get(proposal.kind, "Deprecate it"))]
     if proposal.kind == ProposalKind.INSTRUCTION:
-        return _question_about_line(proposal, memories)
-    accept_label = _ACCEPT_LABELS.get(proposal.kind, "Deprecate it")
-    answers = [ReviewAnswer("accept", "a", accept_label), ReviewAnswer("dismiss", "d", "Dismiss")]
+        edit = LineEdit.model_validate_json(proposal.subject)
+        reason, diff = f"{edit.file}, line {edit.number}. {proposal.reason}", edit.diff
+        answers = [ReviewAnswer("accept", "w", "Write this edit")]
+        if memories:
+            answers.append(ReviewAnswer("line", "l", "Keep the line, and deprecate the note"))
+    answers.append(ReviewAnswer("dismiss", "d", "Dismiss"))
     sides = [ReviewSide("", memory) for memory in memories]
-    subject = memories[-1] if memories else None
-    return ReviewQuestion(proposal.kind, f"{proposal}. {proposal.reason}", sides, answers, subject, proposal)
-
-
-def _question_about_line(proposal: Proposal, memories: list[Memory]) -> ReviewQuestion:
-    edit = LineEdit.model_validate_json(proposal.subject)
-    answers = [ReviewAnswer("accept", "w", "Write this edit"), ReviewAnswer("dismiss", "d", "Dismiss")]
-    if memories:
-        answers.insert(1, ReviewAnswer("line", "l", "Keep the line, and deprecate the note"))
-    sides = [ReviewSide("", memory) for memory in memories]
-    reason = f"{edit.file}, line {edit.number}. {proposal.reason}"
-    return ReviewQuestion(proposal.kind, reason, sides, answers, next(iter(memories), None), proposal, edit.diff)
+    return ReviewQuestion(proposal.kind, reason, sides, answers, next(reversed(memories), None), proposal, diff)
 
 
 def stated_at(memory: Memory) -> datetime:
@@ -197,7 +196,7 @@ def undo_settling(change: writer.Change, step: Event) -> None:
         if proposal.kind == ProposalKind.INSTRUCTION:
             edit = LineEdit.model_validate_json(proposal.subject)
             if proposal.state == Proposal.State.ACCEPTED and not edit.number:
-                edit.reversed().write()
+                LineEdit(file=edit.file, old=edit.new, new=edit.old).write()
             elif step.before["state"] == Proposal.State.ACCEPTED:  # an undo is being undone
                 edit.write()
         _set_state(change, proposal, step.before["state"])
@@ -218,44 +217,43 @@ def _conflict_of(memory: Memory) -> list[Memory]:
 
 def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> ActionResult:
     """Settle a conflict or a held memory. The answers that keep one side are in the order of the sides."""
-    assert question.subject
-    memories = question.memories
+    subject, memories = question.subject, question.memories
+    assert subject
     # A project's answer is no answer for the others, so it leaves `general` alone.
-    own = [each for each in memories if each.project_id != GENERAL or question.subject.project_id == GENERAL]
+    own = [each for each in memories if each.project_id != GENERAL or subject.project_id == GENERAL]
     ids = [each.id for each in own]
     with writer.change(audit.USER) as change:
-        _check_as_shown(question.subject, memories)
+        now = list(map(writer.refreshed, _conflict_of(writer.refreshed(subject))))
+        if not inbox().filter(id__in=ids).exists():
+            raise MememError(SETTLED)
+        if version_stamp(now) != version_stamp(memories):
+            raise MememError(CHANGED)
         if choice == "reject":
-            change.deprecate(question.subject, reason="Rejected in review.")
-            return ActionResult(f"Rejected “{question.subject.title}”.", changed=[question.subject.id])
+            change.deprecate(subject, reason="Rejected in review.")
+            return ActionResult(f"Rejected “{subject.title}”.", changed=[subject.id])
         if choice == "narrow":
-            moved = change.update(question.subject, project=general.origin_of(question.subject.as_note()))
+            moved = change.update(subject, project=general.origin_of(subject.as_note()))
             return ActionResult(f"Moved “{moved.title}” to {moved.project_id}.", changed=ids)
         if choice == "both":
             for memory in own:
                 _keep(change, memory)
             return ActionResult(f"Kept {memory_count(memories)}.", changed=ids)
-        kept = memories[0] if len(memories) == 1 else memories[position]
-        losers = [each for each in own if each != kept]
+        kept = memories[position % len(memories)]
+        return ActionResult(_keep_one(change, kept, own, is_general_spared=own != memories), changed=ids)
+
+
+def _keep_one(change: writer.Change, kept: Memory, own: list[Memory], *, is_general_spared: bool) -> str:
+    """Deprecate the project's other sides in favour of this one, and say so."""
+    losers = [each for each in own if each != kept]
+    remark = ""
+    if kept in own:
         # A note inherits from those that it corrects, and not from a correction that the user turns down.
         corrected = [each for each in losers if kept.status == Status.HELD or stated_at(each) <= stated_at(kept)]
-        if kept in own:
-            kept = services.supersede(change, corrected, _keep(change, kept))
-        for memory in losers:
-            change.deprecate(memory, successor=kept)
-    message = f"Kept “{kept.title}”" + (f", and deprecated {memory_count(losers)}." if losers else ".")
-    if kept in own and own != memories:
-        message += " What is in general stays as it is, for the other projects."
-    return ActionResult(message, changed=ids)
-
-
-def _check_as_shown(subject: Memory, shown: Sequence[Memory]) -> None:
-    """Refuse an answer if the memories have changed since the user read them."""
-    now = [writer.refreshed(each) for each in _conflict_of(writer.refreshed(subject))]
-    if not any(each.needs_review for each in now):
-        raise MememError(SETTLED)
-    if version_stamp(now) != version_stamp(shown):
-        raise MememError(CHANGED)
+        kept = services.supersede(change, corrected, _keep(change, kept))
+        remark = " What is in general stays as it is, for the other projects." if is_general_spared else ""
+    for memory in losers:
+        change.deprecate(memory, successor=kept)
+    return f"Kept “{kept.title}”" + (f", and deprecated {memory_count(losers)}." if losers else ".") + remark
 
 
 def _keep(change: writer.Change, memory: Memory) -> Memory:
@@ -269,44 +267,30 @@ def _keep(change: writer.Change, memory: Memory) -> Memory:
 def _settle_proposal(proposal: Proposal, memories: list[Memory], choice: str, combine: Combine | None) -> ActionResult:
     if proposal not in queries.open_proposals():
         raise MememError(SETTLED)
-    if choice == "dismiss":
-        result, state = _dismiss(proposal, memories), Proposal.State.DISMISSED
-    elif choice == "line":
-        result, state = services.deprecate_memories(memories), Proposal.State.DISMISSED
-    elif proposal.kind == ProposalKind.SHARED_OUTDATED:
-        return _mend_copy(proposal)
-    else:
-        result, state = _accept(proposal, memories, combine), Proposal.State.ACCEPTED
+    match choice, proposal.kind:
+        case "dismiss", ProposalKind.BRANCH_ABANDONED:
+            services.edit_memory(memories[0], only_on_branch="", replaces_on_merge=[])
+            result = ActionResult("Dismissed. What was tied to the branch now holds everywhere.")
+            result.changed = proposal.memory_ids
+        case "dismiss", _:
+            result = ActionResult("Dismissed. It will not be proposed again.")
+        case _, ProposalKind.SHARED_OUTDATED:
+            return ActionResult(rule_files.mend(proposal.subject))  # the file is the repository's, so git undoes this
+        case _, ProposalKind.MERGE:
+            result = services.merge_memories(memories, text=combine(memories) if combine else None)
+        case _, ProposalKind.WIDEN:
+            result = _widen(*memories)
+        case "accept", ProposalKind.INSTRUCTION:
+            edit = LineEdit.model_validate_json(proposal.subject)
+            edit.write()
+            result = ActionResult(f"Changed the line in {edit.file}. Nothing is staged or committed.")
+        case _:
+            result = _ACCEPT_ACTIONS.get(proposal.kind, services.deprecate_memories)(memories)
     if result.failures:
         raise MememError(result.failures[0])
     with writer.change(audit.USER) as change:
-        _set_state(change, proposal, state)
+        _set_state(change, proposal, Proposal.State.ACCEPTED if choice == "accept" else Proposal.State.DISMISSED)
     return result
-
-
-def _accept(proposal: Proposal, memories: list[Memory], combine: Combine | None) -> ActionResult:
-    match proposal.kind:
-        case ProposalKind.MERGE:
-            return services.merge_memories(memories, text=combine(memories) if combine else None)
-        case ProposalKind.WIDEN:
-            return _widen(*memories)
-        case ProposalKind.INSTRUCTION:
-            edit = LineEdit.model_validate_json(proposal.subject)
-            edit.write()
-            return ActionResult(f"Changed the line in {edit.file}. Nothing is staged or committed.")
-        case ProposalKind.PIN:
-            return services.pin_memories(memories)
-        case ProposalKind.GUARD:
-            return services.guard_memories(memories)
-    return services.deprecate_memories(memories)
-
-
-def _mend_copy(proposal: Proposal) -> ActionResult:
-    """The file is the repository's, so git takes this back and not undo. The proposal may then be made again."""
-    outdated = next((each for each in rule_files.outdated_copies() if each.subject == proposal.subject), None)
-    message = outdated.mend() if outdated else "That copy has been seen to already."
-    proposal.delete()
-    return ActionResult(message)
 
 
 def _widen(first: Memory, second: Memory) -> ActionResult:
@@ -318,14 +302,6 @@ def _widen(first: Memory, second: Memory) -> ActionResult:
         change.update(first, **first.as_note().changes_to(succession.successor(first.as_note(), [second.as_note()])))
         change.deprecate(second, successor=first)
     return ActionResult(f"“{first.title}” now applies in every project.", changed=[first.id, second.id])
-
-
-def _dismiss(proposal: Proposal, memories: list[Memory]) -> ActionResult:
-    if proposal.kind != ProposalKind.BRANCH_ABANDONED:
-        return ActionResult("Dismissed. It will not be proposed again.")
-    for memory in memories:
-        services.edit_memory(memory, only_on_branch="", replaces_on_merge=[])
-    return ActionResult("Dismissed. What was tied to the branch now holds everywhere.", changed=proposal.memory_ids)
 
 
 def _set_state(change: writer.Change, proposal: Proposal, state: str) -> None:

@@ -4,26 +4,23 @@ Neither machine knew what the other was doing, so notes that collide go to Revie
 """
 
 import logging
+import re
 import shlex
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from django.db.models import Max, QuerySet
-from pydantic import BaseModel, ValidationError
+from django.db.models import Max, Q
 
 from memories import queries
-from memories.curation.review import propose
+from memories.curation import review, tidying
 from memories.errors import MememError, VaultUnavailableError
-from memories.exchange import merge_driver, original, teammates
+from memories.exchange import merge_driver, original
 from memories.models import ArrivalCursor, Event, Memory, ProposalKind
 from memories.notes.note import SourceType, Status
-from memories.search.neighbours import looks_contradictory, nearest
-from memories.search.terms import keywords_in, share_within
+from memories.search.neighbours import looks_contradictory
 from memories.system import git, state
 from memories.system.files import BY_UMASK, TEMPORARY_PREFIX, write_atomically
 from memories.vault import audit, rescan, vault_files, writer
@@ -44,8 +41,10 @@ _IGNORED = f"""\
 """
 
 _AUTHORS_TURN_SECONDS = 7 * 24 * 3600
-_MOST_COMPARED = 500
 _SAME_LESSON = 0.6  # of each note's telling words are in the other
+_SAVED_HERE = re.compile(rf'"op": "{audit.SAVE}", "memory_id": "([^"]+)", "actor": "(?!{VAULT}")')
+# On any machine. A note that was typed into the vault has neither mark.
+_WRITTEN_BY_MEMEM = Q(said_at__isnull=False) | Q(source_type=SourceType.IMPORT, id__regex=r"^.{36}$")
 
 
 def catch_up() -> None:
@@ -66,7 +65,7 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
             review_arrivals()
         except MememError as error:  # the next change tries again
             logger.warning("Notes from another machine could not be looked through: %s", error)
-    teammates.review()
+    review.follow_shared_copies()
 
 
 def configure_git() -> None:
@@ -93,7 +92,8 @@ def _driver_command() -> str:
 
 def left_to_its_author(memory: Memory) -> bool:
     """Return whether another machine wrote the note lately, and so is about to pay for its cues."""
-    if not _was_written_by_memem(memory) or _saves_here().filter(memory_id=memory.id).exists():
+    saved_here = Event.objects.filter(op=audit.SAVE, memory_id=memory.id).exclude(actor=VAULT)
+    if not Memory.objects.filter(_WRITTEN_BY_MEMEM, key=memory.key).exists() or saved_here.exists():
         return False
     try:
         return time.time() - vault_files.file(memory.path).stat().st_mtime < _AUTHORS_TURN_SECONDS
@@ -106,87 +106,45 @@ def review_arrivals() -> None:
     cursor, _ = ArrivalCursor.objects.get_or_create(pk=1)
     last_key = Memory.objects.aggregate(last=Max("key", default=0))["last"]
     last_event = Event.objects.aggregate(last=Max("pk", default=0))["last"]
-    if ours := _ids_written_here():
-        for ids in _corrected_twice(since=cursor.event_id):
-            _set_against_each_other(ids)
-        new = Memory.objects.active().filter(key__gt=cursor.memory_key).order_by("key")
-        theirs = (memory for memory in new if _was_written_by_memem(memory) and memory.id not in ours)
-        batch = list(islice(theirs, _MOST_COMPARED))
-        if len(batch) == _MOST_COMPARED:
-            last_key = batch[-1].key  # the rest are for the next look
-        for memory in batch:
-            _compare_with_ours(memory, ours)
+    written_here = set()  # by the log, which knows them after a lost database too
+    for log in state.path("").glob("events.jsonl*"):
+        written_here.update(_SAVED_HERE.findall(log.read_text("utf-8", "replace")))
+    if written_here:
+        for event in Event.objects.filter(pk__gt=cursor.event_id, actor=VAULT, after__status=Status.DEPRECATED):
+            _flag_if_corrected_twice(event)
+        arrived = Memory.objects.active().filter(_WRITTEN_BY_MEMEM, key__gt=cursor.memory_key)
+        # Each pair has a note of both sides, so it is enough to search for those of the smaller.
+        fewer, more = sorted([set(arrived.values_list("id", flat=True)) - written_here, written_here], key=len)
+        for memory in Memory.objects.active().in_bulk(fewer, field_name="id").values():
+            _compare(memory, more)
     ArrivalCursor.objects.update(memory_key=last_key, event_id=last_event)
 
 
-class _LoggedEvent(BaseModel):
-    op: str
-    actor: str
-    memory_id: str
-
-
-def _saves_here() -> QuerySet[Event]:
-    return Event.objects.filter(op="save").exclude(actor=VAULT)
-
-
-def _ids_written_here() -> set[str]:
-    """Return the ids of the notes that memem wrote on this machine. The log knows them after a lost database too."""
-    ids = set(_saves_here().values_list("memory_id", flat=True))
-    for file in state.path("").glob("events.jsonl*"):
-        for line in file.read_bytes().splitlines():
-            try:
-                event = _LoggedEvent.model_validate_json(line)
-            except ValidationError:  # a crash cut it short, or the original memem wrote it
-                continue
-            if event.op == "save" and event.actor != VAULT:
-                ids.add(event.memory_id)
-    return ids
-
-
-def _was_written_by_memem(memory: Memory) -> bool:
-    """Return whether memem wrote the note, on any machine. One that was typed into the vault has neither mark."""
-    return memory.said_at is not None or (memory.source_type == SourceType.IMPORT and len(memory.id) == 36)
-
-
-def _corrected_twice(since: int) -> Iterator[list[str]]:
-    """Yield the two successors of each note that two machines corrected.
-
-    Git's merge leaves both in the note; a sync client overwrites one.
-    """
-    edits = Event.objects.filter(pk__gt=since, actor=VAULT, after__status=Status.DEPRECATED)
-    for before, after in edits.values_list("before", "after"):
-        assert after
-        if after["reason"] == merge_driver.CORRECTED_TWICE:
-            yield [after["replaced_by"], *after["contradicts"]]
-        elif before:
-            yield [before["replaced_by"], after["replaced_by"]]
-
-
-def _set_against_each_other(ids: list[str]) -> None:
-    live = {each for memory in Memory.objects.named(ids) if (each := queries.live_successor(memory))}
-    if len(live) != 2 or any(each.reviewed for each in live):
+def _flag_if_corrected_twice(event: Event) -> None:
+    """Set two successors of one note against each other. Git leaves both in its file; a sync client overwrites one."""
+    assert event.after
+    ids = [event.after["replaced_by"], (event.before or event.after)["replaced_by"]]
+    if event.after["reason"] == merge_driver.CORRECTED_TWICE:
+        ids = [event.after["replaced_by"], *event.after["contradicts"]]
+    live = set(filter(None, map(queries.live_successor, Memory.objects.named(ids))))
+    if len(live) != 2:
         return
     older, newer = sorted(live, key=lambda each: (each.created, str(each.said_at), each.id))
-    if older.id not in newer.contradicts:
+    if not (older.reviewed or newer.reviewed or older.id in newer.contradicts):
         with audit.action("the flagging of two corrections of one note"), writer.change(MINER) as change:
             reason = "It corrects a note that another machine corrected in another way."
             newer = change.update(newer, contradicts=[*newer.contradicts, older.id], reason=reason)
             change.link_conflict(newer, older)
 
 
-def _compare_with_ours(memory: Memory, written_here: set[str]) -> None:
-    """Propose a merge with each of this machine's notes that says the same, or the opposite."""
-    for ours in nearest(memory.as_note(), by_meaning=False):
-        if ours.id not in written_here or ours.project_id != memory.project_id:
+def _compare(memory: Memory, ids: set[str]) -> None:
+    """Propose a merge with each of these notes that says the same, or the opposite."""
+    for other in tidying.neighbours_of(memory):
+        if other.id not in ids:
             continue
-        if ours.status != Status.ACTIVE or memory.id in ours.contradicts:
-            continue
-        one, other = keywords_in(memory.content[:2000]), keywords_in(ours.content[:2000])
-        alike = min(share_within(one, set(other)), share_within(other, set(one))) >= _SAME_LESSON
-        if looks_contradictory(ours.content, memory.content):
+        if looks_contradictory(other.content, memory.content) or looks_contradictory(memory.content, other.content):
             reason = "They were written on two machines, and seem to disagree. Merge them, or deprecate one."
-        elif alike or ours.fingerprint == memory.fingerprint:
+            review.propose(ProposalKind.MERGE, [other, memory], reason)
+        elif tidying.overlap(memory, other)[0] >= _SAME_LESSON:
             reason = "They were written on two machines, and seem to say the same."
-        else:
-            continue
-        propose(ProposalKind.MERGE, [ours, memory], reason)
+            review.propose(ProposalKind.MERGE, [other, memory], reason)

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db.models import Max, Q
 
 from memories import projects, queries
-from memories.curation import contradictions, instruction_files, review
+from memories.curation import instruction_files, review
 from memories.curation.instruction_files import Line, LineEdit
 from memories.models import Memory, Proposal, ProposalKind, Revision
 from memories.notes.note import GENERAL, Kind, Note, SourceType
@@ -60,7 +60,7 @@ def _check_once(project: str, files: tuple[Path, ...], state: object) -> None:
     for memory in notes.exclude(kind__in=_TRAPS).order_by("-updated")[:_MOST_NOTES]:
         said = keywords_in(f"{memory.title} {memory.content[:1000]}")
         clashing = [
-            line for line in words if not words[line].isdisjoint(said) and contradictions.corrected(line, memory)
+            line for line in words if not words[line].isdisjoint(said) and instruction_files.corrected(line, memory)
         ]
         propose_rewording(clashing[:_MOST_LINES], memory)
 
@@ -83,7 +83,7 @@ def lines_like(note: Note, route: Route | None) -> dict[str, Line]:
 def propose_rewording(lines: Sequence[Line], memory: Memory) -> None:
     """Offer to make these lines say what the note does."""
     for line in lines:
-        new = contradictions.corrected(line, memory) or contradictions.reworded(line, memory)
+        new = instruction_files.corrected(line, memory) or instruction_files.reworded(line, memory)
         _propose(line, new, memory, "It contradicts this note, and the agent is given both.")
 
 
@@ -127,4 +127,4 @@ def _as_written(command: str, line: Line) -> str:
     found = re.search(rf"(?:`|^\s*(?:\$ )?)({written})(?:`|\s*$| +#)", line.text, re.ASCII)
     if not (found or line.is_code or command.isalpha()):  # in prose, and not quoted as code
         found = re.match(rf"[^`]* ({written})(?![\w/:-]| -)", line.text, re.ASCII)
-    return found[1] if found and not contradictions.forbids(line, command) else ""
+    return found[1] if found and not instruction_files.forbids(line, command) else ""

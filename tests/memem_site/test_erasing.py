@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from memem_site.operations import erasing, undo
 from memories import projects, queries, services
 from memories.curation import review, rule_files
-from memories.exchange import teammates
 from memories.models import Memory
 from memories.vault import erasures, rescan, vault_files
 from mining import health, recovery, worker
@@ -106,7 +105,7 @@ def test_an_erased_notes_shared_copy_is_named_and_taken_out_in_review(home, save
     shop = home.repository("shop")
     projects.scope_of(str(shop))
     note = save(SECRET)
-    teammates.write(rule_files.plan([note], shop))
+    rule_files.write(rule_files.plan([note], shop))
 
     assert "memem.md" in erase(note).warnings[0]
     review.settle(next(review.open_questions()), "accept")

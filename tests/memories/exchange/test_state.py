@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from memem_site import database
-from memories.exchange import playbooks, syncing
+from memories.exchange import playbooks
 from memories.models import ArrivalCursor, Event, ImportedPath, Playbook, Proposal, SharedFolder
 from memories.vault import rescan
 from tests.support.tools import FIXTURES
@@ -90,15 +90,13 @@ def test_another_machines_note_meets_ours_in_review_even_if_the_database_was_los
     assert set(Proposal.objects.get().memory_ids) == {ours.id, "bbbb2222"}
 
 
-def test_notes_past_one_looks_limit_wait_for_the_next(home, save, monkeypatch):
-    monkeypatch.setattr(syncing, "_MOST_COMPARED", 1)
+def test_a_pull_of_more_notes_than_this_machine_has_is_looked_through_whole(home, save):
     save("The shop's Redis listens on port 6379.")
     arrive(home, "bbbb2222", "The shop's Redis listens on port 6380.")
     arrive(home, "cccc3333", "The shop's Redis listens on port 6381.")
 
     rescan.sync()
-    assert Proposal.objects.count() == 1
-    syncing.review_arrivals()
+
     assert Proposal.objects.count() == 2
 
 

@@ -3,7 +3,6 @@ import pytest
 from memories import projects, queries, services
 from memories.curation import review, rule_files
 from memories.errors import MememError
-from memories.exchange import teammates
 from tests.support.home import context_of
 from tests.support.mock_api import Reply, tool_use
 
@@ -16,7 +15,7 @@ def shop(home):
 
 
 def share(root, *memories, **options):
-    teammates.write(rule_files.plan(memories, root, **options))
+    rule_files.write(rule_files.plan(memories, root, **options))
 
 
 def rules(root):
@@ -58,7 +57,7 @@ def test_a_corrected_note_is_reported_until_its_copy_is_replaced(home, shop, sav
     assert "5434" in text and "cents" in text and "5433" not in text and queries.open_proposals() == []
     services.edit_memory(kept, content="Money is integer pence.")
     assert len(queries.open_proposals()) == 1
-    teammates.write(teammates.removal([kept.short_id, new.id], shop))
+    rule_files.write(rule_files.removal([kept.short_id, new.id], shop))
     assert rules(shop) == {} and queries.open_proposals() == []
 
 
@@ -73,7 +72,7 @@ def test_agents_md_keeps_its_own_text_and_form(shop, save, encoding):
     text = (shop / "AGENTS.md").read_bytes().decode(encoding)
     assert text.startswith(own.decode(encoding)) and "中文 stays.\r\n" in text and "`docs/*.md`" in text
     assert rule_files.plan([note], shop, in_agents_md=True).edits == []
-    teammates.write(teammates.removal([note.short_id], shop))
+    rule_files.write(rule_files.removal([note.short_id], shop))
     assert (shop / "AGENTS.md").read_bytes() == own
 
 
@@ -84,7 +83,7 @@ def test_what_cannot_be_shared_is_refused_with_the_cause(home, shop, save):
     with pytest.raises(MememError, match="deprecated"):
         share(shop, retired)
     with pytest.raises(MememError, match="not a checkout of blog"):
-        teammates.destination([other], shop)
+        rule_files.destination([other], shop)
     with pytest.raises(MememError, match="leads out of the repository"):
         share(shop, save("New."), in_agents_md=True)
 
