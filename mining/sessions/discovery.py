@@ -22,10 +22,7 @@ from mining.sources.reader import Transcript
 
 def scan() -> None:
     """Look through every agent's folders for transcripts that are new or have changed."""
-    found = chain.from_iterable(source.transcripts() for source in registry.SOURCES)
-    # The same session in two folders is a copy, and the longer one is the later.
-    by_id = {transcript.id: transcript for transcript in sorted(found, key=lambda each: each.stat.st_size)}
-    _notice(by_id.values(), Session.objects.all())
+    _notice(chain.from_iterable(source.transcripts() for source in registry.SOURCES), Session.objects.all())
 
 
 def notice(path: Path) -> Session:

@@ -162,7 +162,6 @@ class _Reading:
             lifecycle.exclude(session)
             return
         work = session.dialogue().exclude(kind=TurnKind.COMMAND)  # `/model opus` by itself is none
-        was_attended = not is_whole and session.last_turn_at and not session.automated
         recalled = session.recalled + _unerased(session, _statements(reader.recalled))
         lifecycle.update(
             session,
@@ -172,7 +171,7 @@ class _Reading:
             last_turn_at=work.aggregate(last=Max("said_at"))["last"],
             problem=_problem("" if is_whole else session.problem, reader),
             recalled=list(dict.fromkeys(recalled))[-_MAX_RECALLED:],
-            automated=(reader.automated or session.automated) and not (reader.attended or was_attended),
+            automated=reader.automated and not reader.attended,
             is_fork=session.is_fork or reader.is_fork,
             read_to=reader.position,
             read_mark=_mark(reader.path, reader.position),

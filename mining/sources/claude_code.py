@@ -5,8 +5,8 @@ It files much under `user` that the user never typed: tool results, notification
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 from django.conf import settings
@@ -16,7 +16,7 @@ from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Exchange, Reader, Source, Transcript, is_within, matching
+from mining.sources.reader import Exchange, Folder, Reader, Source
 from mining.sources.records import Json, digest, tail_of
 from mining.sources.turns import JSON_OBJECT, Turn, slash_command, split_prompt
 
@@ -60,37 +60,27 @@ class ClaudeCode(Source):
     name = "Claude Code"
     speaker = "Claude"
 
-    def transcripts(self) -> Iterator[Transcript]:
+    def folders(self) -> Iterator[Folder]:
         for profile in profiles.known():
-            yield from self._found(profile / "projects", ["*/*.jsonl"], str(profile))
+            yield Folder(profile / "projects", "*/*.jsonl", str(profile))
         # Each of these may be a project's folder, a `projects` folder, or the one above that.
-        for folder in settings.MEMEM.extra_session_dirs:
-            top = folder / "projects" if (folder / "projects").is_dir() else folder
-            yield from self._found(top, ["*.jsonl", "*/*.jsonl", "*/*/*.jsonl"], "")
-
-    def recognise(self, path: Path) -> Transcript | None:
-        if path.suffix.lower() != ".jsonl":
-            return None
-        return Transcript(path.stem, str(path.absolute()), path.stat(), self.agent, _profile_of(path))
-
-    def watches(self, path: Path) -> bool:
-        return bool(_profile_of(path)) or any(is_within(path, each) for each in settings.MEMEM.extra_session_dirs)
+        for folder, pattern in product(settings.MEMEM.extra_session_dirs, ("*.jsonl", "*/*.jsonl", "*/*/*.jsonl")):
+            yield Folder(folder / "projects" if (folder / "projects").is_dir() else folder, pattern)
 
     def watched_since(self) -> float:
         return control.installed_at()
 
+    def wrote(self, path: Path) -> bool:
+        return path.suffix.lower() == ".jsonl"
+
+    def session_id(self, path: Path) -> str:
+        return "" if path.name.startswith((".", "agent-")) else encodable(path.stem)
+
+    def rank(self, path: Path) -> tuple[int]:
+        return (path.stat().st_size,)  # the same session in two folders is a copy, and the longer one is the later
+
     def reader(self, path: Path, position: int = 0) -> Reader:
         return ClaudeReader(path, position)
-
-    def _found(self, folder: Path, patterns: list[str], profile: str) -> Iterator[Transcript]:
-        for path in matching(folder, patterns):
-            with suppress(OSError):  # deleted while we were looking
-                if not path.name.startswith((".", "agent-")):
-                    yield Transcript(encodable(path.stem), encodable(str(path)), path.stat(), self.agent, profile)
-
-
-def _profile_of(path: Path) -> str:
-    return next((str(each) for each in profiles.known() if is_within(path, each / "projects")), "")
 
 
 class ClaudeReader(Reader):
@@ -172,17 +162,16 @@ class ClaudeReader(Reader):
     def _from_user(self, record: Json) -> list[Turn]:
         content, by_program = record["message"]["content"], _is_by_program(record)
         said = self._from_prompt(content.texts(), by_program=by_program)
-        if results := [block for block in content if "tool_use_id" in block]:
-            for result in results:
-                said += self._call_ended(result, record)
-            return said
-        if record.text("entrypoint", "promptSource").startswith("sdk"):
+        results = [block for block in content if "tool_use_id" in block]
+        is_scripted = record.text("entrypoint", "promptSource").startswith("sdk")
+        if is_scripted:
             self.automated = True
             self.is_observer |= _OBSERVED in record["message"].text("content")
-        else:
-            self.attended |= not by_program
-        if said and not by_program:
+        if said and not (results or by_program):
+            self.attended |= not is_scripted
             self._begin_exchange(record)
+        for result in results:
+            said += self._call_ended(result, record)
         return said
 
     def _attached(self, attachment: Json) -> list[Turn]:
@@ -282,8 +271,7 @@ class ClaudeReader(Reader):
 
 def _is_by_program(record: Json) -> bool:
     """Return whether the record itself says that no person wrote its text."""
-    # Claude Code follows a search for tools, which has `matches`, with a text of its own.
-    if record["isMeta"] or record.text("promptSource") == "system" or "matches" in record["toolUseResult"]:
+    if record["isMeta"] or record.text("promptSource") == "system":
         return True
     return (record["origin"].text("kind") or record.text("turnOrigin")) not in ("", "human", "sdk")
 

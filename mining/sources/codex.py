@@ -17,7 +17,7 @@ from pathlib import Path
 from memories.system.files import stamp_at
 from mining.models import Role, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import ConnectedSource, Reader, matching
+from mining.sources.reader import Reader, Source, matching
 from mining.sources.records import Json, first_records, header_of
 from mining.sources.turns import Turn, split_prompt
 
@@ -52,7 +52,7 @@ _PATCH_ERROR = re.compile(r"(?m)\A(?:Script failed\n(?:.*\n){0,4})?apply_patch v
 _RUNNING = re.compile(r"(?m)^Process running with session ID (\d+)$")
 
 
-class Codex(ConnectedSource):
+class Codex(Source):
     agent = "codex"
     name = "Codex"
     speaker = "Codex"
@@ -63,21 +63,23 @@ class Codex(ConnectedSource):
         "archived_sessions/**/rollout-*.jsonl.zst",
     )
 
-    def is_header(self, record: Json) -> bool:
-        return record.text("type") == "session_meta"
+    def wrote(self, path: Path) -> bool:
+        return header_of(path).text("type") == "session_meta"
 
     def session_id(self, path: Path) -> str:
         header = header_of(path)["payload"]
-        return "" if _is_subagent(header) else header.text("id")[:200] or path.stem
+        return "" if _is_subagent(header) else header.text("id")[:200] or path.name.partition(".")[0][-36:]
+
+    def rank(self, path: Path) -> tuple[str, bool]:
+        """Names begin with the time. While Codex packs or unpacks a file, both forms exist."""
+        return path.name.removesuffix(".zst"), path.suffix == ".jsonl"
 
     def files_with(self, path: Path) -> list[Path]:
         name = _FILE_NAME.fullmatch(path.name)
         if not name:
             return [path]
         found = matching(home_of(path), [f"*sessions/**/rollout-*-{name['session']}*.jsonl*"])
-        # While Codex packs or unpacks a file, both forms exist.
-        by_name = {each.name.removesuffix(".zst"): each for each in sorted([path, *found], reverse=True)}
-        return sorted(by_name.values(), key=lambda file: file.name)  # which is by time
+        return list({each.name.removesuffix(".zst"): each for each in sorted([path, *found], key=self.rank)}.values())
 
     def reader(self, path: Path, position: int = 0) -> Reader:
         return CodexReader(path, position, {} if position else self._earlier_parts(path))
@@ -85,8 +87,8 @@ class Codex(ConnectedSource):
     def _earlier_parts(self, path: Path) -> dict[Path, int]:
         """Return the session's files before this one, oldest first, each with the number of bytes that still count."""
         base = header_of(path)["payload"]["history_base"]
-        parts = self.files_with(path) if "_" in path.name else [path]
-        kept = dict.fromkeys(parts[: parts.index(path)], 0)
+        parts = self.files_with(path) if "_" in path.name else []
+        kept = {part: 0 for part in parts if self.rank(part)[0] < self.rank(path)[0]}
         for part in reversed(kept):
             if f"{base.text('thread_id')}.jsonl" in part.name:
                 kept[part], base = base.number("end_byte_offset") or 0, header_of(part)["payload"]["history_base"]
@@ -240,8 +242,6 @@ class CodexReader(Reader):
         tool, arguments = call.text("name"), Json.parse(call.text("arguments"))
         if tool == "request_user_input":
             return list(_answers(arguments["questions"], Json.parse(result)["answers"]))
-        if "memem" in tool + call.text("namespace"):
-            self.was_told(result)
         if self._has_command_items or tool not in (*SHELL_TOOLS, "write_stdin"):
             return []
         # An older rollout has a command's end only as the text that the model was given.

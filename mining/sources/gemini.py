@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mining.models import Role, Session, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import ConnectedSource, Exchange, Reader
+from mining.sources.reader import Exchange, Reader, Source
 from mining.sources.records import BROKEN, Json, JsonLine, header_of, tail_of
 from mining.sources.turns import NOT_TYPED, Turn, slash_command, split_prompt
 
@@ -47,27 +47,27 @@ _FOOTER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): 
 _FAILED = re.compile(r"Exit Code: -?[1-9]\d*")
 
 
-class Gemini(ConnectedSource):
+class Gemini(Source):
     agent = "gemini"
     name = "Gemini CLI"
     speaker = "Gemini"
     patterns = ("tmp/*/chats/session-*.jsonl", "tmp/*/chats/session-*.json")  # subagents' are a folder further down
 
-    def is_header(self, record: Json) -> bool:
-        return record.fields.keys() >= {"sessionId", "projectHash"}
+    def wrote(self, path: Path) -> bool:
+        return header_of(path).fields.keys() >= {"sessionId", "projectHash"}
 
     def session_id(self, path: Path) -> str:
         header = whole_file(path) if path.suffix == ".json" else header_of(path)
         return "" if header.text("kind") == "subagent" else header.text("sessionId")[:200] or path.stem
 
+    def rank(self, path: Path) -> tuple[bool, float]:
+        return _has_turns(path, path.stat().st_size), path.stat().st_mtime
+
     def files_with(self, path: Path) -> list[Path]:
         """Resuming a session leaves a stub beside its file, goes on in a second one, or turns `.json` into `.jsonl`."""
         id = self.session_id(path)
         named_alike = {path, *path.parent.glob(f"session-*-{glob.escape(id[:8])}.json*")}
-        files = list({each.stem: each for each in sorted(named_alike) if self.session_id(each) == id}.values())
-        if len(files) > 1:
-            files.sort(key=lambda file: (_has_turns(file, file.stat().st_size), file.stat().st_mtime))
-        return files
+        return list({each.stem: each for each in sorted(named_alike) if self.session_id(each) == id}.values())
 
     def reader(self, path: Path, position: int = 0) -> Reader:
         if position and path.suffix != ".json":
