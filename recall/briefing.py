@@ -4,12 +4,12 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
+from functools import partial
 from typing import Literal
 
 from django.conf import settings
@@ -19,7 +19,6 @@ from memories import projects
 from memories.curation import disputes
 from memories.exchange import playbooks
 from memories.models import Memory
-from memories.projects import scope_of
 from memories.safety.injection import injection_reason
 from memories.search import semantic
 from memories.search.query import understand
@@ -29,8 +28,7 @@ from mining.llm.backend import ModelError
 from mining.llm.gateway import Obstacle
 from mining.llm.route import Route
 from mining.models import Outcome, Purpose
-from recall import framing, ranking
-from recall.already_loaded import LoadedInstructions, claude_files
+from recall import framing
 from recall.framing import Frame
 from recall.ranking import Ranked
 from recall.transcripts import search_transcripts
@@ -69,39 +67,6 @@ class Briefing:
     assembly: Literal["model", "local"]
 
 
-@dataclass(frozen=True)
-class _Request:
-    prompt: str
-    project: str | None
-    memories: list[Memory]
-    route: Route | None
-
-
-def brief(
-    prompt: str,
-    project: str | None,
-    *,
-    folder: str = "",
-    seen: Collection[str] = (),
-    local: bool = False,
-    route: Route | None = None,
-    only: Callable[[Memory], bool] = lambda memory: True,
-) -> Briefing:
-    """Return the briefing for a prompt outside a hook, as the API and `memem brief` give it. `route` is the asker's."""
-    instructions = LoadedInstructions(claude_files(Path(folder)) if folder else [])
-
-    def is_wanted(memory: Memory) -> bool:
-        return memory.id not in seen and not instructions.contain(memory)
-
-    scope = scope_of(folder)
-    parents = scope.parents if project == scope.project else ()
-    ranked = ranking.rank(prompt, project, most=MAX_MEMORIES, parents=parents, only=only)
-    local = local or (bool(folder) and scope.excluded)
-    return assemble(
-        prompt, project, ranked, is_wanted, Frame(framing.BRIEFING, project=project or ""), route=route, local=local
-    )
-
-
 def assemble(
     prompt: str,
     project: str | None,
@@ -127,7 +92,9 @@ def assemble(
         likely = [each.memory for each in ranked if each.confidence >= _WORTH_A_LOOK and not each.passes]
         likely = [memory for memory in likely if memory not in disputed]
         offered = [*sure, *(memory for memory in likely if may_send(memory) and is_wanted(memory))]
-        reply = _ask(_Request(prompt, project, offered[:MAX_MEMORIES], route), deadline)
+        # The model's own deadline leaves time to put a timeout in the ledger.
+        call = partial(_call_model, prompt, project, offered[:MAX_MEMORIES], route, deadline - 0.5)
+        reply = _reply_by(deadline, call)
         if written := _from_reply(reply, offered, sure, frame):
             return written
     for memory in sure:
@@ -175,11 +142,11 @@ def _may_send(route: Route | None, project: str, session: str) -> bool:
     return not projects.is_project_excluded(project) and routing.may_send(route, project, session)
 
 
-def _ask(request: _Request, deadline: float) -> str:
+def _reply_by(deadline: float, ask: Callable[[], str]) -> str:
     """Return the model's reply, or "". A thread asks, so that not even a busy database can outlast the deadline."""
     if not _slots.acquire(blocking=False):
         return ""
-    call = _pool.submit(_call_model, request, deadline - 0.5)  # time to put a timeout in the ledger
+    call = _pool.submit(ask)
     call.add_done_callback(lambda _: _slots.release())
     try:
         return call.result(deadline - time.monotonic())
@@ -188,24 +155,21 @@ def _ask(request: _Request, deadline: float) -> str:
         return ""
 
 
-def _call_model(request: _Request, deadline: float) -> str:
-    prompt, project = request.prompt, request.project
+def _call_model(prompt: str, project: str | None, memories: list[Memory], route: Route | None, deadline: float) -> str:
     found = search_transcripts(prompt, project, limit=3)
     passages = [
         each
         for each in found
-        if each.coverage >= 0.5
-        and _may_send(request.route, each.project, each.session)
-        and not injection_reason(each.text)
+        if each.coverage >= 0.5 and _may_send(route, each.project, each.session) and not injection_reason(each.text)
     ]
     data = {
         "prompt": prompt if len(prompt) <= 4000 else understand(str(gateway.cleaned(prompt))).text,
-        "memories": [framing.entry(memory) for memory in request.memories if len(memory.content) < framing.MAX_CHARS],
-        "playbook": playbooks.summary(project) if project and routing.has_only(request.route, project) else "",
+        "memories": [framing.entry(memory) for memory in memories if len(memory.content) < framing.MAX_CHARS],
+        "playbook": playbooks.summary(project) if project and routing.has_only(route, project) else "",
         "passages": [{"date": str(each.date), "text": each.text} for each in passages],
     }
-    senders = [project or "", *(each.project_id for each in request.memories), *(each.project for each in passages)]
-    origin = gateway.CallOrigin(senders, request.route)
+    senders = [project or "", *(each.project_id for each in memories), *(each.project for each in passages)]
+    origin = gateway.CallOrigin(senders, route)
     timeout = max(0.1, deadline - time.monotonic())
     with closing(connection):  # this thread may now idle for hours
         return gateway.ask_for_text(Purpose.BRIEFING, data, origin=origin, timeout=timeout)

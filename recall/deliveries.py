@@ -83,6 +83,7 @@ class Window:
             listed=given.listed,
             withdrawn=given.withdrawn,
             text=given.text,
+            quoted=given.quoted,
             call=call,
         )
         self._apply(delivery)

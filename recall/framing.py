@@ -29,6 +29,7 @@ class FramedText:
     ids: list[str] = field(default_factory=list)  # the notes that it gives whole
     listed: list[str] = field(default_factory=list)  # those that it gives by title
     withdrawn: list[str] = field(default_factory=list)  # those that it takes back
+    quoted: int = 0  # characters that were given, and that `text` only names
 
 
 def size(text: str) -> int:

@@ -36,6 +36,7 @@ class Delivery(models.Model):
     listed = models.JSONField(default=list)  # those that it gave by title
     withdrawn = models.JSONField(default=list)  # those that it took back
     text = models.TextField(default="")
+    quoted = models.PositiveIntegerField(default=0)  # characters of earlier sessions, which `text` only names
     call = models.CharField(max_length=16, default="")  # a digest of the call that a guard stopped
 
     class Meta:

@@ -1,6 +1,7 @@
 """Searches that someone asks for. The routes and the commands share these results."""
 
 from datetime import date
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -18,6 +19,7 @@ from mining.llm.asker import THE_USER, Asker
 from mining.sessions import handoffs
 from mining.sessions.handoffs import SessionHandoff
 from recall import briefing, framing, ranking
+from recall.already_loaded import LoadedInstructions, claude_files
 from recall.ranking import Ranked
 from recall.transcripts import Opened, open_hit, start_of
 
@@ -94,12 +96,28 @@ def search_memories(
 
 
 def brief(
-    query: str, project: str | None, *, asked_in: str, folder: str = "", session: str = "", asker: Asker = THE_USER
+    query: str,
+    project: str | None,
+    *,
+    asked_in: str = "",
+    folder: str = "",
+    session: str = "",
+    asker: Asker = THE_USER,
 ) -> briefing.Briefing:
     """Assemble a briefing. The query is text of the asker's project, so no model sees it if that one is excluded."""
-    local = bool(asked_in) and scope_of(present_folder(asked_in, session)).excluded
-    route = routing.of_asker(session, asked_in or folder, project)
-    return briefing.brief(query, project, folder=folder, local=local, route=route, only=asker.may_see)
+    scope = scope_of(folder)
+    parents = scope.parents if project == scope.project else ()
+    ranked = ranking.rank(query, project, most=briefing.MAX_MEMORIES, parents=parents, only=asker.may_see)
+    loaded = LoadedInstructions(claude_files(Path(folder)) if folder else [])
+    return briefing.assemble(
+        query,
+        project,
+        ranked,
+        lambda memory: not loaded.contain(memory),
+        framing.Frame(framing.BRIEFING, project=project or ""),
+        route=routing.of_asker(session, asked_in or folder, project),
+        local=any(scope_of(each).excluded for each in (folder, asked_in and present_folder(asked_in, session)) if each),
+    )
 
 
 def open_turn(turn: int, around: int, asker: Asker) -> Opened:

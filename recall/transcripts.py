@@ -1,7 +1,6 @@
 """Transcript search: the places in earlier conversations that match, each with how it began and ended."""
 
 import re
-from argparse import ArgumentTypeError
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -208,14 +207,6 @@ def parse_day(given: object) -> date:
         if 1970 <= day.year < 3000:
             return day
     raise ValueError(f"{str(given)[:40]!r} is not a day; give {DAY_FORMS}")
-
-
-def day_argument(text: str) -> date:
-    """For argparse, which hides the message of any other error."""
-    try:
-        return parse_day(text)
-    except ValueError as error:
-        raise ArgumentTypeError(str(error)) from None
 
 
 Day = Annotated[date, BeforeValidator(parse_day)]

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TypeVar
 
 from django.db.models import Count, Max, Min, Model, Q, QuerySet, Sum
-from django.db.models.functions import Length
+from django.db.models.functions import Greatest, Length
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -26,6 +26,7 @@ from recall import framing, rule_log
 from recall.models import Delivery, RuleEvent
 from recall.transcripts import start_of
 
+_CHARS_GIVEN = Greatest(Length("text"), "quoted")
 MOST = 100  # in each list
 GIVEN = "given"  # the key of the sessions that memem gave something to
 _TEXT_CHARS = 300
@@ -175,7 +176,7 @@ def sessions_behind(
     """Return the sessions behind a count, the latest first. `key` is a row's, a rule's id, or GIVEN."""
     project, start = _scope(project, since)
     if key == GIVEN:
-        given = _deliveries(project, start).values_list("session").annotate(Max("timestamp"), size=Sum(Length("text")))
+        given = _deliveries(project, start).values_list("session").annotate(Max("timestamp"), size=Sum(_CHARS_GIVEN))
         return _titled([(session, time, f"{size:,} characters") for session, time, size in given], asker)
     if re.fullmatch("r[0-9]{1,17}", key):
         members = Occurrence.objects.filter(leader=int(key[1:]))
@@ -262,7 +263,7 @@ def _cost(project: str | None, start: datetime) -> Cost:
     calls = _of(project, ModelCall.objects.filter(started__gte=start).exclude(outcome__in=ledger.FREE_OUTCOMES))
     spent = calls.aggregate(sent=Sum("input_tokens", default=0), received=Sum("output_tokens", default=0))
     given = _deliveries(project, start).aggregate(
-        characters=Sum(Length("text"), default=0), sessions=Count("session", distinct=True)
+        characters=Sum(_CHARS_GIVEN, default=0), sessions=Count("session", distinct=True)
     )
     return Cost(calls.count(), spent["sent"], spent["received"], given["characters"], given["sessions"])
 

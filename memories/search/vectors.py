@@ -154,14 +154,10 @@ class VectorIndex:
         """Make room for so many more rows."""
         with self._lock:
             if self._used + more > len(self._matrix):
-                size = int((self._used + more) * 1.2) + _BATCH
-                matrix = np.zeros((size, self.embedder.dimensions), dtype=np.int8)
-                labels = np.zeros(size, dtype=_LABEL)
-                signs = np.zeros((len(self._signs), size), dtype=np.uint64)
-                matrix[: self._used] = self._matrix[: self._used]
-                labels[: self._used] = self._labels[: self._used]
-                signs[:, : self._used] = self._signs[:, : self._used]
-                self._matrix, self._labels, self._signs = matrix, labels, signs
+                added = more + self._used // 5 + _BATCH
+                self._matrix = np.pad(self._matrix, [(0, added), (0, 0)])
+                self._signs = np.pad(self._signs, [(0, 0), (0, added)])
+                self._labels = np.concatenate([self._labels, np.zeros(added, dtype=_LABEL)])
 
 
 def _signs_of(vector: Vector) -> Numbers:

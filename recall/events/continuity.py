@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db.models import Q
-from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from memories.search.terms import has_keywords, keywords_in
@@ -15,7 +14,6 @@ from mining.sessions.handoffs import SessionHandoff
 from recall import framing
 from recall.events import resume_prompts
 from recall.events.hook_context import HookContext
-from recall.framing import FramedText
 from recall.models import Trigger
 
 _HEADING = "memem: where earlier sessions in this project stopped"
@@ -39,8 +37,8 @@ def tell_last_work(hook: HookContext) -> None:
     subject = framing.shortened(_subject(last), 2 * _PART_CHARS)
     branch = f", on {last.branch}" if last.branch else ""
     left = f" · Left: {framing.shortened(last.left, _PART_CHARS)}" if last.left else ""
-    hook.tell_agent(framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}"))
-    _log(hook, "the session's start", [last])
+    line = framing.aside(f"Last worked on here ({timezone.localdate(last.ended)}{branch}): {subject}{left}")
+    hook.quote_sessions(Trigger.HANDOFF, "the session's start", line, [last.session])
 
 
 def hand_over(hook: HookContext, prompt: str) -> None:
@@ -51,8 +49,7 @@ def hand_over(hook: HookContext, prompt: str) -> None:
     notes = hook.new_frame(_HEADING)
     given = [each for each in _asked_for(hook, prompt) if notes.add_text(_entry(each))]
     if given:
-        hook.tell_agent(notes.render().text)
-        _log(hook, prompt, given)
+        hook.quote_sessions(Trigger.HANDOFF, prompt, notes.render().text, [each.session for each in given])
         hook.tell_user("picking up", [_subject(each) for each in given])
 
 
@@ -63,12 +60,6 @@ def _subject(handoff: SessionHandoff) -> str:
     if not _names_a_task(handoff.title):
         return handoff.last_request or handoff.title
     return handoff.title
-
-
-def _log(hook: HookContext, cause: str, given: list[SessionHandoff]) -> None:
-    """Log only the sessions' ids, so that erasing a session leaves no copy of its hand-off."""
-    sessions = ", ".join(each.session[:8] for each in given)
-    hook.log_delivery(Trigger.HANDOFF, cause, FramedText(f"From session{pluralize(given)} {sessions}"))
 
 
 def _last(hook: HookContext, since: datetime | None = None) -> SessionHandoff | None:

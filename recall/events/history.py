@@ -15,7 +15,6 @@ from mining.sessions import messages
 from recall import framing, gate, transcripts
 from recall.events import resume_prompts
 from recall.events.hook_context import HookContext
-from recall.framing import FramedText
 from recall.models import Trigger
 from recall.transcripts import TranscriptHit
 
@@ -63,9 +62,7 @@ def quote(hook: HookContext, prompt: str) -> None:
     frame = framing.Frame(_HEADING, hook.room, hook.origin.agent.size, preface=False)
     if frame.add_text(_entry(hit)):
         hook.window.seen.add(mark)
-        hook.tell_agent(frame.render().text)
-        # Only the id is logged, so that erasing the session leaves no copy of its words.
-        hook.log_delivery(Trigger.PROMPT, prompt, FramedText(f"A passage from session {hit.passage.session[:8]}"))
+        hook.quote_sessions(Trigger.PROMPT, prompt, frame.render().text, [hit.passage.session])
         hook.tell_user("recalled", [f"a conversation of {hit.passage.date}"])
 
 

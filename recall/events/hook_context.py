@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from django.conf import settings
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from memories.curation import usage
@@ -129,6 +130,12 @@ class HookContext:
             frame.add_whole(memory)
         if frame.ids:
             self.deliver(trigger, cause, frame.render(), memories)
+
+    def quote_sessions(self, trigger: str, cause: str, text: str, sessions: list[str]) -> None:
+        """Give text from earlier sessions. Only their ids are logged, so that erasing one leaves no copy."""
+        source = f"From session{pluralize(sessions)} {', '.join(id[:8] for id in sessions)}"
+        self.log_delivery(trigger, cause, FramedText(source, quoted=len(text)))
+        self.tell_agent(text)
 
     def tell_agent(self, text: str) -> None:
         if text:

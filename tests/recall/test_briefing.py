@@ -33,7 +33,7 @@ def test_the_model_writes_from_memories_playbook_and_passages_and_cannot_invent_
         f"- Eight tries [{memory.short_id}, 2026-01-01]\n- Made up [deadbeef, 2026-01-01]"
     )
 
-    found = briefing.brief(PROMPT, "shop")
+    found = services.brief(PROMPT, "shop")
 
     assert (found.assembly, found.ids) == ("model", [memory.id])
     assert "memem context briefing" in found.text and "Eight tries" in found.text and "Made up" not in found.text
@@ -45,12 +45,12 @@ def test_one_or_two_notes_are_given_as_they_are_with_no_call(home, model, save):
     home.configure(MEMEM_ASSEMBLY="model")
     saved = [save(NOTE), save("The times at which order emails are retried go into the mail log.")]
 
-    assert set(briefing.brief(PROMPT, "shop").ids) == {each.id for each in saved}
+    assert set(services.brief(PROMPT, "shop").ids) == {each.id for each in saved}
     assert model.messages == []
 
 
 def test_no_candidates_means_no_call(model, memory):
-    assert briefing.brief("write a haiku about autumn", "shop").text == ""
+    assert services.brief("write a haiku about autumn", "shop").text == ""
     assert model.messages == []
 
 
@@ -58,7 +58,7 @@ def test_no_candidates_means_no_call(model, memory):
 def test_a_bad_reply_gives_the_local_briefing(model, memory, reply):
     model.replies["briefing"] = reply
 
-    found = briefing.brief(PROMPT, "shop")
+    found = services.brief(PROMPT, "shop")
 
     assert (found.assembly, memory.id in found.ids, NOTE in found.text) == ("local", True, True)
 
@@ -70,7 +70,7 @@ def test_claude_codes_notice_of_a_usage_limit_is_not_given_as_a_briefing(home, c
     memory = save(NOTE)
     claude_api.replies["briefing"] = Reply("Claude usage limit reached.")
 
-    found = briefing.brief(PROMPT, "shop")
+    found = services.brief(PROMPT, "shop")
 
     assert (found.assembly, memory.id in found.ids, NOTE in found.text) == ("local", True, True)
 
@@ -102,7 +102,7 @@ def test_a_long_briefing_is_cut_between_its_points(model, memory, point):
     line = f"- {point}[{memory.short_id}, 2026-01-01]"
     model.replies["briefing"] = Reply("\n".join([line] * 100))
 
-    points = [each for each in briefing.brief(PROMPT, "shop").text.splitlines() if each.startswith("- ")]
+    points = [each for each in services.brief(PROMPT, "shop").text.splitlines() if each.startswith("- ")]
 
     assert set(points) == {line} and 3000 < len("\n".join(points).encode()) <= 3200
 
@@ -125,9 +125,9 @@ def test_no_text_of_an_excluded_project_is_sent_whichever_project_is_asked(home,
     projects.set_excluded("client", True)
 
     for project in ("client", None):
-        assert briefing.brief("how does Zanzibar ship its parcels?", project).ids == [secret.id]
+        assert services.brief("how does Zanzibar ship its parcels?", project).ids == [secret.id]
     services.brief(PROMPT, "shop", asked_in=str(home.path / "client"))
     assert model.messages == []
 
-    briefing.brief(PROMPT, None)
+    services.brief(PROMPT, None)
     assert NOTE in str(model.inputs("briefing")) and "Zanzibar" not in str(model.inputs("briefing"))

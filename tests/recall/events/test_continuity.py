@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memem_site.operations import erasing
+from memem_site.operations import erasing, reporting
 from memories.system import deferred
 from mining.models import Session
 from recall.models import Delivery
@@ -76,3 +76,11 @@ def test_forgetting_a_session_leaves_no_copy_of_its_hand_off(hooks, worked):
     erasing.forget_sessions([Session.objects.get(id="secret")])
 
     assert "Zanzibar" not in str(list(Delivery.objects.values())) + hooks.of("next").prompt("where were we")
+
+
+def test_a_hand_off_counts_at_its_length_in_what_memem_cost(hooks, worked):
+    worked("importer", 1)
+    given = hooks.start() + hooks.prompt("where were we?")
+    deferred.run()
+
+    assert reporting.report("shop").cost.characters == len(given) > 100
