@@ -10,13 +10,19 @@ from pydantic import TypeAdapter
 from memem_site.operations import renaming
 from memories.curation import review
 from memories.errors import ChangedSinceError, ConflictError, MememError, NotFoundError, UnreadableNoteError
+from memories.exchange.merge_driver import merged_list
 from memories.models import Event, Memory
 from memories.notes.note import Note, Status
 from memories.vault import audit, rows, vault_files, writer
 
 _SNAPSHOT = TypeAdapter(Note)
 
-_TEXT_FIELDS = {"title", "content"}
+# For the parts of an action that are no change to a note. They are taken back before the notes are.
+_STEP_UNDOERS = {
+    review.PROPOSAL_SETTLED: review.undo_settling,
+    renaming.RENAME: renaming.undo,
+    renaming.UNRENAME: renaming.redo,
+}
 _MAIN_FIELDS = {"title", "content", "project", "status"}
 _BOOKKEEPING_FIELDS = {"updated", "checksum"}
 # These go back if they can, but a later change to them is no reason to ask.
@@ -77,17 +83,18 @@ def undo_change_set(change_id: str, *, force: bool = False) -> UndoResult:
         standing = list(events.filter(undone_by=""))
         if not standing:
             raise MememError(f"Nothing changed: {what} was taken back already.")
+        if events.filter(op=audit.ERASE).exists():
+            raise MememError("An erasure has no undo. For an earlier action, name its change from `memem events`.")
         by_memory: dict[str, list[Event]] = defaultdict(list)
         for event in standing:
             by_memory[event.memory_id].append(event)
         steps = by_memory.pop("", [])
-        obstacles = list(filter(None, map(_obstacle, by_memory.values())))
-        if any(step.op == audit.ERASE for step in steps):
-            raise MememError("An erasure has no undo. For an earlier action, name its change from `memem events`.")
-        if obstacles and not force:
+        if not force and (obstacles := list(filter(None, map(_obstacle, by_memory.values())))):
             raise ChangedSinceError(what, obstacles)
         for step in steps:
-            _undo_step(change, step)
+            if step.op not in _STEP_UNDOERS:
+                raise MememError(f"This version of memem cannot take back a step of the kind {step.op!r}.")
+            _STEP_UNDOERS[step.op](change, step)
         skipped = [_revert_memory(change, each) for each in by_memory.values()]
         Event.objects.filter(undone_by=change_id).update(undone_by="")  # what this set had undone stands again
         events.filter(undone_by="", pk__lte=standing[0].pk).update(undone_by=changes.id)
@@ -115,67 +122,51 @@ def _is_significant(event: Event) -> bool:
     return event.op != "update" or not _MAIN_FIELDS.isdisjoint(changed_fields(event))
 
 
-def _undo_step(change: writer.Change, step: Event) -> None:
-    """Take back a part of an action that is no change to a note. This runs before the notes go back."""
-    match step.op:
-        case review.PROPOSAL_SETTLED:
-            review.undo_settling(change, step)
-        case renaming.RENAME:
-            renaming.undo(change, step)
-        case renaming.UNRENAME:
-            renaming.redo(change, step)
-        case _:
-            raise MememError(f"This version of memem cannot take back a step of the kind {step.op!r}.")
-
-
 def _obstacle(events: list[Event]) -> str:
     """Return why one memory cannot simply go back, or nothing if it can. Its events are newest first."""
-    newest, oldest = events[0], events[-1]
+    newest, memory = events[0], _memory_of(events[0])
     if not newest.after:
         return ""
-    memory = _memory_of(newest)
     if not memory:
-        return f"“{newest.title}” has been deleted or has left the vault since" if oldest.before else ""
-    now = memory.as_note()
-    if oldest.before:
-        _, overwritten = _reverse_edits(events, now)
+        return f"“{newest.title}” has been deleted or has left the vault since" if events[-1].before else ""
+    if events[-1].before:
+        _, overwritten = _reverse_edits(events, memory.as_note())
     elif memory.forgotten:
         return ""  # undoing a creation only deprecates the note
     else:
-        overwritten = _MAIN_FIELDS.intersection(_SNAPSHOT.validate_python(newest.after).changes_to(now))
-    if not overwritten:
-        return ""
+        overwritten = _MAIN_FIELDS.intersection(_SNAPSHOT.validate_python(newest.after).changes_to(memory.as_note()))
     fields = " and ".join(sorted(_FIELD_WORDS.get(key, key) for key in overwritten))
-    return f"the {fields} of “{memory.title}” changed again since"
+    return f"the {fields} of “{memory.title}” changed again since" if fields else ""
 
 
 def _revert_memory(change: writer.Change, events: list[Event]) -> str:
     """Put one memory back as it was. Returns what could not be, if anything."""
     newest, oldest = events[0], events[-1]
-    loss = ""
-    if oldest.before and not newest.after and not _memory_of(newest):
+    memory, loss = _memory_of(newest), ""
+    if not oldest.before:
+        if memory and oldest.op == audit.RETURN:
+            change.delete(memory)
+        elif memory and memory.status != Status.DEPRECATED:
+            change.deprecate(memory, reason="Its creation was undone.")
+        return ""
+    if not memory and not newest.after:
         loss = _bring_back(change, newest)
-    memory = _memory_of(newest)
+        memory = _memory_of(newest)
     if not memory:
-        return f"“{newest.title}” is not in the vault, so it was left." if oldest.before else ""
-    if oldest.before:
-        earlier, _ = _reverse_edits(events, memory.as_note())
-        fields = memory.as_note().changes_to(earlier)
-        if fields.keys() & _TEXT_FIELDS:
+        return f"“{newest.title}” is not in the vault, so it was left."
+    earlier, _ = _reverse_edits(events, memory.as_note())
+    if fields := memory.as_note().changes_to(earlier):
+        if earlier.digest != memory.as_note().digest:
             fields["updated"] = earlier.updated  # or the write would set it to today
-        if fields:
-            change.update(memory, **fields)
-    elif oldest.op == audit.RETURN:
-        change.delete(memory)
-    elif memory.status != Status.DEPRECATED:
-        change.deprecate(memory, reason="Its creation was undone.")
+        change.update(memory, **fields)
     return loss
 
 
 def _reverse_edits(events: Sequence[Event], note: Note) -> tuple[Note, set[str]]:
     """Return the note without these edits, and the fields in which that overwrites a later change."""
+    later = Event.objects.standing().filter(memory_id=note.id, pk__gt=events[-1].pk).exclude(actor=audit.VAULT)
+    edited_later = set().union(*map(changed_fields, later.exclude(change=events[-1].change)))  # even if back again
     overwritten = set()
-    edited_later = _fields_edited_after(events[-1])
     for event in filter(changed_fields, events):
         before, after = _SNAPSHOT.validate_python(event.before), _SNAPSHOT.validate_python(event.after)
         for key in changed_fields(event):
@@ -183,27 +174,13 @@ def _reverse_edits(events: Sequence[Event], note: Note) -> tuple[Note, set[str]]
             if now == was or (key in _MINOR_FIELDS and now != became):
                 continue
             if isinstance(was, list):
-                was = _reverse_list_edit(now, was, became)
-            elif key not in _MINOR_FIELDS and (now != became or key in edited_later):
+                was = merged_list(became, was, now)  # later additions and removals are kept
+            elif now != became or key in edited_later:
                 overwritten.add(key)
             note = replace(note, **{key: was})
-            if key in _TEXT_FIELDS:
+            if key in ("title", "content"):
                 note = replace(note, updated=before.updated, checksum=before.checksum)
-    return note, overwritten
-
-
-def _reverse_list_edit(now: list[str], before: list[str], after: list[str]) -> list[str]:
-    """Take back one edit of a list, keeping later additions and removals."""
-    restored = [item for item in before if item in now or item not in after]
-    added_later = [item for item in now if item not in before and item not in after]
-    return restored + added_later
-
-
-def _fields_edited_after(event: Event) -> set[str]:
-    """Return the fields that later actions changed, even if they changed them back."""
-    later = Event.objects.standing().filter(memory_id=event.memory_id, pk__gt=event.pk)
-    others = later.exclude(change=event.change).exclude(actor=audit.VAULT)
-    return {key for other in others for key in changed_fields(other)}
+    return note, overwritten - _MINOR_FIELDS
 
 
 def _memory_of(event: Event) -> Memory | None:

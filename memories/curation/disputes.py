@@ -20,38 +20,27 @@ def warning(memory: Memory, project: str = "", *, briefly: bool = False) -> str:
 
     `project` is the one that the note is given in. A general note may be disputed there and nowhere else.
     """
-    rivals = _open_rivals(memory, project)
-    if not rivals:
-        return ""
-    in_reach = (memory.project_id, project, GENERAL)
-    named = [_named(each, briefly) if _may_be_shown(each, in_reach) else "another note" for each in rivals]
-    listed = " and by ".join(list(dict.fromkeys(named))[:_RIVALS_NAMED])
-    if briefly:
-        return f"(Disputed by {listed}.)"
-    return f"(Disputed by {listed}. The user has not settled which holds; ask before you rely on either.)"
-
-
-def _open_rivals(memory: Memory, project: str) -> list[Memory]:
     rivals = services.rivals_of(memory) if memory.contradicts else []
     if project and memory.project_id == GENERAL:  # its file names no project's note
         waiting = _waiting_in(settings.MEMEM.dir, Revision.current(), project)
         rivals += [each for each in waiting if memory.id in each.contradicts]
-    return [each for each in rivals if each.needs_review or memory.needs_review]
+    names = []
+    for rival in rivals:
+        if not (rival.needs_review or memory.needs_review):
+            continue
+        # Held text may be meant to steer, or be anyone's output.
+        is_unsafe = rival.status == Status.HELD and (rival.said_by == "output" or screening.objection(rival.as_note()))
+        if is_unsafe or rival.project_id not in (memory.project_id, project, GENERAL):
+            names.append("another note")
+        else:
+            text = Truncator(" ".join((rival.title if briefly else rival.content).split())).chars(_RIVAL_CHARS)
+            names.append(f"[{rival.short_id}, {rival.updated}]: “{text}”")
+    listed = " and by ".join(list(dict.fromkeys(names))[:_RIVALS_NAMED])
+    advice = "" if briefly else " The user has not settled which holds; ask before you rely on either."
+    return f"(Disputed by {listed}.{advice})" if names else ""
 
 
 @lru_cache(maxsize=32)
 def _waiting_in(state_dir: Path, revision: int, project: str) -> list[Memory]:
     """Return the project's notes in Review. A prompt asks this for each general note that it weighs."""
     return list(Memory.objects.filter(needs_review=True, project=project))
-
-
-def _may_be_shown(rival: Memory, projects: tuple[str, ...]) -> bool:
-    """Return whether the agent may read the rival. Held text may be meant to steer, or be anyone's output."""
-    if rival.status == Status.HELD and (rival.said_by == "output" or screening.objection(rival.as_note())):
-        return False
-    return rival.project_id in projects
-
-
-def _named(rival: Memory, briefly: bool) -> str:
-    text = " ".join((rival.title if briefly else rival.content).split())
-    return f"[{rival.short_id}, {rival.updated}]: “{Truncator(text).chars(_RIVAL_CHARS)}”"

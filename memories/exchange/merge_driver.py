@@ -8,6 +8,7 @@ import re
 import sys
 from dataclasses import fields, replace
 from datetime import date
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +43,9 @@ def merge(base: NoteVersion, ours: NoteVersion, theirs: NoteVersion, *, edited_b
     carrier = theirs if ours.users_own == base.users_own else ours
     if theirs.users_own not in (base.users_own, carrier.users_own):
         raise MememError("both sides changed the user's own keys")
-    versions = [vars(each.note) for each in (base, ours, theirs)]
-    merged = Note(**{key: _merged_value(key, *(each[key] for each in versions)) for key in _KEYS})
-    texts = list(dict.fromkeys(each.note.content for each in (ours, theirs) if each.note.content != base.note.content))
+    notes = (base.note, ours.note, theirs.note)
+    merged = Note(**{key: _merged_value(key, *map(attrgetter(key), notes)) for key in _KEYS})
+    _, *texts = dict.fromkeys(each.content for each in notes)  # those that differ from the base's
     successors = sorted({ours.note.replaced_by, theirs.note.replaced_by} - {"", base.note.replaced_by})
     if len(texts) > 1:
         if not edited_by_memem:
@@ -52,7 +53,7 @@ def merge(base: NoteVersion, ours: NoteVersion, theirs: NoteVersion, *, edited_b
         merged = _held(replace(merged, content="\n\n".join(texts)), successors)
     elif len(successors) > 1:
         merged = replace(merged, replaced_by=successors[0], contradicts=successors[1:], reason=CORRECTED_TWICE)
-    elif successors and any(each.note.content in texts and not each.note.replaced_by for each in (ours, theirs)):
+    elif successors and any(each.content in texts and not each.replaced_by for each in notes):
         merged = _held(merged, successors)  # one machine edited it, and the other replaced it
     return writing.edit(carrier.data, carrier.note, merged)
 
@@ -69,11 +70,16 @@ def _merged_value(key: str, base: Any, ours: Any, theirs: Any) -> Any:
     if theirs == base:
         return ours
     if isinstance(base, list):
-        removed = {item for item in base if item not in ours or item not in theirs}
-        return [item for item in dict.fromkeys([*ours, *theirs]) if item not in removed]
+        return merged_list(base, ours, theirs)
     if key == "status":
         return max(ours, theirs, key=_FIRMNESS.index)
     return max(ours, theirs) if ours and theirs else ours or theirs
+
+
+def merged_list(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
+    """Return the list with the additions and the removals of both sides."""
+    removed = set(base) - (set(ours) & set(theirs))
+    return [item for item in dict.fromkeys([*ours, *theirs]) if item not in removed]
 
 
 def _was_edited_by_memem(id: str, log: Path) -> bool:

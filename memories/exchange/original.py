@@ -1,20 +1,26 @@
 """What the original memem kept beside its notes. Its vault itself opens in place."""
 
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
+from typing import Literal
 
 from django.utils import timezone
+from pydantic import BaseModel, Field, ValidationError
 
 from memories import projects
+from memories.curation.instruction_files import text_of
 from memories.models import Memory, Usage
-from memories.notes.note import GENERAL
 from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.system import state
-from memories.system.files import decode, read_json
+from memories.system.files import read_json
 from memories.vault import rescan, vault_files
+
+
+class _Use(BaseModel):
+    access_count: int = Field(gt=0, lt=2**31)
+    last_accessed: datetime | Literal[""] | None = None
 
 
 def adopt_state() -> None:
@@ -24,47 +30,27 @@ def adopt_state() -> None:
         projects.add_aliases(aliases)
         rescan.follow_aliases()
     if telemetry := read_json(state.path("telemetry.json")):
-        ids = Memory.objects.values_list("id", flat=True)
-        uses = [use for id in ids if (use := _usage(id, telemetry.get(id[:8])))]
+        uses = []
+        for id in Memory.objects.values_list("id", flat=True):
+            with suppress(ValidationError):
+                use = _Use.model_validate(telemetry.get(id[:8]))
+                last = (use.last_accessed or timezone.now()).astimezone(UTC)
+                uses.append(Usage(memory_id=id, count=use.access_count, last_used=last))
         Usage.objects.bulk_create(uses, ignore_conflicts=True)
 
 
 def profile_lines(project: str) -> list[str]:
-    """Return the bullets of the user's profile and of this project's, which version 2.9 wrote."""
-    found: dict[str, list[str]] = {GENERAL: [], project: []}
-    for file, text in _profiles():
-        if file.stem == "profile_user":
-            found[GENERAL] += _bullets(text)
+    """Return the bullets of the user's profile and then of this project's, which version 2.9 wrote."""
+    users = vault_files.file("profiles/profile_user.md")
+    texts = [text_of(users)]
+    for file in sorted(set(users.parent.glob("profile_*.md")) - {users}):
+        text = text_of(file)
         # The file of a project with a Chinese name is "profile_.md", so the heading counts too.
-        elif _slug(project) in (_slug(file.stem.removeprefix("profile_")), _slug(_heading(text))):
-            found[project] += _bullets(text)
-    return [line for lines in found.values() for line in lines if not injection_reason(line)]
-
-
-def _usage(id: str, entry: object) -> Usage | None:
-    if not (isinstance(entry, dict) and isinstance(count := entry.get("access_count"), int) and count > 0):
-        return None
-    try:
-        last = datetime.fromisoformat(str(entry.get("last_accessed")))
-    except ValueError:
-        last = timezone.now()
-    return Usage(memory_id=id, count=min(count, 10**6), last_used=last.replace(tzinfo=last.tzinfo or UTC))
-
-
-def _profiles() -> Iterator[tuple[Path, str]]:
-    for file in sorted(vault_files.file("profiles").glob("profile_*.md")):
-        try:
-            yield file, clean(decode(file.read_bytes()))
-        except (OSError, ValueError):
-            continue
-
-
-def _heading(text: str) -> str:
-    return text.strip().partition("\n")[0].removesuffix("Profile")
-
-
-def _bullets(text: str) -> list[str]:
-    return re.findall(r"(?m)^[-*] +(\S.*)$", text)
+        names = [file.stem.removeprefix("profile_"), text.strip().partition("\n")[0].removesuffix("Profile")]
+        if _slug(project) in map(_slug, names):
+            texts.append(text)
+    bullets = re.findall(r"(?m)^[-*] +(\S.*)$", "\n".join(map(clean, texts)))
+    return [line for line in bullets if not injection_reason(line)]
 
 
 def _slug(name: str) -> str:

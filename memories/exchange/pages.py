@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from memories.vault.audit import ChangeSet
 
 logger = logging.getLogger(__name__)
 
-
 INDEX_PER_PROJECT = 500
 INDEX_LINES = 2000
 
@@ -35,61 +34,49 @@ def follow(changes: ChangeSet, **signal: Any) -> None:
 
 def refresh() -> None:
     """Rewrite the pages whose memories changed, or that a merge did. A page that cannot be written stays due."""
-    if not vault_files.is_available() or not _outdated_playbooks():
-        return
-    if git.is_rebasing(vault_files.root()):  # a changed page would stop it halfway
+    # A changed page would stop a rebase halfway.
+    if not vault_files.is_available() or not _outdated_playbooks() or git.is_rebasing(vault_files.root()):
         return
     with state.lock("vault"):
-        written = [project for project in _outdated_playbooks() if _write_playbook(project)]
-        if _write_index():
-            for project in written:
-                stamp = stamp_at(playbooks.file_for(project))
+        stamps = {}
+        for project in _outdated_playbooks():
+            with _logging_failure(f"The playbook of {project}"):
+                _rewrite(project)
+                stamps[project] = stamp_at(playbooks.file_for(project))
+        with _logging_failure("_index.md"):
+            _write_page(vault_files.file("_index.md"), _index())
+            for project, stamp in stamps.items():
                 Playbook.objects.filter(project=project).update(outdated=False, stamp=stamp)
-
-
-def move_playbook(old: str, new: str) -> None:
-    """Carry the user's own text over to the playbook of a project's new name."""
-    with _editing_playbooks():
-        _move_playbook(old, new)
-
-
-def take_in(project: str, page: str) -> None:
-    """Keep the user's own text, and the overview, of a playbook from another vault."""
-    with _editing_playbooks():
-        playbooks.adopt_overview(project, page)
-        _add_own_text(project, playbooks.own_text(page))
-
-
-def own_text_of(project: str) -> str:
-    """Return what the user wrote in a project's playbook."""
-    with _editing_playbooks():
-        return playbooks.own_text(playbooks.read(project))
-
-
-def mark_of(text: str) -> tuple[int, str]:
-    """Return a length and a digest, by which a text can be found again without being stored."""
-    return len(text), hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
-def give_own_text_back(old: str, new: str, mark: tuple[int, str]) -> None:
-    """Return the user's text, which a merge added to the new project's playbook, to the old project's.
-
-    If it has been edited there since, it stays there.
-    """
-    with _editing_playbooks():
-        page = playbooks.read(new)
-        text = playbooks.own_text(page)
-        candidates = (text[start.end() : start.end() + mark[0]] for start in re.finditer(r"(?m)^", text))
-        if own := next((each for each in candidates if mark_of(each) == mark), ""):
-            _write_page(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
-            if page.endswith(f"\n{own}\n"):
-                _write_page(playbooks.file_for(new), page.removesuffix(f"\n{own}\n"))
 
 
 def _outdated_playbooks() -> list[str]:
     """Return the projects whose memories changed since their page was written, or whose page did."""
     rows = Playbook.objects.values_list("project", "outdated", "stamp")
     return [project for project, outdated, stamp in rows if outdated or stamp != stamp_at(playbooks.file_for(project))]
+
+
+def _rewrite(project: str) -> None:
+    if projects.canonical(project) != project:
+        move_playbook(project, projects.canonical(project))
+        return
+    page = playbooks.read(project)
+
+    def check_unchanged() -> None:
+        if playbooks.read(project) != page:
+            raise ConflictError("it is being edited")
+
+    if page or Memory.objects.active().filter(project=project).exists():
+        playbooks.adopt_overview(project, page)
+        if (text := playbooks.compose(project, page)) != page:
+            _write_page(playbooks.file_for(project), text, check_unchanged)
+
+
+@contextmanager
+def _logging_failure(page: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, MememError) as error:
+        logger.warning("%s cannot be rewritten: %s", page, error)
 
 
 @contextmanager
@@ -101,7 +88,9 @@ def _editing_playbooks() -> Iterator[None]:
             raise MememError(f"The playbooks were left as they are: {error}") from None
 
 
-def _move_playbook(old: str, new: str) -> None:
+@_editing_playbooks()
+def move_playbook(old: str, new: str) -> None:
+    """Carry the overview and the user's own text over to the playbook of a project's new name."""
     source, target = playbooks.file_for(old), playbooks.file_for(new)
     Project.objects.register([new])
     playbooks.carry_overview_over(old, new)
@@ -109,11 +98,39 @@ def _move_playbook(old: str, new: str) -> None:
         return
     if not playbooks.read(new) or source.samefile(target):  # on a Mac, names that differ in case are one file
         source.rename(target)
-    _add_own_text(new, playbooks.own_text(playbooks.read(old)))
+    _add_own_text(new, own_text_of(old))
     if source.name.casefold() != target.name.casefold() and git.repository_at(vault_files.root()):
         _write_page(source, playbooks.MOVED)
     elif source.exists() and not source.samefile(target):
         source.unlink()
+
+
+@_editing_playbooks()
+def take_in(project: str, page: str) -> None:
+    """Keep the user's own text, and the overview, of a playbook from another vault."""
+    playbooks.adopt_overview(project, page)
+    _add_own_text(project, playbooks.own_text(page))
+
+
+@_editing_playbooks()
+def own_text_of(project: str) -> str:
+    """Return what the user wrote in a project's playbook."""
+    return playbooks.own_text(playbooks.read(project))
+
+
+def mark_of(text: str) -> tuple[int, str]:
+    """Return a length and a digest, by which a text can be found again without being stored."""
+    return len(text), hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+@_editing_playbooks()
+def give_own_text_back(old: str, new: str, mark: tuple[int, str]) -> None:
+    """Return to the old project's playbook the text that a merge added to the new one's, unless it was edited there."""
+    text = own_text_of(new)
+    for line in re.finditer(r"(?m)^\S", text):
+        if mark_of(own := text[line.start() : line.start() + mark[0]]) == mark:
+            _write_page(playbooks.file_for(old), f"{playbooks.compose(old, '')}\n{own}\n")
+            _write_page(playbooks.file_for(new), playbooks.read(new).removesuffix(f"\n{own}\n"))
 
 
 def _add_own_text(project: str, own: str) -> None:
@@ -121,57 +138,21 @@ def _add_own_text(project: str, own: str) -> None:
     _write_page(playbooks.file_for(project), page if own in playbooks.own_text(page) else f"{page}\n{own}\n")
 
 
-def _write_playbook(project: str) -> bool:
-    """Write a project's page, and return whether it is now up to date."""
-    file = playbooks.file_for(project)
-    try:
-        if projects.canonical(project) != project:
-            _move_playbook(project, projects.canonical(project))
-            return True
-        page = playbooks.read(project)
-        if page or Memory.objects.active().filter(project=project).exists():
-            playbooks.adopt_overview(project, page)
-            _write_page(file, playbooks.compose(project, page), project=project, was=page)
-    except ConflictError:
-        return False
-    except (OSError, ValueError) as error:
-        logger.warning("%s cannot be rewritten: %s", file, error)
-        return False
-    return True
-
-
-def _write_index() -> bool:
-    try:
-        _write_page(vault_files.file("_index.md"), _index())
-    except OSError as error:
-        logger.warning("_index.md cannot be written: %s", error.strerror)
-        return False
-    return True
-
-
-def _write_page(file: Path, text: str, *, project: str | None = None, was: str = "") -> None:
+def _write_page(file: Path, text: str, check: Callable[[], None] | None = None) -> None:
     """Write a page unless it would not change, so that a sync client has nothing needless to send."""
-
-    def check_unchanged() -> None:
-        if project and playbooks.read(project) != was:
-            raise ConflictError(f"{file} is being edited")
-
     present = file.read_bytes() if file.exists() else b""
     if b"\r\n" in present:
         text = text.replace("\n", "\r\n")
-    if text != was and text.encode() != present:
+    if text.encode() != present:
         file.parent.mkdir(exist_ok=True)
-        write_atomically(file, text.encode(), check=check_unchanged, mode=BY_UMASK)
+        write_atomically(file, text.encode(), check=check, mode=BY_UMASK)
 
 
 def _index() -> str:
     counts = queries.active_by_project()
-    each = max(10, min(INDEX_PER_PROJECT, INDEX_LINES // max(len(counts), 1)))
-    lines = ["# memem index", "", f"{sum(counts.values()):,} active memories. memem rewrites this page."]
+    most = max(10, min(INDEX_PER_PROJECT, INDEX_LINES // max(len(counts), 1)))
+    sections = [f"# memem index\n\n{sum(counts.values()):,} active memories. memem rewrites this page."]
     for project, count in counts.items():
-        memories = Memory.objects.active().filter(project=project).order_by(*playbooks.ORDER)
-        lines += ["", f"## {playbooks.one_line(project)} ({count:,})", ""]
-        lines += [f"- {playbooks.link(memory)}" for memory in memories.only("path", "title")[:each]]
-        if count > each:
-            lines.append(f"- … and {count - each:,} more")
-    return "\n".join(lines) + "\n"
+        memories = Memory.objects.active().filter(project=project).only("path", "title")
+        sections.append(playbooks.section(f"{playbooks.one_line(project)} ({count:,})", memories, playbooks.link, most))
+    return "\n\n".join(sections) + "\n"

@@ -5,14 +5,16 @@ The overview also travels in the page as a comment, so that no other machine pay
 
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from django.db.models import QuerySet
 from pydantic import BaseModel, ValidationError
 
 from memories import queries
 from memories.curation import disputes
+from memories.curation.instruction_files import text_of
 from memories.models import Memory, Playbook
 from memories.notes.note import Kind
 from memories.safety.injection import injection_reason
@@ -25,7 +27,6 @@ END = "<!-- End of memem's text. -->"
 MY_NOTES = "## My notes"
 MOVED = "<!-- This project has another name now. The page stays, so that git can merge older changes to it. -->\n"
 PER_KIND = 40
-ORDER = ("-importance", "-updated", "id")  # the same on every machine, so that equal notes give equal pages
 
 _EARLIER, _EARLIER_END = "### From the earlier playbook", "<!-- End of the earlier playbook. -->"
 _MERGED_IN = re.compile(f"{re.escape(BEGIN)}.*?{re.escape(END)}", re.DOTALL)  # another machine's, kept by a merge
@@ -71,18 +72,23 @@ def compose(project: str, page: str) -> str:
     """Return the page with memem's part written afresh, and the user's text as it was."""
     above, below = around(page)
     sections = [f"# {one_line(project)} playbook"]
-    if statements := overview(project):
-        sections.append("## Overview\n\n" + "\n".join(f"- {one_line(text)}" for text in statements))
+    current = current_overview(project)
+    if current.statements:
+        sections.append("## Overview\n\n" + "\n".join(f"- {one_line(each.text)}" for each in current.statements))
     for kind, heading in _HEADINGS.items():
-        memories = Memory.objects.active().filter(kind=kind, project=project).order_by(*ORDER)
-        lines = [_entry(each) for each in memories[:PER_KIND]]
-        if len(lines) == PER_KIND and (more := memories.count() - PER_KIND):
-            lines.append(f"- … and {more:,} more")
-        if lines:
-            sections.append(f"## {heading}\n\n" + "\n".join(lines))
-    if comment := _overview_comment(project):
-        sections.append(comment)
-    return f"{above}{BEGIN}\n" + "\n\n".join(sections) + f"\n\n{END}{below}"
+        sections.append(section(heading, Memory.objects.active().filter(kind=kind, project=project), _entry, PER_KIND))
+    if current.seen:
+        data = current.model_dump_json().replace("<", r"\u003c").replace(">", r"\u003e")  # or a text could end it
+        sections.append(f"<!-- overview {data} -->")
+    return f"{above}{BEGIN}\n" + "\n\n".join(filter(None, sections)) + f"\n\n{END}{below}"
+
+
+def section(heading: str, memories: QuerySet[Memory], entry: Callable[[Memory], str], most: int) -> str:
+    """List the most important memories, in an order that every machine shares, so that equal notes give equal pages."""
+    lines = list(map(entry, memories.order_by("-importance", "-updated", "id")[:most]))
+    if len(lines) == most and (more := memories.count() - most):
+        lines.append(f"… and {more:,} more")
+    return "\n- ".join([f"## {heading}\n", *lines]) if lines else ""
 
 
 def overview(project: str) -> list[str]:
@@ -92,9 +98,8 @@ def overview(project: str) -> list[str]:
 
 def adopt_overview_from_page(project: str) -> list[str]:
     """Take over an overview that came in the page from another machine. Returns the notes that it was written from."""
-    with suppress(OSError, ValueError):
-        adopt_overview(project, read(project))
-    return current_overview(project).seen
+    adopt_overview(project, text_of(file_for(project)))
+    return _stored_overview(project).seen
 
 
 def own_text(page: str) -> str:
@@ -103,17 +108,14 @@ def own_text(page: str) -> str:
 
 def summary(project: str) -> str:
     """Return what the playbook adds to its memories, for a briefing. An earlier playbook's text is left out."""
-    try:
-        before, _, rest = "".join(around(read(project))).partition(_EARLIER)
-        own = clean((before + rest.partition(_EARLIER_END)[2]).replace(MY_NOTES, ""))
-    except (OSError, ValueError):
-        own = ""
+    before, _, rest = own_text(text_of(file_for(project)).replace(MOVED, "")).partition(_EARLIER)
+    own = clean(before + rest.partition(_EARLIER_END)[2])
     return "\n".join([*overview(project), "" if injection_reason(own) else own.strip()[:2000]]).strip()
 
 
 def _entry(memory: Memory) -> str:
     warnings = f"{queries.branch_warning(memory)} {disputes.warning(memory, briefly=True)}"
-    return f"- {link(memory)}: {one_line(memory.content, 400)} {one_line(warnings)}".rstrip()
+    return f"{link(memory)}: {one_line(memory.content, 400)} {one_line(warnings)}".rstrip()
 
 
 def link(memory: Memory) -> str:
@@ -145,25 +147,20 @@ def current_overview(project: str) -> StoredOverview:
     return StoredOverview(statements=statements, seen=stored.seen)
 
 
-def _overview_comment(project: str) -> str:
-    overview = current_overview(project)
-    if not overview.seen:
-        return ""
-    data = overview.model_dump_json().replace("<", r"\u003c").replace(">", r"\u003e")  # or a text could end it
-    return f"<!-- overview {data} -->"
-
-
 def adopt_overview(project: str, page: str) -> None:
     """Keep whichever overview, ours or one in the page, was written from most of the project's present notes."""
-    ours = _stored_overview(project)
-    others = [each for each in _overviews_in(page) if each.seen != ours.seen]
-    if not others:
-        return
     active = Memory.objects.active().filter(project=project)
-    # A tie goes by the fingerprints, so that every machine chooses the same.
-    best = max([ours, *others], key=lambda each: (active.filter(fingerprint__in=each.seen).count(), each.seen))
-    if best is not ours:
-        store_overview(project, best)
+    for data in OVERVIEW_COMMENT.findall(page):
+        with suppress(ValidationError):
+            ours, theirs = _stored_overview(project), StoredOverview.model_validate_json(data)
+            seen = theirs.seen[:200]
+            # A tie goes by the fingerprints, so that every machine chooses the same.
+            best = max(ours.seen, seen, key=lambda each: (active.filter(fingerprint__in=each).count(), each))
+            if best != ours.seen:
+                # Anyone can edit the page, so it is screened as the model's reply is.
+                safe = [each for each in theirs.statements[:10] if each.sources and not injection_reason(each.text)]
+                statements = [CitedStatement(text=clean(each.text), sources=each.sources) for each in safe]
+                store_overview(project, StoredOverview(statements=statements, seen=seen))
 
 
 def carry_overview_over(old: str, new: str) -> None:
@@ -179,20 +176,6 @@ def forget_statements(ids: Collection[str]) -> None:
         kept = [each for each in overview.statements if each.sources.keys().isdisjoint(ids)]
         if kept != overview.statements:
             store_overview(project, StoredOverview(statements=kept, seen=overview.seen))
-
-
-def _overviews_in(page: str) -> list[StoredOverview]:
-    """Return the overviews in a page's comments. Anyone can edit it, so they are screened as the model's reply is."""
-    found = []
-    for data in OVERVIEW_COMMENT.findall(page):
-        try:
-            overview = StoredOverview.model_validate_json(data)
-        except ValidationError:
-            continue
-        statements = [each for each in overview.statements if each.sources and not injection_reason(each.text)]
-        cleaned = [CitedStatement(text=clean(each.text), sources=each.sources) for each in statements]
-        found.append(StoredOverview(statements=cleaned[:10], seen=overview.seen[:200]))
-    return found
 
 
 def _stored_overview(project: str) -> StoredOverview:
