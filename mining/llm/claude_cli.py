@@ -9,7 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
-from pydantic import NonNegativeInt
 from pydantic.json_schema import JsonSchemaValue
 
 from memories.system.files import read_json, stamp_at
@@ -29,7 +28,7 @@ from mining.llm.backend import (
 )
 from mining.llm.route import CLAUDE, KEY_HELPER, Route, is_route_variable, stated_for
 from mining.models import Outcome
-from mining.sources.records import JsonRecord
+from mining.sources.records import Json
 
 OLDEST_VERSION = "2.1.169"  # the first that has all of _FLAGS; the last to come was --safe-mode
 
@@ -56,41 +55,24 @@ _NOTICE = re.compile(
 )
 
 
-class ClaudeTokens(JsonRecord):
-    input_tokens: NonNegativeInt = 0
-    cache_creation_input_tokens: NonNegativeInt = 0
-    cache_read_input_tokens: NonNegativeInt = 0
-    output_tokens: NonNegativeInt = 0
+def _answer_in(result: Json) -> ModelAnswer:
+    """Read the object that `claude -p` prints."""
+    structured, usage, cost = result["structured_output"].value, result["usage"], result["total_cost_usd"].value
+    text = result.text("result") if structured is None else json.dumps(structured)
+    kinds = ("input", "cache_creation_input", "cache_read_input", "output")
+    *read, written = (max(0, usage.number(f"{kind}_tokens") or 0) for kind in kinds)
+    error = _error_in(result) if result["is_error"] or _NOTICE.match(text) else None
+    return ModelAnswer(text, sum(read), written, cost if isinstance(cost, float | int) else 0, error)
 
 
-class ClaudeResult(JsonRecord):
-    """The object that `claude -p` prints."""
-
-    is_error: bool = False
-    result: str = ""
-    structured_output: object = None
-    errors: object = None
-    subtype: str = ""  # "success" on most failures, so it is only a last source of words
-    terminal_reason: str = ""
-    api_error: str = ""
-    api_error_status: int = 0
-    usage: ClaudeTokens = ClaudeTokens()
-    total_cost_usd: float = 0
-
-    def answer(self) -> ModelAnswer:
-        text = self.result if self.structured_output is None else json.dumps(self.structured_output)
-        tokens = self.usage
-        read = tokens.input_tokens + tokens.cache_creation_input_tokens + tokens.cache_read_input_tokens
-        error = self._error() if self.is_error or _NOTICE.match(text) else None
-        return ModelAnswer(text, read, tokens.output_tokens, self.total_cost_usd, error)
-
-    def _error(self) -> ModelError:
-        message = str(self.result or self.errors or self.subtype)
-        if self.api_error == "max_output_tokens":
-            return TooLongError(message)
-        if self.api_error == "request_timeout":
-            return ModelError(message, Outcome.TIMEOUT)
-        return failure(message, self.api_error_status, f"{self.api_error} {self.terminal_reason}")
+def _error_in(result: Json) -> ModelError:
+    # The subtype is "success" on most failures, so it is only a last source of words.
+    message, kind = result.text("result", "errors", "subtype"), result.text("api_error")
+    if kind == "max_output_tokens":
+        return TooLongError(message)
+    if kind == "request_timeout":
+        return ModelError(message, Outcome.TIMEOUT)
+    return failure(message, result.number("api_error_status") or 0, f"{kind} {result.text('terminal_reason')}")
 
 
 def find() -> str | None:
@@ -131,7 +113,7 @@ class ClaudeCli(programs.AgentCli):
             output, error = expired.output, timed_out(question.timeout)
         # A wrapper may print around the result, and the model may copy what was escaped for the CLI.
         if result := last_object(output.replace(r"\\u0040", "@"), "is_error", "result", "structured_output"):
-            return ClaudeResult.model_validate(result).answer()
+            return _answer_in(Json(result))
         raise error
 
     def examine(self) -> list[Finding]:

@@ -31,8 +31,8 @@ from mining.llm.backend import (
 )
 from mining.llm.route import CODEX, Route, digest
 from mining.models import Outcome
-from mining.sources import codex_provider
-from mining.sources.records import JsonRecord
+from mining.sources import codex
+from mining.sources.records import Json
 
 _BUILT_IN = "openai"  # the one provider that needs no table
 _OVERRIDE = "codex -c"  # stands among a route's keys for what only a command line said, which is never at hand
@@ -102,10 +102,6 @@ class CodexSettings(BaseModel, hide_input_in_errors=True):
         return repr(self.model_providers[provider]) if provider in self.model_providers else ""
 
 
-class CodexCatalogue(JsonRecord):
-    models: tuple[dict[str, object], ...] = ()
-
-
 def route_of(home: Path, environment: dict[str, str]) -> Route:
     """Return the route of a session that chose no provider."""
     choices = _readable_choices(home)
@@ -118,7 +114,7 @@ def with_provider_of(route: Route, rollout: str) -> Route:
     choices = _readable_choices(route.profile)
     usual = choices[0].model_provider
     offered = {name for each in choices for name in (each.model_provider, *each.model_providers)}
-    provider, model = codex_provider.named_in(Path(rollout)) or (None, "")
+    provider, model = codex.provider_of(Path(rollout)) or (None, "")
     if provider == "" and offered == {usual}:  # an old rollout names none
         provider = usual
     return replace(route, provider=provider or "", model="" if provider == usual else model)
@@ -240,8 +236,8 @@ def _models(program: str, home: Path, stamp: str) -> list[dict[str, object]]:
     """Return Codex's catalogue of models, without their tools."""
     environment = programs.environment(Route(CODEX, home)) | {"CODEX_HOME": str(home)}
     done = programs.run([program, "debug", "models", "--bundled"], environment, 15)
-    if models := CodexCatalogue.model_validate(last_object(done.stdout, "models")).models:
-        return [each | _WITHOUT_TOOLS for each in models]
+    if models := Json(last_object(done.stdout, "models"))["models"]:
+        return [each.fields | _WITHOUT_TOOLS for each in models]
     message = f"This codex lists no models, so it cannot be called without their tools. {CodexCli.update_fix}"
     raise ModelUnavailableError(f"{message} {done.stderr}", Outcome.DENIED)
 

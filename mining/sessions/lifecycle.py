@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Min, Q, QuerySet
+from django.db.models import Exists, Min, Q, QuerySet
 from django.utils import timezone
 
 from memories.safety.redaction import clean
@@ -86,13 +86,8 @@ def was_read(session: Session, *, since: float, is_first: bool, new_prompt: Mess
 def take_up_unmined(session: Session) -> None:
     """Reopen a complete session that has gained turns. Those in a part that is paid for wait to be asked for."""
     complete = _row(session).filter(state=State.COMPLETE)
-    with transaction.atomic():
-        if not complete.exists():
-            return
-        if session.messages.filter(mined=False).exists():
-            complete.update(state=State.WAITING)
-        elif session.messages.filter(on_request=True).exists():
-            complete.update(state=State.HISTORY)
+    complete.filter(Exists(session.messages.filter(mined=False))).update(state=State.WAITING)
+    complete.filter(Exists(session.messages.filter(on_request=True))).update(state=State.HISTORY)
 
 
 def imported(session: Session, **fields: object) -> None:
@@ -185,23 +180,13 @@ def advance(session: Session, mined: Sequence[Message]) -> None:
             return
         unmined = session.messages.filter(~covered, mined=False).aggregate(first=Min("position"))["first"]
         if unmined is None:
-            session.state, session.mined_to = State.COMPLETE, max(session.read_to, session.mined_to)
+            state, done = State.COMPLETE, [session.read_to]
         else:
-            done = [each.position for each in mined if each.position < unmined]
-            session.state, session.mined_to = State.WAITING, max([session.mined_to, *done])
-        session.error = ""
+            state, done = State.WAITING, [each.position for each in mined if each.position < unmined]
+        update(session, state=state, mined_to=max([session.mined_to, *done]), extracted=None)
+        update(session, attempts=0, starts=0, retry_at=None, error="")
         positions.record(session)
         session.messages.filter(covered, mined=False).update(mined=True)
-        update(
-            session,
-            state=session.state,
-            mined_to=session.mined_to,
-            attempts=0,
-            starts=0,
-            retry_at=None,
-            error="",
-            extracted=None,
-        )
         _row(session).filter(state=State.COMPLETE, unread=False).update(requested=False)
         take_up_unmined(session)
     logger.info("Session %s is mined to byte %d (%s)", session.short_id, session.mined_to, session.state)

@@ -50,14 +50,11 @@ def add(session: Session, messages: Iterable[Message]) -> list[Message]:
             message.folder, message.branch, message.mined = "", "", True
     entries = {uuid: _index_entry(message) for uuid, message in by_uuid.items()}  # slow, so not under the lock
     with transaction.atomic():
-        known = Message.objects.filter(uuid__in=list(by_uuid)).values_list("uuid", "pk", "session")
-        copied = []
-        for uuid, key, holder in known:
+        known = Message.objects.filter(uuid__in=list(by_uuid))
+        session.inherited.add(*known.exclude(session=session).values_list("pk", flat=True))
+        for uuid in known.values_list("uuid", flat=True):
             if ran := by_uuid.pop(uuid).ran:  # an older reader did not keep them
-                Message.objects.filter(pk=key, ran=[]).exclude(text="").update(ran=ran)
-            if holder != session.id:
-                copied.append(key)
-        session.inherited.add(*copied)
+                Message.objects.filter(uuid=uuid, ran=[]).exclude(text="").update(ran=ran)
         new = Message.objects.bulk_create(by_uuid.values())
         _add_to_index((message.pk, entries[message.uuid]) for message in new)
     return new

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from django.db.models import Q
 from django.utils import timezone
@@ -21,8 +22,7 @@ _STATUS: dict[str, str] = {State.WAITING: "in_progress", State.PARKED: "failed"}
 _BARE_ID = re.compile(r"\A[\w.-]+\Z")
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     status: str
     offset: int | None  # None: to the end of the file, wherever that was
 
@@ -38,9 +38,6 @@ class PositionLine(BaseModel):
     updated_at: str | float | None = None
     message: str | None = None
 
-    def as_json(self) -> str:
-        return self.model_dump_json(exclude_none=True)
-
 
 @dataclass(frozen=True)
 class _Log:
@@ -55,7 +52,7 @@ class _Log:
 def record(session: Session) -> None:
     """Append the session's position. Call this only once its memories are on disk."""
     with state.lock("positions"):
-        append_line(state.path(FILE), _line_for(session).as_json())
+        append_line(state.path(FILE), _line_for(session).model_dump_json(exclude_none=True))
 
 
 def load() -> dict[str, Position]:
@@ -85,7 +82,8 @@ def rewrite() -> None:
         for id, line in _read().latest.items():
             if id not in lines or lines[id].status != State.FORGOTTEN:
                 lines[id] = line
-        write_atomically(state.path(FILE), "".join(f"{line.as_json()}\n" for line in lines.values()).encode())
+        text = "".join(f"{line.model_dump_json(exclude_none=True)}\n" for line in lines.values())
+        write_atomically(state.path(FILE), text.encode())
 
 
 def _line_for(session: Session) -> PositionLine:

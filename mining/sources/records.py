@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, Self, cast
+from typing import BinaryIO, cast
 
 import pyzstd
 from pydantic import (
@@ -22,7 +22,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticUseDefault
 
 from memories.system.files import encodable
@@ -115,15 +114,6 @@ class JsonRecord(BaseModel):
             return validate(value)
         except ValidationError:
             raise PydanticUseDefault from None
-
-    @classmethod
-    def from_json(cls, text: str) -> Self:
-        """Return the record that a text holds, which is empty if the text is not JSON."""
-        return cls.model_validate(Json.parse(text).value)
-
-
-class CamelCaseRecord(JsonRecord):
-    model_config = ConfigDict(alias_generator=to_camel)
 
 
 @dataclass
