@@ -7,7 +7,7 @@ from itertools import filterfalse
 from operator import itemgetter
 from typing import TypeVar
 
-from django.db.models import Count, Max, Min, Model, Q, QuerySet, Sum
+from django.db.models import Count, IntegerField, Max, Min, Model, Q, QuerySet, Sum
 from django.db.models.functions import Greatest, Length
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
@@ -26,7 +26,7 @@ from recall import framing, rule_log
 from recall.models import Delivery, RuleEvent
 from recall.transcripts import start_of
 
-_CHARS_GIVEN = Greatest(Length("text"), "quoted")
+_CHARS_GIVEN = Greatest(Length("text"), "quoted", output_field=IntegerField())
 MOST = 100  # in each list
 GIVEN = "given"  # the key of the sessions that memem gave something to
 _TEXT_CHARS = 300
