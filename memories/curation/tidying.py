@@ -116,8 +116,10 @@ def _propose_the_unused(room: Counter[str]) -> None:
 def record_missing_paths() -> None:
     """Record, for each memory, which of its `paths` no checkout of its project has."""
     with_paths, checkouts = Memory.objects.filter(has_paths=True), cache(projects.checkouts)
-    for key, project, paths, was in list(with_paths.values_list("key", "project", "paths", "missing_paths")):
-        missing = [entry for entry in paths if _is_gone(entry, checkouts(project))]
+    rows = with_paths.values_list("key", "project", "paths", "missing_paths", "guard")
+    for key, project, paths, was, guard in list(rows):
+        # A guard may be the very reason that its file is not there.
+        missing = [entry for entry in paths if not guard and _is_gone(entry, checkouts(project))]
         if missing != was and checkouts(project):  # with none to look at, nothing follows either way
             Memory.objects.filter(key=key).update(missing_paths=missing)
 

@@ -82,3 +82,12 @@ def test_an_entry_with_braces_is_gone_only_when_every_choice_is(home, save):
     tidying.record_missing_paths()
 
     assert Memory.objects.get().missing_paths == ["{old,older}/*.ts"]
+
+
+def test_a_guard_against_a_file_is_not_outdated_by_its_absence(home, save):
+    projects.scope_of(str(home.repository("shop")))
+    save("Never create package-lock.json.", kind="convention", paths=["package-lock.json"], guard=True)
+
+    tidying.record_missing_paths()
+
+    assert Memory.objects.get().missing_paths == []
