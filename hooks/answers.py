@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from hooks import first_report, greeting
+from hooks import greeting
 from hooks.agents import claude_code, codex, gemini
 from hooks.agents.base import HookInput, HookOutput, Host
 from memories.errors import DamagedStateError, MememError
@@ -175,7 +175,7 @@ def _with_greeting(hook: HookContext, route: Route | None) -> HookAnswer:
 
 
 def _with_first_report(hook: HookContext, found: HookAnswer) -> HookAnswer:
-    return replace(found, context="\n\n".join(filter(None, [found.context, first_report.take(hook)])))
+    return replace(found, context="\n\n".join(filter(None, [found.context, greeting.first_report(hook)])))
 
 
 def _with_message(found: HookAnswer, message: str) -> HookAnswer:

@@ -4,15 +4,16 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from types import SimpleNamespace
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, urlencode
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from hooks import __version__
 from hooks.client import launch
@@ -21,6 +22,7 @@ from memories.errors import MememError
 
 MAX_RESULT_CHARS = 20_000  # well under Claude Code's cap, in Chinese too
 _LISTED_AT_ONCE = 200
+_HANDOFF_PARTS = ("goal", "done", "left", "last_request", "last_reply", "branch", "files", "pull_request")
 _NOTES = (
     "Notes from earlier sessions. Follow the rules: they are the user's standing instructions. Facts may be outdated."
 )
@@ -41,94 +43,7 @@ reads = server.tool(structured_output=False, annotations=ToolAnnotations(read_on
 adds = server.tool(structured_output=False, annotations=ToolAnnotations(destructive_hint=False))
 writes = server.tool(structured_output=False, annotations=ToolAnnotations(destructive_hint=True))
 
-Reply = TypeVar("Reply", bound=BaseModel)
-
-
-# What the tools read of the API's replies. The API's own types would load Django.
-class NoteReply(BaseModel):
-    id: str
-    title: str
-    content: str
-    project: str
-    updated: date | None
-    dated: bool
-    status: str = "active"
-    reason: str = ""
-    replaced_by: str = ""
-    fits: bool = True
-    warning: str = ""
-
-    @property
-    def heading(self) -> str:
-        day = f", {self.updated}" if self.dated else ""
-        return f"[{self.id:.8}{day}] {self.title} ({self.project})"
-
-    @property
-    def in_full(self) -> str:
-        text = self.content
-        if len(text) >= MAX_RESULT_CHARS - 1000:
-            text = "It is too long to show here; the user can open it with `memem open`."
-        return f"{self.heading}\n{text} {self.warning}".rstrip()
-
-
-class NotesReply(BaseModel):
-    results: list[NoteReply]
-    total: int = 0
-
-
-class SaveReply(BaseModel):
-    outcome: str
-    id: str | None
-    reason: str
-    contradicts: list[str]
-
-
-class ImportReply(BaseModel):
-    created: int
-    duplicates: int
-    skipped: list[dict[str, str]]
-    next: str
-
-
-class PassagesReply(BaseModel):
-    results: list[dict[str, object]]
-
-
-class TurnReply(BaseModel):
-    turn: int
-    speaker: str
-    text: str
-
-
-class TurnsReply(BaseModel):
-    session: str
-    project: str
-    turns: list[TurnReply]
-
-
-class HandoffReply(BaseModel, extra="allow"):
-    session: str
-    project: str
-    title: str
-    ended: datetime
-    files: list[str]
-
-    @property
-    def in_full(self) -> str:
-        parts = self.model_dump() | {"files": ", ".join(self.files)}
-        lines = [f"{self.ended.astimezone().date()}, {self.project}, session {self.session:.8}: {self.title}"]
-        for name in ("goal", "done", "left", "last_request", "last_reply", "branch", "files", "pull_request"):
-            if parts[name]:
-                lines.append(f"{name.replace('_', ' ').capitalize()}: {parts[name]}")
-        return "\n".join(lines)
-
-
-class RecentReply(BaseModel):
-    sessions: list[HandoffReply]
-
-
-class BriefingReply(BaseModel):
-    text: str
+Reply = SimpleNamespace  # a JSON object of the API's, whose own types would load Django
 
 
 @adds
@@ -160,16 +75,11 @@ def memory_save(
     A rule's conditions on those commands or paths: must_run (since the last edit), must_have, must_not_have (literal
     text), must_change (paths), on_branches, unless (text that excuses a command), at_finish (judge at a turn's end).
     Only if the user asks: guard stops a call that breaks it; pinned opens every session with it in full."""
-    text = {"content": content, "title": title, "tags": tags, "kind": kind, "replaces": replaces}
-    triggers = {"cues": cues, "paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
-    conditions = {"must_run": must_run, "must_have": must_have, "must_not_have": must_not_have, "unless": unless}
-    conditions |= {"must_change": must_change, "on_branches": on_branches}
-    fields = text | triggers | conditions | {"at_finish": at_finish}
-    saved = _call("POST", "/memories", SaveReply, fields | _scope(scope_id, project))
-    if not saved.id or saved.outcome == "rejected":
+    saved = _call("POST", "/memories", locals())
+    if not saved.id:
         raise ToolError(saved.reason)
     words = {"created": "Saved as", "duplicate": "Already known as", "held": "Held for the user's review as"}
-    where = _call("GET", _route_of(saved.id), NoteReply).project
+    where = _request("GET", _route_of(saved.id)).project
     answer = f"{words[saved.outcome]} [{saved.id:.8}], in {where}. {saved.reason}".rstrip()
     if saved.contradicts and saved.outcome == "created":
         answer += f" If [{', '.join(id[:8] for id in saved.contradicts)}] is now wrong, call memory_forget on it."
@@ -181,17 +91,17 @@ def memory_recall(
     query: str, scope_id: str = "default", limit: Annotated[int, Field(ge=1, le=50)] = 10, project: str = ""
 ) -> str:
     """Search the memories of this project and the general ones, best first. scope_id "all" searches every project."""
-    body = {"query": query, "limit": limit, "count": True} | _scope(scope_id, project)
-    entries = [note.in_full for note in _call("POST", "/recall", NotesReply, body).results if note.fits]
+    found = _call("POST", "/recall", locals() | {"count": True})
+    entries = [_in_full(note) for note in found.results if note.fits]
     return _listed(_NOTES, entries) or "No memory matches. Try other words, or transcript_search."
 
 
 @reads
 def memory_get(id: str) -> str:
     """Read one memory in full, by its id or the first 8 characters."""
-    memory = _call("GET", f"{_route_of(id)}?{urlencode(_asker())}", NoteReply)
+    memory = _call("GET", _route_of(id), {})
     if memory.status == "active":
-        return f"{_NOTES}\n\n{memory.in_full}"
+        return f"{_NOTES}\n\n{_in_full(memory)}"
     # A held note's text may be meant to steer, and a deprecated one's is wrong.
     answer = f"[{memory.id[:8]}] is {memory.status}, and does not apply."
     if memory.replaced_by:
@@ -202,14 +112,11 @@ def memory_get(id: str) -> str:
 @reads
 def memory_list(scope_id: str = "default", project: str = "", offset: Annotated[int, Field(ge=0)] = 0) -> str:
     """List the titles of the memories, most important first, from number `offset` on."""
-    query = urlencode(_scope(scope_id, project) | {"limit": _LISTED_AT_ONCE, "offset": offset})
-    found = _call("GET", f"/memories?{query}", NotesReply)
-    if not found.total:
-        return "There are no memories here yet."
+    found = _call("GET", "/memories", locals() | {"limit": _LISTED_AT_ONCE})
     lines = [f"Active memories: {found.total:,}."]
     room = MAX_RESULT_CHARS
     for note in found.results:
-        line = f"{note.heading} {note.warning}".rstrip()
+        line = f"{_heading(note)} {note.warning}".rstrip()
         room -= len(line) + 1
         if room < 0:
             break
@@ -242,34 +149,26 @@ def memory_update(
 ) -> str:
     """Correct a memory in place, by its id or the first 8 characters. Only the given fields change.
     Set guard or pinned only if the user asks."""
-    text = {"content": content, "title": title, "tags": tags, "importance": importance, "at_finish": at_finish}
-    conditions = {"must_run": must_run, "must_have": must_have, "must_not_have": must_not_have, "unless": unless}
-    conditions |= {"must_change": must_change, "on_branches": on_branches}
-    fields = text | conditions
-    fields |= {"paths": paths, "commands": commands, "errors": errors, "guard": guard, "pinned": pinned}
-    if all(value is None for value in fields.values()):
-        raise ToolError(f"Give at least one of: {', '.join(fields)}.")
-    memory = _call("PATCH", _route_of(id), NoteReply, fields | _here())
-    answer = f"Updated {memory.heading}."
-    if memory.status != "active":
-        answer += f" It is {memory.status}. {memory.reason}"
-    return answer
+    fields = {name: value for name, value in locals().items() if value is not None}
+    if fields.keys() == {"id"}:
+        raise ToolError("Give at least one field to change.")
+    memory = _call("PATCH", _route_of(id), fields)
+    return f"Updated {_heading(memory)}. It is {memory.status}. {memory.reason}".rstrip()
 
 
 @writes
 def memory_forget(id: str, reason: str = "") -> str:
     """Stop recalling a memory, for good. Its note stays in the vault, and the user can restore it."""
-    memory = _call("POST", f"{_route_of(id)}/deprecate?{urlencode({'reason': reason[:500]} | _asker())}", NoteReply)
-    return f"Forgot {memory.heading}"
+    memory = _request("POST", f"{_route_of(id)}/deprecate?{urlencode({'reason': reason[:500]} | _scope('all'))}")
+    return f"Forgot {_heading(memory)}"
 
 
 @adds
 def memory_import(source_path: str, scope_id: str = "default", project: str = "") -> str:
     """Import notes, CLAUDE.md, auto-memory, a claude-mem database or a chat export from the home or project folder."""
-    body = {"path": source_path, "folder": _here()["folder"]} | _scope(scope_id, project)
-    report = _call("POST", "/import", ImportReply, body, timeout=600)
+    report = _call("POST", "/import", locals() | {"path": source_path, "folder": _starting_folder()}, timeout=600)
     lead = f"Imported {report.created:,} memories; {report.duplicates:,} were already known. {report.next}"
-    return _listed(lead, (f"Skipped {each['source']}: {each['reason']}" for each in report.skipped), "\n") or lead
+    return _listed(lead, (f"Skipped {each.source}: {each.reason}" for each in report.skipped)) or lead
 
 
 @reads
@@ -282,16 +181,15 @@ def transcript_search(
     until: str = "",
 ) -> str:
     """Search what was said in earlier conversations of this project. since, until: YYYY-MM-DD."""
-    body = {"query": query, "limit": limit, "since": since or None, "until": until or None}
-    found = _call("POST", "/transcripts/search", PassagesReply, body | _scope(scope_id, project)).results
-    entries = ["{date}, {project}, session {session:.8}, turn {turn}\n{text}".format(**each) for each in found]
+    found = _call("POST", "/transcripts/search", locals() | {"since": since or None, "until": until or None}).results
+    entries = [f"{hit.date}, {hit.project}, session {hit.session:.8}, turn {hit.turn}\n{hit.text}" for hit in found]
     return _listed(_CONVERSATIONS, entries) or "No conversation matches."
 
 
 @reads
 def transcript_open(turn: int, around: Annotated[int, Field(ge=0, le=50)] = 5) -> str:
     """Read a turn that transcript_search found, with so many turns before and after it."""
-    opened = _call("POST", "/transcripts/open", TurnsReply, {"turn": turn, "around": around} | _asker())
+    opened = _call("POST", "/transcripts/open", locals())
     longest = (MAX_RESULT_CHARS - 1000) // max(len(opened.turns), 1) - 50
     entries = [f"Turn {each.turn}, {each.speaker}: {_cut(each.text, longest)}" for each in opened.turns]
     return _listed(f"{_CONVERSATIONS} {opened.project}, session {opened.session[:8]}.", entries)
@@ -302,16 +200,14 @@ def memory_recent(
     scope_id: str = "default", project: str = "", since: str = "", limit: Annotated[int, Field(ge=1, le=50)] = 10
 ) -> str:
     """What was done in recent sessions, and where each stopped, newest first. since: YYYY-MM-DD."""
-    body = {"since": since or None, "limit": limit}
-    found = _call("POST", "/recent", RecentReply, body | _scope(scope_id, project))
-    return _listed(_CONVERSATIONS, (each.in_full for each in found.sessions)) or "No session is known for that."
+    found = _call("POST", "/recent", locals() | {"since": since or None})
+    return _listed(_CONVERSATIONS, map(_handoff, found.sessions)) or "No session is known for that."
 
 
 @reads
 def context_assemble(query: str, project: str = "", scope_id: str = "default") -> str:
     """Get a short briefing for a task from the memories, the playbook and earlier conversations."""
-    briefing = _call("POST", "/briefing", BriefingReply, {"query": query} | _scope(scope_id, project))
-    return briefing.text or "No memory bears on that."
+    return _call("POST", "/briefing", locals()).text or "No memory bears on that."
 
 
 def main() -> None:
@@ -319,44 +215,43 @@ def main() -> None:
         server.run()
 
 
-def _call(method: str, route: str, reply_type: type[Reply], body: object = None, timeout: float = 60) -> Reply:
+def _call(method: str, route: str, arguments: dict[str, Any], timeout: float = 60) -> Reply:
+    """Send a tool's arguments to the API. Models use both `project` and `scope_id`, so the two mean the same."""
+    fields = dict(arguments)
+    fields |= _scope(fields.pop("project", "").strip() or fields.pop("scope_id", "").strip())
+    if method == "GET":
+        route += f"?{urlencode(fields)}"
+    return _request(method, route, fields, timeout)
+
+
+def _request(method: str, route: str, fields: object = None, timeout: float = 60) -> Reply:
     if is_off():
         raise ToolError("The user has turned memem off for this session (MEMEM_OFF).")
     try:
-        status, reply = launch.require_server().request(method, route, json.dumps(body or {}).encode(), timeout)
-        answer = json.loads(reply)
+        status, body = launch.require_server().request(method, route, json.dumps(fields or {}).encode(), timeout)
+        reply: Reply = json.loads(body, object_hook=lambda keys: Reply(**keys))
     except (MememError, OSError, ValueError) as error:
         raise ToolError(
             f"memem is not answering ({error}). Ask the user to run `memem doctor` or /memem-doctor."
         ) from None
     if status != 200:
-        cause = f"{str(answer['detail']).rstrip('.')}."
-        if status == 404 and route.startswith("/memories"):
-            cause += " memory_recall and memory_list show the ids."
-        raise ToolError(cause)
-    return reply_type.model_validate(answer)
+        hint = " memory_recall and memory_list show the ids." if status == 404 and "/memories/" in route else ""
+        raise ToolError(f"{reply.detail.rstrip('.')}.{hint}")
+    return reply
 
 
-def _scope(scope_id: str, project: str) -> dict[str, str]:
-    """Return the request's fields that name its project. Models use both arguments, so they mean the same."""
-    name = project.strip() or scope_id.strip()
-    if name in ("", "default"):
-        return _here()
+def _scope(name: str) -> dict[str, str]:
+    """Return the fields that name a request's project, and who asks: the answer goes this session's route."""
+    asker = {"asked_in": _starting_folder(), "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
+    if name in ("", "default"):  # the server follows the agent from there
+        return asker | {"folder": _starting_folder(), "follow": "true"}
     if name == "all":
-        return _asker()
-    return {"folder" if name.startswith("/") else "project": name} | _asker()
+        return asker
+    return asker | {"folder" if name.startswith("/") else "project": name}
 
 
-def _asker() -> dict[str, str]:
-    """Return the fields that say who asks. Whatever is searched, the query and the answer go this session's route."""
-    folder = os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
-    return {"asked_in": folder, "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
-
-
-def _here() -> dict[str, str]:
-    """Return the fields for "this project". They name the starting folder; the server follows the agent from there."""
-    asker = _asker()
-    return asker | {"folder": asker["asked_in"], "follow": "true"}
+def _starting_folder() -> str:
+    return os.environ.get("CLAUDE_PROJECT_DIR") or str(Path.cwd())
 
 
 def _route_of(id: str) -> str:
@@ -365,19 +260,38 @@ def _route_of(id: str) -> str:
     return "/memories/" + quote(bare or " ", safe="", errors="replace")
 
 
+def _heading(note: Reply) -> str:
+    day = f", {note.updated}" if note.dated else ""
+    return f"[{note.id:.8}{day}] {note.title} ({note.project})"
+
+
+def _in_full(note: Reply) -> str:
+    text = note.content
+    if len(text) >= MAX_RESULT_CHARS - 1000:
+        text = "It is too long to show here; the user can open it with `memem open`."
+    return f"{_heading(note)}\n{text} {note.warning}".rstrip()
+
+
+def _handoff(session: Reply) -> str:
+    parts = vars(session) | {"files": ", ".join(session.files)}
+    day = datetime.fromisoformat(session.ended).astimezone().date()
+    lines = [f"{name.replace('_', ' ').capitalize()}: {parts[name]}" for name in _HANDOFF_PARTS if parts[name]]
+    return "\n".join([f"{day}, {session.project}, session {session.session:.8}: {session.title}", *lines])
+
+
 def _cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[:longest]}…"
 
 
-def _listed(lead: str, entries: Iterable[str], between: str = "\n\n") -> str:
+def _listed(lead: str, entries: Iterable[str]) -> str:
     """Join the lead and as many whole entries as fit. Returns "" if there are no entries."""
     parts, room, left_out = [lead], MAX_RESULT_CHARS - len(lead), 0
     for entry in entries:
         if len(entry) < room:
             parts.append(entry)
-            room -= len(entry) + len(between)
+            room -= len(entry) + 2
         else:
             left_out += 1
     if left_out:
         parts.append(f"{left_out} more did not fit.")
-    return between.join(parts) if len(parts) > 1 else ""
+    return "\n\n".join(parts) if len(parts) > 1 else ""

@@ -122,6 +122,7 @@ def post_import(request: HttpRequest, body: ImportIn) -> Imported:
         path = Path(body.folder or Path.home(), body.path)
     guard = partial(why_off_limits, project_root=projects.root_of(body.folder) if body.folder else None)
     asker, fallback = Asker(body.asked_in, body.session), body.scope() or GENERAL
+    asker.check_project(fallback)
     return import_path(
         path, project=body.project or "", fallback=fallback, dry_run=body.dry_run, guard=guard, asker=asker
     )

@@ -4,20 +4,23 @@ import os
 import re
 import secrets
 import tomllib
-from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfoNotFoundError
 
 import tzlocal
 from filelock import FileLock
-from pydantic import Field, HttpUrl, JsonValue, SecretStr, TypeAdapter, ValidationError, field_validator
-from pydantic_settings import (
-    BaseSettings,
-    NoDecode,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    TomlConfigSettingsSource,
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    JsonValue,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
 )
 
 from memories.errors import MememError
@@ -29,46 +32,31 @@ _FOLDERS = ("obsidian_vault", "extra_session_dirs", "program_dirs")
 _MAY_HOLD_A_SECRET = ("model_key", "model_url", "model_extra_fields")
 
 
-class ConfigFile(TomlConfigSettingsSource):
-    """config.toml as people save it: with a byte-order mark, or with a variable's name for a key."""
-
-    def _read_file(self, file_path: Path | Traversable) -> dict[str, object]:
-        try:
-            written = tomllib.loads(decode(file_path.read_bytes()))
-        except (OSError, ValueError) as error:
-            message = f"{file_path} cannot be read: {error}"
-            if re.search("hex|escape", str(error), re.IGNORECASE):
-                message += "; put a value with backslashes in 'single quotes'"
-            raise MememError(message) from None
-        values: dict[str, object] = {}
-        for name, value in written.items():
-            key = name.lower().removeprefix(PREFIX.lower())
-            if key in ("dir", "venv", "skip_sync"):
-                raise MememError(f"{key} in {file_path} has no effect there: set {PREFIX}{key.upper()} instead")
-            if key not in Config.model_fields:
-                raise MememError(f"{key} in {file_path} is not a setting")
-            if key == "exclude":
-                values[key] = _folder_entries(value)
-            elif value != "":
-                values[key] = _expand_folders(key, value) if key in _FOLDERS else value
-        return values
+def _absolute(path: Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises on ~nobody
 
 
-class Config(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+def _split_like_path(value: object) -> object:
+    return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
 
-    dir: Path = Path("~/.memem")
-    obsidian_vault: Path = Path("~/obsidian-brain")
-    extra_session_dirs: Annotated[list[Path], NoDecode] = []
-    exclude: Annotated[list[str], NoDecode] = []
+
+Folder = Annotated[Path, AfterValidator(_absolute)]
+Folders = Annotated[list[Folder], BeforeValidator(_split_like_path)]
+
+
+class Config(BaseModel, frozen=True, validate_default=True):
+    dir: Folder = Path("~/.memem")
+    obsidian_vault: Folder = Path("~/obsidian-brain")
+    extra_session_dirs: Folders = []
+    exclude: list[str] = []
     miner_settle_seconds: float = Field(300, ge=0, le=10**8)
     daily_calls: int = Field(200, ge=0)
     model: str = "haiku"
     model_timeout_seconds: float = Field(120, gt=0, le=600)
     model_url: str = ""
     model_key: SecretStr = SecretStr("")
-    model_extra_fields: Annotated[dict[str, JsonValue], NoDecode] = {}
-    program_dirs: Annotated[list[Path], NoDecode] = [Path("/opt/homebrew/bin"), Path("/usr/local/bin")]
+    model_extra_fields: dict[str, JsonValue] = {}
+    program_dirs: Folders = [Path("/opt/homebrew/bin"), Path("/usr/local/bin")]
     billing: Literal["auto", "subscription", "api-key"] = "auto"
     assembly: Literal["model", "local"] = "model"
     start_chars: int = Field(2000, ge=0, le=8900)
@@ -78,26 +66,6 @@ class Config(BaseSettings):
     embedding_model: str = "Xenova/all-MiniLM-L6-v2"
     dialogue_days: int = Field(365, ge=0, le=36500)
     idle_seconds: float = Field(1800, gt=0)
-
-    @field_validator("extra_session_dirs", "program_dirs", mode="before")
-    @classmethod
-    def _split_like_path(cls, value: object) -> object:
-        return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
-
-    @field_validator("exclude", mode="before")
-    @classmethod
-    def _with_those_in_the_file(cls, value: object) -> object:
-        """The variable adds to config.toml's list. In its place, it would lift those exclusions."""
-        if not isinstance(value, str):
-            return value
-        return path_entries.listed_folders(os.path.expandvars(value)) + ConfigFile(cls, _config_file())().get(
-            "exclude", []
-        )
-
-    @field_validator("dir", "obsidian_vault")
-    @classmethod
-    def _absolute(cls, path: Path) -> Path:
-        return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises on ~nobody
 
     @field_validator("model_extra_fields", mode="before")
     @classmethod
@@ -114,22 +82,6 @@ class Config(BaseSettings):
             TypeAdapter(HttpUrl).validate_python(url)
         return url.strip()
 
-    @field_validator("extra_session_dirs", "program_dirs")
-    @classmethod
-    def _all_absolute(cls, paths: list[Path]) -> list[Path]:
-        return [cls._absolute(path) for path in paths]
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, ConfigFile(settings_cls, _config_file()), init_settings
-
     def current_error(self) -> str:
         """Return what is wrong with the settings as they are written now, or an empty string."""
         try:
@@ -142,11 +94,17 @@ class Config(BaseSettings):
 def load_config() -> Config:
     """Read the settings. A mistake in them raises MememError, which names the setting and where it is."""
     last = read_json(_state_dir() / "vault.json")
+    # A terminal often lacks a variable that the agent was started with, so the vault that it named is remembered.
+    values = {"obsidian_vault": last.get("path")} if last.get("from_environment") else {}
+    values |= _read_file(_config_file())
+    excluded = _folder_entries(values.get("exclude", []))
+    for key in Config.model_fields:
+        if value := os.environ.get(PREFIX + key.upper()):
+            values[key] = value
+    # The variable adds to the file's list. In its place, it would lift those exclusions.
+    values["exclude"] = _folder_entries(os.environ.get(f"{PREFIX}EXCLUDE", "")) + excluded
     try:
-        # A terminal often lacks a variable that the agent was started with, so the vault that it named is remembered.
-        if last.get("from_environment") and isinstance(last.get("path"), str):
-            return Config(obsidian_vault=last["path"])
-        return Config()
+        return Config.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
         key = str(first["loc"][0])
@@ -193,21 +151,39 @@ def _config_file() -> Path:
     return _state_dir() / "config.toml"
 
 
+def _read_file(file: Path) -> dict[str, object]:
+    """Read config.toml as people save it: with a byte-order mark, or with a variable's name for a key."""
+    try:
+        written = tomllib.loads(decode(file.read_bytes())) if file.exists() else {}
+    except (OSError, ValueError) as error:
+        hint = "; put a value with backslashes in 'single quotes'" if re.search("(?i)hex|escape", str(error)) else ""
+        raise MememError(f"{file} cannot be read: {error}{hint}") from None
+    values = {}
+    for name, value in written.items():
+        key = name.lower().removeprefix(PREFIX.lower())
+        if key in ("dir", "venv", "skip_sync"):
+            raise MememError(f"{key} in {file} has no effect there: set {PREFIX}{key.upper()} instead")
+        if key not in Config.model_fields:
+            raise MememError(f"{key} in {file} is not a setting")
+        if value != "":
+            values[key] = _expand_folders(key, value) if key in _FOLDERS else value
+    return values
+
+
 def _folder_entries(value: object) -> list[str]:
-    items = value if isinstance(value, list) else [value]
-    if not all(isinstance(item, str) for item in items):
-        raise MememError(f"exclude in {_config_file()} is {value!r}: it should be a list of folders")
-    texts = map(os.path.expandvars, items)
-    return [entry for text in texts for entry in path_entries.listed_folders(text, is_one_item=items is value)]
+    entries = []
+    for item in value if isinstance(value, list) else [value]:
+        if not isinstance(item, str):
+            raise MememError(f"exclude in {_config_file()} is {value!r}: it should be a list of folders")
+        entries += path_entries.listed_folders(os.path.expandvars(item), is_one_item=item is not value)
+    return entries
 
 
 def _expand_folders(key: str, value: object) -> object:
     """Expand variables, and refuse a relative path, which would mean another folder wherever memem is started."""
     if isinstance(value, list):
         return [_expand_folders(key, each) for each in value]
-    if not isinstance(value, str):
-        return value
-    expanded = os.path.expandvars(value)
+    expanded = os.path.expandvars(str(value))
     if not expanded.startswith(("/", "~")):
         raise MememError(f"{key} in {_config_file()} is {expanded!r}: it should start with / or ~")
     return expanded

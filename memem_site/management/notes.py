@@ -263,7 +263,7 @@ def _question_as_json(question: ReviewQuestion) -> dict[str, object]:
 def _may_show(question: ReviewQuestion) -> bool:
     """A question about no note is about a file in some repository, which may be any project's."""
     if not question.memories:
-        return terminal.audience.may_enter("")
+        return terminal.asker.may_enter("")
     return all(map(terminal.audience.may_see_note, question.memories))
 
 

@@ -63,7 +63,7 @@ def open_admin(print: Annotated[bool, Option("--print", help="Only print the lin
 def show_status() -> status.StatusReport:
     """Show memories, projects, the miner's health and today's model calls."""
     report = status.current()
-    report.projects = {name: count for name, count in report.projects.items() if terminal.audience.may_enter(name)}
+    report.projects = {name: count for name, count in report.projects.items() if terminal.asker.may_enter(name)}
     largest = [f"{name} ({count:,})" for name, count in Counter(report.projects).most_common()]
     counts, miner, search = report.memories, report.miner, report.search
     sessions = [f"{count:,} {state}" for state, count in report.sessions.items() if count]
@@ -103,7 +103,7 @@ def run_doctor(fix: Annotated[bool, Option("--fix", help="First mend what is saf
     return diagnosis
 
 
-def setup() -> doctor.Capabilities:
+def setup() -> dict[str, object]:
     """Create the state folder and the vault, and test that both can be written."""
     # Under a mirror that has notes, a new, empty vault would read as "everything was deleted".
     vault_files.create(again=not Memory.objects.exists())

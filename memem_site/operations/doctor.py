@@ -9,8 +9,9 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -23,7 +24,6 @@ from hooks.client.connection import find_server, is_held
 from memem_site import database
 from memem_site.operations import status
 from memem_site.server import retention
-from memories import queries
 from memories.errors import MememError
 from memories.exchange import imports, pages
 from memories.exchange.syncing import catch_up
@@ -56,41 +56,58 @@ class Diagnosis:
     checks: list[Check]
 
 
-@dataclass(frozen=True)
-class Capabilities:
-    """What `.capabilities` holds. `bootstrap.sh` takes that file's presence to mean that memem is set up."""
-
-    schema_version: int
-    updated_at: str
-    python_version: str
-    mcp: bool
-    claude_cli: bool
-    uv: bool
-    semantic: bool
-    writable_state: bool
-    writable_vault: bool
-
-
 def diagnose(*, fix: bool = False) -> Diagnosis:
     """Run every check. With `fix`, first mend what can be mended safely."""
+    checks = [replace(each, fix="") if each.ok else each for each in _checks(fix=fix)]
+    failed = [each.vital for each in checks if not each.ok]
+    if any(failed):
+        return Diagnosis("FAILING", checks)
+    return Diagnosis("DEGRADED" if failed else "HEALTHY", checks)
+
+
+def _checks(*, fix: bool) -> Iterator[Check]:
     if settings.CONFIG_ERROR:  # every other check, and every repair, depends on the settings
-        check = Check("settings", False, settings.CONFIG_ERROR, "Correct that, and run this again.", vital=True)
-        return Diagnosis("FAILING", [check])
+        yield Check("settings", False, settings.CONFIG_ERROR, "Correct that, and run this again.", vital=True)
+        return
     if fix:
         _mend()
     elif cause := store.damage():  # the other checks need to know the projects
-        detail = f"{state.path(store.FILE.name)} is damaged ({cause})."
-        return Diagnosis("FAILING", [Check("projects", False, detail, "Run `memem doctor --fix`.", vital=True)])
+        yield Check("projects", False, f"{state.path(store.FILE.name)} is damaged ({cause}).", _MEND, vital=True)
+        return
     elif not NoteFile.objects.exists():  # a vault that was never read has not drifted
         catch_up()
-    checks = [_python(), _mcp(), *_model(), *_agents(), _uv(), *folders(), _database(), _mirror()]
-    checks += [_search(), _miner(), _server(), _problems(), _sources()]
-    checks = [replace(each, fix="") if each.ok else each for each in checks]
     write_capabilities()
-    failed = [each for each in checks if not each.ok]
-    if any(each.vital for each in failed):
-        return Diagnosis("FAILING", checks)
-    return Diagnosis("DEGRADED" if failed else "HEALTHY", checks)
+
+    versions = f"{platform.python_version()}, with SQLite {sqlite3.sqlite_version}"
+    yield Check("python", sqlite3.sqlite_version_info >= (3, 35), versions, "Use SQLite 3.35 or newer.", vital=True)
+    try:
+        importlib.import_module("mcp.server.mcpserver")
+        yield Check("mcp", True, "the SDK loads")
+    except ImportError as error:
+        yield Check("mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again.")
+    if health.is_logged_out():
+        health.check_login()
+    yield from (Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine())
+    yield from (Check(each.name, not each.to_do, each.summary, " ".join(each.to_do)) for each in describe_agents())
+    uv, needs_uv = _find_uv(), sys.prefix == str(state.path("venv"))  # for the updates of memem's own environment
+    yield Check(
+        "uv", bool(uv) or not needs_uv, uv or "not found", "Install uv; or memem fetches it at its next update."
+    )
+    yield from folders()
+    is_sound = backup.is_sound(database.file())
+    yield Check("database", is_sound, f"{database.file()}{'' if is_sound else ' is damaged'}", _MEND, vital=True)
+    yield _mirror()
+    search = semantic.describe()
+    detail = "by keyword and by meaning" if search.semantic == "on" else f"by keyword: {search.reason}"
+    advice = f"Install the extra `semantic` (the plugin's log is bootstrap.log). {_MEND} Or set MEMEM_SEMANTIC=0."
+    yield Check("search", not search.failed, detail, advice)
+    yield _miner()
+    yield _server()
+    problems = [f"{each.path}: {each.message}" for each in status.file_problems()]
+    yield Check("files", not problems, "\n".join(problems) or "every note is readable", "Mend each file named.")
+    sources = imports.find_importable(claude_dir())[:10]
+    offers = [f"{each.kind} can be imported: memem import {shlex.quote(str(each.path))}" for each in sources]
+    yield Check("imports", True, "\n".join(offers) or "no other tool's memory was found")
 
 
 def _mend() -> None:
@@ -121,20 +138,21 @@ def folders() -> list[Check]:
     ]
 
 
-def write_capabilities() -> Capabilities:
+def write_capabilities() -> dict[str, object]:
+    """Write `.capabilities`, whose presence tells `bootstrap.sh` that memem is set up."""
     state_folder, vault_folder = folders()
-    found = Capabilities(
-        schema_version=1,
-        updated_at=timezone.now().isoformat(timespec="seconds"),
-        python_version=platform.python_version(),
-        mcp=importlib.util.find_spec("mcp") is not None,
-        claude_cli=bool(claude_cli.find()),
-        uv=bool(_find_uv()),
-        semantic=semantic.is_wanted(),
-        writable_state=state_folder.ok,
-        writable_vault=vault_folder.ok,
-    )
-    write_atomically(state.path(".capabilities"), json.dumps(asdict(found), indent=1).encode())
+    found: dict[str, object] = {
+        "schema_version": 1,
+        "updated_at": timezone.now().isoformat(timespec="seconds"),
+        "python_version": platform.python_version(),
+        "mcp": importlib.util.find_spec("mcp") is not None,
+        "claude_cli": bool(claude_cli.find()),
+        "uv": bool(_find_uv()),
+        "semantic": semantic.is_wanted(),
+        "writable_state": state_folder.ok,
+        "writable_vault": vault_folder.ok,
+    }
+    write_atomically(state.path(".capabilities"), json.dumps(found, indent=1).encode())
     return found
 
 
@@ -149,45 +167,8 @@ def _writable(name: str, folder: Path, fix: str) -> Check:
     return Check(name, True, str(folder))
 
 
-def _python() -> Check:
-    detail = f"{platform.python_version()}, with SQLite {sqlite3.sqlite_version}"
-    recent = sys.version_info >= (3, 11) and sqlite3.sqlite_version_info >= (3, 35)
-    return Check("python", recent, detail, "Use Python 3.11 or newer with SQLite 3.35 or newer.", vital=True)
-
-
-def _mcp() -> Check:
-    try:
-        importlib.import_module("mcp.server.mcpserver")
-    except ImportError as error:
-        return Check("mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again.")
-    return Check("mcp", True, "the SDK loads")
-
-
-def _model() -> list[Check]:
-    if health.is_logged_out():
-        health.check_login()
-    return [Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine()]
-
-
-def _agents() -> list[Check]:
-    return [Check(each.name, not each.to_do, each.summary, " ".join(each.to_do)) for each in describe_agents()]
-
-
-def _uv() -> Check:
-    """Check for uv, which only an environment that memem installed itself needs, for its updates."""
-    found, needed = _find_uv(), sys.prefix == str(state.path("venv"))
-    detail = found or ("not found" if needed else "not found, and this installation does not need it")
-    return Check("uv", bool(found) or not needed, detail, "Install uv; or memem fetches a copy at its next update.")
-
-
 def _find_uv() -> str | None:
     return shutil.which("uv") or shutil.which("uv", path=str(state.path("uv/bin")))
-
-
-def _database() -> Check:
-    sound = backup.is_sound(database.file())
-    detail = str(database.file()) + ("" if sound else " is damaged")
-    return Check("database", sound, detail, _MEND, vital=True)
 
 
 def _index_is_whole() -> bool:
@@ -205,14 +186,6 @@ def _mirror() -> Check:
     return Check("mirror", not drift, detail, "Run `memem sync`.")
 
 
-def _search() -> Check:
-    search = semantic.describe()
-    if search.semantic == "on":
-        return Check("search", True, "by keyword and by meaning")
-    fix = f"Install the extra `semantic` (the plugin's log is bootstrap.log). {_MEND} Or set MEMEM_SEMANTIC=0."
-    return Check("search", not search.failed, f"by keyword: {search.reason}", fix)
-
-
 def _miner() -> Check:
     if unreadable := health.unreadable_files():
         return Check("miner", False, "\n".join(each.detail for each in unreadable), unreadable[0].fix, vital=True)
@@ -228,24 +201,3 @@ def _server() -> Check:
     if not is_held("server") and (error := launch.last_error()):
         return Check("server", False, f"it would not start: {error}", f"Mend that. {_MEND}")
     return Check("server", True, "not running; the next session starts it")
-
-
-def _problems() -> Check:
-    found = status.file_problems()
-    lines = [f"{each.path}: {each.message}" for each in found[:20]]
-    if len(found) > 20:
-        lines.append(f"… and {len(found) - 20} more")
-    if found:
-        return Check("files", False, "\n".join(lines), "Mend each file named.")
-    detail = "every note is readable"
-    if count := queries.awaiting_review():
-        detail += f"; waiting for `memem review`: {count:,}"
-    return Check("files", True, detail)
-
-
-def _sources() -> Check:
-    lines = [
-        f"{each.kind} can be imported: memem import {shlex.quote(str(each.path))}"
-        for each in imports.find_importable(claude_dir())
-    ]
-    return Check("imports", True, "\n".join(lines[:10]) or "no other tool's memory was found")

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memories import projects, queries
 from memories.errors import MememError, NotFoundError
-from memories.models import Memory
+from memories.models import Memory, Project
 from memories.notes.note import GENERAL, Note
 from memories.projects.scope import present_folder
 from memories.vault import general
@@ -34,6 +34,15 @@ class Asker:
             return True
         return self.may_read(memory.project_id, memory.source_session)
 
+    def may_enter(self, project: str) -> bool:
+        return self.may_see(Memory(project_id=project))
+
+    def check_project(self, project: str) -> None:
+        """Refuse a project of another route. A name that memem has never met is on none."""
+        name = projects.canonical(project)
+        if not self.may_enter(name) and Project.objects.filter(name=name).exists():
+            raise NotFoundError(f"The project {name} runs on another route")
+
     def visible(self, memories: QuerySet[Memory]) -> QuerySet[Memory]:
         if not self.folder:
             return memories
@@ -48,6 +57,7 @@ class Asker:
 
     def placed(self, note: Note, replaces: Sequence[str]) -> tuple[Note, str]:
         """Return a new note as it may be filed, with a remark if it must stay in the agent's own project."""
+        self.check_project(note.project)
         corrected = [each for each in map(self.get_memory, replaces) if each.project_id == GENERAL]
         for memory in corrected:
             self.check_correction(memory, note)
@@ -60,6 +70,7 @@ class Asker:
 
     def check_correction(self, old: Memory, new: Note) -> None:
         """Refuse to correct a general note with a name that it did not have, which would then reach every project."""
+        self.check_project(new.project)
         if not self.folder or new.project != GENERAL:
             return
         had = general.all_names_of(old.as_note(), self._scope.project)

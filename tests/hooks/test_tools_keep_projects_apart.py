@@ -45,6 +45,10 @@ def test_tools_give_the_sessions_project_and_at_most_its_route(home, save):
             assert heard_of(await call(tool, project="acme", **arguments)) == set(), tool
         for tool, arguments in {"memory_get": {}, "memory_forget": {}, "memory_update": {"importance": 1}}.items():
             assert "another route" in await call(tool, id=hidden, fails=True, **arguments)
+        (home.project / "NOTES.md").write_text("Prices are integer cents.\n")
+        assert "another route" in await call("memory_import", source_path="NOTES.md", project="acme", fails=True)
+        assert "another route" in await call("memory_save", content="Use tabs", project="acme", fails=True)
+        assert "in garden" in await call("memory_save", content="Use tabs", project="garden")
 
     talk(home, conversation, CLAUDE_CODE_SESSION_ID=session)
 

@@ -9,7 +9,7 @@ import pytest
 
 from hooks import answers
 from hooks.agents import claude_code
-from memem_site.management.parsing import find_command
+from memem_site import management
 from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
@@ -269,7 +269,7 @@ def test_connecting_gemini_at_a_terminal_asks_whose_model_may_read_it(home, monk
     typed.isatty = lambda: True
     monkeypatch.setattr(sys, "stdin", typed)
 
-    find_command("connect").run(["gemini"])
+    management.run("connect", ["gemini"])
 
     said = capsys.readouterr().out
     assert "Whose model may read" in said and ("searchable, but not mined" in said) == (not answer)
