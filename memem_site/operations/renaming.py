@@ -10,10 +10,11 @@ from memories import projects
 from memories.errors import MememError, NotFoundError
 from memories.exchange import pages
 from memories.models import Event, Memory
-from memories.notes.note import folded
-from memories.projects import names, scope, store
+from memories.notes.note import GENERAL, folded, project_name
+from memories.projects import scope, store
+from memories.projects.facts import FIRST_COMMIT
 from memories.projects.store import RowKeys
-from memories.system.files import write_atomically
+from memories.system.files import encodable, write_atomically
 from memories.vault import audit, rescan, rows, tombstones, vault_files, writer
 from memories.vault.writer import refile_notes
 from mining.models import Session
@@ -52,7 +53,17 @@ class RenameStep(BaseModel):
 def plan(old: str, new: str) -> RenamePlan:
     """Work out what a rename would do. Raises if the project cannot be given that name."""
     old = projects.canonical(old)
-    new = names.name_after_rename(old, new)
+    typed, new = new.strip(), project_name(encodable(new))
+    if old == GENERAL:
+        raise MememError("`general` cannot be renamed; move its memories instead.")
+    if not typed or new == old:
+        raise MememError("Give a new name for the project.")
+    if new == GENERAL:
+        fix = "Choose another name, or move the memories that should apply everywhere."
+        raise MememError(f"“{typed}” stands for `general`, whose memories apply in every project. {fix}")
+    present = projects.canonical(new)
+    if folded(present) == folded(new) and present != old:  # another project, which keeps its spelling
+        new = present
     directory = store.current().directory
     memories_there = Memory.objects.filter(project=new).count()
     is_in_use = bool(memories_there or store.rows_of(new) or directory.is_named(new))
@@ -62,7 +73,7 @@ def plan(old: str, new: str) -> RenamePlan:
         is_merge=is_in_use and folded(new) != folded(old),
         memories=Memory.objects.filter(project=old).count(),
         memories_there=memories_there,
-        remotes=directory.addresses(old),
+        remotes=[each for each in directory.addresses(old) if not each.startswith(FIRST_COMMIT)],
         excluded=directory.is_excluded(old) or directory.is_excluded(new),
     )
 
@@ -137,7 +148,8 @@ def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSte
     old, new = planned.old, planned.new
     # These come first, since a server that sees the fact moves the rows and the playbook itself.
     own_mark, own_rows = pages.mark_of(pages.own_text_of(old)), store.rows_of(old)
-    fact = names.record_rename(old, new)
+    with store.editing() as record:
+        fact = record.rename(old, new)
     store.move_rows(own_rows, old, new)
     step = RenameStep(
         former=old, project=new, fact=fact.id, was_merge=planned.is_merge, own_mark=own_mark, rows=own_rows
@@ -156,7 +168,8 @@ def _finish(step: RenameStep) -> None:
 def _move_back(event: Event, step: RenameStep) -> bool:
     """Give the former project its name, rows and playbook back. Returns whether the other name stays in use."""
     old, new = step.former, step.project
-    names.undo_rename(step.fact)
+    with store.editing() as record:
+        record.undo_rename(step.fact)
     store.move_rows(step.rows, new, old)
     # The sessions that are left are the other project's, or are newer than the rename. Their folders tell.
     left = Session.objects.filter(project=new).exclude(cwd="").values_list("id", "cwd")

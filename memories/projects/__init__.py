@@ -1,8 +1,15 @@
 """Which project a folder belongs to, what it is called, and whether it is excluded."""
 
 from memories.projects.folders import Scope, checkouts, for_slug, relative, root_of, scope_of, slug_of
-from memories.projects.names import add_aliases, adopt, canonical, has_exclusions, is_project_excluded, set_excluded
-from memories.projects.store import problems
+from memories.projects.store import (
+    add_aliases,
+    adopt,
+    canonical,
+    has_exclusions,
+    is_project_excluded,
+    problems,
+    set_excluded,
+)
 
 __all__ = [
     "Scope",

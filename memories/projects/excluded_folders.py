@@ -3,12 +3,12 @@
 Each statement is a file in the state folder, named after its text, so that a hook can leave one with no server.
 """
 
+import fnmatch
 import glob
 import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
@@ -42,14 +42,14 @@ def is_covered(folder: Path) -> bool:
         return False
     paths = {folder, Path(os.path.realpath(folder))} if folder.is_absolute() else {folder}
     names = {folded(name) for path in paths for each in (path, *path.parents) for name in (str(each), each.name)}
-    return any(fnmatchcase(name, pattern) for pattern in map(folded, patterns) for name in names)
+    return any(fnmatch.filter(names, folded(pattern)) for pattern in patterns)
 
 
 def covers_folder_named(name: str) -> bool:
     """For a project with no known checkout: whether a folder called so is excluded, or one that holds it."""
     for pattern in current().patterns():
         last = Path(pattern).name
-        if last.strip("*") and fnmatchcase(folded(name), folded(last)):
+        if last.strip("*") and fnmatch.fnmatchcase(folded(name), folded(last)):
             return True
         if pattern.startswith("/"):
             folders = glob.glob(pattern) + glob.glob(f"{pattern}/*")  # noqa: PTH207  Path.glob takes no absolute glob
@@ -90,7 +90,7 @@ def lift(entries: Iterable[str]) -> None:
 
 
 def _statements() -> tuple[str, ...]:
-    folder = state.path(FOLDER)
+    folder = f"{settings.MEMEM.dir}/{FOLDER}"  # every hook asks, and text is faster than a Path
     try:
         return tuple(f"{folder}/{name}" for name in sorted(os.listdir(folder)) if not name.startswith("."))  # noqa: PTH208
     except FileNotFoundError:

@@ -3,20 +3,24 @@
 import os
 import re
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from os.path import exists  # Path.exists raises on names that are too long
 from pathlib import Path
 
 from memories.models import Project
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
-from memories.projects.record import KnownCheckout, ProjectRecord, is_covered
+from memories.projects.excluded_folders import is_covered
+from memories.projects.facts import FIRST_COMMIT, KnownCheckout, ProjectRecord
 from memories.system import git
 from memories.system.files import encodable, stamp_at
+from memories.system.processes import last_line
 
 _MOST_CHECKOUTS = 2000
 _NOWHERE = Path("/nowhere")
 # shop/.worktrees/3, shop/.claude/worktrees/3, shop.worktrees/3 and shop-worktrees/3
 _WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.claude/|/\.?|[.-])worktrees?/[^/]+")
+_superproject = lru_cache(git.superproject)  # every hook asks, and it looks into each folder up to the root
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,10 @@ def scope_of(folder: str, *, claim: bool = True) -> Scope:
         return Scope(GENERAL, _NOWHERE, "", store.current().directory.is_excluded(GENERAL))
     path = path_of(folder)
     if repository := git.repository_at(path):
-        scope = _scope_of_checkout(repository)
-        scope = replace(scope, root=_root_as_spelled(path, repository))
+        scope = _scope_of_checkout(repository, _root_as_spelled(path, repository))
     else:
         scope = _scope_of_removed_checkout(path) or _scope_of_plain_folder(path, claim=claim)
-    return replace(scope, excluded=scope.excluded or is_covered(path))
+    return replace(scope, excluded=True) if is_covered(path) else scope
 
 
 def path_of(folder: str) -> Path:
@@ -94,47 +97,39 @@ def for_slug(slug: str) -> str:
     return scope_of(str(folder)).project
 
 
-def _scope_of_checkout(repository: git.Repository) -> Scope:
-    keys = _register(repository)
-    directory = store.current().directory
-    project = directory.project_of(keys)
-    excluded = directory.is_excluded(project) or is_covered(repository.main_folder)
-    parents: tuple[str, ...] = ()
-    if superproject := git.superproject(repository):
-        outer = _scope_of_checkout(superproject)
-        parents = outer.projects
-        excluded = excluded or outer.excluded
-    return Scope(project, repository.root, repository.branch, excluded, True, parents, tuple(keys))
+def _scope_of_checkout(repository: git.Repository, root: Path) -> Scope:
+    is_folder_excluded = is_covered(repository.main_folder)
+    record, keys = _register(repository, is_folder_excluded)
+    project = record.directory.project_of(keys)
+    excluded = is_folder_excluded or record.directory.is_excluded(project)
+    scope = Scope(project, root, repository.branch, excluded, in_repository=True, keys=tuple(keys))
+    if superproject := _superproject(repository):
+        outer = _scope_of_checkout(superproject, superproject.root)
+        return replace(scope, parents=outer.projects, excluded=excluded or outer.excluded)
+    return scope
 
 
 def _scope_of_removed_checkout(path: Path) -> Scope | None:
     """A folder that is gone still belongs to the repository that it was in."""
     if exists(path) or not path.is_absolute():  # noqa: PTH110
         return None
-    record = store.current()
-    real = Path(os.path.realpath(path))
+    # One that was removed before memem saw it may have one of the usual names of worktrees.
+    worktree = _WORKTREE.match(str(path)) if "worktree" in str(path) else None
+    if worktree and (exists(worktree[0]) or git.is_home(Path(worktree["main"]))):  # noqa: PTH110
+        worktree = None
+    record, real = store.current(), Path(os.path.realpath(path))
     for root in (real, *real.parents):
         if str(root) in record.checkouts and not git.is_home(root):
             project = record.project_at(str(root))
             excluded = record.directory.is_excluded(project) or is_covered(record.checkouts[str(root)].main_folder)
-            worktree = _removed_worktree(path)
             return Scope(project, Path(worktree[0]) if worktree else root, "", excluded, in_repository=True)
-    if worktree := _removed_worktree(path):
+    if worktree:
         main = scope_of(worktree["main"])
         return Scope(main.project, Path(worktree[0]), "", main.excluded, in_repository=True)
     nearest = next(filter(exists, path.parents))
-    repository = git.repository_at(nearest)
-    if not repository or git.is_home(nearest):
+    if git.is_home(nearest) or not (repository := git.repository_at(nearest)):
         return None
-    return replace(_scope_of_checkout(repository), branch="", keys=())
-
-
-def _removed_worktree(path: Path) -> re.Match[str] | None:
-    """Match the usual names of worktrees, for one that may have been removed before memem saw it."""
-    worktree = _WORKTREE.match(str(path)) if "worktree" in str(path) else None
-    if not worktree or exists(worktree[0]) or git.is_home(Path(worktree["main"])):  # noqa: PTH110
-        return None
-    return worktree
+    return replace(_scope_of_checkout(repository, repository.root), branch="", keys=())
 
 
 def known_project(folder: Path) -> str:
@@ -183,71 +178,78 @@ def _scope_of_plain_folder(path: Path, *, claim: bool) -> Scope:
 
 def _root_as_spelled(path: Path, repository: git.Repository) -> Path:
     """Return the checkout's top as the caller spells it, who may have come through a symlink."""
-    if path.is_relative_to(repository.root):
+    if f"{path}/".startswith(f"{repository.root}/"):
         return repository.root
     return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
 
 
-def _register(repository: git.Repository) -> list[str]:
-    """Record a checkout that is new or has changed, and return its repository's keys."""
+def _register(repository: git.Repository, is_folder_excluded: bool) -> tuple[ProjectRecord, list[str]]:
+    """Record a checkout that is new or has changed. Returns the record, and the repository's keys."""
     record, root = store.current(), encodable(str(repository.root))
+    born, named = stamp_at(f"{repository.common_dir}/description"), ""
     try:
         config = repository.config()
-    except git.GitError:
-        if root in record.checkouts:  # a slow or missing git must not move it out of an excluded project
-            return [record.checkouts[root].key]
-        config = git.GitConfig()
-    if config.project:
-        keys = [encodable(f"{repository.common_dir}#{config.project}")]
-    else:
-        keys = config.addresses or [encodable(str(repository.common_dir))]
-    checkout = KnownCheckout(
-        key=keys[0],
-        main_folder=Path(encodable(str(repository.main_folder))),
-        born=stamp_at(repository.common_dir / "description"),
-        covered=is_covered(repository.main_folder),
-    )
+        named = config.project
+        keys = [encodable(f"{repository.common_dir}#{named}")] if named else config.addresses
+        keys = keys or [_key_without_remote(record, repository, born)]
+    except git.GitError:  # a slow or missing git must not move it out of an excluded project
+        keys = [record.checkouts[root].key if root in record.checkouts else encodable(str(repository.common_dir))]
+    main_folder = Path(encodable(str(repository.main_folder)))
+    checkout = KnownCheckout(key=keys[0], main_folder=main_folder, born=born, covered=is_folder_excluded)
     if not record.directory.is_one_project(keys) or record.checkouts.get(root) != checkout:
         with store.editing() as record:
-            if not config.project:
+            if not named:
                 _claim(record, repository.name, checkout, keys)
             elif not record.directory.is_one_project(keys):
-                record.claim(record.canonical(project_name(config.project)), keys)
+                record.claim(record.canonical(project_name(named)), keys)
             record.checkouts[root] = checkout
             record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
-    return keys
+    return record, keys
+
+
+def _key_without_remote(record: ProjectRecord, repository: git.Repository, born: str) -> str:
+    """Return a key of its first commit and its name, by which other machines know it too, or else its git folder."""
+    own = encodable(str(repository.common_dir))
+    commit = _first_commit(repository.common_dir, born, exists(f"{own}/logs"))  # noqa: PTH110
+    key = encodable(f"{FIRST_COMMIT}{commit}/{repository.name}")
+    # A copy on this machine, such as a template's, is another repository, and stays so when the first is gone.
+    holders = {each.main_folder for each in record.checkouts.values() if each.key == key}
+    is_copy = any(map(exists, holders)) or own in record.directory.repositories
+    return own if not commit or (holders and repository.main_folder not in holders and is_copy) else key
+
+
+@lru_cache
+def _first_commit(git_dir: Path, born: str, has_commits: bool) -> str:
+    found = git.run(git_dir, "--git-dir=.", "rev-list", "--max-parents=0", "--branches", timeout=3)
+    return last_line(found)[:16]
 
 
 def _claim(record: ProjectRecord, folder_name: str, checkout: KnownCheckout, keys: list[str]) -> None:
     """Make all these keys lead to one project: the one that the repository had, or else a new one."""
     directory = record.directory
-    earlier = _earlier_sight(record, checkout)
+    earlier = next((each for each in reversed(record.checkouts.values()) if _has_become(each, checkout)), None)
     if earlier and not earlier.born and earlier.has_remote and checkout.has_remote:
         keys = [*keys, earlier.key]  # as version 0.1 spelled this remote, which may have made it a second project
     if directory.is_one_project(keys):
         return
     # It may have been a project before `git init`.
-    if known := directory.project_of([*keys, _key_of(checkout.main_folder)]):
-        record.claim(known, keys)
-    elif earlier:
-        project = directory.repositories[earlier.key]
+    project = directory.project_of([*keys, _key_of(checkout.main_folder), (earlier or checkout).key])
+    if not project:
+        place = keys[0] if checkout.has_remote else str(checkout.main_folder)
+        project = record.canonical(_unreserved(directory.free_name(_unreserved(folder_name), place)))
+    elif not keys[0].startswith("/"):
         # Without one of the project's addresses, the claim would read as that of a namesake.
-        joined = directory.addresses(project)[:1] if checkout.has_remote else []
-        record.claim(project, keys + joined)
-    else:
-        name = directory.free_name(_unreserved(folder_name), keys[0])
-        record.claim(record.canonical(_unreserved(name)), keys)
+        keys = keys + directory.addresses(project)[:1]
+    record.claim(project, keys)
 
 
-def _earlier_sight(record: ProjectRecord, now: KnownCheckout) -> KnownCheckout | None:
-    """Find this very repository as it was before it gained or lost a remote, or changed owner."""
-    for earlier in reversed(record.checkouts.values()):
-        is_same_clone = earlier.main_folder == now.main_folder and earlier.born in ("", now.born)
-        is_another_remote = earlier.has_remote and now.has_remote and Path(earlier.key).name != Path(now.key).name
-        was_named_in_config = "#" in earlier.key
-        if is_same_clone and not is_another_remote and not was_named_in_config:
-            return earlier
-    return None
+def _has_become(earlier: KnownCheckout, now: KnownCheckout) -> bool:
+    """Return whether this is the very repository, as it was before it gained or lost a remote, or changed owner."""
+    if earlier.main_folder != now.main_folder or "#" in earlier.key:  # which its configuration had named
+        return False
+    if earlier.has_remote and now.has_remote and Path(earlier.key).name != Path(now.key).name:
+        return False
+    return earlier.born in ("", now.born) or not (earlier.has_remote or now.has_remote)
 
 
 def _unreserved(folder_name: str) -> str:

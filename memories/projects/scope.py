@@ -14,9 +14,9 @@ from django.conf import settings
 from memories import projects
 from memories.models import SessionLocation
 from memories.projects import Scope, scope_of, store
+from memories.projects.excluded_folders import is_covered
 from memories.projects.facts import digest
 from memories.projects.folders import path_of
-from memories.projects.record import is_covered
 from memories.system import clock, deferred, git
 
 _FOLLOWED_SECONDS = 3600

@@ -1,34 +1,74 @@
-"""Keeping the record of projects in step with the vault's facts, and the Project rows in step with the record.
+"""Projects by their names, and keeping the record of them in step with the vault's facts and the Project rows.
 
-The record, projects.json, is what decides, so a lost database loses no exclusion. The rows hold a copy of it, so a
-lost or damaged record loses none either.
+The record, projects.json, is what decides, so a lost database loses no exclusion. A row holds a copy of it, so a lost
+or damaged record loses none either.
 """
 
 import json
 import logging
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from django.conf import settings
 from django.db import connection, transaction
 
 from memories.errors import DamagedStateError
 from memories.models import Memory, Playbook, Project
-from memories.notes.note import GENERAL
-from memories.projects import facts
-from memories.projects.record import FirstReleaseRecord, ProjectRecord
+from memories.notes.note import GENERAL, folded, project_name
+from memories.projects import excluded_folders, facts
+from memories.projects.facts import FirstReleaseRecord, ProjectRecord, Rename
 from memories.system import deferred, state
-from memories.system.files import BY_UMASK, stamp_at, write_atomically
+from memories.system.files import BY_UMASK, encodable, stamp_at, write_atomically
 from memories.system.state import StateFile
 
 logger = logging.getLogger(__name__)
 
 FILE = StateFile("projects.json", ProjectRecord)
-_COPIED = {"facts", "checkouts", "covered_folders", "spellings"}  # into the rows
+_COPIED = {"facts", "checkouts", "covered_folders", "spellings"}  # into the row of no project
 
 RowKeys = dict[str, list[int | str]]  # the primary keys of some rows, by their table
+
+
+def canonical(name: str) -> str:
+    """Return a project's present name, after any renames and in whatever case it was given."""
+    return current().canonical(project_name(encodable(name)))
+
+
+def adopt(name: str) -> str:
+    """As `canonical`, for a name that a note carries. The first spelling of a new name becomes the project's."""
+    name, record = project_name(encodable(name)), current()
+    if name != GENERAL and folded(name) not in record.directory.names and folded(name) not in record.spellings:
+        with editing() as record:
+            record.spellings.setdefault(folded(name), name)
+    return record.canonical(name)
+
+
+def is_project_excluded(project: str) -> bool:
+    """Return whether memem must not read the project's sessions, nor send any of its text to a model."""
+    return current().is_excluded(canonical(project))
+
+
+def has_exclusions() -> bool:
+    """Return whether anything at all is excluded."""
+    return bool(excluded_folders.current().entries or current().directory.digests)
+
+
+def set_excluded(project: str, exclude: bool) -> None:
+    project = canonical(project)
+    with editing() as record:
+        record.switch(project, exclude=exclude)
+    update_rows()
+
+
+def add_aliases(aliases: dict[str, str]) -> None:
+    """Record the original memem's aliases as renames. A name that was renamed once already stays as it is."""
+    with editing() as record:
+        renamed = {folded(fact.former) for fact in record.facts if isinstance(fact, Rename)}
+        for alias, name in aliases.items():
+            if folded(alias) not in renamed and project_name(alias) != GENERAL:
+                record.add(Rename(at=record.now(), project=record.canonical(project_name(name)), former=alias))
 
 
 def current() -> ProjectRecord:
@@ -46,8 +86,8 @@ def editing() -> Iterator[ProjectRecord]:
     """Yield the record with the vault's facts taken in. Then save it, and give the vault the facts that it lacks."""
     with state.lock(FILE.name):
         record = _read()
-        if not record.vault:  # the file is new, or was deleted
-            _restore_from_rows(record)
+        if not record.vault and (copy := Project.objects.filter(name="").first()):  # the file is new, or was deleted
+            record = ProjectRecord.model_validate(record.model_dump() | copy.record)
         _take_in(record)
         yield record
         _save(record)  # first, so that a crash cannot leave a fact in the vault that this machine lacks
@@ -91,13 +131,21 @@ def problems() -> list[dict[str, str]]:
 
 def update_rows() -> None:
     """Derive the Project rows from the record. If they change, the other tables follow."""
-    if not _outdated_rows():
+    record = _cached()
+    if not record.vault:  # the file is gone, and is about to be restored from its copy
         return
-    with transaction.atomic():
-        Project.objects.bulk_create(
-            _outdated_rows(), update_conflicts=True, unique_fields=["name"], update_fields=["excluded", "record"]
-        )
-        refile_former_names()
+    stored = {name: rest for name, *rest in Project.objects.values_list("name", "excluded", "record")}
+    copies = {"": record.model_dump(mode="json", include=_COPIED)}
+    outdated = []
+    for name in {"", *stored, *record.directory.names.values(), *record.spellings.values()}:
+        row = Project(name, record.canonical(name) == name and record.directory.is_excluded(name), copies.get(name, {}))
+        if stored.get(name) != [row.excluded, row.record]:
+            outdated.append(row)
+    if outdated:
+        with transaction.atomic():
+            fields = ["excluded", "record"]
+            Project.objects.bulk_create(outdated, update_conflicts=True, unique_fields=["name"], update_fields=fields)
+            refile_former_names()
 
 
 def refile_former_names() -> None:
@@ -137,53 +185,22 @@ def move_rows(rows: RowKeys, old: str, new: str) -> None:
             )
 
 
-def _outdated_rows() -> list[Project]:
-    """Work out each project's row, and return those that differ from the stored ones."""
-    record = _cached()
-    if not record.vault:  # the file is gone, and is about to be restored from these rows
-        return []
-    stored = {name: rest for name, *rest in Project.objects.values_list("name", "excluded", "record")}
-    parts: dict[str, ProjectRecord] = defaultdict(ProjectRecord, {name: ProjectRecord() for name in stored})
-    for fact in record.facts:
-        parts[record.directory.subjects.get(fact.id, GENERAL)].facts.append(fact)
-    for root, checkout in record.checkouts.items():
-        parts[record.project_at(root)].checkouts[root] = checkout
-    for name, folder in record.covered_folders.items():
-        parts[name].covered_folders[name] = folder
-    for key, name in record.spellings.items():
-        parts[name].spellings[key] = name
-    rows = []
-    for name, part in parts.items():
-        excluded = record.canonical(name) == name and record.directory.is_excluded(name)
-        rows.append(Project(name, excluded, part.model_dump(mode="json", include=_COPIED)))
-    return [row for row in rows if stored.get(row.name) != [row.excluded, row.record]]
-
-
-def _restore_from_rows(record: ProjectRecord) -> None:
-    for copy in Project.objects.values_list("record", flat=True):
-        part = ProjectRecord.model_validate(copy)
-        record.add(*part.facts)
-        record.checkouts |= part.checkouts
-        record.covered_folders |= part.covered_folders
-        record.spellings |= part.spellings
-
-
 def _folder() -> Path:
     return state.vault_root() / "projects"
 
 
 def _vault_stamp() -> str:
-    folder = _folder()
+    folder = f"{state.vault_root()}/projects"  # every hook asks, and text is faster than a Path
     return f"{folder} {stamp_at(folder)}"
 
 
 def _cached() -> ProjectRecord:
-    file = state.path(FILE.name)
+    file = f"{settings.MEMEM.dir}/{FILE.name}"
     return _read_once(file, stamp_at(file))
 
 
 @lru_cache(maxsize=1)
-def _read_once(file: Path, stamp: str) -> ProjectRecord:
+def _read_once(file: str, stamp: str) -> ProjectRecord:
     return _read()
 
 
@@ -210,21 +227,16 @@ def _take_in(record: ProjectRecord) -> None:
     if record.vault != str(folder):
         record.vault, record.published = str(folder), set()
     record.vault_stamp, record.unreadable = _vault_stamp(), []
-    known = {fact.id for fact in record.facts}
-    arrived = {}
+    known = {fact.id: fact for fact in record.facts}
+    found = {}
     for file in sorted(folder.glob("[!.]*.md")):
-        if file.stem in known:
-            record.published.add(file.stem)
-            continue
         try:
-            fact = facts.parse(file.read_bytes())
+            fact = known.get(file.stem) or facts.parse(file.read_bytes())
+            found[fact.id] = fact
         except (OSError, ValueError):
             record.unreadable.append(file.name)
-            continue
-        if fact.id not in known:
-            arrived[fact.id] = fact
-    record.learn(list(arrived.values()))
-    record.published.update(arrived)
+    record.learn([found[id] for id in found.keys() - known])
+    record.published.update(found)
 
 
 def _publish(record: ProjectRecord) -> None:

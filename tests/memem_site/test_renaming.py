@@ -6,7 +6,7 @@ from memories import projects, services
 from memories.errors import MememError
 from memories.exchange import playbooks
 from memories.models import Event, Memory, Project, WorkDay
-from memories.projects import names
+from memories.projects import store
 from memories.system import deferred
 from memories.vault import rescan, tombstones, writer
 from mining.models import Message, ModelCall, Session
@@ -189,7 +189,8 @@ def test_every_table_follows_a_rename_from_another_machine(home, save):
     save("The spike uses SQLite.", project="spike")
     work_in("spike")
 
-    names.record_rename("spike", "shop")  # only the fact arrives
+    with store.editing() as record:  # only the fact arrives
+        record.rename("spike", "shop")
     rescan.sync()
 
     assert set(filing().values()) == {"shop"}

@@ -13,7 +13,7 @@ from memem_site.operations import renaming, undo
 from memories import projects
 from memories.errors import DamagedStateError
 from memories.models import BranchFootprint, Event, Project
-from memories.projects import facts, names, scope, store
+from memories.projects import facts, scope, store
 from memories.system import deferred
 from mining.models import Session
 from tests.support.tools import FIXTURES
@@ -64,7 +64,8 @@ def test_the_migration_keeps_each_rows_project(home, release):
 
 
 def test_the_files_and_renames_of_release_0_2_become_rows(home):
-    fact = names.record_rename("spike", "shop")
+    with store.editing() as record:
+        fact = record.rename("spike", "shop")
     connection.close()
     shutil.copy(FIXTURES / "release-0.1" / "lived-in" / "state" / "memem.db", home.state / "memem.db")
     old = MigrationExecutor(connection).migrate(RELEASE_0_2).apps

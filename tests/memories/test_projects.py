@@ -51,6 +51,20 @@ def test_a_project_is_a_repository_and_not_a_folder_name(home):
     assert projects.scope_of(str(home.path / "feature")).project == "api"
 
 
+def test_a_repository_with_no_remote_is_known_on_other_machines_by_its_first_commit(home):
+    ours, namesake = home.repository("one/api"), home.repository("two/api")
+    git(home, namesake, "commit", "-q", "--amend", "--allow-empty", "-m", "Another start")
+    copy, template = (shutil.copytree(ours, home.path / name / "api") for name in ("copy", "template"))
+    assert [projects.scope_of(str(each)).project for each in (ours, template)] == ["api", "template-api"]
+    shutil.rmtree(ours)
+    assert projects.scope_of(str(template)).project == "template-api"
+
+    become_another_machine(home)
+
+    assert [projects.scope_of(str(each)).project for each in (namesake, copy)] == ["two-api", "api"]
+    assert str(home.path) not in in_the_vault(home)
+
+
 def test_an_override_wins_and_a_folder_outside_git_has_its_own_name(home):
     repository = home.repository("code")
     home.run("git", "config", "memem.project", "商城", cwd=repository)
