@@ -50,7 +50,9 @@ def next_job(*, asked: bool = False, only: list[str] | None = None, with_chores:
     if health.unreadable_files():
         return None
     scope = watched(asked=asked) if only is None else Session.objects.filter(id__in=only)
-    grown = _grown_by_a_piece(scope.exclude(_is_ripe()))
+    # Reading a live session before its file has grown enough to fill a piece would start a worker at each turn.
+    live = scope.exclude(_is_ripe()).filter(unread=True, state__in=[*lifecycle.OPEN, State.COMPLETE])
+    grown = [each.id for each in live if _unread_bytes(each) > _room_left(each)]
     to_read = _is_ripe() | Q(state=State.HISTORY) | Q(id__in=grown)
     if projects.has_exclusions():  # only its first lines tell whether a new session belongs in the queue at all
         to_read |= Q(state=State.WAITING, read_to=0)
@@ -73,7 +75,7 @@ def watched(*, asked: bool = False) -> QuerySet[Session]:
     gone = set(profiles.uninstalled())
     if asked:
         gone.discard(profiles.own())
-    left_out = Q(profile__in=[str(each) for each in gone])
+    left_out = Q(profile__in=list(map(str, gone)))
     if profiles.own() in gone:  # it would also pay for the sessions that have no profile
         left_out |= Q(profile="", agent__in=[CLAUDE_CODE, CHAT])
     return Session.objects.exclude(left_out)
@@ -164,20 +166,9 @@ def _has_settled() -> Q:
     return Q(requested=True) | Q(modified__lte=quiet_since) | Q(modified__gt=now + timedelta(minutes=1))
 
 
-def _grown_by_a_piece(sessions: QuerySet[Session]) -> list[str]:
-    """Return those whose file has grown enough to fill a piece. Reading the rest would start a worker at each turn."""
-    grown = sessions.filter(unread=True, state__in=[*lifecycle.OPEN, State.COMPLETE])
-    return [each.id for each in grown if _unread_bytes(each) > _room_left(each)]
-
-
 def _room_left(session: Session) -> int:
     """Return how many more characters the session's next piece can take; negative once more than a piece waits."""
-    room = chunks.piece_chars()
-    for message in session.messages.filter(mined=False).iterator(50):
-        room -= chunks.size_of(message)
-        if room < 0:
-            break
-    return room
+    return chunks.piece_chars() - sum(map(chunks.size_of, session.messages.filter(mined=False)))
 
 
 def _unread_bytes(session: Session) -> int:

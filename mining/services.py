@@ -13,13 +13,13 @@ from pydantic import BaseModel, Field
 from memories.exchange.syncing import catch_up
 from memories.models import Event
 from memories.vault import audit, vault_files
-from mining import control, health, planner, profiles, worker
+from mining import control, health, planner, profiles, tasks, worker
 from mining.control import Hold
 from mining.health import MinerHealth
 from mining.lessons.chunks import Estimate, estimate
 from mining.llm import choice, routing
 from mining.models import Message, ModelCall, Purpose, Session, State
-from mining.planner import Job, JobKind
+from mining.planner import JobKind
 from mining.sessions import discovery, lifecycle
 
 # Takes a label, and yields a function that is told how much is done of how much.
@@ -57,7 +57,9 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
     vault_files.require()
     catch_up()
     scope = _read(request.transcripts, progress)
-    earlier = _earlier_sessions(scope, request)
+    earlier = _with_missed_text(scope) if request.again else scope.none()  # mined only because the user asks
+    if request.history or request.transcripts:
+        earlier = scope.filter(state=State.HISTORY)
     due = planner.of_mined_agents(scope.filter(state__in=lifecycle.OPEN) | earlier)
     cost = replace(estimate(due), destinations=_destinations(due))
     if request.dry_run:
@@ -117,8 +119,10 @@ def _read(transcripts: Sequence[Path], progress: ProgressBar) -> QuerySet[Sessio
     discovery.reconsider_excluded()
     unread = scope.filter(unread=True)
     total = unread.count()
-    with progress("Reading sessions") as advance:
-        worker.read(scope, lambda: advance(total - unread.count(), total))
+    with progress("Reading sessions") as advance:  # it does not wait for a miner that is at work
+        while ids := planner.next_to_read(scope):
+            tasks.read(*ids)
+            advance(total - unread.count(), total)
     return scope
 
 
@@ -129,13 +133,6 @@ def _destinations(sessions: QuerySet[Session]) -> dict[str, list[str]]:
     for project, destination in sorted({(project, choice.destination(route)) for project, route in routes}):
         found.setdefault(project, []).append(destination)
     return found
-
-
-def _earlier_sessions(scope: QuerySet[Session], request: MineRequest) -> QuerySet[Session]:
-    """Return those that are mined only because the user asks."""
-    if request.history or request.transcripts:
-        return scope.filter(state=State.HISTORY)
-    return _with_missed_text(scope) if request.again else scope.none()
 
 
 def _with_missed_text(scope: QuerySet[Session]) -> QuerySet[Session]:
@@ -165,13 +162,10 @@ def _work(scope: QuerySet[Session], named: list[str] | None, progress: ProgressB
     total = scope.filter(state__in=lifecycle.OPEN).count()
     touched: set[str] = set()
     with progress("Mining") as advance:
-
-        def count(job: Job) -> None:
+        while job := worker.run_next(asked=True, only=named):
             if job.kind in (JobKind.MINE, JobKind.MINE_BY_RULES):
                 touched.update(job.arguments)
             advance(len(touched), total)
-
-        worker.work(named, count)
     # A session of which nothing could be read is a problem, and not mined.
     mined = Session.objects.filter(id__in=touched).filter(Q(problem="") | Q(last_turn_at__isnull=False))
     if choice.backend_for():  # the rules alone complete no session

@@ -96,8 +96,7 @@ def read(*ids: str) -> None:
 
 def mine(*ids: str) -> None:
     """Have the model read these sessions' next pieces, in this order."""
-    found = Session.objects.filter(state__in=lifecycle.OPEN).in_bulk(ids)
-    sessions = [found[id] for id in ids if id in found]
+    sessions = sorted(Session.objects.filter(id__in=ids, state__in=lifecycle.OPEN), key=lambda each: ids.index(each.id))
     is_early, calls = planner.is_early(ids), ledger.calls_today().total
     miner.mine_pieces(sessions)
     if ledger.calls_today().total > calls:

@@ -5,11 +5,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
-from django.db.models import QuerySet
 from django_q.tasks import async_task, result
 
 from memories.models import Revision
@@ -43,25 +42,19 @@ def in_foreground() -> Iterator[None]:
         yield
 
 
-def work(only: list[str] | None = None, after_each: Callable[[Job], None] = lambda job: None) -> None:
-    """Do every job that is due, or those of the sessions named."""
+def work() -> None:
+    """Do every job that is due."""
     with in_foreground():
-        while job := run_next(asked=True, only=only):
-            after_each(job)
-
-
-def read(scope: QuerySet[Session], after_each: Callable[[], None] = lambda: None) -> None:
-    """Store the new dialogue of these sessions, settled or not. It does not wait for a miner that is at work."""
-    while ids := planner.next_to_read(scope):
-        tasks.read(*ids)
-        after_each()
+        while run_next(asked=True):
+            pass
 
 
 def read_what_is_new(*, wait: bool = False) -> None:
     """Store all new dialogue, for a command that needs it. Without `wait`, that is left to a worker that is busy."""
     discovery.scan()
     if wait or not state.is_held("work"):
-        read(Session.objects.all())
+        while ids := planner.next_to_read(Session.objects.all()):
+            tasks.read(*ids)
 
 
 # In the background

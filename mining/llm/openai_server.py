@@ -115,12 +115,10 @@ class OpenAiServer(Backend):
 
     def examine(self) -> list[Finding]:
         try:
-            models = self._models()
+            self._models()
         except ModelError as error:
             fix = "Start that server, or correct MEMEM_MODEL_URL."
             return [Finding("model", False, str(error), self.login_fix if error.outcome == Outcome.LOGGED_OUT else fix)]
-        if not self.model and len(models) > 1 and "library" in models.values():  # Ollama, which then needs a name
-            return [Finding("model", False, f"{self.name} has several models", _choose_one(models))]
         return [Finding("model", True, f"{self.model or 'the model'} at {self.name} takes every model call")]
 
     def _amend(self, body: Body, complaint: str) -> bool:
@@ -136,20 +134,21 @@ class OpenAiServer(Backend):
             body["model"] = name = "".join(models)
             # It passes a cloud model's calls on to its own service, which only the user may choose.
             if len(models) != 1 or name.endswith("cloud"):
-                raise ModelUnavailableError(self._told(f"needs a model's name. {_choose_one(models)}"), Outcome.DENIED)
+                fix = f"Set MEMEM_MODEL to one of its models: {', '.join(models)}"
+                raise ModelUnavailableError(self._told(f"needs a model's name. {fix}"), Outcome.DENIED)
         else:
             return False
         return True
 
-    def _models(self) -> dict[str, str]:
-        """Return the owner of each chat model, by its name. A server need not list any."""
+    def _models(self) -> list[str]:
+        """Return the names of its chat models. A server need not list any."""
         response = self._request("models", None, time.monotonic(), _CONNECT_SECONDS)
         if response.status_code in (HTTPStatus.UNAUTHORIZED, *_UNAVAILABLE):
             raise self._failure(response)
         try:
-            return {each["id"]: each.get("owned_by") for each in response.json()["data"] if "embed" not in each["id"]}
+            return [each["id"] for each in response.json()["data"] if "embed" not in each["id"]]
         except (ValueError, KeyError, TypeError):
-            return {}
+            return []
 
     def _chat(self, question: ModelQuestion, body: Body, started: float) -> httpx2.Response:
         instructions = question.instructions
@@ -214,10 +213,6 @@ def _reason(response: httpx2.Response) -> str:
         return str(response.json()["error"]["message"])
     except (ValueError, KeyError, TypeError):
         return response.text
-
-
-def _choose_one(models: dict[str, str]) -> str:
-    return f"Set MEMEM_MODEL to one of its models: {', '.join(models) or 'it lists none'}."
 
 
 def _may_be_cut(question: ModelQuestion, completion: _Completion) -> bool:

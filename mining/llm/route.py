@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from memories.system.files import read_json
 from mining import profiles
+from mining.environment import KEY_HELPER as KEY_HELPER
+from mining.environment import stated_in
 
 CLAUDE, CODEX = "claude", "codex"
-KEY_HELPER = "apiKeyHelper"  # a setting of Claude Code's, which a route treats as a key
 _HANDED_OVER = "MEMEM_HELD_KEYS"
 
 _NETWORK = r"(?i:(?:https?|no)_proxy)$|NODE_EXTRA_CA_CERTS"
@@ -137,31 +137,23 @@ def digest(text: str) -> str:
 
 
 def project_files(folder: str) -> list[Path]:
-    return [Path(folder, ".claude/settings.json"), Path(folder, ".claude/settings.local.json")] if folder else []
+    if not (folder and os.path.exists(f"{folder}/.claude")):  # noqa: PTH110  hooks ask of each folder up to the root
+        return []
+    return [Path(folder, ".claude/settings.json"), Path(folder, ".claude/settings.local.json")]
 
 
 def stated_for(profile: Path, folder: str) -> dict[str, str]:
     """Return the variables and the key helper that Claude Code's settings give, in this profile and project."""
-    return _stated_in([profile / "settings.json", *project_files(folder)])
+    return stated_in(profile / "settings.json", *project_files(folder))
 
 
 def folder_with_route(cwd: str) -> str:
     """Return the nearest folder, from here up, whose project settings have a part in a route, or ""."""
     for folder in [Path(cwd), *Path(cwd).parents] if cwd else []:
-        states_one = any(map(is_route_variable, _stated_in(project_files(str(folder)))))
+        states_one = any(map(is_route_variable, stated_in(*project_files(str(folder)))))
         if states_one and folder / ".claude" not in (Path.home() / ".claude", *profiles.known()):
             return str(folder)
     return ""
-
-
-def _stated_in(files: list[Path]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for settings in map(read_json, files):
-        if isinstance(table := settings.get("env"), dict):
-            found |= {name: str(value) for name, value in table.items()}
-        if isinstance(helper := settings.get(KEY_HELPER), str):
-            found[KEY_HELPER] = helper
-    return found
 
 
 def _cloud_in(variables: Mapping[str, str]) -> str:

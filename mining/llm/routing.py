@@ -16,12 +16,11 @@ from memories.system import agents, state
 from memories.system.files import read_json, stamp_at
 from memories.system.state import StateFile
 from mining import profiles
-from mining.environment import LAUNCHED, set_by_project, set_in
+from mining.environment import KEY_HELPER, LAUNCHED, set_by_project, set_in
 from mining.llm import codex_cli, programs
 from mining.llm.route import (
     CLAUDE,
     CODEX,
-    KEY_HELPER,
     Route,
     digest,
     folder_with_route,
@@ -225,7 +224,8 @@ def _likeliest(program: str, session: Session) -> Route | None:
     profile = None
     if session.profile and _OWN_PROGRAMS.get(session.agent) == program:
         profile = profiles.resolve(session.profile) if program == CLAUDE else Path(session.profile)
-    lent = _known().routes.get(_known().agents.get(session.agent, ""))
+    known = _known()
+    lent = known.routes.get(known.agents.get(session.agent, ""))
     last = None
     for route in filter(None, [lent, *seen(session.project_id)]):
         if route.program == program and profile in (None, route.profile):
@@ -234,7 +234,7 @@ def _likeliest(program: str, session: Session) -> Route | None:
         return last or _of_command(CODEX, profile)
 
     profile, folder = profile or profiles.own(), folder_with_route(session.cwd)
-    if session.id == os.environ.get(LAUNCHED) != "":  # it started this server, and may have ended before that was up
+    if session.id and session.id == os.environ.get(LAUNCHED):  # it may have ended before its server was up
         return Route.of_claude(profile, {**os.environ, **stated_for(profile, folder)}, folder)
     for file in project_files(session.cwd):
         if stamp_at(file) and not read_json(file) and b"env" in file.read_bytes():

@@ -6,7 +6,7 @@ import pytest
 
 from memem_site.config import load_config
 from memories.errors import MememError
-from mining.llm import choice, gateway
+from mining.llm import gateway
 from mining.models import Message, Session
 from tests.support.mining import DECISION, exchanges, mine, sessions
 from tests.support.model import lesson
@@ -177,7 +177,6 @@ def test_ollamas_model_is_never_guessed(home, model, names):
 
     assert report["waiting"] == 1 and len(model.messages) == 1
     assert f"Set MEMEM_MODEL to one of its models: {', '.join(names)}" in report["miner"]["detail"]
-    assert len(names) == 1 or not choice.examine()[0].ok
 
 
 def test_extra_fields_are_sent_and_a_null_takes_one_out(home, model):
