@@ -25,7 +25,6 @@ from memem_site.templatetags.memem import page_of
 from memories import queries, services
 from memories.curation import rule_files
 from memories.errors import MememError
-from memories.exchange import teammates
 from memories.models import Memory, Usage
 from memories.notes import values
 from memories.notes.note import Status
@@ -197,7 +196,7 @@ def share(request: HttpRequest) -> HttpResponse:
     ids = query_of(request).ids
     memories = list(map(queries.get_memory, ids.split(",")))
     outdated = [each.copy.root for each in rule_files.outdated_copies() if each.successor in memories]
-    roots = list(dict.fromkeys([*outdated, *teammates.destinations(memories)]))
+    roots = list(dict.fromkeys([*outdated, *rule_files.destinations(memories)]))
     if not roots:
         raise MememError("memem knows no checkout to share these into. Run `memem share` in the repository.")
     chosen = request.GET.dict() | request.POST.dict()
@@ -215,7 +214,7 @@ def share(request: HttpRequest) -> HttpResponse:
     except MememError as error:  # another choice may do
         return page(refusal=str(error))
     if request.POST.get("shown") == plan.mark:
-        teammates.write(plan)
+        rule_files.write(plan)
         count = len(plan.edits)
         messages.success(request, f"Changed {count} file{pluralize(count)} in {root}. Nothing is committed.")
         return redirect("admin:memories_memory_changelist")

@@ -1,6 +1,7 @@
 """The filters and tags of the admin's templates."""
 
 import re
+from functools import lru_cache
 
 from django import template
 from django.urls import reverse
@@ -8,7 +9,7 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString
 from markdown_it import MarkdownIt
 
-from memories.models import Memory
+from memories.models import Memory, Revision
 from memories.search import bans
 from memories.vault import screening
 from mining.trials import replay
@@ -49,5 +50,13 @@ def memory_of(id: str) -> Memory | None:
 @register.inclusion_tag("memem/parts/trial.html")
 def trial_of(memory: Memory, frame: str = "") -> dict[str, object]:
     """`frame` is the class of the section that it is shown in."""
-    rule = memory.as_note()
-    return {"trial": replay.try_rules([rule])[0] if bans.is_checkable(rule) else None, "frame": frame}
+    if not bans.is_checkable(memory.as_note()):
+        return {}
+    sessions = tuple((each.id, each.read_to) for each in replay.past_sessions(memory.project_id))
+    return {"trial": _trial(memory, memory.file_hash, Revision.current(), sessions), "frame": frame}
+
+
+@lru_cache(maxsize=32)
+def _trial(memory: Memory, file_hash: str, revision: int, sessions: tuple[tuple[str, int], ...]) -> replay.Trial:
+    """Try the rule. That reads transcripts for seconds, so it is done again only for other notes or sessions."""
+    return replay.try_rules([memory.as_note()])[0]

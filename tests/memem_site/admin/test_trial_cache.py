@@ -1,0 +1,20 @@
+"""A page shows a rule's trial without reading the transcripts on each load."""
+
+from memem_site.templatetags.memem import trial_of
+from mining import worker
+from tests.mining.trials.test_replay import begin
+
+
+def test_a_rule_is_tried_again_only_after_more_work(home, save):
+    rule = save("Never force a push.", commands=["git push --force"])
+    script = begin(home)
+    script.bash("git push --force")
+    worker.read_what_is_new()
+    first = trial_of(rule)["trial"]
+    assert len(first.breaks) == 1 and trial_of(rule)["trial"] is first
+
+    script.exchange("Once more")
+    script.bash("git push --force origin main")
+    worker.read_what_is_new()
+
+    assert len(trial_of(rule)["trial"].breaks) == 2
