@@ -16,7 +16,7 @@ from mining.llm.route import Route
 from mining.models import Session
 from mining.sessions import discovery
 from mining.sources.turns import NOT_TYPED
-from mining.trials import notices
+from mining.trials import arming
 from recall import briefing, framing
 from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
@@ -85,7 +85,7 @@ def answer(event: Event) -> HookAnswer:
             with hook.window.lock:
                 found = _answer_in(hook, event)
             # What a subagent's hook says may never be shown.
-            return found if origin.subagent else _with_message(found, "\n".join(notices.take()))
+            return found if origin.subagent else _with_message(found, "\n".join(arming.take_notices()))
     return HookAnswer()
 
 
@@ -113,7 +113,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
             return HookAnswer(context=NOT_TYPED)
         case Prompted():
             _last_prompts[hook.origin.session] = event.text
-            watching.on_prompt(hook)
+            watching.on_prompt(hook, event.text)
             return _with_first_report(hook, _on_prompt(hook, event.text))
         case BeforeTool():
             return tools.before(hook, event.call)

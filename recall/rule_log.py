@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import groupby
 
 from django.db.models import Count
 
@@ -11,7 +10,6 @@ from mining.trials import arming
 from recall.models import RuleEvent, RuleOutcome
 
 MAX_EVENTS = 100_000
-OVERRULINGS_TO_DISARM = 3
 
 
 @dataclass(frozen=True)
@@ -22,26 +20,18 @@ class RuleCounts:
     stopped: int
 
 
-def record(ids: list[str], session: str, project: str, outcome: RuleOutcome) -> None:
-    events = [RuleEvent(memory_id=id, session=session, project_id=project, outcome=outcome) for id in ids]
-    newest = RuleEvent.objects.bulk_create(events)[-1]
+def record(id: str, session: str, project: str, outcome: RuleOutcome) -> None:
+    newest = RuleEvent.objects.create(memory_id=id, session=session, project_id=project, outcome=outcome)
     RuleEvent.objects.filter(pk__lte=newest.pk - MAX_EVENTS).delete()
-    if outcome == RuleOutcome.OVERRULED:
-        for id in ids:
-            if _overrulings_in_a_row(id) >= OVERRULINGS_TO_DISARM:
-                arming.disarm(id, OVERRULINGS_TO_DISARM)
+    if outcome == RuleOutcome.OVERRULED and _is_always_overruled(id) and arming.armed_itself(id):
+        arming.disarm(id)
 
 
-def _overrulings_in_a_row(id: str) -> int:
-    """Count the latest stops that were overruled."""
+def _is_always_overruled(id: str) -> bool:
+    """Return whether none of the guard's latest stops was obeyed."""
     events = RuleEvent.objects.filter(memory_id=id, outcome__in=[RuleOutcome.STOPPED, RuleOutcome.OVERRULED])
-    runs = [len(list(run)) for _, run in groupby(events.order_by("-pk").values_list("outcome", flat=True)[:1000])]
-    total = 0
-    for overruled, stopped in zip(runs[::2], runs[1::2], strict=False):
-        total += overruled
-        if stopped > overruled:  # one of them was obeyed
-            break
-    return total
+    latest = list(events.order_by("-pk").values_list("outcome", flat=True)[: 2 * arming.OVERRULINGS_TO_DISARM])
+    return latest.count(RuleOutcome.OVERRULED) >= arming.OVERRULINGS_TO_DISARM and latest[-1] == RuleOutcome.STOPPED
 
 
 def counts(*, project: str | None = None, since: datetime | None = None, id: str = "") -> list[RuleCounts]:

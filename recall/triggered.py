@@ -7,10 +7,10 @@ import os
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from datetime import date
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ from django.db.models import Q
 from memories.checks import steps, triggers
 from memories.models import Memory, Revision
 from memories.notes.note import Status
-from memories.system import git, path_entries, shell
+from memories.system import git, path_entries
 
-_WORD = re.compile(r"[A-Za-z0-9]+")
+_WORD_BREAK = re.compile(r"[^A-Za-z0-9]+")
 _ONLY_WORDS = bytes(byte if bytes([byte]).isalnum() else ord(" ") for byte in range(256))
 
 
@@ -35,7 +35,7 @@ class NoteTriggers(NamedTuple):
     importance: int
     updated: date
     guard: bool
-    commands: dict[str, list[shell.Words]]  # each as it is written, and parsed
+    commands: list[str]
     errors: list[str]
     paths: list[str]
 
@@ -48,36 +48,25 @@ class Hit(NamedTuple):
 def by_command(line: str) -> list[Hit]:
     commands = triggers.programs_of(line)
     terms = {_command_term(words[0], word) for words in commands for word in ("", *words[1:])}
-    hits = []
-    for note in _current_index().notes_under(terms):
-        hits += [Hit(note, text) for text, wanted in note.commands.items() if triggers.begins_any(commands, wanted)]
-    return _best_first(hits)
+    return _hits(terms, lambda text: triggers.begins_any(commands, triggers.parsed(text)))
 
 
 def by_error(output: str) -> list[Hit]:
     text = triggers.plain(output)
-    words = text.encode(errors="replace").translate(_ONLY_WORDS).decode().split()
-    hits = []
-    for note in _current_index().notes_under({"", *words}):
-        hits += [Hit(note, fragment) for fragment in note.errors if fragment in text]
-    return _best_first(hits)
+    words = set(text.encode(errors="replace").translate(_ONLY_WORDS).decode().split())
+    return _hits({"", *words}, lambda fragment: fragment in text)
 
 
 def by_file(file: Path, root: Path) -> list[Hit]:
     """Return the hits for an absolute path, in a session whose checkout is `root`."""
-    index = _current_index()
-    hits = []
-    for spelling in _spellings(file, root):
-        name = spelling.as_posix()
-        terms = {_path_term(path.as_posix()) for path in (spelling, *spelling.parents)}
-        for note in index.notes_under(terms):
-            hits += [Hit(note, path) for path in note.paths if path_entries.matches(path, name)]
-    return _best_first(hits)
+    spellings = _spellings(file, root)
+    terms = {f"{path.as_posix()}/" for spelling in spellings for path in (spelling, *spelling.parents)}
+    return _hits(terms, lambda path: any(path_entries.matches(path, each.as_posix()) for each in spellings))
 
 
 def prepare() -> None:
     """Read the triggers ahead of need. In a large vault that takes longer than a tool's hook waits."""
-    _current_index()
+    _index(settings.MEMEM.dir).filed_under(set())
 
 
 def last_revision() -> int:
@@ -105,52 +94,50 @@ def _spellings(file: Path, root: Path) -> set[Path]:
     return found
 
 
-def _best_first(hits: list[Hit]) -> list[Hit]:
-    def worth(hit: Hit) -> tuple[int, int, date, int]:
-        return hit.note.importance, len(hit.trigger), hit.note.updated, hit.note.key
-
-    return sorted(hits, key=worth, reverse=True)
+def _hits(terms: set[str], fits: Callable[[str], bool]) -> list[Hit]:
+    """Return the triggers that are filed under these terms and fit, the best first."""
+    hits = [hit for hit in _index(settings.MEMEM.dir).filed_under(terms) if fits(hit.trigger)]
+    hits.sort(key=lambda hit: (hit.note.importance, len(hit.trigger), hit.note.updated, hit.note.key), reverse=True)
+    return hits
 
 
 class _TriggerIndex:
-    """Files each note under terms, one of which any call that fits it must have.
-
-    The terms only narrow a search, so a note can stay under one that no longer fits it.
-    """
+    """Files each trigger under a term that any call that fits it must have. The three kinds share no term."""
 
     def __init__(self) -> None:
         self.revision = -1
         self._lock = threading.Lock()
-        self._notes: dict[int, NoteTriggers] = {}
-        self._keys_by_term: dict[str, list[int]] = defaultdict(list)
+        self._notes: dict[int, NoteTriggers] = {}  # as they are now, so that an edited note's old hits are passed over
+        self._hits: dict[str, list[Hit]] = defaultdict(list)
 
-    def catch_up(self) -> None:
+    def filed_under(self, terms: set[str]) -> list[Hit]:
         with self._lock:
-            revision = Revision.current()
-            if revision == self.revision:
-                return
-            changed = Memory.objects.filter(revision__gt=self.revision)
-            if not self._notes:
-                changed = changed.filter(Q(has_paths=True) | ~Q(commands=[]) | ~Q(errors=[]))
-            for status, *fields in changed.values_list("status", *NoteTriggers._fields).iterator():
-                note = _parsed(NoteTriggers(*fields))
-                self._notes.pop(note.key, None)
-                if status == Status.ACTIVE:
-                    for term in _terms_of(note):
-                        self._notes[note.key] = note
-                        self._keys_by_term[term].append(note.key)
-            self.revision = revision
+            if (revision := Revision.current()) != self.revision:
+                self._catch_up()
+                self.revision = revision
+            filed = [hit for term in self._hits.keys() & terms for hit in self._hits[term]]
+            return [hit for hit in filed if self._notes[hit.note.key] is hit.note]
 
-    def notes_under(self, terms: Collection[str]) -> list[NoteTriggers]:
-        with self._lock:
-            keys = {key for term in self._keys_by_term.keys() & terms for key in self._keys_by_term[term]}
-            return [self._notes[key] for key in keys if key in self._notes]
+    def _catch_up(self) -> None:
+        changed = Memory.objects.filter(revision__gt=self.revision)
+        if not self._notes:
+            changed = changed.filter(Q(has_paths=True) | ~Q(commands=[]) | ~Q(errors=[]))
+        for status, *fields in changed.values_list("status", *NoteTriggers._fields).iterator():
+            note = NoteTriggers(*fields)
+            note = note._replace(paths=list(chain.from_iterable(map(path_entries.alternatives, note.paths))))
+            self._notes[note.key] = note
+            if status == Status.ACTIVE:
+                self._file(note)
 
-
-def _current_index() -> _TriggerIndex:
-    index = _index(settings.MEMEM.dir)
-    index.catch_up()
-    return index
+    def _file(self, note: NoteTriggers) -> None:
+        for text in note.commands:
+            for words in triggers.parsed(text)[:1]:
+                self._hits[_command_term(*words[:2])].append(Hit(note, text))
+        for fragment in filter(None, map(triggers.plain, note.errors)):
+            # The words at its ends may be parts of others.
+            self._hits[max(_WORD_BREAK.split(fragment)[1:-1], key=len, default="")].append(Hit(note, fragment))
+        for path in set(note.paths) - {"", "."}:
+            self._hits[f"{path_entries.fixed_part(path)}/"].append(Hit(note, path))
 
 
 @lru_cache(maxsize=1)
@@ -158,35 +145,6 @@ def _index(state_dir: Path) -> _TriggerIndex:
     return _TriggerIndex()
 
 
-def _parsed(stored: NoteTriggers) -> NoteTriggers:
-    """Return the note with its triggers in the form in which they are matched."""
-    paths = [path for entry in stored.paths for path in path_entries.alternatives(entry)]
-    return stored._replace(
-        commands={text: triggers.parsed(text) for text in stored.commands},
-        errors=list(filter(None, map(triggers.plain, stored.errors))),
-        paths=[path for path in paths if path not in ("", ".")],
-    )
-
-
-def _terms_of(note: NoteTriggers) -> Iterator[str]:
-    for commands in filter(None, note.commands.values()):
-        yield _command_term(*commands[0][:2])
-    for fragment in note.errors:
-        yield _error_term(fragment)
-    for path in note.paths:
-        yield _path_term(path_entries.fixed_part(path))
-
-
 def _command_term(program: str, word: str = "") -> str:
     """Return a program with the letters that one of its words begins with, as `npm test` for `npm test:unit`."""
     return f"{steps.unversioned(program)} {''.join(takewhile(str.isalpha, word))}"
-
-
-def _error_term(fragment: str) -> str:
-    """Return a word that any output with this fragment has, or "". The words at its ends may be parts of others."""
-    inner = [word[0] for word in _WORD.finditer(fragment) if word.start() > 0 and word.end() < len(fragment)]
-    return max(inner, key=len, default="")
-
-
-def _path_term(path: str) -> str:
-    return f"{path}/"

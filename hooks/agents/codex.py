@@ -5,7 +5,6 @@ Its payloads have Claude Code's form, with other tools and no event for a failur
 
 import os
 import re
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,16 +13,15 @@ from django.conf import settings
 from tomlkit.items import InlineTable
 
 from hooks.agents import claude_code, settings_files
-from hooks.agents.base import HookInput, HookOutput, folders_up_to_root
-from hooks.agents.claude_code import ClaudePayload
+from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
-from memories.checks import error_lines
+from memories.checks import error_lines, outcomes
 from memories.checks.steps import Call
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
 from mining.sources.codex import prompt_turns
-from mining.sources.failed_commands import CommandLine
 from mining.sources.records import Json, header_of
+from mining.sources.tool_uses import added_by_patch
 from recall import already_loaded
 from recall.events import protocol
 from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer
@@ -53,7 +51,7 @@ def instruction_files(folder: Path) -> list[already_loaded.InstructionFile]:
     connection = agents.connection("codex")
     homes = connection.homes if connection else []
     loaded = [already_loaded.read(_instructions_in(home)) for home in homes]
-    room = min(map(_instruction_bytes, homes), default=_INSTRUCTION_BYTES)
+    room = _INSTRUCTION_BYTES
     for each in reversed(folders_up_to_root(folder)):
         file = _instructions_in(each)
         if room > 0 and _is_file(file):
@@ -67,23 +65,12 @@ def _instructions_in(folder: Path) -> Path:
     return override if _is_file(override) else folder / "AGENTS.md"
 
 
-def _instruction_bytes(home: Path) -> int:
-    try:
-        return int(tomllib.loads((home / "config.toml").read_text("utf-8-sig"))["project_doc_max_bytes"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return _INSTRUCTION_BYTES
-
-
-def size_in_bytes(text: str) -> int:
-    return len(text.encode())
-
-
-AGENT = Agent("codex", instruction_files, size_in_bytes)
+AGENT = Agent("codex", instruction_files, size=lambda text: len(text.encode()))
 
 
 def read(payload: HookInput) -> Event | None:
-    given = ClaudePayload.model_validate(payload)
-    origin = EventOrigin(AGENT, given.session_id, given.cwd, given.agent_id, given.transcript_path)
+    given = Payload.model_validate(payload)
+    origin = given.origin(AGENT)
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(origin, given.start)
@@ -92,14 +79,17 @@ def read(payload: HookInput) -> Event | None:
             words = [each.text for each in said if each.role == Role.USER]
             return protocol.Prompted(origin, "\n".join(words)) if said else None
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
-            return protocol.Delegated(origin, "\n".join(Json(given.tool_input.message).texts()))
+            return protocol.Delegated(origin, Json(given.tool_input).text("message"))
         case "PreToolUse":
             return protocol.BeforeTool(origin, _call(given))
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), "\n".join(Json(given.tool_response).texts())
-            return protocol.AfterTool(origin, call, output, failed=_looks_failed(call.command, output))
+            # The hook is not told the exit code. An error that a search or a file shows is no failure.
+            shows_failure = error_lines.shows_failure(error_lines.lines_of(output[-_OUTPUT_END_CHARS:]))
+            failed = shows_failure and not all(map(outcomes.only_looks, shell.split(call.command)))
+            return protocol.AfterTool(origin, call, output, failed)
         case "PostToolUse" if given.tool_name.startswith("mcp__"):
-            return protocol.AfterTool(origin, _call(given))
+            return protocol.AfterTool(origin, given.call())
         case "Stop":
             return protocol.Finished(origin, given.stop_hook_active, _is_attended)
         case "SubagentStart":
@@ -120,33 +110,19 @@ def _is_attended(origin: EventOrigin) -> bool:
     return header_of(Path(origin.transcript))["payload"].text("source") not in ("exec", "mcp")
 
 
-def _call(given: ClaudePayload) -> Call:
-    text = given.tool_input.command
+def _call(given: Payload) -> Call:
+    call = given.call()
     if given.tool_name == "apply_patch":
-        _, *parts = _PATCHED_FILE.split(text)
-        changes = {name.strip(): body for name, body in zip(parts[::2], parts[1::2], strict=True)}
-        added = {name: "\n".join(re.findall(r"(?m)^\+(.*)", body)) for name, body in changes.items()}
-        return Call(edits=tuple(added), added=added)
-    if given.tool_name.startswith("mcp__"):
-        return claude_code.call_in(given)
-    return Call(command=text, reads=_files_read(text, given.cwd)) if given.tool_name == "Bash" else Call()
-
-
-def _files_read(line: str, folder: str) -> tuple[str, ...]:
-    """Return the files that a shell line shows. Codex has no tool for reading."""
-    words = [word for command in shell.commands_in(line) if command[0] in _READERS for word in command[1:]]
-    return tuple(word for word in words[:_MAX_READS] if _is_file(Path(folder, word)))
+        _, *parts = _PATCHED_FILE.split(call.command)
+        return Call(added=dict(zip(map(str.strip, parts[::2]), map(added_by_patch, parts[1::2]), strict=True)))
+    # Codex has no tool for reading.
+    names = [name for words in shell.split(call.command) if words[0] in _READERS for name in words[1:]]
+    call.reads = tuple(name for name in names[:_MAX_READS] if _is_file(Path(given.cwd, name)))
+    return call
 
 
 def _is_file(path: Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113  Path.is_file raises on names that are too long
-
-
-def _looks_failed(command: str, output: str) -> bool:
-    """Guess from its output whether a command failed, as the hook is not told the exit code."""
-    if not CommandLine(command).doers:  # an error that a search or a file shows is no failure
-        return False
-    return error_lines.shows_failure(error_lines.lines_of(output[-_OUTPUT_END_CHARS:]))
 
 
 def home() -> Path:
@@ -157,11 +133,11 @@ def edit(home: Path, *, connected: bool) -> list[SettingsFile]:
     hooks, config = SettingsFile(home / "hooks.json"), SettingsFile(home / "config.toml")
     server = config.get(dict, "mcp_servers", SERVER)
     if connected:
-        settings_files.set_hooks(hooks, {hook.event: hook.entry("codex") for hook in HOOKS})
+        hooks.set_hooks({hook.event: hook.entry("codex") for hook in HOOKS})
         if not server or settings_files.is_ours(server):
-            config.text = with_server(config.text, _server(server))
+            config.text = with_server(config.text, _server(config.get(list, "mcp_servers", SERVER, "env_vars")))
     else:
-        settings_files.set_hooks(hooks, {})
+        hooks.set_hooks({})
         if settings_files.is_ours(server):
             config.text = without_server(config.text)
     return [hooks, config]
@@ -174,15 +150,14 @@ def steps_left(home: Path) -> list[str]:
     reviewed = config.get(dict, "hooks", "state")
     for hook in HOOKS:
         event = re.sub(r"(?<!^)(?=[A-Z])", "_", hook.event).lower()
-        for place, _ in settings_files.our_groups(hooks, hook.event):
+        for place in hooks.our_groups(hook.event):
             if not any(key.endswith(f"hooks.json:{event}:{place}:0") for key in reviewed):
                 return ["Start `codex` and trust memem's hooks when it asks, or with /hooks. Until then it skips them."]
     return []
 
 
-def _server(present: dict[str, object]) -> dict[str, object]:
-    listed = present.get("env_vars")
-    names = listed if isinstance(listed, list) else []  # the user may have added some
+def _server(names: list[object]) -> dict[str, object]:
+    """Return memem's table, with the variables that are listed already, as the user may have added some."""
     own = [f"MEMEM_{name.upper()}" for name in type(settings.MEMEM).model_fields if name != "dir"]
     missing = [name for name in (*own, *_PASSED_ON) if name not in names]
     return settings_files.mcp_server() | {"env_vars": [*names, *missing]}

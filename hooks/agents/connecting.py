@@ -19,10 +19,9 @@ from memories.system.agents import Connection
 from mining import control
 from mining.llm import claude_cli, routing
 from mining.llm.route import CLAUDE
-from mining.models import Session
+from mining.models import CLAUDE_CODE, Session
 from mining.sessions import lifecycle
 from mining.sources import registry
-from mining.sources.source import Source
 
 
 class Setup(Protocol):
@@ -65,17 +64,16 @@ def connect(agent: str, mine_with: str = "") -> list[Path]:
     None changes unless all can be read. A second run finishes one that broke off. `mine_with` says whose
     model reads its sessions; without it, an earlier answer stays.
     """
-    setup = SETUPS[agent]
-    with state.lock("connect"):
-        files = [file for file in setup.edit(setup.home(), connected=True) if file.is_changed]
+    home = SETUPS[agent].home()
+    with _changing_connections():
+        files = _changed_files(agent, home, connected=True)
         earlier = agents.connection(agent) or Connection(time.time(), [])
-        homes = list(dict.fromkeys([*earlier.homes, setup.home()]))
+        homes = list(dict.fromkeys([*earlier.homes, home]))
         made = sorted({*earlier.made, *(file.path for file in files if not file.path.exists())})
-        with _writing_state():
-            settings_files.write_script()
-            agents.record(agent, Connection(earlier.since, homes, made, mine_with or earlier.mine_with))
-            if mine_with == CLAUDE:
-                routing.lend_to(agent)
+        settings_files.write_script()
+        agents.record(agent, Connection(earlier.since, homes, made, mine_with or earlier.mine_with))
+        if mine_with == CLAUDE:
+            routing.lend_to(agent)
         for file in files:
             file.save()
     control.wake()
@@ -84,15 +82,13 @@ def connect(agent: str, mine_with: str = "") -> list[Path]:
 
 def disconnect(agent: str) -> list[Path]:
     """Take memem out of the agent's settings, and return the files that changed. Its notes stay."""
-    setup = SETUPS[agent]
-    with state.lock("connect"):
+    with _changing_connections():
         connection = agents.connection(agent) or Connection(time.time(), [])
-        homes = {home.resolve(): home for home in [setup.home(), *connection.homes]}
-        files = [file for home in homes.values() for file in setup.edit(home, connected=False) if file.is_changed]
+        homes = {home.resolve(): home for home in [SETUPS[agent].home(), *connection.homes]}
+        files = [file for home in homes.values() for file in _changed_files(agent, home, connected=False)]
         for file in files:
             file.save(remove_if_empty=file.path in connection.made)
-        with _writing_state():
-            agents.record(agent, None)
+        agents.record(agent, None)
         lifecycle.stop_watching(agent)
         if not any(map(agents.connection, SETUPS)):
             settings_files.script_path().unlink(missing_ok=True)
@@ -100,42 +96,40 @@ def disconnect(agent: str) -> list[Path]:
 
 
 def describe_agents() -> list[AgentStatus]:
-    """Return how each agent stands, Claude Code first. No file of an unconnected agent is opened."""
-    return [_describe(source) for source in sorted(registry.SOURCES, key=lambda source: source.agent)]
+    """Return how each agent stands, Claude Code first."""
+    return list(map(describe, [CLAUDE_CODE, *SETUPS]))
 
 
 def describe(agent: str) -> AgentStatus:
-    return next(_describe(source) for source in registry.SOURCES if source.agent == agent)
-
-
-@contextmanager
-def _writing_state() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None
-
-
-def _describe(source: Source) -> AgentStatus:
-    sessions = Session.objects.filter(agent=source.agent).count()
-    if source.agent not in SETUPS:  # Claude Code, whose sessions are read wherever it is found
+    """Return how the agent stands. No file of an unconnected one is opened."""
+    name = next(source.name for source in registry.SOURCES if source.agent == agent)
+    sessions = Session.objects.filter(agent=agent).count()
+    if agent == CLAUDE_CODE:  # whose sessions are read wherever it is found
         is_found = bool(claude_cli.find())
-        return AgentStatus(source.agent, source.name, is_found or bool(sessions), sessions, is_found)
-    connection = agents.connection(source.agent)
-    status = AgentStatus(source.agent, source.name, bool(connection), sessions, bool(shutil.which(source.agent)))
+        return AgentStatus(agent, name, is_found or bool(sessions), sessions, is_found)
+    setup, connection = SETUPS[agent], agents.connection(agent)
+    status = AgentStatus(agent, name, bool(connection), sessions, bool(shutil.which(agent)))
     for home in connection.homes if connection else []:
         status.homes.append(str(home))
-        status.to_do += _to_do(source.agent, home)
+        try:
+            if settings_files.script_path().exists() and not _changed_files(agent, home, connected=True):
+                status.to_do += setup.steps_left(home)
+            else:
+                problem = f"memem's hooks or MCP server in {home} are missing or out of date"
+                status.to_do.append(f"{problem}: run `memem connect {agent}`.")
+        except MememError as error:
+            status.to_do.append(f"{error}.")
     return status
 
 
-def _to_do(agent: str, home: Path) -> list[str]:
-    setup = SETUPS[agent]
+def _changed_files(agent: str, home: Path, *, connected: bool) -> list[SettingsFile]:
+    return [file for file in SETUPS[agent].edit(home, connected=connected) if file.is_changed]
+
+
+@contextmanager
+def _changing_connections() -> Iterator[None]:
     try:
-        if not settings_files.script_path().exists() or any(
-            file.is_changed for file in setup.edit(home, connected=True)
-        ):
-            return [f"memem's hooks or MCP server in {home} are missing or out of date: run `memem connect {agent}`."]
-        return setup.steps_left(home)
-    except MememError as error:
-        return [f"{error}."]
+        with state.lock("connect"):
+            yield
+    except OSError as error:
+        raise MememError(f"{state.path('')} cannot be written: {error.strerror}") from None

@@ -8,16 +8,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import AliasPath, BaseModel, Field, JsonValue
-
 from hooks.agents import settings_files
-from hooks.agents.base import HookInput, HookOutput, folders_up_to_root, text_on_disk
-from hooks.agents.settings_files import Hook, SettingsFile
-from memories.checks.steps import Call, added_lines
+from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root, output_of
+from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.system import agents
 from memories.system.files import read_json
 from mining.sources.gemini import own_words, shell_output, tool_error
-from mining.sources.records import Json, JsonRecord, header_of
+from mining.sources.records import Json, header_of
 from recall.already_loaded import InstructionFile, with_includes
 from recall.events import protocol
 from recall.events.protocol import Agent, Event, EventOrigin, HookAnswer, Start
@@ -68,106 +65,52 @@ def _is_one_shot(origin: EventOrigin) -> bool:
 AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False, is_one_shot=_is_one_shot)
 
 
-class GeminiToolInput(JsonRecord):
-    command: str = ""
-    dir_path: str = ""
-    is_background: bool = False
-    file_path: str = ""
-    old_string: str = ""
-    new_string: str = ""
-    content: str = ""
-
-
-class GeminiToolResponse(BaseModel):
-    llmContent: JsonValue = None
-    error: str = Field(default="", validation_alias=AliasPath("error", "message"))
-
-
-class GeminiPayload(BaseModel):
-    hook_event_name: str = ""
-    session_id: str = ""
-    cwd: str = ""
-    transcript_path: str = ""
-    source: str = ""
-    reason: str = ""
-    trigger: str = ""
-    prompt: str = ""
-    tool_name: str = ""
-    tool_input: GeminiToolInput = GeminiToolInput()
-    arguments: JsonValue = Field(default=None, validation_alias=AliasPath("tool_input"))
-    mcp_server: str = Field(default="", validation_alias=AliasPath("mcp_context", "server_name"))
-    mcp_tool: str = Field(default="", validation_alias=AliasPath("mcp_context", "tool_name"))
-    stop_hook_active: bool = False
-    tool_response: GeminiToolResponse = GeminiToolResponse()
-
-
 def read(payload: HookInput) -> Event | None:
-    given = GeminiPayload.model_validate(payload)
-    origin = EventOrigin(AGENT, _session_id(given), given.cwd, transcript=given.transcript_path)
+    given, extra = Payload.model_validate(payload), Json(dict(payload))
+    # In a terminal, Gemini may give each hook a new id, so the one in the session's file is taken.
+    header = header_of(Path(given.transcript_path))
+    if header["sessionId"] and header.text("kind") != "subagent":
+        given.session_id = header.text("sessionId")
+    if mcp := extra["mcp_context"]:
+        given.tool_name = f"mcp__{mcp.text('server_name')}__{mcp.text('tool_name')}"
+    origin = given.origin(AGENT)
     match given.hook_event_name:
         case "SessionStart":
             return protocol.Started(origin, _STARTS.get(given.source, Start.NEW))
         case "BeforeAgent" if typed := own_words(given.prompt):
             return protocol.Prompted(origin, typed)
         case "BeforeTool":
-            return protocol.BeforeTool(origin, _call(given))
-        case "AfterTool" if given.tool_response.error and given.tool_name != "run_shell_command":
-            return protocol.AfterTool(origin, _call(given), tool_error(given.tool_response.error), failed=True)
+            return protocol.BeforeTool(origin, given.call())
         case "AfterTool":
-            call = _call(given)
-            ended = shell_output("\n".join(Json(given.tool_response.llmContent).texts())) if call.command else None
-            output, failed = ended or ("", False)
-            return protocol.AfterTool(origin, call, output, failed)
+            return protocol.AfterTool(origin, given.call(), *_result(given.tool_name, extra["tool_response"]))
         case "AfterAgent":
             return protocol.Finished(origin, given.stop_hook_active, _is_attended)
         case "SessionEnd":
             return protocol.Ended(origin, cleared=given.reason == "clear")
-        case "PreCompress" if given.trigger == "manual":
+        case "PreCompress" if extra.text("trigger") == "manual":
             return protocol.Ended(origin, forgets=True)
     return None
 
 
 def write(payload: HookInput, answer: HookAnswer) -> HookOutput:
-    output: HookOutput = {}
-    if answer.message:
-        output["systemMessage"] = answer.message
-    if answer.context and (error := GeminiPayload.model_validate(payload).tool_response.error):
+    context, refusal = answer.context, answer.refusal
+    if context and (error := Json(payload.get("tool_response"))["error"].text("message")):
         # Of a call that failed, the model gets only the error, and a denial is the one way to add to that.
-        context = html.escape(answer.context, quote=False)
-        output |= {"decision": "deny", "reason": f"{error}\n\n<hook_context>{context}</hook_context>"}
-    elif answer.context:
-        output["hookSpecificOutput"] = {
-            "hookEventName": str(payload["hook_event_name"]),
-            "additionalContext": answer.context,
-        }
-    if answer.refusal:
-        output |= {"decision": "deny", "reason": answer.refusal}
+        context, refusal = "", f"{error}\n\n<hook_context>{html.escape(context, quote=False)}</hook_context>"
+    output = output_of(payload, answer.message, additionalContext=context)
+    if refusal:
+        output |= {"decision": "deny", "reason": refusal}
     if answer.sends_back:
         output |= {"decision": "block", "reason": answer.sends_back}
     return output
 
 
-def _session_id(given: GeminiPayload) -> str:
-    """Return the id in the session's file. In a terminal, Gemini may give each hook a new one."""
-    header = header_of(Path(given.transcript_path))
-    return given.session_id if header.text("kind") == "subagent" else header.text("sessionId") or given.session_id
-
-
-def _call(given: GeminiPayload) -> Call:
-    tool = given.tool_input
-    match given.tool_name:
-        case "run_shell_command":
-            return Call(command=tool.command, folder=tool.dir_path, in_background=tool.is_background)
-        case "replace":
-            return Call(edits=(tool.file_path,), added={tool.file_path: added_lines(tool.old_string, tool.new_string)})
-        case "write_file":
-            added = added_lines(text_on_disk(Path(given.cwd, tool.file_path)), tool.content)
-            return Call(edits=(tool.file_path,), added={tool.file_path: added})
-        case "read_file":
-            return Call(reads=(tool.file_path,))
-    if given.mcp_tool and isinstance(given.arguments, dict):
-        return Call(mcp_tool=f"mcp__{given.mcp_server}__{given.mcp_tool}", arguments=given.arguments)
-    return Call()
+def _result(tool: str, response: Json) -> tuple[str, bool]:
+    """Return a command's output or another tool's error, and whether the call failed."""
+    if tool == "run_shell_command":
+        return shell_output(response.text("llmContent")) or ("", False)
+    error = response["error"].text("message")
+    return tool_error(error), bool(error)
 
 
 def _is_attended(origin: EventOrigin) -> bool:
@@ -190,14 +133,13 @@ def home() -> Path:
 
 def edit(home: Path, *, connected: bool) -> list[SettingsFile]:
     file = SettingsFile(home / "settings.json")
-    if connected:
-        settings_files.set_hooks(
-            file, {hook.event: hook.entry("gemini", per_second=1000, name="memem") for hook in HOOKS}
-        )
-        settings_files.set_server(file, "mcpServers", settings_files.mcp_server())
-    else:
-        settings_files.set_server(file, "mcpServers", None)
-        settings_files.set_hooks(file, {})
+    hooks = {hook.event: hook.entry("gemini", per_second=1000, name="memem") for hook in HOOKS}
+    file.set_hooks(hooks if connected else {})
+    # A server that the user set up stays, as does what they added to memem's.
+    found = file.get(dict, "mcpServers", SERVER)
+    wanted = found | settings_files.mcp_server() if connected else None
+    if found != wanted and settings_files.is_ours(found or wanted):
+        file.set("mcpServers", SERVER, wanted)
     return [file]
 
 
@@ -207,12 +149,10 @@ def steps_left(home: Path) -> list[str]:
         return [f"Gemini's hooks are turned off: set hooksConfig.enabled to true in {file.path}."]
     if "memem" in file.get(list, "hooksConfig", "disabled"):
         return ["memem's hooks are turned off: type `/hooks enable memem` in Gemini."]
-    setting = file.get(dict, "tools").get("sandbox")
-    if isinstance(setting, dict):
-        setting = setting.get("enabled") and setting.get("command", True)
-    sandbox = str(os.environ.get("GEMINI_SANDBOX") or setting or "").lower()
-    uses_seatbelt = sandbox == "sandbox-exec" or (sys.platform == "darwin" and sandbox in ("1", "true"))
-    if sandbox not in ("", "0", "false") and not uses_seatbelt:
+    setting = Json(file.get(dict, "tools"))["sandbox"]
+    sandbox = os.environ.get("GEMINI_SANDBOX") or str(setting.fields.get("enabled", setting.value))
+    harmless = {"none", "0", "false", "sandbox-exec", *(("1", "true") if sys.platform == "darwin" else ())}
+    if sandbox.lower() not in harmless:
         return [
             "Gemini runs in a container sandbox, from which memem cannot be reached: "
             f"unset GEMINI_SANDBOX, and set tools.sandbox to false in {file.path}."

@@ -23,7 +23,6 @@ from memories.errors import MememError
 from memories.system import state
 from memories.system.files import decode, encoding_of, write_atomically
 
-MAX_BYTES = 2_000_000
 SERVER = "memem"  # the MCP server's name
 SCRIPT_NAME = "memem-agent.sh"
 
@@ -89,15 +88,13 @@ class SettingsFile:
         self._is_json = path.suffix == ".json"
         self._blank = "{}\n" if self._is_json else ""
         try:
-            self._found = self._bytes()
+            self._found = path.read_bytes() if path.exists() else b""
             self.text = decode(self._found)
             if self._is_json and not self.text.strip():
                 self.text = self._blank
             self._load()
-        except OSError as error:
-            raise MememError(f"{path} cannot be read: {error.strerror}") from None
-        except (ValueError, RecursionError) as error:
-            raise MememError(f"{path} cannot be read: {error}") from None
+        except (OSError, ValueError) as error:
+            raise MememError(f"{path} cannot be read: {getattr(error, 'strerror', error)}") from None
         self._original = self.text
 
     def get(self, kind: type, *keys: str) -> Any:
@@ -114,88 +111,47 @@ class SettingsFile:
         return self.text != self._original
 
     def save(self, *, remove_if_empty: bool = False) -> None:
-        if not self.is_changed:
-            return
         try:
-            self._load()
-        except ValueError as error:
-            raise MememError(f"{self.path} is laid out in a way that memem cannot edit ({error})") from None
-        try:
+            self._load()  # an edit must never leave the agent a file that it cannot read
             if remove_if_empty and self.text == self._blank and not self.path.is_symlink():
                 self.path.unlink()
                 return
             self.path.parent.mkdir(parents=True, exist_ok=True)
             text = self.text.replace("\n", "\r\n") if b"\r" in self._found else self.text
-            write_atomically(self.path, text.encode(encoding_of(self._found)), check=self._refuse_if_edited)
-        except OSError as error:
-            raise MememError(f"{self.path} cannot be written: {error.strerror}") from None
+            write_atomically(self.path, text.encode(encoding_of(self._found)))
+        except (OSError, ValueError) as error:
+            raise MememError(f"{self.path} cannot be written: {getattr(error, 'strerror', error)}") from None
+
+    def set_hooks(self, wanted: Mapping[str, object]) -> None:
+        """Leave memem with exactly these hooks, by event. A new one goes last, as Codex trusts hooks by their place."""
+        for event in {**self.get(dict, "hooks"), **wanted}:
+            ours = self.our_groups(event)
+            if list(ours.values()) == [wanted.get(event)]:
+                continue
+            for place, group in reversed(ours.items()):
+                path: list[json_text.Key] = ["hooks", event, place]
+                if len(group["hooks"]) > 1:  # the user has put a hook of their own into memem's group
+                    path += ["hooks", list(map(is_ours, group["hooks"])).index(True)]
+                self.text = json_text.remove(self.text, path)
+            if event in wanted and self.get(list, "hooks", event):
+                self.text = json_text.add(self.text, ["hooks", event], wanted[event])
+            elif event in wanted:
+                self.set("hooks", event, [wanted[event]])
+
+    def our_groups(self, event: str) -> dict[int, Any]:
+        """Return the groups of an event's hooks that memem is in, by their places."""
+        if not is_ours(self.get(dict, "hooks").get(event)):
+            return {}
+        return {place: group for place, group in enumerate(self.get(list, "hooks", event)) if is_ours(group)}
+
+    def set(self, group: str, name: str, value: object) -> None:
+        """Set one value of a JSON file, or remove it if it is None."""
+        if name in self.get(dict, group):
+            self.text = json_text.remove(self.text, [group, name])
+        if value is not None and group in self.get(dict):
+            self.text = json_text.add(self.text, [group], value, name)
+        elif value is not None:
+            self.text = json_text.add(self.text, [], {name: value}, group)
 
     def _load(self) -> Any:
         return json_text.load(self.text) if self._is_json else tomllib.loads(self.text)
-
-    def _bytes(self) -> bytes:
-        try:
-            if self.path.stat().st_size > MAX_BYTES:
-                raise ValueError(f"it is over {MAX_BYTES // 10**6} MB")
-            return self.path.read_bytes()
-        except FileNotFoundError:
-            return b""
-
-    def _refuse_if_edited(self) -> None:
-        if self._bytes() != self._found:
-            raise MememError(f"{self.path} was changed by another program just now; try again")
-
-
-def set_hooks(file: SettingsFile, wanted: Mapping[str, object]) -> None:
-    """Leave memem with exactly these hooks, by event. A new one goes last, as Codex trusts hooks by their place."""
-    for event in dict.fromkeys([*file.get(dict, "hooks"), *wanted]):
-        if [group for _, group in our_groups(file, event)] == [wanted.get(event)]:
-            continue
-        while ours := our_groups(file, event):
-            _remove_handler(file, event, *ours[-1])
-        if event in wanted:
-            _add_group(file, event, wanted[event])
-
-
-def our_groups(file: SettingsFile, event: str) -> list[tuple[int, dict[str, object]]]:
-    """Return the groups of an event's hooks that memem is in, with their places."""
-    groups = file.get(dict, "hooks").get(event)
-    if not isinstance(groups, list):
-        return []
-    return [(place, group) for place, group in enumerate(groups) if isinstance(group, dict) and is_ours(group)]
-
-
-def set_server(file: SettingsFile, group: str, wanted: dict[str, object] | None) -> None:
-    """Set or remove memem's MCP server. One that the user set up stays, as does what they added to ours."""
-    found = file.get(dict, group, SERVER)
-    if found and not is_ours(found):
-        return
-    if wanted and found | wanted == found:
-        return
-    if SERVER in file.get(dict, group):
-        file.text = json_text.remove(file.text, [group, SERVER])
-    if wanted:
-        _add_to_group(file, group, SERVER, found | wanted)
-
-
-def _remove_handler(file: SettingsFile, event: str, place: int, group: dict[str, object]) -> None:
-    """Remove memem's group, or only its handler if the user has put a hook of their own into the group."""
-    path: list[json_text.Key] = ["hooks", event, place]
-    handlers = group.get("hooks")
-    if isinstance(handlers, list) and len(handlers) > 1 and is_ours(handlers):
-        path += ["hooks", list(map(is_ours, handlers)).index(True)]
-    file.text = json_text.remove(file.text, path)
-
-
-def _add_group(file: SettingsFile, event: str, group: object) -> None:
-    if file.get(list, "hooks", event) or event in file.get(dict, "hooks"):  # the first raises if it is no list
-        file.text = json_text.add(file.text, ["hooks", event], group)
-    else:
-        _add_to_group(file, "hooks", event, [group])
-
-
-def _add_to_group(file: SettingsFile, group: str, name: str, value: object) -> None:
-    if group in file.get(dict):
-        file.text = json_text.add(file.text, [group], value, name)
-    else:
-        file.text = json_text.add(file.text, [], {name: value}, group)

@@ -1,1 +1,1 @@
-"""What a call does, and whether that breaks a rule. Nothing here touches a file or the database."""
+"""What a call does, and whether that breaks a rule. Nothing here touches the database."""

@@ -1,19 +1,43 @@
-"""Whether a step breaks a rule, given what the session did before. The hooks and the trial share this."""
+"""Whether a call breaks a rule, given what the session did before. The hooks and the trial share this."""
 
+import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from memories.checks import triggers
 from memories.checks.steps import Step
 from memories.notes.note import Note
-from memories.system import path_entries
+from memories.system import git, path_entries
+from memories.system.shell import ShellCommand
 
 _MOST_STEPS = 2000
-FINISH = Step(Path("/"))  # stands for the end of a turn in which the agent changed files
+_OPTION = re.compile(r"--?\w[\w-]*")
+
+
+class Checkout:
+    """The repository that a step acts on, with the rules that hold there. All that `judge` asks git goes through it."""
+
+    def __init__(self, root: Path, branch: str, rules: Sequence[Note] = ()) -> None:
+        self.root, self.branch, self.rules = root, branch, rules
+        self._git = cache(self._ask_git)
+
+    def ignores(self, name: str) -> bool:
+        """Return whether the file is no part of the work, as build output and a command's log are not."""
+        # Git cannot tell that a removed `dist` was a folder.
+        return bool(re.search(r"^\.git/|\.log$", name) or self._git("check-ignore", "--", name, f"{name}/"))
+
+    def files_matching(self, glob: str) -> list[str]:
+        return self._git("-c", "core.quotePath=false", "ls-files", "--", f":(glob){glob}").splitlines()
+
+    def _ask_git(self, *arguments: str) -> str:
+        with suppress(git.GitError):  # it is no repository, or no longer there
+            return git.run(self.root, "--no-literal-pathspecs", *arguments, may_find_nothing=True, timeout=2)
+        return ""
 
 
 @dataclass
@@ -23,142 +47,150 @@ class Work:
     steps: list[Step] = field(default_factory=list)
     is_known: bool = False  # what came before this process's first hook has been looked for
     edit_count: int = 0
-    changed_in_turn: set[Path] = field(default_factory=set)  # the folders of the files that it changed
-    sent_back: bool = False  # in this turn
+    # Of this turn:
+    prompt: str = ""
+    changed: set[Path] = field(default_factory=set)
+    sent_back: bool = False
 
     def add(self, done: list[Step]) -> None:
-        folders = {file.parent for step in done for file in step.changes}
-        self.steps += [replace(step, text="", added="") for step in done]
+        for step in done:
+            self.steps.append(replace(step, command=ShellCommand(), text="", added=""))
+            self.edit_count += len(step.changes)
+            self.changed.update(step.changes)
         del self.steps[:-_MOST_STEPS]
-        self.edit_count += bool(folders)
-        self.changed_in_turn |= folders
 
-
-class Checkout(NamedTuple):
-    """The repository that a step acts on."""
-
-    root: Path
-    branch: str
+    def end_turn(self) -> list[Step]:
+        """Return the step that stands for the end of this turn, if it has changed files."""
+        files, self.changed = sorted(self.changed), set()
+        return [Step(files[0].parent, changes=files, ends_turn=True)] if files else []
 
 
 class Judgement(NamedTuple):
     """The rule was due. With no `wrong`, it was kept."""
 
+    rule: Note
     wrong: str = ""
     may_stop: bool = True  # False: it only reminds, even in a guard
+
+    @property
+    def stops(self) -> bool:
+        return bool(self.wrong and self.rule.guard and self.may_stop)
+
+
+def judge_call(call: list[Step], before: list[Step], checkout_at: Callable[[Path], Checkout]) -> list[Judgement]:
+    """Return how each rule fared that was due at one of a call's steps. Its first break is what counts."""
+    due: dict[str, Judgement] = {}
+    before = list(before)
+    for step in call:
+        for checkout in set(map(checkout_at, step.folders)):
+            for rule in checkout.rules:
+                judgement = judge(rule, step, before, checkout)
+                if judgement and not (rule.id in due and due[rule.id].wrong):
+                    due[rule.id] = judgement
+        before.append(step)
+    return list(due.values())
 
 
 def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) -> Judgement | None:
     """Return how the rule fared at this step, or None if it was not due.
 
-    `before` holds the session's edits and the commands that succeeded, and then the earlier steps of the same line.
+    `before` holds the session's edits and the commands that ended, and then the earlier steps of the same line.
     """
-    branch = step.branch or checkout.branch
-    if rule.on_branches and not any(fnmatchcase(branch, wanted) for wanted in rule.on_branches):
-        return None
-    subject = _subject(rule, step, checkout.root)
+    subject = _subject(rule, step, checkout)
+    if subject and rule.on_branches:
+        branches = [name or checkout.branch for name in step.branches or [""]]
+        guarded = [name for wanted in rule.on_branches for name in fnmatch.filter(branches, wanted)]
+        subject = f"{subject} on {guarded[0]}" if guarded else ""
     if not subject:
         return None
-    uncommitted = _since_last_commit(before, checkout.root)
-    edits = [place for place, each in enumerate(uncommitted) if _is_edit(each, rule, checkout.root)]
-    if (rule.must_run or rule.must_change) and not edits:
-        return None
+    found = Judgement(rule)
+    if rule.must_run or rule.must_change:
+        if not (after_edits := _judge_edits(rule, before, checkout)):
+            return None
+        found = after_edits
+    elif not (rule.must_have or rule.must_not_have):
+        found = Judgement(rule, subject)
     if any(_contains(step, excuse) for excuse in rule.unless):
-        return Judgement()
-    if not (rule.must_run or rule.must_have or rule.must_not_have or rule.must_change):
-        return Judgement(f"{subject} on {branch}" if rule.on_branches else subject)
-    if wrong := _wrong_text(rule, step):
-        return Judgement(wrong)
+        return Judgement(rule)
+    if not step.ends_turn and (wrong := _wrong_text(rule, step)):
+        return Judgement(rule, wrong)
+    return found
+
+
+def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout) -> Judgement | None:
+    """Judge `must_run` and `must_change`, which are due only after an edit that is not committed yet."""
+    uncommitted = []  # the newest first
+    for step in reversed(before):
+        if any(folder.is_relative_to(checkout.root) for folder in step.folders):
+            if step.succeeded and triggers.is_done_by(step, "git commit"):
+                break
+            uncommitted.append(step)
+    last_edit = next((place for place, step in enumerate(uncommitted) if _is_edit(step, rule.paths, checkout)), None)
+    if last_edit is None:
+        return None
     for command in rule.must_run:
-        if not any(triggers.is_done_by(each, command) for each in uncommitted[edits[-1] :]):
-            return Judgement(f"`{command}` has not succeeded since the last edit")
-    if rule.must_change and not any(_changed(each, rule.must_change, checkout.root) for each in uncommitted):
-        return Judgement(f"{' or '.join(rule.must_change)} has not changed too", may_stop=False)
-    return Judgement()
+        runs = [step for step in uncommitted[: last_edit + 1] if triggers.is_done_by(step, command)]
+        if not runs or runs[0].succeeded is False:
+            return Judgement(rule, f"`{command}` has not succeeded since the last edit")
+    if rule.must_change and not any(_changed(step, rule.must_change, checkout) for step in uncommitted):
+        return Judgement(rule, f"{' or '.join(rule.must_change)} has not changed too", may_stop=False)
+    return Judgement(rule)
 
 
-def _subject(rule: Note, step: Step, root: Path) -> str:
+def _subject(rule: Note, step: Step, checkout: Checkout) -> str:
     """Return what the step does that the rule is about, or nothing."""
-    if step is FINISH:
-        return "the turn ends" if rule.at_finish and (rule.must_run or rule.must_change) else ""
+    needs_more = rule.must_run or rule.must_change
+    if step.ends_turn:
+        return "the turn ends" if rule.at_finish and needs_more and _is_edit(step, [], checkout) else ""
     for command in rule.commands:
         if triggers.is_done_by(step, command):
             return f"it runs `{command}`"
     # With these keys, `paths` say which edits count, and an edit is no occasion by itself.
-    if rule.must_run or rule.must_change or rule.must_have:
+    if needs_more or rule.must_have or not rule.paths:
         return ""
-    files = _changed(step, rule.paths, root)
+    files = _changed(step, rule.paths, checkout)
     return f"it changes {files[0]}" if files else ""
 
 
 def _wrong_text(rule: Note, step: Step) -> str:
     """Return which of `must_have` and `must_not_have` the step's text fails, or nothing."""
-    if step is FINISH:
-        return ""
     if rule.must_have and not any(_contains(step, wanted) for wanted in rule.must_have):
         return f"the command lacks `{'` or `'.join(rule.must_have)}`"
     for banned in rule.must_not_have:
-        if _is_option(banned) and step.programs:
-            if triggers.has_option(step.programs[0], banned):
-                return f"the command has `{banned}`"
-        elif re.search(_as_whole_words(banned), step.text, re.IGNORECASE):
+        # Not inside a longer word, as `any` is in `company`; a written-out line break ends one.
+        pattern = rf"(?:(?<![A-Za-z])|(?<=\\n)|(?![A-Za-z])){re.escape(banned)}(?!(?<=[A-Za-z])[A-Za-z])"
+        if _contains(step, banned) and (_OPTION.fullmatch(banned) or re.search(pattern, step.text, re.IGNORECASE)):
             return f"the command has `{banned}`"
-        elif re.search(_as_whole_words(banned), step.added):
+        if not step.programs and re.search(pattern, step.added):
             return f"the new lines have `{banned}`"
     return ""
 
 
 def _contains(step: Step, wanted: str) -> bool:
-    if _is_option(wanted) and step.programs:
+    if _OPTION.fullmatch(wanted) and step.programs:
         return triggers.has_option(step.programs[0], wanted)
     return wanted.casefold() in step.text.casefold()
 
 
-def _is_option(text: str) -> bool:
-    return bool(re.fullmatch(r"--?\w[\w-]*", text))
+def _is_edit(step: Step, paths: list[str], checkout: Checkout) -> bool:
+    """Return whether the step changes a file that counts. One that git ignores does only if `paths` name it."""
+    return any(name in paths or not checkout.ignores(name) for name in _changed(step, paths or ["**"], checkout))
 
 
-def _as_whole_words(text: str) -> str:
-    """Return a pattern for the text that does not match inside a longer word, as `any` would in `company`."""
-    start = r"(?:(?<![A-Za-z])|(?<=\\n))" if re.match("[A-Za-z]", text) else ""
-    end = "(?![A-Za-z])" if re.match("[A-Za-z]", text[-1:]) else ""
-    return start + re.escape(text) + end
-
-
-def _since_last_commit(steps: Sequence[Step], root: Path) -> Sequence[Step]:
-    """Return the steps in this repository that follow its last commit."""
-    found: list[Step] = []
-    for step in reversed(steps):
-        if step.has_run and step.folder.is_relative_to(root) and triggers.is_done_by(step, "git commit"):
-            break
-        if any(path.is_relative_to(root) for path in (step.folder, *step.changes)):
-            found.append(step)
-    return found[::-1]
-
-
-def _is_edit(step: Step, rule: Note, root: Path) -> bool:
-    """Return whether the step changes a file that counts. With no `paths`, all do but git's own and captured output."""
-    if rule.paths:
-        return bool(_changed(step, rule.paths, root))
-    return any(not name.startswith(".git/") and not name.endswith(".log") for name in _changed(step, ["**"], root))
-
-
-def _changed(step: Step, entries: Sequence[str], root: Path) -> list[str]:
+def _changed(step: Step, entries: list[str], checkout: Checkout) -> list[str]:
     """Return the files of the step that these paths cover, each as the path spells it."""
-    found = []
+    names = list(map(Path.as_posix, step.changes))
     for file in step.changes:
-        names = [file.as_posix()]
-        if file.is_relative_to(root):
-            names.append(file.relative_to(root).as_posix())
-        found += [name for name in names if any(_covers(entry, name, step) for entry in entries)]
-    return found
-
-
-def _covers(entry: str, name: str, step: Step) -> bool:
-    """A shell command also changes what lies in a folder that it removes or moves, and what its own glob matches."""
-    if path_entries.covers(entry, name):
-        return True
+        if file.is_relative_to(checkout.root):
+            name = file.relative_to(checkout.root).as_posix()
+            names += [*checkout.files_matching(name), name] if "*" in name else [name]
+    # A shell command also changes what lies in a folder that it removes or moves, and what its own glob matches.
     takes_away = any({"rm", "mv"} & set(words[:2]) for words in step.programs)
-    if not (takes_away or path_entries.is_glob(name)):
-        return False
-    return any(path_entries.matches(name, path_entries.fixed_part(path)) for path in path_entries.alternatives(entry))
+    found = []
+    for entry in entries:
+        for path in path_entries.alternatives(entry):
+            for name in names:
+                reaches_in = (takes_away or "*" in name) and path_entries.matches(name, path_entries.fixed_part(path))
+                if reaches_in or path_entries.matches(path, name):
+                    found.append(name)
+    return found

@@ -2,14 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from os.path import normpath
 from pathlib import Path
 
-from memories.checks import outcomes
-from memories.checks.outcomes import CommandOutcome
 from memories.system import shell
 from memories.system.shell import ShellCommand, Words
 
@@ -31,28 +29,19 @@ _RUN_WORDS = {"exec", "run", "x", "dlx", "foreach", "-exec", "-execdir", "--exec
 PACKAGE_VERBS = {"add", "install", "uninstall", "remove", "update", "upgrade", "search", "info", "why", "help"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _SHORT_VERBS = {"i": "install", "t": "test", "rm": "remove", "un": "remove", "uninstall": "remove", "up": "update"}
-_SHELL = re.compile(r"(?:ba|z|da|k|fi|a)?sh|su")
-_SCRIPT_OPTION = re.compile(r"-[a-z]*c|--command|--run")
-_TAKE_A_SCRIPT = {"eval", "ssh", "watch"}
 _FOLDER_OPTIONS = {"-C", "--cwd", "--dir", "--directory", "--prefix"}
+_OPTIONS_WITH_VALUE = {*_FOLDER_OPTIONS, "--filter", "-F", "--workspace"}
+_SHELL = re.compile(r"(?:ba|z|da|k|fi|a)?sh|su")
+# A file such as `lint.py` is a program after one of these or an option, but not after `check`.
+_RUNS_A_FILE = re.compile(rf"-.*|{_SHELL.pattern}|python[\d.]*|node|tsx|ruby|perl|php|source|\.|sudo|exec|run")
+_NO_PROGRAM = re.compile(r"-.*|.*=.*|.*/|[\d.]*[smh]?|\{\}")  # an option, a variable, a folder, a duration
+# These surely do nothing but run another command.
+_WRAPPER = re.compile(
+    r"(?:sudo|env|timeout|nice|xargs|npx|time|nohup|exec|bunx|uvx|python3? -m"
+    r"|(?:bundle|p?npm|yarn) exec|(?:uv|poetry|pipenv|pdm) run) "
+)
 _MOST_WRAPPER_WORDS = 24
-_MAX_DEPTH = 4
-_MOST_STEPS_JUDGED = 50  # each takes another reading of the line
-
-
-@dataclass(frozen=True)
-class Call:
-    """A tool call. Its files are absolute, or relative to the origin's `cwd`."""
-
-    command: str = ""  # a shell line
-    edits: tuple[str, ...] = ()
-    reads: tuple[str, ...] = ()
-    added: Mapping[str, str] = field(default_factory=dict)  # by an edited file, the lines that it gains
-    mcp_tool: str = ""  # as `mcp__server__tool`
-    arguments: Mapping[str, object] = field(default_factory=dict)  # that tool's
-    folder: str = ""  # where the command runs, if not in `cwd`
-    in_background: bool = False
-    id: str = ""
+_MOST_NESTED_SCRIPTS = 4
 
 
 @dataclass(frozen=True)
@@ -61,95 +50,92 @@ class Step:
 
     folder: Path
     programs: list[Words] = field(default_factory=list)  # the command, and each one that it may be a wrapper of
+    command: ShellCommand = field(default_factory=ShellCommand)  # as it was written
     text: str = ""  # the command with all that it is fed, or an MCP tool's arguments
-    changes: list[Path] = field(default_factory=list)
+    changes: list[Path] = field(default_factory=list)  # files, folders or globs
     added: str = ""  # the lines that it puts into those files
-    branch: str = ""  # set if the same line has switched branch before it
-    has_run: bool = False  # and is not just an earlier step of the line that is about to
+    branches: Words = ()  # those that it pushes to, or the one that its line has switched to
+    succeeded: bool | None = None  # None until it has run
+    ends_turn: bool = False  # it is no call, and `changes` are those of the whole turn
+
+    @property
+    def folders(self) -> set[Path]:
+        return {self.folder, *(file.parent for file in self.changes)}
 
 
-def of_line(line: str, folder: Path, depth: int = 0) -> list[Step]:
-    """Return the steps of a shell line that starts in `folder`, in order. Of a broken line, they are the best guess."""
+@dataclass(kw_only=True)
+class Call:
+    """A tool call. Its files are absolute, or relative to the session's folder."""
+
+    command: str = ""  # a shell line
+    added: Mapping[str, str] = field(default_factory=dict)  # by each file that it edits, the lines that it gains
+    reads: tuple[str, ...] = ()
+    mcp_tool: str = ""  # as `mcp__server__tool`
+    arguments: Mapping[str, object] = field(default_factory=dict)  # that tool's
+    folder: str = ""  # where it runs, if not in the session's folder
+    in_background: bool = False
+    id: str = ""
+
+    @property
+    def edits(self) -> tuple[str, ...]:
+        return tuple(self.added)
+
+    @property
+    def shown(self) -> str:
+        return self.command or ", ".join(self.added) or self.mcp_tool
+
+    def steps(self, cwd: str) -> list[Step]:
+        folder = Path("/", cwd, self.folder)
+        if self.mcp_tool:
+            # A rule may name the tool as any agent does, or by its name alone.
+            server, _, tool = self.mcp_tool.removeprefix("mcp__").partition("__")
+            server = re.sub(r"^plugin_[^_]+_", "", server)
+            names = [(self.mcp_tool,), (tool,), (f"mcp__{server}__{tool}",), (f"mcp_{server}_{tool}",)]
+            spaced = json.dumps(self.arguments, ensure_ascii=False)
+            tight = json.dumps(self.arguments, ensure_ascii=False, separators=(",", ":"))
+            return [Step(folder, [*names], text=f"{spaced}\n{tight}")]
+        steps = []
+        for name, added in self.added.items():
+            file = resolved(name, folder)
+            steps.append(Step(file.parent, changes=[file], added=added))
+        return steps or of_line(self.command, folder)
+
+
+def of_line(line: str, start: Path = Path("/"), depth: int = 0) -> list[Step]:
+    """Return the steps of a shell line that starts in this folder, in order. Of a broken line, they are a guess."""
     steps: list[Step] = []
+    visited = {0: [start]}  # by subshell, as a `cd` inside brackets ends with them
+    switched: dict[Path, Words] = {}
     fed = ""
-    branches: dict[Path, str] = {}
-    for command, start in _with_folders(line, folder):
-        programs = programs_in(command.argv)
+    for command in shell.parse(line):
+        words = command.argv
+        folders = visited.setdefault(command.subshell, visited[0][-1:])
+        here = folders[-1]
+        match words:
+            case ("cd", "-") | ("popd", *_):
+                folders.append(folders[-2:][0])
+            case ("cd" | "pushd", *_, target):
+                # What a variable holds is not known; most often it is the repository's top.
+                folder = resolved(target, here)
+                folders.append(start if "$" in str(folder) else folder)
+            case (program, option, target, *_) if option in _FOLDER_OPTIONS and program not in NEVER_RUN:
+                here = resolved(target, here)
+        programs = list(map(usual_spelling, programs_in(words)))
+        changes = [resolved(name, here) for name in _changed_files(command, programs, steps)]
         own_text = _text_of(command)
-        here = _folder_named(command.argv, start)
-        changes = [_resolved(name, here) for name in _changed_files(command, programs)]
         text = f"{fed}{own_text}"
-        steps.append(Step(here, programs, text, changes, text if changes else "", branches.get(here, "")))
-        if depth < _MAX_DEPTH:
-            for script in set(_scripts(command, programs)):
-                steps += of_line(script, here, depth + 1)
+        branches = _pushed_branches(programs) or switched.get(here, ())
+        steps.append(Step(here, programs, command, text, changes, text if changes else "", branches))
+        if depth < _MOST_NESTED_SCRIPTS and (inner := of_line(_script_in(command), here, depth + 1)):
+            # The script's commands take its place in the line.
+            inner[-1].command.operator = command.operator
+            steps[-1:] = [replace(steps[-1], command=ShellCommand()), *inner]
         # A message may be piped in, or be put into a variable or a file first.
-        if command.operator in outcomes.PIPES or command.here_documents or not programs or changes:
-            fed = "" if command.argv[:1] == ("grep",) else f"{own_text}\n"
-        if branch := branch_switched_to(command.argv):
-            branches[here] = branch
+        if command.operator in shell.PIPES or command.here_documents or not programs or changes:
+            fed = "" if words[:1] == ("grep",) else f"{own_text}\n"
+        if branch := branch_switched_to(programs):
+            switched[here] = (branch,)
     return steps
-
-
-def _with_folders(line: str, start: Path) -> Iterator[tuple[ShellCommand, Path]]:
-    """Yield each command with the folder that it runs in. A `cd` inside brackets ends with them."""
-    folder = previous = start
-    outside: list[Path] = []
-    position = 0
-    for command in shell.parse(line).commands:
-        if command.words and not command.depth:
-            for bracket in re.findall(r"[()]", line[position : command.words[0].start]):
-                if bracket == "(":
-                    outside.append(folder)
-                elif outside:
-                    folder = outside.pop()
-            position = max([command.words[-1].end, *(document.end for document in command.here_documents)])
-        yield command, folder
-        if command.argv[:1] in (("cd",), ("pushd",), ("popd",)) and not command.depth:
-            target = _resolved(next(iter(_operands(command.argv)), "~"), folder)
-            if command.argv[0] == "popd" or "-" in command.argv:
-                target = previous
-            # What a variable holds is not known; most often it is the repository's top.
-            folder, previous = start if "$" in str(target) else target, folder
-
-
-def of_edit(file: str, added: str, folder: Path) -> Step:
-    """Return the step of an editing tool, which adds these lines to a file."""
-    path = _resolved(file, folder)
-    return Step(path.parent, changes=[path], added=added)
-
-
-def of_mcp_call(name: str, arguments: Mapping[str, object], folder: Path) -> Step:
-    """Return the step of `mcp__server__tool`. A rule may name it as any agent does, or by the tool's name alone."""
-    server, _, tool = name.removeprefix("mcp__").partition("__")
-    server = re.sub(r"^plugin_[^_]+_", "", server)
-    names = (name, tool, f"mcp__{server}__{tool}", f"mcp_{server}_{tool}")
-    spellings = [json.dumps(arguments, ensure_ascii=False, separators=each) for each in ((", ", ": "), (",", ":"))]
-    return Step(folder, [(each,) for each in names], "\n".join(spellings))
-
-
-def added_lines(old: str, new: str) -> str:
-    """Return the lines of the new text that the old one lacks."""
-    known = {line.strip() for line in old.splitlines()}
-    return "\n".join(line for line in new.splitlines() if line.strip() not in known)
-
-
-def as_done(steps: list[Step], line: str, output: str, *, failed: bool) -> list[Step]:
-    """Return what a call that has ended leaves for later ones: its changes, and the commands that succeeded."""
-    done = []
-    for step in steps[:_MOST_STEPS_JUDGED]:
-        if step.programs and not outcomes.only_looks(step.programs[0]) and _succeeded(step, line, output, failed):
-            done.append(replace(step, has_run=True))
-        elif step.changes:
-            done.append(replace(step, programs=[]))
-    return done
-
-
-def _succeeded(step: Step, line: str, output: str, failed: bool) -> bool:
-    if not line:  # an MCP tool's call
-        return not failed
-    found = outcomes.outcome(line, output, failed=failed, of=lambda words: usual_spelling(words) == step.programs[0])
-    return found in (CommandOutcome.SUCCEEDED, CommandOutcome.SEEMS_FINE)
 
 
 def programs_in(words: Words) -> list[Words]:
@@ -157,44 +143,49 @@ def programs_in(words: Words) -> list[Words]:
 
     No list of wrappers is ever whole, so a program counts as one unless its words are known to be something else.
     """
-    if not words:
+    if not words or words[:2] == ("command", "-v"):
         return []
-    found = [usual_spelling(words)]
+    found = [words]
     program = unversioned(words[0])
-    if program in NEVER_RUN or words[:2] in (("command", "-v"), ("command", "-V")):
-        return found
     may_run = program not in HAVE_SUBCOMMANDS
-    for place, word in enumerate(words[1:_MOST_WRAPPER_WORDS], start=1):
-        name = word.rpartition("/")[2]
+    for place, (previous, word) in enumerate(pairwise(words[:_MOST_WRAPPER_WORDS]), start=1):
+        verb = _SHORT_VERBS.get(word, word) if program in _PACKAGE_MANAGERS else word
+        if program in NEVER_RUN or (may_run and verb in PACKAGE_VERBS):
+            break
+        is_file = re.match(r"(?!\./|.*bin/)[^@]*(?:/|\.[a-z]+$)", word) and not _RUNS_A_FILE.fullmatch(previous)
         if word in _RUN_WORDS:
             may_run = True
-        elif may_run and _may_be_program(word, words[place - 1]):
-            verb = _SHORT_VERBS.get(word, word) if program in _PACKAGE_MANAGERS else word
-            if verb in PACKAGE_VERBS:
-                break
-            found.append(usual_spelling((name, *words[place + 1 :])))
-            program = unversioned(name)
-            if program in NEVER_RUN:
-                break
+        elif may_run and not is_file and not _NO_PROGRAM.fullmatch(word):
+            found.append((word.rpartition("/")[2], *words[place + 1 :]))
+            program = unversioned(found[-1][0])
             may_run = program not in HAVE_SUBCOMMANDS
     return found
 
 
+def unwrapped(words: Words) -> Words:
+    """Return the command that does the work, as `pytest` does in `sudo uv run pytest`."""
+    return next((each for each in programs_in(words) if not _WRAPPER.match(" ".join(each[:3]))), words)
+
+
 def usual_spelling(words: Words) -> Words:
-    """Return `npm install` for `npm i`, `pnpm lint` for `pnpm run lint`, and `docker compose` for `docker-compose`."""
-    program, *rest = words
-    if program == "docker-compose":
-        return ("docker", "compose", *rest)
-    if program not in _PACKAGE_MANAGERS or not rest:
-        return words
-    place = 0  # of the verb, after options such as `--filter web`
-    while place < len(rest) - 1 and rest[place].startswith("-"):
-        place += 2 if rest[place] in (*_FOLDER_OPTIONS, "--filter", "-F", "--workspace") else 1
-    options, (verb, *arguments) = rest[:place], rest[place:] or [""]
-    if verb in ("run", "run-script") and arguments:
-        return (program, *options, *arguments)
-    verb = "install" if (program, verb) == ("npm", "add") else _SHORT_VERBS.get(verb, verb)
-    return (program, *options, verb, *arguments) if verb else words
+    """Return `npm install` for `npm i`, `pnpm lint` for `pnpm run lint`, `git push origin main` for `… HEAD:main`."""
+    match words:
+        case ("docker-compose", *rest):
+            return ("docker", "compose", *rest)
+        case ("git", "-C", _, *rest):
+            return usual_spelling(("git", *rest))
+        case ("git", "push", *rest):
+            targets = [re.sub(r"^(?!-)\+?(?:[^:]*:)?(?:refs/heads/)?", "", word) for word in rest]
+            implied = [option for word in rest if (option := {"+": "--force", ":": "--delete"}.get(word[:1]))]
+            return ("git", "push", *targets, *implied)
+        case (program, *_) if program in _PACKAGE_MANAGERS:
+            for place, (previous, verb) in enumerate(pairwise(words), start=1):
+                if verb in ("run", "run-script") and words[place + 1 :]:
+                    return (*words[:place], *words[place + 1 :])
+                if not verb.startswith("-") and previous not in _OPTIONS_WITH_VALUE:
+                    usual = "install" if (program, verb) == ("npm", "add") else _SHORT_VERBS.get(verb, verb)
+                    return (*words[:place], usual, *words[place + 1 :])
+    return words
 
 
 def unversioned(program: str) -> str:
@@ -202,71 +193,81 @@ def unversioned(program: str) -> str:
     return program.partition("@")[0].rstrip("0123456789.") or program
 
 
-def _may_be_program(word: str, previous: str) -> bool:
-    """Return whether a wrapper's word may name a program. `lint.py` does after `python`, but not after `check`."""
-    if word.startswith("-") or not word.strip("/") or "=" in word:
-        return False
-    if word.startswith("./") or "bin/" in word or not re.search(r"/|\.[a-z]+$", word.partition("@")[0]):
-        return True
-    interpreters = ("python", "node", "tsx", "ruby", "perl", "php", "source", ".", "sudo", *_RUN_WORDS)
-    return previous.startswith("-") or unversioned(previous) in interpreters or bool(_SHELL.fullmatch(previous))
+def operands(words: Words) -> list[str]:
+    return [word for word in words[1:] if re.match("[^-]", word)]
+
+
+def resolved(name: str, folder: Path) -> Path:
+    from_home = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: str(Path.home()), name)
+    return Path(normpath(folder / from_home))
+
+
+def branch_switched_to(programs: list[Words]) -> str:
+    match programs:
+        case [("git", "switch", *words) | ("git", "checkout", "-b" | "-B", *words), *_]:
+            return "".join(operands(("", *words))[:1])
+        case [("git", "checkout", name) | ("git", "checkout", "-q", name), *_] if "." not in name:  # or it is a file
+            return name
+    return ""
+
+
+def _pushed_branches(programs: list[Words]) -> Words:
+    """Return the branches that a push names, with "" for the one that is checked out."""
+    for words in programs:
+        if words[:2] == ("git", "push"):
+            return tuple(re.sub(r"^(?:HEAD|@|\$.*)$", "", name) for name in operands(words)[2:])
+    return ()
 
 
 def _text_of(command: ShellCommand) -> str:
     words = [f"{each.name}={each.value.text}" for each in command.assignments]
     words += [word.text for word in command.words]
-    if command.argv[:1] in (("sed",), ("perl",)):  # what it searches for is being taken out, and not put in
-        words = [re.sub(r"\bs([/|#,]).*?\1", "", word) for word in words]
     words += [each.target.text for each in command.redirections if each.operator == "<<<"]
-    return "\n".join([" ".join(words), *(document.text for document in command.here_documents)])
+    text = " ".join(words)
+    if command.argv[:1] in (("sed",), ("perl",)):  # what it searches for is being taken out, and not put in
+        text = re.sub(r"\bs([/|#,]).*?\1", "", text)
+    return "\n".join([text, *(document.text for document in command.here_documents)])
 
 
-def _scripts(command: ShellCommand, programs: list[Words]) -> Iterator[str]:
-    """Yield the shell lines that a command is given as text, as by `bash -c`, `eval` or `bash <<EOF`."""
-    for program, *rest in programs:
-        if program in _TAKE_A_SCRIPT:
-            yield from (word for word in rest if " " in word)
-        elif _SHELL.fullmatch(program):
-            yield from (word for option, word in pairwise(rest) if _SCRIPT_OPTION.fullmatch(option))
-            yield from (document.text for document in command.here_documents)
+def _script_in(command: ShellCommand) -> str:
+    """Return the shell line that a command is given as text, as by `bash -c`, `eval` or `bash <<EOF`."""
+    for program, *rest in programs_in(command.argv):
+        if program in ("eval", "ssh", "watch"):
+            return "\n".join(word for word in rest if " " in word)
+        if _SHELL.fullmatch(program):
+            given = [word for option, word in pairwise(rest) if re.fullmatch(r"-[a-z]*c|--command|--run", option)]
+            return "\n".join([*given, *(document.text for document in command.here_documents)])
+    return ""
 
 
-def _changed_files(command: ShellCommand, programs: list[Words]) -> list[str]:
+def _changed_files(command: ShellCommand, programs: list[Words], earlier: list[Step]) -> list[str]:
     files = [each.target.text for each in command.redirections if each.writes_file]
+    handed_on: list[str] = []  # by `find -exec` or `xargs`
     for words in programs:
         if words[:2] in (("git", "rm"), ("git", "mv")):
             words = words[1:]
-        operands = _operands(words)
-        if words[0] in ("rm", "tee", "truncate", "touch", "unlink"):
-            files += operands
-        elif words[0] in ("cp", "mv") and operands:
-            *sources, target = [*operands[1:], operands[0]] if words[1] == "-t" else operands
-            files += [target, *(f"{target}/{Path(each).name}" for each in sources if not Path(target).suffix)]
-            files += sources if words[0] == "mv" else []
-        elif words[0] in ("sed", "perl") and any(re.match(r"-[a-zE\d]*i|--in-place", word) for word in words):
-            files += operands[1:]  # the first is the script
+        names = [name for name in operands(words) if name not in ("{}", "+", ";")] + handed_on
+        match words[0]:
+            case "find":
+                handed_on = _files_listed_by(words)
+                files += handed_on if "-delete" in words else []
+            case "xargs" if earlier:
+                handed_on = _files_listed_by(earlier[-1].command.argv)
+            case "rm" | "tee" | "truncate" | "touch" | "unlink":
+                files += names
+            case "cp" | "mv" if names and not handed_on:
+                target = names.pop(0 if words[1] == "-t" else -1)
+                files += [target, *(f"{target}/{Path(name).name}" for name in names if not Path(target).suffix)]
+                files += names if words[0] == "mv" else []
+            case "sed" | "perl" if re.search(r" (?:-[a-zE\d]*i|--in-place)", " ".join(words)):
+                files += names[1:]  # the first is the script
     return [name for name in files if not re.match(r"/dev/|\$(?!\{?HOME)", name)]
 
 
-def _operands(words: Words) -> list[str]:
-    return [word for word in words[1:] if word and not word.startswith("-")]
-
-
-def _folder_named(words: Words, folder: Path) -> Path:
-    """Return the folder that an option such as git's `-C` moves the command to, or else `folder`."""
-    if words and words[0] in HAVE_SUBCOMMANDS | _PACKAGE_MANAGERS and words[1:2] and words[1] in _FOLDER_OPTIONS:
-        return _resolved(words[2] if words[2:] else ".", folder)
-    return folder
-
-
-def branch_switched_to(words: Words) -> str:
-    operands = _operands(words[2:] if words[1:2] == ("-C",) else words)
-    if words[:1] != ("git",) or operands[:1] not in (["checkout"], ["switch"]) or len(operands) < 2:
-        return ""
-    names_files = operands[0] == "checkout" and "-b" not in words and ("--" in words or "." in operands[1])
-    return "" if names_files else operands[1]
-
-
-def _resolved(name: str, folder: Path) -> Path:
-    from_home = re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: str(Path.home()), name)
-    return Path(normpath(folder / from_home))
+def _files_listed_by(words: Words) -> list[str]:
+    """Return globs for what `find` finds. Of another program, such as `grep -l`, return where it looks."""
+    if words[:1] != ("find",):
+        return operands(words)[-1:]
+    folders, _, tests = " ".join(words[1:]).partition(" -")
+    names = re.findall(r"(?<!-not )(?<!! )-i?name (\S++)(?! -prune)", f"-{tests}") or ["*"]
+    return [f"{folder}/**/{name}" for folder in re.findall(r"[^ (!]+", folders) for name in names]

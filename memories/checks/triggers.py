@@ -1,9 +1,9 @@
 """Matching a note's `commands` and `errors`, and telling a useful trigger from one that would always fire."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
+from itertools import pairwise
 
 from memories.checks import steps
 from memories.checks.error_lines import COLOUR_CODE
@@ -43,26 +43,27 @@ _SHORT_OPTIONS = {
 }
 _LOOKING_OPTIONS = {"--help", "--version", "--dry-run", "--list"}
 _LOOKING_VERBS = {"help", "list", "ls", "show", "status", "view", "diff", "log", "-l"}
+_WORD_BOUNDARY = re.compile(r"\Z|[/:=@.]|(?<=.[/:=])|(?<=[A-Za-z])\d")
 
 
 def runs(line: str, trigger: str) -> bool:
-    """Return whether a shell line runs a command that begins as the trigger does."""
+    """Return whether a shell line runs the trigger's commands."""
     return begins_any(programs_of(line), parsed(trigger))
 
 
 def programs_of(line: str) -> list[Words]:
     """Return every command that a shell line may run."""
-    return [words for step in steps.of_line(line, Path("/")) for words in step.programs]
+    return [words for step in steps.of_line(line) for words in step.programs]
 
 
-@lru_cache(maxsize=2000)
+@lru_cache(maxsize=50_000)
 def parsed(trigger: str) -> list[Words]:
     """Return a trigger's commands, in the form in which they are matched."""
-    return [steps.usual_spelling(words) for words in shell.split(trigger)]
+    return list(map(steps.usual_spelling, shell.split(trigger)))
 
 
-def begins_any(commands: Sequence[Words], trigger: Sequence[Words]) -> bool:
-    """`runs`, for a line and a trigger that are split already. A trigger of several commands needs them all."""
+def begins_any(commands: list[Words], trigger: list[Words]) -> bool:
+    """`runs`, for a line and a trigger that are split already."""
     return bool(trigger) and all(any(_begins(words, wanted) for words in commands) for wanted in trigger)
 
 
@@ -75,13 +76,13 @@ def is_done_by(step: steps.Step, trigger: str) -> bool:
 
 def has_option(words: Words, wanted: str) -> bool:
     """Return whether the command has the option in any spelling: `-rf`, `-f -r`, or `--recursive --force`."""
-    if any(_is_word(word, wanted) for word in words[1:]):
-        return True
-    given = {letter for word in words[1:] for letter in _letters(word, words)}
-    letters = _letters(wanted, words)
-    if wanted.startswith("--"):
-        given = {letter for word in words[1:] if not word.startswith("--") for letter in _letters(word, words)}
-    return bool(letters) and letters <= given
+    missing = _letters(wanted, words) or {wanted}
+    for word in words[1:]:
+        if _is_word(word, wanted):
+            return True
+        if not (word.startswith("--") and wanted.startswith("--")):  # `--delete` is not `--detach`
+            missing -= _letters(word, words)
+    return not missing
 
 
 def shows(output: str, fragment: str) -> bool:
@@ -106,20 +107,30 @@ def is_specific_error(fragment: str) -> bool:
 
 
 def _begins(words: Words, wanted: Words) -> bool:
-    """Options may come in between or later: `git -C app push origin --force` begins as `git push --force`."""
+    """Options may come in between or later: `git --no-pager push origin --force` begins as `git push --force`."""
     if wanted[0] not in (words[0], words[0].partition("@")[0], steps.unversioned(words[0])):
         return False
-    place = 1
-    for number, word in enumerate(wanted[1:], start=1):
+    given = pairwise(words)
+    for before, word in pairwise(wanted):
         if word.startswith("-"):
-            if not has_option(words, word):
-                return False
-        elif wanted[number - 1].startswith("-"):  # it may be that option's value, and so come wherever that does
-            if not any(_is_word(each, word) for each in words[place:]):
-                return False
-        elif not (place := _place_after(word, words, place)):
+            is_found = has_option(words, word)
+        elif before.startswith("-"):  # it may be that option's value, and so come wherever that does
+            is_found = any(_is_word(each, word) for each in words[1:])
+        else:
+            is_found = _comes_next(word, given)
+        if not is_found:
             return False
     return True
+
+
+def _comes_next(wanted: str, given: Iterator[tuple[str, str]]) -> bool:
+    """Take words, each with the one before it, up to the first that is no option and may be no option's value."""
+    for before, word in given:
+        if _is_word(word, wanted):
+            return True
+        if not word.startswith("-") and not re.fullmatch(r"-(?!-no-)[^=]*", before):
+            break
+    return False
 
 
 def _only_looks(words: Words, wanted: Words) -> bool:
@@ -127,11 +138,10 @@ def _only_looks(words: Words, wanted: Words) -> bool:
     rest = [word for word in words[1:] if word not in wanted]
     if _LOOKING_OPTIONS.intersection(rest) or rest[-1:] == ["-h"]:
         return True
-    if words[:2] in (("git", "clean"), ("git", "push")) and has_option(words, "-n"):
-        return True
+    if words[:2] in (("git", "clean"), ("git", "push")):
+        return has_option(words, "-n")
     takes_subcommand = steps.unversioned(words[0]) in steps.HAVE_SUBCOMMANDS and wanted[-1] not in steps.PACKAGE_VERBS
-    following = words[words.index(wanted[-1]) + 1 :] if wanted[-1] in words else words[len(wanted) :]
-    return takes_subcommand and bool(_LOOKING_VERBS.intersection(following[:1]))
+    return takes_subcommand and dict(pairwise(words)).get(wanted[-1]) in _LOOKING_VERBS
 
 
 def _letters(option: str, words: Words) -> set[str]:
@@ -144,27 +154,8 @@ def _letters(option: str, words: Words) -> set[str]:
     return set(option[1:].replace("R", "r")) if re.fullmatch(r"-[A-Za-z]{1,4}", option) else set()
 
 
-def _place_after(wanted: str, words: Words, start: int) -> int:
-    """Where the words go on after the next one that is no option or option's value, or 0 if that is another."""
-    for place in range(start, len(words)):
-        if _is_word(words[place], wanted):
-            return place + 1
-        if not words[place].startswith("-") and not _may_take_value(words[place - 1]):
-            break
-    return 0
-
-
-def _may_take_value(word: str) -> bool:
-    return word.startswith("-") and not word.startswith("--no-") and "=" not in word
-
-
 def _is_word(word: str, wanted: str) -> bool:
     """A path, a task's name or an option may go on, as `docs/plan.md` does from `docs`. `builder` is not `build`."""
     if MASK in wanted:  # it stands for any credential
         return word.startswith(wanted.partition(MASK)[0])
-    if not word.startswith(wanted):
-        return False
-    if word == wanted or (len(wanted) > 1 and wanted.endswith(("/", ":", "="))):
-        return True
-    following = word[len(wanted)]
-    return following in "/:=@." or (following.isdecimal() and wanted[-1:].isalpha())
+    return word.startswith(wanted) and bool(_WORD_BOUNDARY.match(word, len(wanted)))

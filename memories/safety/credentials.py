@@ -6,7 +6,7 @@ in prose counts too.
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, pairwise, starmap
+from itertools import dropwhile, pairwise
 
 from memories.system import shell
 from memories.system.shell import ShellCommand, Word
@@ -112,7 +112,7 @@ def spans_in(text: str) -> list[tuple[int, int]]:
 
 def _spans_in_line(line: str, depth: int) -> Iterator[tuple[int, int]]:
     line = _NOT_SHELL.sub(lambda match: (" " if "`" in match[0] else "%") * len(match[0]), line)
-    for command, following in pairwise([*shell.parse(line).commands, ShellCommand()]):
+    for command, following in pairwise([*shell.parse(line), ShellCommand()]):
         found = [*_in_words(command), *_in_input(command, following)]
         for word in command.words:
             if " " in word.text and word.end - word.start > len(word.text) and depth < _MAX_NESTING:
@@ -152,7 +152,7 @@ def _in_input(command: ShellCommand, following: ShellCommand) -> Found:
         fed += list(dropwhile(lambda word: word.text not in ("echo", "printf", "yes"), command.words))[1:]
     if _READS_A_PASSWORD.search(" ".join(command.argv)):
         fed += [each.target for each in command.redirections if each.operator == "<<<"]
-        fed += starmap(Word, command.here_documents)
+        fed += command.here_documents
     return ((word, word.text.strip()) for word in fed)
 
 

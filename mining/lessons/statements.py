@@ -6,6 +6,7 @@ turns that are mined at once. A wrong pick costs a call, so a correction of the 
 
 import re
 
+from memories.checks import steps
 from memories.notes.note import Kind
 from memories.safety.redaction import clean
 from memories.search.terms import keywords_in
@@ -128,7 +129,7 @@ def _lesson(sentence: str, message: Message) -> Lesson | None:
     if message.kind == TurnKind.REFUSAL:
         patterns.append((_REASON_FOR_REFUSING, 2))
         named = re.findall(r"[\w-]+", message.text, re.ASCII)
-        refused = shell.commands_in(_TOOL_NAME.sub("", message.about))
+        refused = map(steps.unwrapped, shell.split(_TOOL_NAME.sub("", message.about)))
         commands = [" ".join(words[:2]) for words in refused if words[0] in named]
     for pattern, fewest in patterns:
         found = pattern.fullmatch(sentence)

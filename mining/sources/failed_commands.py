@@ -8,10 +8,11 @@ from itertools import chain, filterfalse, pairwise
 from pathlib import PurePath
 
 from memories.checks.error_lines import SHELL_ERROR, announces_error, cause_of, failure_lines, lines_of
-from memories.checks.outcomes import PIPES, CommandOutcome, only_looks, outcome, prints_a_file
+from memories.checks.outcomes import CommandOutcome, only_looks, outcome, prints_a_file
+from memories.checks.steps import unwrapped
 from memories.safety.redaction import clean, without_credentials_of
 from memories.system import shell
-from memories.system.shell import ShellCommand, Words
+from memories.system.shell import PIPES, ShellCommand, Words
 from mining.models import Role, TurnKind
 from mining.sources.turns import Turn
 
@@ -43,8 +44,8 @@ class CommandLine:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.commands = shell.parse(text).commands
-        argvs = [shell.unwrap(command.argv)[-1] for command in self.commands if command.words]
+        self.commands = shell.parse(text)
+        argvs = [unwrapped(command.argv) for command in self.commands if command.words]
         self.programs = [words[0] for words in argvs]
         exits = [words for words in argvs if words[0] == "exit"]  # a line may check something and fail by itself
         self.doers = list(filterfalse(only_looks, argvs)) or exits
@@ -102,7 +103,7 @@ def _shown(text: str) -> str:
 
 def _written_files(command: ShellCommand) -> list[str]:
     files = [each.target.text for each in command.redirections if each.operator in (">", ">>", ">|")]
-    words = shell.unwrap(command.argv)[-1] if command.words else ()
+    words = unwrapped(command.argv) if command.words else ()
     if words[:1] == ("tee",):
         files += filterfalse(_NO_TASK.match, words[1:])
     elif words[:2] == ("sed", "-i"):

@@ -1,16 +1,16 @@
-"""The commands, edits and MCP calls in each agent's transcripts, its subagents' included. They are never stored."""
+"""The commands, edits and MCP calls of each agent, as its hooks and its transcripts tell them. None is stored."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
-from memories.checks import steps
-from memories.checks.steps import added_lines
+from memories.checks import outcomes
+from memories.checks.steps import Call, Step
 from memories.system import git
 from mining.models import CLAUDE_CODE
 from mining.sources import codex, gemini
@@ -20,40 +20,47 @@ from mining.sources.records import Json, header_of, read_lines
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # for a record that has no time
 
 
-@dataclass(frozen=True, kw_only=True)
-class ToolUse:
-    """A call that the agent made, whether or not it ran."""
+@dataclass(kw_only=True)
+class ToolUse(Call):
+    """A call in a transcript, whether or not it ran."""
 
-    id: str
     at: datetime = _LONG_AGO
     position: int = 0  # in its file, which orders the calls and turns of one moment
-    folder: str = ""  # empty for the session's own
     branch: str = ""  # as the agent recorded it, which is that of the checkout in which the session started
-    command: str = ""
-    added: Mapping[str, str] = field(default_factory=dict)  # by each file that it edits, the new lines
-    mcp_tool: str = ""
-    arguments: Mapping[str, object] = field(default_factory=dict)
     output: str = ""
-    failed: bool = True  # or its end is not known
+    failed: bool = True  # or it has not ended
     refused: bool = False  # by the user
 
-    @property
-    def took_effect(self) -> bool:
-        """A command that failed may still have changed files."""
-        return not (self.refused or (self.added and self.failed))
+    def as_done(self, cwd: str) -> list[Step]:
+        return [] if self.refused else outcomes.as_done(self, cwd, self.output, failed=self.failed)
 
-    def as_steps(self, cwd: str) -> list[steps.Step]:
-        folder = Path(cwd, self.folder)
-        if self.mcp_tool:
-            return [steps.of_mcp_call(self.mcp_tool, self.arguments, folder)]
-        edits = [steps.of_edit(name, added, folder) for name, added in self.added.items()]
-        return edits or steps.of_line(self.command, folder)
+
+def call_of(tool: str, arguments: Json, original: str = "") -> ToolUse:
+    """Return what a tool of Claude Code or Gemini does. `original` is the text of a file that it writes afresh."""
+    file = arguments.text("file_path", "notebook_path")
+    if tool.startswith("mcp__"):
+        return ToolUse(mcp_tool=tool, arguments=arguments.fields)
+    if tool in ("Read", "read_file"):
+        return ToolUse(reads=(file,))
+    if file:
+        changes = [(each.text("old_string"), each.text("new_string")) for each in (arguments, *arguments["edits"])]
+        added = []
+        for old, new in [*changes, (original, arguments.text("content", "new_source"))]:
+            known = set(map(str.strip, old.splitlines()))
+            added += [line for line in new.splitlines() if line.strip() not in known]
+        return ToolUse(added={file: "\n".join(added)})
+    in_background = tool == "Monitor" or any((arguments["run_in_background"], arguments["is_background"]))
+    return ToolUse(command=arguments.text("command"), folder=arguments.text("dir_path"), in_background=in_background)
+
+
+def added_by_patch(patch: str) -> str:
+    return "\n".join(re.findall(r"(?m)^\+(.*)", patch))
 
 
 def in_session(agent: str, path: Path) -> list[ToolUse]:
     """Return a session's calls in order. Raises OSError if its transcript cannot be read."""
     files, read = _READERS[agent]
-    uses = {each.id: each for each in chain.from_iterable(map(read, files(path)))}
+    uses = {each.id: each for each in chain.from_iterable(map(read, files(path))) if each.shown}
     return sorted(uses.values(), key=lambda each: (each.at, each.position))
 
 
@@ -63,52 +70,29 @@ def _records(path: Path) -> Iterator[tuple[int, Json]]:
             yield line.end, record
 
 
-def _added_by(arguments: Json, original: str = "") -> dict[str, str]:
-    """Return an edit's file with its new lines. `original` is the text that a whole new one replaces."""
-    lines = [added_lines(each.text("old_string"), each.text("new_string")) for each in (arguments, *arguments["edits"])]
-    lines += [added_lines(original, arguments.text("content")), arguments.text("new_source")]
-    return {arguments.text("file_path", "notebook_path"): "\n".join(lines)}
-
-
 def _claude_files(path: Path) -> list[Path]:
     return [path, *path.with_suffix("").glob("subagents/**/agent-*.jsonl")]
 
 
 def _claude_uses(path: Path) -> Iterator[ToolUse]:
-    """Yield each call when it is made, and again with its result."""
-    waiting: dict[str, tuple[ToolUse, Json]] = {}
+    made: dict[str, tuple[int, Json, Json]] = {}
+    answered: dict[str, tuple[Json, Json]] = {}
     for position, record in _records(path):
         for block in record["message"]["content"]:
-            if use := _claude_use(block):
-                branch, at = record.text("gitBranch"), record["timestamp"].time or _LONG_AGO
-                use = replace(use, id=f"{use.id}@{at}", at=at, position=position, folder=record.text("cwd"))
-                use = replace(use, branch="" if branch in git.NO_BRANCH else branch)
-                waiting[block.text("id")] = use, block["input"]
-                yield use
-            elif block.text("tool_use_id") in waiting:
-                use, arguments = waiting.pop(block.text("tool_use_id"))
-                output, outcome = block.text("content"), record["toolUseResult"]
-                is_refusal = record.text("toolDenialKind") == "user-rejected" or output.startswith(
-                    "The user doesn't want"
-                )
-                yield replace(
-                    use,
-                    added=_added_by(arguments, outcome.text("originalFile")) if use.added else {},
-                    output=output,
-                    failed=bool(block["is_error"] or outcome["backgroundTaskId"]),
-                    refused=bool(block["is_error"]) and is_refusal,
-                )
-
-
-def _claude_use(call: Json) -> ToolUse | None:
-    id, tool, arguments = call.text("id"), call.text("name"), call["input"]
-    if tool.startswith("mcp__"):
-        return ToolUse(id=id, mcp_tool=tool, arguments=arguments.fields)
-    if tool in ("Bash", "PowerShell", "Monitor"):
-        return ToolUse(id=id, command=arguments.text("command"))
-    if tool in ("Edit", "MultiEdit", "Write", "NotebookEdit"):
-        return ToolUse(id=id, added=_added_by(arguments))
-    return None
+            made[block.text("id")] = position, record, block
+            answered[block.text("tool_use_id")] = record, block
+    made.pop("", None)  # only calls have an id
+    for id, (position, record, block) in made.items():
+        answer, result = answered.get(id, (Json(), Json({"is_error": True})))
+        use = call_of(block.text("name"), block["input"], answer["toolUseResult"].text("originalFile"))
+        use.at, use.position = record["timestamp"].time or _LONG_AGO, position
+        use.id, use.folder = f"{id}@{use.at}", record.text("cwd")
+        if record.text("gitBranch") not in git.NO_BRANCH:
+            use.branch = record.text("gitBranch")
+        use.output, use.failed = result.text("content"), bool(result["is_error"])
+        use.in_background |= bool(answer["toolUseResult"]["backgroundTaskId"])
+        use.refused = answer.text("toolDenialKind") == "user-rejected" or use.output.startswith("The user doesn't want")
+        yield use
 
 
 def _codex_files(path: Path) -> list[Path]:
@@ -147,30 +131,27 @@ def _codex_uses(path: Path) -> Iterator[ToolUse]:
         elif payload.text("call_id") in calls and not has_command_items:
             use = _codex_call(calls.pop(payload.text("call_id")), payload)
         if use:
-            use = replace(use, id=use.id or f"{path.name}@{position}", folder=str(Path(folder, use.folder)))
-            yield replace(use, at=record["timestamp"].time or _LONG_AGO, position=position, branch=branch)
+            use.id, use.folder = use.id or f"{path.name}@{position}", str(Path(folder, use.folder))
+            use.at, use.position, use.branch = record["timestamp"].time or _LONG_AGO, position, branch
+            yield use
 
 
-def _codex_item(item: Json) -> ToolUse | None:
+def _codex_item(item: Json) -> ToolUse:
     status = item.text("status")
     use = ToolUse(id=item.text("id", "call_id"), failed=status in ("failed", "declined"), refused=status == "declined")
     match item.text("type"):
         case "CommandExecution":
-            folder, output = unquote(item.text("cwd").removeprefix("file://")), item.text("aggregated_output")
-            failed = item.number("exit_code") != 0
-            return replace(use, command=codex.shell_line(item), folder=folder, output=output, failed=failed)
+            use.command, use.folder = codex.shell_line(item), unquote(item.text("cwd").removeprefix("file://"))
+            use.output, use.failed = item.text("aggregated_output"), item.number("exit_code") != 0
         case "FileChange" | "patch_apply_end":
-            return replace(use, added={name: _added_in(change) for name, change in item["changes"].items()})
+            use.added = {name: _added_in(change) for name, change in item["changes"].items()}
         case "McpToolCall":
-            tool = f"mcp__{item.text('server')}__{item.text('tool')}"
-            return replace(use, mcp_tool=tool, arguments=item["arguments"].fields)
-    return None
+            use.mcp_tool, use.arguments = f"mcp__{item.text('server')}__{item.text('tool')}", item["arguments"].fields
+    return use
 
 
 def _added_in(change: Json) -> str:
-    if change.text("type") == "add":
-        return change.text("content")
-    return "\n".join(re.findall(r"(?m)^\+(.*)", change.text("unified_diff")))
+    return change.text("content") if change.text("type") == "add" else added_by_patch(change.text("unified_diff"))
 
 
 def _codex_call(arguments: Json, result: Json) -> ToolUse:
@@ -195,22 +176,17 @@ def _gemini_uses(path: Path) -> Iterator[ToolUse]:
     records = enumerate(gemini.whole_file(path)["messages"]) if path.suffix == ".json" else _records(path)
     for position, message in records:
         for call in message["toolCalls"]:
-            tool, arguments, result = call.text("name"), call["args"], gemini.result_of(call)
-            use = ToolUse(
-                id=f"{message.text('id')}/{call.text('id')}",
-                at=call["timestamp"].time or message["timestamp"].time or _LONG_AGO,
-                position=position,
-                failed=call.text("status") != "success",
-                refused=call.text("status") == "cancelled" and "User denied" in result,
-            )
-            if tool == "run_shell_command":
-                output, failed = gemini.shell_output(result) or ("", True)
-                command, folder = arguments.text("command"), arguments.text("dir_path")
-                yield replace(use, command=command, folder=folder, output=output, failed=failed)
-            elif tool in ("replace", "write_file"):
-                yield replace(use, added=_added_by(arguments, call["resultDisplay"].text("originalContent")))
-            elif named := re.fullmatch(r"(.+) \((.+) MCP Server\)", call.text("displayName")):
-                yield replace(use, mcp_tool=f"mcp__{named[2]}__{named[1]}", arguments=arguments.fields)
+            tool, result = call.text("name"), gemini.result_of(call)
+            if named := re.fullmatch(r"(.+) \((.+) MCP Server\)", call.text("displayName")):
+                tool = f"mcp__{named[2]}__{named[1]}"
+            use = call_of(tool, call["args"], call["resultDisplay"].text("originalContent"))
+            use.id, use.position = f"{message.text('id')}/{call.text('id')}", position
+            use.at = call["timestamp"].time or message["timestamp"].time or _LONG_AGO
+            use.failed = call.text("status") != "success"
+            use.refused = call.text("status") == "cancelled" and "User denied" in result
+            if use.command:
+                use.output, use.failed = gemini.shell_output(result) or ("", True)
+            yield use
 
 
 _READERS = {

@@ -1,32 +1,35 @@
 """The trial: how rules would have fared in past sessions. It reads the transcripts, and stores nothing."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 
 from django.db.models import Q
 from django.template.defaultfilters import pluralize
 
-from memories.checks import steps
-from memories.checks.rules import FINISH, Checkout, Judgement, judge
-from memories.checks.steps import Step
+from memories import projects
+from memories.checks.rules import Checkout, Work, judge_call
+from memories.checks.steps import Step, branch_switched_to, operands, resolved
 from memories.notes.note import GENERAL, Note
-from memories.projects import Scope
+from memories.projects import Scope, scope
 from memories.safety.redaction import clean
 from mining.models import CHAT, Message, Role, Session, State, TurnKind
 from mining.sessions import exclusions, privacy
 from mining.sessions.messages import names_of
 from mining.sources import tool_uses
 from mining.sources.tool_uses import ToolUse
-from mining.trials.checkouts import Checkouts
 
 logger = logging.getLogger(__name__)
 
 MOST_SESSIONS = 200  # of a project, the latest
 _MOST_EXAMPLES = 5
 _SHOWN_CHARS = 240
+_COMMITTED_ON = re.compile(r"(?m)^\[(\S+)(?: \(root-commit\))? [0-9a-f]{7,40}\] ")
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ def try_rules(rules: Sequence[Note]) -> list[Trial]:
             logger.info("Session %s is left out of a trial: %s", session.short_id, error.strerror)
             continue
         tried = [pair for pair in zip(rules, trials, strict=True) if session in by_project[pair[0].project]]
+        for _, trial in tried:
+            trial.sessions += 1
         _Replay(session, tried).run(uses, copied=seen if session.is_fork else set())
         seen.update(use.id for use in uses)
     for trial in trials:
@@ -104,87 +109,74 @@ class _Replay:
 
     def __init__(self, session: Session, tried: list[tuple[Note, Trial]]) -> None:
         self._session, self._tried = session, tried
-        self._checkouts = Checkouts(session)
-        self._echoes = privacy.echoes_in(session.agent, session.path)
+        self._home = scope.as_it_was(session.id, session.cwd, claim=False)
+        self._scope_of = cache(self._find_scope)
+        self._branches: dict[Path, str] = {}  # by a checkout's root, as git knows only today's
         self._to_be_said = list(session.dialogue().filter(role=Role.USER))
-        self._history: list[Step] = []
-        self._changed_in_turn: set[Path] = set()
+        self._echoes = privacy.echoes_in(session.agent, session.path)
+        self._work = Work()
 
     def run(self, uses: list[ToolUse], copied: set[str]) -> None:
         """`copied` are the ids of the calls that have been judged in the session that this one was forked from."""
-        for _, trial in self._tried:
-            trial.sessions += 1
-        for use, following in zip(uses, [*uses[1:], None], strict=False):
-            self._pass_turns_before(use)
-            done = use.as_steps(self._session.cwd)
-            if any(self._checkouts.at(folder)[0].excluded for step in done for folder in _folders_of(step)):
-                done = []
-            self._checkouts.before(use, done)
-            if use.id not in copied:
-                self._count(use, _shown(use), list(self._judge_call(done)))
-            self._keep(use, done)
-            if not following or self._is_prompted_before(following):
-                if use.id not in copied:
-                    self._count(use, "the end of a turn", list(self._judge_finish()))
-                self._changed_in_turn = set()
+        recorded = ""
+        for use, following in zip_longest(uses, uses[1:]):
+            self._to_be_said = [each for each in self._to_be_said if not _is_before(each, use)]
+            if use.branch != recorded:
+                recorded = self._branches[self._home.root] = use.branch
+            steps = use.steps(self._session.cwd)
+            if not any(self._scope_of(folder).excluded for step in steps for folder in step.folders):
+                # Never a file's text, nor the rest of a here-document.
+                shown = f"an edit of {use.shown}" if use.edits else use.shown.strip().partition("\n")[0]
+                self._judge(steps, shown, use, copied)
+                self._keep(use.as_done(self._session.cwd))
+            prompts = [each for each in self._to_be_said if each.kind in (TurnKind.TEXT, TurnKind.COMMAND)]
+            if not following or (prompts and _is_before(prompts[0], following)):
+                self._judge(self._work.end_turn(), "the end of a turn", use, copied)
 
-    def _pass_turns_before(self, use: ToolUse) -> None:
-        self._to_be_said = [each for each in self._to_be_said if not _is_before(each, use)]
-
-    def _is_prompted_before(self, use: ToolUse) -> bool:
-        return any(
-            each.kind in (TurnKind.TEXT, TurnKind.COMMAND) and _is_before(each, use) for each in self._to_be_said
-        )
-
-    def _keep(self, use: ToolUse, done: list[Step]) -> None:
-        if not use.took_effect:
+    def _judge(self, steps: list[Step], shown: str, use: ToolUse, copied: set[str]) -> None:
+        if use.id in copied:
             return
-        lasting = steps.as_done(done, use.command, use.output, failed=use.failed)
-        self._history += lasting
-        self._changed_in_turn |= {file.parent for step in lasting for file in step.changes}
-        self._checkouts.after(lasting if use.failed else done)
-
-    def _judge_call(self, done: list[Step]) -> Iterator[tuple[int, Judgement]]:
-        earlier = list(self._history)
-        for step in done:
-            for scope, checkout in set(map(self._checkouts.at, _folders_of(step))):
-                yield from self._judge(step, earlier, scope, checkout)
-            earlier.append(step)
-
-    def _judge_finish(self) -> Iterator[tuple[int, Judgement]]:
-        for scope, checkout in set(map(self._checkouts.at, self._changed_in_turn)):
-            yield from self._judge(FINISH, self._history, scope, checkout)
-
-    def _judge(self, step: Step, before: list[Step], scope: Scope, where: Checkout) -> Iterator[tuple[int, Judgement]]:
-        """Yield the number of each rule that was due, with how it fared."""
-        for number, (rule, _) in enumerate(self._tried):
-            holds = rule.project in (*scope.projects, GENERAL) and rule.only_on_branch in ("", where.branch)
-            if holds and (judgement := judge(rule, step, before, where)):
-                yield number, judgement
-
-    def _count(self, use: ToolUse, call: str, judged: list[tuple[int, Judgement]]) -> None:
-        for number in {number for number, _ in judged}:
-            rule, trial = self._tried[number]
+        committed = _COMMITTED_ON.search(use.output)
+        checkout_at = cache(partial(self._checkout_at, committed_on=committed and committed[1]))
+        for rule, wrong, _ in judge_call(steps, self._work.steps, checkout_at):
+            trial = next(trial for tried, trial in self._tried if tried is rule)
             trial.occasions += 1
-            if wrong := next((each.wrong for judged_by, each in judged if judged_by == number and each.wrong), ""):
+            if wrong:
                 # What was said in another project, which may be excluded or on another route, stays there.
                 said_next = "".join(each.text for each in self._to_be_said[:1] if each.project_id in ("", rule.project))
-                call, wrong, said_next = map(self._safe, (call, wrong, said_next))
+                call, wrong, said_next = map(self._safe, (shown, wrong, said_next))
                 trial.breaks.append(Break(self._session.id, use.at, call, wrong, use.refused, said_next))
+
+    def _keep(self, done: list[Step]) -> None:
+        """Follow a call's changes, and the commands that switched branch or added a worktree."""
+        self._work.add(done)
+        for step in done:
+            if branch := branch_switched_to(step.programs):
+                self._branches[self._checkout_at(step.folder).root] = branch
+            elif step.command.argv[:3] == ("git", "worktree", "add"):
+                for name in operands(step.command.argv)[2:]:
+                    self._branches[resolved(name, step.folder)] = ""
+
+    def _checkout_at(self, folder: Path, committed_on: str | None = None) -> Checkout:
+        found = self._scope_of(folder)
+        # A worktree that has been removed since may have lain inside another checkout.
+        roots = {found.root, *self._branches}
+        root = next((each for each in (folder, *folder.parents) if each in roots), found.root)
+        branch = committed_on or self._branches.get(root, "")
+        names = (*found.projects, GENERAL)
+        rules = [rule for rule, _ in self._tried if rule.project in names and rule.only_on_branch in ("", branch)]
+        return Checkout(root, branch, rules)
+
+    def _find_scope(self, folder: Path) -> Scope:
+        """Outside any repository the session's own rules hold, as they do in the hooks."""
+        found = scope.as_it_was(self._session.id, str(folder), claim=False)
+        if found.excluded or found.in_repository:
+            return found
+        return replace(self._home, project=projects.canonical(self._session.project_id or self._home.project))
 
     def _safe(self, text: str) -> str:
         return " ".join(clean(self._echoes.hide(text)).split())[:_SHOWN_CHARS]
 
 
-def _folders_of(step: Step) -> set[Path]:
-    return {step.folder, *(file.parent for file in step.changes)}
-
-
 def _is_before(message: Message, use: ToolUse) -> bool:
     return (message.said_at, message.position) < (use.at, use.position)
-
-
-def _shown(use: ToolUse) -> str:
-    if use.added:
-        return f"an edit of {', '.join(use.added)}"
-    return use.mcp_tool or use.command.strip().partition("\n")[0]

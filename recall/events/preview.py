@@ -6,6 +6,7 @@ from pathlib import Path
 from django.db.models import TextChoices
 
 from memories import projects
+from memories.checks.rules import Judgement
 from memories.checks.steps import Call
 from memories.models import Memory
 from memories.projects import Scope, scope_of
@@ -45,35 +46,34 @@ def preview(moment: Moment, text: str, project: str) -> Preview:
         starts.on_start(HookContext(hook.origin, hook.window, hook.scope), Start.COMPACT)
     hook.window.briefed = moment == Moment.LATER
     had = set(hook.window.seen)
-    answer = _answer(hook, moment, text)
-    ranked = hook.rank(text) if moment in (Moment.PROMPT, Moment.LATER) else []
+    call, hits, ranked = None, [], []
+    match moment:
+        case Moment.START:
+            starts.on_start(hook, Start.NEW)
+        case Moment.PROMPT | Moment.LATER:
+            prompts.on_prompt(hook, text, local=True)
+            ranked = hook.rank(text)
+        case Moment.ERROR:
+            tools.after(hook, Call(), text, failed=True)
+            hits = triggered.by_error(text)
+        case Moment.COMMAND:
+            call, hits = Call(command=text), triggered.by_command(text)
+        case Moment.FILE | Moment.READ:  # an edit's path may be followed by the lines that it adds
+            file, _, added = map(str.strip, text.partition("\n"))
+            call = Call(reads=(file,)) if moment == Moment.READ else Call(added={file: added})
+            hits = triggered.by_file(hook.scope.root / file, hook.scope.root)
+    answer = tools.before(hook, call) if call else hook.answer()
+    reasons = {memory: _why(hook, memory, had) for memory in triggered.memories_of(hits[:_MOST_EXPLAINED])}
+    for due in watching.judge(hook, call.steps(hook.origin.cwd), []) if call else []:
+        reasons[Memory.objects.get(id=due.rule.id)] = _what_the_rule_does(due)
     given = list(Memory.objects.filter(id__in=hook.window.seen - had))
-    return Preview(project, answer, given, ranked, _reasons(hook, moment, text, had))
+    return Preview(project, answer, given, ranked, list(reasons.items()))
 
 
-def _reasons(hook: HookContext, moment: Moment, text: str, had: set[str]) -> list[tuple[Memory, str]]:
-    """Say for each note whose trigger fits, in any project, why it was or was not given."""
-    due: list[watching.DueRule] = []
-    if moment == Moment.COMMAND:
-        hits = triggered.by_command(text)
-        due = watching.judge_steps(hook, watching.steps_of(Call(command=text), hook.origin.cwd), [])
-    elif moment == Moment.ERROR:
-        hits = triggered.by_error(text)
-    elif moment in (Moment.FILE, Moment.READ):
-        hits = triggered.by_file(hook.scope.root / text.partition("\n")[0], hook.scope.root)
-        due = watching.judge_steps(hook, watching.steps_of(_file_call(moment, text), hook.origin.cwd), [])
-    else:
-        return []
-    reasons = {each.memory: _what_the_rule_does(each) for each in due}
-    for memory in triggered.memories_of(hits[:_MOST_EXPLAINED]):
-        reasons.setdefault(memory, _why(hook, memory, had))
-    return list(reasons.items())
-
-
-def _what_the_rule_does(due: watching.DueRule) -> str:
-    if not due.judgement.wrong:
+def _what_the_rule_does(due: Judgement) -> str:
+    if not due.wrong:
         return "The rule is kept, so the agent hears nothing."
-    return f"{'The call is stopped' if due.stops else 'The call runs, and the agent is told'}: {due.judgement.wrong}."
+    return f"{'The call is stopped' if due.stops else 'The call runs, and the agent is told'}: {due.wrong}."
 
 
 def _why(hook: HookContext, memory: Memory, had: set[str]) -> str:
@@ -81,12 +81,8 @@ def _why(hook: HookContext, memory: Memory, had: set[str]) -> str:
         return f"Not given: it belongs to {memory.project_id}."
     if not hook.applies(memory):
         return "Not given: it does not hold on the branch that is checked out."
-    if watching.is_watched(memory) and (memory.must_run or memory.must_change):
-        needs = [
-            *(f"`{each}` has succeeded" for each in memory.must_run),
-            *(f"{each} has changed" for each in memory.must_change),
-        ]
-        return f"The rule is due only after an edit. It is then broken unless {' and '.join(needs)}."
+    if watching.is_watched(memory) and (needs := [*memory.must_run, *memory.must_change]):
+        return f"The rule is due only after an edit. It then needs `{'` and `'.join(needs)}`."
     if watching.is_watched(memory):
         return "The rule is not due: it is about another branch, or this call changes nothing."
     if memory.id in had:
@@ -96,28 +92,6 @@ def _why(hook: HookContext, memory: Memory, had: set[str]) -> str:
     if not hook.is_needed(memory):
         return "Not given: the agent's own instruction files say it."
     return "Not given: it waits for a surer sign, such as its error or an edit, or more important notes took its place."
-
-
-def _file_call(moment: Moment, text: str) -> Call:
-    """Return the call for a file's path, which for an edit may be followed by the lines that it adds."""
-    file, _, added = text.partition("\n")
-    file = file.strip()
-    return Call(reads=(file,)) if moment == Moment.READ else Call(edits=(file,), added={file: added})
-
-
-def _answer(hook: HookContext, moment: Moment, text: str) -> HookAnswer:
-    match moment:
-        case Moment.COMMAND:
-            return tools.before(hook, Call(command=text))
-        case Moment.FILE | Moment.READ:
-            return tools.before(hook, _file_call(moment, text))
-        case Moment.ERROR:
-            return tools.after(hook, Call(), text, failed=True)
-        case Moment.START:
-            starts.on_start(hook, Start.NEW)
-        case Moment.PROMPT | Moment.LATER:
-            prompts.on_prompt(hook, text, local=True)
-    return hook.answer()
 
 
 def _throwaway_context(project: str) -> HookContext:

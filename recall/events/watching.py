@@ -2,27 +2,27 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Q
 
-from memories.checks import steps
-from memories.checks.rules import FINISH, Checkout, Judgement, Work, judge
+from memories.checks import outcomes
+from memories.checks.rules import Checkout, Judgement, Work, judge_call
 from memories.checks.steps import Call, Step
 from memories.curation.checked_out import BranchView
 from memories.models import Memory, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note
-from memories.projects import Scope, scope_of
+from memories.projects import scope_of
 from memories.search import bans
 from memories.system import deferred
 from mining.llm import routing
 from mining.sources import tool_uses
 from mining.sources.turns import MEMEM_MARK
+from mining.trials import arming, user_words
 from recall import deliveries, rule_log
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Finished, HookAnswer
@@ -35,91 +35,82 @@ _BROKEN = "memem: that call broke a rule of the user's. Put it right if you can,
 _UNFINISHED = "memem: a rule of the user's is not met yet. Meet it now, or tell the user why you did not"
 
 
-@dataclass(frozen=True)
-class DueRule:
-    """A rule that a call was judged by."""
-
-    memory: Memory
-    judgement: Judgement
-
-    @property
-    def stops(self) -> bool:
-        return bool(self.judgement.wrong) and self.memory.guard and self.judgement.may_stop
-
-
 def before(hook: HookContext, call: Call) -> str:
     """Judge a call that is about to run, and return the reason to stop it, if there is one."""
-    work = _work(hook)
-    done = steps_of(call, hook.origin.cwd)
-    due = judge_steps(hook, done, work.steps)
-    name = _name_of(call, due, work)
-    stopping = [each for each in due if each.stops and not _is_overruled(hook, call, name, each.memory)]
-    if stopping:
-        _count(hook, stopping, RuleOutcome.STOPPED)
+    window, work = hook.window, _work(hook)
+    steps = call.steps(hook.origin.cwd)
+    due = [each for each in judge(hook, steps, work.steps) if not _was_asked_for(each, steps, work.prompt)]
+    # What makes it the same call again. After another edit, a rule about edits is broken anew.
+    edits = work.edit_count if any(each.rule.must_run for each in due) else 0
+    name = hashlib.sha256(f"{replace(call, id='')!r} {edits}".encode(errors="replace")).hexdigest()[:16]
+    if stopping := [each for each in due if each.stops and not _has_read_why(hook, call, (name, each.rule.id))]:
         reason = _explained(hook, _STOPPED, stopping, _HOW_TO_OVERRULE)
-        hook.log_delivery(Trigger.GUARD, _cause(call), reason, call=name)
-        hook.window.stopped |= {(name, each.memory.id): call.id for each in stopping}
-        hook.tell_user("stopped", [each.memory.title for each in stopping])
+        hook.log_delivery(Trigger.GUARD, call.shown, reason, call=name)
+        for each in stopping:
+            _count(hook, each, RuleOutcome.STOPPED)
+            window.stopped[name, each.rule.id] = call.id
+            hook.tell_user("stopped", [each.rule.title])
         return reason.text
     for each in due:
-        if each.stops:  # a stop is overruled once, however often its call then runs
-            is_again = (name, each.memory.id) in hook.window.overruled
-            _count(hook, [each], RuleOutcome.BROKEN if is_again else RuleOutcome.OVERRULED)
-            hook.window.overruled.add((name, each.memory.id))
-    _tally(hook, [each for each in due if not each.stops])
+        # A stop is overruled once, however often its call then runs.
+        if each.stops and (name, each.rule.id) not in window.overruled:
+            window.overruled.add((name, each.rule.id))
+            _count(hook, each, RuleOutcome.OVERRULED)
+            continue
+        _count(hook, each, RuleOutcome.BROKEN)
+        # A break is told once, and again only after the rule has been kept. A ban comes up by its trigger.
+        if not each.wrong:
+            window.reminded.discard(each.rule.id)
+        elif each.rule.has_conditions and not each.stops and each.rule.id not in window.reminded:
+            window.reminded.add(each.rule.id)
+            window.to_remind.append(each)
     if call.edits:  # no hook follows an edit
-        work.add(done)
+        work.add(steps)
     return ""
 
 
 def after(hook: HookContext, call: Call, output: str, *, failed: bool) -> None:
     """Keep what a call has done, for the rules that depend on it."""
-    if settings.MEMEM.guard and not (call.edits and failed):
-        done = steps_of(call, hook.origin.cwd)
-        _work(hook).add(steps.as_done(done, call.command, output, failed=failed or call.in_background))
+    _work(hook).add(outcomes.as_done(call, hook.origin.cwd, output, failed=failed))
 
 
 def remind(hook: HookContext, call: Call) -> None:
     """Give the agent the rules that its call broke."""
-    broken = [DueRule(memory, Judgement(wrong)) for memory, wrong in hook.window.to_remind]
-    hook.window.to_remind = []
+    broken, hook.window.to_remind = hook.window.to_remind, []
     if broken:
-        hook.deliver(Trigger.BROKEN, _cause(call), _explained(hook, _BROKEN, broken))
-        hook.tell_user("rule broken", [each.memory.title for each in broken])
+        hook.deliver(Trigger.BROKEN, call.shown, _explained(hook, _BROKEN, broken))
+    for each in broken:
+        hook.tell_user("rule broken", [each.rule.title])
 
 
 def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
     """Judge the end of a turn that changed files. A guard sends the agent back, once; any other rule tells the user."""
     work = _work(hook)
-    changed, work.changed_in_turn = work.changed_in_turn, set()
-    scopes = {_scope_at(hook, folder) for folder in changed}
-    due = {each.memory.id: each for scope in scopes for each in _judge_step(FINISH, work.steps, scope)}
-    stopping = [each for each in due.values() if each.stops and not (work.sent_back or event.is_retry)]
-    if stopping and not event.is_attended(hook.origin):  # a program would take the reply to memem for its answer
-        stopping = []
-    for each in due.values():
-        if each.stops and work.sent_back:
-            _count(hook, [each], RuleOutcome.OVERRULED)
-        elif each not in stopping:
-            _count(hook, [each], RuleOutcome.BROKEN if each.judgement.wrong else RuleOutcome.KEPT)
-    unmet = [f"{each.memory.title} ({each.judgement.wrong})" for each in due.values() if each.judgement.wrong]
-    message = f"{MEMEM_MARK} rule not met: {'; '.join(unmet)}" if unmet else ""
-    if not stopping:
-        return HookAnswer(message=message)
-    work.sent_back, work.changed_in_turn = True, changed  # so that the next finish is judged too
-    _count(hook, stopping, RuleOutcome.STOPPED)
-    reason = _explained(hook, _UNFINISHED, stopping)
-    hook.log_delivery(Trigger.FINISH, "", reason)
-    return HookAnswer(message=message, sends_back=f"{MEMEM_MARK} {reason.text}")
+    changed = work.changed
+    due = judge(hook, work.end_turn(), work.steps)
+    stopping = [each for each in due if each.stops]
+    outcome = RuleOutcome.OVERRULED if work.sent_back else RuleOutcome.BROKEN
+    answer = HookAnswer()
+    if unmet := [f"{each.rule.title} ({each.wrong})" for each in due if each.wrong]:
+        answer = HookAnswer(message=f"{MEMEM_MARK} rule not met: {'; '.join(unmet)}")
+    # With no person there, a program would take the reply to memem for its answer.
+    if stopping and not (work.sent_back or event.is_retry) and event.is_attended(hook.origin):
+        work.sent_back, work.changed = True, changed  # so that the next finish is judged too
+        outcome = RuleOutcome.STOPPED
+        reason = _explained(hook, _UNFINISHED, stopping)
+        hook.log_delivery(Trigger.FINISH, "", reason)
+        answer = replace(answer, sends_back=f"{MEMEM_MARK} {reason.text}")
+    for each in due:
+        _count(hook, each, outcome if each.stops else RuleOutcome.BROKEN)
+    return answer
 
 
-def on_prompt(hook: HookContext) -> None:
+def on_prompt(hook: HookContext, prompt: str) -> None:
     work = _work(hook)
-    work.sent_back, work.changed_in_turn = False, set()
+    work.prompt, work.sent_back, work.changed = prompt, False, set()
     # An overruling lasts for its turn. A stop that waits for the user's word can still be overruled in this one.
-    window = hook.window
-    window.stopped = {key: call_id for key, call_id in window.stopped.items() if key not in window.overruled}
-    window.overruled = set()
+    while hook.window.overruled:
+        hook.window.stopped.pop(hook.window.overruled.pop(), None)
 
 
 def is_watched(memory: Memory) -> bool:
@@ -127,130 +118,75 @@ def is_watched(memory: Memory) -> bool:
     return settings.MEMEM.guard and any(getattr(memory, key) for key in CONDITIONS)
 
 
-def steps_of(call: Call, cwd: str) -> list[Step]:
-    folder = Path(cwd or "/", call.folder)
-    if call.mcp_tool:
-        return [steps.of_mcp_call(call.mcp_tool, call.arguments, folder)]
-    edits = [steps.of_edit(name, call.added.get(name, ""), folder) for name in call.edits]
-    return [*edits, *steps.of_line(call.command, folder)]
+def judge(hook: HookContext, steps: list[Step], history: list[Step]) -> list[Judgement]:
+    """Judge each step by the rules of the repository that it acts on. Outside any, the session's own rules hold."""
+    rules = _rules()
+
+    @cache
+    def checkout_at(folder: Path) -> Checkout:
+        scope = hook.scope
+        if str(folder) != hook.origin.cwd:
+            found = scope_of(str(next(filter(os.path.isdir, (folder, *folder.parents)))), claim=False)
+            scope = found if found.in_repository else scope
+        projects, view = {*scope.projects, GENERAL}, BranchView(scope)
+        holding = [rule for memory, rule in rules if memory.project_id in projects and view.holds(memory)]
+        return Checkout(scope.root, scope.branch, holding)
+
+    return judge_call(steps, history, checkout_at) if rules else []
 
 
-def judge_steps(hook: HookContext, done: list[Step], history: list[Step]) -> list[DueRule]:
-    """Return each rule that was due at one of a call's steps, with its first break if there was one."""
-    if not _rules_by_project():
-        return []
-    due: dict[str, DueRule] = {}
-    earlier = list(history)
-    scope_at = lru_cache(partial(_scope_at, hook))
-    for step in done:
-        folders = {step.folder, *(file.parent for file in step.changes)}
-        for scope in set(map(scope_at, folders)):
-            for each in _judge_step(step, earlier, scope):
-                if each.memory.id not in due or not due[each.memory.id].judgement.wrong:
-                    due[each.memory.id] = each
-        earlier.append(step)
-    return list(due.values())
-
-
-def _judge_step(step: Step, history: list[Step], scope: Scope) -> list[DueRule]:
-    checkout = Checkout(scope.root, scope.branch)
-    rules = _rules_by_project()
-    due = []
-    for project in {*scope.projects, GENERAL}:
-        for memory, rule in rules.get(project, []):
-            judgement = judge(rule, step, history, checkout)
-            if judgement and BranchView(scope).holds(memory):
-                due.append(DueRule(memory, judgement))
-    return due
-
-
-def _scope_at(hook: HookContext, folder: Path) -> Scope:
-    """Return the repository that is acted on. Outside any, the session's own rules hold."""
-    if str(folder) == hook.origin.cwd:
-        return hook.scope
-    existing = next(filter(os.path.isdir, (folder, *folder.parents)), folder)
-    scope = scope_of(str(existing), claim=False)
-    return scope if scope.in_repository else hook.scope
-
-
-def _rules_by_project() -> dict[str, list[tuple[Memory, Note]]]:
-    return _rules_at(settings.MEMEM.dir, Revision.current()) if settings.MEMEM.guard else {}
+def _rules() -> list[tuple[Memory, Note]]:
+    return _rules_at(settings.MEMEM.dir, Revision.current()) if settings.MEMEM.guard else []
 
 
 @lru_cache(maxsize=1)
-def _rules_at(state_dir: Path, revision: int) -> dict[str, list[tuple[Memory, Note]]]:
-    found: dict[str, list[tuple[Memory, Note]]] = {}
+def _rules_at(state_dir: Path, revision: int) -> list[tuple[Memory, Note]]:
     may_be_a_ban = Q(kind__in=bans.RULE_KINDS) & ~Q(commands=[], paths=[])
-    for memory in Memory.objects.active().filter(may_be_a_ban | ~Q(guard=False, **{key: [] for key in CONDITIONS})):
-        if bans.is_checkable(rule := memory.as_note()):
-            found.setdefault(memory.project_id, []).append((memory, rule))
-    return found
+    found = Memory.objects.active().filter(may_be_a_ban | ~Q(guard=False, **{key: [] for key in CONDITIONS}))
+    return [(memory, rule) for memory in found if bans.is_checkable(rule := memory.as_note())]
 
 
 def _work(hook: HookContext) -> Work:
-    """Return what the session has done, its subagents included."""
-    work = deliveries.window(hook.origin.session).work
-    if not work.is_known:
-        work.is_known = True
-        _read_earlier_work(hook, work)
+    """Return what the session has done. What it did before this server started is taken from its transcript."""
+    origin = hook.origin
+    work = deliveries.window(origin.session).work
+    if not work.is_known and origin.transcript and any(rule.must_run or rule.must_change for _, rule in _rules()):
+        with suppress(OSError):  # a new session has no transcript yet
+            for use in tool_uses.in_session(origin.agent.name, Path(origin.transcript)):
+                work.add(use.as_done(origin.cwd))
+        work.end_turn()
+    work.is_known = True
     return work
 
 
-def _read_earlier_work(hook: HookContext, work: Work) -> None:
-    """Take from the transcript what the session did before this server started, if any rule depends on that."""
-    origin = hook.origin
-    rules = [rule for found in _rules_by_project().values() for _, rule in found]
-    if not origin.transcript or not any(rule.must_run or rule.must_change for rule in rules):
-        return
-    with suppress(OSError):  # a new session has no transcript yet
-        for use in tool_uses.in_session(origin.agent.name, Path(origin.transcript)):
-            if use.took_effect:
-                work.add(steps.as_done(use.as_steps(origin.cwd), use.command, use.output, failed=use.failed))
-    work.changed_in_turn = set()
+def _was_asked_for(judgement: Judgement, steps: list[Step], prompt: str) -> bool:
+    """Return whether the user's latest word lifts a guard that armed itself. One that the user armed always stops."""
+    return judgement.stops and user_words.asks_for(prompt, judgement, steps) and arming.armed_itself(judgement.rule.id)
 
 
-def _name_of(call: Call, due: list[DueRule], work: Work) -> str:
-    """Return what makes it the same call again. After another edit, a rule about edits is broken anew."""
-    edits = work.edit_count if any(each.memory.must_run for each in due) else 0
-    return hashlib.sha256(f"{replace(call, id='')!r} {edits}".encode(errors="replace")).hexdigest()[:16]
+def _has_read_why(hook: HookContext, call: Call, stop: tuple[str, str]) -> bool:
+    """Return whether this call was stopped before, in an earlier reply."""
+    return stop in hook.window.stopped and not hook.origin.agent.in_one_reply(hook.window.stopped[stop], call.id)
 
 
-def _is_overruled(hook: HookContext, call: Call, name: str, memory: Memory) -> bool:
-    """Return whether this call was stopped before, in an earlier reply, so that the agent has read the reason."""
-    if (name, memory.id) not in hook.window.stopped:
-        return False
-    return not hook.origin.agent.in_one_reply(hook.window.stopped[name, memory.id], call.id)
+def _count(hook: HookContext, judgement: Judgement, if_wrong: RuleOutcome) -> None:
+    if hook.window.logged:
+        hook.mark_in_use([judgement.rule.id])
+        outcome = if_wrong if judgement.wrong else RuleOutcome.KEPT
+        deferred.submit(partial(rule_log.record, judgement.rule.id, hook.window.session, hook.scope.project, outcome))
 
 
-def _tally(hook: HookContext, due: list[DueRule]) -> None:
-    """Count rules that stop nothing. A break is told once, and again only after the rule has been kept."""
-    window = hook.window
-    for each in due:
-        if not each.judgement.wrong:
-            window.reminded.discard(each.memory.id)
-        elif each.memory.id not in window.reminded and is_watched(each.memory):  # a ban comes up by its trigger
-            window.reminded.add(each.memory.id)
-            window.to_remind.append((each.memory, each.judgement.wrong))
-        _count(hook, [each], RuleOutcome.BROKEN if each.judgement.wrong else RuleOutcome.KEPT)
-
-
-def _count(hook: HookContext, due: Iterable[DueRule], outcome: RuleOutcome) -> None:
-    ids = [each.memory.id for each in due]
-    if ids and hook.window.logged:
-        hook.mark_in_use(ids)
-        deferred.submit(partial(rule_log.record, ids, hook.window.session, hook.scope.project, outcome))
-
-
-def _explained(hook: HookContext, heading: str, broken: list[DueRule], ending: str = "") -> FramedText:
+def _explained(hook: HookContext, heading: str, broken: list[Judgement], ending: str = "") -> FramedText:
     frame = hook.new_frame(heading, preface=False)
     if ending:
         frame.add_text(ending)
-    for each in broken:
-        if _is_on_another_route(hook, each.memory):
-            frame.add_text(f"[{each.memory.short_id}] is a rule of the repository that this acts on; ask the user.")
-            frame.listed.append(each.memory.id)
+    wrong = {each.rule.id: each.wrong for each in broken}
+    for memory in Memory.objects.filter(id__in=wrong):
+        if _is_on_another_route(hook, memory):
+            frame.add_text(f"[{memory.short_id}] is a rule of the repository that this acts on; ask the user.")
+            frame.listed.append(memory.id)
         else:
-            frame.add_whole_or_title(each.memory, lead=f"What is wrong: {each.judgement.wrong}.\n")
+            frame.add_whole_or_title(memory, lead=f"What is wrong: {wrong[memory.id]}.\n")
     return frame.render()
 
 
@@ -260,7 +196,3 @@ def _is_on_another_route(hook: HookContext, memory: Memory) -> bool:
         return False
     ours, theirs = routing.of_project(hook.scope.project), routing.of_project(memory.project_id)
     return bool(ours and theirs) and not routing.is_on(ours, memory.project_id)
-
-
-def _cause(call: Call) -> str:
-    return call.command or ", ".join(call.edits) or call.mcp_tool

@@ -132,7 +132,6 @@ def test_a_linked_dotfile_stays_a_link_with_its_mode(home):
         (".codex/hooks.json", b'{"hooks": {"SessionEnd": {}}}', "hooks.SessionEnd should be a list"),
         (".gemini/settings.json", b'{\n"ui": {},\n}', "line [23]"),
         (".gemini/settings.json", b"[]", "its content should be"),
-        pytest.param(".gemini/settings.json", b" " * 3_000_000, "over 2 MB", id="huge"),
     ],
 )
 def test_a_broken_file_is_refused_with_the_cause_and_nothing_changes(home, name, data, cause):

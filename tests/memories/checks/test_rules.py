@@ -3,17 +3,20 @@
 import shlex
 from dataclasses import replace
 from datetime import date
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.checks import steps
-from memories.checks.rules import FINISH, Checkout, judge
+from memories.checks import outcomes, steps
+from memories.checks.rules import Checkout, Work, judge, judge_call
+from memories.checks.steps import Call
 from memories.notes.note import Note
 
 ROOT = Path("/code/shop")
+FINISH = object()
 DAY = date(2026, 1, 1)
 TRAILER = "git commit -m \"$(cat <<'EOF'\nFix it\n\nCo-authored-by: Bot\nEOF\n)\""
 
@@ -23,18 +26,25 @@ def rule(**keys):
 
 
 def edit(file, added=""):
-    return [steps.of_edit(file, added, ROOT)]
+    return Call(added={file: added}).steps(str(ROOT))
 
 
 def run(line):
     return steps.of_line(line, ROOT)
 
 
-def verdict(note, call, *earlier, branch="main"):
+def failing(line, output=""):
+    return outcomes.as_done(Call(command=line), str(ROOT), output, failed=not output)
+
+
+def verdict(note, call, *earlier, branch="main", root=ROOT):
     """None if the rule was not due, "" if it was kept, and else what was wrong."""
-    before = [replace(step, has_run=True) for each in earlier for step in each]
-    found = [judge(note, step, [*before, *call[:n]], Checkout(ROOT, branch)) for n, step in enumerate(call)]
-    return max((each.wrong for each in found if each), default=None)
+    work = Work()
+    for each in earlier:
+        work.add([replace(step, succeeded=step.succeeded is not False) for step in each])
+    checkout = Checkout(root, branch, [note])
+    found = judge_call(work.end_turn() if call is FINISH else call, work.steps, lambda folder: checkout)
+    return found[0].wrong if found else None
 
 
 @pytest.mark.parametrize(
@@ -70,6 +80,9 @@ def verdict(note, call, *earlier, branch="main"):
         ("rm -rf", "find . -name dist -exec rm -rf {} +"),
         ("./deploy.sh", "bash deploy.sh"),
         ("git stash", "git stash pop"),
+        ("git push origin main", "git push origin HEAD:refs/heads/main"),
+        ("git push --force", "git push origin +fix"),
+        ("git push --delete", "git push origin :fix"),
         ("npm install", "echo $((1<<20)); npm install"),
         ("npm install", "echo $'don\\'t'; npm install"),
         ("npm install", f"cat <<EOF\n{'text ' * 13_000}\nEOF\nnpm install"),
@@ -131,15 +144,45 @@ def test_mentioning_or_looking_breaks_no_ban(banned, line):
         "perl -0pi -e 's/a/b/' gen/api.ts",
         "cp -t gen /tmp/api.ts",
         "rm gen/*.ts",
+        "find gen -type f -exec sed -i 's/a/b/' {} +",
+        r"find . -name '*.ts' -not -name '*.md' -exec perl -pi -e 's/a/b/' {} \;",
+        "find gen -name 'api.*' -delete",
+        "find . -name '*.ts' -print0 | xargs -0 sed -i 's/a/b/'",
+        "grep -l old gen/*.ts | xargs -I {} sed -i 's/a/b/' {}",
     ],
 )
 def test_a_guarded_file_is_guarded_from_the_shell(line):
     assert verdict(rule(paths=["gen/api.ts"]), run(line))
 
 
-@pytest.mark.parametrize("line", ["sed -n 1p gen/api.ts", "cp gen/api.ts /tmp", "cat gen/api.ts > x", "rm gen/*.js"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("sed -n 1p gen/api.ts", "cp gen/api.ts /tmp", "cat gen/api.ts > x", "rm gen/*.js"),
+        *("find gen -exec grep -i x {} +", "find . -name '*.pyc' -delete", "find src -exec sed -i s/a/b/ {} +"),
+        *("find gen -type f | xargs wc -l", "find gen -type f -exec cp {} /tmp ;"),
+    ],
+)
 def test_reading_a_guarded_file_is_free(line):
     assert verdict(rule(paths=["gen/api.ts"]), run(line)) is None
+
+
+def test_git_tells_what_a_glob_reaches_and_what_is_only_build_output(home):
+    root = home.repository("shop")
+    (root / "gen").mkdir()
+    (root / "gen/api.ts").touch()
+    (root / ".gitignore").write_text("dist/\n.env\n")
+    home.run("git", "add", ".", cwd=root)
+
+    def is_broken(note, line):
+        return bool(verdict(note, steps.of_line(line, root), root=root))
+
+    assert is_broken(rule(paths=["gen/"]), "find . -name '*.ts' -exec sed -i s/a/b/ {} +")
+    assert not is_broken(rule(paths=["gen/"]), "find . -name '*.pyc' -delete")
+    lint = rule(commands=["git commit"], must_run=["make lint"])
+    assert not is_broken(lint, "touch a.py && make lint && rm -rf dist && echo x > dist/a.js && git commit")
+    assert is_broken(lint, "make lint && rm -rf gen && git commit")
+    assert is_broken(replace(lint, paths=[".env"]), "echo A=1 >> .env && git commit")
 
 
 def test_a_step_knows_the_folder_that_it_acts_in():
@@ -162,13 +205,40 @@ def test_must_run_counts_from_the_last_edit_that_its_paths_cover():
     assert verdict(lint, edit("src/b.ts"), edit("src/a.ts")) is None
 
 
+def test_only_the_latest_run_whose_end_is_known_counts():
+    lint = rule(commands=["git commit"], must_run=["make lint"])
+    passed = (run("git commit -m x"), edit("a.py"), run("make lint"))
+
+    assert verdict(lint, *passed, failing("make lint"))
+    assert verdict(lint, *passed, failing("make lint 2>&1 | tail", "make: *** [lint] Error 1"))
+    assert verdict(lint, *passed, failing("make lint | grep warning")) == ""
+    assert verdict(lint, *passed, failing("make lint"), run("make lint")) == ""
+
+
+@pytest.mark.parametrize(
+    ("line", "branch", "is_broken"),
+    [
+        ("git push origin HEAD:main", "fix", True),
+        ("git push origin fix +fix:refs/heads/main", "fix", True),
+        ("git -C . push -u origin main", "fix", True),
+        ("git push origin :main", "fix", True),
+        ("git push origin HEAD", "main", True),
+        ('git push origin "$(git branch --show-current)"', "main", True),
+        ("git push origin main:backup", "main", False),
+        ("git push -u origin fix", "main", False),
+    ],
+)
+def test_a_push_acts_on_the_branches_that_it_pushes_to(line, branch, is_broken):
+    assert bool(verdict(rule(commands=["git push"], on_branches=["main"]), run(line), branch=branch)) == is_broken
+
+
 def test_at_finish_is_due_after_edits_in_this_repository():
     lint = rule(must_run=["make lint"], at_finish=True)
 
-    assert verdict(lint, [FINISH], edit("a.py"))
-    assert verdict(lint, [FINISH], edit("a.py"), run("make lint")) == ""
-    assert verdict(lint, [FINISH], edit("/tmp/scratch.py"), run("make > $TMPDIR/out; make | tee out.log")) is None
-    assert verdict(rule(commands=["git commit"], must_run=["make lint"]), [FINISH], edit("a.py")) is None
+    assert verdict(lint, FINISH, edit("a.py"))
+    assert verdict(lint, FINISH, edit("a.py"), run("make lint")) == ""
+    assert verdict(lint, FINISH, edit("/tmp/scratch.py"), run("make > $TMPDIR/out; make | tee out.log")) is None
+    assert verdict(rule(commands=["git commit"], must_run=["make lint"]), FINISH, edit("a.py")) is None
 
 
 def test_must_have_and_unless():
@@ -219,7 +289,7 @@ def test_an_mcp_tool_is_named_as_a_command_is(named):
     draft = rule(commands=[named], must_have=['"draft": true'])
 
     def call(**arguments):
-        return [steps.of_mcp_call("mcp__plugin_x_github__create_pr", arguments, ROOT)]
+        return Call(mcp_tool="mcp__plugin_x_github__create_pr", arguments=arguments).steps(str(ROOT))
 
     assert verdict(draft, call(draft=False)) and verdict(draft, call(draft=True)) == ""
 
@@ -237,11 +307,29 @@ def test_no_wrapper_or_spelling_hides_a_banned_command_and_no_mention_is_one(wra
     assert verdict(ban, run(f"echo {shlex.quote(line)}")) is None
 
 
-@given(st.lists(st.sampled_from(["edit", "lint", "commit", "other"]), max_size=8))
+@given(st.lists(st.sampled_from(["edit", "lint", "failed lint", "commit", "other"]), max_size=8))
 def test_must_run_is_broken_exactly_when_an_uncommitted_edit_is_unchecked(history):
     calls = {"edit": edit("a.py"), "lint": run("make lint"), "commit": run("git commit -m x"), "other": run("ls")}
-    last = next((each for each in reversed(history) if each != "other"), None)
+    calls["failed lint"] = failing("make lint")
+    uncommitted = list(takewhile(lambda each: each != "commit", reversed(history)))
+    last = next((each for each in uncommitted if each != "other"), None)
 
     found = verdict(rule(commands=["git push"], must_run=["make lint"]), run("git push"), *map(calls.get, history))
 
-    assert bool(found) == (last == "edit")
+    assert bool(found) == ("edit" in uncommitted and last != "lint")
+
+
+NAMES = st.sampled_from(["main", "fix", "release/1"])
+WORDS = st.lists(st.sampled_from(["ticket", "wip", "hotfix"]), max_size=2, unique=True)
+
+
+@given(st.lists(NAMES, max_size=2), WORDS, WORDS, WORDS, NAMES, WORDS)
+def test_conditions_combine_as_the_manual_says(on_branches, must_have, must_not_have, unless, branch, said):
+    keys = {"on_branches": on_branches, "must_have": must_have, "must_not_have": must_not_have, "unless": unless}
+
+    found = verdict(rule(commands=["git commit"], **keys), run(f"git commit -m '{' '.join(said)}'"), branch=branch)
+
+    fails = (must_have and not set(must_have) & set(said)) or set(must_not_have) & set(said)
+    is_due = not on_branches or branch in on_branches
+    assert (found is not None) == is_due
+    assert bool(found) == bool(is_due and not set(unless) & set(said) and (fails or not (must_have or must_not_have)))
