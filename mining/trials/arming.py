@@ -37,6 +37,11 @@ _MOST_SENT = 20
 _MOST_EXCUSES = 3
 # A notice waits as an empty file, so that a hook with nothing to say makes no query for it.
 _NOTICES = "guard-notices"
+_NEWS = {
+    "armed": "[memem] now a guard: “{title}”. To take that back: {command} --off",
+    "unarmed": "[memem] only watched, as many past sessions broke it: “{title}”. To guard it: {command}",
+    "disarmed": "[memem] only watched again, as it kept being overruled: “{title}”. To guard it: {command}",
+}
 
 
 class Excuses(BaseModel):
@@ -99,12 +104,7 @@ def take_notices() -> list[str]:
         with suppress(FileNotFoundError, Memory.DoesNotExist):  # another hook has taken it, or the note has changed
             file.unlink()
             memory = Memory.objects.active().get(key=int(file.stem), guard=file.suffix == ".armed")
-            title, command = f"“{memory.title}”", f"memem guard {memory.short_id}"
-            if memory.guard:
-                line = f"now a guard: {title}. To take that back: {command} --off"
-            else:
-                line = f"only watched again, after {OVERRULINGS_TO_DISARM} overrulings: {title}. To guard it: {command}"
-            lines.append(f"[memem] {line}")
+            lines.append(_NEWS[file.suffix[1:]].format(title=memory.title, command=f"memem guard {memory.short_id}"))
     return lines
 
 
@@ -140,15 +140,16 @@ def _proposed_excuses(memory: Memory, trial: Trial) -> list[str]:
 
 
 def _arm_or_offer(memory: Memory, trial: Trial, unless: list[str]) -> Memory:
-    arms = _is_quiet(trial, memory) and _is_the_users_standing_word(memory)
+    is_stated = _is_the_users_standing_word(memory)
+    arms = is_stated and _is_quiet(trial, memory)
     with audit.action(f"the trial of “{memory.title}”"), writer.change(audit.MINER) as change:
         if arms or unless:
             fields = {"unless": unless or memory.unless, "guard": arms, "self_armed": arms}
             memory = change.update(memory, expected_hash=memory.file_hash, **fields)
     review.withdraw(ProposalKind.GUARD, memory)
-    if arms:
-        _leave_notice(memory, "armed")
-    else:
+    if is_stated:
+        _leave_notice(memory, "armed" if arms else "unarmed")
+    if not arms:
         review.propose(ProposalKind.GUARD, [memory], f"This rule is only watched. {trial.summary}")
     logger.info("Rule %s is %s. %s", memory.short_id, "now a guard" if arms else "offered as a guard", trial.summary)
     return memory

@@ -64,6 +64,8 @@ def test_a_noisy_ban_is_offered_with_its_figures_and_its_breaks_are_counted(home
     rule = state(home, model)
 
     assert not rule.guard and "In 5 past sessions it was due 2 times, and broken 2 times in 2" in offers()[0]
+    told = hooks.fire("PreToolUse", tool_name="Bash", tool_input={"command": "ls"})["systemMessage"]
+    assert "only watched" in told and told.endswith(f"memem guard {rule.short_id}")
     assert hooks.refusal("Bash", command="npm install") == ""
     deferred.run()
     assert [(each.broken, each.stopped) for each in rule_log.counts()] == [(1, 0)]
