@@ -16,7 +16,7 @@ from hooks.agents.settings_files import SettingsFile
 from memories.errors import MememError
 from memories.system import agents, state
 from memories.system.agents import Connection
-from mining import control
+from mining import control, profiles
 from mining.llm import claude_cli, routing
 from mining.llm.route import CLAUDE
 from mining.models import CLAUDE_CODE, Session
@@ -53,8 +53,11 @@ class AgentStatus:
     @computed_field  # type: ignore[prop-decorator]  # so that it is in the JSON
     @property
     def summary(self) -> str:
+        sessions = f"{self.sessions:,} session{pluralize(self.sessions)}"
+        if self.agent == CLAUDE_CODE and self.on_path and not self.homes:
+            return f"{sessions}, but it gets no notes without the plugin (`/plugin install memem`)"
         if self.connected:
-            return f"connected, {self.sessions:,} session{pluralize(self.sessions)}"
+            return f"connected, {sessions}"
         return f"not connected (`memem connect {self.agent}`)" if self.on_path else "not connected"
 
 
@@ -106,7 +109,8 @@ def describe(agent: str) -> AgentStatus:
     sessions = Session.objects.filter(agent=agent).count()
     if agent == CLAUDE_CODE:  # whose sessions are read wherever it is found
         is_found = bool(claude_cli.find())
-        return AgentStatus(agent, name, is_found or bool(sessions), sessions, is_found)
+        with_plugin = [str(folder) for folder in profiles.known() if profiles.plugin_names(folder)]
+        return AgentStatus(agent, name, is_found or bool(sessions), sessions, is_found, with_plugin)
     setup, connection = SETUPS[agent], agents.connection(agent)
     status = AgentStatus(agent, name, bool(connection), sessions, bool(shutil.which(agent)))
     for home in connection.homes if connection else []:

@@ -207,3 +207,14 @@ def test_hooks_find_their_state_folder_and_follow_the_code_when_it_moves(home, c
     assert not home.address
     assert str(new) in (state / settings_files.SCRIPT_NAME).read_text()
     assert contents(home, "gemini") == settings
+
+
+def test_claude_code_is_called_connected_only_with_the_plugin(home):
+    home.add_program("claude", "echo 2.1.358")
+    assert "gets no notes" in home.json("status")["agents"][0]["summary"]
+
+    record = home.path / ".claude" / "plugins" / "installed_plugins.json"
+    record.parent.mkdir(parents=True)
+    record.write_text('{"plugins": {"memem@memem": []}}')
+
+    assert home.json("status")["agents"][0]["summary"] == "connected, 0 sessions"
