@@ -50,7 +50,7 @@ def before(hook: HookContext, call: Call) -> str:
             _count(hook, each, RuleOutcome.STOPPED)
             window.stopped[name, each.rule.id] = call.id
             hook.tell_user("stopped", [each.rule.title])
-        return reason.text
+        return reason.text.replace("\n", " ", 1)  # Claude Code shows the user only the first line
     for each in due:
         # A stop is overruled once, however often its call then runs.
         if each.stops and (name, each.rule.id) not in window.overruled:
