@@ -105,7 +105,7 @@ def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) ->
         return None
     found = Judgement(rule)
     if rule.must_run or rule.must_change:
-        if not (after_edits := _judge_edits(rule, before, checkout)):
+        if not (after_edits := _judge_edits(rule, before, checkout, at_finish=step.ends_turn)):
             return None
         found = after_edits
     elif not (rule.must_have or rule.must_not_have):
@@ -117,12 +117,16 @@ def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) ->
     return found
 
 
-def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout) -> Judgement | None:
-    """Judge `must_run` and `must_change`, which are due only after an edit that is not committed yet."""
+def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout, *, at_finish: bool) -> Judgement | None:
+    """Judge `must_run` and `must_change`, which are due only after an edit that is not committed yet.
+
+    At the end of a turn, its last edits count even if they were committed.
+    """
     uncommitted = []  # the newest first
     for step in reversed(before):
         if any(folder.is_relative_to(checkout.root) for folder in step.folders):
-            if step.succeeded and triggers.is_done_by(step, "git commit"):
+            is_commit = step.succeeded and triggers.is_done_by(step, "git commit")
+            if is_commit and (not at_finish or any(_is_edit(each, [], checkout) for each in uncommitted)):
                 break
             uncommitted.append(step)
     last_edit = next((place for place, step in enumerate(uncommitted) if _is_edit(step, rule.paths, checkout)), None)

@@ -204,3 +204,30 @@ def test_the_playground_says_what_became_of_each_note_that_fits(save):
     assert reasons("gh pr create")[0] == "The call is stopped: the command lacks `--draft`."
     kept, waiting, elsewhere, given = reasons("gh pr create --draft")
     assert "kept" in kept and "only after an edit" in waiting and "belongs to api" in elsewhere and given == "Given."
+
+
+def test_committing_does_not_excuse_a_rule_for_the_finish(hooks, save):
+    save(RULE, must_run=["make lint"], at_finish=True, guard=True)
+    edit(hooks)
+    hooks.output("ok", command="git commit -am x")
+
+    assert "`make lint` has not succeeded" in context_of(hooks.fire("Stop"))
+    hooks.output("ok", command="make lint")
+    assert hooks.fire("Stop", stop_hook_active=True) == {}
+
+
+def test_an_earlier_turns_commit_is_not_judged_at_a_later_finish(hooks, save):
+    save("API changes need docs.", paths=["api/"], must_change=["docs/"], at_finish=True)
+    hooks.output("ok", command="sed -i s/a/b/ api/orders.py && git commit -am x")
+    assert "docs/" in hooks.fire("Stop")["systemMessage"]
+
+    hooks.prompt("now mend the typo")
+    edit(hooks)
+
+    assert hooks.fire("Stop") == {}
+
+
+def test_the_first_line_of_a_stop_says_what_happened(hooks, save):
+    save("Never run npm install.", commands=["npm install"], guard=True)
+
+    assert "this call was stopped" in hooks.refusal("Bash", command="npm i").splitlines()[0]
