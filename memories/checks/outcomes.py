@@ -44,18 +44,21 @@ def outcome(
     """Return the worst outcome of the commands that `of` picks, given the line's exit status and what it printed."""
     if failed:
         return CommandOutcome.FAILED
-    ended = _outcomes(steps.of_line(line), output, failed=False)
-    picked = [found for step, found in ended if step.command.words and of(steps.unwrapped(step.command.argv))]
-    return min(picked, default=CommandOutcome.UNKNOWN)
+    commands = _commands_of(steps.of_line(line))
+    picked = [command for command in commands if of(steps.unwrapped(command.argv))]
+    return min((_outcome_of(each, commands, output, failed=False) for each in picked), default=CommandOutcome.UNKNOWN)
 
 
 def as_done(call: Call, cwd: str, output: str, *, failed: bool) -> list[Step]:
     """Return what a call that has ended leaves for later ones: its changes, and the commands whose end is known."""
-    if call.mcp_tool or call.edits:
-        return [] if failed else [replace(step, succeeded=True) for step in call.steps(cwd)]
+    line = call.steps(cwd)
+    if not call.command:
+        return [] if failed else [replace(step, succeeded=True) for step in line]
+    commands = [] if call.in_background else _commands_of(line)
     done = []
-    for step, found in _outcomes(call.steps(cwd), output, failed=failed):
-        if found != CommandOutcome.UNKNOWN and not call.in_background:
+    for step in line:
+        found = _outcome_of(step.command, commands, output, failed=failed)
+        if found != CommandOutcome.UNKNOWN:
             done.append(replace(step, succeeded=found != CommandOutcome.FAILED))
         elif step.changes:
             done.append(replace(step, programs=[]))
@@ -73,20 +76,24 @@ def prints_a_file(commands: list[ShellCommand]) -> bool:
     return False
 
 
-def _outcomes(line: list[Step], output: str, *, failed: bool) -> list[tuple[Step, CommandOutcome]]:
-    """Return the steps outside substitutions, each with how it ended."""
-    line = [step for step in line[:_MAX_COMMANDS] if not step.command.depth]
-    commands = [step.command for step in line if step.command.words]
-    found = {}
-    for place, command in enumerate(commands):
-        if place and commands[place - 1].operator == "||":  # it may not have run
-            continue
-        if _decides_status(commands, place):
-            found[id(command)] = CommandOutcome.FAILED if failed else CommandOutcome.SUCCEEDED
-        elif not only_looks(command.argv):
-            hidden = _hidden_outcome(commands, place, output)
-            found[id(command)] = min(hidden, CommandOutcome.UNKNOWN) if failed else hidden
-    return [(step, found.get(id(step.command), CommandOutcome.UNKNOWN)) for step in line]
+def _commands_of(line: list[Step]) -> list[ShellCommand]:
+    """Return the commands whose outcome can be told, which those in a substitution are not."""
+    commands = [step.command for step in line if step.command.words and not step.command.depth]
+    return commands if len(commands) <= _MAX_COMMANDS else []
+
+
+def _outcome_of(command: ShellCommand, commands: list[ShellCommand], output: str, *, failed: bool) -> CommandOutcome:
+    if command not in commands:
+        return CommandOutcome.UNKNOWN
+    place = commands.index(command)
+    if commands[place - 1].operator == "||":  # it may not have run
+        return CommandOutcome.UNKNOWN
+    if _decides_status(commands, place):
+        return CommandOutcome.FAILED if failed else CommandOutcome.SUCCEEDED
+    if only_looks(command.argv):
+        return CommandOutcome.UNKNOWN
+    hidden = _hidden_outcome(commands, place, output)
+    return min(hidden, CommandOutcome.UNKNOWN) if failed else hidden
 
 
 def _decides_status(commands: list[ShellCommand], place: int) -> bool:

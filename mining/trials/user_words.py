@@ -33,8 +33,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # With one of these a sentence forbids, postpones, reports or wonders.
 _NO_ORDER = re.compile(
     r"\b(?:not|dont|never|no|without|avoid|stop|unless|until|before|after|once|if|when|whenever|later|yet|i|we|me"
-    r"|myself|(?<!you )can|will|would|should|might|does|did|was|used|says?|said|why|how|what|whether)\b"
-    r"|n['’]t\b|['’]ll\b|[?\"“]"
+    r"|myself|(?<!you )can|will|would|should|might|does|did|was|used|says?|said|why|how|what|whether"
+    r"|ask|approval|permission|manually)\b|n['’]t\b|['’]ll\b|[?\"“]"
 )
 _TAKEN_BACK = re.compile(r"\b(?:wait|hold (?:on|off)|not yet|never mind|scratch that)\b|\b(?:don['’]?t|do not)(?! \w)")
 _POLITE = re.compile(r"\b(?:can|could|would|will) you (.*)")
