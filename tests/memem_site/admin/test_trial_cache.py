@@ -6,7 +6,7 @@ from tests.mining.trials.test_replay import begin
 
 
 def test_a_rule_is_tried_again_only_after_more_work(home, save):
-    rule = save("Never force a push.", commands=["git push --force"])
+    rule = save("Never force a push.", commands=["git push"], must_not_have=["--force"])
     script = begin(home)
     script.bash("git push --force")
     worker.read_what_is_new()
