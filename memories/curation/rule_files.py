@@ -12,7 +12,7 @@ from memories import projects, queries
 from memories.curation.instruction_files import text_of
 from memories.errors import ConflictError, MememError
 from memories.models import Absence, Memory, Proposal, ProposalKind, SharedFolder
-from memories.notes.layout import quote
+from memories.notes.front_matter import quote
 from memories.notes.note import GENERAL, Kind, Status
 from memories.projects import store
 from memories.system import git, path_entries

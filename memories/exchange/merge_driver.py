@@ -15,7 +15,7 @@ from typing import Any
 from django.conf import settings
 
 from memories.errors import MememError
-from memories.notes import layout, reading, writing
+from memories.notes import front_matter, reading, writing
 from memories.notes.note import Note, Status
 from memories.system.files import decode, write_atomically
 
@@ -31,8 +31,8 @@ class NoteVersion:
         if parsed.warnings:
             raise MememError(parsed.warnings[0])
         self.data, self.note = data, parsed.note
-        front = layout.split(decode(data)).front
-        others = {key: value for key, value in layout.load(front).items() if key not in (*_KEYS, "auto_title")}
+        front = front_matter.split(decode(data)).front
+        others = {key: value for key, value in front_matter.load(front).items() if key not in (*_KEYS, "auto_title")}
         self.users_own = (others, re.findall(r"(?m)(?:^|\s)# .*", front))  # keys and comments
 
 

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from memories.errors import UnreadableNoteError
-from memories.notes import layout, values
+from memories.notes import front_matter, values
 from memories.notes.note import (
     GENERAL,
     SCHEMA_VERSION,
@@ -120,8 +120,8 @@ def read_parts(data: bytes) -> tuple[dict[str, object], str]:
         raise UnreadableNoteError("it holds binary data, not text")
     if has_merge_markers(text):
         raise UnreadableNoteError("it holds the markers of an unfinished git merge (<<<<<<<); resolve the conflict")
-    parts = layout.split(text)
-    return layout.load(parts.front), parts.body
+    parts = front_matter.split(text)
+    return front_matter.load(parts.front), parts.body
 
 
 def has_merge_markers(text: str) -> bool:

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import asdict
 from datetime import date
 
-from memories.notes import layout
+from memories.notes import front_matter
 from memories.notes.note import SCHEMA_VERSION, Note, Status, title_from, title_mark
 from memories.notes.reading import RELATED_SECTION
 from memories.system.files import encoding_of
@@ -42,9 +42,9 @@ def edit(data: bytes, before: Note, after: Note) -> bytes:
     text = data.decode(codec)
     first_line_end = re.search(r"\r\n?|\n", text)
     end = first_line_end[0] if first_line_end else "\n"
-    parts = layout.split(text.replace("\r", "\n") if end == "\r" else text)
+    parts = front_matter.split(text.replace("\r", "\n") if end == "\r" else text)
     front = parts.front
-    for key, value in _changes(before, after, layout.load(front.replace("\r\n", "\n"))).items():
+    for key, value in _changes(before, after, front_matter.load(front.replace("\r\n", "\n"))).items():
         front = _set(front, key, value, end)
     body = parts.body if after.content == before.content else _new_body(parts.body, before, after, end)
     closing = parts.closing if parts.closing.endswith("\n") else f"---{end}"
@@ -80,7 +80,7 @@ def _auto_title(note: Note) -> str:
 
 def _set(front: str, key: str, value: object, end: str) -> str:
     """Replace one key's lines in the front matter, or add the key. Comments on those lines stay."""
-    entries = [line for line in layout.KEY_LINE.finditer(front) if layout.key_name(line["key"]) == key]
+    entries = [line for line in front_matter.KEY_LINE.finditer(front) if front_matter.key_name(line["key"]) == key]
     if not entries:
         return f"{front}{_line(key, key, value)}{end}"
     entry = entries[-1]  # as in YAML, the last of two wins
@@ -103,13 +103,13 @@ def _new_body(body: str, before: Note, after: Note, end: str) -> str:
 
 def _line(spelling: str, key: str, value: object) -> str:
     if isinstance(value, list):
-        written = f"[{', '.join(map(layout.quote, value))}]"
+        written = f"[{', '.join(map(front_matter.quote, value))}]"
     elif isinstance(value, bool):
         written = "true" if value else "false"
     elif isinstance(value, date):
         written = value.isoformat()
     elif isinstance(value, str) and key not in _BARE:
-        written = layout.quote(value)
+        written = front_matter.quote(value)
     else:
         written = "" if value is None else str(value)
     return f"{spelling}: {written}".rstrip()

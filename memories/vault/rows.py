@@ -15,7 +15,7 @@ from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.indexing import text_hash
-from memories.vault import audit, general, screening, tombstones, vault_files
+from memories.vault import audit, screening, tombstones, vault_files
 from memories.vault.audit import Author
 from memories.vault.vault_files import Entry
 
@@ -131,7 +131,7 @@ def _row(entry: Entry, written: Note, old: Memory | None, author: Author, projec
         was_widened = old.project_id not in ("", GENERAL) and note.project == GENERAL
         by_human |= old.by_human or was_widened
     if not by_human:
-        note = general.held_if_too_wide(note)
+        note = screening.held_if_too_wide(note)
     row = Memory(
         **vars(note) | {"project": project},
         path=entry.path,
@@ -159,7 +159,9 @@ def _was_edited_by_hand(old: Memory, note: Note) -> bool:
     if not note.checksum and (old.title, old.content) != (note.title, note.content):
         return True
     # The file of a note that is too wide said "active" all along, so that is no approval.
-    return old.status != Status.ACTIVE and note.status == Status.ACTIVE and not old.reason.startswith(general.TOO_WIDE)
+    return (
+        old.status != Status.ACTIVE and note.status == Status.ACTIVE and not old.reason.startswith(screening.TOO_WIDE)
+    )
 
 
 def _carry_over(old: Memory, row: Memory) -> None:

@@ -25,7 +25,7 @@ from memories.notes.note import Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
 from memories.search import bans
-from memories.vault import general
+from memories.vault import screening
 from mining.lessons import chunks, evidence
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
@@ -203,8 +203,8 @@ def notes_from(lessons: list[Lesson], piece: Piece) -> list[Note]:
         note = _draft_note(lesson, source or piece.messages[-1], piece)
         if not source:
             note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
-        if lesson.scope == "general" and not general.objection(note, note.project):
-            note = general.widened(note)
+        if lesson.scope == "general" and not screening.why_not_general(note, note.project):
+            note = screening.widened(note)
         if not services.refusal(note.content):
             notes.append(note)
     # A model may loop, so no more are kept than the dialogue can have taught, the best founded first.
