@@ -50,7 +50,7 @@ class MinerSwitches(BaseModel, extra="forbid", allow_inf_nan=False):  # a misspe
     early_credit: int = 3 * EARLY_PRICE  # so that a new user's first rules count at once
 
 
-FILE = StateFile("miner.json", MinerSwitches)
+FILE = StateFile("miner.json", MinerSwitches, must_stay=True)
 
 
 def switches() -> MinerSwitches:

@@ -221,7 +221,8 @@ def mend_state_files() -> None:
     for name, (mend, _) in damaged.items():
         # A link, since the file must stay in place until it is replaced: a missing one reads as its defaults.
         state.path(f"{name}.damaged").unlink(missing_ok=True)
-        state.path(f"{name}.damaged").hardlink_to(state.path(name))
+        if state.path(name).exists():
+            state.path(f"{name}.damaged").hardlink_to(state.path(name))
         with state.lock("work"):  # or the server would mine as soon as the last file is mended
             mend()
             control.set_paused(True, because=because)

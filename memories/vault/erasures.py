@@ -55,7 +55,7 @@ class Erasures(BaseModel):
         return text if self.turns[uuid] else ""
 
 
-FILE = StateFile("erasures.json", Erasures)
+FILE = StateFile("erasures.json", Erasures, must_stay=True)
 
 
 def current() -> Erasures:

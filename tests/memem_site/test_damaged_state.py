@@ -101,6 +101,19 @@ def test_a_pause_that_cannot_be_read_is_not_lifted(home, text):
     assert (home.state / "miner.json").read_text() == text
 
 
+def test_deleting_the_miners_file_lifts_no_pause(lived_in, model):
+    calls = len(model.messages)
+    mine("--pause")
+    (lived_in.state / "miner.json").unlink()
+
+    database.prepare()
+    work_unasked()
+
+    assert "miner.json is damaged (it was deleted)" in check(doctor.diagnose(), "miner").detail
+    assert "Mining is paused" in check(doctor.diagnose(fix=True), "miner").detail
+    assert control.is_paused() and len(model.messages) == calls
+
+
 def test_with_the_exclusions_unknown_a_hook_gives_no_note_and_says_why(lived_in, model):
     file = lived_in.state / "projects.json"
     file.write_bytes(file.read_bytes()[:-5])
