@@ -7,18 +7,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from django.conf import settings
 from django.utils import timezone
 
 from memories import projects, queries, services
 from memories.curation import review
 from memories.curation.footprints import NEW_FILE, USUAL_TRUNKS, MainLine, paths_inside
 from memories.errors import MememError
-from memories.models import BranchFootprint, Memory, ProposalKind
+from memories.models import BranchFootprint, Memory, ProposalKind, Revision
 from memories.notes.note import GENERAL, Kind, Note, Status
 from memories.system import git
+from memories.system.files import stamp_at
 from memories.vault import audit, writer
 
 logger = logging.getLogger(__name__)
@@ -78,7 +80,7 @@ def check() -> None:
 
 
 def _follow(memory: Memory, main_line_of: Callable[[Path], MainLine]) -> None:
-    footprint = footprint_of(memory)
+    footprint = _footprint_of(memory)
     # The footprint's repository counts too, since the only checkout that memem saw may have been a worktree.
     folders = [*projects.checkouts(memory.project_id), Path(footprint.git_dir or os.devnull)]
     fate = Fate.UNKNOWN
@@ -102,7 +104,7 @@ def _follow(memory: Memory, main_line_of: Callable[[Path], MainLine]) -> None:
         _hold_everywhere(memory)
 
 
-def footprint_of(memory: Memory) -> BranchFootprint:
+def _footprint_of(memory: Memory) -> BranchFootprint:
     """Return the work that a note is about. That of a note from elsewhere, or tied by hand, is empty at first."""
     return BranchFootprint.objects.filter(memory_id=memory.id).first() or BranchFootprint(memory_id=memory.id, marks={})
 
@@ -151,3 +153,52 @@ def _hold_everywhere(memory: Memory) -> None:
                 reason = "Its branch was merged, and it contradicts another memory."
         change.update(memory, only_on_branch="", replaces_on_merge=[], reason=reason)
     BranchFootprint.objects.filter(memory_id=memory.id).delete()
+
+
+class BranchView:
+    """Which notes hold on the branch of one checkout: its own, and those of the branches that it is stacked on."""
+
+    def __init__(self, scope: projects.Scope) -> None:
+        self._branch = scope.branch
+        tied = _tied_notes(settings.MEMEM.dir, Revision.current(), scope.project) if scope.branch else ()
+        self._own = [each for each in tied if each.only_on_branch == scope.branch]
+        others = tuple(each for each in tied if each not in self._own)
+        if others and scope.branch not in USUAL_TRUNKS and (repository := git.repository_at(scope.root)):
+            logs = [repository.git_dir / "logs" / "HEAD", repository.git_dir / "reftable" / "tables.list"]
+            stamps = (*map(stamp_at, logs), *(each.file_hash for each in others))
+            self._own += _inherited(repository.common_dir, scope.branch, others, stamps)
+
+    def holds(self, memory: Memory) -> bool:
+        """Return whether the note is true here. A note of the branch overrides those that it will replace."""
+        if memory.only_on_branch not in ("", self._branch) and memory not in self._own:
+            return False
+        return not any(memory.id in each.replaces_on_merge for each in self._own)
+
+
+@lru_cache(maxsize=32)
+def _tied_notes(state_dir: Path, revision: int, project: str) -> tuple[Memory, ...]:
+    return tuple(Memory.objects.active().filter(project=project, only_on_branch__gt=""))
+
+
+@lru_cache(maxsize=32)
+def _inherited(git_dir: Path, name: str, notes: tuple[Memory, ...], stamps: tuple[str, ...]) -> list[Memory]:
+    """Return those of other branches' notes whose work is on this one. Git runs again only for other `stamps`."""
+    inherited = []
+    try:
+        main_line = MainLine(git_dir)
+        if name in main_line.names or not main_line.trunks or not (here := main_line.branch(name)):
+            return []
+        ours, branch_named = here.commits(), cache(main_line.branch)
+        for memory in notes:
+            below = branch_named(main_line.present_name(memory.only_on_branch, memory.created))
+            theirs = below.commits() if below else set()
+            if marks := _footprint_of(memory).marks:
+                # Two branches may each add a file of one name. Work that was never committed there has come along.
+                is_stacked = (not theirs or theirs & ours) and here.has(marks)
+            else:
+                is_stacked = theirs and theirs <= ours
+            if below == here or is_stacked:
+                inherited.append(memory)
+    except git.GitError as error:
+        logger.warning("Branch %s is taken to be stacked on no other: %s", name, error)
+    return inherited

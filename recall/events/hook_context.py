@@ -10,7 +10,7 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
 from memories.curation import usage
-from memories.curation.checked_out import BranchView
+from memories.curation.branches import BranchView
 from memories.models import Memory
 from memories.notes.note import GENERAL
 from memories.projects import Scope

@@ -13,7 +13,7 @@ from django.db.models import Q
 from memories.checks import outcomes
 from memories.checks.rules import Checkout, Judgement, Work, judge_call
 from memories.checks.steps import Call, Step
-from memories.curation.checked_out import BranchView
+from memories.curation.branches import BranchView
 from memories.models import Memory, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note
 from memories.projects import scope_of

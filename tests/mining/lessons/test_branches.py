@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memories import projects, queries
 from memories.curation import branches, review
-from memories.curation.checked_out import BranchView
+from memories.curation.branches import BranchView
 from memories.models import Memory
 from memories.vault import rescan
 from mining.lessons import extraction, reconcile
