@@ -11,7 +11,7 @@ from harness import table, temporary_home
 MEASURE = """
 import random, time, uuid
 from django.utils import timezone
-from mining.habits import groups
+from mining.habits import counting
 from mining.models import Message, Session
 
 PARTS = "car pet mon key sun set rain bow foot ball note book door bell".split()
@@ -28,7 +28,7 @@ for count in (SESSIONS, 1):
         for each in sessions for place in range(8)
     )
     started = time.process_time()
-    groups.of_project("shop", 3)
+    counting.of_project("shop", 3)
     print(time.process_time() - started)
 """
 

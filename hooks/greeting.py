@@ -15,7 +15,7 @@ from memories.system import state
 from memories.vault import vault_files
 from mining import health
 from mining.environment import claude_dir
-from mining.habits import counting, groups
+from mining.habits import counting
 from mining.lessons.habits import SESSIONS
 from mining.llm import choice, routing
 from mining.llm.route import Route
@@ -85,9 +85,9 @@ def first_report(hook: HookContext) -> str:
         return ""
     is_shown = routing.shown_to(hook.origin.session, hook.origin.cwd)
     requests, failures = [], []
-    for whole in groups.counted(project, SESSIONS):
+    for whole in counting.counted(project, SESSIONS):
         shown = [each for each in whole.occurrences if is_shown(project, each.message.session_id)]
-        group = groups.Group(whole.id, project, shown)
+        group = counting.Group(whole.id, project, shown)
         if len(group.sessions) < SESSIONS or whole.memory_id or injection_reason(group.text):
             continue
         found = f"in {len(group.sessions)} sessions: “{framing.shortened(group.text, 100)}”"

@@ -16,8 +16,8 @@ from memories import projects
 from memories.errors import NotFoundError
 from memories.models import Event, Memory
 from memories.vault import audit
-from mining.habits import counting, groups
-from mining.habits.groups import Group
+from mining.habits import counting
+from mining.habits.counting import Group
 from mining.llm import ledger
 from mining.llm.asker import THE_USER, Asker
 from mining.models import ModelCall, Occurrence, Session, TurnKind
@@ -152,7 +152,7 @@ def report(
         while count and counting.count_some(name):
             pass
         sessions += counting.countable(name).filter(said_at__gte=start).values("session").distinct().count()
-        for whole in groups.counted(name, 2, having=_of_largest_groups(name, start, most)):
+        for whole in counting.counted(name, 2, having=_of_largest_groups(name, start, most)):
             group = _part_of(whole, start, asker)
             if len(group.sessions) > 1:
                 found.append(group)
@@ -181,7 +181,7 @@ def sessions_behind(
     if re.fullmatch("r[0-9]{1,17}", key):
         members = Occurrence.objects.filter(leader=int(key[1:]))
         for name in counting.projects_of(counting.countable().filter(pk__in=members.values("message"))):
-            for group in groups.counted(name, 1, having=members):
+            for group in counting.counted(name, 1, having=members):
                 first = {each.message.session_id: each for each in reversed(_part_of(group, start, asker).occurrences)}
                 return [
                     Occasion(id, each.message.said_at, _in_context(each), each.message.session.title, each.message.pk)

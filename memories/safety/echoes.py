@@ -20,7 +20,6 @@ class Echoes:
     def __init__(self, texts: Iterable[str] = ()) -> None:
         passages = [private.inside(passage) for text in texts for passage in private.passages(text)]
         self._phrases = {phrase for passage in passages for phrase in _phrases(passage)}
-        self._first_words = {phrase[0] for phrase in self._phrases}
 
     def __bool__(self) -> bool:
         return bool(self._phrases)
@@ -36,7 +35,7 @@ class Echoes:
         found = list(_WORD.finditer(text))
         words = tuple(word[0].casefold() for word in found)
         spans = []
-        for start in [index for index, word in enumerate(words) if word in self._first_words]:
+        for start in range(len(words)):
             for end in range(start + 1, min(start + _RUN_WORDS, len(words)) + 1):
                 if words[start:end] in self._phrases:
                     spans.append((found[start].start(), found[end - 1].end()))

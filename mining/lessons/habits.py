@@ -15,8 +15,8 @@ from memories.errors import ConflictError, NotFoundError, UnreadableNoteError
 from memories.models import Memory, Repeat, RepeatCause
 from memories.notes.note import GENERAL, Status, fingerprint
 from memories.vault import audit, vault_files, writer
-from mining.habits import counting, groups
-from mining.habits.groups import Group
+from mining.habits import counting
+from mining.habits.counting import Group
 from mining.lessons import reconcile, recurring
 from mining.lessons.recurring import EXAMPLES, Draft, Offer
 from mining.llm import choice, ledger, routing
@@ -49,7 +49,7 @@ def count(project: str) -> None:
         return
     last = Occurrence.objects.aggregate(last=Max("pk"))["last"] or 0
     new = _untallied().filter(message__in=counting.countable(project), pk__lte=last)
-    for group in groups.counted(project, SESSIONS, having=new):
+    for group in counting.counted(project, SESSIONS, having=new):
         if not _tally(group) and not choice.backend_for(routing.of_project(project)):
             _store(recurring.from_usual_cure(Offer(group, _taken_up(group).examples(EXAMPLES))), project)
     new.update(stage=Stage.TALLIED)
@@ -65,7 +65,7 @@ def open_projects() -> list[str]:
 def due(project: str) -> list[Offer]:
     """Return the groups that have reached three sessions, or have grown by half since the model declined them."""
     offers = []
-    for group in groups.counted(project, SESSIONS, having=_grown()):
+    for group in counting.counted(project, SESSIONS, having=_grown()):
         examples = _sendable(_taken_up(group), routing.of_project(project))
         # One failure shows its cause and its cure, but a habit shows only in several requests.
         if len(examples) >= (1 if group.is_failure else SESSIONS):
@@ -79,7 +79,7 @@ def learn(project: str, most: int = 5) -> list[Memory]:
     project = projects.canonical(project)
     route = routing.of_project(project)
     with audit.action(f"the learning of what recurs in {project}"):
-        unnoted = list(filterfalse(_tally, groups.of_project(project, SESSIONS)))
+        unnoted = list(filterfalse(_tally, counting.of_project(project, SESSIONS)))
         if not choice.backend_for(route):
             drafts = [recurring.from_usual_cure(Offer(group, group.examples(EXAMPLES))) for group in unnoted]
             return _store(list(chain(*drafts)), project)

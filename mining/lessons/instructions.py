@@ -18,8 +18,8 @@ from memories.notes.note import GENERAL, Kind, Note, SourceType
 from memories.search.terms import keywords_in, share_within, terms
 from memories.system.files import stamp_at
 from mining import profiles
-from mining.habits import groups, steps
-from mining.habits.groups import Group
+from mining.habits import counting, steps
+from mining.habits.counting import Group
 from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Message, Occurrence, Session
@@ -53,7 +53,7 @@ def _check_once(project: str, files: tuple[Path, ...], state: object) -> None:
     words = {line: set(keywords_in(line.text)) for line in _lines_in(files)}
     if not words:
         return
-    for group in groups.counted(project, _SESSIONS):
+    for group in counting.counted(project, _SESSIONS):
         if group.is_failure:
             _check_failure(group, list(words))
     notes = Memory.objects.active().filter(project=project, only_on_branch="", needs_review=False)

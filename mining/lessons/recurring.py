@@ -15,8 +15,7 @@ from memories.checks import triggers
 from memories.checks.error_lines import cause_of
 from memories.notes.note import Kind, Note, Status
 from mining.habits import steps
-from mining.habits.counting import gist
-from mining.habits.groups import Group
+from mining.habits.counting import Group, gist
 from mining.lessons import chunks, evidence, extraction
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import BY_RULE, Lesson

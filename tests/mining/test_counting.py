@@ -5,7 +5,7 @@ import pytest
 from memem_site.operations import erasing
 from memories import projects
 from mining import worker
-from mining.habits import groups
+from mining.habits import counting
 from mining.models import Message, Occurrence, Session
 from mining.sessions import messages
 from tests.support.commands import run_json
@@ -16,7 +16,7 @@ CHANGELOG = ["Please update the changelog too.", "yes, and update the changelog"
 
 def counted(project="shop"):
     worker.read_what_is_new()
-    return groups.of_project(project)
+    return counting.of_project(project)
 
 
 def said_in_sessions(home, prompts, **options):

@@ -7,7 +7,7 @@ from memories.curation import review
 from memories.errors import MememError
 from memories.projects import scope_of
 from mining import worker
-from mining.habits import groups
+from mining.habits import counting
 from mining.lessons import instructions
 from tests.support.commands import run_json
 from tests.support.mining import mine
@@ -174,7 +174,7 @@ def fail_in(home, sessions, *, cure):
             script.bash(cure, "built")
         script.add("assistant", "That is all.")
     worker.read_what_is_new()
-    groups.of_project("shop")
+    counting.of_project("shop")
 
 
 @pytest.mark.parametrize(
