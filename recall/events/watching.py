@@ -22,7 +22,7 @@ from memories.system import deferred
 from mining.llm import routing
 from mining.sources import tool_uses
 from mining.sources.turns import MEMEM_MARK
-from mining.trials import arming, user_words
+from mining.trials import arming
 from recall import deliveries, rule_log
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Finished, HookAnswer
@@ -161,7 +161,7 @@ def _work(hook: HookContext) -> Work:
 
 def _was_asked_for(judgement: Judgement, steps: list[Step], prompt: str) -> bool:
     """Return whether the user's latest word lifts a guard that armed itself. One that the user armed always stops."""
-    return judgement.stops and user_words.asks_for(prompt, judgement, steps) and arming.armed_itself(judgement.rule.id)
+    return judgement.stops and arming.asks_for(prompt, judgement, steps) and arming.armed_itself(judgement.rule.id)
 
 
 def _has_read_why(hook: HookContext, call: Call, stop: tuple[str, str]) -> bool:

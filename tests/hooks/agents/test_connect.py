@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from hooks.agents import connecting, json_text, settings_files
+from hooks.agents import connecting, settings_files
 from hooks.client import install
 from memories.errors import MememError
 from memories.system import agents
@@ -38,7 +38,7 @@ def contents(home, agent):
 
 def hooks_of(home, agent):
     file = home.path / (".codex/hooks.json" if agent == "codex" else ".gemini/settings.json")
-    return json_text.load(file.read_text("utf-8-sig"))["hooks"]
+    return settings_files.load_json(file.read_text("utf-8-sig"))["hooks"]
 
 
 def run_hook(home, agent, event="SessionStart", **env):

@@ -12,7 +12,7 @@ from memories.checks.steps import Call
 from memories.models import Event, Memory
 from memories.system import deferred
 from memories.vault import vault_files
-from mining.trials.user_words import asks_for, is_standing
+from mining.trials.arming import asks_for, is_standing
 from recall import rule_log
 from tests.support import scenes
 from tests.support.commands import run_json
