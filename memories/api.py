@@ -8,7 +8,7 @@ from ninja.orm import register_field
 from pydantic import StringConstraints, model_validator
 
 from memories import projects
-from memories.curation import disputes
+from memories.curation import review
 from memories.models import Memory
 from memories.notes import values
 from memories.notes.note import CONDITIONS, Kind
@@ -113,7 +113,7 @@ class MemoryOut(ModelSchema):
     @staticmethod
     def resolve_warning(memory: Memory) -> str:
         """A general note may be disputed in one project only, which a query names as `given_in`."""
-        return disputes.warning(memory, getattr(memory, "given_in", ""))
+        return review.dispute_warning(memory, getattr(memory, "given_in", ""))
 
     @staticmethod
     def resolve_created(memory: Memory) -> date | None:

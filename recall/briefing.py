@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import connection
 
 from memories import projects
-from memories.curation import disputes
+from memories.curation import review
 from memories.exchange import playbooks
 from memories.models import Memory
 from memories.safety.injection import injection_reason
@@ -81,7 +81,7 @@ def assemble(
     deadline = time.monotonic() + DEADLINE_SECONDS - 0.5  # the rest is for the search, and the hook's way back
     sure = [each.memory for each in ranked if each.passes and is_wanted(each.memory)]
     # A model might leave out that a note is disputed.
-    disputed = [each.memory for each in ranked if disputes.warning(each.memory, frame.project)]
+    disputed = [each.memory for each in ranked if review.dispute_warning(each.memory, frame.project)]
     local = local or len(sure) < _FEWEST_TO_SUM_UP or any(memory in disputed for memory in sure)
     local = local or bool(project and projects.is_project_excluded(project))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from django.utils.text import Truncator
 
 from memories import queries
-from memories.curation import disputes
+from memories.curation import review
 from memories.models import Memory
 from memories.notes.note import Kind
 
@@ -128,7 +128,7 @@ def title_line(memory: Memory, project: str = "") -> str:
     # A title that was cut from the text states only half a rule.
     if title.endswith("…") and _starts_with_title(memory):
         title = memory.content.partition("\n")[0]
-    marks = [queries.branch_warning(memory), disputes.warning(memory, project, briefly=True)]
+    marks = [queries.branch_warning(memory), review.dispute_warning(memory, project, briefly=True)]
     if memory.sessions:
         marks.append(f"({memory.sessions} sessions)")
     if memory.missing_paths:
@@ -154,7 +154,7 @@ def warning(memory: Memory, project: str = "") -> str:
         warnings.append(queries.branch_warning(memory))
     if memory.missing_paths:
         warnings.append(f"(Possibly outdated: {', '.join(memory.missing_paths[:3])} is no longer in the repository.)")
-    if dispute := disputes.warning(memory, project):
+    if dispute := review.dispute_warning(memory, project):
         warnings.append(dispute)
     return " ".join(warnings)
 

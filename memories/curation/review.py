@@ -7,15 +7,19 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
+from functools import lru_cache
+from pathlib import Path
 
+from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.text import Truncator
 
 from memories import queries, services
 from memories.curation import rule_files
 from memories.curation.instruction_files import LineEdit
 from memories.errors import MememError
-from memories.models import Event, Memory, Proposal, ProposalKind
+from memories.models import Event, Memory, Proposal, ProposalKind, Revision
 from memories.notes.note import GENERAL, Status
 from memories.services import ActionResult, memory_count
 from memories.vault import audit, screening, succession, writer
@@ -27,6 +31,8 @@ PROPOSAL_SETTLED = "proposal"  # an event's `op`
 SETTLED = "That one has been settled already."
 CHANGED = "Those memories have changed since they were shown; look at them again."
 
+_RIVALS_NAMED = 3  # in a warning
+_RIVAL_CHARS = 300
 _ACCEPT_LABELS: dict[str, str] = {
     ProposalKind.MERGE: "Merge them",
     ProposalKind.WIDEN: "Apply it in every project",
@@ -308,3 +314,34 @@ def _set_state(change: writer.Change, proposal: Proposal, state: str) -> None:
     before = {"proposal": proposal.pk, "state": proposal.state}
     Proposal.objects.filter(pk=proposal.pk).update(state=state)
     change.record(PROPOSAL_SETTLED, str(proposal), before, before | {"state": state})
+
+
+def dispute_warning(memory: Memory, project: str = "", *, briefly: bool = False) -> str:
+    """Return what the agent is told beside a note in an open conflict, or nothing. `briefly` names rivals by title.
+
+    `project` is the one that the note is given in. A general note may be disputed there and nowhere else.
+    """
+    rivals = services.rivals_of(memory) if memory.contradicts else []
+    if project and memory.project_id == GENERAL:  # its file names no project's note
+        waiting = _waiting_in(settings.MEMEM.dir, Revision.current(), project)
+        rivals += [each for each in waiting if memory.id in each.contradicts]
+    names = []
+    for rival in rivals:
+        if not (rival.needs_review or memory.needs_review):
+            continue
+        # Held text may be meant to steer, or be anyone's output.
+        is_unsafe = rival.status == Status.HELD and (rival.said_by == "output" or screening.objection(rival.as_note()))
+        if is_unsafe or rival.project_id not in (memory.project_id, project, GENERAL):
+            names.append("another note")
+        else:
+            text = Truncator(" ".join((rival.title if briefly else rival.content).split())).chars(_RIVAL_CHARS)
+            names.append(f"[{rival.short_id}, {rival.updated}]: “{text}”")
+    listed = " and by ".join(list(dict.fromkeys(names))[:_RIVALS_NAMED])
+    advice = "" if briefly else " The user has not settled which holds; ask before you rely on either."
+    return f"(Disputed by {listed}.{advice})" if names else ""
+
+
+@lru_cache(maxsize=32)
+def _waiting_in(state_dir: Path, revision: int, project: str) -> list[Memory]:
+    """Return the project's notes in Review. A prompt asks this for each general note that it weighs."""
+    return list(Memory.objects.filter(needs_review=True, project=project))

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from pydantic import BaseModel, ValidationError
 
 from memories import queries
-from memories.curation import disputes
+from memories.curation import review
 from memories.curation.instruction_files import text_of
 from memories.models import Memory, Playbook
 from memories.notes.note import Kind
@@ -114,7 +114,7 @@ def summary(project: str) -> str:
 
 
 def _entry(memory: Memory) -> str:
-    warnings = f"{queries.branch_warning(memory)} {disputes.warning(memory, briefly=True)}"
+    warnings = f"{queries.branch_warning(memory)} {review.dispute_warning(memory, briefly=True)}"
     return f"{link(memory)}: {one_line(memory.content, 400)} {one_line(warnings)}".rstrip()
 
 
