@@ -11,11 +11,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 os.environ["DJANGO_SETTINGS_MODULE"] = "memem_site.settings"
 django.setup()
 
-from mining.llm import choice  # noqa: E402
+from mining.llm import gateway  # noqa: E402
 from mining.llm.backend import ModelError, ModelQuestion  # noqa: E402
 
 request = json.load(sys.stdin)
-backend = choice.backend_of()
+backend = gateway.backend_of()
 if cause := backend.why_missing():
     sys.exit(cause.detail)
 try:

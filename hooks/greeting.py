@@ -17,7 +17,7 @@ from mining import health
 from mining.environment import claude_dir
 from mining.habits import counting
 from mining.lessons.habits import SESSIONS
-from mining.llm import choice, routing
+from mining.llm import gateway, routing
 from mining.llm.route import Route
 from mining.models import Session, State
 from mining.sessions import discovery, handoffs
@@ -39,7 +39,7 @@ def welcome(route: Route | None = None) -> str:
         return ""
     mark.touch(mode=0o600)
     discovery.scan()
-    backend = choice.backend_for(route)
+    backend = gateway.backend_for(route)
     model = (backend.model if backend else settings.MEMEM.model).replace("haiku", "Haiku")
     points = [
         "memem is on, and has no memories yet.",

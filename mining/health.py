@@ -17,7 +17,7 @@ from memories.system import agents, state
 from memories.vault import erasures, tombstones
 from mining import control, profiles
 from mining.control import Hold
-from mining.llm import choice, ledger, routing
+from mining.llm import gateway, ledger, routing
 from mining.llm.backend import Backend
 from mining.llm.route import Route
 from mining.models import CLAUDE_CODE, Message, Outcome, Purpose, Session, State
@@ -103,7 +103,7 @@ def miner_health(route: Route | None = None) -> MinerHealth:
     if (route or routing.usual()).profile in profiles.uninstalled():
         fix = "Install it again, or run `memem mine --resume` to mine without it."
         return MinerHealth(MinerState.UNINSTALLED, "The plugin was removed or disabled, so mining has stopped.", fix)
-    backend = choice.backend_of(route)
+    backend = gateway.backend_of(route)
     if cause := backend.why_missing():
         detail = f"With no model, only explicit statements such as “remember that…” are mined: {cause.detail}."
         return MinerHealth(MinerState.RULES_ONLY, detail, cause.fix)
@@ -121,7 +121,7 @@ def miner_health(route: Route | None = None) -> MinerHealth:
 
 def check_login(route: Route | None = None) -> None:
     """Keep "logged out" true while there is nothing to mine. It holds no call back, since the CLI may be wrong."""
-    backend = choice.backend_for(route)
+    backend = gateway.backend_for(route)
     if not backend or control.FILE.damage():
         return
     match backend.is_logged_in(), control.wait(backend.outage):
@@ -135,7 +135,7 @@ def check_login(route: Route | None = None) -> None:
 
 
 def is_logged_out(route: Route | None = None) -> bool:
-    outage = control.wait(choice.backend_of(route).outage)
+    outage = control.wait(gateway.backend_of(route).outage)
     return bool(outage and outage.kind == Outcome.LOGGED_OUT)
 
 
@@ -157,9 +157,9 @@ def problems() -> list[Problem]:
         if name in Purpose.values and wait.is_running and wait.message:
             found.append(Problem(str(state.path("miner.log")), f"a {name} call failed: {wait.message}"))
     for route in routing.to_report() if waits else []:
-        backend = choice.backend_of(route)
+        backend = gateway.backend_of(route)
         # `miner_health` speaks for the usual one.
-        if (outage := _outage(backend)) and backend.account != choice.backend_of().account:
+        if (outage := _outage(backend)) and backend.account != gateway.backend_of().account:
             found.append(Problem(str(route.profile), f"the sessions of {route} wait: {outage.detail} {outage.fix}"))
     return found
 
@@ -174,7 +174,7 @@ def _session_without_route() -> MinerHealth | None:
             fix = f"Run `memem connect {session.agent} --mine-with claude|codex|none`."
             return MinerHealth(MinerState.OK, f"{waits}: you have not said whose model may read it.", fix)
         route = routing.of_session(session)
-        cause = choice.backend_of(route).why_waiting() if route else "no hook saw which route it ran on"
+        cause = gateway.backend_of(route).why_waiting() if route else "no hook saw which route it ran on"
         if cause and routing.is_mined(session.agent):
             fix = "Start a session of that project as before, or run `memem mine` with its settings and variables."
             return MinerHealth(MinerState.OK, f"{waits}: {cause}.", fix)

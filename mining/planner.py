@@ -18,7 +18,7 @@ from memories.vault import vault_files
 from mining import control, health, profiles
 from mining.control import Hold
 from mining.lessons import chunks, enrichment
-from mining.llm import choice, gateway, ledger, routing
+from mining.llm import gateway, ledger, routing
 from mining.llm.route import Route
 from mining.models import CHAT, CLAUDE_CODE, Message, Purpose, Session, State
 from mining.sessions import lifecycle
@@ -150,7 +150,7 @@ def _first_that_can_go(due: QuerySet[Session], needs_no_call: Q) -> Session | No
 
 
 def _has_model(agent: str) -> bool:
-    return bool(choice.backend_for(Route(routing.program_for(agent), profiles.own())))
+    return bool(gateway.backend_for(Route(routing.program_for(agent), profiles.own())))
 
 
 def _is_ripe() -> Q:

@@ -17,7 +17,7 @@ from mining import control, health, planner, profiles, tasks, worker
 from mining.control import Hold
 from mining.health import MinerHealth
 from mining.lessons.chunks import Estimate, estimate
-from mining.llm import choice, routing
+from mining.llm import gateway, routing
 from mining.models import Message, ModelCall, Purpose, Session, State
 from mining.planner import JobKind
 from mining.sessions import discovery, lifecycle
@@ -130,7 +130,7 @@ def _destinations(sessions: QuerySet[Session]) -> dict[str, list[str]]:
     """Return where each project's text will go."""
     routes = {(each.project_id, routing.of_session(each)) for each in sessions.exclude(project="")}
     found: dict[str, list[str]] = {}
-    for project, destination in sorted({(project, choice.destination(route)) for project, route in routes}):
+    for project, destination in sorted({(project, gateway.destination(route)) for project, route in routes}):
         found.setdefault(project, []).append(destination)
     return found
 
@@ -168,7 +168,7 @@ def _work(scope: QuerySet[Session], named: list[str] | None, progress: ProgressB
             advance(len(touched), total)
     # A session of which nothing could be read is a problem, and not mined.
     mined = Session.objects.filter(id__in=touched).filter(Q(problem="") | Q(last_turn_at__isnull=False))
-    if choice.backend_for():  # the rules alone complete no session
+    if gateway.backend_for():  # the rules alone complete no session
         mined = mined.filter(state=State.COMPLETE)
     outcome = report()
     outcome.sessions = mined.count()

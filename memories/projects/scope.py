@@ -1,27 +1,273 @@
-"""Following a session from folder to folder. A folder may hold another repository by the time that it is mined."""
+"""Which project a folder is in, and a session that moves between folders. `scope_of` is the one way to tell."""
 
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from os.path import exists  # Path.exists raises on names that are too long
 from pathlib import Path
 
 from django.conf import settings
 
-from memories import projects
-from memories.models import SessionLocation
-from memories.projects import Scope, scope_of, store
+from memories.models import Project, SessionLocation
+from memories.notes.note import GENERAL, folded, project_name
+from memories.projects import store
 from memories.projects.excluded_folders import is_covered
-from memories.projects.facts import digest
-from memories.projects.folders import path_of
+from memories.projects.facts import FIRST_COMMIT, KnownCheckout, ProjectRecord, digest
 from memories.system import deferred, git, state
+from memories.system.files import encodable, stamp_at
+from memories.system.processes import last_line
 
 _FOLLOWED_SECONDS = 3600
 _CLEAR_SECONDS = 10  # a session that starts so soon where another ended is that one, after `/clear`
 _KEPT = timedelta(days=90)
+_MOST_CHECKOUTS = 2000
+_NOWHERE = Path("/nowhere")
+# shop/.worktrees/3, shop/.claude/worktrees/3, shop.worktrees/3 and shop-worktrees/3
+_WORKTREE = re.compile(r"(?P<main>.*/[^/.][^/]*?)(?:/\.claude/|/\.?|[.-])worktrees?/[^/]+")
+_superproject = lru_cache(git.superproject)  # every hook asks, and it looks into each folder up to the root
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A folder's project, and what else recall and mining must know about the folder."""
+
+    project: str
+    root: Path  # the top of the checkout, or the folder itself outside git
+    branch: str  # empty outside git, and on a detached HEAD
+    excluded: bool  # by MEMEM_EXCLUDE, which also covers a folder's worktrees, or by the project's switch
+    in_repository: bool = False  # or it was in one before it was removed
+    parents: tuple[str, ...] = ()  # for a submodule, the projects around it, whose notes hold here too
+    keys: tuple[str, ...] = field(default=(), compare=False)  # of the repository that is there now
+
+    @property
+    def projects(self) -> tuple[str, ...]:
+        return (self.project, *self.parents)
+
+
+def scope_of(folder: str, *, claim: bool = True) -> Scope:
+    """Find a folder's project. Its first sight gives it a name, and only that makes a query.
+
+    Without `claim`, a folder outside git that was only looked into takes no name.
+    """
+    if not folder:
+        return Scope(GENERAL, _NOWHERE, "", store.current().directory.is_excluded(GENERAL))
+    path = path_of(folder)
+    if repository := git.repository_at(path):
+        scope = _scope_of_checkout(repository, _root_as_spelled(path, repository))
+    else:
+        scope = _scope_of_removed_checkout(path) or _scope_of_plain_folder(path, claim=claim)
+    return replace(scope, excluded=True) if is_covered(path) else scope
+
+
+def path_of(folder: str) -> Path:
+    """Make a usable path of whatever an agent reported as its folder."""
+    return Path(encodable(folder).replace("\0", "").replace("\\", "/"))
+
+
+def root_of(folder: str) -> Path:
+    """Return the top of the checkout that a folder is in, or else the folder itself."""
+    path = path_of(folder) if folder else _NOWHERE
+    repository = git.repository_at(path)
+    return _root_as_spelled(path, repository) if repository else path
+
+
+def relative(file: str, root: Path) -> str:
+    """Spell a file as a note's `paths` does, so that it holds in every checkout."""
+    return Path(file).relative_to(root).as_posix() if Path(file).is_relative_to(root) else file
+
+
+def checkouts(project: str) -> list[Path]:
+    """Return the project's checkouts that exist now."""
+    return [Path(root) for root in store.current().checkouts_of(project) if exists(f"{root}/.git")]  # noqa: PTH110
+
+
+def slug_of(folder: Path | str) -> str:
+    """Return the name of Claude Code's folder for the sessions that start here."""
+    return re.sub(r"[^A-Za-z0-9]", "-", str(folder))
+
+
+def for_slug(slug: str) -> str:
+    """Return the project of a known or existing folder with this slug, or else the slug's own name."""
+    record = store.current()
+    for root in record.checkouts:
+        if slug_of(root) == slug:
+            return scope_of(root).project
+    folder = Path("/")
+    while slug_of(folder) != slug:
+        children = [each for each in folder.glob("*") if f"{slug}-".startswith(f"{slug_of(each)}-")]
+        if not children:
+            return record.canonical(project_name(slug.removeprefix(slug_of(folder)).strip("-")))
+        folder = max(children, key=lambda each: len(each.name))
+    return scope_of(str(folder)).project
+
+
+def _scope_of_checkout(repository: git.Repository, root: Path) -> Scope:
+    is_folder_excluded = is_covered(repository.main_folder)
+    record, keys = _register(repository, is_folder_excluded)
+    project = record.directory.project_of(keys)
+    excluded = is_folder_excluded or record.directory.is_excluded(project)
+    scope = Scope(project, root, repository.branch, excluded, in_repository=True, keys=tuple(keys))
+    if superproject := _superproject(repository):
+        outer = _scope_of_checkout(superproject, superproject.root)
+        return replace(scope, parents=outer.projects, excluded=excluded or outer.excluded)
+    return scope
+
+
+def _scope_of_removed_checkout(path: Path) -> Scope | None:
+    """A folder that is gone still belongs to the repository that it was in."""
+    if exists(path) or not path.is_absolute():  # noqa: PTH110
+        return None
+    # One that was removed before memem saw it may have one of the usual names of worktrees.
+    worktree = _WORKTREE.match(str(path)) if "worktree" in str(path) else None
+    if worktree and (exists(worktree[0]) or git.is_home(Path(worktree["main"]))):  # noqa: PTH110
+        worktree = None
+    record, real = store.current(), Path(os.path.realpath(path))
+    for root in (real, *real.parents):
+        if str(root) in record.checkouts and not git.is_home(root):
+            project = record.project_at(str(root))
+            excluded = record.directory.is_excluded(project) or is_covered(record.checkouts[str(root)].main_folder)
+            return Scope(project, Path(worktree[0]) if worktree else root, "", excluded, in_repository=True)
+    if worktree:
+        main = scope_of(worktree["main"])
+        return Scope(main.project, Path(worktree[0]), "", main.excluded, in_repository=True)
+    nearest = next(filter(exists, path.parents))
+    if git.is_home(nearest) or not (repository := git.repository_at(nearest)):
+        return None
+    return replace(_scope_of_checkout(repository, repository.root), branch="", keys=())
+
+
+def known_project(folder: Path) -> str:
+    """Return the project of a repository, or of a folder that a session has run in, and "" for any other folder."""
+    scope = scope_of(str(folder), claim=False)
+    if scope.in_repository:
+        return scope.project
+    keys = [_key_of(each) for each in (folder, *folder.parents) if not git.is_home(each) and each != each.parent]
+    return store.current().directory.project_of(keys)
+
+
+def _key_of(folder: Path) -> str:
+    """Return the key of a folder outside git. The last slash tells it from a repository's."""
+    return f"{os.path.realpath(folder)}/"
+
+
+def _is_anothers(record: ProjectRecord, project: str, path: Path) -> bool:
+    """Return whether another folder on this machine is this project."""
+    sessions = Project.objects.filter(name=project).order_by("session__modified")
+    worked_in = dict.fromkeys(sessions.values_list("session__cwd", flat=True))
+    claimed = [key for key, name in record.directory.repositories.items() if name == project and key.endswith("/")]
+    places = [Path(each) for each in (*claimed, *record.checkouts_of(project), *worked_in) if each and exists(each)]  # noqa: PTH110
+    if str(path) in worked_in:  # the user may have joined it to the project, but of namesakes only the first stays
+        places = [each for each in places if folded(each.name) == folded(path.name)][:1]
+    return any(_key_of(each) != _key_of(path) for each in places)
+
+
+def _scope_of_plain_folder(path: Path, *, claim: bool) -> Scope:
+    record = store.current()
+    name, key = _unreserved(path.name), _key_of(path)
+    claimed = record.directory.project_of([key])
+    project = claimed or record.directory.folders.get(folded(name)) or record.canonical(name)
+    # A folder that is not on this machine is known only by its name.
+    if claim and not claimed and path.is_absolute() and exists(path):  # noqa: PTH110
+        is_anothers = _is_anothers(record, project, path)
+        with store.editing() as record:
+            if not record.directory.project_of([key]):
+                own_name = record.directory.free_name(f"{path.parent.name}-{name}", f"/{path.parent.name}-{name}")
+                record.claim(own_name if is_anothers else project, [key])
+        project = record.directory.project_of([key])
+    if project not in record.covered_folders and is_covered(path):
+        with store.editing() as record:
+            record.covered_folders[project] = path
+    return Scope(project, path, "", record.directory.is_excluded(project))
+
+
+def _root_as_spelled(path: Path, repository: git.Repository) -> Path:
+    """Return the checkout's top as the caller spells it, who may have come through a symlink."""
+    if f"{path}/".startswith(f"{repository.root}/"):
+        return repository.root
+    return next((each for each in (path, *path.parents) if each.resolve() == repository.root), repository.root)
+
+
+def _register(repository: git.Repository, is_folder_excluded: bool) -> tuple[ProjectRecord, list[str]]:
+    """Record a checkout that is new or has changed. Returns the record, and the repository's keys."""
+    record, root = store.current(), encodable(str(repository.root))
+    born, named = stamp_at(f"{repository.common_dir}/description"), ""
+    try:
+        config = repository.config()
+        named = config.project
+        keys = [encodable(f"{repository.common_dir}#{named}")] if named else config.addresses
+        keys = keys or [_key_without_remote(record, repository, born)]
+    except git.GitError:  # a slow or missing git must not move it out of an excluded project
+        keys = [record.checkouts[root].key if root in record.checkouts else encodable(str(repository.common_dir))]
+    main_folder = Path(encodable(str(repository.main_folder)))
+    checkout = KnownCheckout(key=keys[0], main_folder=main_folder, born=born, covered=is_folder_excluded)
+    if not record.directory.is_one_project(keys) or record.checkouts.get(root) != checkout:
+        with store.editing() as record:
+            if not named:
+                _claim(record, repository.name, checkout, keys)
+            elif not record.directory.is_one_project(keys):
+                record.claim(record.canonical(project_name(named)), keys)
+            record.checkouts[root] = checkout
+            record.checkouts = dict(list(record.checkouts.items())[-_MOST_CHECKOUTS:])
+    return record, keys
+
+
+def _key_without_remote(record: ProjectRecord, repository: git.Repository, born: str) -> str:
+    """Return a key of its first commit and its name, by which other machines know it too, or else its git folder."""
+    own = encodable(str(repository.common_dir))
+    commit = _first_commit(repository.common_dir, born, exists(f"{own}/logs"))  # noqa: PTH110
+    key = encodable(f"{FIRST_COMMIT}{commit}/{repository.name}")
+    # A copy on this machine, such as a template's, is another repository, and stays so when the first is gone.
+    holders = {each.main_folder for each in record.checkouts.values() if each.key == key}
+    is_copy = any(map(exists, holders)) or own in record.directory.repositories
+    return own if not commit or (holders and repository.main_folder not in holders and is_copy) else key
+
+
+@lru_cache
+def _first_commit(git_dir: Path, born: str, has_commits: bool) -> str:
+    found = git.run(git_dir, "--git-dir=.", "rev-list", "--max-parents=0", "--branches", timeout=3)
+    return last_line(found)[:16]
+
+
+def _claim(record: ProjectRecord, folder_name: str, checkout: KnownCheckout, keys: list[str]) -> None:
+    """Make all these keys lead to one project: the one that the repository had, or else a new one."""
+    directory = record.directory
+    earlier = next((each for each in reversed(record.checkouts.values()) if _has_become(each, checkout)), None)
+    if earlier and not earlier.born and earlier.has_remote and checkout.has_remote:
+        keys = [*keys, earlier.key]  # as version 0.1 spelled this remote, which may have made it a second project
+    if directory.is_one_project(keys):
+        return
+    # It may have been a project before `git init`.
+    project = directory.project_of([*keys, _key_of(checkout.main_folder), (earlier or checkout).key])
+    if not project:
+        place = keys[0] if checkout.has_remote else str(checkout.main_folder)
+        project = record.canonical(_unreserved(directory.free_name(_unreserved(folder_name), place)))
+    elif not keys[0].startswith("/"):
+        # Without one of the project's addresses, the claim would read as that of a namesake.
+        keys = keys + directory.addresses(project)[:1]
+    record.claim(project, keys)
+
+
+def _has_become(earlier: KnownCheckout, now: KnownCheckout) -> bool:
+    """Return whether this is the very repository, as it was before it gained or lost a remote, or changed owner."""
+    if earlier.main_folder != now.main_folder or "#" in earlier.key:  # which its configuration had named
+        return False
+    if earlier.has_remote and now.has_remote and Path(earlier.key).name != Path(now.key).name:
+        return False
+    return earlier.born in ("", now.born) or not (earlier.has_remote or now.has_remote)
+
+
+def _unreserved(folder_name: str) -> str:
+    """Return a folder's project name. One that happens to be called "general" must not speak for every project."""
+    name = project_name(folder_name)
+    return f"{folder_name or 'root'}-folder" if name == GENERAL else name
+
+
+# Following a session from folder to folder, which may hold another repository by the time that it is mined
 
 
 @dataclass
@@ -99,7 +345,7 @@ def as_it_was(session: str, folder: str, *, claim: bool = True) -> Scope:
     project = store.current().directory.project_of([key])
     if key in now.keys or is_nested or not project:
         return now
-    return Scope(project, root, "", is_covered(path) or projects.is_project_excluded(project), in_repository=True)
+    return Scope(project, root, "", is_covered(path) or store.is_project_excluded(project), in_repository=True)
 
 
 def worked_in(session: str, start: str, folders: Iterable[str], files: Iterable[str] = ()) -> Scope:

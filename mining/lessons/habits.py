@@ -19,7 +19,7 @@ from mining.habits import counting
 from mining.habits.counting import Group
 from mining.lessons import reconcile, recurring
 from mining.lessons.recurring import EXAMPLES, Draft, Offer
-from mining.llm import choice, ledger, routing
+from mining.llm import gateway, ledger, routing
 from mining.llm.gateway import CallOrigin
 from mining.llm.route import Route
 from mining.models import Occurrence, Purpose, Stage, State
@@ -50,7 +50,7 @@ def count(project: str) -> None:
     last = Occurrence.objects.aggregate(last=Max("pk"))["last"] or 0
     new = _untallied().filter(message__in=counting.countable(project), pk__lte=last)
     for group in counting.counted(project, SESSIONS, having=new):
-        if not _tally(group) and not choice.backend_for(routing.of_project(project)):
+        if not _tally(group) and not gateway.backend_for(routing.of_project(project)):
             _store(recurring.from_usual_cure(Offer(group, _taken_up(group).examples(EXAMPLES))), project)
     new.update(stage=Stage.TALLIED)
 
@@ -80,7 +80,7 @@ def learn(project: str, most: int = 5) -> list[Memory]:
     route = routing.of_project(project)
     with audit.action(f"the learning of what recurs in {project}"):
         unnoted = list(filterfalse(_tally, counting.of_project(project, SESSIONS)))
-        if not choice.backend_for(route):
+        if not gateway.backend_for(route):
             drafts = [recurring.from_usual_cure(Offer(group, group.examples(EXAMPLES))) for group in unnoted]
             return _store(list(chain(*drafts)), project)
         unnoted.sort(key=lambda group: any(each.stage == Stage.OFFERED for each in group.occurrences))

@@ -14,7 +14,7 @@ from pydantic.json_schema import JsonSchemaValue
 from memories.system.files import read_json, stamp_at
 from memories.system.processes import last_line
 from mining import profiles
-from mining.environment import set_in
+from mining.environment import KEY_HELPER, set_in
 from mining.llm import programs, routing
 from mining.llm.backend import (
     Finding,
@@ -26,7 +26,7 @@ from mining.llm.backend import (
     last_object,
     timed_out,
 )
-from mining.llm.route import CLAUDE, KEY_HELPER, Route, is_route_variable, stated_for
+from mining.llm.route import CLAUDE, Route, is_route_variable, stated_for
 from mining.models import Outcome
 from mining.sources.records import Json
 

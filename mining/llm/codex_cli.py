@@ -162,12 +162,13 @@ class CodexCli(programs.AgentCli):
     def examine(self) -> list[Finding]:
         provider, environment = self.route.provider, self._environment()
         try:
+            _choices(self.route.profile)
             # Both fail in a version that cannot be called in isolation, and neither calls a model.
             self.run(["exec", *_FLAGS, "--help"], environment)
             _models(self.program, self.route.profile, stamp_at(self.program))
             is_logged_out = provider == _BUILT_IN and self.run(["login", "status"], environment).returncode
         except (ModelError, subprocess.TimeoutExpired) as error:
-            return [Finding(CODEX, False, str(error), self.update_fix)]
+            return [Finding(CODEX, False, str(error), "Correct that, or update Codex.")]
         found = Finding(CODEX, True, f"{self.program} takes the model calls for Codex's sessions")
         if is_logged_out and "CODEX_API_KEY" not in environment:
             return [found, Finding("codex login", False, "codex is not logged in", self.login_fix)]
@@ -192,7 +193,9 @@ class CodexCli(programs.AgentCli):
         provider = self.route.provider
         choices = [each for each in _choices(self.route.profile) if each.destination(provider)]
         if len({each.destination(provider) for each in choices}) != 1:
-            cause = f"memem cannot tell which provider it ran on: Codex's settings need one address for “{provider}”"
+            cause = (
+                f"memem cannot tell which provider it ran on: Codex's settings need one address for {provider or 'it'}"
+            )
             raise ModelUnavailableError(cause, Outcome.DENIED)
         # With `-c`, a session can take any provider that is defined. The model that the settings name is another's.
         taken = choices[0].model_copy(update={"model_provider": provider, "model": None})

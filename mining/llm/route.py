@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mining import profiles
-from mining.environment import KEY_HELPER as KEY_HELPER
-from mining.environment import stated_in
+from mining.environment import KEY_HELPER, stated_in
 
 CLAUDE, CODEX = "claude", "codex"
 _HANDED_OVER = "MEMEM_HELD_KEYS"

@@ -65,11 +65,10 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
         route = Route.of_claude(profile, environment, folder)
     else:
         route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
-        route = codex_cli.with_provider_of(route, session.path)
-        try:
-            route = codex_cli.with_overrides(route, _commands_above(environment.get("MEMEM_HOOK_PID", "")))
-        except (OSError, subprocess.CalledProcessError):  # with no `ps`, the hook tells nothing for sure
+        command_lines = _commands_above(environment.get("MEMEM_HOOK_PID", ""))
+        if command_lines is None:
             return
+        route = codex_cli.with_overrides(codex_cli.with_provider_of(route, session.path), command_lines)
     hold_keys(environment.get(name, "") for name, _ in route.key_digests)
     with FILE.editing() as known:
         id = known.sessions[session.id] = known.add(route)
@@ -272,12 +271,12 @@ def _is_allowed(program: str) -> bool:
     return program == CLAUDE or (program == CODEX and CODEX in map(program_for, agents.connections()))
 
 
-def _commands_above(pid: str) -> str:
-    """Return the command lines of a hook's ancestors. Codex keeps no other record of what `-c` set."""
-    if not pid:
-        return ""
-    listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,args="], text=True, errors="replace")
+def _commands_above(pid: str) -> str | None:
+    """Return the command lines of a hook's ancestors, or None if it is gone. Only they tell what `codex -c` set."""
+    listing = subprocess.getoutput("ps -Aww -o pid=,ppid=,args=", errors="replace")
     processes = {fields[0]: fields[1:] for fields in filter(None, map(str.split, listing.splitlines()))}
+    if pid and pid not in processes:
+        return None
     words = []
     while pid in processes:
         pid, *command = processes.pop(pid)

@@ -14,7 +14,7 @@ from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
 from mining.lessons import reconcile
-from mining.llm import choice
+from mining.llm import gateway
 from mining.llm.route import _held
 from mining.models import Session
 from recall import services as recall_services
@@ -223,7 +223,7 @@ def test_the_estimate_and_doctor_name_where_text_goes(home):
     session(home, "cloud", MINE, BEDROCK)
 
     said = home.memem("mine", "--history", "--dry-run").stdout
-    details = " ".join(each.detail for each in choice.examine())
+    details = " ".join(each.detail for each in gateway.examine())
 
     assert "acme: Claude Code to http://127.0.0.1:9/company" in said and "cloud: Claude Code to Amazon Bedrock" in said
     assert "gateway's account pays" in details and "cloud account pays" in details and "subscription" not in details

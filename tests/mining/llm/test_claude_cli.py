@@ -7,7 +7,7 @@ import pytest
 
 from memories.models import Memory
 from mining import control
-from mining.llm import choice, claude_cli, ledger
+from mining.llm import claude_cli, gateway, ledger
 from mining.models import Session
 from tests.support import tools
 from tests.support.mining import DECISION, NOTHING, exchanges, mine, sessions
@@ -70,12 +70,12 @@ def test_being_offline_is_an_outage_that_the_server_comes_back_from(home, claude
         unused.bind(("127.0.0.1", 0))
         report = home.json("mine", ANTHROPIC_BASE_URL=f"http://127.0.0.1:{unused.getsockname()[1]}")
     assert (report["model_calls"], report["waiting"], report["miner"]["state"]) == (1, 2, "paused (model unreachable)")
-    control.start_wait(choice.backend_of().outage, 1, kind="offline")
+    control.start_wait(gateway.backend_of().outage, 1, kind="offline")
 
     home.serve()
 
     eventually(lambda: Session.objects.filter(state="complete").count() == 2, 90)
-    assert not control.wait(choice.backend_of().outage)
+    assert not control.wait(gateway.backend_of().outage)
 
 
 def test_an_overloaded_api_is_the_servers_error(home, claude_api):
@@ -121,7 +121,7 @@ def test_a_cli_that_is_too_old_mines_nothing(home, version, is_used):
 
     report = mine(home.transcript(DECISION, "Yes."))
 
-    finding = choice.examine()[0]
+    finding = gateway.examine()[0]
     assert (home.path / "asked").exists() == finding.ok == is_used
     assert version in finding.detail and "2.1.169" in finding.detail
     assert is_used or version in report["miner"]["detail"]
@@ -156,4 +156,4 @@ def test_claude_is_found_in_its_usual_places_under_a_bare_path(home, place):
 def test_the_real_cli_says_its_version(home, claude_api):
     version = home.run(tools.claude_cli(), "--version").stdout.split()[0]
 
-    assert f"version {version};" in choice.examine()[0].detail
+    assert f"version {version};" in gateway.examine()[0].detail

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from memories.system import agents
-from mining.llm import choice
+from mining.llm import gateway
 from mining.models import ModelCall
 from tests.support.agents import Codex
 from tests.support.mining import DECISION, mine
@@ -58,7 +58,7 @@ def test_codexs_sessions_are_mined_through_it_with_no_tools_hooks_or_trace(home,
     assert request.tools == [] and request.body["text"]["format"]["strict"] and model in request.body["model"]
     assert (request.key, request.headers["x-team"]) == ("a-token", "shop") and "Zeppelin" not in request.text
     assert codex.transcripts() == files and not (home.path / "hook ran").exists()
-    assert ModelCall.objects.get().input_tokens and all(each.ok for each in choice.examine())
+    assert ModelCall.objects.get().input_tokens and all(each.ok for each in gateway.examine())
 
 
 def test_a_call_takes_codexs_stored_login(home, codex):
@@ -98,7 +98,7 @@ def test_codexs_settings_are_read_however_they_were_saved(home, codex, encoding)
     config = home.path / ".codex" / "config.toml"
     config.write_text(config.read_text(), encoding, newline="\r\n")
 
-    assert "provider mock pays" in choice.examine()[1].detail
+    assert "provider mock pays" in gateway.examine()[1].detail
 
 
 def test_a_codex_that_refuses_an_isolation_flag_is_never_called_without_it(home, codex):
@@ -107,7 +107,7 @@ def test_a_codex_that_refuses_an_isolation_flag_is_never_called_without_it(home,
     rename = 'for word; do shift; [ "$word" = --ephemeral ] && word=--ephemeral-2; set -- "$@" "$word"; done'
     home.add_program("codex", f'{rename}; exec "{real}" "$@"')
 
-    [finding] = choice.examine()
+    [finding] = gateway.examine()
     report = mine(*sessions(home, 1))
 
     assert (finding.ok, report["waiting"], codex.requests) == (False, 1, [])

@@ -7,7 +7,7 @@ from mining import control
 from mining.lessons.enrichment import Cues, Overview
 from mining.lessons.extraction import Lessons
 from mining.lessons.reconcile import Verdicts
-from mining.llm import choice, gateway, ledger
+from mining.llm import gateway, ledger
 from mining.llm.backend import strict_schema
 from mining.models import ModelCall, Session
 from tests.support.mining import DECISION, exchanges, mine, sessions
@@ -76,7 +76,7 @@ def test_a_429_is_waited_out_for_as_long_as_the_server_asks(home, model):
 
     mine(*sessions(home, 1))
 
-    assert control.wait(choice.backend_of().outage).seconds == 7
+    assert control.wait(gateway.backend_of().outage).seconds == 7
 
 
 def test_a_server_that_is_down_is_named_without_the_secrets_in_its_address(home):
@@ -86,7 +86,7 @@ def test_a_server_that_is_down_is_named_without_the_secrets_in_its_address(home)
         home.configure(MEMEM_MODEL_URL=f"http://me:{KEY}@{address}?code={KEY}")
 
         report = mine(*sessions(home, 2))
-        [finding] = choice.examine()
+        [finding] = gateway.examine()
 
     assert (report["waiting"], report["miner"]["state"]) == (2, "paused (model unreachable)")
     assert not finding.ok and f"http://{address} cannot be reached" in finding.detail
