@@ -128,7 +128,7 @@ def of_line(line: str, start: Path = Path("/"), depth: int = 0) -> list[Step]:
         steps.append(Step(here, programs, command, text, changes, text if changes else "", branches))
         if depth < _MOST_NESTED_SCRIPTS and (inner := of_line(_script_in(command), here, depth + 1)):
             # The script's commands take its place in the line.
-            inner[-1].command.operator = command.operator
+            inner[-1] = replace(inner[-1], command=replace(inner[-1].command, operator=command.operator))
             steps[-1:] = [replace(steps[-1], command=ShellCommand()), *inner]
         # A message may be piped in, or be put into a variable or a file first.
         if command.operator in shell.PIPES or command.here_documents or not programs or changes:

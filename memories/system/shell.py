@@ -7,6 +7,7 @@ With those blanked out, what is left is an outline of plain words and operators.
 import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -84,6 +85,7 @@ class ShellCommand:
         return (texts[0].rpartition("/")[2] or texts[0], *texts[1:]) if texts else ()
 
 
+@lru_cache(maxsize=16)  # a line is judged, redacted and shown in turn, so callers must not change what they get
 def parse(line: str) -> list[ShellCommand]:
     """Return the commands in the order in which they run: a substitution's come before the command around it."""
     reader = _Reader(line)

@@ -102,9 +102,9 @@ class ClaudeReader(Reader):
         yield from self._empty_queue()
 
     def read(self, record: Json) -> Iterator[Turn]:
-        kind, said_at = record.text("type"), record["timestamp"].time
+        kind = record.text("type")
         self.cwd = self.cwd or record.text("cwd")
-        self._opened_at = self._opened_at or said_at
+        self._opened_at = self._opened_at or record["timestamp"].time
         if record["isSidechain"]:
             return
         if kind == "assistant" and self._queue_was_sent:
@@ -114,7 +114,8 @@ class ClaudeReader(Reader):
         said = self._said_in(record, kind)
         if uuid := record.text("uuid"):
             self._exchanges[uuid] = self._exchange
-        if said:
+        if any(turn.text for turn in said):
+            said_at = record["timestamp"].time
             self._notice_fork(record, said_at)
             self._folder, branch = record.text("cwd"), record.text("gitBranch")
             self._branch = "" if branch in git.NO_BRANCH else branch
@@ -123,7 +124,7 @@ class ClaudeReader(Reader):
     def _said_in(self, record: Json, kind: str) -> list[Turn]:
         """Return what was said in a record, and keep what else it tells of the session."""
         message, attachment = record["message"], record["attachment"]
-        if kind in ("user", "system", "attachment"):
+        if self._queued and kind in ("user", "system", "attachment"):
             self._unqueue(message.text("content") + record.text("prompt") + attachment.text("prompt"))
         if kind in _BOOKKEEPING or any(map(record.fields.get, _WRITTEN_BY_CLAUDE_CODE)):
             return []

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import chain, filterfalse, pairwise
-from pathlib import PurePath
+from pathlib import Path
 
 from memories.checks.error_lines import SHELL_ERROR, announces_error, cause_of, failure_lines, lines_of
 from memories.checks.outcomes import CommandOutcome, only_looks, outcome, prints_a_file
-from memories.checks.steps import unwrapped
+from memories.checks.steps import of_line, unwrapped
 from memories.safety.redaction import clean, without_credentials_of
 from memories.system import shell
-from memories.system.shell import PIPES, ShellCommand, Words
+from memories.system.shell import ShellCommand, Words
 from mining.models import Role, TurnKind
 from mining.sources.turns import Turn
 
@@ -69,7 +69,7 @@ class CommandLine:
         """The files that it writes text of its own into, as `cat > a.py <<EOF` does."""
         if any(words[:2] != ("sed", "-i") for words in self.doers):
             return []
-        return [file for file in chain(*map(_written_files, self.commands)) if not file.startswith("/dev/")]
+        return list(map(str, chain.from_iterable(step.changes for step in of_line(self.text, Path()))))
 
     def error_in(self, output: str) -> str:
         """Return the lines of its output that say why it failed."""
@@ -84,8 +84,8 @@ class CommandLine:
         spans = []
         for command, following in pairwise([*self.commands, ShellCommand()]):
             spans += [(document.start, document.end) for document in command.here_documents]
-            is_teed = command.operator in PIPES and "tee" in following.argv[:2]
-            if command.argv[:1] in (("echo",), ("printf",)) and (is_teed or _written_files(command)):
+            writes = "tee" in following.argv[:2] or any(each.writes_file for each in command.redirections)
+            if command.argv[:1] in (("echo",), ("printf",)) and writes:
                 start, end = command.words[0].end, command.words[-1].end
                 if re.search(r"""['"\\]""", self.text[start:end]):  # a bare `echo 20 > .nvmrc` is worth keeping
                     spans.append((start, end))
@@ -101,22 +101,12 @@ def _shown(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARS else text[:_SHOWN_CHARS] + "…"
 
 
-def _written_files(command: ShellCommand) -> list[str]:
-    files = [each.target.text for each in command.redirections if each.operator in (">", ">>", ">|")]
-    words = unwrapped(command.argv) if command.words else ()
-    if words[:1] == ("tee",):
-        files += filterfalse(_NO_TASK.match, words[1:])
-    elif words[:2] == ("sed", "-i"):
-        files.append(words[-1])
-    return files
-
-
 def _task(words: Words) -> list[str]:
     """Return what a command runs and on what, without its options, its settings and the folders."""
     task = []
     for before, word in pairwise(["", *words]):
         if before not in _FOLDER_OPTIONS and not _NO_TASK.match(word):
-            task.append(word if " " in word else PurePath(word).name)
+            task.append(word if " " in word else Path(word).name)
     return task or [""]
 
 
@@ -183,9 +173,9 @@ class FailedCommands:
         return worked[:_MAX_WORKED]
 
     def edited(self, path: str) -> None:
-        if _TEST_FILE.search("/".join(PurePath(path).parts[-3:])):
+        if _TEST_FILE.search("/".join(Path(path).parts[-3:])):
             self._test_edited_at = self._count
-        self._edits.append(PurePath(path).name)
+        self._edits.append(Path(path).name)
 
     def tool_failed(self, tool: str, subject: str, error: str) -> list[Turn]:
         """Take in the error of a tool other than the shell. Only its start is kept: an edit's goes on with a file."""

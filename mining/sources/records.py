@@ -1,5 +1,6 @@
 """Reading the JSON that agents write: a file's lines, and records whose format is no public interface."""
 
+import codecs
 import errno
 import hashlib
 import json
@@ -14,15 +15,6 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 import pyzstd
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    field_validator,
-    model_validator,
-)
-from pydantic_core import PydanticUseDefault
 
 from memories.system.files import encodable
 
@@ -36,6 +28,8 @@ _LEAST_MILLISECONDS = 10**11  # in 1973; as seconds it would be in 5138
 
 class Json:
     """A JSON value that may have any shape. Whatever is missing, or of another type, reads as empty."""
+
+    __slots__ = ("fields", "value")
 
     def __init__(self, value: object = None) -> None:
         self.value = value
@@ -73,10 +67,10 @@ class Json:
         return [encodable(text) for text in found if isinstance(text, str)]
 
     def text(self, *keys: str) -> str:
-        """Return the text under the first of these keys that has any."""
-        for value in filter(None, map(self.fields.get, keys)):
-            if text := encodable(value) if isinstance(value, str) else "\n".join(Json(value).texts()):
-                return text
+        """Return the text under the first of these keys that holds anything."""
+        for key in keys:
+            if value := self.fields.get(key):
+                return encodable(value) if isinstance(value, str) else "\n".join(Json(value).texts())
         return ""
 
     def number(self, key: str) -> int | None:
@@ -95,25 +89,6 @@ class Json:
         except (ValueError, OverflowError, OSError):
             return None
         return found.replace(tzinfo=found.tzinfo or UTC) if 1970 < found.year < 3000 else None
-
-
-class JsonRecord(BaseModel):
-    """A JSON object with a few known keys, such as a hook's payload. A value of the wrong type counts as absent."""
-
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_unless_an_object(cls, value: object) -> object:
-        return Json(value).fields
-
-    @field_validator("*", mode="wrap")
-    @classmethod
-    def _default_unless_valid(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
-        try:
-            return validate(value)
-        except ValidationError:
-            raise PydanticUseDefault from None
 
 
 @dataclass
@@ -151,7 +126,7 @@ def parse_line(data: bytes, end: int) -> JsonLine:
     """Return the JSON values that these bytes hold."""
     line = JsonLine(end, data.endswith(b"\n"))
     try:
-        text, position = data.decode("utf-8-sig"), 0
+        text, position = data.removeprefix(codecs.BOM_UTF8).decode(), 0
         while opening := _NOT_SPACE.search(text, position):
             record, position = _DECODER.raw_decode(text, opening.start())
             line.records.append(Json({**record}))
