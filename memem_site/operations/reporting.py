@@ -103,9 +103,10 @@ class Report:
         lines = [f"{self.project or 'All projects'}: {self.sessions:,} session{pluralize(self.sessions)}{period}"]
         for heading, rows in self.lists.items():
             lines += ["", f"{heading} (sessions, key)"]
+            width = max((len(row.key) for row in rows), default=0)
             for row in rows:
                 project = "" if self.project else f"{row.project}: "
-                lines.append(f"{row.sessions:5}  {row.key}  {project}{_FOLDERS.sub('…/', row.text)}")
+                lines.append(f"{row.sessions:5}  {row.key:{width}}  {project}{_FOLDERS.sub('…/', row.text)}")
                 if row.note:
                     lines.append(f"       note {row.note:.8}, {row.trend}")
             if not rows:
