@@ -23,7 +23,7 @@ from memories.safety.injection import injection_reason
 from memories.search import semantic
 from memories.search.query import understand
 from mining import health
-from mining.llm import choice, gateway, ledger, routing
+from mining.llm import gateway, ledger, routing
 from mining.llm.backend import ModelError
 from mining.llm.gateway import Obstacle
 from mining.llm.route import Route
@@ -134,7 +134,7 @@ def assembly_state(route: Route | None = None) -> str:
     if reason not in _CAUSES:
         return "local" if reason else "OK"
     fallback = "local recall" if semantic.describe().semantic == "on" else "FTS-only recall"
-    backend = choice.backend_for(route)
+    backend = gateway.backend_for(route)
     return f"degraded ({_CAUSES[reason].format(backend=backend.name if backend else 'claude')} — {fallback})"
 
 

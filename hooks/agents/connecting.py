@@ -18,7 +18,6 @@ from memories.system import agents, state
 from memories.system.agents import Connection
 from mining import control, profiles
 from mining.llm import claude_cli, routing
-from mining.llm.route import CLAUDE
 from mining.models import CLAUDE_CODE, Session
 from mining.sessions import lifecycle
 from mining.sources import registry
@@ -75,7 +74,7 @@ def connect(agent: str, mine_with: str = "") -> list[Path]:
         made = sorted({*earlier.made, *(file.path for file in files if not file.path.exists())})
         settings_files.write_script()
         agents.record(agent, Connection(earlier.since, homes, made, mine_with or earlier.mine_with))
-        if mine_with == CLAUDE:
+        if mine_with:
             routing.lend_to(agent)
         for file in files:
             file.save()
