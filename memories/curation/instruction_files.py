@@ -110,7 +110,7 @@ def lines_in(file: Path) -> Iterator[Line]:
 def text_of(file: Path) -> str:
     """Return a file's text, or nothing if it has none that can be read."""
     try:
-        return decode(file.read_bytes())
+        return decode(file.read_bytes()) if file.is_file() else ""  # a link may lead to a device
     except (OSError, ValueError):
         return ""
 

@@ -44,7 +44,9 @@ class SharedCopy:
         return queries.live_successor(source) if source else None
 
     def stands_for(self, id: str) -> bool:
-        return id in (self.id, getattr(self.successor, "id", None))
+        """Return whether it is a copy of the note with this whole id, or of one which that note replaced."""
+        successor = self.successor
+        return id == self.id or (successor is not None and id == successor.id)
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,7 @@ def write(plan: SharePlan) -> None:
 
 def copies_in(root: Path) -> list[SharedCopy]:
     copies = []
-    for pattern in (AGENTS, f"{RULES}/memem*.md", f".*/skills/memem-*/{SKILL}"):
+    for pattern in (AGENTS, f"{RULES}/memem*.md", *(f"{folder}/memem-*/{SKILL}" for folder in SKILLS)):
         for file in sorted(root.glob(pattern)):
             copies += [SharedCopy(id, digest, file, root) for id, digest in _BLOCK.findall(text_of(file))]
     return copies
