@@ -23,8 +23,7 @@ from memories.vault import audit, screening, tombstones, vault_files, writer
 from mining.lessons.chunks import Estimate, of_sizes
 from mining.llm.asker import THE_USER, Asker
 from mining.sessions import chat_exports, positions
-from mining.sessions.chat_exports import Export
-from mining.sources.chats import Chat
+from mining.sessions.chat_exports import Chat, Export
 
 MAX_EXPORT_BYTES = 1_000_000_000  # of JSON, unpacked; the pictures in an archive are never opened
 

@@ -23,7 +23,6 @@ from memories.safety.redaction import clean, each_text
 from memories.system.files import decode, encodable
 from mining.models import CHAT, Role, Session, State
 from mining.sessions import ingest, lifecycle, messages, positions
-from mining.sources.chats import Chat
 from mining.sources.records import Json, digest
 from mining.sources.turns import Turn
 
@@ -38,6 +37,14 @@ _THREADS = {"mapping", "chat_messages", "messages"}
 
 class TooLargeError(ValueError):
     pass
+
+
+@dataclass(frozen=True)
+class Chat:
+    id: str
+    title: str
+    turns: list[Turn]
+    text: str  # as much of it as mining would send
 
 
 @dataclass(frozen=True)
