@@ -16,9 +16,9 @@ from memories import projects
 from memories.errors import NotFoundError
 from memories.search.query import Query, understand
 from memories.search.terms import share_within
+from mining import sources
 from mining.models import Message, Role, TurnKind
 from mining.sessions import messages, privacy
-from mining.sources import registry
 from recall import threads
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
@@ -127,12 +127,12 @@ def speaker_of(message: Message, agent: str) -> str:
         return "User"
     if message.role == Role.TOOL:
         return "Shell"
-    source = registry.named(agent)
+    source = sources.named(agent)
     return source.speaker if source else "Claude"
 
 
 def agent_name(agent: str) -> str:
-    source = registry.named(agent)
+    source = sources.named(agent)
     return source.name if source else "Chat export"
 
 

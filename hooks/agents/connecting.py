@@ -16,11 +16,10 @@ from hooks.agents.settings_files import SettingsFile
 from memories.errors import MememError
 from memories.system import agents, state
 from memories.system.agents import Connection
-from mining import control, profiles
+from mining import control, profiles, sources
 from mining.llm import claude_cli, routing
 from mining.models import CLAUDE_CODE, Session
 from mining.sessions import lifecycle
-from mining.sources import registry
 
 
 class Setup(Protocol):
@@ -104,7 +103,7 @@ def describe_agents() -> list[AgentStatus]:
 
 def describe(agent: str) -> AgentStatus:
     """Return how the agent stands. No file of an unconnected one is opened."""
-    name = next(source.name for source in registry.SOURCES if source.agent == agent)
+    name = next(source.name for source in sources.SOURCES if source.agent == agent)
     sessions = Session.objects.filter(agent=agent).count()
     if agent == CLAUDE_CODE:  # whose sessions are read wherever it is found
         is_found = bool(claude_cli.find())

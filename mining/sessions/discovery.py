@@ -13,21 +13,20 @@ from django.utils import timezone
 
 from memories import projects
 from memories.errors import MememError
-from mining import control, profiles
+from mining import control, profiles, sources
 from mining.models import Message, Session, State
 from mining.sessions import ingest, lifecycle, messages, positions, privacy
-from mining.sources import registry
 from mining.sources.reader import Transcript
 
 
 def scan() -> None:
     """Look through every agent's folders for transcripts that are new or have changed."""
-    _notice(chain.from_iterable(source.transcripts() for source in registry.SOURCES), Session.objects.all())
+    _notice(chain.from_iterable(source.transcripts() for source in sources.SOURCES), Session.objects.all())
 
 
 def notice(path: Path) -> Session:
     """Look at one transcript, wherever it is."""
-    for source in registry.SOURCES:
+    for source in sources.SOURCES:
         if os.path.isfile(path) and (transcript := source.recognise(path)):  # noqa: PTH113  long names fail in Path
             known = Session.objects.filter(id=transcript.id)
             _notice([transcript], known)
@@ -46,7 +45,7 @@ def read_now(transcript: str) -> Session | None:
     """Read the session that a hook has come from, if it lies in an agent's own folders."""
     path = Path(transcript.replace("\0", ""))
     profiles.register(str(path))
-    if any(source.watches(path) for source in registry.SOURCES):
+    if any(source.watches(path) for source in sources.SOURCES):
         with suppress(MememError):  # a session with no prompt has no file
             session = notice(path)
             ingest.read_session(session)
@@ -84,7 +83,7 @@ def _notice(found: Iterable[Transcript], sessions: QuerySet[Session]) -> None:
     changed = [each for each in found if (each.id, each.path, _stamp(each)) not in known]
     if not changed:
         return
-    since = {source.agent: source.watched_since() for source in registry.SOURCES}
+    since = {source.agent: source.watched_since() for source in sources.SOURCES}
     ids, new = set(sessions.values_list("id", flat=True)), []
     with transaction.atomic():
         for transcript in changed:

@@ -23,9 +23,9 @@ from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
 from memories.vault import erasures
+from mining import sources
 from mining.models import Message, Role, Session, TurnKind
 from mining.sessions import lifecycle, messages, origins, privacy, upgrades
-from mining.sources import registry
 from mining.sources.reader import Reader, Source
 from mining.sources.records import open_transcript
 from mining.sources.turns import Turn
@@ -47,7 +47,7 @@ def read_session(session: Session) -> None:
     """Store what is new in a session's transcript. Any process may call this at any time."""
     with state.lock("read"):
         session.refresh_from_db()
-        source = registry.named(session.agent)
+        source = sources.named(session.agent)
         if source and session.path and session.state not in lifecycle.CLOSED:
             try:
                 _read(session, source)

@@ -13,10 +13,9 @@ from memories.projects import scope
 from memories.safety.echoes import Echoes
 from memories.safety.redaction import each_text
 from memories.system import state
-from mining import profiles
+from mining import profiles, sources
 from mining.models import CLAUDE_CODE, Bar, Role, Session
 from mining.sessions import messages
-from mining.sources import registry
 from mining.sources.reader import Reader
 from mining.sources.records import open_transcript
 
@@ -60,7 +59,7 @@ def _is_off(id: str) -> bool:
 
 def echoes_in(agent: str, transcript: str) -> Echoes:
     """Return what the user marked private in a session. It is stored nowhere, so the transcript is searched for it."""
-    source, path = registry.named(agent), Path(transcript)
+    source, path = sources.named(agent), Path(transcript)
     if not source or not path.is_file():
         return Echoes()
     with open_transcript(path) as file:
