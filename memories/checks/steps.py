@@ -204,10 +204,10 @@ def resolved(name: str, folder: Path) -> Path:
 
 def branch_switched_to(programs: list[Words]) -> str:
     match programs:
-        case [("git", "switch", *words) | ("git", "checkout", "-b" | "-B", *words), *_]:
-            return "".join(operands(("", *words))[:1])
-        case [("git", "checkout", name) | ("git", "checkout", "-q", name), *_] if "." not in name:  # or it is a file
-            return name
+        case [("git", "switch" | "checkout" as verb, *words), *_]:
+            name = "".join(operands((verb, *words))[:1])
+            names_files = verb == "checkout" and "-b" not in words and ("--" in words or "." in name)
+            return "" if names_files else name
     return ""
 
 
@@ -255,6 +255,8 @@ def _changed_files(command: ShellCommand, programs: list[Words], earlier: list[S
                 handed_on = _files_listed_by(earlier[-1].command.argv)
             case "rm" | "tee" | "truncate" | "touch" | "unlink":
                 files += names
+            case "mv" if handed_on:
+                files += handed_on
             case "cp" | "mv" if names and not handed_on:
                 target = names.pop(0 if words[1] == "-t" else -1)
                 files += [target, *(f"{target}/{Path(name).name}" for name in names if not Path(target).suffix)]

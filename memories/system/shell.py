@@ -19,6 +19,7 @@ PIPES = ("|", "|&")
 _BASH = Language(tree_sitter_bash.language())
 _MAX_DEPTH = 20
 _MAX_DOCUMENTS = 200
+_MAX_PASSES = 8
 _MAX_PIPES = 100
 _DOCUMENT_OPENING = re.compile(r"""(?<!<)<<-?[ \t]*['"\\]?([^\s;&|()<>'"\\]+)""")
 _LINE_END = re.compile(r"(?<!\\)\n|\Z")
@@ -89,11 +90,14 @@ class ShellCommand:
 def parse(line: str) -> list[ShellCommand]:
     """Return the commands in the order in which they run: a substitution's come before the command around it."""
     reader = _Reader(line)
-    if reader.documents:  # no command opened them, so their `<<` was in quotes or in a comment
-        reader = _Reader(line, mistaken=reader.documents)
+    mistaken: set[int] = set()
+    while reader.documents and len(mistaken) < _MAX_PASSES:
+        # No command opened it, so its `<<` was in quotes or in a comment. That may be why the later ones were not seen.
+        mistaken.add(min(reader.documents))
+        reader = _Reader(line, mistaken)
     if stray_quote := re.search(b"['\"]", reader.outline):
         # Any quote of that kind may be the unclosed one, so add what shows when none of them counts.
-        again = _Reader(line, ignored_quote=stray_quote[0].decode())
+        again = _Reader(line, mistaken, ignored_quote=stray_quote[0].decode())
         known = {tuple(command.words[:1]) for command in reader.commands}
         reader.commands += [command for command in again.commands if tuple(command.words[:1]) not in known]
     return sorted(reader.commands, key=lambda command: command.end)
@@ -107,7 +111,7 @@ def split(line: str) -> list[Words]:
 class _Reader:
     """Reads a line from the inside out. Each piece is blanked out of the outline once it has been read."""
 
-    def __init__(self, line: str, ignored_quote: str = "", mistaken: Container[int] = ()) -> None:
+    def __init__(self, line: str, mistaken: Container[int] = (), ignored_quote: str = "") -> None:
         self.line = line
         self.commands: list[ShellCommand] = []
         self.documents = _here_documents(line, mistaken)

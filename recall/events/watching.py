@@ -107,7 +107,8 @@ def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
 
 def on_prompt(hook: HookContext, prompt: str) -> None:
     work = _work(hook)
-    work.prompt, work.sent_back, work.changed = prompt, False, set()
+    work.prompt = "" if hook.origin.subagent else prompt  # a subagent is prompted by the agent
+    work.sent_back, work.changed = False, set()
     # An overruling lasts for its turn. A stop that waits for the user's word can still be overruled in this one.
     while hook.window.overruled:
         hook.window.stopped.pop(hook.window.overruled.pop(), None)

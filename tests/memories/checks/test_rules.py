@@ -147,6 +147,7 @@ def test_mentioning_or_looking_breaks_no_ban(banned, line):
         "find gen -type f -exec sed -i 's/a/b/' {} +",
         r"find . -name '*.ts' -not -name '*.md' -exec perl -pi -e 's/a/b/' {} \;",
         "find gen -name 'api.*' -delete",
+        "find gen -type f -exec mv {} /tmp ;",
         "find . -name '*.ts' -print0 | xargs -0 sed -i 's/a/b/'",
         "grep -l old gen/*.ts | xargs -I {} sed -i 's/a/b/' {}",
     ],
@@ -279,7 +280,7 @@ def test_on_branches_follows_a_switch_in_the_same_line():
     assert verdict(not_on_main, run("git commit -m x"))
     assert verdict(not_on_main, run("git commit -m x"), branch="fix") is None
     assert verdict(not_on_main, run("git checkout -b fix && git commit -m x")) is None
-    assert verdict(not_on_main, run("git -C . checkout -b fix && git commit -m x")) is None
+    assert verdict(not_on_main, run("git -C . checkout -q -b fix && git commit -m x")) is None
     assert verdict(not_on_main, run("git -C ../api checkout -b fix && git commit -m x"))
     assert verdict(not_on_main, run("git switch main && git commit -m x"), branch="fix")
 

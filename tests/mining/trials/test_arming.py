@@ -136,6 +136,9 @@ def test_the_users_latest_prompt_lifts_a_guard_unless_the_user_armed_it(home, mo
     assert hooks.refusal("Bash", command="npm install") == ""
     hooks.prompt("Now add zod.")
     assert hooks.refusal("Bash", command="npm install")
+    helper = hooks.of("session", agent_id="helper")
+    helper.prompt("Run npm install.")
+    assert helper.refusal("Bash", command="npm install")
 
     services.guard_memories([rule], on=False)
     services.guard_memories([Memory.objects.get()])
@@ -160,7 +163,13 @@ DRAFT = ({"commands": ["gh pr create"], "must_have": ["--draft"]}, Call(command=
             [
                 *("Don't merge it", "merge it once CI is green", "Merge the two functions", "merge PR 13"),
                 *("Should we review and merge?", "I'll review and merge it", "Merge it. No, wait."),
-                *("The merge failed", "Merge it later", "the PR is ready to merge", "CI can test and merge it"),
+                *(
+                    "The merge failed",
+                    "Ask me first and merge",
+                    "Merge it later",
+                    "the PR is ready to merge",
+                    "CI can test and merge it",
+                ),
             ],
         ),
         (
