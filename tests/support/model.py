@@ -46,7 +46,9 @@ class Model(MockAPI):
         self.replies["reconcile"] = verdicts
 
     def inputs(self, purpose):
-        return [_input(each) for each in self.messages if _purpose(each) == purpose and _is_first_turn(each)]
+        """The data of each call. The one-token probe for a cut prompt, which repeats a call's data, is left out."""
+        calls = [each for each in self.messages if _is_first_turn(each) and each.body.get("max_tokens") != 1]
+        return [_input(each) for each in calls if _purpose(each) == purpose]
 
     @property
     def sessions(self):
