@@ -1,6 +1,7 @@
 """The report, in the terminal, the API, the admin and a new user's first session."""
 
 import os
+import re
 from datetime import timedelta
 
 import pytest
@@ -99,6 +100,16 @@ def test_no_line_is_wider_than_the_terminal_in_chinese_either(home, capsys, monk
 
     lines = capsys.readouterr().out.splitlines()
     assert any("改完接口" in line and line.endswith("…") for line in lines) and max(map(cell_len, lines)) <= 80
+
+
+def test_rows_line_up_whatever_the_length_of_their_keys(home, capsys):
+    earlier(home, 10, fails=False)
+    earlier(home, 2, "Compress the uploaded photos", fails=False)
+
+    management.run("report", [])
+
+    rows = re.findall(r"(?m)^ +\d+  (r\d+)( +)", capsys.readouterr().out)
+    assert len({len(key) for key, _ in rows}) > 1 and len({len(key + gap) for key, gap in rows}) == 1
 
 
 def test_the_first_session_hears_what_recurs_once_and_no_model_is_asked(home, model):
