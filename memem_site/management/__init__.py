@@ -60,7 +60,7 @@ def run(name: str, words: list[str]) -> None:
     app.command(epilog="With --json, it prints one JSON value and nothing else.")(COMMANDS[name])
     command = typer.main.get_command(app)
     terminal.begin(as_json="--json" in words)
-    words = [word for word in words if word != "--json"]
+    words = ["--help" if word == "-h" else word for word in words if word != "--json"]
     try:
         with command.make_context(f"memem {name}", words, ignore_unknown_options=name in _TAKING_FREE_TEXT) as call:
             terminal.audience.admit(call.params)

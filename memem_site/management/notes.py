@@ -200,7 +200,9 @@ def review_waiting(
     elif terminal.audience.is_agent:
         _list_for_agent(list(waiting))
     else:
-        all(map(_ask, waiting))  # until the user quits
+        for question in waiting:
+            if not _ask(question):
+                break
     left = queries.awaiting_review()
     terminal.say(f"Still waiting: {left:,}." if left else "Nothing awaits review.")
     return outcome

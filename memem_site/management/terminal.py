@@ -20,7 +20,7 @@ from typer import Option
 
 from memories.errors import MememError, NotFoundError
 from memories.exchange.syncing import catch_up
-from memories.models import Event, Memory
+from memories.models import Event, Memory, NoteFile
 from memories.notes.note import Status
 from memories.safety.injection import injection_reason, revealed
 from memories.safety.redaction import each_text
@@ -83,14 +83,16 @@ class Audience:
         return not self.is_agent or (self.asker.may_see(memory) and not screening.objection(memory.as_note()))
 
     def screened(self, text: str) -> str:
-        """Return the text without the words of any note that is held for steering, or was rejected for it."""
-        for line in self._steering_lines if self.is_agent else ():
+        """Return the text without the words of any note that steers, and without another route's file names."""
+        for line in self._hidden_lines if self.is_agent else ():
             text = text.replace(line, HIDDEN)
         return text
 
     @cached_property
-    def _steering_lines(self) -> list[str]:
-        texts = []
+    def _hidden_lines(self) -> list[str]:
+        # `status`, `doctor` and `sync` name the files that have a problem, and a file's name tells its note's title.
+        troubled = Memory.objects.filter(path__in=NoteFile.objects.filter(problem__gt="").values("path"))
+        texts = [Path(each.path).name for each in troubled if not self.asker.may_see(each)]
         for memory in Memory.objects.exclude(status=Status.ACTIVE).exclude(reason=""):
             if screening.objection(note := memory.as_note()):
                 texts += [screening.scanned_text(note), note.evidence, Path(memory.path).name]

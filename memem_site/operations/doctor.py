@@ -89,10 +89,11 @@ def _checks(*, fix: bool) -> Iterator[Check]:
         health.check_login()
     yield from (Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine())
     yield from (Check(each.name, not each.to_do, each.summary, " ".join(each.to_do)) for each in describe_agents())
-    uv, needs_uv = _find_uv(), sys.prefix == str(state.path("venv"))  # for the updates of memem's own environment
-    yield Check(
-        "uv", bool(uv) or not needs_uv, uv or "not found", "Install uv; or memem fetches it at its next update."
-    )
+    if uv := _find_uv():
+        yield Check("uv", True, uv)
+    else:
+        needed = sys.prefix == str(state.path("venv"))
+        yield Check("uv", not needed, "not found; only memem's own environment needs it, for updates", "Install uv.")
     yield from folders()
     is_sound = backup.is_sound(database.file())
     yield Check("database", is_sound, f"{database.file()}{'' if is_sound else ' is damaged'}", _MEND, vital=True)

@@ -126,3 +126,15 @@ def test_no_command_of_an_agents_takes_what_belongs_to_another_route(home, save,
     assert Event.objects.count() == changes and set(run_json("status")["projects"]) == {"shop", "diary"}
     run_json("deprecate", Memory.objects.get(project="diary").id)
     assert "diaryword" in run_json("undo")["message"]
+
+
+def test_an_agent_is_not_told_the_file_names_of_another_routes_notes(home, save, monkeypatch):
+    session = three_projects(home, save)
+    for project in ("acme", "diary"):
+        home.note(f"{project}word-login", "The password: Zx81kq0Pw7vv", project=project)
+    monkeypatch.chdir(home.project)
+    assert heard_of(run_json("sync")["problems"]) == {"acme", "diary"}
+
+    os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
+
+    assert [heard_of(run_json(command)) for command in ("sync", "status")] == [{"diary"}] * 2
