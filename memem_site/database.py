@@ -180,6 +180,9 @@ def _migrate() -> None:
     if (server := find_server()) and server.is_older_than(__version__):
         launch.stop()  # it could not write to the new tables; the next hook starts this version
     call_command("migrate", verbosity=0, skip_checks=True)
+    from mining import tasks  # most commands need none of the miner
+
+    tasks.schedule()
     indexing.rebuild_index()
     recleaning.run()
     messages.rebuild_index()

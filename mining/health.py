@@ -176,7 +176,7 @@ def _session_without_route() -> MinerHealth | None:
         route = routing.of_session(session)
         cause = gateway.backend_of(route).why_waiting() if route else "no hook saw which route it ran on"
         if cause and routing.is_mined(session.agent):
-            fix = "Start a session of that project as before, or run `memem mine` with its settings and variables."
+            fix = "Start a session there as before, run `memem mine` with its variables, or skip it in the admin."
             return MinerHealth(MinerState.OK, f"{waits}: {cause}.", fix)
     return None
 

@@ -17,13 +17,13 @@ from memem_site.operations import erasing, excluding, reporting
 from memories import projects
 from memories.errors import MememError, NotFoundError
 from memories.exchange.syncing import catch_up
-from memories.projects.folders import known_project
+from memories.projects.scope import known_project
 from memories.search import semantic
 from mining import health, worker
 from mining import services as mining_services
 from mining.lessons import habits
 from mining.lessons.chunks import Estimate
-from mining.llm import choice, routing
+from mining.llm import gateway, routing
 from mining.services import MineReport, MineRequest
 from recall import briefing, deliveries
 from recall import services as recall_services
@@ -176,7 +176,7 @@ def mine(
 def _say_estimate(cost: Estimate) -> None:
     if not cost.sessions:
         terminal.say("To mine: nothing.")
-    elif choice.backend_for():
+    elif gateway.backend_for():
         places = [f"  {project}: {'; '.join(routes)}" for project, routes in cost.destinations.items()]
         terminal.say(f"To mine: {cost}. Each project's text goes through:", *places)
     else:
@@ -264,8 +264,8 @@ def _learn(project: str | None, *, yes: bool) -> dict[str, object]:
         raise BadParameter("--learn needs --project, or a project's folder")
     health.require_readable_files()
     route = routing.of_project(project)
-    question = f"Send examples from {project}'s sessions through {choice.destination(route)}?"
-    if choice.backend_for(route) and not (yes or terminal.confirm(question)):
+    question = f"Send examples from {project}'s sessions through {gateway.destination(route)}?"
+    if gateway.backend_for(route) and not (yes or terminal.confirm(question)):
         raise MememError("Nothing was sent.")
     with worker.in_foreground():
         notes = habits.learn(project)

@@ -36,7 +36,7 @@ from memories.vault import rescan, vault_files
 from mining import control, health
 from mining.environment import claude_dir
 from mining.health import MinerState
-from mining.llm import choice, claude_cli
+from mining.llm import claude_cli, gateway
 
 _MEND = "Run `memem doctor --fix`."
 
@@ -87,7 +87,7 @@ def _checks(*, fix: bool) -> Iterator[Check]:
         yield Check("mcp", False, f"the MCP tools cannot load: {error}", f"Delete {sys.prefix} and install again.")
     if health.is_logged_out():
         health.check_login()
-    yield from (Check(each.name, each.ok, each.detail, each.fix) for each in choice.examine())
+    yield from (Check(each.name, each.ok, each.detail, each.fix) for each in gateway.examine())
     yield from (Check(each.name, not each.to_do, each.summary, " ".join(each.to_do)) for each in describe_agents())
     if uv := _find_uv():
         yield Check("uv", True, uv)
