@@ -186,7 +186,7 @@ class ClaudeReader(Reader):
     def _from_prompt(self, texts: list[str], *, by_program: bool) -> list[Turn]:
         said = []
         for task, output, failed in ended_commands("\n".join(texts)):
-            if task in self._in_background:
+            if task in self._in_background and (output or failed):
                 said += self.ran(self._in_background.pop(task), output or _OUTPUT_LOST, failed=failed)
         return said + [turn for turn in prompt_turns(texts) if not (by_program and turn.role == Role.USER)]
 

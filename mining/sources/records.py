@@ -4,7 +4,6 @@ import codecs
 import errno
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -147,12 +146,13 @@ def header_of(path: Path) -> Json:
 
 
 def tail_of(path: Path, size: int) -> bytes:
-    """Return the end of a file, or nothing if it is gone."""
-    if not os.path.isfile(path):  # noqa: PTH113  Path.is_file raises on names that are too long
-        return b""
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - size))
-        return file.read(size)
+    """Return the end of a file, or nothing if it is gone or cannot be read."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - size))
+                return file.read(size)
+    return b""
 
 
 def digest(text: str) -> str:
