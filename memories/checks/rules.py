@@ -122,7 +122,7 @@ def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout, *, at_f
 
     At the end of a turn, its last edits count even if they were committed.
     """
-    uncommitted = []  # the newest first
+    uncommitted: list[Step] = []  # the newest first
     for step in reversed(before):
         if any(folder.is_relative_to(checkout.root) for folder in step.folders):
             is_commit = step.succeeded and triggers.is_done_by(step, "git commit")
