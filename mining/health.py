@@ -14,7 +14,7 @@ from django.template.defaultfilters import pluralize
 from memories.errors import MememError, Problem
 from memories.projects import excluded_folders, store
 from memories.system import agents, state
-from memories.vault import erasures, tombstones
+from memories.vault import erasures
 from mining import control, profiles
 from mining.control import Hold
 from mining.llm import gateway, ledger, routing
@@ -272,6 +272,10 @@ _STATE_FILES: dict[str, tuple[Callable[[], str], Callable[[], None], str]] = {
         "waiting sessions will take their project's next route; skip any that may not",
     ),
     positions.FILE: (positions.damage, _mend_positions, "its lost lines were written again from the database"),
-    tombstones.FILE: (tombstones.damage, tombstones.rewrite, "its lost lines were written again from the history"),
+    erasures.TOMBSTONES: (
+        erasures.tombstone_damage,
+        erasures.rewrite_tombstones,
+        "its lost lines were written again from the history",
+    ),
     erasures.FILE.name: (erasures.damage, _mend_erasures, "the erased turns were taken from the database"),
 }

@@ -19,7 +19,7 @@ from memories.exchange.documents import Guard
 from memories.exchange.imports import OtherVault, Skipped
 from memories.models import ImportedPath, Memory
 from memories.notes.note import GENERAL, Note, Status, fingerprint
-from memories.vault import audit, screening, tombstones, vault_files, writer
+from memories.vault import audit, erasures, screening, vault_files, writer
 from mining.lessons.chunks import Estimate, of_sizes
 from mining.llm.asker import THE_USER, Asker
 from mining.sessions import chat_exports, positions
@@ -145,7 +145,7 @@ class _Importer:
     def _count(self, note: Note, twins: QuerySet[Memory]) -> bool:
         """Count the note, and return whether it is to be written. One that the user has deleted is not new."""
         is_stored = note.id in self._new_ids or Memory.objects.filter(id=note.id).exists() or twins.exists()
-        if is_stored or tombstones.contains(fingerprint(note.content), note.project):
+        if is_stored or erasures.was_deleted(fingerprint(note.content), note.project):
             self.report.duplicates += 1
             return False
         self._new_ids.add(note.id)

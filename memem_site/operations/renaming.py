@@ -15,7 +15,7 @@ from memories.projects import scope, store
 from memories.projects.facts import FIRST_COMMIT
 from memories.projects.store import RowKeys
 from memories.system.files import encodable, write_atomically
-from memories.vault import audit, rescan, rows, tombstones, vault_files, writer
+from memories.vault import audit, erasures, rescan, rows, vault_files, writer
 from memories.vault.writer import refile_notes
 from mining.models import Session
 from mining.sessions import origins
@@ -131,7 +131,7 @@ def undo(change: writer.Change, event: Event) -> None:
         newer = [memory for memory in left.filter(id__in=saved_since) if _source_project(memory) == old]
     else:
         newer = list(left)
-        tombstones.move(new, old)
+        erasures.move_tombstones(new, old)
     refile_notes(change, newer, new, old)
 
 
@@ -161,7 +161,7 @@ def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSte
 def _finish(step: RenameStep) -> None:
     """Move the playbook and the record of deleted notes."""
     pages.move_playbook(step.former, step.project)
-    tombstones.move(step.former, step.project)
+    erasures.move_tombstones(step.former, step.project)
     store.update_rows()
 
 

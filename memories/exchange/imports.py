@@ -22,7 +22,7 @@ from memories import projects, services
 from memories.errors import UnreadableNoteError
 from memories.exchange import pages, playbooks
 from memories.models import ImportedPath
-from memories.notes import reading, values
+from memories.notes import front_matter, reading
 from memories.notes.note import Kind, Note, SourceType
 from memories.projects import facts, store
 from memories.system.files import decode
@@ -190,7 +190,7 @@ def _note_of_row(source: str, row: Row) -> Note | Skipped:
     kind = _KINDS.get(text["type"], "")
     day = timezone.localdate()
     with suppress(ValueError):
-        day = values.day(text["created_at"] or text["created_at_epoch"]) or day
+        day = front_matter.day(text["created_at"] or text["created_at_epoch"]) or day
     return as_note(
         source,
         f"{story}\n\n{facts}".strip() or text["title"],

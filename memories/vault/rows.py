@@ -15,7 +15,7 @@ from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.indexing import text_hash
-from memories.vault import audit, screening, tombstones, vault_files
+from memories.vault import audit, erasures, screening, vault_files
 from memories.vault.audit import Author
 from memories.vault.vault_files import Entry
 
@@ -62,7 +62,7 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
     NoteFile.objects.filter(path__in=files).delete()
     NoteFile.objects.bulk_create(files.values())
     keywords.put(rows)
-    tombstones.lift(rows)
+    erasures.lift_tombstones(rows)
     audit.record(author, changed)
     audit.record(author, back, op=audit.RETURN)
     _outdate_pages([*rows, *old.values()])
@@ -79,7 +79,7 @@ def drop(paths: Sequence[str], author: Author, *, deleted: bool = True) -> list[
     for row in rows:
         # A note without an id that is renamed lives on under another.
         if deleted and not Memory.objects.filter(fingerprint=row.fingerprint, project=row.project_id).exists():
-            tombstones.add(row)
+            erasures.add_tombstone(row)
     return list(NoteFile.objects.filter(copy_of__in=[row.id for row in rows]).values_list("path", flat=True))
 
 

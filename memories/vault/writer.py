@@ -12,7 +12,7 @@ from filelock import FileLock
 from memories import projects
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
-from memories.notes import reading, values, writing
+from memories.notes import front_matter, reading, writing
 from memories.notes.note import Note, SourceType, Status, distinct, title_from
 from memories.projects import store
 from memories.safety import private
@@ -228,7 +228,7 @@ class Change:
 
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
     """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
-    valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
+    valid = [tag if tag in theirs else front_matter.obsidian_tag(tag) for tag in tags]
     return distinct(filter(None, valid))
 
 

@@ -19,7 +19,7 @@ from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.search import neighbours, semantic
 from memories.search.terms import keywords_in, share_within, terms, weight
-from memories.vault import screening, tombstones, writer
+from memories.vault import erasures, screening, writer
 from memories.vault.audit import MINER
 from mining import control
 from mining.lessons import chunks, instructions
@@ -104,7 +104,7 @@ def without_known(notes: Sequence[Note]) -> list[Note]:
                 twin = same.filter(status=Status.ACTIVE, only_on_branch__in=["", note.branch]).first() or twin
             if twin and note.status == Status.ACTIVE:
                 Settlement(change, note, Judgement(Action.KNOWN, target=twin)).apply()
-        if not (twin or tombstones.contains(text, project) or tombstones.contains(text, GENERAL)):
+        if not (twin or erasures.was_deleted(text, project) or erasures.was_deleted(text, GENERAL)):
             fresh.append(note)
     return fresh
 

@@ -18,7 +18,7 @@ from memories.notes.note import GENERAL, Note, SourceType, Status
 from memories.safety.redaction import clean
 from memories.search import bans, chains, neighbours
 from memories.search.terms import keywords_in, share_within
-from memories.vault import audit, succession, tombstones, writer
+from memories.vault import audit, erasures, succession, writer
 from mining.lessons.decision import COVERED, FORGOTTEN, Claim, Ruling, SettlingStep, Speaker, decide
 from mining.lessons.evidence import tidy_labels
 from mining.lessons.extraction import NO_EVIDENCE, RULE_FROM_OUTPUT
@@ -48,7 +48,7 @@ def store_unjudged(change: writer.Change, note: Note) -> None:
         return
     said = keywords_in(note.content)
     forgotten = [set(keywords_in(each.content)) for each in neighbours.nearest(note) if each.forgotten]
-    if tombstones.resembles(note) or any(share_within(said, words) >= 0.5 for words in forgotten):
+    if erasures.resembles_deleted(note) or any(share_within(said, words) >= 0.5 for words in forgotten):
         change.create(replace(note, status=Status.HELD.value, reason=FORGOTTEN))
         return
     rivals = {each.id: each for each in neighbours.rivals(note) if each.only_on_branch == note.only_on_branch}
@@ -94,7 +94,7 @@ class Settlement:
         if self.stored:
             lesson = _claim(self.stored)
         else:
-            resembles_deleted = tombstones.resembles(self.note)
+            resembles_deleted = erasures.resembles_deleted(self.note)
             lesson = Claim(note=self.note, said=_last_stated(self.note), resembles_deleted=resembles_deleted)
         siblings = Memory.objects.filter(source_session=self.note.source_session).exclude(source_session="")
         lesson = replace(lesson, replacements=Memory.objects.filter(replaced_by__in=siblings.values("id")).count())

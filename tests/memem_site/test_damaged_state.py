@@ -16,7 +16,7 @@ from memories.errors import MememError
 from memories.models import Memory
 from memories.notes.note import fingerprint
 from memories.system import agents, backup
-from memories.vault import tombstones
+from memories.vault import erasures
 from mining import control, profiles
 from mining.llm import ledger
 from mining.models import ModelCall, Session
@@ -152,11 +152,11 @@ def test_a_deleted_note_stays_deleted_when_its_line_is_lost(lived_in):
     (lived_in.state / ".deleted").write_bytes(bytes(30))
     deleted = fingerprint("A note that the user deletes")
     with pytest.raises(MememError, match="is damaged"):
-        tombstones.contains(deleted, "shop")
+        erasures.was_deleted(deleted, "shop")
 
     doctor.diagnose(fix=True)
 
-    assert tombstones.contains(deleted, "shop")
+    assert erasures.was_deleted(deleted, "shop")
 
 
 def test_losing_the_database_does_not_reset_the_days_cap(home, model):

@@ -8,7 +8,7 @@ from memories.exchange import playbooks
 from memories.models import Event, Memory, Project, WorkDay
 from memories.projects import store
 from memories.system import deferred
-from memories.vault import rescan, tombstones, writer
+from memories.vault import erasures, rescan, writer
 from mining.models import Message, ModelCall, Session
 from recall.models import Delivery, RuleEvent, Visit
 from tests.support.hooks import Hooks
@@ -116,7 +116,7 @@ def test_a_deleted_note_stays_deleted_across_a_rename(shop, save):
 
     renaming.rename("shop", "store")
 
-    assert tombstones.contains(deleted.fingerprint, "store")
+    assert erasures.was_deleted(deleted.fingerprint, "store")
 
 
 def test_names_have_one_spelling_whatever_their_case(home):
@@ -245,7 +245,7 @@ def test_a_note_that_was_saved_or_deleted_since_a_rename_goes_back_too(shop, sav
 
     undo.undo_change_set(renamed)
 
-    assert Memory.objects.get(id=kept.id).project_id == "shop" and tombstones.contains(deleted.fingerprint, "shop")
+    assert Memory.objects.get(id=kept.id).project_id == "shop" and erasures.was_deleted(deleted.fingerprint, "shop")
 
 
 @pytest.mark.parametrize("is_merge", [False, True])

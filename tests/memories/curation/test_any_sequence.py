@@ -13,7 +13,7 @@ from memories.curation.review import open_questions, settle
 from memories.errors import ChangedSinceError
 from memories.models import Event, Memory
 from memories.safety import private
-from memories.vault import rescan, screening, tombstones, vault_files
+from memories.vault import erasures, rescan, screening, vault_files
 from recall import ranking
 
 PROJECTS = ["shop", "blog"]
@@ -139,7 +139,7 @@ def check(user):
     memories = list(Memory.objects.all())
     for memory in memories:
         assert screening.cleaned(vault_files.read(memory.path).note) == memory.as_note()
-        assert not tombstones.contains(memory.fingerprint, memory.project_id)
+        assert not erasures.was_deleted(memory.fingerprint, memory.project_id)
     for memory in user.some(3):
         word = next(word for word in sorted(user.words) if word in memory.content)
         recalled = [each.memory for each in ranking.recall(word, None, limit=50)]

@@ -5,7 +5,7 @@ import pytest
 from memories import queries, services
 from memories.errors import MememError
 from memories.models import Event, Memory
-from memories.vault import rescan, tombstones, vault_files, writer
+from memories.vault import erasures, rescan, vault_files, writer
 from memories.vault.audit import MINER
 from recall import ranking
 from tests.support.tools import eventually, program
@@ -14,7 +14,7 @@ CONFLICT = "<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> other\n"
 
 
 def is_buried(memory):
-    return tombstones.contains(memory.fingerprint, memory.project_id) or tombstones.resembles(memory.as_note())
+    return erasures.was_deleted(memory.fingerprint, memory.project_id) or erasures.resembles_deleted(memory.as_note())
 
 
 def ops(memory):
