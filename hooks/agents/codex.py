@@ -15,7 +15,7 @@ from tomlkit.items import InlineTable
 from hooks.agents import claude_code, settings_files
 from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
-from memories.checks import error_lines, outcomes
+from memories.checks import outcomes
 from memories.checks.steps import Call
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
@@ -85,7 +85,7 @@ def read(payload: HookInput) -> Event | None:
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), "\n".join(Json(given.tool_response).texts())
             # The hook is not told the exit code. An error that a search or a file shows is no failure.
-            shows_failure = error_lines.shows_failure(error_lines.lines_of(output[-_OUTPUT_END_CHARS:]))
+            shows_failure = outcomes.shows_failure(outcomes.lines_of(output[-_OUTPUT_END_CHARS:]))
             failed = shows_failure and not all(map(outcomes.only_looks, shell.split(call.command)))
             return protocol.AfterTool(origin, call, output, failed)
         case "PostToolUse" if given.tool_name.startswith("mcp__"):

@@ -16,7 +16,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
 from memories import projects
-from memories.checks.error_lines import announces_error, cause_of, shows_failure
+from memories.checks.outcomes import announces_error, cause_of, shows_failure
 from memories.models import Memory
 from memories.search import chains, semantic
 from memories.search.languages import Script

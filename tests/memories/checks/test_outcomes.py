@@ -4,8 +4,7 @@ import subprocess
 
 import pytest
 
-from memories.checks.error_lines import cause_of
-from memories.checks.outcomes import CommandOutcome, outcome
+from memories.checks.outcomes import CommandOutcome, cause_of, outcome
 
 FAILED, UNKNOWN, SEEMS_FINE, SUCCEEDED = CommandOutcome
 
