@@ -3,9 +3,7 @@
 import html
 import os
 import re
-import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 from hooks.agents import settings_files
@@ -13,6 +11,7 @@ from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.system import agents
 from memories.system.files import read_json
+from memories.system.processes import ancestors
 from mining.sources.gemini import own_words, shell_output, tool_error
 from mining.sources.records import Json, header_of
 from recall.already_loaded import InstructionFile, with_includes
@@ -45,21 +44,8 @@ def instruction_files(folder: Path) -> list[InstructionFile]:
     return list(with_includes(each / name for each in [*folders, *homes] for name in names))
 
 
-def _ancestors(origin: EventOrigin) -> Iterator[tuple[str, str]]:
-    """Yield the terminal and the command line of the hook and of each process above it, nearest first."""
-    pid = origin.environment.get("MEMEM_HOOK_PID", "")
-    try:
-        listing = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,tty=,args="], text=True, errors="replace")
-    except (OSError, subprocess.CalledProcessError):
-        return
-    processes = {fields[0]: fields[1:] for fields in map(str.split, listing.splitlines()) if fields}
-    while pid in processes:
-        pid, terminal, *words = processes.pop(pid)
-        yield terminal, " ".join(words)
-
-
 def _is_one_shot(origin: EventOrigin) -> bool:
-    return any(_ONE_SHOT.search(line) for _, line in _ancestors(origin))
+    return any(_ONE_SHOT.search(line) for _, line in ancestors(origin.environment.get("MEMEM_HOOK_PID", "")))
 
 
 AGENT = Agent("gemini", instruction_files, takes_context_before_tools=False, is_one_shot=_is_one_shot)
@@ -120,7 +106,7 @@ def _is_attended(origin: EventOrigin) -> bool:
     """
     if not origin.environment.get("MEMEM_HOOK_PID"):
         return True
-    for terminal, line in _ancestors(origin):
+    for terminal, line in ancestors(origin.environment.get("MEMEM_HOOK_PID", "")):
         if not terminal.startswith("?"):
             return not re.search(r" (?:-p|--prompt|--(?:experimental-)?acp)(?:[ =]|$)", line)
     return False

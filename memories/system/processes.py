@@ -57,5 +57,16 @@ def _text_of(file: IO[bytes]) -> str:
     return file.read().decode(errors="replace")
 
 
+def ancestors(pid: str) -> list[tuple[str, str]]:
+    """Return the terminal and the command line of a process and of each one above it, or nothing if it is gone."""
+    listing = subprocess.getoutput("ps -Aww -o pid=,ppid=,tty=,args=", errors="replace")
+    processes = {fields[0]: fields[1:] for fields in map(str.split, listing.splitlines()) if fields}
+    found = []
+    while pid in processes:
+        pid, terminal, *words = processes.pop(pid)
+        found.append((terminal, " ".join(words)))
+    return found
+
+
 def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2][:200]

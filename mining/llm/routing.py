@@ -1,7 +1,6 @@
 """Which route each session and project has, and so which text may go into which call. None means: wait."""
 
 import os
-import subprocess
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -14,6 +13,7 @@ from memories import projects
 from memories.notes.note import GENERAL
 from memories.system import agents, state
 from memories.system.files import read_json, stamp_at
+from memories.system.processes import ancestors
 from memories.system.state import StateFile
 from mining import profiles
 from mining.environment import KEY_HELPER, LAUNCHED, set_by_project, set_in
@@ -65,8 +65,10 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
         route = Route.of_claude(profile, environment, folder)
     else:
         route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
-        command_lines = _commands_above(environment.get("MEMEM_HOOK_PID", ""))
-        if command_lines is None:
+        # Only the hook's ancestors tell what `codex -c` set, so one that is gone tells nothing for sure.
+        pid = environment.get("MEMEM_HOOK_PID", "")
+        command_lines = " ".join(line for _, line in ancestors(pid))
+        if pid and not command_lines:
             return
         route = codex_cli.with_overrides(codex_cli.with_provider_of(route, session.path), command_lines)
     hold_keys(environment.get(name, "") for name, _ in route.key_digests)
@@ -269,19 +271,6 @@ def _of_command(program: str, profile: Path | None = None, folder: str = "") -> 
 def _is_allowed(program: str) -> bool:
     """Return whether a program may take calls. Codex does only while it mines a connected agent's sessions."""
     return program == CLAUDE or (program == CODEX and CODEX in map(program_for, agents.connections()))
-
-
-def _commands_above(pid: str) -> str | None:
-    """Return the command lines of a hook's ancestors, or None if it is gone. Only they tell what `codex -c` set."""
-    listing = subprocess.getoutput("ps -Aww -o pid=,ppid=,args=", errors="replace")
-    processes = {fields[0]: fields[1:] for fields in filter(None, map(str.split, listing.splitlines()))}
-    if pid and pid not in processes:
-        return None
-    words = []
-    while pid in processes:
-        pid, *command = processes.pop(pid)
-        words += command
-    return " ".join(words)
 
 
 def _route_and_project(project: str, source: str) -> tuple[Route | None, str]:
