@@ -20,6 +20,11 @@ IDS = ["aaaa1111", "bbbb2222", "cccc3333"]
 OWN_SETTINGS = '# Mine.\nmodel = "my-model"\n'
 OWN_RULES = "# Our rules\n\nBe kind in reviews.\n"
 SAID = "The staging database is reset every night."
+PROCEDURE, RULE, SECRET = "dddd4444", "eeee5555", "ffff6666"
+STEPS = "1. `make version`\n2. `make publish`"
+SECRET_TEXT = "The buyer is Quokkafeather Limited."
+OWN_INSTRUCTIONS = "# Shop\n\nInstall with `npm install`.\n"
+OWN_GEMINI_SETTINGS = {"theme": "mine"}
 
 # Runs memem, and sends it SIGKILL just before or just after one of its renames.
 _CRASHING = f"""
@@ -56,7 +61,7 @@ def _identified(home):
 
 def _renamed(home):
     projects = home.json("status")["projects"]
-    assert projects in ({"shop": 3}, {"store": 3})
+    assert projects in ({"shop": 6}, {"store": 6})
     return "store" in projects
 
 
@@ -80,6 +85,51 @@ def _shared(home):
     return TEXTS[0] in text
 
 
+def _excluded(kind, name):
+    return lambda home: name in home.json("exclude")[kind]
+
+
+def _paused(home):
+    return home.json("status")["miner"]["state"] == "paused"
+
+
+def _armed(home):
+    rule = home.json("show", RULE)
+    assert rule["commands"] == ["npm install"]
+    return rule["guard"]
+
+
+def _corrected(home):
+    """The rule is never lost on the way: one version at least holds, with its command."""
+    versions = [each for each in home.json("list")["results"] if "not npm" in each["content"]]
+    assert versions and all(each["commands"] == ["npm install"] for each in versions)
+    return [each["content"] for each in versions] == ["Use bun, not npm."]
+
+
+def _shared_as_skill(home):
+    skills = list(home.project.glob(".*/skills/*/SKILL.md"))
+    assert all(STEPS in file.read_text() for file in skills)
+    return len(skills) == 2
+
+
+def _instruction_mended(home):
+    text = (home.project / "CLAUDE.md").read_text()
+    assert text in (OWN_INSTRUCTIONS, OWN_INSTRUCTIONS.replace("npm", "pnpm"))
+    return "pnpm" in text
+
+
+def _erased(home):
+    home.json("sync")
+    files = [file for folder in (home.vault, home.state) for file in folder.rglob("*") if file.is_file()]
+    return not any(b"quokkafeather" in file.read_bytes().lower() for file in files)
+
+
+def _uninstalled(home):
+    settings = json.loads((home.path / ".gemini" / "settings.json").read_text())
+    assert settings.items() >= OWN_GEMINI_SETTINGS.items()
+    return settings == OWN_GEMINI_SETTINGS
+
+
 WRITERS = {
     "change set": Writer(["deprecate", *IDS], _deprecated),
     "project identity": Writer(["import", "../blog/CLAUDE.md"], _identified),
@@ -87,6 +137,15 @@ WRITERS = {
     "hand-off": Writer(["mine"], _handed_off),
     "connect": Writer(["connect", "codex"], _connected),
     "share": Writer(["share", *IDS, "--agents", "--yes"], _shared),
+    "exclude a folder": Writer(["exclude", "--folder", "~/clients/*"], _excluded("folders", "~/clients/*")),
+    "exclude a project": Writer(["exclude", "shop"], _excluded("projects", "shop")),
+    "pause": Writer(["mine", "--pause"], _paused),
+    "guard": Writer(["guard", RULE], _armed),
+    "correction": Writer(["save", "Use bun, not npm.", "--replaces", RULE], _corrected),
+    "skill": Writer(["share", PROCEDURE, "--yes"], _shared_as_skill),
+    "instruction file": Writer(["review", RULE, "--choose", "accept"], _instruction_mended),
+    "erase": Writer(["delete", SECRET, "--erase", "--yes"], _erased),
+    "uninstall": Writer(["uninstall"], _uninstalled),
 }
 
 
@@ -97,8 +156,15 @@ def furnish(home, model):
     (home.repository("blog", "git@example.com:acme/blog.git") / "CLAUDE.md").write_text("Posts are written in Org.\n")
     (home.path / ".codex").mkdir()
     (home.path / ".codex" / "config.toml").write_text(OWN_SETTINGS)
-    for id, text in zip(IDS, TEXTS, strict=True):
-        home.note(id, text, id=id, title="A rule", project="shop", cues=["x"], triggers_checked=True)
+    (home.project / "CLAUDE.md").write_text(OWN_INSTRUCTIONS)
+    (home.path / ".gemini").mkdir()
+    (home.path / ".gemini" / "settings.json").write_text(json.dumps(OWN_GEMINI_SETTINGS))
+    home.json("connect", "gemini", "--mine-with", "none")
+    settled = {"project": "shop", "cues": ["x"], "triggers_checked": True, "conditions_checked": True}
+    for id, text in zip([*IDS, SECRET], [*TEXTS, SECRET_TEXT], strict=True):
+        home.note(id, text, id=id, title="A rule", **settled)
+    home.note(PROCEDURE, STEPS, id=PROCEDURE, title="Cut a release", kind="procedure", **settled)
+    home.note(RULE, "Use pnpm, not npm.", id=RULE, kind="convention", commands=["npm install"], **settled)
     home.json("sync")
     home.transcript(SAID, "Understood.")
     model.replies["extract"] = {"memories": [lesson(SAID)], "handoff": {"goal": "Seed the staging data"}}
@@ -110,7 +176,7 @@ def kill_at_each_moment(home, writer, spare, *, step=1):
     shutil.copytree(home.path, spare, symlinks=True)
     kills = 0
     while True:
-        done = home.run(sys.executable, "-c", _CRASHING, step // 2 + kills * step, *writer.command)
+        done = home.run(sys.executable, "-c", _CRASHING, (step > 1) + kills * step, *writer.command)
         assert done.returncode in (0, -signal.SIGKILL), done.stderr
         recover(home, writer)
         shutil.rmtree(home.path)
