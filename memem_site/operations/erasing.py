@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Q
 from django.template.defaultfilters import pluralize
 from django_q.models import Task
@@ -72,6 +72,7 @@ def erase(ids: Collection[str]) -> ActionResult:
         vault_files.require()
         markers = erasures.mark(ids)
         turns, repeating = _erase_notes(ids)
+        _clear_database_copies()
         with erasures.FILE.editing() as record:
             record.markers_done.update(markers)
     blotted = f", and blotted the text out of {turns:,} stored turn{pluralize(turns)}" if turns else ""
@@ -166,6 +167,7 @@ def _follow_markers() -> None:
     known.update(note.id for _, _, note in _trash())
     if ids := [id for id in known if erasures.digest(id) in due.values()]:
         _erase_notes(ids)
+    _clear_database_copies()
     with erasures.FILE.editing() as record:
         record.markers_done.update(due)
 
@@ -177,6 +179,7 @@ def _follow_repeater(id: str, repeater: Repeater) -> None:
     said = _phrases_of(_texts(_versions([id]), *_SAID))
     phrases = {each for each in said if erasures.digest(id, each) in repeater.sentences}
     _blot(phrases, phrases, [id])
+    _clear_database_copies()
 
 
 def _rename_after_title(memory: Memory) -> list[str]:
@@ -194,7 +197,10 @@ def _rename_after_title(memory: Memory) -> list[str]:
 
 
 def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
-    """Remove the notes' files, copies, rows and versions, and then their text. Tombstones hold none, and stay."""
+    """Remove the notes' files, copies and rows, then their text, and last their versions. Tombstones hold none.
+
+    So if it is cut short, `finish` still has the versions to tell it what to blot.
+    """
     worker.read_what_is_new(wait=True)  # or a transcript not yet read would bring the text in afterwards
     with audit.action("an erasure") as changes, writer.change(audit.USER) as change, vault_files.writing():
         memories = list(map(writer.refreshed, Memory.objects.filter(id__in=ids)))
@@ -210,7 +216,7 @@ def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
         for file, _, note in _trash():
             if note.id in ids:
                 file.unlink()
-        for model in (Event, Absence, Usage, Match, Repeat):
+        for model in (Usage, Match, Repeat):
             model.objects.filter(memory_id__in=ids).delete()
         for id in ids:
             Proposal.objects.filter(memory_ids__icontains=json.dumps(id)).delete()
@@ -218,7 +224,10 @@ def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
         change.record(audit.ERASE, f"{len(ids):,} erased", None, None)
         changes.retracted = True
     titles = {f"“{title}”" for title in _texts(versions, "title")}  # as the history names even a short one
-    return _blot(_phrases_of(_texts(versions, *_SAID)) | titles, _texts(versions, *_SAID, *_LABELS), ids)
+    found = _blot(_phrases_of(_texts(versions, *_SAID)) | titles, _texts(versions, *_SAID, *_LABELS), ids)
+    for history in (Event, Absence):
+        history.objects.filter(memory_id__in=ids).delete()
+    return found
 
 
 def _blot(phrases: set[str], texts: Collection[str], ids: Collection[str]) -> tuple[int, list[Memory]]:
@@ -332,14 +341,13 @@ def _blot_everywhere(erased: ErasedText, ids: Collection[str]) -> tuple[int, lis
                 gone = {each for each in erased.phrases if not ErasedText({each}, set()).is_quoted_in(prose)}
                 unsaid[memory.id] = ErasedText(gone, erased.words)
                 repeating.append(memory)
-        _blot_history(erased, unsaid)
         _blot_trash(erased)
-    keywords.purge()
-    semantic.drop_unused_vectors()
     with state.lock("read"):
         turns = _blot_dialogue(erased, ids)
     messages.reindex(turns)
     _blot_files(erased)
+    with writer.lock(), transaction.atomic():
+        _blot_history(erased, unsaid)
     return len(turns), repeating
 
 
@@ -423,7 +431,7 @@ def _blot_dialogue(erased: ErasedText, ids: Collection[str]) -> list[int]:
 
 
 def _blot_files(erased: ErasedText) -> None:
-    """Take the text out of the logs, the drafts, the backups and the database's journal."""
+    """Take the text out of the logs and the drafts."""
     folder = state.path("")
     # Release 0.2 put a renamed project's playbook into the trash.
     pages = [file for file in vault_files.trashed_files() if playbooks.BEGIN.encode() in file.read_bytes()]
@@ -431,7 +439,13 @@ def _blot_files(erased: ErasedText) -> None:
         text = file.read_text("utf-8", "replace")
         if erased.pieces.search(text):
             write_atomically(file, erased.blotted(text).encode())
-    for file in folder.glob("memem.db.damaged*"):
+
+
+def _clear_database_copies() -> None:
+    """Take what has left the tables out of the indexes, the backups and the journal too."""
+    keywords.purge()
+    semantic.drop_unused_vectors()
+    for file in state.path("").glob("memem.db.damaged*"):
         file.unlink(missing_ok=True)
     retention.remove_temporary_files()
     with state.lock("backup"):

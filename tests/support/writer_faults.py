@@ -166,7 +166,8 @@ def furnish(home, model):
     home.note(PROCEDURE, STEPS, id=PROCEDURE, title="Cut a release", kind="procedure", **settled)
     home.note(RULE, "Use pnpm, not npm.", id=RULE, kind="convention", commands=["npm install"], **settled)
     home.json("sync")
-    home.transcript(SAID, "Understood.")
+    home.transcript(SAID, "Understood.", SECRET_TEXT, "Noted.")
+    assert home.json("transcripts", "buyer")["results"]
     model.replies["extract"] = {"memories": [lesson(SAID)], "handoff": {"goal": "Seed the staging data"}}
     model.judges("add")
 
