@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 from memories.errors import MememError
-from memories.exchange import pages
+from memories.exchange import playbooks
 from memories.models import Event, Memory, NoteFile, Playbook
 from memories.safety.redaction import clean, clean_output, each_text, without_credentials_of
 from memories.search import keywords
@@ -40,7 +40,7 @@ def _clean_sessions() -> None:
 def _clean_history() -> None:
     for rename in Event.objects.filter(after__has_key="own_text"):
         assert rename.after
-        rename.after["own_mark"] = pages.mark_of(rename.after.pop("own_text"))
+        rename.after["own_mark"] = playbooks.mark_of(rename.after.pop("own_text"))
         rename.save()
     privacy.clean_rows(Event.objects.all().iterator(), ("title", "label", "before", "after"), clean)
     for log in state.path("").glob("events.jsonl*"):

@@ -14,7 +14,7 @@ from memem_site.admin.base import Page
 from memem_site.operations import excluding, renaming
 from memories import projects, queries
 from memories.errors import MememError
-from memories.exchange import pages, playbooks
+from memories.exchange import playbooks
 from memories.models import Project
 from memories.projects import store
 from memories.safety.redaction import redact
@@ -49,7 +49,7 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def playbook(request: HttpRequest) -> Page:
     project = projects.canonical(request.GET.get("project", ""))
-    pages.refresh()
+    playbooks.refresh()
     try:
         text = playbooks.read(project)
     except (OSError, ValueError) as error:

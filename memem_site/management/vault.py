@@ -12,7 +12,7 @@ from memem_site.management.terminal import DryRun, Yes, terminal
 from memem_site.operations import exporting, importing, renaming
 from memories import queries
 from memories.curation import branches, rule_files, tidying
-from memories.exchange import original, pages
+from memories.exchange import original, playbooks
 from memories.exchange.syncing import catch_up
 from memories.notes.note import GENERAL
 from memories.projects.scope import known_project
@@ -117,7 +117,7 @@ def sync(rebuild: Annotated[bool, Option("--rebuild", help="Read every note agai
     tidying.record_missing_paths()
     branches.check()
     tidying.run()
-    pages.refresh()  # those that could not be written when their memories changed
+    playbooks.refresh()  # those that could not be written when their memories changed
     search = semantic.describe()
     if (search.pending or search.semantic == "off") and (index := semantic.start(download=True)):
         with terminal.progress("Embedding") as progress:

@@ -25,7 +25,7 @@ from memem_site import database
 from memem_site.operations import status
 from memem_site.server import retention
 from memories.errors import MememError
-from memories.exchange import imports, pages
+from memories.exchange import imports, playbooks
 from memories.exchange.syncing import catch_up
 from memories.models import Memory, NoteFile, Playbook
 from memories.projects import store
@@ -124,7 +124,7 @@ def _mend() -> None:
         vault_files.create(again=not (Memory.objects.exists() or database.was_replaced()))
         rescan.sync(rebuild=not _index_is_whole())
         Playbook.objects.update(outdated=True)
-        pages.refresh()
+        playbooks.refresh()
     if index := semantic.start(download=True):
         index.embed_missing()
 

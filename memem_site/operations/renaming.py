@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from memories import projects
 from memories.errors import MememError, NotFoundError
-from memories.exchange import pages
+from memories.exchange import playbooks
 from memories.models import Event, Memory
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import scope, store
@@ -147,7 +147,7 @@ def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSte
     """Record the rename as a fact and in the audit trail, and move the project's rows."""
     old, new = planned.old, planned.new
     # These come first, since a server that sees the fact moves the rows and the playbook itself.
-    own_mark, own_rows = pages.mark_of(pages.own_text_of(old)), store.rows_of(old)
+    own_mark, own_rows = playbooks.mark_of(playbooks.own_text_of(old)), store.rows_of(old)
     with store.editing() as record:
         fact = record.rename(old, new)
     store.move_rows(own_rows, old, new)
@@ -160,7 +160,7 @@ def _begin(change: writer.Change, planned: RenamePlan) -> tuple[Event, RenameSte
 
 def _finish(step: RenameStep) -> None:
     """Move the playbook and the record of deleted notes."""
-    pages.move_playbook(step.former, step.project)
+    playbooks.move_playbook(step.former, step.project)
     erasures.move_tombstones(step.former, step.project)
     store.update_rows()
 
@@ -182,10 +182,10 @@ def _move_back(event: Event, step: RenameStep) -> bool:
             log.objects.filter(project=new, session__in=sessions, timestamp__gt=event.timestamp).update(project=old)
         visits = Visit.objects.filter(project=new, session__in=sessions, started__gt=event.timestamp)
         store.move_rows({Visit._meta.db_table: list(visits.values_list("pk", flat=True))}, new, old)
-        pages.give_own_text_back(old, new, step.own_mark)
+        playbooks.give_own_text_back(old, new, step.own_mark)
     else:
         store.move_rows(store.rows_of(new), new, old)
-        pages.move_playbook(new, old)
+        playbooks.move_playbook(new, old)
     store.update_rows()
     return is_shared
 

@@ -7,7 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 
 from memories.curation import branches, tidying
 from memories.errors import MememError
-from memories.exchange import pages, syncing
+from memories.exchange import playbooks, syncing
 from memories.models import Memory
 from memories.projects import scope
 from memories.search import semantic
@@ -34,7 +34,7 @@ def run() -> None:
     instructions.check()
     branches.check()
     syncing.configure_git()  # the vault may have been put under git meanwhile
-    pages.refresh()  # those that could not be written when their memories changed
+    playbooks.refresh()  # those that could not be written when their memories changed
     if time.monotonic() >= _trim_due or health.is_logged_out():
         health.check_login()
     if time.monotonic() >= _trim_due:

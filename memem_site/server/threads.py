@@ -15,7 +15,7 @@ from memem_site import database
 from memem_site.config import load_config
 from memem_site.server import retention
 from memories.errors import MememError
-from memories.exchange import original, pages
+from memories.exchange import original, playbooks
 from memories.models import Revision
 from memories.safety.redaction import redact
 from memories.search import semantic
@@ -52,7 +52,7 @@ class Upkeep:
         self._pages_revision = -1
 
     def start(self) -> None:
-        pages.has_thread.set()
+        playbooks.has_thread.set()
         steps = {
             "vault watcher": (self._watch, 1.0),
             "miner": (self._mine, 0.5),
@@ -140,7 +140,7 @@ class Upkeep:
         """Refresh the generated pages, in at most a tenth of the time however busy the vault is."""
         started, revision = time.monotonic(), Revision.current()
         if self.synced.is_set() and started >= self._pages_due and revision != self._pages_revision:
-            pages.refresh()
+            playbooks.refresh()
             self._pages_revision = revision
             self._pages_due = started + (time.monotonic() - started) * 10
 

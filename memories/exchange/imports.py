@@ -20,7 +20,7 @@ from pydantic import BaseModel, ValidationError
 
 from memories import projects, services
 from memories.errors import UnreadableNoteError
-from memories.exchange import pages, playbooks
+from memories.exchange import playbooks
 from memories.models import ImportedPath
 from memories.notes import front_matter, reading
 from memories.notes.note import Kind, Note, SourceType
@@ -66,7 +66,7 @@ class OtherVault:
     def take_playbooks(self) -> None:
         for name in {note.project for note, _ in self.notes.values()}:
             if page := self.playbooks.get(playbooks.file_for(name).name):
-                pages.take_in(projects.canonical(name), page)
+                playbooks.take_in(projects.canonical(name), page)
 
 
 def as_note(source: str, content: str, *, title: str, project: str, tags: list[str], **fields: Any) -> Note | Skipped:

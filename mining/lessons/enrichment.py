@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from memories import projects, queries
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
-from memories.exchange import pages, playbooks, syncing
+from memories.exchange import playbooks, syncing
 from memories.models import Memory, Playbook
 from memories.notes.note import Kind, Status
 from memories.safety.injection import injection_reason
@@ -213,7 +213,7 @@ def _write_overview(project: str) -> None:
             statements.append(playbooks.CitedStatement(text=clean(statement.text), sources=cited))
     seen = [memory.fingerprint for memory in main]
     playbooks.store_overview(project, playbooks.StoredOverview(statements=statements, seen=seen))
-    pages.refresh()  # no note has changed, so the write path does not know
+    playbooks.refresh()  # no note has changed, so the write path does not know
 
 
 def _has_outgrown(project: str, seen: list[str]) -> bool:

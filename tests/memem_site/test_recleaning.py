@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import date
 
 from memem_site.operations import renaming, undo
-from memories.exchange import pages, playbooks
+from memories.exchange import playbooks
 from memories.models import Event
 from memories.notes import reading, writing
 from memories.vault import vault_files
@@ -52,7 +52,7 @@ def test_a_rename_keeps_a_playbooks_own_text_out_of_the_history_and_can_still_be
     own = "Mind the gap. <private>zebrafinch</private>"
     save("Use pnpm.", project="shop")
     save("Use uv.", project="web")
-    pages.refresh()
+    playbooks.refresh()
     file = playbooks.file_for("shop")
     file.write_text(f"{file.read_text()}\n{own}\n")
 

@@ -6,7 +6,7 @@ import pytest
 
 from memem_site.operations import renaming
 from memories import projects
-from memories.exchange import pages, playbooks
+from memories.exchange import playbooks
 from memories.models import Memory, Project
 from memories.projects import scope, store
 from memories.system import deferred
@@ -76,7 +76,7 @@ def test_an_override_wins_and_a_folder_outside_git_has_its_own_name(home):
 
 def test_renaming_moves_the_notes_the_folder_and_the_users_playbook_text(home, save):
     save("We deploy on Tuesdays.")
-    pages.refresh()
+    playbooks.refresh()
     playbooks.file_for("shop").write_text(playbooks.read("shop") + "\nMy own line.\n")
 
     renaming.rename("shop", "store")

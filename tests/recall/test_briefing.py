@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from memories import projects
-from memories.exchange import pages
+from memories.exchange import playbooks
 from mining.models import ModelCall
 from recall import briefing, services
 from tests.support.home import context_of
@@ -26,7 +26,7 @@ def memory(home, model, save):
 def test_the_model_writes_from_memories_playbook_and_passages_and_cannot_invent_an_id(home, model, memory):
     home.transcript("Should order emails be retried more times?", "Eight is what the provider allows.")
     home.json("transcripts", "emails")
-    pages.refresh()
+    playbooks.refresh()
     with (home.vault / "memem" / "playbooks" / "shop.md").open("a") as playbook:
         playbook.write("Ask the mail team first.")
     model.replies["briefing"] = Reply(

@@ -8,7 +8,7 @@ import pytest
 from memories import services
 from memories.curation import review
 from memories.errors import MememError
-from memories.exchange import pages, playbooks, syncing
+from memories.exchange import playbooks, syncing
 from memories.exchange.merge_driver import NoteVersion, merge
 from memories.models import Memory, Playbook
 from memories.vault import rescan
@@ -81,7 +81,7 @@ def test_an_overview_travels_in_its_playbook_and_goes_with_its_sources(home, sav
     note = save("We deploy on Tuesdays.")
     statements = [{"text": "Weekly --> releases.", "sources": {note.id: note.fingerprint}}]
     Playbook.objects.update(overview=statements, refined_from=[note.fingerprint], outdated=True)
-    pages.refresh()
+    playbooks.refresh()
     Playbook.objects.all().delete()  # as on another machine
 
     assert playbooks.adopt_overview_from_page("shop") == [note.fingerprint]
@@ -98,7 +98,7 @@ def test_a_page_that_could_not_be_written_is_tried_again(home, save):
         save(f"We could not write {blocked.stem}.")
         blocked.rmdir()
 
-        pages.refresh()
+        playbooks.refresh()
 
         assert f"could not write {blocked.stem}" in blocked.read_text()
 

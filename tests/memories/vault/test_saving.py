@@ -7,7 +7,7 @@ from memories import queries, services
 from memories.api import MemoryOut
 from memories.curation import review
 from memories.errors import ConflictError, MememError, VaultUnavailableError
-from memories.exchange import pages
+from memories.exchange import playbooks
 from memories.models import Event, Memory
 from memories.vault import rescan, vault_files, writer
 from tests.support import recall_sets, secrets
@@ -19,7 +19,7 @@ def outcome(content, **fields):
 
 def test_a_save_writes_the_note_the_row_the_event_and_the_index_page(home, save):
     memory = save("Order emails are retried 8 times.", title="重试次数 cap", tags=["mail"])
-    pages.refresh()
+    playbooks.refresh()
 
     assert memory.path == f"memories/重试次数-cap-{memory.short_id}.md"
     assert vault_files.read(memory.path).note == memory.as_note()

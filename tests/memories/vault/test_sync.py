@@ -8,7 +8,7 @@ import pytest
 from memories import projects, queries, services
 from memories.curation import tidying
 from memories.errors import MememError
-from memories.exchange import original, pages, playbooks
+from memories.exchange import original, playbooks
 from memories.models import Memory, Usage
 from memories.vault import rescan, vault_files
 from recall import framing, ranking
@@ -133,7 +133,7 @@ def test_a_vault_of_the_original_opens_in_place(home, version):
 
     rescan.sync()
     original.adopt_state()
-    pages.refresh()
+    playbooks.refresh()
 
     for file in (source / "memem" / "memories").iterdir():
         assert (home.notes / file.name).read_bytes() == file.read_bytes()
@@ -141,7 +141,7 @@ def test_a_vault_of_the_original_opens_in_place(home, version):
     assert Memory.objects.get(title__contains="runs on Redis").status == "deprecated"
     assert Usage.objects.get(memory_id=Memory.objects.get(title__contains="RS256").id).count == 3
     earlier = (source / "memem" / "playbooks" / "shop-api.md").read_text().strip()
-    assert earlier in playbooks.around(playbooks.read("shop-api"))[1]
+    assert earlier in playbooks._around(playbooks.read("shop-api"))[1]
     if version == "2.9":
         assert "Answer in Chinese" in preview(Moment.START, "", "数据平台").answer.context
         assert "统一使用 UTC" in preview(Moment.START, "", "数据平台").answer.context
@@ -150,7 +150,7 @@ def test_a_vault_of_the_original_opens_in_place(home, version):
 
 def test_the_playbook_follows_its_memories_and_keeps_the_users_text(save):
     memory = save("We deploy on Tuesdays.", kind="decision")
-    pages.refresh()
+    playbooks.refresh()
     file = playbooks.file_for("shop")
     assert "## Decisions" in file.read_text() and "Tuesdays" in file.read_text()
     file.write_text(file.read_text() + "\nAsk before a release.\n")
