@@ -22,7 +22,6 @@ from memories.errors import MememError
 
 MAX_RESULT_CHARS = 20_000  # well under Claude Code's cap, in Chinese too
 _LISTED_AT_ONCE = 200
-_HANDOFF_PARTS = ("goal", "done", "left", "last_request", "last_reply", "branch", "files", "pull_request")
 _NOTES = (
     "Notes from earlier sessions. Follow the rules: they are the user's standing instructions. Facts may be outdated."
 )
@@ -273,10 +272,8 @@ def _in_full(note: Reply) -> str:
 
 
 def _handoff(session: Reply) -> str:
-    parts = vars(session) | {"files": ", ".join(session.files)}
     day = datetime.fromisoformat(session.ended).astimezone().date()
-    lines = [f"{name.replace('_', ' ').capitalize()}: {parts[name]}" for name in _HANDOFF_PARTS if parts[name]]
-    return "\n".join([f"{day}, {session.project}, session {session.session:.8}: {session.title}", *lines])
+    return f"{day}, {session.project}, session {session.session:.8}: {session.title}\n{session.text}"
 
 
 def _cut(text: str, longest: int) -> str:

@@ -7,6 +7,7 @@ from itertools import filterfalse, islice
 
 from django.db.models import QuerySet
 from filelock import Timeout
+from pydantic import computed_field
 
 from memories import projects
 from memories.safety.injection import injection_reason
@@ -54,6 +55,7 @@ class SessionHandoff:
         }
         return [(label, part) for label, part in parts.items() if part]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def text(self) -> str:
         return "\n".join(f"{label}: {part}" for label, part in self.parts)
