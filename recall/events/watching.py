@@ -2,13 +2,15 @@
 
 import hashlib
 import os
+from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Count, Q
 
 from memories.checks import outcomes
 from memories.checks.rules import Checkout, Judgement, Work, judge_call
@@ -23,12 +25,13 @@ from mining.llm import routing
 from mining.sources import tool_uses
 from mining.sources.turns import MEMEM_MARK
 from mining.trials import arming
-from recall import deliveries, rule_log
+from recall import deliveries
 from recall.events.hook_context import HookContext
 from recall.events.protocol import Finished, HookAnswer
 from recall.framing import FramedText
-from recall.models import RuleOutcome, Trigger
+from recall.models import RuleEvent, RuleOutcome, Trigger
 
+MAX_EVENTS = 100_000
 _STOPPED = "memem guard: this call was stopped, as it breaks a rule of the user's"
 _HOW_TO_OVERRULE = "Follow the rule. If the call is right all the same, make the same call again, and it will run."
 _BROKEN = "memem: that call broke a rule of the user's. Put it right if you can, and keep the rule from now on"
@@ -174,7 +177,7 @@ def _count(hook: HookContext, judgement: Judgement, if_wrong: RuleOutcome) -> No
     if hook.window.logged:
         hook.mark_in_use([judgement.rule.id])
         outcome = if_wrong if judgement.wrong else RuleOutcome.KEPT
-        deferred.submit(partial(rule_log.record, judgement.rule.id, hook.window.session, hook.scope.project, outcome))
+        deferred.submit(partial(record_outcome, judgement.rule.id, hook.window.session, hook.scope.project, outcome))
 
 
 def _explained(hook: HookContext, heading: str, broken: list[Judgement], ending: str = "") -> FramedText:
@@ -197,3 +200,42 @@ def _is_on_another_route(hook: HookContext, memory: Memory) -> bool:
         return False
     ours, theirs = routing.of_project(hook.scope.project), routing.of_project(memory.project_id)
     return bool(ours and theirs) and not routing.is_on(ours, memory.project_id)
+
+
+# How rules fare: each time that one was kept, broken, stopped or overruled
+
+
+@dataclass(frozen=True)
+class RuleCounts:
+    id: str
+    kept: int
+    broken: int  # the call ran all the same, whether it was only watched or its stop was overruled
+    stopped: int
+
+
+def record_outcome(id: str, session: str, project: str, outcome: RuleOutcome) -> None:
+    newest = RuleEvent.objects.create(memory_id=id, session=session, project_id=project, outcome=outcome)
+    RuleEvent.objects.filter(pk__lte=newest.pk - MAX_EVENTS).delete()
+    if outcome == RuleOutcome.OVERRULED and _is_always_overruled(id) and arming.armed_itself(id):
+        arming.disarm(id)
+
+
+def _is_always_overruled(id: str) -> bool:
+    """Return whether none of the guard's latest stops was obeyed."""
+    events = RuleEvent.objects.filter(memory_id=id, outcome__in=[RuleOutcome.STOPPED, RuleOutcome.OVERRULED])
+    latest = list(events.order_by("-pk").values_list("outcome", flat=True)[: 2 * arming.OVERRULINGS_TO_DISARM])
+    return latest.count(RuleOutcome.OVERRULED) >= arming.OVERRULINGS_TO_DISARM and latest[-1] == RuleOutcome.STOPPED
+
+
+def rule_counts(*, project: str | None = None, since: datetime | None = None, id: str = "") -> list[RuleCounts]:
+    """Return the counts of each rule that has been due, the most often broken or stopped first."""
+    wanted = {"project": project, "timestamp__gte": since, "memory_id": id}
+    events = RuleEvent.objects.filter(**{key: value for key, value in wanted.items() if value})
+    by_rule: dict[str, Counter[str]] = defaultdict(Counter)
+    for memory_id, outcome, times in events.values_list("memory_id", "outcome").annotate(Count("pk")):
+        by_rule[memory_id][outcome] = times
+    found = []
+    for memory_id, seen in by_rule.items():
+        broken = seen[RuleOutcome.BROKEN] + seen[RuleOutcome.OVERRULED]
+        found.append(RuleCounts(memory_id, seen[RuleOutcome.KEPT], broken, seen[RuleOutcome.STOPPED]))
+    return sorted(found, key=lambda each: -each.broken - each.stopped)

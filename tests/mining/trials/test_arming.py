@@ -13,7 +13,7 @@ from memories.models import Event, Memory
 from memories.system import deferred
 from memories.vault import vault_files
 from mining.trials.arming import asks_for, is_standing
-from recall import rule_log
+from recall.events import watching
 from tests.support import scenes
 from tests.support.commands import run_json
 from tests.support.hooks import Hooks
@@ -68,7 +68,7 @@ def test_a_noisy_ban_is_offered_with_its_figures_and_its_breaks_are_counted(home
     assert "only watched" in told and told.endswith(f"memem guard {rule.short_id}")
     assert hooks.refusal("Bash", command="npm install") == ""
     deferred.run()
-    assert [(each.broken, each.stopped) for each in rule_log.counts()] == [(1, 0)]
+    assert [(each.broken, each.stopped) for each in watching.rule_counts()] == [(1, 0)]
 
 
 @pytest.mark.parametrize(

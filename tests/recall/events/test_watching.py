@@ -7,7 +7,7 @@ import pytest
 from hooks import answers
 from hooks.agents import codex, gemini
 from memories.system import deferred
-from recall import rule_log
+from recall.events import watching
 from recall.events.preview import Moment, preview
 from tests.support import scenes
 from tests.support.home import context_of
@@ -22,7 +22,7 @@ def started(hooks):
 
 def counts():
     deferred.run()
-    return [(each.kept, each.broken, each.stopped) for each in rule_log.counts()]
+    return [(each.kept, each.broken, each.stopped) for each in watching.rule_counts()]
 
 
 def edit(hooks, text="x", file="src/a.ts", old=""):
