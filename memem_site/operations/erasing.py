@@ -30,7 +30,7 @@ from memories.search.terms import CJK, terms
 from memories.services import ActionResult, memory_count
 from memories.system import backup, state
 from memories.system.files import write_atomically
-from memories.vault import audit, erasures, rescan, rows, vault_files, writer
+from memories.vault import audit, erasures, rescan, vault_files, writer
 from memories.vault.erasures import BLOT, Cut, Repeater
 from memories.vault.vault_files import Entry
 from mining import worker
@@ -211,7 +211,7 @@ def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
             copies = list(NoteFile.objects.filter(copy_of=memory.id).values_list("path", flat=True))
             for path in (*copies, memory.path):
                 vault_files.file(path).unlink(missing_ok=True)
-            rows.drop([memory.path], change.author)
+            rescan.drop_rows([memory.path], change.author)
             rescan.refresh(copies)
         for file, _, note in _trash():
             if note.id in ids:

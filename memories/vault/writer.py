@@ -19,7 +19,7 @@ from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact_public
 from memories.system import state
 from memories.system.files import BY_UMASK, write_atomically
-from memories.vault import audit, rescan, rows, screening, vault_files
+from memories.vault import audit, rescan, screening, vault_files
 from memories.vault.audit import MINER, Author
 from memories.vault.vault_files import Entry
 
@@ -117,7 +117,7 @@ class Change:
         entry, before = _open(memory, expected_hash)
         if "content" in fields:
             fields["content"] = _with_hidden_text(memory, before.content, fields["content"], bool(expected_hash))
-        after = self._edited(before, before.changes_to(rows.with_enrichment(before, memory)) | fields)
+        after = self._edited(before, before.changes_to(rescan.with_enrichment(before, memory)) | fields)
         if after != before:
             self._write(entry.path, _checked_edit(entry.path, entry.data, before, after), replacing=entry.data)
             self._record_layout(memory, before.content)
@@ -186,7 +186,7 @@ class Change:
         path = refreshed(memory).path
         self.unlink_conflicts(memory)
         vault_files.move_to_trash(path)
-        rows.drop([path], self.author)
+        rescan.drop_rows([path], self.author)
 
     def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
         """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
@@ -223,7 +223,7 @@ class Change:
         with vault_files.writing():
             write_atomically(file, data, check=check_unchanged, mode=BY_UMASK)
         if entry := vault_files.read(path):
-            rows.put([entry], self.author)
+            rescan.put_rows([entry], self.author)
 
 
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
