@@ -19,6 +19,7 @@ from tests.support.tools import ROOT, claude_cli
 
 QUERIES = recall_sets.rows(recall_sets.DEVELOPER / "queries.jsonl")
 REALLY_EMBEDDED = 1000  # the other notes borrow these vectors, which saves half an hour and changes no timing
+RULES = 200  # of the notes with commands, so many have a condition
 IDLE_SECONDS = 65  # long enough to hold a sweep of the vault
 
 
@@ -70,6 +71,8 @@ def _add_traps(home, count):
         row["content"] += f" (trap {number})"
         row["commands"] = [f"{('git', 'go', 'make')[number % 3]} task{number}"]
         row["errors"] = [f"cannot open widget{number}: bad handle" if number % 4 else f"E{number:04}X"]
+        if number < RULES:
+            row |= {"kind": "convention", "guard": number % 2 == 0, "must_run": ["make lint"], "paths": ["*.go"]}
     recall_sets.write_notes(home.vault, rows)
 
 
