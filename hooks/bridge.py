@@ -241,7 +241,8 @@ def _request(method: str, route: str, fields: object = None, timeout: float = 60
 
 def _scope(name: str) -> dict[str, str]:
     """Return the fields that name a request's project, and who asks: the answer goes this session's route."""
-    asker = {"asked_in": _starting_folder(), "session": os.environ.get("CLAUDE_CODE_SESSION_ID", "")}
+    session = "gemini" if os.environ.get("GEMINI_CLI") else os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+    asker = {"asked_in": _starting_folder(), "session": session}
     if name in ("", "default"):  # the server follows the agent from there
         return asker | {"folder": _starting_folder(), "follow": "true"}
     if name == "all":

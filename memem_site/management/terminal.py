@@ -28,6 +28,7 @@ from memories.system import deferred
 from memories.vault import screening
 from mining.environment import LAUNCHED
 from mining.llm.asker import THE_USER, Asker
+from mining.llm.routing import ANY_GEMINI_SESSION
 from mining.models import Session
 
 Yes = Annotated[bool, Option("--yes", help="Go ahead without asking")]
@@ -49,7 +50,7 @@ class Audience:
         self.asker = THE_USER
         if self.is_agent:
             session = os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID", "")
-            self.asker = Asker(str(Path.cwd()), session)
+            self.asker = Asker(str(Path.cwd()), ANY_GEMINI_SESSION if os.environ.get("GEMINI_CLI") else session)
             # The user did not run it, so its environment must not pass for the route of sessions that no hook saw.
             os.environ.setdefault(LAUNCHED, "")
 

@@ -30,6 +30,7 @@ from mining.llm.route import (
 )
 from mining.models import CHAT, CLAUDE_CODE, Session
 
+ANY_GEMINI_SESSION = "gemini"  # stands for the session's id, which Gemini tells neither its tools nor its commands
 _APPLIED = "CLAUDE_CODE_ENTRYPOINT"  # is in the environment of what Claude Code runs, which has its settings already
 _OWN_PROGRAMS = {CLAUDE_CODE: CLAUDE, "codex": CODEX}
 
@@ -175,6 +176,8 @@ def is_on(route: Route | None, project: str, source: str = "") -> bool:
 
 def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
     """Return a test of whether an agent may be shown the text of a project and session, as it then goes its route."""
+    if session == ANY_GEMINI_SESSION:  # its endpoint is on no route, whichever model mines its project
+        return lambda project, _: projects.canonical(project) == projects.scope_of(folder).project
     route = of_asker(session, folder, None)
 
     @cache

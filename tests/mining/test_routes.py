@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hooks import answers
+from hooks import answers, bridge
 from hooks.agents import claude_code
 from memem_site import management
 from memories.models import Memory
@@ -215,6 +215,21 @@ def test_a_search_of_all_projects_leaves_out_those_of_another_route(home):
     assert "acme" not in str(home.api("/recent", asked))
     [hidden] = search_transcripts("acmeword")
     assert home.request("POST", "/api/v1/transcripts/open", {"turn": hidden.turn} | asked)[0] == 404
+
+
+def test_gemini_is_shown_no_other_project_though_one_login_mines_both(home, monkeypatch):
+    session(home, "acme", ACME, PERSONAL)
+    session(home, "letters", MINE, PERSONAL)
+    mine()
+    home.serve()
+    monkeypatch.chdir(home.path / "letters")
+    assert "acmeword" in bridge.transcript_search("invoice job retries", scope_id="all")
+
+    monkeypatch.setenv("GEMINI_CLI", "1")
+
+    conversations = bridge.transcript_search("invoice job retries", scope_id="all")
+    for shown in (conversations, bridge.memory_list("all"), str(run_json("list"))):
+        assert "homeword" in shown and "acmeword" not in shown
 
 
 def test_the_estimate_and_doctor_name_where_text_goes(home):
