@@ -15,7 +15,7 @@ _MAX_NESTING = 3  # as in `ssh host "sudo sh -c '…'"`
 _LINE = re.compile(r"(?:[^\n\\|<]++|\\\r?\n|\|[ \t]*+\n|<<-?[ '\"]{0,2}\w[^\n]{0,200}+\n|[^\n])++")
 # Most lines have none of these, and need no parsing.
 _WORTH_PARSING = re.compile(
-    r"[ \t]--?[A-Za-z]|passwd|/p:|/user:|(?:password|add_user|AUTH) \S|\w/\w++@"  # an option, or a login
+    r"[ \t]--?[A-Za-z]|passwd|/p:|/user:|(?:password|add_user|AUTH) \S|\w/[^\s/@]++@"  # an option, or a login
     r"|(?i:pass|pw|pin|secret|token|auth|cred|key)\w{0,8}+(?:=|[\"']:)|[_.](?i:pass|pw|secret|token|auth|key)\w{0,8}+ "
     r"|(?<!\S)(?=\S{0,99}?\d)(?=\S{0,99}?[A-Z])\S{10}"  # a word that may be random
 )
@@ -24,34 +24,48 @@ _PROSE_WORD = re.compile(r"(?i)the|an|is|are|was|and|or|to|of|in|with|for|that|i
 
 # The places are patterns on a command's words, with a space around each word and a NUL for each space inside one.
 _PASSWORD = r"(?i:pass(?:w(?:or)?d|phrase|code|in|out)|(?<!by)(?<!com)pass|[_.-](?:pwd?|pin))"  # how a name ends
-_KEY = r"(?i:secret|token|auth|credentials?|creds|bearer|(?:api|[_.-])key)"
+_KEY = r"(?i:secret|token|auth(?:orization)?|credentials?|creds|bearer|(?:api|[_.-])key)"
 _IS = r"""(?:=|["']:\0?["'])"""
-_VALUE, _INNER_VALUE = r"(?P<value>\S++)", r"""(?P<value>[^&;"' \0]++)"""
+_VALUE = r"(?P<value>(?!-)\S++)"  # not the next option, which may have a credential of its own
+_INNER_VALUE = r"""(?P<value>[^&;"' \0]++)"""
+_HEX_VALUE = r"""(?P<value>[\da-f]{20,}+)(?![^&;"' \0])"""
+_OPTION = r"(?=-)(?!--no-)\S*?"  # up to how its name ends
 _USER_OPTION = r"(?<!sudo) (?:-[a-zA-Z]{0,4}[uU]|--?(?:[\w-]*-)?(?:user|username|login)|-D)"
 _LOGIN = rf"(?:{_USER_OPTION}(?:=\S*+)?|(?<!sudo) -u\w\S*+| login| \w+pass)(?= )"
 _NO_PORT_OR_FILE = r"(?![\d.-]*:[\d.:-]+(?:/\w+)? |[\w./-]+\.[a-z]{1,5} )(?=\S{6})"
 _AFTER_USER = r"(?!\d+:\d+ )(?P<user>[\w.@\\/-]*+)[:%](?!(?P=user) )"  # and not an owner, as in `-u 1000:1000`
+_DATABASE_LOGIN = r"\w++/(?P<value>[^\s/]+)@[\w.:/-]++"  # user/X@database
 
-_PASSWORD_OPTION = re.compile(rf" -(?!-no-)\S*?{_PASSWORD} (?:pass:)?{_VALUE}")
+# The options of these everyday programs only look like a login: `mkdir -p build2`, `journalctl -u web -p warning`.
+_WITHOUT_LOGIN = re.compile(
+    r"(?:^| (?!-)\S++)"  # not as an option's value, which may be a user's name
+    r" (?:(?:git|cargo) \w++|mkdir|journalctl|systemctl|mvn|cmake|tsc|rsync|diff|grep|ps)"
+    r"(?: --?\w\S*+(?: (?!-)\S++)?)++"
+)
+_LOGIN_LETTER = re.compile(r" -[pPwaD](?= )")
+
+_PASSWORD_OPTION = re.compile(rf" {_OPTION}{_PASSWORD} (?:pass:)?{_VALUE}")
 # Here a password may look like anything.
 _SURE_PLACES = [
-    rf" (?:-[\w.-]*?|(?=[A-Z\d_]++=)\w*?){_PASSWORD}={_VALUE}",  # --password=X, DB_PASSWORD=X
+    rf" (?:(?=-)[\w.-]*?|(?:\$env:)?(?=[A-Z\d_]++=)\w*?){_PASSWORD}={_VALUE}",  # --password=X, DB_PASSWORD=X
     rf" -(?:\S++ )?\S*?{_PASSWORD}{_IS}{_INNER_VALUE}",  # -d 'user=ann&password=X'
     rf"(?:{_USER_OPTION}[ =]| -[uU]| --[\w-]*(?:auth|creds)[ =]){_AFTER_USER}{_VALUE}",  # -u ann:X
-    rf"{_LOGIN}(?: \S++){{0,3}}?(?<!mkdir) (?:-[pP] ?|-w ){_NO_PORT_OR_FILE}{_VALUE}",  # -u ann -p X
-    rf"(?<!mkdir) (?:-[pP] ?|-w ){_NO_PORT_OR_FILE}{_VALUE}{_LOGIN}",  # -p X -u ann
-    rf"""(?:(?: -\S*?|\w[_.]\S{{0,40}}?){_KEY} |{_KEY}(?:{_IS}|:\0?))(?P<value>[\da-f]{{20,}}+)(?![^&;"' \0])""",
+    rf"{_LOGIN}(?: \S++){{0,3}}? (?:-[pP] ?|-w ){_NO_PORT_OR_FILE}{_VALUE}",  # -u ann -p X
+    rf" (?:-[pP] ?|-w ){_NO_PORT_OR_FILE}{_VALUE}{_LOGIN}",  # -p X -u ann
+    rf"(?:(?: {_OPTION}|\w[_.]\S{{0,40}}?){_KEY} |{_KEY}(?:{_IS}|:\0?)){_HEX_VALUE}",  # --token X, token=X
 ]
 # Here it must be made as people make passwords.
 _LIKELY_PLACES = [
-    rf"(?<!mkdir) (?:-[pP] ?|-[wa] |/p:|-u \w++,)(?:{_AFTER_USER})?{_VALUE}",  # a letter can mean anything
-    rf" (?:-(?!-no-)|(?=\S*?\w[_.]\w))\S*?(?:{_PASSWORD}|{_KEY}) {_VALUE}",  # --token X, db.password X
+    rf" (?:-[pP] ?|-w |-a (?:{_AFTER_USER})?|/p:|-u \w++,){_VALUE}",  # a letter can mean anything
+    rf" (?:{_OPTION}|(?=\S*?\w[_.]\w)\S*?)(?:{_PASSWORD}|{_KEY}) {_VALUE}",  # --token X, db.password X
     rf"(?:{_PASSWORD}|{_KEY}){_IS}{_INNER_VALUE}",  # token=X, "token": "X"
-    rf" -\S++ [\w-]*?(?:{_PASSWORD}|{_KEY})(?:orization)?:\0?(?:[A-Za-z]{{3,10}}\0)?{_VALUE}",  # -H 'X-Auth: X'
-    r" \w++/(?P<value>[^\s/]+)@[a-z][\w.:/-]*+ $",  # user/X@database
-    rf"(?:^ \w+passwd -.*| add_user \S++| password| AUTH| /user:\S++) {_VALUE} $",  # as the last word
+    rf" -[\w-]++[ =][\w-]*?(?:{_PASSWORD}|{_KEY}):\0?(?:[A-Za-z]{{3,10}}\0)?{_VALUE}",  # -H 'X-Auth: X'
+    rf" (?:sql\w++|\w\wpdp|rman|conn(?:ect)?)(?: \S++){{0,2}}? {_DATABASE_LOGIN}",  # elsewhere it may be a package
+    rf"(?:^(?: sudo)? \w+passwd -.*| add_user \S++| AUTH| /user:\S++) {_VALUE} $",  # as the last word
+    rf" password (?![A-Za-z]++!){_VALUE} $",  # but not "I forgot the password again!"
 ]
-_SURE, _LIKELY = list(map(re.compile, _SURE_PLACES)), list(map(re.compile, _LIKELY_PLACES))
+_SURE = [re.compile(place) for place in _SURE_PLACES]
+_LIKELY = [re.compile(place) for place in _LIKELY_PLACES]
 
 _COOKIES = re.compile(r"(?i)(?:\bcookie: ?|(?<!\S)--cookie[ =]|(?<!\S)-b )[\"']?((?:[\w.-]++=[^\s;\"'`]*+(?:; ?)?)++)")
 _COOKIE_VALUE = re.compile(r"=([^;]{6,})")
@@ -129,7 +143,7 @@ def _in_words(command: ShellCommand) -> Found:
     words = [value._replace(text=f"{name}={value.text}") for name, value in command.assignments] + command.words
     is_prose = any(map(_PROSE_WORD.fullmatch, command.argv))
     texts = [re.sub(r"\s", "\0", word.text.rstrip(".,:") if is_prose else word.text) for word in words]
-    line = f" {' '.join(texts)} "
+    line = _WITHOUT_LOGIN.sub(lambda options: _LOGIN_LETTER.sub(" -_", options[0]), f" {' '.join(texts)} ")
     sure = _SURE if is_prose else [*_SURE, _PASSWORD_OPTION]  # "Pass the --password flag"
     for place in [*sure, *_LIKELY]:
         for match in place.finditer(line):
@@ -141,6 +155,8 @@ def _in_words(command: ShellCommand) -> Found:
         arguments = list(dropwhile(lambda each: not each[1].startswith("-"), arguments))
     for word, text in arguments:
         value = _LABEL.sub("", text)
+        if login := re.fullmatch(_DATABASE_LOGIN, value):
+            value = login["value"]
         if is_noise(value) and not _IDENTIFIER.match(value):
             yield word, value
 

@@ -80,6 +80,15 @@ BY_PLACE = [
     "nmcli dev wifi connect Home password {}",
     "net use Z: //nas/a /user:ann {}",
     "redis-cli AUTH {}",
+    "plink -l ann -pw {} box",
+    "restore -a -p {}",
+    "sqlplus sys/{}@//db1:1521/shop as sysdba",
+    "expdp scott/{}@orcl dumpfile=shop.dmp",
+    "sudo htpasswd -b users ann {}",
+    'curl --header="X-Api-Key: {}" https://example.com',
+    "docker login -u rsync -p {}",
+    "cargo run --bin sync -- -u ann -p {}",
+    "mvn -P release -D db.pwd={}",
 ]
 # Only its look says so.
 BY_LOOK = [

@@ -28,6 +28,18 @@ def test_beside_a_login_a_password_may_look_like_anything(form, password):
     assert clean(form.format(password)) == form.format(MASK)
 
 
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("7z x -p{} backup.7z", "Tr0ub4dor%3x"),
+        ("curl -H 'Authorization: {}' ci/api", "a1b2c3d4e5f6a7b8c9d0e1f2"),
+        ('$env:DB_PASS="{}"', "swordfish"),
+    ],
+)
+def test_the_whole_credential_goes(form, secret):
+    assert clean(form.format(secret)) == form.format(MASK)
+
+
 def test_only_the_credential_goes():
     assert clean("Don't run mongosh -u root -p swordfish on prod.") == f"Don't run mongosh -u root -p {MASK} on prod."
     assert clean("curl -u 'admin:open sesame' ci/api") == f"curl -u 'admin:{MASK}' ci/api"
@@ -49,6 +61,10 @@ def test_only_the_credential_goes():
         "pg_dump --no-password shop --password-file ./pw.txt",
         "Pass the --password flag, or --token with a value.",
         "connect(user=name, password=given, token=token)",
+        "mkdir -m 700 -p Keys2024 && git tag -a V2.0.0 && git log -p HEAD~3",
+        "journalctl -u nginx -p warning; cmake -D CMAKE_BUILD_TYPE:STRING=Release ..",
+        "uses: aws/s3sync@master",
+        "I forgot my password again!",
     ],
 )
 def test_an_honest_command_is_left_alone(text):
