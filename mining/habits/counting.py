@@ -4,6 +4,7 @@ Each request and each cause of a failure joins the group of its like, or begins 
 """
 
 import re
+import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -49,13 +50,15 @@ _BREAK = re.compile(
 _LIST_MARK = re.compile(r"\s*(?:(?:[-*•]|\d{1,2}[.)、])\s*)?")
 _NOT_A_WORD = re.compile(r"https?://\S+|\[\w+\]|[\w.~@-]*/[\w./@-]+|#?\b\d[\w.]*", re.ASCII)
 _CODE_MARK = re.compile(r"[{}\[\]<>=|\\_:/\"]")
-# Words that agree, thank, greet or report that the user has done their part. They ask for nothing.
+# Words that agree, thank, greet, sigh or report that the user has done their part. They ask for nothing.
 _ASSENT = re.compile(
     r"(?i)\b(?:y(?:es|eah|ep|up)?|no(?:pe)?|ok(?:ay)?|sure|fine|good|great|nice|cool|perfect|awesome|excellent|correct"
     r"|right|exactly|agreed?|approved?|confirm(?:ed)?|lgtm|sgtm|looks?|sounds?|makes sense|proceed|continue|go ahead"
     r"|carry on|resume|retry|thanks?|thx|please|pls|sorry|hi|hello|hey|hmm+|wait|merged|done|works|worked|let['’]?s"
+    r"|u+g+h+|a+r+g+h+|g+r+r+|sigh|damn(?:it)?|(?:wh)?oops|yikes|wow|whoa|huh|hm|meh|lol|(?:ha){2,}|[aou]+h+|um+|wtf|omg"
     r"|option|alright|got it|(?:do|implement|fix|apply) (?:it|that|this|them|these|both|all))\b"
-    r"|好的?|是的?|对的?|可以了?|没问题|没错|同意|确认|继续|谢谢|收到|不错|明白了?|就这样|开始吧?|^行|辛苦了?|重试",
+    r"|好的?|是的?|对的?|可以了?|没问题|没错|同意|确认|继续|谢谢|收到|不错|明白了?|就这样|开始吧?|^行|辛苦了?|重试"
+    r"|哎呀?|唉|哈哈+|嗯+|哦|啊+",
     re.ASCII,
 )
 # Asking, reminding and complaining wrap one wish in different words.
@@ -113,10 +116,10 @@ def count_some(project: str) -> bool:
         batch = list(uncounted(project).order_by("said_at", "pk")[:_BATCH])
         if not batch:
             return False
-        _split(batch)
+        _split(batch, project)
         waiting = list(occurrences.filter(message__in=batch, leader=None).select_related("message").order_by("pk"))
         members = _first_members(occurrences)
-        grouping = _Grouping(index.embedder if index else None, len(members) + len(waiting))
+        grouping = _Grouping(project, index.embedder if index else None, len(members) + len(waiting))
         for member in members:
             grouping.add(member)
         for occurrence in waiting:
@@ -125,9 +128,9 @@ def count_some(project: str) -> bool:
     return True
 
 
-def _split(messages: list[Message]) -> None:
+def _split(messages: list[Message], project: str) -> None:
     done = set(Occurrence.objects.filter(message__in=messages).values_list("message", flat=True))
-    spans = {each: spans_in(each) or [(0, 0)] for each in messages if each.pk not in done}
+    spans = {each: spans_in(each, project) or [(0, 0)] for each in messages if each.pk not in done}
     with transaction.atomic():  # a message may have been erased meanwhile
         texts = dict(Message.objects.filter(pk__in=[each.pk for each in spans]).values_list("pk", "text"))
         Occurrence.objects.bulk_create(
@@ -160,7 +163,8 @@ def _save(occurrences: list[Occurrence], model: str) -> None:
 class _Grouping:
     """Failures are alike if they have one cause, and requests if they have much the same words or one meaning."""
 
-    def __init__(self, embedder: "Embedder | None", room: int) -> None:
+    def __init__(self, project: str, embedder: "Embedder | None", room: int) -> None:
+        self._project = project
         self._embedder = embedder
         self._sizes: Counter[int] = Counter()  # by leader
         self._causes: dict[str, int] = {}
@@ -179,7 +183,7 @@ class _Grouping:
         if member.message.kind == TurnKind.FAILURE:
             self._causes[cause_of(member.text)] = leader
             return
-        words = weights(gist(member.text))
+        words = weights(self._compared_text(member))
         for word in words:
             self._having[word].append(len(self._members))
         if self._embedder and member.vector:
@@ -192,7 +196,7 @@ class _Grouping:
         if occurrence.message.kind == TurnKind.FAILURE:
             leader = self._causes.get(cause_of(occurrence.text), occurrence.pk)
         else:
-            said = gist(occurrence.text)
+            said = self._compared_text(occurrence)
             leader = self._by_words(said) or occurrence.pk
             if self._sizes[leader] < _COMPARED and self._embedder and self._embedder.understands(said) > 0.5:
                 occurrence.vector = self._embedder.query(said).astype("float16").tobytes()
@@ -202,6 +206,12 @@ class _Grouping:
         occurrence.leader_id = leader
         if self._sizes[leader] < _COMPARED:
             self.add(occurrence)
+
+    def _compared_text(self, request: Occurrence) -> str:
+        """Return its gist without the project's name, unless that is its point: "update the docs" in `docs`."""
+        said = gist(request.text)
+        rest = _without_name(said, self._project)
+        return rest if _is_telling(rest) else said
 
     def _by_words(self, text: str) -> int | None:
         words = weights(text)
@@ -217,13 +227,16 @@ class _Grouping:
         return self._members[max(shares, key=shares.__getitem__)][0]
 
 
-def spans_in(message: Message) -> list[Span]:
-    """Return where a failure has its cause, or a user's turn its requests."""
+def spans_in(message: Message, project: str = "") -> list[Span]:
+    """Return where a failure has its cause, or a user's turn its requests. The project's bare name is none."""
     if message.kind == TurnKind.FAILURE:
         return _cause(message)
     if message.kind == TurnKind.ANSWER or (message.kind, message.about) == (TurnKind.COMMAND, ""):
         return []  # the agent asked, or it is a slash command with no arguments
-    spans = list(_requests(message.text))
+    spans = []
+    for start, end in _requests(message.text):
+        if has_keywords(_without_name(gist(message.text[start:end]), project)):
+            spans.append((start, end))
     half = _MOST_REQUESTS // 2
     return spans if len(spans) <= _MOST_REQUESTS else spans[:half] + spans[-half:]
 
@@ -250,7 +263,20 @@ def _asks_something(sentence: str) -> bool:
         return False
     said = gist(sentence)
     is_code = len(_CODE_MARK.findall(said)) > 2 + len(said) / 20
-    return not is_code and has_keywords(said) and max(weights(said).values(), default=0) >= _TELLING
+    return not is_code and _is_telling(said)
+
+
+def _is_telling(said: str) -> bool:
+    return has_keywords(said) and max(weights(said).values(), default=0) >= _TELLING
+
+
+def _without_name(text: str, project: str) -> str:
+    """Return the text without the project's name, however its words are joined."""
+    if not project:
+        return text
+    name = r"[\W_]?".join(re.findall(r"[^\W_]+", project))
+    rest, found = re.subn(rf"(?i)(?<![a-z\d]){name}(?![a-z\d]) ?", "", unicodedata.normalize("NFKC", text))
+    return rest.strip() if found else text
 
 
 def _cause(failure: Message) -> list[Span]:
@@ -258,12 +284,8 @@ def _cause(failure: Message) -> list[Span]:
     cause = cause_of(failure.text)
     line = next((line for line in failure.text.splitlines() if cause_of(line) == cause), "")
     is_only_a_verdict = shows_failure([line]) and not announces_error(line)
-    if (
-        is_only_a_verdict
-        or _ORDINARY.search(line)
-        or _FILE_TOOL.match(failure.about)
-        or not has_keywords(cause_of(line))
-    ):
+    is_ordinary = _ORDINARY.search(line) or _FILE_TOOL.match(failure.about)
+    if is_only_a_verdict or is_ordinary or not has_keywords(cause_of(line)):
         return []
     start = failure.text.index(line)
     return [(start, start + len(line))]

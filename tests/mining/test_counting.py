@@ -57,12 +57,33 @@ def test_assent_and_pasted_text_are_no_requests(home):
         "Looks good, proceed",
         "ok, thanks!",
         "merged",
+        "ugh.",
+        "Argh!",
+        "唉",
         "好的，继续",
         "```\nnpm warn deprecated glob\n```",
     ]
     for _ in range(3):
         home.transcript(*[turn for prompt in prompts for turn in (prompt, "Done.")])
     assert counted() == []
+
+
+def test_the_projects_name_is_no_request_and_makes_none_alike(home):
+    prompts = [
+        "tide-tables",
+        "Tide Tables?",
+        "tide_tables crashes",
+        "tide-tables flickers",
+        "TideTables",
+        "tide-tables",
+    ]
+    said_in_sessions(home, prompts, cwd=home.repository("tide-tables"))
+    assert counted("tide-tables") == [] and Occurrence.objects.filter(end__gt=0).count() == 2
+
+
+def test_a_request_for_what_the_project_is_named_after_still_counts(home):
+    said_in_sessions(home, CHANGELOG, cwd=home.repository("changelog"))
+    assert len(counted("changelog")[0].sessions) == 3
 
 
 def test_failures_are_grouped_by_cause_and_ordinary_work_is_left_out(home):
