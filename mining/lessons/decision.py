@@ -15,6 +15,9 @@ MAX_REPLACEMENTS = 5  # by one session, before the user is asked
 COVERED = "Another memory covers it."
 FORGOTTEN = "It resembles a memory that you had memem forget."
 WOULD_REPLACE = "It would replace a note that you wrote or edited."
+_ONLY_INFERRED = "It is only inferred from what keeps coming up."
+_ONLY_OUTPUT = "It rests only on a command's output."
+_LACKS_THE_USERS_WORD = (WOULD_REPLACE, _ONLY_INFERRED, _ONLY_OUTPUT)  # reasons why a replacement waits
 OUTPUT_KINDS = (Kind.FIX, Kind.ISSUE)  # all that a command's output can teach
 
 
@@ -41,6 +44,7 @@ class SettlingStep(Enum):
     ASK = auto()  # it waits in Review, against the target if there is one
     ASK_TO_MERGE = auto()  # the merged text waits in Review, against the target
     FLAG = auto()  # it is active, and Review shows it against the target
+    TAKE_OVER_DISPUTE = auto()  # it waits against the target, in place of the held note that it corrects
     REPLACE = auto()  # the target is deprecated, and points to the lesson
     REPLACE_ON_MERGE = auto()  # the same, but only once the lesson's branch is merged
     BE_OUTDATED = auto()  # the lesson is deprecated, and points to the target
@@ -61,7 +65,7 @@ class Claim:
     replacements: int = 0  # memories that its session has replaced so far
     # Of the memory that the verdict is about:
     successor: "Claim | None" = None  # the end of its chain of replacements, whatever its status
-    challenged: "Claim | None" = None  # the active note against which it is held in Review
+    challenged: "Claim | None" = None  # the active note against which it waits in Review
 
     @property
     def is_active(self) -> bool:
@@ -102,11 +106,8 @@ def decide(lesson: Claim, old: Claim | None, verdict: Ruling) -> Decision:
         return _meets_retired(lesson, old, verdict)
     if verdict.action == Action.CONFLICT:
         return _ask(lesson, old, f"It may contradict another memory. {verdict.reason}")
-    if old.challenged and verdict.action != Action.MERGE:
-        if old.note.reason.startswith(WOULD_REPLACE) and _overrules(lesson, old.challenged):
-            return _replaces(lesson, old.challenged, verdict)  # the user has now answered the question
-        if verdict.action == Action.REPLACE:  # replacing the held note is no way round Review
-            return _ask(lesson, old.challenged, old.note.reason)
+    if old.challenged and (decision := _joins_dispute(lesson, old, old.challenged, verdict)):
+        return decision
     if verdict.action == Action.REPLACE:
         return _replaces(lesson, old, verdict)
     if lesson.by_human or _is_wider(lesson, old) or old.note.only_on_branch not in ("", lesson.note.branch):
@@ -114,6 +115,20 @@ def decide(lesson: Claim, old: Claim | None, verdict: Ruling) -> Decision:
     if verdict.action == Action.MERGE:
         return _extends(lesson, old, verdict)
     return Decision(SettlingStep.CONFIRM, old.note.id)
+
+
+def _joins_dispute(lesson: Claim, waiting: Claim, challenged: Claim, verdict: Ruling) -> Decision | None:
+    """Decide on a lesson that repeats or corrects a note in Review, if that bears on the note's rival too."""
+    if verdict.action == Action.MERGE:
+        return None
+    if waiting.note.reason.startswith(_LACKS_THE_USERS_WORD) and _overrules(lesson, challenged):
+        return _replaces(lesson, challenged, verdict)  # the user has now answered the question
+    if verdict.action != Action.REPLACE or waiting.is_active:
+        return None
+    # Replacing a held note is no way round Review.
+    if lesson.said >= waiting.said and _replaces(lesson, waiting, verdict).step == SettlingStep.REPLACE:
+        return Decision(SettlingStep.TAKE_OVER_DISPUTE, challenged.note.id, waiting.note.reason)
+    return _ask(lesson, challenged, waiting.note.reason)
 
 
 def _replaces(lesson: Claim, old: Claim, verdict: Ruling) -> Decision:
@@ -140,11 +155,11 @@ def _why_not_replace(lesson: Claim, old: Claim) -> str:
     if old.is_protected and not _overrules(lesson, old):
         return WOULD_REPLACE
     if lesson.note.sessions:
-        return "It is only inferred from what keeps coming up."
+        return _ONLY_INFERRED
     if _is_wider(old, lesson):
         return "It would be an exception to a memory that applies to every project."
     if _is_beyond_output(lesson, old):
-        return "It rests only on a command's output."
+        return _ONLY_OUTPUT
     if lesson.replacements >= MAX_REPLACEMENTS:
         return f"Its session has already replaced {MAX_REPLACEMENTS} memories."
     return ""

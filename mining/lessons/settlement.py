@@ -114,6 +114,13 @@ class Settlement:
                 self._dispute(target, reason=reason)
             case SettlingStep.ASK:
                 self._dispute(target, status=Status.HELD.value, reason=reason)
+            case SettlingStep.TAKE_OVER_DISPUTE:
+                is_the_users = self.stored and self.stored.by_human  # and then stays active while it waits
+                status = Status.ACTIVE if is_the_users else Status.HELD
+                successor = self._dispute(target, status=status.value, reason=reason)
+                assert self.judgement.target
+                corrected = writer.refreshed(self.judgement.target)
+                self.change.deprecate(corrected, successor=successor, reason=self.judgement.reason)
             case SettlingStep.ASK_TO_MERGE:
                 whole = self._merged(services.with_passages(target))
                 held = self._dispute(
@@ -214,13 +221,12 @@ def _claim(memory: Memory) -> Claim:
 
 
 def _with_relations(memory: Memory) -> Claim:
-    """Return the memory's claim, with the note that has replaced it or against which it is held."""
+    """Return the memory's claim, with the note that has replaced it or against which it waits."""
     claim = _claim(memory)
     last_key = chains.last_versions().get(memory.key, memory.key)
     if last := Memory.objects.filter(key=last_key).exclude(key=memory.key).first():
         claim = replace(claim, successor=_claim(last))
-    rival = Memory.objects.named(memory.contradicts).filter(status=Status.ACTIVE).first()
-    if rival and memory.status == Status.HELD:
+    if rival := Memory.objects.named(memory.contradicts).filter(status=Status.ACTIVE).first():
         claim = replace(claim, challenged=_claim(rival))
     return claim
 

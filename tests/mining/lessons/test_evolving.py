@@ -262,7 +262,8 @@ def test_replacing_a_held_note_does_not_get_round_review(home, model, save):
         model.extracts(lesson(text))
         home.json("mine", home.transcript("Which port does the Redis listen on?", text, day=day))
 
-    assert recalled("redis") == [OLD] and len(next(review.open_questions()).memories) == 3
+    assert recalled("redis") == [OLD] and "6381" in review.inbox().get().content
+    assert "6380" not in framing.warning(Memory.objects.active().get())
 
 
 @pytest.mark.parametrize("forget", [services.deprecate_memory, services.delete_memory])

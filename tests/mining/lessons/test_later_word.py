@@ -6,6 +6,8 @@ from memem_site.operations import undo
 from memories import services
 from memories.curation import review
 from memories.models import Event, Memory
+from memories.vault import writer
+from memories.vault.audit import MINER
 from recall import framing
 from tests.support import scenes
 from tests.support.model import lesson
@@ -51,6 +53,23 @@ def test_the_agents_word_only_disputes_it_and_inherits_once_it_is_kept(home, mod
     assert new.content == NEW and {key: getattr(new, key) for key in RULE} == RULE
 
 
+@pytest.mark.parametrize(
+    "reason", ["It would replace a note that you wrote or edited.", "It rests only on a command's output."]
+)
+def test_the_users_correction_of_a_waiting_replacement_settles_both(home, model, mine, save, reason):
+    save(OLD, said_at=EARLIER)
+    model.judges("replace")
+    mine(home.transcript("How is the shop deployed?", NEW, day="2026-02-01"), lesson(NEW))
+    with writer.change(MINER) as change:
+        change.update(review.inbox().get(), reason=reason)
+    newest = NEW.replace("release", "trunk")
+    model.judges("replace", "release")
+
+    mine(home.transcript(newest, day="2026-03-01"), lesson(newest))
+
+    assert Memory.objects.active().get().content == newest and not review.inbox()
+
+
 def test_a_fix_that_reverses_another_is_kept_beside_it_and_asked_about(home, model, mine):
     model.judges("replace")
     for day, fix in enumerate(["The flaky build needs the cache on", "The flaky build needs the cache off"], 1):
@@ -65,3 +84,12 @@ def test_a_reply_with_hundreds_of_lessons_writes_few_notes_and_keeps_the_users(h
     mine(home.transcript(NEW, "Understood."), *invented, lesson(NEW, importance=2))
 
     assert Memory.objects.count() < 20 and Memory.objects.active().get().content == NEW
+
+
+def test_a_loop_on_one_of_the_users_quotes_does_not_crowd_out_another(home, mine):
+    quote = "Each worker has its own queue"
+    looped = [lesson(f"Worker {number} has its own queue", quote) for number in range(100)]
+
+    mine(home.transcript(quote, "Understood.", NEW), *looped, lesson(NEW, importance=2))
+
+    assert Memory.objects.count() < 20 and Memory.objects.active().filter(content=NEW).exists()
