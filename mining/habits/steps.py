@@ -1,7 +1,7 @@
 """What the agent did around a request or a failure, and which of those steps come each time."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, takewhile
 
@@ -45,27 +45,34 @@ def cure_of(failure: Message) -> str:
 
 
 def usual_cure(failures: Sequence[Message]) -> tuple[Message, list[str]] | None:
-    """Return one of these failures and the commands that cured it, if most cures change the same, and two at least."""
-    cures: defaultdict[frozenset[str], list[tuple[Message, list[str]]]] = defaultdict(list)
-    for failure in failures[:_MOST_CURES]:
-        if cure := commands_of(cure_of(failure)):
-            cures[_traits(" && ".join(cure)) ^ _traits(on_one_line(failure.about))].append((failure, cure))
-    change = max(cures, key=lambda each: len(cures[each]), default=None)  # that of a mere retry is empty
-    if change and len(cures[change]) > max(1, sum(map(len, cures.values())) / 2):
-        return cures[change][0]
-    return None
+    """Return one of these failures and the commands that cured it, if most cures share a change, and two at least."""
+    cures = {failure: cure for failure in failures[:_MOST_CURES] if (cure := commands_of(cure_of(failure)))}
+    changes = {failure: _changes(failure, cure) for failure, cure in cures.items()}
+    counts = Counter(chain(*changes.values()))
+    usual = {change for change, count in counts.items() if count > max(1, len(cures) / 2)}
+    if not usual:
+        return None
+    plainest = min(cures, key=lambda failure: (len(usual - changes[failure]), len(cures[failure])))
+    return plainest, cures[plainest]
 
 
 def commands_of(lines: str) -> list[str]:
     """Return the commands in stored shell lines, without edits and without what only trims their output."""
-    return list(filter(None, re.split(r"\n| && ", _EDIT_OR_TRIMMING.sub("", on_one_line(lines)))))
+    commands = re.split(r"\n| && ", _EDIT_OR_TRIMMING.sub("", on_one_line(lines)))
+    return [each for each in commands if each]
 
 
-def _traits(line: str) -> frozenset[str]:
+def _changes(failure: Message, cure: list[str]) -> set[str]:
+    """Return what the cure has that the failed line lacks, and the options that it drops. A mere retry has none."""
+    had, has = _traits(" && ".join(commands_of(failure.about))), _traits(" && ".join(cure))
+    return (has - had) | {f"without {trait}" for trait in had - has if trait.startswith("-")}
+
+
+def _traits(line: str) -> set[str]:
     """Return what a cure may change about a line: its commands, options, variables and folder."""
     parsed = CommandLine(line)
     options = re.findall(r"(?<!\S)-[\w-]+", " ".join(chain(*parsed.doers)))
-    return frozenset([*shapes(line), *options, *parsed.variables, *{"cd"}.intersection(parsed.programs)])
+    return {*shapes(line), *options, *parsed.variables, *{"cd"}.intersection(parsed.programs)}
 
 
 def on_one_line(commands: str) -> str:
@@ -86,7 +93,7 @@ def shapes(line: str) -> list[str]:
 
 def shared(times: Sequence[list[str]]) -> list[str]:
     """Return the lines that came most of these times, in the order and the spelling of the fullest time."""
-    counts = Counter(chain(*map(shapes_of, times)))
+    counts = Counter(shape for lines in times for shape in shapes_of(lines))
     usual = {shape for shape, count in counts.items() if count >= max(2, _SHARE * len(times))}
     fullest = max(times, key=lambda lines: len(usual & shapes_of(lines)), default=[])
     steps = []
@@ -98,7 +105,7 @@ def shared(times: Sequence[list[str]]) -> list[str]:
 
 
 def shapes_of(lines: Iterable[str]) -> set[str]:
-    return set(chain(*map(shapes, lines)))
+    return {shape for line in lines for shape in shapes(line)}
 
 
 def _later(message: Message) -> QuerySet[Message]:

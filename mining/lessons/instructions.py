@@ -31,6 +31,7 @@ _MOST_LINES = 3  # for one note or failure
 _SHARE_ALIKE = 0.4  # of a line's keywords
 _TRAPS = (Kind.FIX, Kind.ISSUE)  # these are checked by their failures, and not by their wording
 _ERROR_CHARS = 120
+_CODE_SPAN = re.compile(r"`([^`]+)`")
 
 
 def check() -> None:
@@ -110,7 +111,7 @@ def _check_failure(group: Group, lines: Sequence[Line]) -> None:
     others = Message.objects.filter(session__project=group.project).exclude(session__in=list(group.sessions))
     error = " ".join(group.text.split())[:_ERROR_CHARS]
     for (command, by_session), line in product(failures.items(), lines):
-        if len(by_session) < _SESSIONS or not (written := _as_written(command, line)):
+        if len(by_session) < _SESSIONS or not (written := _as_written(command, line, by_session.values())):
             continue
         if others.filter(ran__icontains=command).values("session").distinct().count() > len(by_session):
             continue
@@ -121,10 +122,14 @@ def _check_failure(group: Group, lines: Sequence[Line]) -> None:
         _propose(line, new, group.note, f"Its `{written}` has failed in {len(by_session)} sessions with “{error}”.")
 
 
-def _as_written(command: str, line: Line) -> str:
-    """Return the command as the line tells the agent to run it, if that is with no prefix and no more options."""
-    written = rf"(?:[\w.~/-]*/)?{re.escape(command)}"
-    found = re.search(rf"(?:`|^\s*(?:\$ )?)({written})(?:`|\s*$| +#)", line.text, re.ASCII)
-    if not (found or line.is_code or command.isalpha()):  # in prose, and not quoted as code
-        found = re.match(rf"[^`]* ({written})(?![\w/:-]| -)", line.text, re.ASCII)
-    return found[1] if found and not instruction_files.forbids(line, command) else ""
+def _as_written(command: str, line: Line, failed: Iterable[Message]) -> str:
+    """Return the part of the line that tells the agent to run the command, if that is how the agent ran it."""
+    if command not in line.text or instruction_files.forbids(line, command):
+        return ""
+    for span in [line.text.partition(" #")[0]] if line.is_code else _CODE_SPAN.findall(line.text):
+        span = span.strip().removeprefix("$ ")
+        is_named = any(" ".join(words) == command for words in CommandLine(span).doers)
+        if is_named and any(span in each.about for each in failed):
+            return span
+    in_prose = re.search(rf"(?<![\w./-]){re.escape(command)}(?![\w/:-]| -)", _CODE_SPAN.sub("", line.text), re.ASCII)
+    return command if in_prose and not line.is_code and not command.isalpha() else ""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -110,11 +111,12 @@ def from_usual_cure(offer: Offer) -> list[Draft]:
         return []
     failure, cure = found
     failed = steps.commands_of(failure.about)
-    # In a long line, the trouble is with the command that the cure no longer has.
-    culprits = steps.shapes(" && ".join(sorted(failed, key=lambda each: each in cure)))
-    if not culprits:
+    # In a long line, the trouble is with the command that most failures have, and then with one that the cure changed.
+    failing = Counter(shape for each in examples for shape in set(steps.shapes(each.about)))
+    suspects = steps.shapes(" && ".join(sorted(failed, key=lambda each: each in cure)))
+    if not suspects:
         return []
-    culprit, error = culprits[0], examples[failure].text
+    culprit, error = max(suspects, key=lambda shape: failing[shape]), examples[failure].text
     needed = [each for each in cure if each not in failed or culprit in steps.shapes(each)]
     remedy = "`, then `".join(needed)
     # The longest part of the cause that does not vary, if it is specific enough to know the error by.

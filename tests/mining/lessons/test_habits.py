@@ -224,6 +224,18 @@ def test_a_cure_in_a_long_line_is_told_by_the_command_that_changed(home):
     assert "`git add -f " in note.title and "commit" not in note.content
 
 
+def test_cures_that_share_a_change_agree_whatever_else_their_lines_do(home):
+    home.configure(MEMEM_MINER_SETTLE_SECONDS=0)
+    for number, (first, extra) in enumerate([("gh pr view", "--color"), ("make lint", "--patch"), ("npm ci", "--web")]):
+        script = Script(home)
+        script.exchange(f"Review change {number}")
+        script.bash(f"{first} && gh pr diff {number} --stat", ERROR, status=1)
+        script.bash(f"gh pr diff {number} --name-only {extra}")
+    mine()
+    note = Memory.objects.active().get()
+    assert note.commands == ["gh pr diff"] and "--name-only" in note.content
+
+
 def test_a_request_made_in_three_real_sessions_stands_in_the_start_list_of_the_fourth(home, claude_api, checkout):
     home.claude("plugin", "marketplace", "add", checkout)
     home.claude("plugin", "install", "memem")

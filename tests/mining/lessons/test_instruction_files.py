@@ -197,3 +197,15 @@ def test_a_line_whose_command_keeps_failing_is_named(home, cure, mended):
     review.settle(question, "accept")
 
     assert file.read_text() == f"{others}{mended}\n" and not questions()
+
+
+def test_a_failing_command_is_found_in_a_longer_line(home):
+    line = "make clean && ./build.sh --fast"
+    (home.project / "CLAUDE.md").write_text(f"Build with `{line}`.\n")
+    for _ in range(3):
+        Script(home).bash(line, ERROR, status=2)
+    worker.read_what_is_new()
+    counting.of_project("shop")
+
+    [question] = questions()
+    assert f"`{line}` has failed in 3 sessions" in question.reason
