@@ -1,12 +1,10 @@
 """Asking the model for the lessons in pieces of dialogue, and drafting a note from each."""
 
-import heapq
 import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Literal
 
 from django.utils import timezone
@@ -132,7 +130,7 @@ def extract_together(pieces: Sequence[Piece]) -> list[list[Lesson]]:
 
 def _sessions_behind(quote: str, pieces: Sequence[Piece]) -> list[Session]:
     """Return each session in which the user said the quote, or else the first that has it, or else just the first."""
-    sources = list(filter(None, map(partial(evidence.find, quote), pieces)))
+    sources = [source for piece in pieces if (source := evidence.find(quote, piece))]
     by_user = [source.session for source in sources if evidence.speaker_of(quote, source) == Speaker.USER]
     return by_user or [sources[0].session if sources else pieces[0].session]
 
@@ -167,7 +165,7 @@ def _dialogues(messages: list[Message]) -> Iterator[list[_Turn]]:
         text = str(turns[0]["text"])
         for start in range(0, len(text), room):
             yield [turns[0] | {"text": text[max(start - chunks.overlap_chars(), 0) : start + room]}]
-    else:
+    elif turns:
         yield turns
 
 
@@ -207,13 +205,18 @@ def notes_from(lessons: list[Lesson], piece: Piece) -> list[Note]:
             note = screening.widened(note)
         if not services.refusal(note.content):
             notes.append(note)
-    # A model may loop, so no more are kept than the dialogue can have taught, the best founded first.
-    users_quotes = {note.evidence for note in notes if note.said_by == Speaker.USER}
-    most = min(_LESSONS_FOR_ANY_PIECE + len(piece.messages) // 2 + len(users_quotes), _MOST_LESSONS)
-    best = heapq.nlargest(
-        most, notes, key=lambda note: (note.evidence in users_quotes, not note.reason, note.importance)
-    )
-    return sorted(best, key=notes.index)
+    return _best_founded(notes, turns=len(piece.messages))
+
+
+def _best_founded(notes: list[Note], turns: int) -> list[Note]:
+    """Keep no more notes than so many turns can have taught, as a model may loop. Each of the user's quotes has one."""
+    first_by_quote = {note.evidence: note for note in reversed(notes) if note.said_by == Speaker.USER}
+    most = min(_LESSONS_FOR_ANY_PIECE + turns // 2 + len(first_by_quote), _MOST_LESSONS)
+
+    def worth(note: Note) -> tuple[bool, bool, int]:
+        return first_by_quote.get(note.evidence) is note, note.status == Status.ACTIVE, note.importance
+
+    return sorted(sorted(notes, key=worth, reverse=True)[:most], key=notes.index)
 
 
 def _draft_note(lesson: Lesson, source: Message, piece: Piece) -> Note:

@@ -22,7 +22,7 @@ from memories.search.terms import keywords_in, share_within, terms, weight
 from memories.vault import erasures, screening, writer
 from memories.vault.audit import MINER
 from mining import control
-from mining.lessons import chunks, instructions
+from mining.lessons import instructions
 from mining.lessons.decision import Action
 from mining.lessons.settlement import Judgement, Settlement, if_unchanged, store_unjudged
 from mining.llm import gateway, routing
@@ -83,9 +83,11 @@ class _Case:
     neighbours: list[Memory]
     lines: dict[str, Line]  # of instruction files, by their labels
 
-    def size(self) -> int:
-        lines = [line.text for line in self.lines.values()]
-        return len(str([_shown(self.note), *map(_shown, self.neighbours), lines]))
+    def sizes(self) -> dict[str, int]:
+        """Return the characters that the note and each neighbour add to a call, by their ids."""
+        sizes = {each.id: len(str(_shown(each))) for each in self.neighbours}
+        sizes[self.note.id] = len(str(_shown(self.note))) + sum(len(line.text) for line in self.lines.values())
+        return sizes
 
 
 def without_known(notes: Sequence[Note]) -> list[Note]:
@@ -152,7 +154,7 @@ def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) ->
 
 def reconcile_pending(memories: Sequence[Memory], route: Route | None) -> None:
     """Reconcile stored notes of one route. On a ModelError they stay pending."""
-    judgements = ChainMap(*_judge(list(map(Memory.as_note, memories)), "", CallOrigin([], route)))
+    judgements = ChainMap(*_judge([each.as_note() for each in memories], "", CallOrigin([], route)))
     for memory in memories:
         with writer.change(MINER) as change:
             now = if_unchanged(memory)
@@ -176,15 +178,19 @@ def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[
     notes = [note for note in notes if note.status == Status.ACTIVE and not projects.is_project_excluded(note.project)]
     if notes:
         semantic.start(embed=200)
-    cases = []
+    batches: list[list[_Case]] = []
+    sizes: dict[str, int] = {}  # in the last batch, where a neighbour of several notes is sent once
     for note in notes:
         case = _Case(note, _neighbours_of(note, project, origin.route), instructions.lines_like(note, origin.route))
-        if case.neighbours or case.lines:
-            cases.append(case)
-        else:
+        if not (case.neighbours or case.lines):
             yield {note.id: Judgement(Action.ADD)}
-    while batch := chunks.fitting(cases, _Case.size, gateway.room()):
-        del cases[: len(batch)]
+            continue
+        sizes |= case.sizes()
+        if not batches or sum(sizes.values()) > gateway.room():
+            batches.append([])
+            sizes = case.sizes()
+        batches[-1].append(case)
+    for batch in batches:
         yield _ask(batch, origin)
 
 
@@ -235,8 +241,8 @@ def _judgement(verdict: Verdict, case: _Case, labels: dict[Memory, str]) -> Judg
     judgement = Judgement(
         Action(verdict.action),
         verdict.reason[:300],
-        related=list(filter(None, map(offered.get, verdict.related))),
-        overruled=list(filter(None, map(case.lines.get, verdict.overruled))),
+        related=[offered[label] for label in verdict.related if label in offered],
+        overruled=[line for label, line in case.lines.items() if label in verdict.overruled],
     )
     if judgement.action == Action.ADD:
         return judgement
