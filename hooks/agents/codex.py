@@ -17,6 +17,7 @@ from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
 from memories.checks import outcomes
 from memories.checks.steps import Call
+from memories.errors import MememError
 from memories.system import agents, shell
 from mining.models import Role, TurnKind
 from mining.sources.codex import prompt_turns
@@ -41,7 +42,7 @@ _PASSED_ON = ("MEMEM_OFF", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "ANTHROPIC_API_KEY
 
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$")
 _READERS = {"cat", "head", "tail", "less", "sed", "nl", "bat"}
-_INSTRUCTION_BYTES = 32 * 1024  # of all the AGENTS.md of a project together
+_INSTRUCTION_BYTES = 32 * 1024  # of all the AGENTS.md of a project together, unless config.toml says otherwise
 _MAX_READS = 10
 _OUTPUT_END_CHARS = 4000  # where a failed command says so
 
@@ -51,7 +52,7 @@ def instruction_files(folder: Path) -> list[already_loaded.InstructionFile]:
     connection = agents.connection("codex")
     homes = connection.homes if connection else []
     loaded = [already_loaded.read(_instructions_in(home)) for home in homes]
-    room = _INSTRUCTION_BYTES
+    room = min(map(_instruction_bytes, homes), default=_INSTRUCTION_BYTES)
     for each in reversed(folders_up_to_root(folder)):
         file = _instructions_in(each)
         if room > 0 and _is_file(file):
@@ -63,6 +64,13 @@ def instruction_files(folder: Path) -> list[already_loaded.InstructionFile]:
 def _instructions_in(folder: Path) -> Path:
     override = folder / "AGENTS.override.md"
     return override if _is_file(override) else folder / "AGENTS.md"
+
+
+def _instruction_bytes(home: Path) -> int:
+    try:
+        return int(SettingsFile(home / "config.toml").get(dict)["project_doc_max_bytes"])
+    except (MememError, KeyError, TypeError, ValueError):
+        return _INSTRUCTION_BYTES
 
 
 AGENT = Agent("codex", instruction_files, size=lambda text: len(text.encode()))

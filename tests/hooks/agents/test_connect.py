@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from hooks.agents import connecting, settings_files
+from hooks.agents import connecting, json_text, settings_files
 from hooks.client import install
 from memories.errors import MememError
 from memories.system import agents
@@ -38,7 +38,7 @@ def contents(home, agent):
 
 def hooks_of(home, agent):
     file = home.path / (".codex/hooks.json" if agent == "codex" else ".gemini/settings.json")
-    return settings_files.load_json(file.read_text("utf-8-sig"))["hooks"]
+    return json_text.load(file.read_text("utf-8-sig"))["hooks"]
 
 
 def run_hook(home, agent, event="SessionStart", **env):
@@ -143,6 +143,17 @@ def test_a_broken_file_is_refused_with_the_cause_and_nothing_changes(home, name,
 
     assert list(contents(home, agent).values()) == [data]
     assert agents.connection(agent) is None
+
+
+def test_what_the_agent_writes_during_connect_is_not_lost(home):
+    write(home, {".gemini/settings.json": "{}"})
+    [file] = connecting.SETUPS["gemini"].edit(home.path / ".gemini", connected=True)
+    file.path.write_text('{"theme": "dark"}')
+
+    with pytest.raises(MememError, match="changed by another program"):
+        file.save()
+
+    assert file.path.read_text() == '{"theme": "dark"}'
 
 
 def test_a_server_or_hook_that_the_user_added_is_theirs(home):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hooks.agents import codex, settings_files
+from hooks.agents import codex, json_text
 
 TEXTS = st.text('ab/*"\\,:{}[] é', max_size=6)
 VALUES = st.recursive(
@@ -25,11 +25,11 @@ def commented_objects(draw):
 def test_adding_to_json_changes_one_value_and_keeps_every_comment(example, value):
     entries, text = example
 
-    added = settings_files.add_to_json(text, [], value, "memem")
-    removed = settings_files.remove_from_json(added, ["memem"])
+    added = json_text.add(text, [], value, "memem")
+    removed = json_text.remove(added, ["memem"])
 
-    assert settings_files.load_json(added) == entries | {"memem": value}
-    assert settings_files.load_json(removed) == entries
+    assert json_text.load(added) == entries | {"memem": value}
+    assert json_text.load(removed) == entries
     assert removed == text
 
 
@@ -38,9 +38,7 @@ def test_any_entry_can_be_removed_from_json(example, data):
     entries, text = example
     key = data.draw(st.sampled_from(list(entries)))
 
-    assert settings_files.load_json(settings_files.remove_from_json(text, [key])) == {
-        k: v for k, v in entries.items() if k != key
-    }
+    assert json_text.load(json_text.remove(text, [key])) == {k: v for k, v in entries.items() if k != key}
 
 
 @pytest.mark.parametrize(

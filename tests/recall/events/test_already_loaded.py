@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 
 from hooks import answers
-from hooks.agents import codex
+from hooks.agents import codex, connecting
 from memories.curation import usage
 from memories.models import RepeatCause
 from memories.projects import slug_of
@@ -89,6 +89,18 @@ def test_codex_loads_32_kib_from_the_root_down(home, save, at_root, in_folder, i
         write(root / name, text)
 
     answer = answers.respond(codex, home.event("UserPromptSubmit", prompt=PROMPT, cwd=str(root / "api")))
+
+    assert (NOTE in context_of(answer)) == is_given
+
+
+@pytest.mark.parametrize(("most_bytes", "is_given"), [(1000, True), (64_000, False)])
+def test_codex_loads_as_much_as_its_settings_say(home, save, most_bytes, is_given):
+    save(NOTE)
+    write(home.project / "AGENTS.md", FILLER * (20 if is_given else 600) + NOTE)
+    write(home.path / ".codex/config.toml", f"project_doc_max_bytes = {most_bytes}\n")
+    connecting.connect("codex")
+
+    answer = answers.respond(codex, home.event("UserPromptSubmit", prompt=PROMPT))
 
     assert (NOTE in context_of(answer)) == is_given
 
