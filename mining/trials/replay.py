@@ -143,7 +143,8 @@ class _Replay:
             trial.occasions += 1
             if wrong:
                 # What was said in another project, which may be excluded or on another route, stays there.
-                said_next = "".join(each.text for each in self._to_be_said[:1] if each.project_id in ("", rule.project))
+                said = [each for each in self._to_be_said[:1] if each.project_id in ("", rule.project)]
+                said_next = "".join(each.in_full if each.kind == TurnKind.COMMAND else each.text for each in said)
                 call, wrong, said_next = map(self._safe, (shown, wrong, said_next))
                 trial.breaks.append(Break(self._session.id, use.at, call, wrong, use.refused, said_next))
 
@@ -151,7 +152,7 @@ class _Replay:
         """Follow a call's changes, and the commands that switched branch or added a worktree."""
         self._work.add(done)
         for step in done:
-            if branch := branch_switched_to(step.programs):
+            if step.succeeded and (branch := branch_switched_to(step.programs)):
                 self._branches[self._checkout_at(step.folder).root] = branch
             elif step.command.argv[:3] == ("git", "worktree", "add"):
                 for name in operands(step.command.argv)[2:]:

@@ -51,6 +51,18 @@ def test_it_counts_the_occasions_and_shows_what_the_user_said_next(home, save):
     assert not rule.guard
 
 
+def test_a_slash_command_is_quoted_with_its_name_and_a_failed_switch_changes_no_branch(home, save):
+    rule = save("Never push main.", commands=["git push"], on_branches=["main"])
+    script = begin(home, gitBranch="main")
+    script.bash("git checkout fix", "error: pathspec 'fix' did not match", status=1)
+    script.bash("git push")
+    script.exchange("<command-name>/review</command-name>\n<command-args>the cart</command-args>")
+
+    counts, [example] = tried(rule)
+
+    assert (counts, example["said_next"]) == ((1, 1, 1), "/review the cart")
+
+
 def test_a_subagents_edit_counts_and_the_end_of_each_turn_is_judged(home, save):
     rule = save("Lint before you finish.", must_run=["pnpm lint"], at_finish=True)
     script, subagent = begin(home), Script(home, isSidechain=True)
