@@ -3,41 +3,27 @@
 import fnmatch
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from memories.checks import triggers
 from memories.checks.steps import Step
 from memories.notes.note import Note
-from memories.system import git, path_entries
+from memories.system import path_entries
 from memories.system.shell import ShellCommand
 
 _MOST_STEPS = 2000
 _OPTION = re.compile(r"--?\w[\w-]*")
 
 
+@dataclass(eq=False)
 class Checkout:
-    """The repository that a step acts on, with the rules that hold there. All that `judge` asks git goes through it."""
+    """The repository that a step acts on, with the rules that hold there."""
 
-    def __init__(self, root: Path, branch: str, rules: Sequence[Note] = ()) -> None:
-        self.root, self.branch, self.rules = root, branch, rules
-        self._git = cache(self._ask_git)
-
-    def ignores(self, name: str) -> bool:
-        """Return whether the file is no part of the work, as build output and a command's log are not."""
-        # Git cannot tell that a removed `dist` was a folder.
-        return bool(re.search(r"^\.git/|\.log$", name) or self._git("check-ignore", "--", name, f"{name}/"))
-
-    def files_matching(self, glob: str) -> list[str]:
-        return self._git("-c", "core.quotePath=false", "ls-files", "--", f":(glob){glob}").splitlines()
-
-    def _ask_git(self, *arguments: str) -> str:
-        with suppress(git.GitError):  # it is no repository, or no longer there
-            return git.run(self.root, "--no-literal-pathspecs", *arguments, may_find_nothing=True, timeout=2)
-        return ""
+    root: Path
+    branch: str
+    rules: Sequence[Note] = ()
 
 
 @dataclass
@@ -55,8 +41,9 @@ class Work:
     def add(self, done: list[Step]) -> None:
         for step in done:
             self.steps.append(replace(step, command=ShellCommand(), text="", added=""))
-            self.edit_count += len(step.changes)
-            self.changed.update(step.changes)
+            edited = set(step.changes) - step.ignored
+            self.edit_count += len(edited)
+            self.changed |= edited
         del self.steps[:-_MOST_STEPS]
 
     def end_turn(self) -> list[Step]:
@@ -178,16 +165,15 @@ def _contains(step: Step, wanted: str) -> bool:
 
 def _is_edit(step: Step, paths: list[str], checkout: Checkout) -> bool:
     """Return whether the step changes a file that counts. One that git ignores does only if `paths` name it."""
-    return any(name in paths or not checkout.ignores(name) for name in _changed(step, paths or ["**"], checkout))
+    names = _changed(step, paths or ["**"], checkout)
+    return any(name in paths or checkout.root / name not in step.ignored for name in names)
 
 
 def _changed(step: Step, entries: list[str], checkout: Checkout) -> list[str]:
     """Return the files of the step that these paths cover, each as the path spells it."""
-    names = list(map(Path.as_posix, step.changes))
-    for file in step.changes:
-        if file.is_relative_to(checkout.root):
-            name = file.relative_to(checkout.root).as_posix()
-            names += [*checkout.files_matching(name), name] if "*" in name else [name]
+    top = f"{checkout.root}/"
+    names = [str(file) for file in (*step.reaches, *step.changes)]
+    names += [name.removeprefix(top) for name in names if name.startswith(top)]
     # A shell command also changes what lies in a folder that it removes or moves, and what its own glob matches.
     takes_away = any({"rm", "mv"} & set(words[:2]) for words in step.programs)
     found = []

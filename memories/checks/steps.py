@@ -8,7 +8,7 @@ from itertools import pairwise
 from os.path import normpath
 from pathlib import Path
 
-from memories.system import shell
+from memories.system import shell, working_tree
 from memories.system.shell import ShellCommand, Words
 
 # Their words are text or files, and never a command.
@@ -55,6 +55,8 @@ class Step:
     changes: list[Path] = field(default_factory=list)  # files, folders or globs
     added: str = ""  # the lines that it puts into those files
     branches: Words = ()  # those that it pushes to, or the one that its line has switched to
+    reaches: list[Path] = field(default_factory=list)  # files on the disk that the globs among its changes match
+    ignored: frozenset[Path] = frozenset()  # those of its changes that are no part of the work
     succeeded: bool | None = None  # None until it has run
     ends_turn: bool = False  # it is no call, and `changes` are those of the whole turn
 
@@ -85,6 +87,7 @@ class Call:
         return self.command or ", ".join(self.added) or self.mcp_tool
 
     def steps(self, cwd: str) -> list[Step]:
+        """Return what it does, with all that judging it needs to know from the disk."""
         folder = Path("/", cwd, self.folder)
         if self.mcp_tool:
             # A rule may name the tool as any agent does, or by its name alone.
@@ -98,7 +101,12 @@ class Call:
         for name, added in self.added.items():
             file = resolved(name, folder)
             steps.append(Step(file.parent, changes=[file], added=added))
-        return steps or of_line(self.command, folder)
+        return [_looked_up(step) for step in steps or of_line(self.command, folder)]
+
+
+def _looked_up(step: Step) -> Step:
+    reaches = [file for glob in step.changes if "*" in str(glob) for file in working_tree.files_matching(glob)]
+    return replace(step, reaches=reaches, ignored=frozenset(filter(working_tree.is_ignored, step.changes)))
 
 
 def of_line(line: str, start: Path = Path("/"), depth: int = 0) -> list[Step]:
@@ -118,6 +126,7 @@ def of_line(line: str, start: Path = Path("/"), depth: int = 0) -> list[Step]:
                 # What a variable holds is not known; most often it is the repository's top.
                 folder = resolved(target, here)
                 folders.append(start if "$" in str(folder) else folder)
+        match unwrapped(words):
             case (program, option, target, *_) if option in _FOLDER_OPTIONS and program not in NEVER_RUN:
                 here = resolved(target, here)
         programs = list(map(usual_spelling, programs_in(words)))
@@ -231,13 +240,14 @@ def _text_of(command: ShellCommand) -> str:
 
 def _script_in(command: ShellCommand) -> str:
     """Return the shell line that a command is given as text, as by `bash -c`, `eval` or `bash <<EOF`."""
+    scripts = []
     for program, *rest in programs_in(command.argv):
         if program in ("eval", "ssh", "watch"):
-            return "\n".join(word for word in rest if " " in word)
-        if _SHELL.fullmatch(program):
-            given = [word for option, word in pairwise(rest) if re.fullmatch(r"-[a-z]*c|--command|--run", option)]
-            return "\n".join([*given, *(document.text for document in command.here_documents)])
-    return ""
+            scripts += [word for word in rest if " " in word]
+        elif _SHELL.fullmatch(program):
+            scripts += [word for option, word in pairwise(rest) if re.fullmatch(r"-[a-z]*c|--command|--run", option)]
+            scripts += [document.text for document in command.here_documents]
+    return "\n".join(dict.fromkeys(scripts))
 
 
 def _changed_files(command: ShellCommand, programs: list[Words], earlier: list[Step]) -> list[str]:

@@ -1,6 +1,7 @@
 """The pure judge of rules, and matching what a command does however it is spelled."""
 
 import shlex
+import subprocess
 from dataclasses import replace
 from datetime import date
 from itertools import takewhile
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memories.checks import outcomes, steps
+from memories.checks import outcomes
 from memories.checks.rules import Checkout, Work, judge, judge_call
 from memories.checks.steps import Call
 from memories.notes.note import Note
@@ -30,7 +31,7 @@ def edit(file, added=""):
 
 
 def run(line):
-    return steps.of_line(line, ROOT)
+    return Call(command=line).steps(str(ROOT))
 
 
 def failing(line, output=""):
@@ -77,6 +78,7 @@ def verdict(note, call, *earlier, branch="main", root=ROOT):
         ("npm install", "eval npm install"),
         ("npm install", "docker exec web sh -c 'npm install'"),
         ("npm install", "bash <<EOF\nnpm install\nEOF"),
+        ("npm install", "ssh web bash <<EOF\nnpm install\nEOF"),
         ("rm -rf", "find . -name dist -exec rm -rf {} +"),
         ("./deploy.sh", "bash deploy.sh"),
         ("git stash", "git stash pop"),
@@ -168,26 +170,30 @@ def test_reading_a_guarded_file_is_free(line):
     assert verdict(rule(paths=["gen/api.ts"]), run(line)) is None
 
 
-def test_git_tells_what_a_glob_reaches_and_what_is_only_build_output(home):
+def test_the_disk_tells_what_a_glob_reaches_and_what_is_only_build_output(home, monkeypatch):
     root = home.repository("shop")
     (root / "gen").mkdir()
     (root / "gen/api.ts").touch()
-    (root / ".gitignore").write_text("dist/\n.env\n")
-    home.run("git", "add", ".", cwd=root)
+    (root / ".gitignore").write_text("dist/\n[z-a]\n.env\n*.pyc\n")
+    (root / "gen/api.pyc").touch()
+    (root / "gen/.gitignore").write_text("out\n!kept.pyc\n")
+    monkeypatch.delattr(subprocess, "Popen")  # a hook with nothing to say starts no process
 
     def is_broken(note, line):
-        return bool(verdict(note, steps.of_line(line, root), root=root))
+        return bool(verdict(note, Call(command=line).steps(str(root)), root=root))
 
     assert is_broken(rule(paths=["gen/"]), "find . -name '*.ts' -exec sed -i s/a/b/ {} +")
     assert not is_broken(rule(paths=["gen/"]), "find . -name '*.pyc' -delete")
     lint = rule(commands=["git commit"], must_run=["make lint"])
     assert not is_broken(lint, "touch a.py && make lint && rm -rf dist && echo x > dist/a.js && git commit")
+    assert not is_broken(lint, "touch gen/out/a.js gen/b.pyc && git commit")
+    assert is_broken(lint, "touch gen/kept.pyc && git commit") and is_broken(lint, "touch out/a.js && git commit")
     assert is_broken(lint, "make lint && rm -rf gen && git commit")
     assert is_broken(replace(lint, paths=[".env"]), "echo A=1 >> .env && git commit")
 
 
 def test_a_step_knows_the_folder_that_it_acts_in():
-    found = run("cd ../web && make && git -C ../api push; ls")
+    found = run("cd ../web && make && timeout 60 git -C ../api push; ls")
 
     assert [str(step.folder) for step in found] == ["/code/shop", "/code/web", "/code/api", "/code/web"]
 
