@@ -32,6 +32,7 @@ _UNREAD = re.compile(r"(?i)(?:memories|projects)(?:-\d+)?\.(?:json|zip)$")
 _MAX_DEPTH = 2
 _ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
 _TOOL = "tool"
+_NOT_DIALOGUE = (_TOOL, "system", "developer", "function")
 _THREADS = {"mapping", "chat_messages", "messages"}
 
 
@@ -97,13 +98,14 @@ class Export:
     def _members(self, source: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Chat | Skipped]:
         names = archive.namelist()
         lists = list(filter(_CONVERSATIONS.search, names))
-        # Beside the conversations themselves, a zip is something that the user uploaded.
-        parts = [] if lists or depth == _MAX_DEPTH else list(filter(_ZIP.search, names))
+        parts = [name for name in names if _ZIP.search(name) and depth < _MAX_DEPTH]
+        if lists:  # beside the conversations themselves, any other zip is something that the user uploaded
+            parts = [name for name in parts if is_part(Path(name).name)]
         if not (lists or parts):
             raise ValueError("the archive has no conversations.json")
-        for name in lists:
-            size = archive.getinfo(name).file_size
-            self.count(size)
+        sizes = {name: archive.getinfo(name).file_size for name in lists}
+        self.count(sum(sizes.values()))
+        for name, size in sizes.items():
             with archive.open(name) as opened:  # no more than it declares, whatever it holds
                 yield from chats_in(f"{source}: {name}", parse_json(opened.read(size)))
         for name in parts:
@@ -119,28 +121,34 @@ class Export:
 
 def chats_in(source: str, value: object) -> Iterator[Chat | Skipped]:
     """Yield each conversation of an export's JSON, or the reason why it is left out."""
-    records = list(Json(value))
-    if value != [] and all(_THREADS.isdisjoint(record.fields) for record in records):
+    records = [Json(each) for each in value] if isinstance(value, list) else [Json(value)]
+    if records and all(_THREADS.isdisjoint(record.fields) for record in records):
         raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
     for number, record in enumerate(records, 1):
-        try:
-            yield _chat(record)
-        except ValueError as error:
-            yield Skipped(f"{source}, conversation {number}", str(error))
+        place = f"{source}, conversation {number}"
+        nodes = _chatgpt_messages(record) | _claude_messages(record)
+        thread = _visible(nodes, record.text("current_node", "current_leaf_message_uuid"))
+        written = [each for each in thread if each.text.strip()]
+        unknown = [each.author for each in written if each.author not in (*_ROLES, *_NOT_DIALOGUE)]
+        if spoken := [each for each in written if each.author in _ROLES]:
+            yield _chat(record, thread, spoken)
+        elif not unknown:
+            yield Skipped(place, _why_empty(record, thread))
+        if unknown:
+            roles = ", ".join(sorted({repr(author[:30]) for author in unknown})[:5])
+            yield Skipped(place, f"left out {len(unknown)} of its messages, of an unknown role ({roles})")
 
 
-def _chat(record: Json) -> Chat:
-    """Read one conversation of an export. Raises ValueError, with the reason, if it has no dialogue."""
+def _why_empty(record: Json, thread: list[_ChatMessage]) -> str:
+    authors = {each.author for each in thread}
     if _THREADS.isdisjoint(record.fields):
-        raise ValueError("it is not shaped like a conversation")
-    nodes = _chatgpt_messages(record) | _claude_messages(record)
-    thread = _visible(nodes, record.text("current_node", "current_leaf_message_uuid"))
-    spoken = [each for each in thread if each.author in _ROLES and each.text.strip()]
-    if not spoken:
-        authors = {each.author for each in thread}
-        if authors & {"user", "human"}:
-            raise ValueError("it has no dialogue, only pictures, files or recordings without text")
-        raise ValueError("it has no dialogue, only tool messages" if _TOOL in authors else "it has no dialogue")
+        return "it is not shaped like a conversation"
+    if authors & {"user", "human"}:
+        return "it has no dialogue, only pictures, files or recordings without text"
+    return "it has no dialogue, only tool messages" if _TOOL in authors else "it has no dialogue"
+
+
+def _chat(record: Json, thread: list[_ChatMessage], spoken: list[_ChatMessage]) -> Chat:
     title = record.text("title", "name")
     opening = next((each.author, each.text, each.sent.value) for each in thread if each.author)
     name = record.text("uuid", "conversation_id", "id") or (title, [opening])
@@ -161,23 +169,30 @@ def _chatgpt_messages(record: Json) -> dict[str, _ChatMessage]:
     for key, node in record["mapping"].items():
         message = node["message"]
         author = message["author"].text("role") if message.text("recipient") in ("", "all") else _TOOL
+        text = _words_in(message["content"]["parts"])
         if message["metadata"]["is_visually_hidden_from_conversation"]:
-            author = ""
-        text = "\n".join(filter(None, message["content"]["parts"].texts()))
+            author = text = ""
         nodes[key] = _ChatMessage(node.text("parent"), author, text, message["create_time"])
     return nodes
 
 
 def _claude_messages(record: Json) -> dict[str, _ChatMessage]:
     """Where the export names each message's parent, it lists the abandoned branches too. Older ones are in order."""
-    nodes, key = {}, ""
+    nodes: dict[str, _ChatMessage] = {}
+    key = ""
     for number, message in enumerate([*record["chat_messages"], *record["messages"]]):
-        parent, key = message.text("parent_message_uuid") or key, message.text("uuid") or str(number)
-        author, text = message.text("sender", "role"), "\n".join(filter(None, message["content"].texts()))
+        parent, key = message.text("parent_message_uuid") or key, message.text("uuid")
+        if not key or key in nodes:
+            key = str(number)
+        author, text = message.text("sender", "role"), _words_in(message["content"])
         if not text and any(block.text("type").startswith(_TOOL) for block in message["content"]):
             author = _TOOL  # its `text` is a notice for older apps
         nodes[key] = _ChatMessage(parent, author, text or message.text("text"), message["created_at"])
     return nodes
+
+
+def _words_in(content: Json) -> str:
+    return "\n".join(text for text in content.texts() if text)
 
 
 def _visible(nodes: dict[str, _ChatMessage], current: str) -> list[_ChatMessage]:

@@ -116,3 +116,31 @@ def test_a_message_edited_since_the_last_export_replaces_the_old_one_and_is_mine
     assert imported(home, old).duplicates == 1
     assert said() == ["Start", "Yes", "Port 6380", "Noted"]
     assert [each.text for each in Message.objects.filter(mined=False)] == ["Port 6380"]
+
+
+def test_messages_of_an_unknown_role_are_named_and_the_rest_is_read(home):
+    roles = ["system", "user", "critic", "tool", "critic", None]
+    report = imported(home, {"messages": [{"role": role, "content": f"By {role}"} for role in roles]}, None)
+
+    assert said() == ["By user"]
+    assert [each.reason for each in report.skipped] == [
+        "left out 3 of its messages, of an unknown role ('', 'critic')",
+        "it is not shaped like a conversation",
+    ]
+
+
+def test_messages_that_share_an_id_are_all_read(home):
+    imported(home, {"chat_messages": [{"uuid": "a", "sender": "human", "text": text} for text in ("One", "Two")]})
+
+    assert said() == ["One", "Two"]
+
+
+def test_a_numbered_part_beside_the_conversations_is_read(home):
+    part = zipped(**{"conversations.json": [chat("Two", id="2")]})
+    (file := home.path / "a.zip").write_bytes(
+        zipped(**{"conversations.json": [chat("One")], "conversations-1.zip": part})
+    )
+
+    importing.import_path(file)
+
+    assert sorted(said()) == ["One", "Two"]
