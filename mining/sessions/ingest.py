@@ -97,6 +97,9 @@ def _read(session: Session, source: Source) -> None:
     if is_admitted and start and reader.needs_whole_file:
         start, reader = 0, source.reader(path)
         is_admitted = reading.store(reader)
+    # What is dropped may be another's words, such as a plan. They can be stored only once their uuid is free.
+    if is_admitted and is_outdated and not reader.skipped and upgrades.drop_unheard(session, reading.heard):
+        is_admitted = reading.store(source.reader(path))
     if is_admitted:
         reading.finish(reader, is_whole=not start)
         lifecycle.was_read(session, since=source.watched_since(), is_first=is_first, new_prompt=reading.new_prompt)
@@ -118,7 +121,7 @@ class _Reading:
     def __init__(self, session: Session, *, is_outdated: bool) -> None:
         self.new_prompt: Message | None = None  # the latest
         self._session, self._is_outdated = session, is_outdated
-        self._heard: set[str] = set()  # the uuids of the turns
+        self.heard: set[str] = set()  # the uuids of the user's turns
         self._cited: set[str] = set()
         self._echoes = privacy.echoes_in(session.agent, session.path)
         self._scope_of = cache(partial(scope.as_it_was, session.id))
@@ -143,7 +146,7 @@ class _Reading:
                 return False
             if lifecycle.is_forgotten(session):
                 return False
-            self._heard.update(turn.uuid for turn in chain(*batch))
+            self.heard.update(turn.uuid for turn in chain(*batch) if turn.role == Role.USER)
             for place, exchanges in groupby(batch, self._place_of):
                 turns = list(filter(None, map(self._allowed, chain(*exchanges))))
                 if not place.excluded:
@@ -153,8 +156,6 @@ class _Reading:
     def finish(self, reader: Reader, *, is_whole: bool) -> None:
         """Store what a read tells of a session besides its turns, joined with what earlier reads found."""
         session = self._session
-        if self._is_outdated and not reader.skipped:
-            upgrades.drop_unheard(session, self._heard)
         if (abandoned := messages.of_turns(reader.abandoned)).exists():
             take_back(session, abandoned)
         place = self._settle()

@@ -20,39 +20,47 @@ REASON = "It quotes another program's text as your words."
 
 def correct_authors() -> None:
     """Correct every older session's turns by their form, which needs no transcript."""
+    corrected: list[int] = []
     for session in list(Session.objects.filter(reader_version__lt=FIRST_SOUND_READER).exclude(agent=CHAT)):
         prompts = session.dialogue().filter(role=Role.USER, kind__in=[TurnKind.TEXT, TurnKind.REFUSAL])
-        misheard = list(filter(None, map(_correct, prompts.exclude(uuid__contains="#"))))
+        misheard = []
+        for prompt in prompts.exclude(uuid__contains="#"):
+            parts = list(messages.of_turns([prompt.uuid]).order_by("pk"))
+            if old_text := _correct(parts):
+                misheard.append(old_text)
+                corrected += [part.pk for part in parts]
         _disown(session, misheard)
+    if corrected:
+        messages.reindex(corrected)
 
 
-def _correct(prompt: Message) -> str:
+def _correct(parts: list[Message]) -> str:
     """Leave of a stored prompt what was typed, or make a report of it. Returns its old text if that was wrong."""
-    parts = list(messages.of_turns([prompt.uuid]).order_by("pk"))
     text = "".join(part.text for part in parts).strip()
-    was_only_queued = prompt.uuid.startswith(f"{prompt.session_id}@")
+    was_only_queued = parts[0].uuid.startswith(f"{parts[0].session_id}@")
     kept, reports = split_prompt("" if was_only_queued and JSON_OBJECT.match(text) else text)
     if kept == text:
         return ""
-    rows = Message.objects.filter(pk__in=[part.pk for part in parts])
     if reports and not kept:
         kept = reports[0].text
-        rows.update(role=reports[0].role, kind=reports[0].kind, about=reports[0].about)
+        for part in parts:
+            part.role, part.kind, part.about = reports[0].role, reports[0].kind, reports[0].about
     for part in parts:
         part.text, kept = kept[: messages.PART_CHARS], kept[messages.PART_CHARS :]
         part.mined |= not part.text
-        part.save(update_fields=["text", "mined"])
+    Message.objects.bulk_update(parts, ["text", "mined", "role", "kind", "about"])
     return text
 
 
-def drop_unheard(session: Session, heard: Collection[str]) -> None:
-    """Drop the user's stored turns that a read of the whole transcript did not find again. `heard` has their uuids."""
+def drop_unheard(session: Session, heard: Collection[str]) -> bool:
+    """Drop the user's stored turns whose uuids a whole read did not hear again. Returns whether there were any."""
     # Turns at position 1 are of a file that has been rewritten since.
     stored = session.dialogue().filter(role=Role.USER, position__gt=1, position__lte=session.read_to)
     unheard = stored.exclude(pk__in=messages.of_turns(heard))
     texts = list(unheard.values_list("text", flat=True))
     messages.drop(session, unheard)
     _disown(session, texts)
+    return bool(texts)
 
 
 def _disown(session: Session, misheard: list[str]) -> None:
