@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
-from itertools import takewhile
+from itertools import groupby
 from pathlib import Path
 
 from django.db.models import Model
@@ -24,6 +24,7 @@ OFF = "off"  # a folder in the state folder, where the hook leaves a file for ea
 # Such tools run their model in a folder of their own. Claude Code turns each mark in a folder's name into a dash.
 _OBSERVER = re.compile(r"[/\\-]observer-sessions(?:[/\\]|$)|[/\\]\.claude-mem(?:[/\\]|$)")
 _PRIVATE_TAG = re.compile(rb"(?i)<private>|\\u003cprivate")
+_QUEUED_BYTES = 1_000_000  # a message typed while the agent works becomes a turn some way after its line
 
 
 def is_excluded(session: Session) -> bool:
@@ -62,10 +63,21 @@ def echoes_in(agent: str, transcript: str) -> Echoes:
     source, path = sources.named(agent), Path(transcript)
     if not source or not path.is_file():
         return Echoes()
-    with open_transcript(path) as file:
-        last_tag = max((file.tell() for _ in filter(_PRIVATE_TAG.search, file)), default=0)
-    turns = takewhile(lambda turn: turn.position <= last_tag, source.reader(path) if last_tag else [])
-    return Echoes(turn.text for turn in turns if turn.role == Role.USER)
+    reader, last_tag = source.reader(path), _end_of_last_tag(path)
+    if not (last_tag or any(map(_end_of_last_tag, reader.earlier_files))):
+        return Echoes()
+    typed = []
+    for position, turns in groupby(reader, lambda turn: turn.position):
+        typed += [turn.text for turn in turns if turn.role == Role.USER]
+        if position > last_tag + _QUEUED_BYTES:
+            break
+    return Echoes(typed)
+
+
+def _end_of_last_tag(transcript: Path) -> int:
+    """Return the offset after the last line that opens a private passage, or 0."""
+    with open_transcript(transcript) as file:
+        return max((file.tell() for line in file if _PRIVATE_TAG.search(line)), default=0)
 
 
 def clean_session(session: Session, cleaner: Callable[[str], str]) -> None:

@@ -95,11 +95,11 @@ class ClaudeReader(Reader):
         self._is_answered = True
         # In older files, the queue's own records are the only trace of a message typed while Claude works.
         self._queued: list[Turn] = []
-        self._queue_was_sent = False
+        self._sent: list[Turn] = []  # those that may have gone into the running turn
 
     def __iter__(self) -> Iterator[Turn]:
         yield from super().__iter__()
-        yield from self._empty_queue()
+        yield from self._take_from_queue(self._queued.copy())
 
     def read(self, record: Json) -> Iterator[Turn]:
         kind = record.text("type")
@@ -107,8 +107,8 @@ class ClaudeReader(Reader):
         self._opened_at = self._opened_at or record["timestamp"].time
         if record["isSidechain"]:
             return
-        if kind == "assistant" and self._queue_was_sent:
-            yield from self._empty_queue()
+        if kind == "assistant" and self._sent:
+            yield from self._take_from_queue(self._sent)
         # A compaction starts a chain with no parent, and the conversation goes on from where it was.
         self._exchange = self._exchanges.get(record.text("parentUuid"), self._latest)
         said = self._said_in(record, kind)
@@ -126,12 +126,14 @@ class ClaudeReader(Reader):
         message, attachment = record["message"], record["attachment"]
         if self._queued and kind in ("user", "system", "attachment"):
             self._unqueue(message.text("content") + record.text("prompt") + attachment.text("prompt"))
-        if kind in _BOOKKEEPING or any(map(record.fields.get, _WRITTEN_BY_CLAUDE_CODE)):
+        if kind in _BOOKKEEPING or any(record[mark] for mark in _WRITTEN_BY_CLAUDE_CODE):
             return []
+        if kind in ("user", "assistant") and not _is_readable(message):
+            self.skip_unreadable(kind)
         match kind:
-            case "user" if "content" in message:
+            case "user":
                 return self._from_user(record)
-            case "assistant" if "content" in message:
+            case "assistant":
                 return self._from_claude(message)
             case "attachment":
                 return self._attached(attachment)
@@ -162,12 +164,13 @@ class ClaudeReader(Reader):
 
     def _from_user(self, record: Json) -> list[Turn]:
         content, by_program = record["message"]["content"], _is_by_program(record)
-        said = self._from_prompt(content.texts(), by_program=by_program)
+        texts = content.texts()
+        said = self._from_prompt(texts, by_program=by_program) if texts else []
         results = [block for block in content if "tool_use_id" in block]
         is_scripted = record.text("entrypoint", "promptSource").startswith("sdk")
         if is_scripted:
             self.automated = True
-            self.is_observer |= _OBSERVED in record["message"].text("content")
+            self.is_observer |= _OBSERVED in "\n".join(texts)
         if said and not (results or by_program):
             self.attended |= not is_scripted
             self._begin_exchange(record)
@@ -254,7 +257,7 @@ class ClaudeReader(Reader):
         elif operation == "popAll":  # the user took them back into the input box
             self._unqueue("\n".join(each.text for each in self._queued))
         elif operation == "remove":  # into the running turn. `dequeue` starts a new one, which has a record
-            self._queue_was_sent = True
+            self._sent = self._queued.copy()  # the record does not say which
 
     def _unqueue(self, recorded: str) -> None:
         """Drop the queued messages that have got a record of their own, which may join several."""
@@ -262,12 +265,20 @@ class ClaudeReader(Reader):
             if f"\n{message.text}\n" in f"\n{recorded.strip()}\n":
                 self._queued.remove(message)
                 self.abandoned.add(message.uuid)  # a read that ended meanwhile has stored it
-        self._queue_was_sent &= bool(self._queued)
 
-    def _empty_queue(self) -> Iterator[Turn]:
-        queued, self._queued, self._queue_was_sent = self._queued, [], False
-        for message in queued:
-            yield from self.placed(prompt_turns([message.text]), message.uuid, message.said_at)
+    def _take_from_queue(self, messages: list[Turn]) -> Iterator[Turn]:
+        """Yield those of these messages that have got no record of their own."""
+        self._sent = []
+        for message in messages:
+            if message in self._queued:
+                self._queued.remove(message)
+                yield from self.placed(prompt_turns([message.text]), message.uuid, message.said_at)
+
+
+def _is_readable(message: Json) -> bool:
+    """Return whether a message has content, with a text in each block that is not of another type."""
+    blocks = message["content"]
+    return "content" in message and all(each.text("type") not in ("", "text") or each.texts() for each in blocks)
 
 
 def _is_by_program(record: Json) -> bool:
@@ -317,9 +328,10 @@ def prompt_turns(texts: list[str]) -> list[Turn]:
                 others.append(slash_command(name, arguments))
         else:
             words, reports = split_prompt(text)
-            typed.append(words)
             others += reports
-    plan, words = "", "\n".join(filter(None, typed))
+            if words:
+                typed.append(words)
+    plan, words = "", "\n".join(typed)
     if words.startswith(_PLAN):  # it comes back as a new session's first prompt
         plan, _, words = words.removeprefix(_PLAN).partition(_PLAN_FEEDBACK)
     approved = Turn(Role.ASSISTANT, plan.partition(_AFTER_PLAN)[0].strip(), TurnKind.PLAN, "approved")

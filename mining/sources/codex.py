@@ -78,8 +78,10 @@ class Codex(Source):
         name = _FILE_NAME.fullmatch(path.name)
         if not name:
             return [path]
-        found = matching(home_of(path), [f"*sessions/**/rollout-*-{name['session']}*.jsonl*"])
-        return list({each.name.removesuffix(".zst"): each for each in sorted([path, *found], key=self.rank)}.values())
+        named_alike = f"rollout-*-{name['session']}*"
+        found = [path, *matching(home_of(path), [named_alike, f"*sessions/**/{named_alike}"])]
+        rollouts = sorted((each for each in found if _FILE_NAME.fullmatch(each.name)), key=self.rank)
+        return list({each.name.removesuffix(".zst"): each for each in rollouts}.values())
 
     def reader(self, path: Path, position: int = 0) -> Reader:
         return CodexReader(path, position, {} if position else self._earlier_parts(path))
@@ -102,9 +104,8 @@ def home_of(rollout: Path) -> Path:
 
 def _is_subagent(header: Json) -> bool:
     """Return whether a subagent had this session, or one of Codex's own helpers, such as its reviewer."""
-    return header.text("thread_source") == "subagent" or not {"subagent", "internal"}.isdisjoint(
-        header["source"].fields
-    )
+    source = header["source"]
+    return header.text("thread_source") == "subagent" or "subagent" in source or "internal" in source
 
 
 def provider_of(rollout: Path) -> tuple[str, str] | None:
@@ -125,7 +126,7 @@ def _provider_of(rollout: Path, stamp: str) -> tuple[str, str] | None:
 class CodexReader(Reader):
     def __init__(self, path: Path, position: int, earlier_parts: dict[Path, int]) -> None:
         super().__init__(path, position)
-        self._earlier_parts = earlier_parts
+        self.earlier_files, self._kept_bytes = list(earlier_parts), earlier_parts
         self._header = Json()
         self._turn_id = ""
         self._has_spoken = bool(position)
@@ -141,10 +142,14 @@ class CodexReader(Reader):
         if kind == "session_meta":
             yield from self._begin(payload)
         elif kind == "turn_context":
-            self._folder = payload.text("cwd")
+            self._folder = payload.text("cwd") or self._folder
         elif kind == "event_msg" and payload:
-            is_item = payload.text("type") == "item_completed"
-            yield from self._named(self._event(payload["item"] if is_item else payload), record)
+            is_item = payload.text("type") == "item_completed" and payload["item"].fields
+            event = payload["item"] if is_item else payload
+            if _is_readable(event):
+                yield from self._named(self._event(event), record)
+            else:
+                self.skip_unreadable(event.text("type"))
         elif kind == "response_item":
             yield from self._named(self._response_item(payload), record)
         elif kind not in _SILENT:
@@ -162,7 +167,7 @@ class CodexReader(Reader):
             self._has_spoken = True
         elif parent := header.text("forked_from_id"):
             self.is_fork, self.forked_from = True, {parent}
-        for part, kept_bytes in self._earlier_parts.items():
+        for part, kept_bytes in self._kept_bytes.items():
             yield from self.turns_of(CodexReader(part, 0, {}), kept_bytes)
 
     def _named(self, said: list[Turn], record: Json) -> Iterator[Turn]:
@@ -179,26 +184,25 @@ class CodexReader(Reader):
     def _event(self, event: Json) -> list[Turn]:
         """Return what was said in an item, or in the event that an older rollout has in its place."""
         kind, text = event.text("type"), event.text("content", "message", "text")
-        is_readable = all("text" in block or block.text("type") in _ATTACHMENTS for block in event["content"])
         match kind:
-            case "UserMessage" | "user_message" if is_readable:
+            case "UserMessage" | "user_message":
                 self.attended |= "client_id" in event  # which `codex exec` does not send
                 return self.prompted(prompt_turns(text))
-            case "AgentMessage" | "agent_message" if is_readable:
+            case "AgentMessage" | "agent_message":
                 return [Turn(Role.ASSISTANT, text)]
             case "Plan":
                 return [Turn(Role.ASSISTANT, text, TurnKind.PLAN)]
             case "CommandExecution" if "exit_code" in event or event.text("status") != "completed":
                 return self._executed(event)
             case "FileChange" | "patch_apply_end":
-                self._patched(event.text("status"), list(dict(event["changes"].items())))
+                self._patched(event.text("status"), [path for path, _ in event["changes"].items()])
             case "McpToolCall" if event.text("server") == "memem":
                 self.was_told(event["result"].text("content"))
             case "McpToolCall" if event.text("status") == "failed":
                 error = event["error"].text("message") or event["result"].text("content")
                 return self._commands.tool_failed(f"mcp__{event.text('server')}__{event.text('tool')}", "", error)
             case "thread_rolled_back":
-                self.go_back_to(self._exchange.and_earlier()[: abs(event.number("num_turns") or 0) + 1][-1])
+                self.take_back(abs(event.number("num_turns") or 0))
             case _ if kind not in _SILENT:
                 self.skip_unknown(event, kind)
         return []
@@ -242,6 +246,8 @@ class CodexReader(Reader):
         tool, arguments = call.text("name"), Json.parse(call.text("arguments"))
         if tool == "request_user_input":
             return list(_answers(arguments["questions"], Json.parse(result)["answers"]))
+        if "memem" in tool + call.text("namespace"):
+            self.was_told(result)
         if self._has_command_items or tool not in (*SHELL_TOOLS, "write_stdin"):
             return []
         # An older rollout has a command's end only as the text that the model was given.
@@ -254,6 +260,19 @@ class CodexReader(Reader):
         elif "rejected by user" in result:
             self._refused = f"Shell: {CommandLine(line).shown}"
         return []
+
+
+def _is_readable(event: Json) -> bool:
+    """Return whether an event that should hold words or a command has them where they are looked for."""
+    match event.text("type"):
+        case "UserMessage" | "AgentMessage":
+            blocks = event["content"]
+            return "content" in event and all(each.texts() or each.text("type") in _ATTACHMENTS for each in blocks)
+        case "user_message" | "agent_message":
+            return isinstance(event["message"].value, str)
+        case "CommandExecution":
+            return "command" in event
+    return True
 
 
 def shell_line(call: Json) -> str:

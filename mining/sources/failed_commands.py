@@ -1,10 +1,10 @@
 """Failed calls, and the commands that cured them, whichever agent ran them. No other output is kept."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import chain, filterfalse, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from memories.checks.outcomes import (
@@ -57,7 +57,7 @@ class CommandLine:
         argvs = [unwrapped(command.argv) for command in self.commands if command.words]
         self.programs = [words[0] for words in argvs]
         exits = [words for words in argvs if words[0] == "exit"]  # a line may check something and fail by itself
-        self.doers = list(filterfalse(only_looks, argvs)) or exits
+        self.doers = [words for words in argvs if not only_looks(words)] or exits
 
     @cached_property
     def shown(self) -> str:
@@ -78,7 +78,8 @@ class CommandLine:
         """The files that it writes text of its own into, as `cat > a.py <<EOF` does."""
         if any(words[:2] != ("sed", "-i") for words in self.doers):
             return []
-        return list(map(str, chain.from_iterable(step.changes for step in of_line(self.text, Path()))))
+        files = [str(file) for step in of_line(self.text, Path()) for file in step.changes]
+        return [file for file in files if not file.startswith("/dev/")]
 
     def error_in(self, output: str) -> str:
         """Return the lines of its output that say why it failed."""
@@ -129,8 +130,8 @@ class _Failure:
     error: str
     is_expected: bool  # a test is red while it or its code is being written
     number: int  # of the command in its session
-    first_step: int  # the session's steps and edits from these on came after it
-    first_edit: int
+    steps: list[CommandLine] = field(default_factory=list)  # that have worked since, and tried no failed job again
+    edits: list[str] = field(default_factory=list)  # the names of the files that were edited since
 
     @cached_property
     def culprit(self) -> Words:
@@ -168,23 +169,22 @@ class FailedCommands:
     """Follows one session's commands and edits in order."""
 
     def __init__(self) -> None:
-        self._worked: list[str] = []
+        self._worked: list[CommandLine] = []
         self._open: list[_Failure] = []
-        self._steps: list[str] = []  # the lines that worked, and tried no failed job again
-        self._edits: list[str] = []
         self._count = 0
         self._test_edited_at = -_PATIENCE
         self._last_tool_error: Turn | None = None
 
-    def take_worked(self) -> list[str]:
+    def take_worked(self) -> list[CommandLine]:
         """Return the lines that have worked, and did more than look, since the last call."""
         worked, self._worked = self._worked, []
-        return worked[:_MAX_WORKED]
+        return worked
 
     def edited(self, path: str) -> None:
         if _TEST_FILE.search("/".join(Path(path).parts[-3:])):
             self._test_edited_at = self._count
-        self._edits.append(Path(path).name)
+        for failure in self._open:
+            failure.edits.append(Path(path).name)
 
     def tool_failed(self, tool: str, subject: str, error: str) -> list[Turn]:
         """Take in the error of a tool other than the shell. Only its start is kept: an edit's goes on with a file."""
@@ -202,26 +202,34 @@ class FailedCommands:
                 self.edited(path)
         if not line.doers:
             if set(line.programs) == {"cd"} and not failed:  # it tells where the lines after it ran
-                self._steps.append(line.shown)
-                self._worked.append(line.shown)
+                self._note_step(line)
+                self._note_worked(line)
             return _complaints(line, output, failed=failed)
         self._count += 1
         self._open = [failure for failure in self._open if self._count - failure.number <= _PATIENCE]
         if outcome(command, output, failed=failed) == CommandOutcome.FAILED:
             return self._failed(line, line.error_in(output))
         if not line.edits:
-            self._worked.append(line.shown)
+            self._note_worked(line)
         tried = [failure for failure in self._open if any(map(failure.is_tried_by, line.doers))]
         if not tried:
-            self._steps.append(line.shown)
+            self._note_step(line)
         return self._cured([failure for failure in tried if failure.is_cured_by(line, output)], line)
+
+    def _note_worked(self, line: CommandLine) -> None:
+        if len(self._worked) < _MAX_WORKED:
+            self._worked.append(line)
+
+    def _note_step(self, line: CommandLine) -> None:
+        for failure in self._open:
+            failure.steps.append(line)
 
     def _failed(self, line: CommandLine, error: str) -> list[Turn]:
         if any((failure.line.doers, failure.error) == (line.doers, error) for failure in self._open):
             return []
         runs_tests = any(map(_TEST_WORD.fullmatch, chain(*line.doers)))
         is_expected = runs_tests and (self._count - self._test_edited_at < _PATIENCE or bool(_ASSERTION.search(error)))
-        self._open.append(_Failure(line, error, is_expected, self._count, len(self._steps), len(self._edits)))
+        self._open.append(_Failure(line, error, is_expected, self._count))
         # A silent exit status is often an answer, as that of `git check-ignore` is. It waits for a cure.
         return [self._open[-1].turn()] if error and not is_expected else []
 
@@ -230,7 +238,7 @@ class FailedCommands:
         held_back, cures = [], []
         for failure in failures:
             self._open.remove(failure)
-            steps, edits = self._steps[failure.first_step :], self._edits[failure.first_edit :]
+            steps, edits = failure.steps, failure.edits
             if failure.is_expected:  # a test that its surroundings stopped is a lesson, and a fix of the code is not
                 teaches = bool(line.variables - failure.line.variables) or all(map(_SETTINGS_FILE.search, edits))
             else:
@@ -239,7 +247,7 @@ class FailedCommands:
                 continue
             if failure.is_expected or not failure.error:
                 held_back.append(failure.turn())
-            cure = [*steps[-_MAX_STEPS:], line.shown]
+            cure = [each.shown for each in (*steps[-_MAX_STEPS:], line)]
             if edits:
                 cure.insert(0, f"(edited {', '.join(list(dict.fromkeys(edits))[-_MAX_STEPS:])})")
             cures.append(Turn(Role.TOOL, "\n".join(cure), TurnKind.CURE, failure.line.shown))
@@ -252,11 +260,11 @@ def _complaints(line: CommandLine, output: str, *, failed: bool) -> list[Turn]:
     The rest of its output is a file's text or a listing, and a search that finds nothing exits 1 too.
     """
     if failed:
-        found = [
-            each for each in output.splitlines() if SHELL_ERROR.match(each) or each.split(": ")[0] in line.programs
-        ]
+        own_error = tuple(f"{program}: " for program in line.programs)
+        found = [each for each in output.splitlines() if SHELL_ERROR.match(each) or each.startswith(own_error)]
     else:  # a glob that matches nothing stops one command of a pipe, and the line still exits 0
-        found = list(filter(SHELL_ERROR.match, output.split("\n", 1)[:1]))
+        first = output.partition("\n")[0]
+        found = [first] if SHELL_ERROR.match(first) else []
     if not found:
         return []
     error = lines_of(clean(without_credentials_of(line.text, "\n".join(found[:MAX_ERROR_LINES]))))

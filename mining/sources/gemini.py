@@ -9,7 +9,7 @@ import hashlib
 import html
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -60,8 +60,9 @@ class Gemini(Source):
         header = whole_file(path) if path.suffix == ".json" else header_of(path)
         return "" if header.text("kind") == "subagent" else header.text("sessionId")[:200] or path.stem
 
-    def rank(self, path: Path) -> tuple[bool, float]:
-        return _has_turns(path, path.stat().st_size), path.stat().st_mtime
+    def rank(self, path: Path) -> tuple[bool, bool, float]:
+        was_converted = path.suffix == ".json" and path.with_suffix(".jsonl").exists()
+        return not was_converted, _has_turns(path, path.stat().st_size), path.stat().st_mtime
 
     def files_with(self, path: Path) -> list[Path]:
         """Resuming a session leaves a stub beside its file, goes on in a second one, or turns `.json` into `.jsonl`."""
@@ -90,10 +91,10 @@ def _text_in(file: Path) -> str:
 
 
 class GeminiReader(Reader):
-    def __init__(self, path: Path, position: int = 0, other_files: list[Path] | None = None) -> None:
+    def __init__(self, path: Path, position: int = 0, earlier_files: Iterable[Path] = ()) -> None:
         super().__init__(path, position)
         self.cwd = self._folder = _project_root(path)
-        self._other_files = other_files or []  # of the same session, whose turns come first
+        self.earlier_files = list(earlier_files)
         self._session = ""
         self._block = Json()  # the latest notice that a hook has blocked something
         self._is_copying = False  # compression writes its summary, and then the latest turns again under new ids
@@ -106,7 +107,8 @@ class GeminiReader(Reader):
         if self.path.suffix != ".json":
             return super().__iter__()
         size, session = self.path.stat().st_size, whole_file(self.path)
-        problem = "" if "messages" in session else f"{BROKEN}, or over {MAX_WHOLE_FILE_BYTES // 10**6} MB"
+        is_sound = isinstance(session["messages"].value, list)
+        problem = "" if is_sound else f"{BROKEN}, or over {MAX_WHOLE_FILE_BYTES // 10**6} MB"
         return self._read_line(JsonLine(size, records=[session, *session["messages"]], problem=problem))
 
     def read(self, record: Json) -> Iterator[Turn]:
@@ -127,8 +129,8 @@ class GeminiReader(Reader):
                 self.go_back_to(self._before[target])
         elif "sessionId" in record:
             self._session, self.title = record.text("sessionId"), record.text("summary")
-            while self._other_files:
-                yield from self.turns_of(GeminiReader(self._other_files.pop(0)), math.inf)
+            while self.earlier_files:
+                yield from self.turns_of(GeminiReader(self.earlier_files.pop(0)), math.inf)
         elif record.fields.keys() & {"$set", "$patch"}:
             self.title = record["$set"].text("summary") or self.title
         else:
@@ -173,7 +175,7 @@ class GeminiReader(Reader):
             return [Turn(Role.ASSISTANT, text)]
         # No model wrote this. If it follows a summary that lacked its tag, that was taken for a prompt.
         if text == _AFTER_SUMMARY:
-            self.go_back_to(self._exchange.and_earlier()[:2][-1])
+            self.take_back(1)
             self._is_copying = True
         return []
 

@@ -149,6 +149,8 @@ class Reader(ABC):
 
     def __init__(self, path: Path, position: int = 0) -> None:
         self.path, self.position = path, position
+        self._read_before = position
+        self.earlier_files: list[Path] = []  # of the same session, whose turns come first
         self.cwd = ""  # where the session started
         self.title = ""
         self.pull_request = ""
@@ -189,6 +191,9 @@ class Reader(ABC):
             name = uuid or f"{self.path.stem}@{self.position}:{digest(turn.text)}"
             self._exchange.uuids.append(f"{name}+{number}" if number else name)
             files, self._files = list(self._files), {}
+            worked = self._commands.take_worked()
+            if self.position <= self._read_before:  # an earlier read has stored it
+                continue
             yield replace(
                 turn,
                 uuid=self._exchange.uuids[-1],
@@ -197,7 +202,7 @@ class Reader(ABC):
                 branch=self._branch,
                 cwd=self._folder,
                 files=files[:_MAX_FILES],
-                ran=self._commands.take_worked(),
+                ran=[line.shown for line in worked],
             )
 
     def prompted(self, said: list[Turn]) -> list[Turn]:
@@ -219,6 +224,11 @@ class Reader(ABC):
             for exchange in target.and_earlier():
                 self.abandoned.difference_update(exchange.uuids)
         self._exchange, self._refused, self.needs_whole_file = target, "", True
+
+    def take_back(self, prompts: int) -> None:
+        """Abandon the last prompts, and all that came of them."""
+        standing = self._exchange.and_earlier()
+        self.go_back_to(standing[min(prompts, len(standing) - 1)])
 
     def turns_of(self, earlier: "Reader", kept_bytes: float) -> Iterator[Turn]:
         """Yield the turns of an earlier file of the same session, and abandon those after `kept_bytes`."""
@@ -251,13 +261,18 @@ class Reader(ABC):
     def skip_unknown(self, record: Json, kind: str) -> None:
         """Count a record that the reader does not know, unless it plainly holds no dialogue."""
         if _holds_dialogue(record):
-            self.skipped[f"of unknown type or form {kind[:30]!r}"] += 1
+            self.skip_unreadable(kind)
+
+    def skip_unreadable(self, kind: str) -> None:
+        """Count a record whose dialogue cannot be found."""
+        self.skipped[f"of unknown type or form {kind[:30]!r}"] += 1
 
     def _read_line(self, line: JsonLine) -> Iterator[Turn]:
         self.position = line.end
         if line.problem:
             self.skipped[line.problem] += 1
-        return chain.from_iterable(map(self.read, line.records))
+        for record in line.records:
+            yield from self.read(record)
 
     def _look_back(self) -> None:
         """Read the first line and the stretch before `position` again, for the state that they leave."""
@@ -266,7 +281,7 @@ class Reader(ABC):
         if end > LOOK_BACK_BYTES:
             lines = chain(islice(lines, 1), read_lines(self.path, end - LOOK_BACK_BYTES))
         for line in takewhile(lambda line: line.end <= end, lines):
-            list(self._read_line(line))  # an earlier read has stored these turns
+            list(self._read_line(line))
         self.position, self.needs_whole_file = end, False
         self.skipped.clear()
         self.abandoned.clear()

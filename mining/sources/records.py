@@ -53,17 +53,20 @@ class Json:
 
     def __iter__(self) -> Iterator["Json"]:
         """Yield a list's items. Agents often write a list of one as the item alone."""
-        return map(Json, filter(None, self.value if isinstance(self.value, list) else [self.value]))
+        items = self.value if isinstance(self.value, list) else [self.value]
+        return (Json(item) for item in items if item)
 
     def items(self) -> list[tuple[str, "Json"]]:
         return [(encodable(key), Json(value)) for key, value in self.fields.items()]
 
     def texts(self) -> list[str]:
         """Return the texts of a message's content, which is a string or blocks, without the model's thoughts."""
-        found = [
-            each.value if isinstance(each.value, str) else each["text"].value for each in self if not each["thought"]
-        ]
-        return [encodable(text) for text in found if isinstance(text, str)]
+        texts = []
+        for block in self:
+            text = block.fields.get("text", block.value)
+            if isinstance(text, str) and not block.fields.get("thought"):
+                texts.append(encodable(text))
+        return texts
 
     def text(self, *keys: str) -> str:
         """Return the text under the first of these keys that holds anything."""
@@ -118,17 +121,17 @@ def read_lines(path: Path, start: int = 0) -> Iterator[JsonLine]:
                     data = file.readline(MAX_LINE_BYTES)
                 yield JsonLine(file.tell(), bool(data), problem=f"over {MAX_LINE_BYTES // 10**6} MB")
             else:
-                yield parse_line(data, file.tell())
+                yield _parse_line(data, file.tell())
 
 
-def parse_line(data: bytes, end: int) -> JsonLine:
-    """Return the JSON values that these bytes hold."""
+def _parse_line(data: bytes, end: int) -> JsonLine:
+    """Return the JSON objects that these bytes hold."""
     line = JsonLine(end, data.endswith(b"\n"))
     try:
         text, position = data.removeprefix(codecs.BOM_UTF8).decode(), 0
         while opening := _NOT_SPACE.search(text, position):
             record, position = _DECODER.raw_decode(text, opening.start())
-            line.records.append(Json({**record}))
+            line.records.append(Json({**record}))  # a TypeError unless it is an object
     except (ValueError, TypeError, RecursionError):
         line.problem = BROKEN
     return line

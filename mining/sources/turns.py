@@ -20,7 +20,8 @@ _ELEMENT = re.compile(
     r"""\s*<(?P<name>[a-z][\w-]{0,60})
     (?:\s(?:[^<>]*?\b(?:from|sender|source|teammate_id)=["'](?P<sender>[^"'<>]*+))?+[^<>]*+)?>
     (?P<body>(?:(?!<(?P=name)[\s>]).)* | .*)    # it may quote its own tags
-    </(?P=name)>(?![ \t]+[a-z])                 # a person's sentence goes on after it""",
+    </(?P=name)>
+    (?:(?<=</system-reminder>)|(?![ \t]+[a-z])) # a person's sentence goes on after any other""",
     re.DOTALL | re.VERBOSE,
 )
 # Elements that are a program's even with a person's words after them. Claude Code wraps a paste in `pasted_content`.
@@ -40,7 +41,7 @@ _KIND_OF_WRITING = re.compile(
     r"|convention|standard|constraint|preference|example|sample|snippet|code|note|step|case|behaviou?r|format"
     r"|checklist|outline|draft|doc|document|stack|style|reproduce)s?"
 )
-_INSERTED = re.compile(r"(?ms)^[ \t]*<(ide_\w+)>.*</\1>|\A\s*<system-reminder>.*?</system-reminder>")
+_EDITOR_SELECTION = re.compile(r"(?ms)^[ \t]*<(ide_\w+)>.*</\1>")
 _ABOVE_REQUEST = re.compile(r"(?s)#.*\n## My request for Codex:|(?:# [^\n]*:|<\w+[-_][^\n]*)(?=\n).*\n## My request:")
 _REVIEW_COMMENT = re.compile(r"(?ms)^Comment:\n(.*?)(?=\n+#)")
 
@@ -69,7 +70,7 @@ def split_prompt(prompt: str) -> tuple[str, list[Turn]]:
         return "", []
     if context := _ABOVE_REQUEST.match(text):
         text = "\n".join([*_REVIEW_COMMENT.findall(context[0]), text[context.end() :].strip()])
-    text = _INSERTED.sub("", text).strip()
+    text = _EDITOR_SELECTION.sub("", text).strip()
     reports, end = [], 0
     for element in _added_elements(text):
         body, end = element["body"].strip(), element.end()

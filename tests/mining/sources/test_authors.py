@@ -40,6 +40,7 @@ TYPED = [
     "What does [memem] mean in the banner?",
 ]
 WRAPPED = [
+    "<system-reminder>It ends in </system-reminder> as usual.</system-reminder>\nUse tabs.",
     "<workspace-state>\nclean\n</workspace-state>\nUse tabs.",
     "# Context from my IDE setup:\n\n## Active file: a.py\n\n## My request:\nUse tabs.",
     '<in-app-browser-context source="ui">\nurl: /cart\n</in-app-browser-context>\n## My request:\nUse tabs.',

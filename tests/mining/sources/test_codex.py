@@ -157,6 +157,8 @@ def test_an_editors_selection_and_an_approved_plan_are_not_the_users_words(tmp_p
         ('"type":"text","text"', '"type":"prose","value"'),
         ('"payload"', '"data"'),
         ('"exit_code"', '"code"'),
+        ('"command"', '"argv"'),
+        ('"content":[{"type":"text"', '"blocks":[{"type":"text"'),
     ],
 )
 def test_a_changed_format_is_reported(tmp_path, old, new):
@@ -164,3 +166,36 @@ def test_a_changed_format_is_reported(tmp_path, old, new):
     changed.write_text(PLAIN.read_text().replace(old, new))
 
     assert read(changed)[0].skipped
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"type": "item_completed", "data": {"type": "UserMessage", "content": "Use uv."}},
+        {"type": "item_completed", "item": {"type": "UserMessage", "parts": [{"text": "Use uv."}]}},
+        {"type": "user_message", "prompt": "Use uv."},
+        {"type": "user_message", "message": {"value": "Use uv."}},
+    ],
+)
+def test_a_prompt_in_an_unknown_form_is_reported(tmp_path, event):
+    assert read(rollout(tmp_path, prompt("Use tabs."), event))[0].skipped.total() == 1
+
+
+def test_a_prompt_that_is_only_a_picture_is_no_problem(tmp_path):
+    item = {"type": "item_completed", "item": {"type": "UserMessage", "content": [{"type": "local_image"}]}}
+
+    assert not read(rollout(tmp_path, item, prompt("") | {"images": ["a.png"]}))[0].skipped
+
+
+def test_an_older_session_keeps_what_memem_answered(tmp_path):
+    reader, _ = read(rollout(tmp_path, *call("mcp__memem__memory_search", "Use tabs.")))
+
+    assert reader.recalled == ["Use tabs."]
+
+
+def test_a_sessions_parts_are_found_in_any_folder_and_a_stray_copy_is_none(tmp_path):
+    first, edited = (shutil.copy(file, tmp_path / file.name) for file in (FIRST_PART, EDITED))
+    shutil.copy(EDITED, tmp_path / f"{EDITED.name}.zst.tmp")
+
+    assert Codex().recognise(first).path == str(edited)
+    assert said(read(edited)[1]) == said(read(EDITED)[1])

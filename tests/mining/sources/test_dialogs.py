@@ -94,6 +94,27 @@ def test_a_message_that_only_the_queue_recorded(script, operations, expected):
     assert by_user(script.file) == expected
 
 
+def test_a_message_typed_after_the_queue_was_sent_is_heard_once(script):
+    script.add("user", "Go.")
+    script.write(type="queue-operation", operation="enqueue", content="Use uv.")
+    script.write(type="queue-operation", operation="remove")
+    script.write(type="queue-operation", operation="enqueue", content="Use tabs.")
+    script.add("assistant", "Done.")
+    script.write(type="queue-operation", operation="dequeue")
+    script.exchange("Use tabs.")
+
+    assert by_user(script.file) == ["Go.", "Use uv.", "Use tabs."]
+
+
+@pytest.mark.parametrize("message", [None, {}, {"content": 7}, {"content": [{"type": "text", "value": "Use uv."}]}])
+@pytest.mark.parametrize("kind", ["user", "assistant"])
+def test_a_message_whose_words_cannot_be_found_is_reported(script, kind, message):
+    script.write(type=kind, message=message)
+    reader = ClaudeReader(script.file)
+
+    assert (list(reader), reader.skipped.total()) == ([], 1)
+
+
 def test_a_compaction_loses_nothing_and_neither_does_one_session_in_two_terminals(script):
     fork_point = script.exchange("One")
     first_branch = script.exchange("Two")

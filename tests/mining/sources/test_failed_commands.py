@@ -209,3 +209,7 @@ def test_a_silent_failure_is_kept_only_with_its_cure():
 
     assert kept(silent) == kept(silent, (silent[0], "up", 0)) == []
     assert [kind for kind, _ in kept(silent, ("make serve", "", 0), (silent[0], "up", 0))] == ["failure", "cure"]
+
+
+def test_a_listed_name_is_not_the_complaint_of_the_program_of_that_name():
+    assert kept(("ls && test -f .env", "src\ntest", 1)) == []

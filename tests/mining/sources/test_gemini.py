@@ -1,11 +1,13 @@
 import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from hooks.agents import connecting
+from mining.sessions import privacy
 from mining.sources.gemini import Gemini, shell_output
 from tests.support.tools import FIXTURES
 
@@ -183,3 +185,22 @@ def test_a_container_sandbox_is_named_as_what_keeps_memem_out(chats, home, sandb
     steps = [step for agent in connecting.describe_agents() for step in agent.to_do]
 
     assert any("container sandbox" in step for step in steps) == is_named
+
+
+def test_a_converted_session_goes_on_in_its_new_file_whichever_was_copied_last(chats):
+    new = chats / "session-2025-11-02T10-00-0123abcd.jsonl"
+    append(new, {"sessionId": "0123abcd-1", "projectHash": "f"}, {"id": "1", "type": "user", "content": "Use uv."})
+    os.utime(new, (1, 1))
+    older_file(chats, "session-2025-11-02T10-00-0123abcd.json", "Use tabs.")
+    connecting.connect("gemini")
+
+    assert {each.id: each.path for each in Gemini().transcripts()}["0123abcd-1"] == str(new)
+
+
+def test_a_private_passage_is_known_in_an_older_file_and_in_a_sessions_other_file(chats):
+    first = older_file(chats, "session-2025-11-02T10-00-0123abcd.json", "<private>The code is kq0Pw7</private>")
+    first.write_text(json.dumps(json.loads(first.read_text()), indent=2))
+    second = older_file(chats, "session-2025-11-02T11-00-0123abcd.json", "Use uv.")
+
+    for file in (first, second):
+        assert "kq0Pw7" not in privacy.echoes_in("gemini", str(file)).hide("Type kq0Pw7.")
