@@ -12,7 +12,6 @@ from memories.exchange import playbooks
 from memories.models import Event, Memory
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import scope, store
-from memories.projects.facts import FIRST_COMMIT
 from memories.projects.store import RowKeys
 from memories.system.files import encodable, write_atomically
 from memories.vault import audit, erasures, rescan, vault_files, writer
@@ -73,7 +72,7 @@ def plan(old: str, new: str) -> RenamePlan:
         is_merge=is_in_use and folded(new) != folded(old),
         memories=Memory.objects.filter(project=old).count(),
         memories_there=memories_there,
-        remotes=[each for each in directory.addresses(old) if not each.startswith(FIRST_COMMIT)],
+        remotes=directory.remotes(old),
         excluded=directory.is_excluded(old) or directory.is_excluded(new),
     )
 

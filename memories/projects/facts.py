@@ -131,6 +131,9 @@ class Directory:
     def addresses(self, project: str) -> list[str]:
         return [key for key, name in self.repositories.items() if name == project and not key.startswith("/")]
 
+    def remotes(self, project: str) -> list[str]:
+        return [each for each in self.addresses(project) if not each.startswith(FIRST_COMMIT)]
+
     def is_excluded(self, project: str) -> bool:
         """Return whether the project's switch is set."""
         return bool(self.digests) and not self.digests.isdisjoint(map(digest, [project, *self.addresses(project)]))
@@ -276,10 +279,12 @@ class ProjectRecord(BaseModel, extra="forbid"):
 
     def stays_here(self, fact: Fact) -> bool:
         """Return whether a fact must stay out of the vault, as it holds a local path or names an excluded project."""
+        if isinstance(fact, Claim) and fact.is_local:
+            return True
         if not (project := self.directory.subjects.get(fact.id)):
             return False
         covered = {each.covered for each in self.checkouts_of(project).values()}
-        return (isinstance(fact, Claim) and fact.is_local) or covered == {True} or self.is_excluded(project)
+        return covered == {True} or self.is_excluded(project)
 
 
 class FirstReleaseRecord(BaseModel, extra="forbid"):

@@ -195,7 +195,8 @@ def _root_as_spelled(path: Path, repository: git.Repository) -> Path:
 def _register(repository: git.Repository, is_folder_excluded: bool) -> tuple[ProjectRecord, list[str]]:
     """Record a checkout that is new or has changed. Returns the record, and the repository's keys."""
     record, root = store.current(), encodable(str(repository.root))
-    born, named = stamp_at(f"{repository.common_dir}/description"), ""
+    born = stamp_at(f"{repository.common_dir}/description")
+    named = ""
     try:
         config = repository.config()
         named = config.project
@@ -208,7 +209,7 @@ def _register(repository: git.Repository, is_folder_excluded: bool) -> tuple[Pro
     if not record.directory.is_one_project(keys) or record.checkouts.get(root) != checkout:
         with store.editing() as record:
             if not named:
-                _claim(record, repository.name, checkout, keys)
+                _claim(record, repository, checkout, keys)
             elif not record.directory.is_one_project(keys):
                 record.claim(record.canonical(project_name(named)), keys)
             record.checkouts[root] = checkout
@@ -218,22 +219,35 @@ def _register(repository: git.Repository, is_folder_excluded: bool) -> tuple[Pro
 
 def _key_without_remote(record: ProjectRecord, repository: git.Repository, born: str) -> str:
     """Return a key of its first commit and its name, by which other machines know it too, or else its git folder."""
-    own = encodable(str(repository.common_dir))
-    commit = _first_commit(repository.common_dir, born, exists(f"{own}/logs"))  # noqa: PTH110
-    key = encodable(f"{FIRST_COMMIT}{commit}/{repository.name}")
+    known = record.checkouts.get(encodable(str(repository.root)))
+    if known and known.key.startswith(FIRST_COMMIT) and known.born == born:
+        return known.key
+    own, shared = encodable(str(repository.common_dir)), _commit_key(repository, born)
+    project = record.directory.project_of([shared])
+    folders = {each.main_folder for each in record.checkouts_of(project).values()}
     # A copy on this machine, such as a template's, is another repository, and stays so when the first is gone.
-    holders = {each.main_folder for each in record.checkouts.values() if each.key == key}
-    is_copy = any(map(exists, holders)) or own in record.directory.repositories
-    return own if not commit or (holders and repository.main_folder not in holders and is_copy) else key
+    is_copy = repository.main_folder not in folders and (
+        any(map(exists, folders)) or own in record.directory.repositories
+    )
+    return own if not shared or (project and is_copy) else shared
+
+
+def _commit_key(repository: git.Repository, born: str) -> str:
+    """Return the made-up address of a repository's first commit and its name, or "" if it has no commit."""
+    commit = _first_commit(repository.common_dir, born, has_commits=exists(repository.common_dir / "logs"))  # noqa: PTH110
+    return encodable(f"{FIRST_COMMIT}{commit}/{repository.name}") if commit else ""
 
 
 @lru_cache
-def _first_commit(git_dir: Path, born: str, has_commits: bool) -> str:
-    found = git.run(git_dir, "--git-dir=.", "rev-list", "--max-parents=0", "--branches", timeout=3)
-    return last_line(found)[:16]
+def _first_commit(git_dir: Path, born: str, *, has_commits: bool) -> str:
+    """Ask git once for each repository, and again after its first commit."""
+    try:
+        return last_line(git.run(git_dir, "--git-dir=.", "rev-list", "--max-parents=0", "--branches", timeout=3))[:16]
+    except git.GitError:  # a history that is too long must not hold up every hook
+        return ""
 
 
-def _claim(record: ProjectRecord, folder_name: str, checkout: KnownCheckout, keys: list[str]) -> None:
+def _claim(record: ProjectRecord, repository: git.Repository, checkout: KnownCheckout, keys: list[str]) -> None:
     """Make all these keys lead to one project: the one that the repository had, or else a new one."""
     directory = record.directory
     earlier = next((each for each in reversed(record.checkouts.values()) if _has_become(each, checkout)), None)
@@ -241,15 +255,29 @@ def _claim(record: ProjectRecord, folder_name: str, checkout: KnownCheckout, key
         keys = [*keys, earlier.key]  # as version 0.1 spelled this remote, which may have made it a second project
     if directory.is_one_project(keys):
         return
-    # It may have been a project before `git init`.
-    project = directory.project_of([*keys, _key_of(checkout.main_folder), (earlier or checkout).key])
+    project = directory.project_of([*keys, earlier.key] if earlier else keys)
+    project = project or _project_without_remote(record, repository, checkout)
     if not project:
         place = keys[0] if checkout.has_remote else str(checkout.main_folder)
-        project = record.canonical(_unreserved(directory.free_name(_unreserved(folder_name), place)))
+        project = record.canonical(_unreserved(directory.free_name(_unreserved(repository.name), place)))
     elif not keys[0].startswith("/"):
         # Without one of the project's addresses, the claim would read as that of a namesake.
         keys = keys + directory.addresses(project)[:1]
     record.claim(project, keys)
+
+
+def _project_without_remote(record: ProjectRecord, repository: git.Repository, checkout: KnownCheckout) -> str:
+    """Return the project that a new repository was before `git init`, or is on a machine where it has no remote."""
+    directory = record.directory
+    project = directory.project_of([_key_of(checkout.main_folder)])
+    if not checkout.has_remote:
+        return project
+    if not project and any(key.startswith(FIRST_COMMIT) for key in directory.repositories):
+        project = directory.project_of([_commit_key(repository, checkout.born)])
+        if any(map(exists, record.checkouts_of(project))):  # a copy on this machine
+            return ""
+    # One that has a remote already is another repository, such as a fork.
+    return "" if directory.remotes(project) else project
 
 
 def _has_become(earlier: KnownCheckout, now: KnownCheckout) -> bool:

@@ -8,7 +8,7 @@ from memem_site.operations import renaming
 from memories import projects
 from memories.exchange import playbooks
 from memories.models import Memory, Project
-from memories.projects import scope, store
+from memories.projects import facts, scope, store
 from memories.system import deferred
 from memories.vault import rescan
 
@@ -63,6 +63,54 @@ def test_a_repository_with_no_remote_is_known_on_other_machines_by_its_first_com
 
     assert [projects.scope_of(str(each)).project for each in (namesake, copy)] == ["two-api", "api"]
     assert str(home.path) not in in_the_vault(home)
+
+
+def test_a_clone_on_another_machine_is_the_project_of_a_repository_with_no_remote(home):
+    ours = home.repository("one/api")
+    clone, fork = (shutil.copytree(ours, home.path / name / "api") for name in ("clone", "fork"))
+    git(home, clone, "remote", "add", "origin", "https://example.com/me/api")
+    git(home, fork, "remote", "add", "origin", "https://example.com/client/api")
+    assert projects.scope_of(str(ours)).project == "api"
+
+    become_another_machine(home)
+
+    assert [projects.scope_of(str(each)).project for each in (clone, fork)] == ["api", "client-api"]
+
+
+def test_a_repository_keeps_its_project_and_a_copy_stays_apart_as_it_gets_a_commit_and_a_remote(home):
+    ours = home.path / "one/api"
+    git(home, home.path, "init", "-q", ours)
+    assert projects.scope_of(str(ours)).project == "api"
+    git(home, ours, "commit", "-q", "--allow-empty", "-m", "Start")
+    early, late = (shutil.copytree(ours, home.path / name / "api") for name in ("early", "late"))
+    assert [projects.scope_of(str(each)).project for each in (ours, early)] == ["api", "early-api"]
+
+    git(home, ours, "remote", "add", "origin", "https://example.com/client/api")
+
+    assert [projects.scope_of(str(each)).project for each in (ours, early, late)] == ["api", "early-api", "late-api"]
+
+
+def test_copies_that_were_known_by_their_folders_keep_their_projects(home):
+    first = home.repository("one/api")
+    second = shutil.copytree(first, home.path / "two/api")
+    with store.editing() as record:  # as release 0.2 stored them
+        for name, folder in (("api", first), ("two-api", second)):
+            record.claim(name, [f"{folder}/.git"])
+            record.checkouts[str(folder)] = facts.KnownCheckout(key=f"{folder}/.git", main_folder=folder)
+    assert projects.scope_of(str(first)).project == "api"
+    git(home, first, "remote", "add", "origin", "https://example.com/one/api")
+
+    assert [projects.scope_of(str(each)).project for each in (first, second)] == ["api", "two-api"]
+
+
+def test_a_second_clients_clone_does_not_join_the_first_through_the_folder_that_both_were_in(home):
+    folder = home.path / "api"
+    folder.mkdir()
+    assert projects.scope_of(str(folder)).project == "api"
+    assert projects.scope_of(str(home.repository("api", "https://example.com/one/api"))).project == "api"
+    shutil.rmtree(folder)
+
+    assert projects.scope_of(str(home.repository("api", "https://example.com/two/backend"))).project == "backend"
 
 
 def test_an_override_wins_and_a_folder_outside_git_has_its_own_name(home):
