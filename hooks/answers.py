@@ -67,8 +67,10 @@ def respond(host: Host, payload: HookInput, environment: dict[str, str] | None =
 def answer(event: Event) -> HookAnswer:
     origin = event.origin
     # A session may be resumed on another route, and a server that has restarted has lost its keys.
-    if origin.environment and origin.session and (isinstance(event, Started) or origin.session not in _routed):
-        routing.remember(_as_session(origin), origin.environment)
+    needs_route = (
+        origin.environment and origin.session and (isinstance(event, Started) or origin.session not in _routed)
+    )
+    if needs_route and routing.remember(_as_session(origin), origin.environment):
         _routed.add(origin.session)
     match event:
         case Delegated():

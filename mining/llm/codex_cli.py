@@ -34,8 +34,9 @@ from mining.models import Outcome
 from mining.sources import codex
 from mining.sources.records import Json
 
-_BUILT_IN = "openai"  # the one provider that needs no table
+_BUILT_IN = "openai"  # the provider that any session can take without a table
 _OVERRIDE = "codex -c"  # stands among a route's keys for what only a command line said, which is never at hand
+_PROVIDER_OPTION = re.compile(r"(?:model_providers|openai_base_url|chatgpt_base_url)\b.*")
 _ON_THE_COMMAND_LINE = re.compile(r"""(?:base_url|env_key|bearer_token)["']?\s*=\s*["']?([^\s"',}]+)""")
 # These and _ISOLATION keep the user's tools, hooks and plugins out of a call, so none is ever left out.
 _FLAGS = ["--ephemeral", "--ignore-user-config", "--skip-git-repo-check", "--sandbox", "read-only", "--json"]
@@ -71,6 +72,7 @@ class CodexProvider(BaseModel, extra="allow"):
     experimental_bearer_token: str | None = None
     http_headers: dict[str, str] = {}
     env_http_headers: dict[str, str] = {}
+    gateway_oauth: dict[str, object] | None = None
 
     def without_secrets(self, environment: dict[str, str]) -> dict[str, object]:
         """Move the secrets into the environment, since any user of this machine can read a command's arguments."""
@@ -99,7 +101,17 @@ class CodexSettings(BaseModel, hide_input_in_errors=True):
         """Return all that says where a provider leads, or "" if it is not defined."""
         if provider == _BUILT_IN:
             return repr((self.openai_base_url, self.chatgpt_base_url))
-        return repr(self.model_providers[provider]) if provider in self.model_providers else ""
+        if provider in self.model_providers:
+            return repr(self.model_providers[provider])
+        return "built in" if provider == self.model_provider else ""  # such as ollama
+
+    def has_login_in_file(self, home: Path) -> bool:
+        """Return whether all of the login is in auth.json. The system's keyring files one under the folder's path."""
+        provider = self.model_providers.get(self.model_provider)
+        if provider and provider.gateway_oauth:
+            return False
+        store = self.cli_auth_credentials_store or "file"
+        return store == "file" or (store == "auto" and (home / "auth.json").exists())
 
 
 def route_of(home: Path, environment: dict[str, str]) -> Route:
@@ -123,7 +135,8 @@ def with_provider_of(route: Route, rollout: str) -> Route:
 def with_overrides(route: Route, command_line: str) -> Route:
     """Make a route wait if `codex -c` gave its session an address or a login that the settings do not have."""
     stated = "".join(each.destination(route.provider) for each in _readable_choices(route.profile))
-    if others := [value for value in _ON_THE_COMMAND_LINE.findall(command_line) if repr(value) not in stated]:
+    options = " ".join(_PROVIDER_OPTION.findall(command_line))  # a prompt may speak of a base_url too
+    if others := [value for value in _ON_THE_COMMAND_LINE.findall(options) if repr(value) not in stated]:
         return replace(route, key_digests=(*route.key_digests, (_OVERRIDE, digest(repr(others)))))
     return route
 
@@ -208,8 +221,9 @@ class CodexCli(programs.AgentCli):
         users = self._user_settings()
         users.model = self.route.model or self.model or users.model
         # Codex sends its folder's AGENTS.md whatever the settings say, so a call gets a folder with only the login.
-        # A login in the system's keyring cannot go along, as it is filed under the folder's path.
-        if users.cli_auth_credentials_store in (None, "file") or (self.route.profile / "auth.json").exists():
+        # That is linked and never copied, since Codex renews its tokens in place, and the old ones are then void.
+        if users.has_login_in_file(self.route.profile):
+            users.cli_auth_credentials_store = "file"  # "auto" would move renewed tokens into the keyring
             environment["CODEX_HOME"] = str(folder)
             for name in ("auth.json", "auth.lock", ".env"):
                 (folder / name).symlink_to(self.route.profile / name)
@@ -246,13 +260,15 @@ def _models(program: str, home: Path, stamp: str) -> list[dict[str, object]]:
 
 
 def _choices(home: Path) -> list[CodexSettings]:
-    """Return the base settings, and then those that each profile makes of them."""
+    """Return the usual settings, and then those that each profile makes of the base."""
     try:
         files = [*home.glob("config.toml"), *sorted(home.glob("*.config.toml"))]
         layers = {file.name: tomllib.loads(decode(file.read_bytes())) for file in files}
         base = layers.pop("config.toml", {})
-        return [CodexSettings.model_validate(_layered(base, layer)) for layer in ({}, *layers.values())]
-    except (OSError, ValueError) as error:
+        inline = base.get("profiles", {})  # as older versions keep them
+        profiles = [inline.get(base.get("profile"), {}), *inline.values(), *layers.values()]
+        return [CodexSettings.model_validate(_layered(base, profile)) for profile in profiles]
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise ModelUnavailableError(f"Codex's settings in {home} cannot be read: {error}", Outcome.DENIED) from None
 
 

@@ -17,7 +17,7 @@ _HANDED_OVER = "MEMEM_HELD_KEYS"
 _NETWORK = r"(?i:(?:https?|no)_proxy)$|NODE_EXTRA_CA_CERTS"
 _OF_CLAUDE = rf"ANTHROPIC_|CLAUDE_CODE_(?:USE|SKIP|CLIENT)_|{KEY_HELPER}|{_NETWORK}"
 _OF_A_CLOUD = r"AWS_|GOOGLE_|GCLOUD_|CLOUDSDK_|CLOUD_ML_|VERTEX_|AZURE_"
-_OF_CODEX = rf"OPENAI_|CODEX_\w*(?:KEY|TOKEN)$|{_NETWORK}"
+_OF_CODEX = rf"OPENAI_|CODEX_OSS_|CODEX_\w*(?:KEY|TOKEN)$|{_NETWORK}"
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
     "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
@@ -72,8 +72,8 @@ class Route:
         """The gateway or cloud that it goes to, or "" for the program's own API."""
         variables = dict.fromkeys(dict(self.key_digests), "a URL that holds a key") | dict(self.variables)
         urls = [value.rstrip("/") for name, value in variables.items() if name.endswith("_BASE_URL")]
-        accounts = map(variables.get, ("AWS_PROFILE", "ANTHROPIC_VERTEX_PROJECT_ID"))
-        return ", ".join(filter(None, [self.cloud, *accounts, *urls]))
+        account = variables.get("AWS_PROFILE") or variables.get("ANTHROPIC_VERTEX_PROJECT_ID")
+        return ", ".join(part for part in (self.cloud, account, *urls) if part)
 
     @property
     def cloud(self) -> str:

@@ -1,6 +1,7 @@
 """Which route each session and project has, and so which text may go into which call. None means: wait."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -52,25 +53,28 @@ class KnownRoutes(BaseModel, extra="forbid"):
 FILE = StateFile("routes.json", KnownRoutes)
 
 
-def remember(session: Session, environment: Mapping[str, str]) -> None:
-    """Record the route of a session from its hook's environment, and hold its keys. `session` need not be stored."""
+def remember(session: Session, environment: Mapping[str, str]) -> bool:
+    """Record the route of a session from its hook's environment, and hold its keys. `session` need not be stored.
+
+    Returns False if only a later hook can tell the route.
+    """
     if _OWN_PROGRAMS.get(session.agent) != program_for(session.agent) or FILE.damage():
-        return
+        return True
     if session.agent == CLAUDE_CODE:
         profile = Path(session.profile or environment.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-        folder = folder_with_route(environment.get("CLAUDE_PROJECT_DIR", session.cwd))
+        folder = folder_with_route(environment.get("CLAUDE_PROJECT_DIR") or session.cwd)
         stated = stated_for(profile, folder)
         if _APPLIED in environment:  # a flag such as --settings may have overruled the files
             stated = {KEY_HELPER: stated.get(KEY_HELPER, "")}
         environment = {**environment, **stated}
         route = Route.of_claude(profile, environment, folder)
     else:
-        route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
         # Only the hook's ancestors tell what `codex -c` set, so one that is gone tells nothing for sure.
         pid = environment.get("MEMEM_HOOK_PID", "")
         command_lines = " ".join(line for _, line in ancestors(pid))
-        if pid and not command_lines:
-            return
+        if pid and not command_lines and shutil.which("ps"):
+            return False
+        route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
         route = codex_cli.with_overrides(codex_cli.with_provider_of(route, session.path), command_lines)
     hold_keys(environment.get(name, "") for name, _ in route.key_digests)
     with FILE.editing() as known:
@@ -78,6 +82,7 @@ def remember(session: Session, environment: Mapping[str, str]) -> None:
         if session.project_id and (route.program == CLAUDE or route.provider):
             earlier = known.projects.pop(session.project_id, [])
             known.projects[session.project_id] = [*(each for each in earlier if each != id), id]
+    return True
 
 
 def pin(sessions: Iterable[Session], *, renew_keys: bool = False) -> None:
@@ -185,7 +190,7 @@ def shown_to(session: str, folder: str) -> Callable[[str, str], bool]:
         origin = of_note(project, source)
         if route and origin:
             return is_on(route, project, source)
-        logins = {each.login for each in filter(None, [*_known().routes.values(), route, origin])}
+        logins = {each.login for each in (*_known().routes.values(), route, origin) if each}
         return len(logins) < 2 or projects.canonical(project) == projects.scope_of(folder).project
 
     return is_shown
@@ -203,7 +208,7 @@ def seen(project: str | None = None) -> list[Route]:
     found: list[Route] = []
     for name, ids in known.projects.items():
         if project is None or projects.canonical(name) == projects.canonical(project):
-            found += filter(None, map(known.routes.get, ids))
+            found += [known.routes[id] for id in ids if id in known.routes]
     return found
 
 
@@ -211,11 +216,11 @@ def to_report() -> list[Route]:
     """Return the routes that `doctor` names: the latest of each project, agent and profile."""
     sessions = Session.objects.exclude(project="").order_by("modified").only("project", "agent", "profile")
     latest = {(each.project_id, each.agent, each.profile): each for each in sessions}
-    found = list(filter(None, [*map(of_project, _known().projects), *map(of_session, latest.values())]))
-    if not (found and usual().is_plain):  # someone who only uses a gateway need not be logged in
+    found = [*map(of_project, _known().projects), *map(of_session, latest.values())]
+    if not (any(found) and usual().is_plain):  # someone who only uses a gateway need not be logged in
         found.insert(0, usual())
     gone = set(profiles.uninstalled()) - {profiles.own()}
-    return [route for route in dict.fromkeys(filter(None, [*found, _of_command(CODEX)])) if route.profile not in gone]
+    return [route for route in dict.fromkeys([*found, _of_command(CODEX)]) if route and route.profile not in gone]
 
 
 def usual() -> Route:
@@ -231,14 +236,14 @@ def _likeliest(program: str, session: Session) -> Route | None:
     known = _known()
     lent = known.routes.get(known.agents.get(session.agent, ""))
     last = None
-    for route in filter(None, [lent, *seen(session.project_id)]):
-        if route.program == program and profile in (None, route.profile):
+    for route in [lent, *seen(session.project_id)] if session.project_id else [lent]:
+        if route and route.program == program and profile in (None, route.profile):
             last = route
     if program == CODEX:
         return last or _of_command(CODEX, profile)
 
     profile, folder = profile or profiles.own(), folder_with_route(session.cwd)
-    if session.id and session.id == os.environ.get(LAUNCHED):  # it may have ended before its server was up
+    if session.agent == CLAUDE_CODE and session.id == os.environ.get(LAUNCHED):  # it ended before its server was up
         return Route.of_claude(profile, {**os.environ, **stated_for(profile, folder)}, folder)
     for file in project_files(session.cwd):
         if stamp_at(file) and not read_json(file) and b"env" in file.read_bytes():

@@ -14,7 +14,7 @@ from memories.models import Memory
 from memories.system import agents
 from mining.environment import LAUNCHED
 from mining.lessons import reconcile
-from mining.llm import gateway
+from mining.llm import gateway, routing
 from mining.llm.route import _held
 from mining.models import Session
 from recall import services as recall_services
@@ -299,3 +299,13 @@ def test_mining_in_the_background_gives_the_server_this_terminals_key(home):
 
     assert eventually(lambda: routes_that_saw(home, "acmeword"), 90) == [COMPANY]
     assert not home.files_holding("made-up-company-token")
+
+
+def test_a_gemini_session_that_started_the_server_takes_its_projects_route(home):
+    session(home, "acme", ACME, COMPANY)
+    run_json("connect", "gemini", "--mine-with", "claude")
+    os.environ.update({LAUNCHED: "the-first", **PERSONAL})
+
+    route = routing.of_session(Session(id="the-first", agent="gemini", project_id="acme", cwd=str(home.path / "acme")))
+
+    assert route.address == COMPANY["ANTHROPIC_BASE_URL"]
