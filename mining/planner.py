@@ -168,7 +168,12 @@ def _has_settled() -> Q:
 
 def _room_left(session: Session) -> int:
     """Return how many more characters the session's next piece can take; negative once more than a piece waits."""
-    return chunks.piece_chars() - sum(map(chunks.size_of, session.messages.filter(mined=False)))
+    room = chunks.piece_chars()
+    for message in session.messages.filter(mined=False).iterator(50):
+        room -= chunks.size_of(message)
+        if room < 0:  # this is asked before each job, and a live session may hold megabytes
+            break
+    return room
 
 
 def _unread_bytes(session: Session) -> int:

@@ -85,8 +85,9 @@ def mine(request: MineRequest, *, approve: Callable[[Estimate], bool], progress:
 def keys_for_server() -> list[str]:
     """Return the keys that waiting sessions need, and that this command has in its environment."""
     needed: set[str] = set()
-    for route in filter(None, set(map(routing.of_session, Session.objects.filter(state__in=lifecycle.OPEN)))):
-        needed.update((route.keys() or {}).values())
+    for route in {routing.of_session(each) for each in Session.objects.filter(state__in=lifecycle.OPEN)}:
+        if route and (keys := route.keys()):
+            needed.update(keys.values())
     return [] if settings.MEMEM.model_url else list(needed.intersection(os.environ.values()))
 
 

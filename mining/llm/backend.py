@@ -118,7 +118,7 @@ def failure(message: str, status: int = 0, details: str = "") -> ModelError:
         if re.search(signs, f"{status} {message[:1000]} {details[:1000]}", re.IGNORECASE):
             error = TooLongError if outcome == Outcome.TOO_LONG else ModelUnavailableError
             return error(message, outcome)
-    if status == 429:
+    if status == 429 or (not status and "rate limit" in message.lower()):
         return ModelUnavailableError(message, Outcome.LIMIT, retry_after=60)
     # Only several server errors in a row tell that the server is down.
     return ModelError(message, Outcome.DOWN if status >= 500 else Outcome.FAILED)

@@ -47,6 +47,7 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "8000",
     "API_TIMEOUT_MS": "60000",
 }
+_FRESH_SECONDS = 120  # the CLI is slow to start, so what it says of itself holds this long
 _VERSION = re.compile(r"(\d+\.\d+\.\d+)\S*(?: \(Claude Code\)|\s*\Z)")
 # A limit can come as a successful reply. Prose that merely mentions one does not open with it.
 _NOTICE = re.compile(
@@ -135,10 +136,10 @@ class ClaudeCli(programs.AgentCli):
 
     def _version_finding(self) -> Finding:
         """A CLI that does not say its version passes. It is still never called without a flag that it refuses."""
-        version = ""
-        with suppress(ModelError, subprocess.TimeoutExpired):
-            version = _version(self.program, stamp_at(self.program))
-        is_recent = not version or list(map(int, version.split("."))) >= list(map(int, OLDEST_VERSION.split(".")))
+        version = _version(self.program, stamp_at(self.program))
+        if _is_too_old(version):  # an update leaves the script that starts it as it was
+            version = _version(self.program, time.time() // _FRESH_SECONDS)
+        is_recent = not _is_too_old(version)
         needs = f"memem needs {OLDEST_VERSION} or later, which can be called without your tools, hooks and plugins"
         return Finding(CLAUDE, is_recent, f"{self.program}, version {version or 'unknown'}; {needs}", self.update_fix)
 
@@ -160,7 +161,7 @@ class ClaudeCli(programs.AgentCli):
 
     def _payer_of_login(self) -> str:
         """Return who pays when the CLI is given no API key, or "" if it is not logged in."""
-        login = self._login(time.time() // 120)  # the CLI is slow to start, so its answer holds for two minutes
+        login = self._login(time.time() // _FRESH_SECONDS)
         if not login.get("loggedIn"):
             return ""
         is_subscription = re.search(r"(?i)claude\.?ai|oauth|subscription", str(login.get("authMethod", "claude.ai")))
@@ -183,9 +184,17 @@ class ClaudeCli(programs.AgentCli):
 
 
 @lru_cache
-def _version(program: str, stamp: str) -> str:
-    printed = programs.run([program, "--version"], programs.environment(Route(CLAUDE, profiles.own())), 5).stdout
+def _version(program: str, stamp: str | float) -> str:
+    """Return the CLI's version, or "" if it does not say. It is asked once for each stamp."""
+    try:
+        printed = programs.run([program, "--version"], programs.environment(Route(CLAUDE, profiles.own())), 5).stdout
+    except (ModelError, subprocess.TimeoutExpired):
+        return ""
     return found[1] if (found := _VERSION.search(printed)) else ""
+
+
+def _is_too_old(version: str) -> bool:
+    return bool(version) and list(map(int, version.split("."))) < list(map(int, OLDEST_VERSION.split(".")))
 
 
 @lru_cache

@@ -30,7 +30,7 @@ _PATIENCE: dict[str, tuple[int, int]] = {
 }
 
 
-class DailyCalls(BaseModel, extra="forbid"):
+class DailyCalls(BaseModel):
     """How many calls a day has had. It is kept in a file, so that losing the database does not reset the cap."""
 
     day: date = Field(default_factory=timezone.localdate)

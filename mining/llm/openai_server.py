@@ -30,6 +30,7 @@ _MAX_REPLY_BYTES = 5_000_000
 _LOOPBACK = re.compile(r"(?:.+\.)?localhost|127\.[\d.]+|0\.0\.0\.0|::1?")  # no proxy may be handed its calls
 _SMALLEST_CUT = 2000  # tokens; a lower count from an unknown server is taken for one that it made up
 _TEMPERATURE = 0.2  # given none, Ollama takes 1.0, at which a small model misquotes
+_CHOOSE_ONE = "Set MEMEM_MODEL to one of its models: "
 _UNAVAILABLE = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE)
 _BAD_REQUEST = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 
@@ -115,10 +116,12 @@ class OpenAiServer(Backend):
 
     def examine(self) -> list[Finding]:
         try:
-            self._models()
+            models = self._models()
         except ModelError as error:
             fix = "Start that server, or correct MEMEM_MODEL_URL."
             return [Finding("model", False, str(error), self.login_fix if error.outcome == Outcome.LOGGED_OUT else fix)]
+        if not self.model and len(models) > 1 and "library" in models.values():  # as Ollama calls its models' owner
+            return [Finding("model", False, f"{self.name} has several models", _CHOOSE_ONE + ", ".join(models))]
         return [Finding("model", True, f"{self.model or 'the model'} at {self.name} takes every model call")]
 
     def _amend(self, body: Body, complaint: str) -> bool:
@@ -134,21 +137,21 @@ class OpenAiServer(Backend):
             body["model"] = name = "".join(models)
             # It passes a cloud model's calls on to its own service, which only the user may choose.
             if len(models) != 1 or name.endswith("cloud"):
-                fix = f"Set MEMEM_MODEL to one of its models: {', '.join(models)}"
+                fix = _CHOOSE_ONE + ", ".join(models)
                 raise ModelUnavailableError(self._told(f"needs a model's name. {fix}"), Outcome.DENIED)
         else:
             return False
         return True
 
-    def _models(self) -> list[str]:
-        """Return the names of its chat models. A server need not list any."""
+    def _models(self) -> dict[str, object]:
+        """Return the owner of each of its chat models, by name. A server need not list any."""
         response = self._request("models", None, time.monotonic(), _CONNECT_SECONDS)
         if response.status_code in (HTTPStatus.UNAUTHORIZED, *_UNAVAILABLE):
             raise self._failure(response)
         try:
-            return [each["id"] for each in response.json()["data"] if "embed" not in each["id"]]
+            return {each["id"]: each.get("owned_by") for each in response.json()["data"] if "embed" not in each["id"]}
         except (ValueError, KeyError, TypeError):
-            return []
+            return {}
 
     def _chat(self, question: ModelQuestion, body: Body, started: float) -> httpx2.Response:
         instructions = question.instructions
@@ -222,8 +225,10 @@ def _may_be_cut(question: ModelQuestion, completion: _Completion) -> bool:
     A gateway in front of it hides its name, but not that round count.
     """
     read, _ = completion.tokens
-    if read < _SMALLEST_CUT and completion.system_fingerprint != "fp_ollama":
+    is_ollama = completion.system_fingerprint == "fp_ollama"
+    if read < _SMALLEST_CUT and not is_ollama:
         return False
     text = question.instructions + question.message
     fewest = len(text) / 5 + len(re.findall(f"[{CJK}]", text)) * 0.4  # few tokenizers need less
-    return read < fewest or min((read + 1) % 1000, (read + 1) % 1024) < 16
+    round_steps = (500, 512) if is_ollama else (1000, 1024)  # each false alarm costs a second request
+    return read < fewest or any((read + 1) % step < 16 for step in round_steps)

@@ -174,6 +174,12 @@ def test_losing_the_database_does_not_reset_the_days_cap(home, model):
     assert report["miner"]["state"] == "capped" and status.report().calls.today == 2
 
 
+def test_a_count_of_calls_with_further_keys_still_holds(home):
+    (home.state / "calls.json").write_text(f'{{"day": "{ledger.DailyCalls().day}", "total": 7, "briefings": 2}}')
+
+    assert not ledger.FILE.damage() and ledger.calls_today().total == 7
+
+
 def test_neither_a_refused_call_nor_an_earlier_days_counts(home, model):
     (home.state / "calls.json").write_text('{"day": "2020-01-01", "total": 200}')
     model.replies["extract"] = USAGE_LIMIT

@@ -127,6 +127,26 @@ def test_a_cli_that_is_too_old_mines_nothing(home, version, is_used):
     assert is_used or version in report["miner"]["detail"]
 
 
+def test_an_update_behind_an_unchanged_script_is_noticed(home, monkeypatch):
+    monkeypatch.setattr(claude_cli, "_FRESH_SECONDS", 1e-6)
+    home.add_program("claude", 'read version < "$HOME/version"; echo "$version"')
+    (home.path / "version").write_text("2.0.0\n")
+    assert not gateway.backend_for()
+
+    (home.path / "version").write_text("2.2.0\n")
+
+    assert gateway.backend_for()
+
+
+def test_a_rate_limit_that_comes_as_a_reply_is_not_the_sessions_fault(home):
+    notice = '{"is_error": false, "result": "API Error: Rate limit reached"}'
+    home.add_program("claude", f"echo '{notice}'")
+
+    report = mine(home.transcript(DECISION, "Yes."))
+
+    assert (report["waiting"], report["miner"]["state"]) == (1, "paused (usage limit)")
+
+
 @pytest.mark.parametrize("flag", ["--safe-mode", "--tools", "--no-session-persistence"])
 def test_a_cli_that_refuses_an_isolation_flag_is_never_called_without_it(home, claude_api, flag):
     # The real CLI refuses the flag, in its own words, under a name that it does not know.

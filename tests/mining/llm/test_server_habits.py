@@ -61,7 +61,7 @@ def chinese(count):
 
 
 @pytest.mark.parametrize("turns", [exchanges(0, 8), chinese(24)], ids=["English", "Chinese"])
-@pytest.mark.parametrize(("cut_to", "named"), [(2050, True), (2050, False), (4096, True), (4096, False)])
+@pytest.mark.parametrize(("cut_to", "named"), [(2050, True), (2050, False), (3502, True), (4096, True), (4096, False)])
 def test_no_turn_counts_as_mined_unless_ollama_read_it_with_the_instructions(home, model, turns, cut_to, named):
     whole = as_ollama(model, 4096, cut_to, named=named)
 
@@ -177,6 +177,7 @@ def test_ollamas_model_is_never_guessed(home, model, names):
 
     assert report["waiting"] == 1 and len(model.messages) == 1
     assert f"Set MEMEM_MODEL to one of its models: {', '.join(names)}" in report["miner"]["detail"]
+    assert len(names) == 1 or not gateway.examine()[0].ok
 
 
 def test_extra_fields_are_sent_and_a_null_takes_one_out(home, model):
