@@ -67,12 +67,16 @@ def translate_original_flags(words: list[str]) -> list[str]:
     if not words or words[0] not in ORIGINAL_FLAGS:
         return words
     flag, *rest = words
+    options = [word for word in rest if word == "--json"]
+    rest = [word for word in rest if word != "--json"]
     values = list(takewhile(lambda word: not word.startswith("--"), rest))
-    options = rest[len(values) :]
-    if flag.startswith("--recall"):
+    options += rest[len(values) :]
+    if flag == "--mine-session" and not values:  # `mine` alone would mine them all
+        sys.exit(f"memem: {flag} needs a transcript")
+    if flag.startswith("--recall") and values:
         values = [" ".join(values)]
-    elif flag == "--assemble-context":
-        values[1:] = map("--project={}".format, values[1:])
+    elif flag == "--assemble-context" and values[1:]:
+        values = [values[0], f"--project={' '.join(values[1:])}"]
     return [*ORIGINAL_FLAGS[flag].split(), *values, *options]
 
 
@@ -86,6 +90,8 @@ def _dispatch(words: list[str]) -> None:
             _run("help", [])
         case ["help", name, *_]:
             _run(name, ["--help"])
+        case ["--json", name, *arguments] if name != "--json":
+            _dispatch([name, "--json", *arguments])
         case ["mcp"]:  # Django would only delay its start
             serve_mcp()
         case ["demo", *arguments]:

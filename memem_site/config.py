@@ -37,7 +37,7 @@ def _absolute(path: Path) -> Path:
 
 
 def _split_like_path(value: object) -> object:
-    return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
+    return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
 
 
 Folder = Annotated[Path, AfterValidator(_absolute)]
@@ -156,8 +156,7 @@ def _read_file(file: Path) -> dict[str, object]:
     try:
         written = tomllib.loads(decode(file.read_bytes())) if file.exists() else {}
     except (OSError, ValueError) as error:
-        hint = "; put a value with backslashes in 'single quotes'" if re.search("(?i)hex|escape", str(error)) else ""
-        raise MememError(f"{file} cannot be read: {error}{hint}") from None
+        raise MememError(f"{file} cannot be read: {error}{_hint(error)}") from None
     values = {}
     for name, value in written.items():
         key = name.lower().removeprefix(PREFIX.lower())
@@ -165,9 +164,22 @@ def _read_file(file: Path) -> dict[str, object]:
             raise MememError(f"{key} in {file} has no effect there: set {PREFIX}{key.upper()} instead")
         if key not in Config.model_fields:
             raise MememError(f"{key} in {file} is not a setting")
+        if key in values:
+            raise MememError(f"{key} is set twice in {file}")
+        if isinstance(value, str):
+            value = value.strip()
         if value != "":
             values[key] = _expand_folders(key, value) if key in _FOLDERS else value
     return values
+
+
+def _hint(error: Exception) -> str:
+    """Return what people most often have to change for this error of TOML's."""
+    if re.search("hex|escape", str(error), re.IGNORECASE):
+        return "; put a value with backslashes in 'single quotes'"
+    if "Invalid value" in str(error):
+        return '; put text in "straight quotes", and write true and false in lower case'
+    return ""
 
 
 def _folder_entries(value: object) -> list[str]:

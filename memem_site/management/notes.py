@@ -84,10 +84,11 @@ def list_memories(
     if status != "all":
         found = found.filter(status=status)
     total, shown = found.count(), found[:limit]
+    width = max((len(memory.project_id) for memory in shown), default=0)
     for memory in shown:
         day = str(memory.updated) if memory.dated else ""
-        title = " ".join([memory.title, *map("[{}]".format, _marks(memory))])
-        terminal.say(f"{memory.id:8.8}  {day:10}  {memory.project_id:14}  {memory.kind:10}  {title}")
+        title = memory.title + "".join(f" [{mark}]" for mark in _marks(memory))
+        terminal.say(f"{memory.id:8.8}  {day:10}  {memory.project_id:{min(width, 24)}}  {memory.kind:10}  {title}")
     if not total:
         terminal.say("No memory fits. `memem status` names the projects, and `--status all` adds retired notes.")
     elif total > limit:
@@ -196,7 +197,7 @@ def review_waiting(
             raise MememError(_EDIT_IS_THE_USERS)
         outcome = _report(review.settle(question, choose, combine=merged_text))
     elif terminal.as_json:
-        return {"waiting": list(map(_question_as_json, filter(_may_show, waiting)))}
+        return {"waiting": [_question_as_json(each) for each in waiting if _may_show(each)]}
     elif terminal.audience.is_agent:
         _list_for_agent(list(waiting))
     else:
@@ -329,14 +330,18 @@ def _report(outcome: ActionResult) -> ActionResult:
 
 def _marks(memory: Memory) -> list[str]:
     """List what sets a memory apart from a plain active one."""
-    marks = {
-        memory.status: memory.status != Status.ACTIVE,
-        "in conflict": memory.contradicts,
-        "pinned": memory.pinned,
-        "guard": memory.guard,
-        f"only on {memory.only_on_branch}": memory.only_on_branch,
-    }
-    return list(filter(marks.get, marks))
+    marks = []
+    if memory.status != Status.ACTIVE:
+        marks.append(memory.status)
+    elif memory.contradicts:
+        marks.append("in conflict")
+    if memory.pinned:
+        marks.append("pinned")
+    if memory.guard:
+        marks.append("guard")
+    if memory.only_on_branch:
+        marks.append(f"only on {memory.only_on_branch}")
+    return marks
 
 
 def _byline(memory: Memory) -> str:

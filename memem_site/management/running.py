@@ -21,6 +21,7 @@ from memories.errors import MememError
 from memories.models import Memory
 from memories.vault import vault_files
 from mining import profiles, worker
+from mining.health import MinerState
 from mining.llm import routing
 
 Miner = Literal["claude", "codex", "none"]
@@ -66,13 +67,14 @@ def show_status() -> status.StatusReport:
     report.projects = {name: count for name, count in report.projects.items() if terminal.asker.may_enter(name)}
     largest = [f"{name} ({count:,})" for name, count in Counter(report.projects).most_common()]
     counts, miner, search = report.memories, report.miner, report.search
-    sessions = [f"{count:,} {state}" for state, count in report.sessions.items() if count]
+    sessions = [f"{count:,} {name}" for name, count in report.sessions.items() if count]
+    state = "" if miner.state == MinerState.PAUSED else f"{miner.state}. "  # of a pause, the detail says the same
     rows = {
         "Memories": f"{counts.active:,} active, {counts.deprecated:,} deprecated, {counts.held:,} held",
         "Review": report.review and f"{report.review:,} waiting; `memem review` settles them",
         "Projects": textwrap.shorten(", ".join(largest), 240, placeholder=" …"),
         **{agent.name: ". ".join([agent.summary, *agent.to_do]) for agent in report.agents},
-        "Miner": f"{miner.state}. {miner.detail.rstrip('.')}. {miner.fix}".rstrip(),
+        "Miner": f"{state}{miner.detail.rstrip('.')}. {miner.fix}".rstrip(),
         "Sessions": ", ".join(sessions),
         "Calls today": f"{report.calls.today:,} of {report.calls.cap:,}",
         "Assembly": report.assembly,
@@ -91,13 +93,11 @@ def show_status() -> status.StatusReport:
 def run_doctor(fix: Annotated[bool, Option("--fix", help="First mend what is safe to")] = False) -> doctor.Diagnosis:
     """Check the installation, and name a fix for each finding."""
     diagnosis = doctor.diagnose(fix=fix)
+    width = max(len(check.name) for check in diagnosis.checks)
     for check in diagnosis.checks:
-        text = (
-            f"ok  {check.name:13} {check.detail}"
-            if check.ok
-            else f"!!  {check.name:13} {check.detail}\nFix: {check.fix}"
-        )
-        terminal.say(text.replace("\n", "\n" + " " * 18))
+        heading = f"{'ok' if check.ok else '!!'}  {check.name:{width}}  "
+        text = check.detail if check.ok else f"{check.detail}\nFix: {check.fix}"
+        terminal.say(heading + text.replace("\n", "\n" + " " * len(heading)))
     terminal.say("", diagnosis.verdict)
     terminal.exit_code = int(diagnosis.verdict == "FAILING")
     return diagnosis
@@ -147,7 +147,8 @@ def connect(
 ) -> dict[str, object]:
     """Share the memory with Codex or Gemini: read its sessions, and install memem's hooks and MCP server."""
     miner: str = mine_with or ""
-    if not (miner or routing.program_for(agent) or routing.is_mined(agent) or terminal.as_json) and sys.stdin.isatty():
+    is_decided = miner or routing.program_for(agent) or routing.is_mined(agent)
+    if not is_decided and sys.stdin.isatty() and not terminal.as_json:
         terminal.say(f"Whose model may read {agent}'s sessions to mine them? [{'/'.join(get_args(Miner))}]", end=" ")
         miner = sys.stdin.readline().strip().lower()
         if miner not in ("", *get_args(Miner)):
@@ -167,7 +168,8 @@ def connect(
         terminal.say(f"Its sessions are searchable, but not mined. {how} says whose model may read them.")
     if not now.on_path:
         steps.append(f"`{agent}` is not on PATH. Install it, unless you run it some other way.")
-    terminal.say(*map("To do: {}".format, steps))
+    for step in steps:
+        terminal.say(f"To do: {step}")
     return asdict(now) | {"changed": changed}
 
 
@@ -177,7 +179,7 @@ def disconnect(agent: Agent) -> dict[str, object]:
     changed = list(map(str, agents.disconnect(agent)))
     now = agents.describe(agent)
     outcome = "is disconnected. The notes that came from its sessions stay" if was_connected else "was not connected"
-    terminal.say(f"{now.name} {outcome}.", *map("memem is gone from {}.".format, changed))
+    terminal.say(f"{now.name} {outcome}.", *(f"memem is gone from {file}." for file in changed))
     return asdict(now) | {"was_connected": was_connected, "changed": changed}
 
 
@@ -185,12 +187,12 @@ def uninstall() -> uninstalling.Uninstalled:
     """Disconnect every agent, stop the server, and say what is left where. Nothing stored is deleted."""
     done = uninstalling.uninstall()
     terminal.say(
-        *map("memem is gone from {}.".format, done.changed),
+        *(f"memem is gone from {place}." for place in done.changed),
         "The server has stopped." if done.stopped else "The server was not running.",
         f"Your notes stay in {done.vault}.",
         f"The stored dialogue, the settings and the exclusions stay in {done.state}; delete it to erase them.",
         "If you installed the `memem` command with uv, `uv tool uninstall memem` removes it.",
-        *map("To do: {}".format, done.to_do),
+        *(f"To do: {step}" for step in done.to_do),
     )
     terminal.exit_code = int(bool(done.to_do))
     return done

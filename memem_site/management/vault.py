@@ -33,7 +33,7 @@ def import_path(
             project=project,
             fallback=known_project(Path.cwd()) or GENERAL,
             dry_run=dry_run,
-            asker=terminal.audience.asker,
+            asker=terminal.asker,
             progress=progress,
         )
     counts = f"{result.created:,} new · {result.duplicates:,} already known · {len(result.skipped):,} skipped"
@@ -53,7 +53,7 @@ def export(
 ) -> exporting.Exported:
     """Write the notes and project identities as one archive, which `import` reads back."""
     catch_up()
-    exported = exporting.export(path.absolute(), with_dialogue=dialogue, asker=terminal.audience.asker)
+    exported = exporting.export(path.absolute(), with_dialogue=dialogue, asker=terminal.asker)
     notes = f"{exported.memories:,} note{pluralize(exported.memories)}"
     sessions = f"{exported.sessions:,} session{pluralize(exported.sessions)}"
     terminal.say(f"Wrote {notes} and {sessions} to {exported.path}.")

@@ -2,11 +2,13 @@
 
 import os
 import re
+from unittest import mock
 
 import pytest
 
 from hooks import answers
 from hooks.agents import claude_code
+from memem_site import management
 from memories.errors import NotFoundError
 from memories.models import Event, Memory
 from mining.models import Session
@@ -138,3 +140,34 @@ def test_an_agent_is_not_told_the_file_names_of_another_routes_notes(home, save,
     os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
 
     assert [heard_of(run_json(command)) for command in ("sync", "status")] == [{"diary"}] * 2
+
+
+def test_an_agent_is_not_told_the_names_of_another_routes_projects(home, save, model, monkeypatch, capsys):
+    session = three_projects(home, save)
+    monkeypatch.chdir(home.project)
+
+    def named(*command):
+        management.run(command[0], list(command[1:]))
+        text, reply = capsys.readouterr().out, str(run_json(*command))
+        return [set(re.findall("acme|diary", each)) for each in (text, reply)]
+
+    as_agent = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": session}
+    assert named("mine", "--dry-run") == [{"acme", "diary"}] * 2
+    with mock.patch.dict(os.environ, as_agent):
+        assert named("mine", "--dry-run") == [{"diary"}] * 2
+
+    run_json("exclude", "acme", "--folder", "~/clients/acme")
+    assert named("exclude", "diary") == [{"acme", "diary"}] * 2
+    with mock.patch.dict(os.environ, as_agent):
+        assert named("exclude") == [{"diary"}] * 2
+
+
+def test_an_agent_is_not_told_which_of_another_routes_projects_waits(home, save, claude_api, monkeypatch):
+    session = three_projects(home, save)
+    Session.objects.filter(project="acme").update(agent="gemini")  # which waits until a miner is named
+    monkeypatch.chdir(home.project)
+    assert "of acme waits" in run_json("status")["miner"]["detail"]
+
+    os.environ.update(CLAUDECODE="1", CLAUDE_CODE_SESSION_ID=session)
+
+    assert "acme" not in str(run_json("status"))

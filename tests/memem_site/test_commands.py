@@ -7,7 +7,9 @@ import pytest
 
 from memem_site import management
 from memem_site.cli import translate_original_flags
-from memem_site.config import Config
+from memem_site.config import Config, load_config
+from memories.errors import MememError
+from memories.models import Memory
 from tests.support.commands import run_json
 from tests.support.tools import FIXTURES, ROOT
 
@@ -44,6 +46,7 @@ def test_three_first_uses_at_once_share_one_database(bare_home):
         (["save", os.fsdecode("中文".encode("gbk"))], {}, "not UTF-8"),
         (["recent", "--since", "soon"], {}, "is not a day"),
         (["delete", "aaaa1111", "--erasee"], {}, "--erasee"),
+        (["--mine-session"], {}, "needs a transcript"),
         (["frobnicate"], {}, "not a command"),
     ],
 )
@@ -90,6 +93,8 @@ def test_doctor_gives_each_verdict_and_mends_drift(home, claude_api, save):
         (["--recall", "two", "words"], ["recall", "two words"]),
         (["--assemble-context", "a query", "shop"], ["brief", "a query", "--project=shop"]),
         (["--assemble-context", "a query"], ["brief", "a query"]),
+        (["--recall", "--json", "two", "words"], ["recall", "two words", "--json"]),
+        (["--assemble-context", "a query", "my", "shop"], ["brief", "a query", "--project=my shop"]),
         (["--miner-stop"], ["mine", "--pause"]),
     ],
 )
@@ -100,6 +105,59 @@ def test_the_originals_flags(old, new):
 @pytest.mark.parametrize("text", ["--force is banned here", "- Use the helper"])
 def test_a_text_may_begin_with_a_dash(home, text):
     assert run_json("show", run_json("save", text)["id"])["content"] == text
+
+
+@pytest.mark.parametrize("text", ["--json", "-h"])
+def test_after_two_dashes_a_flag_is_text(home, capsys, text):
+    management.run("save", ["--json", "--", text])
+
+    assert Memory.objects.get(id=json.loads(capsys.readouterr().out)["id"]).content == text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["save", "--dry-run"], "No such option: --dry-run"),
+        (["save", "--title", "--project", "shop"], "--title needs a value"),
+        (["import", "NOTES.md", "--project", "--dry-run"], "--project needs a value"),
+    ],
+)
+def test_a_flag_is_never_taken_for_a_text_or_a_value(home, capsys, monkeypatch, words, cause):
+    (home.project / "NOTES.md").write_text("Prices are integer cents.\n")
+    monkeypatch.chdir(home.project)
+
+    with pytest.raises(SystemExit, match="2"):
+        management.run(words[0], words[1:])
+
+    assert cause in capsys.readouterr().err and not Memory.objects.exists()
+
+
+def test_json_may_come_before_the_command(home):
+    assert json.loads(home.memem("--json", "list").stdout)["total"] == 0
+
+
+def test_status_tells_of_a_pause_once_and_doctors_details_line_up(home, capsys):
+    run_json("mine", "--pause")
+    management.run("status", [])
+    assert capsys.readouterr().out.count("paused") == 1
+
+    checks = run_json("doctor")["checks"]
+    management.run("doctor", [])
+    column = len("ok  ") + max(len(check["name"]) for check in checks) + 2
+    rows = re.findall(r"(?m)^(?:ok|!!).*", capsys.readouterr().out)
+    assert [row[column:] for row in rows] == [check["detail"].splitlines()[0] for check in checks]
+
+
+def test_config_toml_as_people_type_it(home):
+    file = home.state / "config.toml"
+    file.write_text('embedding_model = "some/model "')
+    assert load_config().embedding_model == "some/model"
+
+    for text, cause in {'exclude = "~/a"\nMEMEM_EXCLUDE = "~/b"': "set twice", "guard = False": "lower case"}.items():
+        file.write_text(text)
+        with pytest.raises(MememError, match=cause):
+            load_config()
+    file.unlink()
 
 
 def test_djangos_own_checks_pass_and_no_migration_is_missing(home):
