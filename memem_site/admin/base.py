@@ -13,12 +13,11 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from hooks.api import storable
 from memories import projects
-from memories.errors import MememError, NotFoundError
+from memories.errors import NotFoundError
 from memories.services import ActionResult
 from recall.transcripts import Day
 
 _MOST_MESSAGES = 5
-
 
 Number = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -38,11 +37,16 @@ class Query(BaseModel):
 
 
 def query_of(request: HttpRequest) -> Query:
-    given = {name: value.strip() for name, value in request.GET.dict().items() if value.strip()}
+    """Read the address. A value that cannot be read is named in a message and left out, so that the rest stays."""
+    given = {name: storable(value.strip()) for name, value in request.GET.dict().items() if value.strip()}
     try:
-        return Query.model_validate(storable(given))
+        return Query.model_validate(given)
     except ValidationError as error:
-        raise MememError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        for each in error.errors():
+            name = str(each["loc"][0])
+            messages.error(request, f"“{name}” was left out: {each['msg'].removeprefix('Value error, ')}.")
+            given.pop(name, None)
+        return Query.model_validate(given)
 
 
 class Page(TemplateResponse):

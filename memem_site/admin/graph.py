@@ -1,7 +1,5 @@
 """The graph of related, contradicting and replaced memories."""
 
-from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 from django.http import HttpRequest
@@ -27,7 +25,7 @@ def page(request: HttpRequest) -> Page:
         wanted = list(scope.order_by("-updated", "-key").values_list("key", flat=True))
     links = _links_of(set(wanted))
     # Linked memories come first, and a successor before the note that it replaced.
-    linked = chain.from_iterable(map(itemgetter("target", "source"), links))
+    linked = [key for link in links for key in (link["target"], link["source"])]
     chosen = set(list(dict.fromkeys([*hits, *linked, *wanted]))[:MAX_NODES])
     data = {
         "nodes": list(Memory.objects.filter(key__in=chosen).values(*_SHOWN)),
@@ -48,7 +46,8 @@ def _links_of(wanted: set[int]) -> list[dict[str, Any]]:
     links = []
     for source, related, rivals, successor in linking.values_list("key", "related", "contradicts", "replaced_by"):
         for kind, names in {"related": related, "contradicts": rivals, "replaced": [successor]}.items():
-            for target in filter(None, map(keys.get, names)):
-                if wanted & {source, target}:
+            for name in names:
+                target = keys.get(name)
+                if target and (source in wanted or target in wanted):
                     links.append({"source": source, "target": target, "kind": kind})
     return links

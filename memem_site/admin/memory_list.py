@@ -109,7 +109,10 @@ class MemoryAdmin(ListAdmin):
         _action("unpin", "Unpin", partial(services.pin_memories, on=False)),
         _action("guard", "Turn the guard on", services.guard_memories),
         _action("unguard", "Turn the guard off", partial(services.guard_memories, on=False)),
-        *("move", "tag", "merge", "share"),
+        "move",
+        "tag",
+        "merge",
+        "share",
         _action("delete", "Move to the vault's trash", services.delete_memories),
         "erase",
     ]
@@ -187,7 +190,9 @@ def erase(request: HttpRequest) -> HttpResponse:
     if set(request.POST.getlist("shown")) != set(titles):
         raise MememError("The notes changed after they were shown, so nothing was erased.")
     outcome = erasing.erase(list(titles))
-    messages.success(request, " ".join([outcome.message, *outcome.warnings]))
+    messages.success(request, outcome.message)
+    for warning in outcome.warnings:
+        messages.warning(request, warning)
     return redirect("admin:memories_memory_changelist")
 
 

@@ -43,6 +43,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
         "review",
         "Review",
         question=question,
+        reason=_reason(question),
         memory=question.subject,
         sides=[(side, evidence_url(side.memory)) for side in question.sides],
         shown=shown,
@@ -50,6 +51,12 @@ def inbox(request: HttpRequest) -> HttpResponse:
         onward=f"?skip={skip + 1}",
         count=count,
     )
+
+
+def _reason(question: ReviewQuestion) -> str:
+    """Return why it is asked, without the figures of an earlier trial: the page shows today's."""
+    before, watched, _figures = question.reason.partition("This rule is only watched.")
+    return before + watched if question.kind == ProposalKind.GUARD else question.reason
 
 
 def _share_url(question: ReviewQuestion) -> str:

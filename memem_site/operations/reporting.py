@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import filterfalse
 from operator import itemgetter
 from typing import TypeVar
 
@@ -150,7 +149,9 @@ def report(
     names = [project] if project else counting.projects_of(counting.countable())
     found: list[Group] = []
     sessions = 0
-    for name in filterfalse(projects.is_project_excluded, names):
+    for name in names:
+        if projects.is_project_excluded(name):
+            continue
         while count and counting.count_some(name):
             pass
         sessions += counting.countable(name).filter(said_at__gte=start).values("session").distinct().count()

@@ -69,7 +69,13 @@ def _run(listener: socket.socket, upkeep: Upkeep, announce: Callable[[int], None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: upkeep.interrupt())
     upkeep.start()
-    web = create_server(_application(upkeep), sockets=[listener], threads=THREADS, max_request_body_size=32_000_000)
+    web = create_server(
+        _application(upkeep),
+        sockets=[listener],
+        threads=THREADS,
+        max_request_body_size=32_000_000,
+        max_request_header_size=4_000_000,  # the playground's address holds whatever log was pasted
+    )
     threading.Thread(target=web.run, name="web", daemon=True).start()
     upkeep.synced.wait(_FIRST_SYNC_SECONDS)
     port = listener.getsockname()[1]

@@ -2,11 +2,13 @@
 
 from datetime import timedelta
 
+from django.contrib.messages.storage.cookie import CookieStorage
 from django.test import RequestFactory
 from django.utils import timezone
 from playwright.sync_api import expect
 
 from memem_site.admin import dashboard
+from memem_site.admin.base import query_of
 from memories.curation import usage
 from memories.models import Repeat, RepeatCause
 from recall.models import Delivery, Visit
@@ -35,6 +37,16 @@ def test_the_dashboard_counts_repeats_by_week_and_memories_by_the_day_they_were_
     assert shown["added"]["bars"][-1]["count"] == 2
 
 
+def test_a_mistyped_day_is_named_and_the_rest_of_the_query_stays(home):
+    request = RequestFactory().get("/", {"q": "invoices", "since": "last spring"})
+    request._messages = CookieStorage(request)
+
+    query = query_of(request)
+
+    assert (query.q, query.since) == ("invoices", None)
+    assert ["is not a day" in str(each) for each in request._messages] == [True]
+
+
 def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_back(home, save):
     save(CURE, commands=["go build"], errors=["cannot find -lvec"], paths=["src/db.go"])
     save("Answer briefly.", kind="preference")
@@ -55,6 +67,10 @@ def test_the_playground_answers_as_each_hook_does_leaves_no_trace_and_survives_b
         page.go_back()
         page.go_back()
         page.reload()
+        expect(page.locator("#given")).to_contain_text(CURE)
+        page.get_by_label("Prompt").fill("正在编译，请稍候。" * 5000 + log)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Recall").click()
         expect(page.locator("#given")).to_contain_text(CURE)
 
     assert not (Delivery.objects.exists() or Repeat.objects.exists() or Visit.objects.exists())
