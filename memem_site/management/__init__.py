@@ -93,5 +93,5 @@ def run(name: str, words: list[str]) -> None:
 def _require_values(words: list[str], options: Collection[str]) -> None:
     """Refuse `--project $EMPTY --dry-run`, in which typer would take the second flag for the project, and go ahead."""
     for word, following in pairwise(words):
-        if word in options and following.startswith("--") and _FLAG.fullmatch(following):
+        if word in options and _FLAG.fullmatch(following):
             raise typer.BadParameter(f"{word} needs a value, and {following} is a flag")
