@@ -1,4 +1,4 @@
-"""Finding the credentials in shell commands by their place among the words, and telling a secret by how it looks.
+"""Finding the credentials in shell commands by their place among the words.
 
 The surer the place, the less a value must look like a secret. Any line is read as a command, so that one that is quoted
 in prose counts too.
@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise
 
+from memories.safety.secret_values import is_literal, is_noise
 from memories.system import shell
 from memories.system.shell import ShellCommand, Word
 
@@ -87,28 +88,6 @@ _LETTERS_AND_MORE = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!@%^&*])\S{6,}")
 _PROGRAM = re.compile(r"[\w./~$-]+")
 _LABEL = re.compile(r"^/?[\w.-]+[=:]")
 
-# What tells a secret from a placeholder, a name or a piece of code
-_PLACEHOLDER = re.compile(
-    r"^(?:\$[A-Z_a-z][A-Z_\d]*+(?:$|[/:])|\$[a-z_]++$|%\w++%$|%\(|\{[{\w]\w*+[ }.]|\[\w++\]|<)|\$[{(]|\*{3}|\.{3}"
-    r"|(?i:x{5}|your[_-]|[_-]here$|example|placeholder|change[_-]?me|redacted)"
-)
-_CODE = re.compile(
-    r"[A-Za-z_][\w.]*+[(\[][\w.,=]*+(?:[)\]]|$)"  # a call or a look-up
-    r"|[A-Za-z_]++(?:\.[A-Za-z_]\w*+)++$"  # settings.API_KEY
-)
-_REFERENCE = re.compile(
-    r"\$?[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)++$"  # ANOTHER_VARIABLE
-    r"|(?:~|\.{0,2})/(?:[a-z.][a-z_.-]*+\d?|Users)/|\w++://"  # a file or a URL
-    r"|arn:|[a-z\d-]++:\d{12}:"  # an AWS resource, or its tail
-)
-_DESCRIPTION = re.compile(
-    r"(?i)(?:argon2|pbkdf2|[bs]crypt|sha-?\d|aes-?\d|base64|1password)[\w()$.-]*+$|\d\d?[-~]\d++[a-z]*+$"
-)
-_WORDS = re.compile(r"(?:(?:ed25519|[A-Za-z][a-z]*+\d{0,3}+|\d{1,4}+[a-z]?)(?:[_./:-]|$))++")  # prod/db-key-v2
-_RUN = re.compile(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[\W_]++")  # of one kind of character; noise has many
-_PRONOUNCEABLE = re.compile(r"(?i)[^aeiouy\W\d]{0,3}+(?:[aeiouy]{1,2}+[^aeiouy\W\d]{0,3}+)++")
-_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-
 Found = Iterator[tuple[Word, str]]  # a credential, and the word that holds it
 
 
@@ -127,7 +106,7 @@ def spans_in(text: str) -> list[tuple[int, int]]:
 def _spans_in_line(line: str, depth: int) -> Iterator[tuple[int, int]]:
     line = _NOT_SHELL.sub(lambda match: (" " if "`" in match[0] else "%") * len(match[0]), line)
     for command, following in pairwise([*shell.parse(line), ShellCommand()]):
-        found = [*_in_words(command), *_in_input(command, following)]
+        found = [*_by_place(command), *_by_look(command), *_in_input(command, following)]
         for word in command.words:
             if " " in word.text and word.end - word.start > len(word.text) and depth < _MAX_NESTING:
                 found += [(word, word.text[start:end]) for start, end in _spans_in_line(word.text, depth + 1)]
@@ -138,11 +117,20 @@ def _spans_in_line(line: str, depth: int) -> Iterator[tuple[int, int]]:
                 yield (start, start + len(value)) if start >= 0 else (word.start, word.end)
 
 
-def _in_words(command: ShellCommand) -> Found:
-    """Yield the values that stand in a credential's place, and the arguments that are too random to be names."""
+def _is_prose(command: ShellCommand) -> bool:
+    return any(_PROSE_WORD.fullmatch(word) for word in command.argv)
+
+
+def _as_matched(word: Word, *, is_prose: bool) -> str:
+    """Return the word as the patterns see it: with a NUL for each space, and without a sentence's punctuation."""
+    return re.sub(r"\s", "\0", word.text.rstrip(".,:") if is_prose else word.text)
+
+
+def _by_place(command: ShellCommand) -> Found:
+    """Yield the values that stand in a credential's place."""
     words = [value._replace(text=f"{name}={value.text}") for name, value in command.assignments] + command.words
-    is_prose = any(map(_PROSE_WORD.fullmatch, command.argv))
-    texts = [re.sub(r"\s", "\0", word.text.rstrip(".,:") if is_prose else word.text) for word in words]
+    is_prose = _is_prose(command)
+    texts = [_as_matched(word, is_prose=is_prose) for word in words]
     line = _WITHOUT_LOGIN.sub(lambda options: _LOGIN_LETTER.sub(" -_", options[0]), f" {' '.join(texts)} ")
     sure = _SURE if is_prose else [*_SURE, _PASSWORD_OPTION]  # "Pass the --password flag"
     for place in [*sure, *_LIKELY]:
@@ -150,11 +138,16 @@ def _in_words(command: ShellCommand) -> Found:
             value = match["value"].replace("\0", " ")
             if place in sure or _looks_chosen(value):
                 yield words[line.count(" ", 1, match.start("value"))], value
-    arguments = list(zip(words, texts, strict=True))[len(command.assignments) + 1 :]
+
+
+def _by_look(command: ShellCommand) -> Found:
+    """Yield the arguments that are too random to be names."""
+    is_prose = _is_prose(command)
+    arguments = command.words[1:]
     if is_prose or not _PROGRAM.fullmatch("".join(command.argv[:1])):  # then only an option shows that it is a command
-        arguments = list(dropwhile(lambda each: not each[1].startswith("-"), arguments))
-    for word, text in arguments:
-        value = _LABEL.sub("", text)
+        arguments = list(dropwhile(lambda each: not each.text.startswith("-"), arguments))
+    for word in arguments:
+        value = _LABEL.sub("", _as_matched(word, is_prose=is_prose))
         if login := re.fullmatch(_DATABASE_LOGIN, value):
             value = login["value"]
         if is_noise(value) and not _IDENTIFIER.match(value):
@@ -180,49 +173,3 @@ def _may_be_password(value: str) -> bool:
 def _looks_chosen(value: str) -> bool:
     """Return whether the value is made as people make passwords: of letters with digits or signs, and no name."""
     return bool(_LETTERS_AND_MORE.fullmatch(value)) and not _NAME_OR_NUMBER.fullmatch(value)
-
-
-def is_placeholder(value: str) -> bool:
-    return bool(_PLACEHOLDER.search(value))
-
-
-def is_commit_or_uuid(value: str) -> bool:
-    return bool(_HASH.fullmatch(value))
-
-
-def looks_random(value: str, shortest: int) -> bool:
-    if len(value) < shortest or _REFERENCE.match(value) or _DESCRIPTION.match(value):
-        return False
-    if _WORDS.fullmatch(value):
-        return len(value) >= 24 and value.isalpha() and not is_placeholder(value)  # no word is so long
-    if is_placeholder(value) or _CODE.match(value):
-        return len(value) >= 20 and len(_RUN.findall(value)) > 0.45 * len(value)  # it resembles one by chance
-    if re.search(r"\d", value):
-        return bool(re.search(r"[A-Za-z]|^\d{24}", value)) and not re.match(r"\d{4}-\d\d-\d\d", value)
-    # camelCaseNames have few capitals; a random string has about half.
-    return len(value) >= 20 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.8
-
-
-def looks_like_password(value: str, *, assigned: bool) -> bool:
-    if looks_random(value, 12):
-        return True
-    if not is_literal(value):
-        return False
-    if re.search(r"[\d!@#$%^&*]", value):
-        return len(value) >= 6
-    is_mixed = len(_RUN.findall(value)) > len(value) / 4 and len(value) >= 14
-    return (assigned or is_mixed) and len(value) >= 12 and "pass" not in value.lower()
-
-
-def is_literal(value: str) -> bool:
-    """Return whether the value is the thing itself, and no placeholder, variable, path or piece of code."""
-    return not (is_placeholder(value) or any(form.match(value) for form in (_CODE, _REFERENCE, _DESCRIPTION)))
-
-
-def is_noise(value: str) -> bool:
-    """Return whether the value is a jumble of capitals, small letters and digits, and not a name made of words."""
-    has_every_kind = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d"))
-    if len(value) < 10 or not has_every_kind or len(re.findall(r"[_./:,-]", value)) > len(value) / 10:
-        return False
-    in_words = sum(len(run) for run in _RUN.findall(value) if len(run) > 3 and _PRONOUNCEABLE.fullmatch(run))
-    return in_words < 0.4 * len(value) and len(_RUN.findall(value)) > 0.3 * len(value)

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 
 from django.db.models import Q, QuerySet
 
-from mining.habits.counting import spans_in
+from mining.habits.spans import spans_in
 from mining.models import Message, Role, TurnKind
 from mining.sources.failed_commands import CommandLine
 

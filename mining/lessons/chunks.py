@@ -1,7 +1,4 @@
-"""Trimming unmined dialogue, cutting it into pieces that fit a model call, and estimating how many calls that is.
-
-Only what is sent is trimmed. The stored turns stay whole, so all of it can be searched.
-"""
+"""Cutting unmined dialogue into pieces that fit a model call, and estimating how many calls that is."""
 
 import math
 import re
@@ -17,6 +14,7 @@ from django.db.models import Count, Max, Q, QuerySet
 from django.template.defaultfilters import pluralize
 
 from memories import projects
+from mining.lessons.trimming import text_to_send
 from mining.llm import gateway
 from mining.llm.gateway import CallOrigin
 from mining.models import Message, Purpose, Role, Session, TurnKind
@@ -32,25 +30,7 @@ _MOST_SHARING = 6  # each adds its lessons and its hand-off to the reply
 _SHARE_FILLED = 0.85  # a piece gives up no more than the rest of its room to end at a good place
 _BYTES_PER_TOKEN = 3.5  # about right for both English and Chinese in UTF-8
 _TO_MINE = Q(mined=False) | Q(on_request=True)
-
-CUT = "[…]"
-_OPENING_CHARS = 200  # of a report or a proposal. The agent retells what matters in the rest.
-_SHORT_CODE_CHARS = 250  # a block this short may be the command or the setting that a lesson is about
 _SHORT_REPLY_CHARS = 80
-
-_CODE_OR_THINKING = re.compile(r"(?ms)^[ \t]*```[^\n`]*\n.*?^[ \t]*```[ \t]*$|\A<thinking>.*?</thinking>")
-_DECORATION = re.compile(r"(?m)─{4,}|^[-|: ]{3,}\n")
-_SENTENCE_START = re.compile(r"(?<=[.!?] )(?=[A-Z])|(?<=[。！\n])")
-_ANNOUNCEMENT = re.compile(
-    r"(?:(?:Now|Next|First|Then|Good|Great|Perfect|OK),? )?(?:[Ll]et me |I(?:'ll| need to) (?:start|check|read|look) )"
-    r"|Now (?:let's|I'll|I need to|I have|add|update|run|check|fix|remove|write|create|commit) "
-    r"|(?:Good|Great|Perfect|Excellent)[.!]\s*$"
-    r"|(?:现在|接下来|首先)?，?(?:让我|我来|我先)"
-)
-_REASON = re.compile(
-    r"(?i)\b(?:because|since|instead|rather|so|must|never|always|only|remember|but|fails?|requires?)\b| [—–-] "
-    r"|因为|由于|所以|改用|必须|不能|不要|记住"
-)
 
 # Words that cannot state a rule. A denial, a "yes", and every word that is not listed may, whatever its language.
 _SMALL_TALK = (
@@ -117,24 +97,6 @@ def project_of(message: Message) -> str:
 
 def _say_only(words: re.Pattern[str], turns: list[Message]) -> bool:
     return all(not turn.about and words.fullmatch(turn.text) for turn in turns)
-
-
-def text_to_send(message: Message) -> str:
-    """Return the turn as the extractor gets it, which may be empty. The user's words and commands' output are whole."""
-    if message.role != Role.ASSISTANT:
-        return message.text
-    text = _CODE_OR_THINKING.sub(lambda block: block[0] if len(block[0]) <= _SHORT_CODE_CHARS else CUT, message.text)
-    text = _DECORATION.sub("", text)
-    if message.kind != TurnKind.TEXT:  # a plan or a report
-        return text if message.about == "approved" or len(text) <= _OPENING_CHARS else text[:_OPENING_CHARS] + CUT
-    # Sentences such as "Now let me read the file" go, unless they give a reason.
-    kept: list[str] = []
-    for sentence in _SENTENCE_START.split(text):
-        if not _ANNOUNCEMENT.match(sentence) or _REASON.search(sentence):
-            kept.append(sentence)
-        elif kept and kept[-1] != CUT:
-            kept.append(CUT)
-    return "".join(kept).strip().removesuffix(CUT).strip()
 
 
 def piece_chars() -> int:

@@ -8,7 +8,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, model_validator
@@ -109,7 +108,8 @@ def is_echo(quote: str, source: Message) -> bool:
         return False
     said = terms(_LABEL.sub("", quote))
     cited = [set(terms(f"{each.title} {each.content}")) for each in Memory.objects.named(CITATION.findall(quote))]
-    similar = [told for told in map(set, map(str.split, source.session.recalled)) if share_within(said, told) >= 0.6]
+    recalled = [set(each.split()) for each in source.session.recalled]
+    similar = [told for told in recalled if share_within(said, told) >= 0.6]
     return not all(_corrects(set(said), told) for told in [*cited, *similar])
 
 
@@ -144,7 +144,7 @@ def _specific_commands(commands: list[str]) -> list[str]:
 
 def commands_in(commands: list[str], turns: Sequence[Message]) -> list[str]:
     """Return the commands that were run, refused or named in these turns."""
-    return [each for each in _specific_commands(commands) if any(map(partial(_has_command, each), turns))]
+    return [each for each in _specific_commands(commands) if any(_has_command(each, turn) for turn in turns)]
 
 
 def _has_command(command: str, turn: Message) -> bool:
@@ -175,7 +175,7 @@ def without_common_files(paths: list[str], project: str) -> list[str]:
         return paths
 
     def is_rare(path: str) -> bool:
-        touching = sum(any(map(partial(covers, path), files)) for files in touched.values())
+        touching = sum(any(covers(path, file) for file in files) for files in touched.values())
         return touching < len(touched) * _COMMON_SHARE
 
     return list(filter(is_rare, paths))

@@ -24,7 +24,7 @@ from memories.projects import scope
 from memories.safety.injection import injection_reason
 from memories.search import bans
 from memories.vault import screening
-from mining.lessons import chunks, evidence
+from mining.lessons import chunks, evidence, trimming
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
 from mining.lessons.evidence import RuleKeys
@@ -174,7 +174,7 @@ def _turns(messages: list[Message]) -> list[_Turn]:
     turns = []
     last_date = ""
     for message in messages:
-        text = chunks.text_to_send(message)
+        text = trimming.text_to_send(message)
         if not text:
             continue
         turn: _Turn = {"from": message.role}

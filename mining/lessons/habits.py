@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from itertools import chain, filterfalse, islice
+from itertools import chain, islice
 
 from django.conf import settings
 from django.db.models import Count, F, Max, Q, QuerySet
@@ -79,7 +79,7 @@ def learn(project: str, most: int = 5) -> list[Memory]:
     project = projects.canonical(project)
     route = routing.of_project(project)
     with audit.action(f"the learning of what recurs in {project}"):
-        unnoted = list(filterfalse(_tally, counting.of_project(project, SESSIONS)))
+        unnoted = [group for group in counting.of_project(project, SESSIONS) if not _tally(group)]
         if not gateway.backend_for(route):
             drafts = [recurring.from_usual_cure(Offer(group, group.examples(EXAMPLES))) for group in unnoted]
             return _store(list(chain(*drafts)), project)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import chain, filterfalse
+from itertools import chain
 
 from django.utils import timezone
 from django.utils.text import Truncator
@@ -16,8 +16,9 @@ from memories.checks import triggers
 from memories.checks.outcomes import cause_of
 from memories.notes.note import Kind, Note, Status
 from mining.habits import steps
-from mining.habits.counting import Group, gist
-from mining.lessons import chunks, evidence, extraction
+from mining.habits.counting import Group
+from mining.habits.spans import gist
+from mining.lessons import chunks, evidence, extraction, timing
 from mining.lessons.chunks import Piece
 from mining.lessons.extraction import BY_RULE, Lesson
 from mining.llm import gateway, routing
@@ -26,39 +27,12 @@ from mining.models import Message, Occurrence, Purpose, Role
 
 TAG = "habit"
 NEVER_RAN = "Its steps have a command that was not seen to work: {command}"
-UNASKED = "It would have the agent do unasked what you have only ever asked for."
 
 EXAMPLES = 10  # of a group, each from another session
 _WITH_CONTEXT = 3  # of those
 _MOST_GROUPS = 60
 _CUES = 5
 _TURN_CHARS, _BEFORE_CHARS, _CURE_CHARS, _TITLE_ERROR_CHARS = 240, 120, 400, 70
-
-# Some requests are the user's to time. Asking for a commit every day is no leave to commit unasked.
-_ACTIONS = (
-    r"(?:\b(?:commit|push|merg|rebas|releas|publish|deploy|ship|revert|delet)(?:e|es|ed|s|ing|ted|ting|ped|ping)?\b"
-    r"|\b(?:open|create|raise)s? (?:an? |the )?(?:draft )?(?:PR|pull request)"
-    r"|提交|推送|合并|发布|发版|部署|上线|删除|回滚)"
-)
-_ACTION = re.compile(_ACTIONS, re.IGNORECASE | re.ASCII)
-# In these the action is forbidden, is the occasion for something else, or is a noun.
-_NOT_ASKED_FOR = re.compile(
-    rf"\b(?:never|not|don['’]?t|avoid|without|before|prior to|when|if|in|on|for|every|each)\b[^,.;:\n]*"
-    rf"|{_ACTIONS} (?:messages?|notes?|conflicts?)|(?:不要|不得|禁止|别)[^，。；]*|{_ACTIONS}[^，。；]{{0,6}}[前时]",
-    re.IGNORECASE | re.ASCII,
-)
-_LEAVE = re.compile(
-    r"(?i)\b(?:automatically|proactively|unasked|unprompted|on your own"
-    r"|without (?:being |first )?(?:ask|told|wait|prompt)"
-    r"|(?:no need to|do not|don['’]t) (?:ask|wait))|自动|主动|无需|不用问|不必"
-)
-_FORBIDS = re.compile(r"(?i)\b(?:never|(?:do not|don['’]t)(?! ask| wait))\b|不要|不得|禁止")
-_OCCASION = re.compile(r"(?i)\b(?:always|after|once|whenever|when|as soon as|at the end|every|each)\b|每次|总是|后")
-_ON_REQUEST = re.compile(
-    r"(?i)\b(?:when(?:ever)?|if|once|until|after) (?:\w+ ){0,2}(?:ask|told|say|request)|\bon request"
-    r"|用户[^，。]{0,4}(?:要求|说|让)|要求[^，。]*时"
-)
-_HAN = re.compile("[\u4e00-\u9fff]")
 
 
 # The names, fields and docstrings of these two classes are sent to the model, in the reply's schema.
@@ -158,8 +132,8 @@ def _draft(lesson: Lesson, example: Occurrence, offers: list[Offer]) -> list[Dra
             evidence=with_quotes(note.evidence, [each for each in examples if each != example]),
             sessions=len({session for offer in offers for session in offer.group.sessions}),
         )
-        if not offers[0].group.is_failure and any(_asks_for_action(each.text) for each in examples):
-            note = _kept_to_requests(note)
+        if not offers[0].group.is_failure and any(timing.asks_for_action(each.text) for each in examples):
+            note = timing.kept_to_requests(note)
         if note.kind == Kind.PROCEDURE:
             note = _as_procedure(note, examples)
         drafts.append(Draft(note, offers))
@@ -171,29 +145,6 @@ def _notes_from(lesson: Lesson, source: Message) -> list[Note]:
     source = copy(source)
     source.branch = source.folder = ""
     return extraction.notes_from([lesson.model_copy(update={"scope": "project"})], Piece([source], []))
-
-
-def _kept_to_requests(note: Note) -> Note:
-    """Return the note so that it only says how to do what the user times. One that says when is held."""
-    text = f"{note.title}\n{note.content}"
-    if not _asks_for_action(text):
-        return note
-    note = replace(note, at_finish=False, must_run=list(filterfalse(_ACTION.search, note.must_run)))
-    may_name_occasions = note.kind == Kind.PROCEDURE or _ON_REQUEST.search(text)
-    for sentence in filterfalse(_FORBIDS.search, filter(_ACTION.search, re.split(r"[.;。；\n]", text))):
-        sets_its_own_time = not may_name_occasions and _asks_for_action(sentence) and _OCCASION.search(sentence)
-        if sets_its_own_time or _LEAVE.search(sentence):
-            return replace(note, status=Status.HELD.value, reason=UNASKED)
-    lead, ending = "When asked: ", "\nDo this only when the user asks."
-    if _HAN.search(note.title):
-        lead, ending = "用户要求时：", "\n仅在用户要求时才这样做。"
-    if _asks_for_action(note.title) and not _ON_REQUEST.search(note.title):
-        note = replace(note, title=lead + note.title)
-    return note if _ON_REQUEST.search(note.content) else replace(note, content=note.content + ending)
-
-
-def _asks_for_action(text: str) -> bool:
-    return bool(_ACTION.search(_NOT_ASKED_FOR.sub("", text)))
 
 
 def _as_procedure(note: Note, examples: list[Occurrence]) -> Note:
@@ -209,7 +160,7 @@ def _as_procedure(note: Note, examples: list[Occurrence]) -> Note:
 
 
 def _shown(offer: Offer) -> dict[str, object]:
-    days = list(map(timezone.localdate, offer.group.sessions.values()))
+    days = [timezone.localdate(moment) for moment in offer.group.sessions.values()]
     entry = {"sessions": len(days), "dates": f"{days[0]} to {days[-1]}"}
     if offer.group.is_failure:
         return {"kind": "failure", **entry, "examples": list(map(_failure, offer.examples[:_WITH_CONTEXT]))}
@@ -239,7 +190,8 @@ def _work_before(request: Message) -> dict[str, object]:
     ran: list[str] = []
     files: list[str] = []
     for turn in [request, *steps.before(request)]:
-        ran += chain(*map(steps.shapes, reversed(turn.ran)))
+        for line in reversed(turn.ran):
+            ran += steps.shapes(line)
         files += reversed(turn.files)
         if turn.role == Role.ASSISTANT and not said:
             said = " ".join(turn.text[:1000].split())

@@ -6,7 +6,7 @@ from memories import services
 from memories.curation import usage
 from memories.models import Memory
 from memories.vault import vault_files
-from mining.lessons import habits, recurring
+from mining.lessons import habits, recurring, timing
 from mining.models import Session
 from tests.support.commands import run_json
 from tests.support.hooks import Hooks
@@ -164,7 +164,7 @@ def test_what_the_user_times_never_becomes_leave(home, model, request_, title, e
     mine()
     note = Memory.objects.get()
     assert (note.title, note.status, note.reason) == (
-        (expected, "active", "") if expected else (title, "held", recurring.UNASKED)
+        (expected, "active", "") if expected else (title, "held", timing.UNASKED)
     )
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mining.lessons.chunks import text_to_send
+from mining.lessons.trimming import text_to_send
 from mining.models import Message
 from tests.support.commands import run_json
 from tests.support.mining import mine
