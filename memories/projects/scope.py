@@ -17,7 +17,8 @@ from memories.models import Project, SessionLocation
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import store
 from memories.projects.excluded_folders import is_covered
-from memories.projects.facts import FIRST_COMMIT, KnownCheckout, ProjectRecord, digest
+from memories.projects.facts import FIRST_COMMIT, digest
+from memories.projects.record import KnownCheckout, ProjectRecord
 from memories.system import deferred, git, state
 from memories.system.files import encodable, stamp_at
 from memories.system.processes import last_line

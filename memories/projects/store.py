@@ -18,7 +18,8 @@ from memories.errors import DamagedStateError
 from memories.models import Memory, Playbook, Project
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import excluded_folders, facts
-from memories.projects.facts import FirstReleaseRecord, ProjectRecord, Rename
+from memories.projects.facts import Rename
+from memories.projects.record import FirstReleaseRecord, ProjectRecord
 from memories.system import deferred, state
 from memories.system.files import BY_UMASK, encodable, stamp_at, write_atomically
 from memories.system.state import StateFile

@@ -1,12 +1,10 @@
-"""The seam between the gateway and a model, and what all backends share. A new kind of model is one `Backend`.
+"""The seam between the gateway and a model. A new kind of model is one `Backend`.
 
 A failed call is either the fault of one piece of work, or an outage that all must wait out.
 """
 
-import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pydantic.json_schema import JsonSchemaValue
@@ -31,8 +29,6 @@ _SIGNS = {
     r"|error sending request|waiting for network",
 }
 _STATUS = re.compile(r"(?:API Error:|status:?) (\d{3})")
-_OPENING = re.compile(r'\{(?=\s*")')
-_PLAIN_KEYWORDS = ("type", "description", "enum", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
@@ -126,47 +122,3 @@ def failure(message: str, status: int = 0, details: str = "") -> ModelError:
 
 def timed_out(seconds: float) -> ModelError:
     return ModelError(f"The model did not answer within {seconds:.0f} s", Outcome.TIMEOUT)
-
-
-def strict_schema(schema: JsonSchemaValue, definitions: JsonSchemaValue | None = None) -> JsonSchemaValue:
-    """Reduce a schema to the subset that both OpenAI's strict mode and llama-server's grammar take.
-
-    Every property is required and no other is allowed. Length limits go, since a long one overflows the grammar.
-    """
-    definitions = definitions or schema.get("$defs", {})
-    if "$ref" in schema:  # in place, since strict mode allows no description beside a reference
-        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    plain: JsonSchemaValue = {key: schema[key] for key in _PLAIN_KEYWORDS if key in schema}
-    if "const" in schema:
-        plain["enum"] = [schema["const"]]
-    if "anyOf" in schema:
-        plain["anyOf"] = [strict_schema(each, definitions) for each in schema["anyOf"]]
-    if "items" in schema:
-        plain["items"] = strict_schema(schema["items"], definitions)
-    if "properties" in schema:
-        plain["properties"] = {name: strict_schema(each, definitions) for name, each in schema["properties"].items()}
-        plain["required"] = list(schema["properties"])
-        plain["additionalProperties"] = False
-    return plain
-
-
-def objects_in(text: str) -> Iterator[dict[str, object]]:
-    """Yield the JSON objects among whatever else was printed: prose, a code fence, a wrapper's notices."""
-    position = 0
-    while opening := _OPENING.search(text, position):
-        try:
-            found, position = json.JSONDecoder().raw_decode(text, opening.start())
-            yield found
-        except json.JSONDecodeError:
-            position = opening.end()
-        except RecursionError:
-            return
-
-
-def last_object(text: str, *keys: str) -> dict[str, object]:
-    """Return the last JSON object in a text that has one of these keys, or an empty one."""
-    last: dict[str, object] = {}
-    for found in objects_in(text):
-        if found.keys() & keys:
-            last = found
-    return last

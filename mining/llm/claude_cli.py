@@ -9,7 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from django.conf import settings
-from pydantic.json_schema import JsonSchemaValue
 
 from memories.system.files import read_json, stamp_at
 from memories.system.processes import last_line
@@ -23,9 +22,9 @@ from mining.llm.backend import (
     ModelQuestion,
     TooLongError,
     failure,
-    last_object,
     timed_out,
 )
+from mining.llm.replies import forgiving_schema, last_object
 from mining.llm.route import CLAUDE, Route, is_route_variable, stated_for
 from mining.models import Outcome
 from mining.sources.records import Json
@@ -104,7 +103,7 @@ class ClaudeCli(programs.AgentCli):
         arguments = ["-p", "--model", self.model, *_FLAGS, *self._settings_options()]
         arguments += ["--system-prompt", question.instructions]
         if question.schema:
-            arguments += ["--json-schema", json.dumps(_forgiving(question.schema), separators=(",", ":"))]
+            arguments += ["--json-schema", json.dumps(forgiving_schema(question.schema), separators=(",", ":"))]
         message = question.message.replace("@", "\\u0040")  # an @ makes the CLI attach the file that it names
         try:
             done = self.run(arguments, environment, question.timeout, message)
@@ -215,18 +214,3 @@ def _environment(route: Route, *, with_api_key: bool) -> dict[str, str]:
         if not profiles.is_usual(route.profile):
             environment["CLAUDE_CONFIG_DIR"] = str(route.profile)
     return environment
-
-
-def _forgiving(schema: JsonSchemaValue) -> JsonSchemaValue:
-    """Loosen a schema, so that it shows what a list's items and the optional parts should be but lets any through.
-
-    Claude Code discards a whole reply for one bad item, and pays for another.
-    """
-    other = {"description": "Anything of another form is discarded."}
-    properties = dict(schema["properties"])
-    for name, part in schema["properties"].items():
-        if "items" in part:
-            properties[name] = part | {"items": {"anyOf": [part["items"], other]}}
-        elif "anyOf" in part:
-            properties[name] = part | {"anyOf": [*part["anyOf"], other]}
-    return schema | {"properties": properties}

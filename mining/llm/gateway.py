@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from django.conf import settings
-from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import JsonSchemaValue
 
 from memories import projects
 from memories.safety.redaction import clean, each_text
-from memories.system.state import first_error
 from mining import control
 from mining.llm import ledger, routing
 from mining.llm.backend import (
@@ -25,16 +23,15 @@ from mining.llm.backend import (
     ModelQuestion,
     ModelUnavailableError,
     TooLongError,
-    last_object,
 )
 from mining.llm.claude_cli import ClaudeCli
 from mining.llm.codex_cli import CodexCli
+from mining.llm.replies import Reply, read_reply
 from mining.llm.route import CODEX, Route
 from mining.models import Outcome, Purpose, Session
 
 logger = logging.getLogger(__name__)
 
-Reply = TypeVar("Reply", bound=BaseModel)
 T = TypeVar("T")
 
 FULL_ROOM, LEAST_ROOM = 60_000, 1_500
@@ -144,25 +141,6 @@ def prompt_for(purpose: str) -> str:
 def cleaned(value: object) -> object:
     """Redact every text in a JSON value."""
     return each_text(value, clean)
-
-
-def read_reply(text: str, reply: type[Reply]) -> Reply:
-    """Validate a reply. It is paid for, so a list's bad items are dropped as long as a good one is left."""
-    found = last_object(text, *reply.model_fields)  # a model that thinks aloud may draft one first
-    if not found:
-        raise ModelError("The model's reply is off the schema: it holds no JSON object of the kind asked for")
-    try:
-        return reply.model_validate(found)
-    except ValidationError as error:
-        fault, bad = first_error(error), {each["loc"][:2] for each in error.errors()}
-    for key in {str(next(iter(place), "")) for place in bad}:
-        value = found.get(key)
-        items = value if isinstance(value, list) else []
-        found[key] = [item for index, item in enumerate(items) if (key, index) not in bad]
-        if not found[key] or (key,) in bad:
-            raise ModelError(f"The model's reply is off the schema: {fault}")
-    logger.warning("Part of the model's reply is dropped: %s", fault)
-    return reply.model_validate(found)
 
 
 def _call(

@@ -20,9 +20,9 @@ from mining.llm.backend import (
     ModelUnavailableError,
     TooLongError,
     failure,
-    strict_schema,
     timed_out,
 )
+from mining.llm.replies import strict_schema
 from mining.models import Outcome
 
 _CONNECT_SECONDS = 10

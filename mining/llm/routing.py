@@ -18,7 +18,7 @@ from memories.system.processes import ancestors
 from memories.system.state import StateFile
 from mining import profiles
 from mining.environment import KEY_HELPER, LAUNCHED, set_by_project, set_in
-from mining.llm import codex_cli, programs
+from mining.llm import codex_config, programs
 from mining.llm.route import (
     CLAUDE,
     CODEX,
@@ -74,8 +74,8 @@ def remember(session: Session, environment: Mapping[str, str]) -> bool:
         command_lines = " ".join(line for _, line in ancestors(pid))
         if pid and not command_lines and shutil.which("ps"):
             return False
-        route = codex_cli.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
-        route = codex_cli.with_overrides(codex_cli.with_provider_of(route, session.path), command_lines)
+        route = codex_config.route_of(Path(environment.get("CODEX_HOME") or "~/.codex").expanduser(), dict(environment))
+        route = codex_config.with_overrides(codex_config.with_provider_of(route, session.path), command_lines)
     hold_keys(environment.get(name, "") for name, _ in route.key_digests)
     with FILE.editing() as known:
         id = known.sessions[session.id] = known.add(route)
@@ -136,7 +136,7 @@ def of_session(session: Session) -> Route | None:
     elif program == CLAUDE or route.provider:
         return route
     is_codexs_own = program == CODEX and session.agent == "codex"
-    return codex_cli.with_provider_of(route, session.path) if route and is_codexs_own else route
+    return codex_config.with_provider_of(route, session.path) if route and is_codexs_own else route
 
 
 def of_project(name: str) -> Route | None:
@@ -266,7 +266,7 @@ def _of_command(program: str, profile: Path | None = None, folder: str = "") -> 
     if program == CODEX:
         connection = agents.connection("codex")
         homes = [*(connection.homes if connection else []), Path.home() / ".codex"]
-        return codex_cli.route_of(profile or homes[0], dict(os.environ))
+        return codex_config.route_of(profile or homes[0], dict(os.environ))
     profile = profile or profiles.own()
     # A command that is run inside a session has inherited the settings of that session's project and profile.
     foreign = set_by_project(folder_with_route(os.getcwd())) if _APPLIED in os.environ else set()  # noqa: PTH109

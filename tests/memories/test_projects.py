@@ -8,7 +8,8 @@ from memem_site.operations import renaming
 from memories import projects
 from memories.exchange import playbooks
 from memories.models import Memory, Project
-from memories.projects import facts, scope, store
+from memories.projects import scope, store
+from memories.projects.record import KnownCheckout
 from memories.system import deferred
 from memories.vault import rescan
 
@@ -96,7 +97,7 @@ def test_copies_that_were_known_by_their_folders_keep_their_projects(home):
     with store.editing() as record:  # as release 0.2 stored them
         for name, folder in (("api", first), ("two-api", second)):
             record.claim(name, [f"{folder}/.git"])
-            record.checkouts[str(folder)] = facts.KnownCheckout(key=f"{folder}/.git", main_folder=folder)
+            record.checkouts[str(folder)] = KnownCheckout(key=f"{folder}/.git", main_folder=folder)
     assert projects.scope_of(str(first)).project == "api"
     git(home, first, "remote", "add", "origin", "https://example.com/one/api")
 

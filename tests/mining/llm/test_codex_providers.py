@@ -11,7 +11,7 @@ from hooks.agents import codex as codex_host
 from memories.system import agents
 from mining import profiles
 from mining.environment import LAUNCHED
-from mining.llm import codex_cli, routing
+from mining.llm import codex_config, routing
 from mining.models import Session
 from tests.mining.llm.test_codex_cli import sessions
 from tests.support.agents import Codex
@@ -167,10 +167,10 @@ def test_a_built_in_provider_that_the_settings_choose_needs_no_table(home, provi
 
 
 def test_a_prompt_that_speaks_of_a_base_url_is_no_override(home, providers):
-    route = codex_cli.route_of(home.path / ".codex", {})
+    route = codex_config.route_of(home.path / ".codex", {})
 
-    assert codex_cli.with_overrides(route, "codex exec Set base_url = /shop in hugo.toml") == route
-    assert codex_cli.with_overrides(route, "codex --config=openai_base_url=http://127.0.0.1:9 exec Hi") != route
+    assert codex_config.with_overrides(route, "codex exec Set base_url = /shop in hugo.toml") == route
+    assert codex_config.with_overrides(route, "codex --config=openai_base_url=http://127.0.0.1:9 exec Hi") != route
 
 
 def test_a_hook_records_its_route_on_a_machine_without_ps(home, providers, monkeypatch):

@@ -8,6 +8,7 @@ from mining.lessons.extraction import Lessons
 from mining.llm import gateway
 from mining.llm.backend import ModelError
 from mining.llm.gateway import CallOrigin
+from mining.llm.replies import read_reply
 from mining.models import ModelCall, Purpose
 from tests.support.mining import DECISION, mine
 from tests.support.model import lesson
@@ -59,7 +60,7 @@ def test_no_caller_sends_an_excluded_projects_text_or_stalls_on_it(home, model, 
     ],
 )
 def test_what_is_usable_in_a_reply_is_kept(text):
-    assert gateway.read_reply(text, Numbers).numbers == [1, 2]
+    assert read_reply(text, Numbers).numbers == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -67,4 +68,4 @@ def test_what_is_usable_in_a_reply_is_kept(text):
 )
 def test_a_reply_with_nothing_usable_is_an_error(text):
     with pytest.raises(ModelError, match="off the schema"):
-        gateway.read_reply(text, Numbers)
+        read_reply(text, Numbers)

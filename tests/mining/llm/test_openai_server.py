@@ -8,7 +8,7 @@ from mining.lessons.enrichment import Cues, Overview
 from mining.lessons.extraction import Lessons
 from mining.lessons.reconcile import Verdicts
 from mining.llm import gateway, ledger
-from mining.llm.backend import strict_schema
+from mining.llm.replies import strict_schema
 from mining.models import ModelCall, Session
 from tests.support.mining import DECISION, exchanges, mine, sessions
 from tests.support.mock_api import MockAPI, Reply
