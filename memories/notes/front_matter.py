@@ -23,8 +23,7 @@ _LOADER = yaml.CBaseLoader  # every scalar stays a string, so ids keep their zer
 _OPENING = re.compile(r"\s*+---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 KEY_LINE = re.compile(r"""^["']?(?P<key>[^\s#:"'-][^:\n"']{0,80})["']?:(?=\s|$)""", re.MULTILINE)
-# A key, even one that is mistyped, or the first of several that are all indented.
-_SOME_KEY = re.compile(rf"(?im){KEY_LINE.pattern}|^(?:id|title|project|tags|status)[:：]|\A(?:\s|#.*+)*+[\w -]+:\s")
+_MISTYPED_KEY = re.compile(r"(?im)^(?:id|title|project|tags|status)[:：]")
 _FREE_TEXT = re.compile(r"(?im)^((?:title|name|description|project|evidence|reason) *:)[ \t]+(\S.*)$")
 _HAS_A_COLON = re.compile(r"(?m)^([\w-]++:)[ \t]++(\w[^#:\n]*+: .*)$")  # in any key, it would not be valid YAML
 _LOOSE_LIST = re.compile(r"(?im)^((?:tags?|related|contradicts|see_also|paths|globs) *:)(.*(?:\n *- .*)*)")
@@ -39,7 +38,7 @@ _TIME_OF_DAY = re.compile(r"[ t]\d\d?:\d\d.*")
 _DATE_PUNCTUATION = re.compile(r"[-/.,\s年月日]+|(?<=\d)(?:st|nd|rd|th)\b")
 _DATE_FORMATS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _IMPORTANCE = {"lowest": 1, "trivial": 1, "low": 2, "medium": 3, "normal": 3, "high": 4, "highest": 5}
-_IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4, "1": 1, "2": 2, "3": 3, "4": 4, "5": 5, "": 3}
+_IMPORTANCE |= {"critical": 5, "低": 2, "中": 3, "高": 4, "": 3}
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1", "是"), True)
 _SWITCH |= dict.fromkeys(("false", "no", "off", "0", "否", ""), False)
 _STATUS = {status.value: status.value for status in Status} | {"": Status.ACTIVE.value}
@@ -63,11 +62,17 @@ def split(text: str) -> Layout:
         return Layout("", "", "", text)
     closing = _CLOSING.search(text, opening.end())
     front = text[opening.end() : closing.start() if closing else None]
-    if front.strip() and not _SOME_KEY.search(front):
+    if front.strip() and not _has_keys(front):
         return Layout("", "", "", text)  # prose between two rules
     if not closing:
         raise UnreadableNoteError("its front matter has no closing ---")
     return Layout(opening[0], front, closing[0], text[closing.end() :])
+
+
+def _has_keys(front: str) -> bool:
+    """Return whether it has a key, even one that is mistyped, or begins with one that is indented."""
+    uncommented = re.sub(r"(?m)^[ \t]*+#.*", "", front)
+    return bool(KEY_LINE.search(uncommented.lstrip()) or _MISTYPED_KEY.search(front))
 
 
 def key_name(key: str) -> str:
@@ -127,10 +132,10 @@ def _quote_list(entry: re.Match[str]) -> str:
     """Quote #tags, [[links]] and *.globs, which YAML would read as comments, lists and aliases."""
     first, newline, block = entry[2].partition("\n")
     value = _COMMENT.sub("", first).strip()
-    if re.match(r"\[(?!\[[^\[])", value):
+    if value.startswith("[") and not re.match(r"\[\[[^\[]", value):  # a list, and no [[link]]
         if value.endswith("]") and not _QUOTED_OR_MAPPING.search(value):
             first = f" [{', '.join(quote(item.strip()) for item in _COMMA.split(value[1:-1]))}]"
-    elif re.match(r"""[^"'|>{&]""", value):
+    elif value and value[0] not in "\"'|>{&":
         first = f" {quote(value)}"
     block = _LOOSE_ITEM.sub(lambda item: item[1] + quote(_COMMENT.sub("", item[2]).strip()), block)
     return entry[1] + first + newline + block
@@ -155,7 +160,7 @@ def items(value: object) -> list[str]:
         value = re.split(r"[,，、;；](?![^{}]{0,200}\})", word(value))
     if not isinstance(value, list):
         raise ValueError("it should be a list")
-    return distinct(filter(None, _flatten(value)))
+    return distinct(item for item in _flatten(value) if item)
 
 
 def literals(value: object) -> list[str]:
@@ -168,7 +173,9 @@ def switch(value: object) -> bool:
 
 
 def importance(value: object) -> int:
-    return _looked_up(re.sub(r"[.,]0+$| ?/ ?5$", "", word(value)), _IMPORTANCE, "1 to 5")
+    if number := re.fullmatch(r"([1-5])(?:[.,]0+| ?/ ?5)?", unicodedata.normalize("NFKC", word(value))):
+        return int(number[1])
+    return _looked_up(value, _IMPORTANCE, "1 to 5")
 
 
 def status(value: object) -> str:

@@ -141,3 +141,18 @@ def test_a_long_run_of_spaces_is_edited_like_one_space(line):
 @pytest.mark.parametrize("paths", ["ci/*.{yaml,yml}, src", "[ci/*.{yaml,yml}, src]", '["ci/*.{yaml,yml}", src]'])
 def test_a_comma_in_a_globs_braces_does_not_split_it(paths):
     assert parse(f"---\npaths: {paths}\n---\nText").note.paths == ["ci/*.{yaml,yml}", "src"]
+
+
+def test_a_list_between_two_rules_is_prose():
+    text = "---\n- Step one: build\n- Step two: ship\n---\nThen wait."
+
+    assert reading.read_parts(text.encode()) == ({}, text)
+
+
+@pytest.mark.parametrize(
+    ("front", "importance"), [('  "importance": 4', 4), ("# why\n  importance: 2", 2), ("importance: ４／５", 4)]
+)
+def test_indented_keys_and_full_width_values_are_read(front, importance):
+    parsed = reading.parse(f"---\n{front}\n---\nText.".encode(), path="a.md", modified=date(2026, 1, 1))
+
+    assert (parsed.note.importance, parsed.note.content, parsed.warnings) == (importance, "Text.", [])
