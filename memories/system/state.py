@@ -72,11 +72,11 @@ class StateFile(Generic[Content]):
 
     name: str
     model: type[Content]
-    must_stay: bool = False  # once it has been read, its absence is damage: its defaults would withdraw a user's "no"
+    must_stay: bool = False  # once it has been here, its absence is damage: its defaults would withdraw a user's "no"
 
     def read(self) -> Content:
         """Return the file's content, or the defaults if there is no file. Damage raises DamagedStateError."""
-        file, mark = path(self.name), path(f".{self.name}.seen")
+        file, mark = path(self.name), self._mark()
         was_seen = self.must_stay and mark.exists()
         try:
             content = self.model.model_validate_json(file.read_bytes(), strict=True)
@@ -91,6 +91,10 @@ class StateFile(Generic[Content]):
             raise DamagedStateError(file, str(error.strerror)) from None
         except ValidationError as error:
             raise DamagedStateError(file, first_error(error)) from None
+
+    def _mark(self) -> Path:
+        """Return the empty file which shows that this one has been here."""
+        return path(f".{self.name}.seen")
 
     def read_or(self, safe: Content) -> Content:
         """Return the file's content, or `safe` if it is damaged. For code that must answer, such as a hook's."""
@@ -111,6 +115,8 @@ class StateFile(Generic[Content]):
         """Replace the file, whatever it held."""
         with lock(self.name):
             write_atomically(path(self.name), content.model_dump_json(indent=1).encode())
+            if self.must_stay:
+                self._mark().touch(mode=0o600)
 
     @contextmanager
     def editing(self) -> Iterator[Content]:

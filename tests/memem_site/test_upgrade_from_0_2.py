@@ -57,6 +57,13 @@ def test_every_row_and_note_is_kept_and_found(upgraded):
     assert "6380" in upgraded.memem("why", "visit-1").stdout
 
 
+def test_a_home_that_never_had_the_miners_file_is_not_damaged(upgraded):
+    (upgraded.state / "miner.json").unlink()
+
+    assert "damaged" not in upgraded.memem("status").stdout
+    assert json.loads((upgraded.state / "miner.json").read_text())["paused"] is False
+
+
 def test_what_the_user_decided_still_holds(upgraded):
     client = upgraded.repository("elsewhere", "git@example.com:secretive/client.git")
     upgraded.memem("mine", upgraded.transcript("The merger is announced on Friday.", "Noted.", cwd=client))
