@@ -3,19 +3,13 @@
 Callers of `put_rows` and `drop_rows` hold the vault's lock.
 """
 
-import os
-import re
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from django.db import transaction
 
 from memories import projects
-from memories.errors import VaultUnavailableError
 from memories.models import Absence, Memory, NoteFile, Playbook, Project, Revision
 from memories.notes.note import CONDITIONS, GENERAL, Note, SourceType, Status, fingerprint
 from memories.notes.reading import CONFLICT_MARK
@@ -25,14 +19,12 @@ from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.indexing import text_hash
 from memories.system import state
-from memories.vault import audit, erasures, screening, vault_files
+from memories.vault import audit, copies, erasures, screening, vault_files
 from memories.vault.audit import VAULT, Author
 from memories.vault.vault_files import Entry
 
 BATCH = 200  # files per hold of the lock, so that a save never waits long
-SWEEP_SECONDS = 60  # events can be lost, and none come through a symlinked subfolder
 
-_COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)\.md$", re.IGNORECASE)
 # What a model call adds to a note.
 _ENRICHED = ("cues", "kind", "commands", "errors", "triggers_checked", *CONDITIONS, "at_finish", "conditions_checked")
 # Absence is not deletion, so these columns are kept while a note's file is away.
@@ -57,7 +49,7 @@ def sync(*, rebuild: bool = False, progress: Progress | None = None) -> int:
             keywords.recreate()
             NoteFile.objects.update(stamp="")
             paths = Memory.objects.values_list("path", flat=True)
-            NoteFile.objects.bulk_create(map(NoteFile, paths), ignore_conflicts=True)
+            NoteFile.objects.bulk_create([NoteFile(path) for path in paths], ignore_conflicts=True)
     changed, gone = differences()
     # What is gone comes last, so that a renamed note keeps its row.
     with audit.action() as changes:
@@ -79,7 +71,7 @@ def differences() -> tuple[list[str], list[str]]:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault_files.stamp(path), _copy_rank(path), path))
+    queue = sorted(paths, key=lambda path: (not vault_files.stamp(path), copies.rank(path), path))
     is_few = len(queue) <= BATCH
     done = 0
     with audit.action() as changes:
@@ -101,7 +93,7 @@ def follow_aliases() -> None:
 
 def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
     """Read these files into rows. Returns the paths of copies that may now stand in for a note that is gone."""
-    entries = list(filter(None, map(vault_files.read, paths)))
+    entries = [entry for path in paths if (entry := vault_files.read(path))]
     gone = list(set(paths) - {entry.path for entry in entries})
     vault_files.require()  # files that vanished with the whole vault were not deleted
     if entries:
@@ -111,47 +103,12 @@ def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
     return drop_rows(gone, Author(VAULT), deleted=by_hand)
 
 
-def watch_vault(stopping: threading.Event, synced: threading.Event, after_sweep: Callable[[], None]) -> None:
-    """Sync after each change, until the vault goes away or is replaced, when the caller should start again.
-
-    `synced` is set after the first sync. `after_sweep` runs after each that found a change.
-    """
-    import watchfiles  # only the server needs it, and every command loads this module
-
-    with suppress(VaultUnavailableError, FileNotFoundError):  # `status` reports it
-        vault_files.require()
-        folder = vault_files.file(vault_files.NOTES)
-        watched = folder.stat()
-        batches = watchfiles.watch(
-            folder.resolve(),
-            watch_filter=None,
-            debounce=600,
-            step=200,
-            stop_event=stopping,
-            rust_timeout=1000,
-            yield_on_timeout=True,
-            ignore_permission_denied=True,
-        )
-        if sync():
-            after_sweep()
-        synced.set()
-        sweep_due = 0.0  # at once, to find what changed before the watch began
-        for events in batches:
-            if not os.path.samestat(watched, folder.stat()):
-                break
-            if events or time.monotonic() >= sweep_due:
-                sweep_due = time.monotonic() + SWEEP_SECONDS
-                if sync():
-                    after_sweep()
-    synced.set()
-
-
 @transaction.atomic
 def put_rows(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> None:
     """Write the rows, the search index and the audit trail for these files."""
     old = Memory.objects.in_bulk([entry.note.id for entry in entries if entry.note], field_name="id")
     files = {entry.path: NoteFile(entry.path, entry.stamp, redact(entry.problem)) for entry in entries}
-    originals = _choose_originals(entries, old, files)
+    originals = copies.choose_originals(entries, old, files)
     # A path that now holds another note, or none that can be read, no longer backs its old row.
     seen = [entry.path for entry in entries if not entry.offloaded]
     _remove(list(Memory.objects.filter(path__in=seen).exclude(id__in=originals)), author, audit.LEAVE)
@@ -167,8 +124,7 @@ def put_rows(entries: Sequence[Entry], author: Author, *, log_new: bool = True) 
         row = _row(entry, entry.note, old.get(id, returned.get(id)), author, project_named(entry.note.project))
         row.revision = revision
         rows.append(row)
-        problems = [files[entry.path].problem, *_problems(entry.note, row)]
-        files[entry.path].problem = "; ".join(filter(None, problems))
+        files[entry.path].problem = "; ".join(_problems(entry, entry.note, row))
         if id in returned:
             back.append((None, row))
         elif log_new or id in old:
@@ -204,35 +160,6 @@ def with_enrichment(note: Note, earlier: Memory) -> Note:
     if note.triggers_checked or not earlier.triggers_checked or earlier.fingerprint != fingerprint(note.content):
         return note
     return replace(note, **{name: getattr(earlier, name) for name in _ENRICHED if not getattr(note, name)})
-
-
-def _copy_rank(path: str) -> tuple[bool, bool]:
-    """Return a sort key by which an ordinary name comes before those that file managers and sync tools give copies."""
-    return bool(CONFLICT_MARK.search(path)), bool(_COPY_NAME.search(path))
-
-
-def _choose_originals(entries: Sequence[Entry], old: dict[str, Memory], files: dict[str, NoteFile]) -> dict[str, Entry]:
-    """Choose one file for each id, and mark the others in `files` as copies. Of two equals, the earlier one stays."""
-    originals: dict[str, Entry] = {}
-    for entry in entries:
-        if not entry.note:
-            continue
-        id = entry.note.id
-        earlier = originals.get(id)
-        if not earlier and id in old and old[id].path != entry.path:
-            earlier = vault_files.read(old[id].path)
-        originals[id] = entry
-        if not (earlier and earlier.note and earlier.note.id == id):
-            continue
-        # After a rename that only changes case, a Mac finds the one file under both names.
-        if (earlier.path.casefold(), earlier.stamp) != (entry.path.casefold(), entry.stamp):
-            original, copy = sorted([earlier, entry], key=lambda each: _copy_rank(each.path))
-            what = "a sync client's conflicted copy" if CONFLICT_MARK.search(copy.path) else "a copy"
-            problem = f"it is {what} of {original.path} and is ignored; take what you need from it, then delete it"
-            files[copy.path] = NoteFile(copy.path, copy.stamp, problem, copy_of=id)
-            files[original.path] = NoteFile(original.path, original.stamp, redact(original.problem))
-            originals[id] = original
-    return originals
 
 
 def _row(entry: Entry, written: Note, old: Memory | None, author: Author, project: Project) -> Memory:
@@ -293,8 +220,10 @@ def _carry_over(old: Memory, row: Memory) -> None:
         row.created, row.updated = old.created, old.updated
 
 
-def _problems(written: Note, row: Memory) -> Iterator[str]:
+def _problems(entry: Entry, written: Note, row: Memory) -> Iterator[str]:
     """Name what the user should mend in the file behind a row."""
+    if entry.problem:
+        yield redact(entry.problem)
     if CONFLICT_MARK.search(row.path):
         yield "it is a sync client's conflicted copy; check its text, then rename it"
     if str(vars(row)).count(MASK) > str(vars(written)).count(MASK):

@@ -48,14 +48,15 @@ def note_in_file(memory: Memory, expected_hash: str | None = None) -> Note:
 
 def _open(memory: Memory, expected_hash: str | None = None) -> tuple[Entry, Note]:
     entry = vault_files.read(memory.path)
+    if entry and entry.problem and not entry.note:
+        rescan.refresh([memory.path])
+        raise UnreadableNoteError(f"{memory.path} cannot be used: {entry.problem}")
     if not (entry and entry.note and entry.note.id == memory.id):
         rescan.sync()
         moved = Memory.objects.filter(id=memory.id).first()
-        entry = vault_files.read((moved or memory).path)
-        if entry and entry.problem and not entry.note:
-            raise UnreadableNoteError(f"{entry.path} cannot be used: {entry.problem}")
-        if not (moved and entry and entry.note):
-            raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
+        entry = vault_files.read(moved.path) if moved else None
+    if not (entry and entry.note):
+        raise NotFoundError(f"The note of memory {memory.short_id} is no longer in the vault")
     if expected_hash not in (None, entry.file_hash):
         raise ConflictError(f"{entry.path} has changed since it was opened")
     return entry, entry.note
@@ -229,7 +230,7 @@ class Change:
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
     """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
     valid = [tag if tag in theirs else front_matter.obsidian_tag(tag) for tag in tags]
-    return distinct(filter(None, valid))
+    return distinct(tag for tag in valid if tag)
 
 
 def _with_hidden_text(memory: Memory, old: str, content: str, saw_private: bool) -> str:
@@ -242,9 +243,9 @@ def _with_hidden_text(memory: Memory, old: str, content: str, saw_private: bool)
     if saw_private:
         return content
     versions = Event.objects.filter(memory_id=memory.id, before__has_key="layout").order_by("-pk")
-    for text, layout in versions.values_list("before__content", "before__layout"):
-        if str(text).strip() == content.strip():
-            return private.put_back(old, content, layout)
+    for version in versions.values_list("before", flat=True):
+        if version and version["content"].strip() == content.strip():
+            return private.put_back(old, content, version["layout"])
     return private.carried_over(old, content)
 
 

@@ -59,6 +59,29 @@ def test_a_copy_never_shadows_the_original(home, name):
     assert contents() == ["Original."]
 
 
+@pytest.mark.parametrize("name", ["port-aaaa1111-old", "port-aaaa1111 (before the move)", "backup"])
+def test_a_backup_that_is_first_seen_with_its_original_does_not_take_its_place(home, name):
+    home.note("port-aaaa1111", "Original.", id="aaaa1111")
+    home.note(name, "Copy.", id="aaaa1111")
+
+    assert contents() == ["Original."]
+
+
+@pytest.mark.parametrize("name", ["port 1", "port copy", "port (2)"])
+@pytest.mark.parametrize("comes_later", [True, False])
+def test_a_copy_of_a_note_with_no_id_is_reported_and_is_no_second_note(home, name, comes_later):
+    original = home.note("port", "Redis is on 6380.")
+    if comes_later:
+        rescan.sync()
+    home.note(name, "Redis is on 6380.")
+    home.note("port 3", "Postgres is on 5433.")
+
+    assert contents() == ["Postgres is on 5433.", "Redis is on 6380."]
+    assert "a copy of memories/port.md" in queries.problems()[0]["message"]
+    original.unlink()
+    assert contents() == ["Postgres is on 5433.", "Redis is on 6380."] and queries.problems() == []
+
+
 def test_a_name_that_cannot_be_opened_is_reported_and_stops_nothing(home):
     home.note("good", "Good.")
     (home.notes / "loop.md").symlink_to("loop.md")
