@@ -22,7 +22,7 @@ from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
 from memories.notes import front_matter
 from memories.notes.note import CONDITIONS, GENERAL, Kind, Status
-from memories.projects.scope import known_project
+from memories.projects.folders import known_project
 from memories.services import ActionResult
 from memories.vault import screening, vault_files
 from mining import worker

@@ -11,7 +11,7 @@ from memem_site.management.terminal import Limit, indented, terminal
 from memories import projects
 from memories.errors import NotFoundError
 from memories.exchange.syncing import catch_up
-from memories.projects.scope import known_project
+from memories.projects.folders import known_project
 from memories.search import semantic
 from mining import worker
 from recall import briefing, deliveries

@@ -15,7 +15,7 @@ from memories.curation import branches, rule_files, tidying
 from memories.exchange import original, playbooks
 from memories.exchange.syncing import catch_up
 from memories.notes.note import GENERAL
-from memories.projects.scope import known_project
+from memories.projects.folders import known_project
 from memories.search import semantic
 from memories.vault import rescan
 

@@ -1,6 +1,6 @@
 """Which project a folder belongs to, what it is called, and whether it is excluded."""
 
-from memories.projects.scope import Scope, checkouts, for_slug, relative, root_of, scope_of, slug_of
+from memories.projects.folders import Scope, checkouts, for_slug, relative, root_of, scope_of, slug_of
 from memories.projects.store import (
     add_aliases,
     adopt,
