@@ -18,6 +18,7 @@ from mining.sources.reader import matching
 from mining.sources.records import Json, header_of, read_lines
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # for a record that has no time
+_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file")
 
 
 @dataclass(kw_only=True)
@@ -42,7 +43,7 @@ def call_of(tool: str, arguments: Json, original: str = "") -> ToolUse:
         return ToolUse(mcp_tool=tool, arguments=arguments.fields)
     if tool in ("Read", "read_file"):
         return ToolUse(reads=(file,))
-    if file:
+    if tool in _EDITORS:
         changes = [(each.text("old_string"), each.text("new_string")) for each in (arguments, *arguments["edits"])]
         added = []
         for old, new in [*changes, (original, arguments.text("content", "new_source"))]:

@@ -63,6 +63,15 @@ def test_a_slash_command_is_quoted_with_its_name_and_a_failed_switch_changes_no_
     assert (counts, example["said_next"]) == ((1, 1, 1), "/review the cart")
 
 
+def test_a_tool_that_only_takes_a_file_does_not_edit_it(home, save):
+    rule = save("Never edit generated files.", paths=["gen/"])
+    script = begin(home)
+    script.call("Artifact", file_path=f"{script.usual['cwd']}/gen/report.html")
+    edit(script, file="gen/api.ts")
+
+    assert tried(rule)[0] == (1, 1, 1)
+
+
 def test_a_subagents_edit_counts_and_the_end_of_each_turn_is_judged(home, save):
     rule = save("Lint before you finish.", must_run=["pnpm lint"], at_finish=True)
     script, subagent = begin(home), Script(home, isSidechain=True)
