@@ -115,7 +115,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
             return HookAnswer(context=NOT_TYPED)
         case Prompted():
             _last_prompts[hook.origin.session] = event.text
-            watching.on_prompt(hook, event.text)
+            watching.on_prompt(hook, event)
             return _with_first_report(hook, _on_prompt(hook, event.text))
         case BeforeTool():
             return tools.before(hook, event.call)

@@ -71,10 +71,12 @@ def _prompt_event(origin: EventOrigin, prompt: str) -> Event | None:
     """Return what the user typed, without what an editor added, or the failures of commands in the background."""
     if failures := [output for _, output, failed in ended_commands(prompt) if failed]:
         return protocol.AfterTool(origin, Call(), "\n".join(failures), failed=True)
-    text = "\n".join(each.text for each in prompt_turns([prompt]) if each.kind != TurnKind.REPORT).strip()
+    said = [each for each in prompt_turns([prompt]) if each.kind != TurnKind.REPORT]
+    text = "\n".join(each.text for each in said).strip()
     if not text or is_scheduled(prompt, Path(origin.transcript)):
         return None
-    return protocol.Prompted(origin, own_words(text))
+    words = own_words(text)
+    return protocol.Prompted(origin, words, stands_alone=words == text and said[0].kind == TurnKind.TEXT)
 
 
 def _tool_event(origin: EventOrigin, given: Payload, extra: Json) -> Event | None:

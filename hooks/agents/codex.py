@@ -85,7 +85,7 @@ def read(payload: HookInput) -> Event | None:
         case "UserPromptSubmit":
             said = [each for each in prompt_turns(given.prompt) if each.kind != TurnKind.REPORT]
             words = [each.text for each in said if each.role == Role.USER]
-            return protocol.Prompted(origin, "\n".join(words)) if said else None
+            return protocol.Prompted(origin, "\n".join(words), said[0].kind == TurnKind.TEXT) if said else None
         case "PreToolUse" if given.tool_name.endswith("spawn_agent"):  # its namespace comes first
             return protocol.Delegated(origin, Json(given.tool_input).text("message"))
         case "PreToolUse":

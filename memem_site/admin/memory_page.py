@@ -27,7 +27,7 @@ from memories.safety.redaction import redact_public
 from memories.vault import audit, screening, vault_files, writer
 from mining.lessons import evidence
 from mining.sessions import origins
-from recall.events import watching
+from recall import rule_log
 from recall.models import Delivery
 
 _ACTIONS: dict[str, Callable[[list[Memory]], services.ActionResult]] = {
@@ -195,7 +195,7 @@ def _surroundings(memory: Memory) -> dict[str, Any]:
         "links": links,
         "is_blind_guard": screening.is_blind_guard(memory.as_note()),
         "repeats": usage.repeat_totals([memory.id]).get(memory.id, 0),
-        "rule_counts": watching.rule_counts(id=memory.id),
+        "rule_counts": rule_log.rule_counts(id=memory.id),
         "evidence_url": evidence_url(memory),
         "obsidian_url": "obsidian://open?path=" + quote(str(vault_files.file(memory.path)), safe="", errors="replace"),
         "versions": [(event, differences(event)) for event in events],

@@ -21,8 +21,7 @@ from mining.llm import ledger
 from mining.llm.asker import THE_USER, Asker
 from mining.models import ModelCall, Occurrence, Session, TurnKind
 from mining.sessions import messages
-from recall import framing
-from recall.events import watching
+from recall import framing, rule_log
 from recall.models import Delivery, RuleEvent
 from recall.transcripts import start_of
 
@@ -255,7 +254,7 @@ def _trend(group: Group, note: Memory) -> Trend:
 
 def _rules(project: str | None, start: datetime, asker: Asker) -> list[Rule]:
     rules = []
-    for each in watching.rule_counts(project=project, since=start):
+    for each in rule_log.rule_counts(project=project, since=start):
         note = Memory.objects.active().filter(id=each.id).first()
         if note and asker.may_see(note):
             rules.append(Rule(each.id, note.title, each.kept, each.broken, each.stopped))

@@ -59,6 +59,7 @@ class Prompted:
 
     origin: EventOrigin
     text: str
+    stands_alone: bool = True  # it is no slash command's arguments, answer to a question, or plan
 
 
 @dataclass(frozen=True)

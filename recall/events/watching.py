@@ -2,15 +2,13 @@
 
 import hashlib
 import os
-from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from pathlib import Path
 
 from django.conf import settings
-from django.db.models import Count, Q
+from django.db.models import Q
 
 from memories.checks import outcomes
 from memories.checks.rules import Checkout, Judgement, Work, judge_call
@@ -24,14 +22,13 @@ from memories.system import deferred
 from mining.llm import routing
 from mining.sources import tool_uses
 from mining.sources.turns import MEMEM_MARK
-from mining.trials import arming
-from recall import deliveries
+from mining.trials import arming, orders
+from recall import deliveries, rule_log
 from recall.events.hook_context import HookContext
-from recall.events.protocol import Finished, HookAnswer
+from recall.events.protocol import Finished, HookAnswer, Prompted
 from recall.framing import FramedText
-from recall.models import RuleEvent, RuleOutcome, Trigger
+from recall.models import RuleOutcome, Trigger
 
-MAX_EVENTS = 100_000
 _STOPPED = "memem guard: this call was stopped, as it breaks a rule of the user's"
 _HOW_TO_OVERRULE = "Follow the rule. If the call is right all the same, make the same call again, and it will run."
 _BROKEN = "memem: that call broke a rule of the user's. Put it right if you can, and keep the rule from now on"
@@ -42,7 +39,7 @@ def before(hook: HookContext, call: Call) -> str:
     """Judge a call that is about to run, and return the reason to stop it, if there is one."""
     window, work = hook.window, _work(hook)
     steps = call.steps(hook.origin.cwd)
-    due = [each for each in judge(hook, steps, work.steps) if not _was_asked_for(each, steps, work.prompt)]
+    due = [each for each in judge(hook, steps, work.steps) if not _was_asked_for(hook, each, steps)]
     # What makes it the same call again. After another edit, a rule about edits is broken anew.
     edits = work.edit_count if any(each.rule.must_run for each in due) else 0
     name = hashlib.sha256(f"{replace(call, id='')!r} {edits}".encode(errors="replace")).hexdigest()[:16]
@@ -89,6 +86,7 @@ def remind(hook: HookContext, call: Call) -> None:
 def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
     """Judge the end of a turn that changed files. A guard sends the agent back, once; any other rule tells the user."""
     work = _work(hook)
+    work.prompt = ""  # the next turn may be one that nobody asked for, such as a scheduled one
     changed = work.changed
     due = judge(hook, work.end_turn(), work.steps)
     stopping = [each for each in due if each.stops]
@@ -108,9 +106,10 @@ def at_finish(hook: HookContext, event: Finished) -> HookAnswer:
     return answer
 
 
-def on_prompt(hook: HookContext, prompt: str) -> None:
+def on_prompt(hook: HookContext, event: Prompted) -> None:
     work = _work(hook)
-    work.prompt = "" if hook.origin.subagent else prompt  # a subagent is prompted by the agent
+    # A subagent is prompted by the agent.
+    work.prompt = event.text if event.stands_alone and not hook.origin.subagent else ""
     work.sent_back, work.changed = False, set()
     # An overruling lasts for its turn. A stop that waits for the user's word can still be overruled in this one.
     while hook.window.overruled:
@@ -163,9 +162,11 @@ def _work(hook: HookContext) -> Work:
     return work
 
 
-def _was_asked_for(judgement: Judgement, steps: list[Step], prompt: str) -> bool:
+def _was_asked_for(hook: HookContext, judgement: Judgement, steps: list[Step]) -> bool:
     """Return whether the user's latest word lifts a guard that armed itself. One that the user armed always stops."""
-    return judgement.stops and arming.asks_for(prompt, judgement, steps) and arming.armed_itself(judgement.rule.id)
+    if not judgement.stops or not all(step.folder.is_relative_to(hook.origin.cwd) for step in steps):
+        return False
+    return orders.asks_for(_work(hook).prompt, judgement, steps) and arming.armed_itself(judgement.rule.id)
 
 
 def _has_read_why(hook: HookContext, call: Call, stop: tuple[str, str]) -> bool:
@@ -177,7 +178,8 @@ def _count(hook: HookContext, judgement: Judgement, if_wrong: RuleOutcome) -> No
     if hook.window.logged:
         hook.mark_in_use([judgement.rule.id])
         outcome = if_wrong if judgement.wrong else RuleOutcome.KEPT
-        deferred.submit(partial(record_outcome, judgement.rule.id, hook.window.session, hook.scope.project, outcome))
+        record = partial(rule_log.record_outcome, judgement.rule.id, hook.window.session, hook.scope.project, outcome)
+        deferred.submit(record)
 
 
 def _explained(hook: HookContext, heading: str, broken: list[Judgement], ending: str = "") -> FramedText:
@@ -200,42 +202,3 @@ def _is_on_another_route(hook: HookContext, memory: Memory) -> bool:
         return False
     ours, theirs = routing.of_project(hook.scope.project), routing.of_project(memory.project_id)
     return bool(ours and theirs) and not routing.is_on(ours, memory.project_id)
-
-
-# How rules fare: each time that one was kept, broken, stopped or overruled
-
-
-@dataclass(frozen=True)
-class RuleCounts:
-    id: str
-    kept: int
-    broken: int  # the call ran all the same, whether it was only watched or its stop was overruled
-    stopped: int
-
-
-def record_outcome(id: str, session: str, project: str, outcome: RuleOutcome) -> None:
-    newest = RuleEvent.objects.create(memory_id=id, session=session, project_id=project, outcome=outcome)
-    RuleEvent.objects.filter(pk__lte=newest.pk - MAX_EVENTS).delete()
-    if outcome == RuleOutcome.OVERRULED and _is_always_overruled(id) and arming.armed_itself(id):
-        arming.disarm(id)
-
-
-def _is_always_overruled(id: str) -> bool:
-    """Return whether none of the guard's latest stops was obeyed."""
-    events = RuleEvent.objects.filter(memory_id=id, outcome__in=[RuleOutcome.STOPPED, RuleOutcome.OVERRULED])
-    latest = list(events.order_by("-pk").values_list("outcome", flat=True)[: 2 * arming.OVERRULINGS_TO_DISARM])
-    return latest.count(RuleOutcome.OVERRULED) >= arming.OVERRULINGS_TO_DISARM and latest[-1] == RuleOutcome.STOPPED
-
-
-def rule_counts(*, project: str | None = None, since: datetime | None = None, id: str = "") -> list[RuleCounts]:
-    """Return the counts of each rule that has been due, the most often broken or stopped first."""
-    wanted = {"project": project, "timestamp__gte": since, "memory_id": id}
-    events = RuleEvent.objects.filter(**{key: value for key, value in wanted.items() if value})
-    by_rule: dict[str, Counter[str]] = defaultdict(Counter)
-    for memory_id, outcome, times in events.values_list("memory_id", "outcome").annotate(Count("pk")):
-        by_rule[memory_id][outcome] = times
-    found = []
-    for memory_id, seen in by_rule.items():
-        broken = seen[RuleOutcome.BROKEN] + seen[RuleOutcome.OVERRULED]
-        found.append(RuleCounts(memory_id, seen[RuleOutcome.KEPT], broken, seen[RuleOutcome.STOPPED]))
-    return sorted(found, key=lambda each: -each.broken - each.stopped)

@@ -15,7 +15,7 @@ from memories.errors import NotFoundError
 from memories.models import Memory
 from mining import worker
 from mining.models import ModelCall, Occurrence
-from recall.events import watching
+from recall import rule_log
 from recall.models import RuleOutcome
 from tests.support.browser import logged_in
 from tests.support.commands import run_json
@@ -42,7 +42,7 @@ def test_it_counts_requests_failures_rules_and_cost_and_each_count_opens(home, s
     asking = failing | earlier(home, 1, fails=False)
     rule = save("Lint before each commit", kind="preference")
     for session, outcome in [("a", RuleOutcome.KEPT), ("b", RuleOutcome.KEPT), ("b", RuleOutcome.STOPPED)]:
-        watching.record_outcome(rule.id, session, "shop", outcome)
+        rule_log.record_outcome(rule.id, session, "shop", outcome)
     for project, outcome in [("shop", "ok"), ("shop", "offline"), ("blog", "ok")]:
         ModelCall.objects.create(project_id=project, outcome=outcome, input_tokens=900, output_tokens=70)
     given = Hooks(home, session_id="now").start()

@@ -1,19 +1,15 @@
 """A rule that the user has stated becomes a guard by itself, if the history does not speak against it."""
 
-from pathlib import Path
-
 import pytest
 from django.test import Client
 
 from memem_site import access
 from memories import queries, services
-from memories.checks.rules import Checkout, judge_call
-from memories.checks.steps import Call
 from memories.models import Event, Memory
 from memories.system import deferred
 from memories.vault import vault_files
-from mining.trials.arming import asks_for, is_standing
-from recall.events import watching
+from mining.trials.standing import is_standing
+from recall import rule_log
 from tests.support import scenes
 from tests.support.commands import run_json
 from tests.support.hooks import Hooks
@@ -68,7 +64,7 @@ def test_a_noisy_ban_is_offered_with_its_figures_and_its_breaks_are_counted(home
     assert "only watched" in told and told.endswith(f"memem guard {rule.short_id}")
     assert hooks.refusal("Bash", command="npm install") == ""
     deferred.run()
-    assert [(each.broken, each.stopped) for each in watching.rule_counts()] == [(1, 0)]
+    assert [(each.broken, each.stopped) for each in rule_log.rule_counts()] == [(1, 0)]
 
 
 @pytest.mark.parametrize(
@@ -146,56 +142,15 @@ def test_the_users_latest_prompt_lifts_a_guard_unless_the_user_armed_it(home, mo
     assert hooks.refusal("Bash", command="npm install zod")
 
 
-MERGE = ({"commands": ["gh pr merge"]}, Call(command="gh pr merge 12 --squash"))
-FORCE = ({"commands": ["git push --force"]}, Call(command="git push -f origin fix"))
-MAIN = ({"commands": ["git push"], "on_branches": ["main"]}, Call(command="git push"))
-NPM = ({"commands": ["npm install"]}, Call(command="npm install zod"))
-GENERATED = ({"paths": ["gen/"]}, Call(added={"gen/api.ts": "x"}))
-DRAFT = ({"commands": ["gh pr create"], "must_have": ["--draft"]}, Call(command="gh pr create"))
+def test_only_what_was_typed_for_this_turn_and_repository_lifts_a_guard(home, model, hooks):
+    state(home, model)
 
-
-@pytest.mark.parametrize(
-    ("case", "orders", "others"),
-    [
-        (
-            MERGE,
-            ["merge it", "Looks good, merge PR #12.", "Can you merge it?", "Fix the title and then merge"],
-            [
-                *("Don't merge it", "merge it once CI is green", "Merge the two functions", "merge PR 13"),
-                *("Should we review and merge?", "I'll review and merge it", "Merge it. No, wait."),
-                *(
-                    "The merge failed",
-                    "Ask me first and merge",
-                    "Merge it later",
-                    "the PR is ready to merge",
-                    "CI can test and merge it",
-                ),
-            ],
-        ),
-        (
-            FORCE,
-            ["force push", "Rebase and force-push the branch", "run `git push --force`", "git push -f"],
-            [
-                "push it",
-                "Why did you force push?",
-                "> force push\nWho wrote that?",
-                "force push to main",
-                "no force push",
-            ],
-        ),
-        (MAIN, ["commit and push to main"], ["push it", "never push to main"]),
-        (NPM, ["npm install zod"], ["install zod", "npm install fails", "npm install lodash"]),
-        (GENERATED, ["Edit gen/api.ts to add the field"], ["Look at gen/api.ts", "Do not edit gen/api.ts"]),
-        (DRAFT, [], ["create a pr"]),
-    ],
-)
-def test_only_a_plain_order_asks_for_what_a_rule_bans(home, case, orders, others):
-    keys, call = case
-    steps = call.steps("/shop")
-    checkout = Checkout(Path("/shop"), "main", [services.draft("A rule.", **keys)])
-    [judgement] = judge_call(steps, [], lambda folder: checkout)
-
-    assert [prompt for prompt in [*orders, *others] if asks_for(prompt, judgement, steps)] == orders
+    hooks.prompt("/explain npm install a")
+    assert hooks.refusal("Bash", command="npm install a")
+    hooks.prompt("npm install b")
+    assert hooks.refusal("Bash", command="cd .. && npm install b")
+    hooks.fire("Stop")
+    assert hooks.refusal("Bash", command="npm install b")
 
 
 @pytest.mark.parametrize(("proposed", "kept"), [(["--global"], ["--global"]), (["npm"], []), (["invented"], [])])

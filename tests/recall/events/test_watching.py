@@ -1,13 +1,14 @@
 """Rules as the hooks watch them: stops, reminders, the end of a turn, and the counts."""
 
 import json
+import subprocess
 
 import pytest
 
 from hooks import answers
 from hooks.agents import codex, gemini
 from memories.system import deferred
-from recall.events import watching
+from recall import rule_log
 from recall.events.preview import Moment, preview
 from tests.support import scenes
 from tests.support.home import context_of
@@ -22,7 +23,7 @@ def started(hooks):
 
 def counts():
     deferred.run()
-    return [(each.kept, each.broken, each.stopped) for each in watching.rule_counts()]
+    return [(each.kept, each.broken, each.stopped) for each in rule_log.rule_counts()]
 
 
 def edit(hooks, text="x", file="src/a.ts", old=""):
@@ -231,3 +232,16 @@ def test_the_first_line_of_a_stop_says_what_happened(hooks, save):
     save("Never run npm install.", commands=["npm install"], guard=True)
 
     assert "this call was stopped" in hooks.refusal("Bash", command="npm i").splitlines()[0]
+
+
+def test_a_call_that_breaks_no_rule_starts_no_process(home, hooks, save, monkeypatch):
+    save(RULE, commands=["git commit"], must_run=["make lint"], guard=True)
+    save("Never edit generated files.", paths=["gen/"], guard=True)
+    (home.repository("shop") / ".gitignore").write_text("dist\n")
+    hooks.start()
+    monkeypatch.delattr(subprocess, "Popen")
+
+    assert edit(hooks) == {}
+    assert hooks.output("ok", command="make lint") == hooks.output("", command="rm -rf dist") == ""
+    assert hooks.refusal("Bash", command="find . -name '*.pyc' -delete && make lint && git commit") == ""
+    assert hooks.refusal("Bash", command="git commit") == ""
