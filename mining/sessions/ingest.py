@@ -2,23 +2,18 @@
 
 import hashlib
 import logging
-import os
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache, partial
 from itertools import chain, groupby
 from pathlib import Path
 
-from django.db import transaction
 from django.db.models import Max, QuerySet
 from django.template.defaultfilters import pluralize
 
 from memories import projects
 from memories.curation import review, usage
-from memories.models import Memory, Project, ProposalKind
-from memories.projects import Scope, excluded_folders, scope
+from memories.models import Memory, ProposalKind
+from memories.projects import Scope, excluded_folders
 from memories.safety.redaction import clean
 from memories.search.terms import terms
 from memories.system import state
@@ -26,6 +21,7 @@ from memories.vault import erasures
 from mining import sources
 from mining.models import Message, Role, Session, TurnKind
 from mining.sessions import lifecycle, messages, origins, privacy, upgrades
+from mining.sessions.workplace import Workplace
 from mining.sources.reader import Reader, Source
 from mining.sources.records import open_transcript
 from mining.sources.turns import Turn
@@ -34,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 READER_VERSION = 2  # raise it when the readers find more, and sessions read before gain that for search
 CITATION = re.compile(r"(?<![0-9A-Za-z])[0-9a-f]{8}(?![0-9A-Za-z])")
-_PATH = re.compile(r"""(?<![^\s"'=(])(?:~|\.\.)?/[^\s"';&|()<>\0]+""")
 _BATCH_TURNS, _BATCH_CHARS = 300, 500_000
 _MARK_BYTES = 4096
 _UNFINISHED = "its last line is half-written"
@@ -116,7 +111,7 @@ def _mark(path: Path, position: int) -> str:
 
 
 class _Reading:
-    """Stores the turns that a reader finds, a batch at a time, and follows where their work was done."""
+    """Stores the turns that a reader finds, a batch at a time."""
 
     def __init__(self, session: Session, *, is_outdated: bool) -> None:
         self.new_prompt: Message | None = None  # the latest
@@ -124,16 +119,7 @@ class _Reading:
         self.heard: set[str] = set()  # the uuids of the user's turns
         self._cited: set[str] = set()
         self._echoes = privacy.echoes_in(session.agent, session.path)
-        self._scope_of = cache(partial(scope.as_it_was, session.id))
-        self._is_excluded = cache(_is_excluded)
-        self._was_in_excluded = False
-        self._latest: Scope | None = None
-        self._worked_in: Counter[Scope] = Counter()  # exchanges, by their repository
-
-    @property
-    def _home(self) -> Scope:
-        """The scope under which the session is filed so far."""
-        return self._scope_of(self._session.cwd)
+        self._workplace = Workplace(session)
 
     def store(self, reader: Reader) -> bool:
         """Store a reader's turns. Returns False if the session turns out to be excluded, or is forgotten meanwhile."""
@@ -141,14 +127,14 @@ class _Reading:
         for batch in _batches(reader):
             session.cwd = session.cwd or reader.cwd.replace("\0", "")
             bar = privacy.bar_found_by(reader)
-            if bar or (session.cwd and self._home.excluded):
+            if bar or (session.cwd and self._workplace.home.excluded):
                 lifecycle.exclude(session, barred=bar, cwd=session.cwd)
                 return False
             if lifecycle.is_forgotten(session):
                 return False
             self.heard.update(turn.uuid for turn in chain(*batch) if turn.role == Role.USER)
-            for place, exchanges in groupby(batch, self._place_of):
-                turns = list(filter(None, map(self._allowed, chain(*exchanges))))
+            for place, exchanges in groupby(batch, self._workplace.of):
+                turns = self._workplace.allowed(chain(*exchanges))
                 if not place.excluded:
                     self._store(place, turns)
         return True
@@ -158,7 +144,7 @@ class _Reading:
         session = self._session
         if (abandoned := messages.of_turns(reader.abandoned)).exists():
             take_back(session, abandoned)
-        place = self._settle()
+        place = self._workplace.settle()
         if place.excluded:
             lifecycle.exclude(session)
             return
@@ -202,7 +188,7 @@ class _Reading:
         }
 
     def _store(self, place: Scope, turns: list[Turn]) -> None:
-        project = "" if place.project == self._home.project else place.project
+        project = "" if place.project == self._workplace.home.project else place.project
         for message in messages.store(self._session, turns, place.root, self._echoes, project=project):
             if message.position <= self._session.read_to:  # an earlier read has counted it
                 if self._is_outdated and message.mined:
@@ -211,57 +197,6 @@ class _Reading:
                 self.new_prompt = message
             elif message.role == Role.ASSISTANT and not message.mined:
                 self._cited.update(CITATION.findall(message.text))
-
-    def _place_of(self, exchange: list[Turn]) -> Scope:
-        """Return an exchange's scope. Talk that touches no repository is about the one last worked in."""
-        session, found = self._session, self._home
-        folders = [turn.cwd for turn in exchange]
-        files = list(chain(*(turn.files for turn in exchange)))
-        if set(folders) - {session.cwd, ""} or (files and not found.in_repository):
-            found = scope.worked_in(session.id, session.cwd, folders, files)
-        if found.in_repository:
-            self._latest = found
-            self._worked_in[found] += 1
-        return self._latest or found
-
-    def _allowed(self, turn: Turn) -> Turn | None:
-        """Return a turn, unless it was said in an excluded folder or is about one that the agent reached into."""
-        was_in_excluded = self._was_in_excluded
-        self._was_in_excluded = bool(turn.cwd) and self._scope_of(turn.cwd, claim=False).excluded
-        files = [file for file in turn.files if not self._is_excluded(str(Path(file).parent))]
-        commands: dict[str, str] = {TurnKind.FAILURE: turn.about, TurnKind.CURE: f"{turn.about}\n{turn.text}"}
-        is_about_excluded = files != turn.files or self._names_excluded(commands.get(turn.kind, ""), turn.cwd)
-        if self._was_in_excluded or (is_about_excluded and turn.role != Role.USER):
-            return None
-        # After a `cd` into an excluded folder, commands run there without naming it.
-        ran_there = was_in_excluded or self._names_excluded("\n".join(turn.ran), turn.cwd)
-        return replace(turn, files=files, ran=[] if ran_there else turn.ran)
-
-    def _names_excluded(self, commands: str, folder: str) -> bool:
-        paths = [Path(folder, os.path.expanduser(path)) for path in _PATH.findall(commands)]  # noqa: PTH111
-        return any(map(self._is_excluded, map(os.path.normpath, paths)))
-
-    def _settle(self) -> Scope:
-        """File the session under the repository most worked in. Once it is in a repository, it stays there."""
-        session, home = self._session, self._home
-        Project.objects.register(each.project for each in (home, *self._worked_in))
-        ranked = [each for each, _ in self._worked_in.most_common() if not (each.excluded and home.in_repository)]
-        main = next(iter(ranked), home)
-        if main.project == home.project or (home.in_repository and session.project_id):
-            if session.cwd:
-                session.project_id = session.project_id or home.project
-            return home
-        with transaction.atomic():
-            if home.in_repository:
-                session.messages.filter(project="").update(project=home.project)
-            session.messages.filter(project=main.project).update(project="")
-            lifecycle.update(session, project_id=main.project, cwd=str(main.root))
-        return main
-
-
-def _is_excluded(folder: str) -> bool:
-    # Asking would make a project of every repository that the agent looked into.
-    return projects.has_exclusions() and projects.scope_of(folder, claim=False).excluded
 
 
 def _batches(reader: Reader) -> Iterator[list[list[Turn]]]:
