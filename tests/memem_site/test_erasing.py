@@ -13,6 +13,7 @@ from memories.models import Memory
 from memories.vault import erasures, rescan, vault_files
 from mining import health, worker
 from mining.models import Message
+from mining.sessions import messages
 from tests.support.browser import logged_in
 from tests.support.home import Home
 from tests.support.tools import eventually
@@ -188,3 +189,33 @@ def test_the_admin_says_what_will_go_and_then_erases_it(home, save):
         expect(page.get_by_text("Erased 1 memory.")).to_be_visible(timeout=30_000)
 
     assert traces(home) == []
+
+
+def interrupt(*arguments, **options):
+    raise KeyboardInterrupt
+
+
+def test_an_erasure_that_is_stopped_while_it_reads_leaves_a_later_deletion_its_undo(home, save, monkeypatch):
+    note = save(SECRET)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(worker, "read_what_is_new", interrupt)
+        erase(note)
+
+    deletion = services.delete_memories([note]).change
+    erasing.finish()
+    undo.undo_change_set(deletion)
+
+    assert Memory.objects.get().content == SECRET
+
+
+def test_an_erasure_that_is_stopped_at_the_index_is_finished_and_cuts_a_turn_once(home, save, monkeypatch):
+    home.transcript(f"{SECRET} Lunch is at noon.", "Noted.")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(messages, "reindex", interrupt)
+        erase(save(SECRET))
+
+    erasing.finish()
+
+    assert traces(home) == [] and not erasures.is_unfinished()
+    turn = Message.objects.get(text__contains="Lunch")
+    assert erasures.current().text_of(turn.uuid, f"{SECRET} Lunch is at noon.") == turn.text
