@@ -15,6 +15,7 @@ from memories import projects, queries
 from memories.curation import review
 from memories.models import Match, Memory, Proposal, ProposalKind, Usage, WorkDay
 from memories.notes.note import GENERAL, Status
+from memories.search import bans
 from memories.search.neighbours import in_other_projects, looks_contradictory, nearest
 from memories.search.terms import keywords_in, share_within
 from memories.system.path_entries import alternatives, fixed_part
@@ -116,10 +117,10 @@ def _propose_the_unused(room: Counter[str]) -> None:
 def record_missing_paths() -> None:
     """Record, for each memory, which of its `paths` no checkout of its project has."""
     with_paths, checkouts = Memory.objects.filter(has_paths=True), cache(projects.checkouts)
-    rows = with_paths.values_list("key", "project", "paths", "missing_paths", "guard")
-    for key, project, paths, was, guard in list(rows):
-        # A guard may be the very reason that its file is not there.
-        missing = [entry for entry in paths if not guard and _is_gone(entry, checkouts(project))]
+    for key, project, paths, was in list(with_paths.values_list("key", "project", "paths", "missing_paths")):
+        missing = [entry for entry in paths if checkouts(project) and _is_gone(entry, checkouts(project))]
+        if missing and (memory := with_paths.filter(key=key).first()):
+            missing = [entry for entry in missing if not bans.keeps_absent(memory.as_note(), entry)]
         if missing != was and checkouts(project):  # with none to look at, nothing follows either way
             Memory.objects.filter(key=key).update(missing_paths=missing)
 

@@ -13,6 +13,7 @@ _FORBIDDEN = re.compile(
     r"(.+?)(?=[,;:!(—，；：。！\n]|\.(?:\s|$)| - |\b(?:because|since|as|but|instead)\b|$)"
 )
 _EDITING = set(terms("edit edited editing change modify modified touch write 修改 编辑 改 动"))
+_CREATING = set(terms("create creating add adding commit committing generate 创建 新建 添加 提交 生成"))
 # Words that do not narrow what is forbidden.
 _FILLER = _EDITING | set(
     terms(
@@ -47,6 +48,13 @@ def is_ban(note: Note) -> bool:
     forbids_edits = any(clause & _EDITING for clause in clauses)
     named, said = set().union(*clauses), set(terms(text))
     return all(_names(each, named, said) for each in note.commands) and (forbids_edits or not note.paths)
+
+
+def keeps_absent(note: Note, path: str) -> bool:
+    """Return whether the note may be the very reason that one of its paths does not exist."""
+    clauses = [set(terms(each)) for each in _FORBIDDEN.findall(f"{note.title}\n{note.content}")]
+    forbids_creating = any(clause & _CREATING and clause.issuperset(terms(path)) for clause in clauses)
+    return note.guard or is_ban(note) or forbids_creating
 
 
 def _names(command: str, forbidden: set[str], said: set[str]) -> bool:

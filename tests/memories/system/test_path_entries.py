@@ -91,3 +91,21 @@ def test_a_guard_against_a_file_is_not_outdated_by_its_absence(home, save):
     tidying.record_missing_paths()
 
     assert Memory.objects.get().missing_paths == []
+
+
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [
+        ("Never edit package-lock.json.", []),
+        ("Never create package-lock.json; we use pnpm.", []),
+        ("不要提交 package-lock.json。", []),
+        ("Keep package-lock.json sorted, and never add comments.", ["package-lock.json"]),
+    ],
+)
+def test_a_ban_that_is_no_guard_is_not_outdated_by_its_files_absence(home, save, text, missing):
+    projects.scope_of(str(home.repository("shop")))
+    save(text, kind="convention", paths=["package-lock.json"])
+
+    tidying.record_missing_paths()
+
+    assert Memory.objects.get().missing_paths == missing
