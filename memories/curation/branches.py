@@ -81,10 +81,8 @@ def check() -> None:
 
 def _follow(memory: Memory, main_line_of: Callable[[Path], MainLine]) -> None:
     footprint = _footprint_of(memory)
-    # The footprint's repository counts too, since the only checkout that memem saw may have been a worktree.
-    folders = [*projects.checkouts(memory.project_id), Path(footprint.git_dir or os.devnull)]
     fate = Fate.UNKNOWN
-    for git_dir in {each.common_dir for each in map(git.repository_at, folders) if each}:
+    for git_dir in _git_dirs(memory, footprint):
         main_line = main_line_of(git_dir)
         if not main_line.trunks:
             continue
@@ -102,6 +100,15 @@ def _follow(memory: Memory, main_line_of: Callable[[Path], MainLine]) -> None:
         review.withdraw(ProposalKind.BRANCH_ABANDONED, memory)
     if fate == Fate.MERGED:
         _hold_everywhere(memory)
+
+
+def _git_dirs(memory: Memory, footprint: BranchFootprint) -> set[Path]:
+    """Return the repositories in which a note's branch may be."""
+    roots = projects.checkouts(memory.project_id)
+    git_dirs = {found.common_dir for root in roots if (found := git.repository_at(root))}
+    if footprint.git_dir and Path(footprint.git_dir).is_dir():
+        git_dirs.add(Path(footprint.git_dir))  # the only checkout that memem saw may have been a worktree
+    return git_dirs
 
 
 def _footprint_of(memory: Memory) -> BranchFootprint:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from memories.notes.note import Note
 from memories.search.terms import keywords_in, terms
 from memories.system import git
-from memories.system.path_entries import covers
+from memories.system.path_entries import alternatives, covers, is_glob
 
 Marks = dict[str, list[str]]  # for each file, digests of what a branch did to it
 
@@ -29,7 +29,6 @@ _MOST_MARKS = 200  # of one file
 _SHARE_LANDED = 0.6  # a review may have changed the rest
 _ADDED = re.compile(r"(?m)^\+(?!\+\+ ).*?\w.*")  # and not a line of only brackets
 _REMOVED = re.compile(r"(?m)^-(?!-- ).*?\w.*")
-_FILE_NAME = re.compile(r"(?<![\w-])[\w-]*(?:[./][\w-]+)+", re.ASCII)  # with a folder or an ending, unlike "test"
 _IDENTIFIER = re.compile(r"\b(?:\w+_\w+|\w*[a-z][A-Z]\w+)\b", re.ASCII)
 _RENAME = re.compile(r"(?m)^(?:refs/heads/)?(\S+)@\{(\S+)\} Branch: renamed refs/heads/(\S+) to ")
 
@@ -131,11 +130,10 @@ class Branch:
     def subject_of(self, note: Note) -> list[str]:
         """Return its files that the note is about. One that the main line has too counts only for its changes."""
         text = "\n".join([note.title, note.content, *note.commands])
-        named = tuple(f"/{name.removeprefix('/')}" for name in _FILE_NAME.findall(text))
         new = [file for file, status in self.changes.items() if status == "A"]
-        files = [file for file in new if f"/{file}".endswith(named)]
+        files = [file for file in new if _is_named(file, text)]
         at_base = self._files("ls-tree", "-r", "--name-only", self.base)
-        for path in note.paths:
+        for path in _paths_of(note):
             if not any(covers(path, file) for file in at_base):
                 files += [file for file in new if covers(path, file)]
             elif path in self.changes and _speaks_of(text, self._patch(path), path):
@@ -160,7 +158,22 @@ class Branch:
 
 def paths_inside(note: Note) -> list[str]:
     """Return the note's `paths` that are no globs, and lie inside the repository."""
-    return [path for path in note.paths[:_MOST_FILES] if not re.search(r"^[/~]|\.\./|[*?{]", path)]
+    inside = [path for path in _paths_of(note) if not re.search(r"^$|^[/~]|\.\./", path)]
+    return [path for path in inside if not is_glob(path)][:_MOST_FILES]
+
+
+def _paths_of(note: Note) -> list[str]:
+    return [path for entry in note.paths for path in alternatives(entry)]
+
+
+def _is_named(file: str, text: str) -> bool:
+    """Return whether the text names the file, with its own folder or with an ending. "test" may be any word."""
+    name = PurePosixPath(file).name
+    if name not in text:
+        return False
+    mentions = re.findall(rf"(?<![\w./-])(?:\./)?((?:[\w.-]+/)*{re.escape(name)})(?![\w-]|\.\w)", text, re.ASCII)
+    is_named_whole = "/" in file and file in text
+    return is_named_whole or any(re.search(r"[./]", each) and f"/{file}".endswith(f"/{each}") for each in mentions)
 
 
 def _is_mostly_in(marks: Marks, patches_of: Callable[[str], str]) -> bool:

@@ -148,6 +148,20 @@ def test_with_nothing_changed_a_check_asks_git_once(home, shop, learn, monkeypat
     assert counter.with_suffix(".calls").read_text() == "\n"
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "paths"),
+    [
+        ("种子数据.sql", "测试库用 种子数据.sql 填充", []),
+        ("web/+page.svelte", "The seed form is in +page.svelte", []),
+        ("config.ini", "Jobs get 8 retries", ["config.{ini,toml}"]),
+    ],
+)
+def test_a_lesson_is_tied_to_its_branch_however_its_file_is_spelled(shop, learn, file, text, paths):
+    shop.commit(shop.tree, {file: CONFIG.replace("5", "8")})
+
+    assert learn(text, paths=paths).only_on_branch == "seed"
+
+
 def test_only_lessons_about_the_branchs_own_code_are_tied_to_it(shop, learn):
     changes = {"config.ini": CONFIG.replace("5", "8"), "src/tax.py": "def vat_rate(): to_cents()", "tools/a.py": "x"}
     shop.commit(shop.tree, changes)
