@@ -14,7 +14,7 @@ from memem_site.operations import exporting
 from memem_site.operations.exporting import Dialogue
 from memories import projects, services
 from memories.errors import MememError
-from memories.exchange import documents, imports
+from memories.exchange import claude_mem, documents, imports
 from memories.exchange.documents import Guard
 from memories.exchange.imports import OtherVault, Skipped
 from memories.models import ImportedPath, Memory
@@ -135,7 +135,9 @@ class _Importer:
         for done, (path, (as_written, data)) in enumerate(vault.notes.items(), 1):
             note = replace(screening.cleaned(as_written), project=projects.canonical(as_written.project))
             twins = ours.filter(fingerprint=fingerprint(note.content), project=note.project, status=note.status)
-            if self._count(note, twins):
+            if note.id in self._new_ids:  # such as a sync client's copy, whose text may differ
+                self.report.skipped.append(Skipped(path, "another file has the same id"))
+            elif self._count(note, twins):
                 with writer.change(audit.IMPORT) as change:
                     change.add_file(path, data)
             progress(done, len(vault.notes))
@@ -167,7 +169,7 @@ def _read(path: Path, guard: Guard, export: Export, *, takes_whole: bool = False
     with path.open("rb") as opened:
         start = opened.read(16)
     if start.startswith(b"SQLite format 3"):
-        return imports.read_claude_mem_database(path)
+        return claude_mem.read_database(path)
     if start.startswith(b"PK\3\4") or path.suffix.lower() == ".zip":
         return export.read_archive(path)
     if path.suffix.lower() in ("", *documents.SUFFIXES):
@@ -177,7 +179,7 @@ def _read(path: Path, guard: Guard, export: Export, *, takes_whole: bool = False
     export.count(path.stat().st_size)
     value = chat_exports.parse_json(path.read_bytes())
     if isinstance(value, dict) and "observations" in value:
-        return imports.read_claude_mem_export(value)
+        return claude_mem.read_export(value)
     return chat_exports.chats_in(str(path), value)
 
 

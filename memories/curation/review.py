@@ -244,7 +244,7 @@ def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> Ac
             for memory in own:
                 _keep(change, memory)
             return ActionResult(f"Kept {memory_count(memories)}.", changed=ids)
-        kept = memories[position % len(memories)]
+        kept = memories[position] if len(memories) > 1 else subject
         return ActionResult(_keep_one(change, kept, own, is_general_spared=own != memories), changed=ids)
 
 

@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 from memories import projects, queries
@@ -137,8 +136,8 @@ def plan(memories: Sequence[Memory], root: Path, *, in_agents_md: bool = False) 
     copies = copies_in(root)
     texts: dict[Path, str] = {}
     for memory in memories:
-        earlier = {(copy.file, copy.id) for copy in copies if copy.stands_for(memory.id)}
-        files, ids = dict(earlier).keys(), {id for _, id in earlier}
+        earlier = [copy for copy in copies if copy.stands_for(memory.id)]
+        files, ids = {copy.file for copy in earlier}, {copy.id for copy in earlier}
         headers, block = _rendered(memory, root, in_agents_md or root / AGENTS in files)
         for file in sorted(files | headers.keys()):
             text = texts.get(file, _read(file, root))
@@ -203,7 +202,7 @@ def all_copies() -> list[SharedCopy]:
     """Return the copies in every clone that memem knows, and in the worktrees that were shared into."""
     clones = {each.main_folder for each in store.current().checkouts.values()}
     roots = clones.union(map(Path, SharedFolder.objects.values_list("path", flat=True)))
-    return list(chain.from_iterable(map(copies_in, sorted(roots))))
+    return [copy for root in sorted(roots) for copy in copies_in(root)]
 
 
 def outdated_copies() -> Iterator[OutdatedCopy]:

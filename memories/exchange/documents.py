@@ -39,13 +39,13 @@ _AUTO_KINDS = {"user": Kind.PREFERENCE, "feedback": Kind.PREFERENCE, "project": 
 _INDEX_LINE = re.compile(r"(?m)^[-*] +\[[^\]\n]*\]\([^)\n]*\.md\).*\n?")
 _RETIRED = re.compile("deprecat|retired|inactive|outdated|archived|obsolete|supersed|rejected|withdrawn|废弃")
 _SENTENCE = re.compile(r"\w\W+\w|[\u4e00-\u9fff]{5}")  # and not a label such as "TODO"
-# Lines that say nothing to the agent. The fence comes first, so that what is inside one stays.
+# Lines that may say nothing to the agent. The fence comes first, so that what is inside one stays.
 _UNSAID = re.compile(
     r"(?ms)^[ \t]*(?P<fence>`{3,}(?![^\n]*`)|~{3,}).*?(?:^[ \t]*(?P=fence)|\Z)"
     r"|^ {0,3}(?P<comment><!--(?:(?!<!--|-->).)*-->)[ \t]*$"
-    r"|^[ \t]*(?:[-*] +)?(?P<include>@\S+\.(?:mdc?|txt|json))[ \t]*$"
+    r"|^[ \t]*(?:[-*] +)?@(?P<include>\S+)[ \t]*$"
 )
-_WHY_UNSAID = {"comment": "it is commented out", "include": "it only includes that file; import it by itself"}
+_SURELY_A_FILE = re.compile(r"^[~.]*/|\.(?:mdc?|txt|json)$")
 
 _parser = MarkdownIt(options_update={"inline_definitions": True}).disable(["inline", "html_block"])
 
@@ -108,9 +108,9 @@ def _notes(file: Path, front: dict[str, object], body: str) -> Iterator[Note | S
         yield Skipped(str(file), private.UNCLOSED)
     text = clean(whole.content)  # as a whole, since a private passage or a key may span several parts
     for found in _UNSAID.finditer(text):
-        if found.lastgroup in _WHY_UNSAID:
-            yield Skipped(f"{file}: {' '.join(found[0].split())[:60]}", _WHY_UNSAID[found.lastgroup])
-    text = _UNSAID.sub(lambda found: found[0] if found["fence"] else "", text)
+        if reason := _why_unsaid(found, file):
+            yield Skipped(f"{file}: {' '.join(found[0].split())[:60]}", reason)
+    text = _UNSAID.sub(lambda found: "" if _why_unsaid(found, file) else found[0], text)
     is_a_note = (whole.title or "id" in front) and file.name.lower() not in _INSTRUCTION_FILES
     parts = [("", text)] if is_a_note and text.strip() and len(text) <= _WHOLE_NOTE_CHARS else list(_parts(text))
     title = whole.title or reading.title_in_name(file.name)
@@ -120,6 +120,16 @@ def _notes(file: Path, front: dict[str, object], body: str) -> Iterator[Note | S
         # The same words under "Staging" and under "Production" are two facts.
         content = f"{heading}: {part}" if counts[part] > 1 and heading else part
         yield as_note(str(file), content, title=heading or title, **fields)
+
+
+def _why_unsaid(found: re.Match[str], file: Path) -> str:
+    """Return why these lines of the file are left out, or nothing. `@scope/package` and `@ada` include no file."""
+    if found["comment"]:
+        return "it is commented out"
+    name = found["include"]
+    if name and (_SURELY_A_FILE.search(name) or os.path.lexists(file.parent / name)):
+        return "it only includes that file; import it by itself"
+    return ""
 
 
 def _as_one_note(file: Path, front: dict[str, object], body: str) -> Note:

@@ -1,29 +1,20 @@
-"""Other memories to import: where they are, which an agent may not ask for, and reading claude-mem's and memem's."""
+"""Other memories to import: where they are, which an agent may not ask for, and reading another memem vault."""
 
-import json
 import os
 import re
-import shutil
-import sqlite3
-import tempfile
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-from django.utils import timezone
-from pydantic import BaseModel, ValidationError
-
 from memories import projects, services
 from memories.errors import UnreadableNoteError
 from memories.exchange import playbooks
 from memories.models import ImportedPath
-from memories.notes import front_matter, reading
-from memories.notes.note import Kind, Note, SourceType
+from memories.notes import reading
+from memories.notes.note import Note, SourceType
 from memories.projects import facts, store
 from memories.system.files import decode
 from memories.vault import rescan, vault_files
@@ -37,9 +28,6 @@ _KEY_FILE = re.compile(
     r"|auth\.json|keychains",
     re.IGNORECASE,
 )
-
-Row = dict[str, object]  # with whatever columns it has, since real databases often lack the later ones
-_KINDS = {"bugfix": Kind.FIX, "decision": Kind.DECISION, "discovery": Kind.FACT, "security_alert": Kind.ISSUE}
 
 
 @dataclass(frozen=True)
@@ -146,67 +134,3 @@ def why_off_limits(path: Path, project_root: Path | None) -> str:
         if _KEY_FILE.fullmatch(name) or (name.startswith(".") and name.lower() not in _OPEN_NAMES):
             return f"{name} may hold credentials"
     return ""
-
-
-class _ClaudeMemExport(BaseModel):
-    observations: list[Row]
-    summaries: list[Row] = []
-
-
-def read_claude_mem_database(file: Path) -> Iterator[Note | Skipped]:
-    # Even a read-only connection writes beside a database that has a log, so a copy is opened.
-    with tempfile.TemporaryDirectory(prefix="memem-") as folder:
-        copy = shutil.copyfile(file, Path(folder, "copy.db"))
-        with suppress(FileNotFoundError):
-            shutil.copyfile(f"{file}-wal", f"{copy}-wal")
-        with closing(sqlite3.connect(copy)) as database:
-            database.row_factory = sqlite3.Row
-            database.text_factory = lambda data: data.decode(errors="replace")
-            export = {"observations": list(map(dict, database.execute("SELECT * FROM observations")))}
-            with suppress(sqlite3.OperationalError):  # early versions have no such table
-                export["summaries"] = list(map(dict, database.execute("SELECT * FROM session_summaries")))
-    return read_claude_mem_export(export)
-
-
-def read_claude_mem_export(value: object) -> Iterator[Note | Skipped]:
-    try:
-        export = _ClaudeMemExport.model_validate(value)
-    except ValidationError:
-        raise ValueError("its `observations` and `summaries` are not lists of records") from None
-    for name, rows in (("observation", export.observations), ("summary", export.summaries)):
-        for row in rows:
-            yield _note_of_row(f"{name} {row.get('id')}", row)
-
-
-def _note_of_row(source: str, row: Row) -> Note | Skipped:
-    text = defaultdict(str, {column: str(value).strip() for column, value in row.items() if value})
-    project = text["merged_into_project"] or text["project"].partition("/")[0]  # parent/worktree
-    if project == "observer-sessions":
-        return Skipped(source, "it is claude-mem observing itself")
-    if text["type"] == "sensitive":
-        return Skipped(source, "claude-mem marked it as sensitive")
-    story = text["narrative"] or text["text"] or text["learned"] or text["subtitle"]
-    facts = "\n".join(f"- {fact}" for fact in _list(row.get("facts")))
-    kind = _KINDS.get(text["type"], "")
-    day = timezone.localdate()
-    with suppress(ValueError):
-        day = front_matter.day(text["created_at"] or text["created_at_epoch"]) or day
-    return as_note(
-        source,
-        f"{story}\n\n{facts}".strip() or text["title"],
-        title=text["title"] or text["request"],
-        project=project,
-        kind=str(kind),
-        importance=3 if kind else 2,  # the other types mostly say what a session did
-        tags=["claude-mem", *_list(row.get("concepts"))],
-        paths=_list(row.get("files_modified"))[:12] if kind else [],
-        created=day,
-        updated=day,
-    )
-
-
-def _list(value: object) -> list[str]:
-    """Read a list, which the database holds as JSON."""
-    with suppress(ValueError, TypeError, RecursionError):
-        value = json.loads(value)  # type: ignore[arg-type]
-    return [item for item in (value if isinstance(value, list) else [value]) if item and isinstance(item, str)]

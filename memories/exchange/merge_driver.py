@@ -8,7 +8,6 @@ import re
 import sys
 from dataclasses import fields, replace
 from datetime import date
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +43,7 @@ def merge(base: NoteVersion, ours: NoteVersion, theirs: NoteVersion, *, edited_b
     if theirs.users_own not in (base.users_own, carrier.users_own):
         raise MememError("both sides changed the user's own keys")
     notes = (base.note, ours.note, theirs.note)
-    merged = Note(**{key: _merged_value(key, *map(attrgetter(key), notes)) for key in _KEYS})
+    merged = Note(**{key: _merged_value(key, *(getattr(each, key) for each in notes)) for key in _KEYS})
     _, *texts = dict.fromkeys(each.content for each in notes)  # those that differ from the base's
     successors = sorted({ours.note.replaced_by, theirs.note.replaced_by} - {"", base.note.replaced_by})
     if len(texts) > 1:

@@ -1,12 +1,9 @@
 """What the original memem kept beside its notes. Its vault itself opens in place."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
 
 from django.utils import timezone
-from pydantic import BaseModel, Field, ValidationError
 
 from memories import projects
 from memories.curation.instruction_files import text_of
@@ -17,10 +14,7 @@ from memories.system import state
 from memories.system.files import read_json
 from memories.vault import rescan, vault_files
 
-
-class _Use(BaseModel):
-    access_count: int = Field(gt=0, lt=2**31)
-    last_accessed: datetime | Literal[""] | None = None
+_MOST_USES = 10**6
 
 
 def adopt_state() -> None:
@@ -30,13 +24,20 @@ def adopt_state() -> None:
         projects.add_aliases(aliases)
         rescan.follow_aliases()
     if telemetry := read_json(state.path("telemetry.json")):
-        uses = []
-        for id in Memory.objects.values_list("id", flat=True):
-            with suppress(ValidationError):
-                use = _Use.model_validate(telemetry.get(id[:8]))
-                last = (use.last_accessed or timezone.now()).astimezone(UTC)
-                uses.append(Usage(memory_id=id, count=use.access_count, last_used=last))
+        ids = Memory.objects.values_list("id", flat=True)
+        uses = [use for id in ids if (use := _usage(id, telemetry.get(id[:8])))]
         Usage.objects.bulk_create(uses, ignore_conflicts=True)
+
+
+def _usage(id: str, entry: object) -> Usage | None:
+    """Read a note's entry in telemetry.json. A count is kept even if its date cannot be read."""
+    if not isinstance(entry, dict) or not isinstance(count := entry.get("access_count"), int) or count < 1:
+        return None
+    try:
+        last = datetime.fromisoformat(str(entry.get("last_accessed"))).astimezone(UTC)
+    except (ValueError, OverflowError):
+        last = timezone.now()
+    return Usage(memory_id=id, count=min(count, _MOST_USES), last_used=last)
 
 
 def profile_lines(project: str) -> list[str]:

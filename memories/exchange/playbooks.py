@@ -300,9 +300,11 @@ def give_own_text_back(old: str, new: str, mark: tuple[int, str]) -> None:
     """Return to the old project's playbook the text that a merge added to the new one's, unless it was edited there."""
     text = own_text_of(new)
     for line in re.finditer(r"(?m)^\S", text):
-        if mark_of(own := text[line.start() : line.start() + mark[0]]) == mark:
+        own = text[line.start() : line.start() + mark[0]]
+        if own and mark_of(own) == mark:
             _write_page(file_for(old), f"{compose(old, '')}\n{own}\n")
             _write_page(file_for(new), read(new).removesuffix(f"\n{own}\n"))
+            return
 
 
 def _add_own_text(project: str, own: str) -> None:

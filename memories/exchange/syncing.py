@@ -106,10 +106,7 @@ def review_arrivals() -> None:
     cursor, _ = ArrivalCursor.objects.get_or_create(pk=1)
     last_key = Memory.objects.aggregate(last=Max("key", default=0))["last"]
     last_event = Event.objects.aggregate(last=Max("pk", default=0))["last"]
-    written_here = set()  # by the log, which knows them after a lost database too
-    for log in state.path("").glob("events.jsonl*"):
-        written_here.update(_SAVED_HERE.findall(log.read_text("utf-8", "replace")))
-    if written_here:
+    if written_here := _ids_written_here():
         for event in Event.objects.filter(pk__gt=cursor.event_id, actor=VAULT, after__status=Status.DEPRECATED):
             _flag_if_corrected_twice(event)
         arrived = Memory.objects.active().filter(_WRITTEN_BY_MEMEM, key__gt=cursor.memory_key)
@@ -120,13 +117,21 @@ def review_arrivals() -> None:
     ArrivalCursor.objects.update(memory_key=last_key, event_id=last_event)
 
 
+def _ids_written_here() -> set[str]:
+    """Return the ids of the notes that memem wrote on this machine. The log knows them after a lost database too."""
+    ids = set(Event.objects.filter(op=audit.SAVE).exclude(actor=VAULT).values_list("memory_id", flat=True))
+    for log in state.path("").glob("events.jsonl*"):
+        ids.update(_SAVED_HERE.findall(log.read_text("utf-8", "replace")))
+    return ids
+
+
 def _flag_if_corrected_twice(event: Event) -> None:
     """Set two successors of one note against each other. Git leaves both in its file; a sync client overwrites one."""
     assert event.after
     ids = [event.after["replaced_by"], (event.before or event.after)["replaced_by"]]
     if event.after["reason"] == merge_driver.CORRECTED_TWICE:
         ids = [event.after["replaced_by"], *event.after["contradicts"]]
-    live = set(filter(None, map(queries.live_successor, Memory.objects.named(ids))))
+    live = {successor for each in Memory.objects.named(ids) if (successor := queries.live_successor(each))}
     if len(live) != 2:
         return
     older, newer = sorted(live, key=lambda each: (each.created, str(each.said_at), each.id))

@@ -9,7 +9,7 @@ from memem_site.operations import importing
 from memem_site.operations.importing import import_path
 from memories import services
 from memories.errors import MememError
-from memories.exchange import imports
+from memories.exchange import imports, playbooks
 from memories.models import Memory
 from mining.models import Message, Session
 from recall.transcripts import search_transcripts
@@ -264,3 +264,35 @@ def test_an_agent_imports_into_general_only_what_names_nothing(home):
 
     assert dict(Memory.objects.values_list("title", "project")) == {"Style": "general", "Access": "shop"}
     assert "went to shop" in report["next"]
+
+
+def test_a_broken_row_of_a_claude_mem_export_spoils_no_other(home):
+    export = {"observations": [None, {"id": 2, "narrative": "Await the login."}, "x"], "summaries": None}
+    (file := home.path / "export.json").write_text(json.dumps(export))
+
+    assert [each.reason for each in import_path(file).skipped] == ["it is not a record"] * 2
+    assert Memory.objects.get().content == "Await the login."
+
+
+def test_another_programs_database_is_refused_with_the_cause(home):
+    with closing(sqlite3.connect(home.path / "shop.db")) as database:
+        database.execute("CREATE TABLE orders (id)")
+
+    with pytest.raises(MememError, match="not a claude-mem database"):
+        import_path(home.path / "shop.db")
+
+
+def test_a_second_file_with_one_id_in_another_vault_is_reported(home):
+    vault = home.path / "other" / "memem"
+    files = {
+        "playbooks/shop.md": playbooks.BEGIN,
+        "memories/port.md": "---\nid: aaaa1111\n---\nIt is 5433.",
+        "memories/port (conflicted copy).md": "---\nid: aaaa1111\n---\nIt is 5434.",
+    }
+    for name, text in files.items():
+        (vault / name).parent.mkdir(parents=True, exist_ok=True)
+        (vault / name).write_text(text)
+
+    (skipped,) = import_path(vault).skipped
+
+    assert "conflicted copy" in skipped.source and Memory.objects.get().content == "It is 5433."

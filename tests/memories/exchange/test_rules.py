@@ -42,3 +42,13 @@ def test_the_rules_in_the_home_folder_apply_everywhere(home):
     import_path(home.path / ".claude" / "rules")
 
     assert Memory.objects.get().project_id == "general"
+
+
+def test_a_line_that_includes_any_file_is_left_out_and_a_package_is_kept(home):
+    for name in ("README", "openapi.yaml"):
+        (home.project / name).write_text("Text.")
+    text = "@README\n@openapi.yaml\n@~/.claude/mine\n\nWe fetch with:\n- @tanstack/react-query"
+    (home.project / "CLAUDE.md").write_text(text)
+
+    assert len(import_path(home.project / "CLAUDE.md").skipped) == 3
+    assert Memory.objects.get().content == "We fetch with:\n- @tanstack/react-query"

@@ -10,8 +10,8 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from memem_site import database
-from memories.exchange import playbooks
-from memories.models import ArrivalCursor, Event, ImportedPath, Playbook, Proposal, SharedFolder
+from memories.exchange import original, playbooks
+from memories.models import ArrivalCursor, Event, ImportedPath, Playbook, Proposal, SharedFolder, Usage
 from memories.vault import rescan
 from tests.support.tools import FIXTURES
 
@@ -130,3 +130,23 @@ def test_an_upgrade_registers_the_merge_driver_again(bare_home):
     commit(["a", "b", "ours"])
     git("merge", "-q", "--no-edit", "other")
     assert '["a", "b", "ours", "theirs"]' in (home.notes / "port.md").read_text()
+
+
+def test_a_pull_meets_a_note_of_ours_that_has_left_the_log(home, save):
+    ours = save("The shop's Redis listens on port 6379.")
+    (home.state / "events.jsonl").unlink()  # as its rotation does in time
+    arrive(home, "bbbb2222", "The shop's Redis listens on port 6380.")
+
+    rescan.sync()
+
+    assert set(Proposal.objects.get().memory_ids) == {ours.id, "bbbb2222"}
+
+
+def test_the_originals_use_counts_are_kept_whatever_their_dates(home, save):
+    entries = [{"access_count": 3, "last_accessed": "last week"}, {"access_count": 10**20}, {"access_count": "?"}, None]
+    telemetry = {save(f"Job {number} is daily.").short_id: entry for number, entry in enumerate(entries)}
+    (home.state / "telemetry.json").write_text(json.dumps(telemetry))
+
+    original.adopt_state()
+
+    assert sorted(Usage.objects.values_list("count", flat=True)) == [3, 10**6]
