@@ -24,7 +24,7 @@ from pydantic import (
 )
 
 from memories.errors import MememError
-from memories.system import path_entries
+from memories.system import folder_lists
 from memories.system.files import decode, read_json, write_atomically
 
 PREFIX = "MEMEM_"
@@ -187,7 +187,7 @@ def _folder_entries(value: object) -> list[str]:
     for item in value if isinstance(value, list) else [value]:
         if not isinstance(item, str):
             raise MememError(f"exclude in {_config_file()} is {value!r}: it should be a list of folders")
-        entries += path_entries.listed_folders(os.path.expandvars(item), is_one_item=item is not value)
+        entries += folder_lists.entries(os.path.expandvars(item), is_one_item=item is not value)
     return entries
 
 

@@ -8,7 +8,7 @@ from memories import projects
 from memories.errors import MememError
 from memories.models import Project
 from memories.projects import excluded_folders, store
-from memories.system import path_entries
+from memories.system import folder_lists
 from mining import control, worker
 from mining.sessions import discovery
 
@@ -40,7 +40,7 @@ def change(project: str, folders: Sequence[str], *, off: bool) -> list[str]:
 
 def _exclude(project: str, entries: list[str]) -> list[str]:
     for entry in entries:
-        if why := path_entries.mistake_in_folder(entry):
+        if why := folder_lists.mistake_in(entry):
             raise MememError(f"{entry!r} is not understood: {why}. Nothing was changed.")
     excluded_folders.keep(entries)
     remarks = ["What was read before stays until you run `memem forget --project NAME`."]
@@ -69,5 +69,5 @@ def _entries_of(text: str) -> list[str]:
     now = excluded_folders.current()
     if text in now.mistakes or text in now.entries:
         return [text]
-    entries = path_entries.listed_folders(os.path.expandvars(text), is_one_item=True)
+    entries = folder_lists.entries(os.path.expandvars(text), is_one_item=True)
     return [os.path.abspath(each) if each.partition("/")[0] in (".", "..") else each for each in entries]  # noqa: PTH100

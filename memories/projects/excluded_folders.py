@@ -16,7 +16,7 @@ from django.conf import settings
 
 from memories.errors import MememError
 from memories.notes.note import folded
-from memories.system import path_entries, state
+from memories.system import folder_lists, state
 from memories.system.files import write_atomically
 
 FOLDER = "exclude"
@@ -29,7 +29,7 @@ class ExcludedFolders:
 
     def patterns(self) -> set[str]:
         """Worked out anew each time, as an entry may lead through a symlink that has changed."""
-        return {pattern for entry in self.entries for pattern in path_entries.folder_patterns(entry)}
+        return {pattern for entry in self.entries for pattern in folder_lists.patterns(entry)}
 
 
 def current() -> ExcludedFolders:
@@ -70,20 +70,20 @@ def keep(entries: Iterable[str]) -> None:
 
 def keep_those_in_settings() -> None:
     """Have this process's exclusions outlast it. A mistake is not kept, so that correcting the setting is enough."""
-    keep(entry for entry in settings.MEMEM.exclude if not path_entries.mistake_in_folder(entry))
+    keep(entry for entry in settings.MEMEM.exclude if not folder_lists.mistake_in(entry))
 
 
 def lift(entries: Iterable[str]) -> None:
     """End the exclusion of these folders, however their entries were spelled."""
-    lifted = set(map(path_entries.plain_folder, entries))
-    if stated := lifted.intersection(map(path_entries.plain_folder, settings.MEMEM.exclude)):
+    lifted = set(map(folder_lists.plain, entries))
+    if stated := lifted.intersection(map(folder_lists.plain, settings.MEMEM.exclude)):
         raise MememError(f"MEMEM_EXCLUDE or config.toml still excludes {min(stated)}. Take it out there first.")
     now = current()
-    if lifted.isdisjoint(map(path_entries.plain_folder, [*now.entries, *now.mistakes])):
+    if lifted.isdisjoint(map(folder_lists.plain, [*now.entries, *now.mistakes])):
         raise MememError(f"{min(lifted)} is not among the excluded folders; `memem exclude` lists them.")
     for file in map(Path, _statements()):
         listed = _entries_in(file)
-        others = [entry for entry in listed if path_entries.plain_folder(entry) not in lifted]
+        others = [entry for entry in listed if folder_lists.plain(entry) not in lifted]
         if others != listed:
             keep(others)
             file.unlink(missing_ok=True)
@@ -99,7 +99,7 @@ def _statements() -> tuple[str, ...]:
 
 def _entries_in(file: Path) -> list[str]:
     try:
-        return path_entries.listed_folders(file.read_text("utf-8", "replace").replace("\0", "\ufffd") or "\ufffd")
+        return folder_lists.entries(file.read_text("utf-8", "replace").replace("\0", "\ufffd") or "\ufffd")
     except FileNotFoundError:  # it was lifted just now
         return []
 
@@ -107,6 +107,6 @@ def _entries_in(file: Path) -> list[str]:
 @lru_cache(maxsize=1)  # every hook asks
 def _parsed(statements: tuple[str, ...], in_settings: tuple[str, ...]) -> ExcludedFolders:
     stated = sorted({*in_settings, *(entry for file in statements for entry in _entries_in(Path(file)))})
-    mistakes = {entry: why for entry in stated if (why := path_entries.mistake_in_folder(entry))}
-    entries = list({path_entries.plain_folder(entry): entry for entry in stated if entry not in mistakes}.values())
+    mistakes = {entry: why for entry in stated if (why := folder_lists.mistake_in(entry))}
+    entries = list({folder_lists.plain(entry): entry for entry in stated if entry not in mistakes}.values())
     return ExcludedFolders(entries, mistakes)

@@ -14,9 +14,9 @@ import yaml
 from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
 
 from memories.notes.note import folded
-from memories.system import git
+from memories.system import remotes
 
-FIRST_COMMIT = f"{git.LOCAL_HOST}commit-"  # begins the made-up address of a repository that has no remote
+FIRST_COMMIT = f"{remotes.LOCAL_HOST}commit-"  # begins the made-up address of a repository that has no remote
 _EXPLANATION = "Written by memem."  # short, or git would take one such file for a renaming of another
 
 
@@ -136,7 +136,7 @@ class Directory:
         """Return the wanted name, or if another repository has that, one that says which repository is meant."""
         path = Path(key.removesuffix("/.git"))
         choices = [wanted, path.name]
-        if not path.parent.name.startswith(git.LOCAL_HOST):
+        if not path.parent.name.startswith(remotes.LOCAL_HOST):
             choices.append(f"{path.parent.name}-{wanted}")
         numbered = (f"{wanted}-{number}" for number in count(2))
         taken = set(self.repositories.values())

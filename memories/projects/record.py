@@ -12,7 +12,7 @@ from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import excluded_folders
 from memories.projects.excluded_folders import is_covered
 from memories.projects.facts import FIRST_COMMIT, Claim, Directory, Exclusion, Fact, Rename, Undo, digest
-from memories.system import git
+from memories.system import remotes
 
 
 class KnownCheckout(BaseModel, frozen=True):
@@ -145,7 +145,7 @@ class FirstReleaseRecord(BaseModel, extra="forbid"):
                 if key.endswith("/.git"):
                     clones[project].append(Path(key).parent)
             elif not key.startswith("."):  # a remote that is a relative path
-                addresses[project].append(git.usual_spelling(key))
+                addresses[project].append(remotes.usual_spelling(key))
         for project, keys in addresses.items():
             record.claim(project, keys)
         for root, name in self.roots.items():

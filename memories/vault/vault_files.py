@@ -18,11 +18,11 @@ from pydantic import BaseModel
 from memories.errors import UnreadableNoteError, VaultUnavailableError
 from memories.notes import reading
 from memories.notes.note import Note
-from memories.system import state
 from memories.system.files import encodable, stamp_at, stamp_of
 from memories.system.state import StateFile
-
-NOTES, root, is_available = state.NOTES, state.vault_root, state.is_vault_available
+from memories.system.vault_location import NOTES as NOTES
+from memories.system.vault_location import is_available as is_available
+from memories.system.vault_location import root as root
 
 _UNREADABLE = "unreadable"  # in place of a stamp
 _OFFLOADED = "offloaded"
