@@ -15,7 +15,8 @@ from tomlkit.items import InlineTable
 from hooks.agents import claude_code, settings_files
 from hooks.agents.base import HookInput, HookOutput, Payload, folders_up_to_root
 from hooks.agents.settings_files import SERVER, Hook, SettingsFile
-from memories.checks import outcomes
+from memories.checks.outcomes import only_looks
+from memories.checks.output import lines_of, shows_failure
 from memories.checks.steps import Call
 from memories.errors import MememError
 from memories.system import agents, shell
@@ -93,8 +94,8 @@ def read(payload: HookInput) -> Event | None:
         case "PostToolUse" if given.tool_name == "Bash":
             call, output = _call(given), "\n".join(Json(given.tool_response).texts())
             # The hook is not told the exit code. An error that a search or a file shows is no failure.
-            shows_failure = outcomes.shows_failure(outcomes.lines_of(output[-_OUTPUT_END_CHARS:]))
-            failed = shows_failure and not all(map(outcomes.only_looks, shell.split(call.command)))
+            ends_badly = shows_failure(lines_of(output[-_OUTPUT_END_CHARS:]))
+            failed = ends_badly and not all(map(only_looks, shell.split(call.command)))
             return protocol.AfterTool(origin, call, output, failed)
         case "PostToolUse" if given.tool_name.startswith("mcp__"):
             return protocol.AfterTool(origin, given.call())

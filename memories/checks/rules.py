@@ -148,13 +148,20 @@ def _wrong_text(rule: Note, step: Step) -> str:
     if rule.must_have and not any(_contains(step, wanted) for wanted in rule.must_have):
         return f"the command lacks `{'` or `'.join(rule.must_have)}`"
     for banned in rule.must_not_have:
-        # Not inside a longer word, as `any` is in `company`; a written-out line break ends one.
-        pattern = rf"(?:(?<![A-Za-z])|(?<=\\n)|(?![A-Za-z])){re.escape(banned)}(?!(?<=[A-Za-z])[A-Za-z])"
+        pattern = _as_whole_words(banned)
         if _contains(step, banned) and (_OPTION.fullmatch(banned) or re.search(pattern, step.text, re.IGNORECASE)):
             return f"the command has `{banned}`"
         if not step.programs and re.search(pattern, step.added):
             return f"the new lines have `{banned}`"
     return ""
+
+
+def _as_whole_words(text: str) -> str:
+    """Return a pattern for the text that does not match inside a longer word, as `any` would in `company`."""
+    # A written-out line break ends a word too.
+    start = r"(?:(?<![A-Za-z])|(?<=\\n))" if re.match("[A-Za-z]", text) else ""
+    end = "(?![A-Za-z])" if re.match("[A-Za-z]", text[-1:]) else ""
+    return start + re.escape(text) + end
 
 
 def _contains(step: Step, wanted: str) -> bool:

@@ -29,6 +29,7 @@ _RUN_WORDS = {"exec", "run", "x", "dlx", "foreach", "-exec", "-execdir", "--exec
 PACKAGE_VERBS = {"add", "install", "uninstall", "remove", "update", "upgrade", "search", "info", "why", "help"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _SHORT_VERBS = {"i": "install", "t": "test", "rm": "remove", "un": "remove", "uninstall": "remove", "up": "update"}
+_PUSH_PREFIXES = {"+": "--force", ":": "--delete"}  # before a branch's name
 _FOLDER_OPTIONS = {"-C", "--cwd", "--dir", "--directory", "--prefix"}
 _OPTIONS_WITH_VALUE = {*_FOLDER_OPTIONS, "--filter", "-F", "--workspace"}
 _SHELL = re.compile(r"(?:ba|z|da|k|fi|a)?sh|su")
@@ -121,7 +122,9 @@ def of_line(line: str, start: Path = Path("/"), depth: int = 0) -> list[Step]:
         here = folders[-1]
         match words:
             case ("cd", "-") | ("popd", *_):
-                folders.append(folders[-2:][0])
+                folders.append(folders[-2] if len(folders) > 1 else here)
+            case ("cd",):
+                folders.append(Path.home())
             case ("cd" | "pushd", *_, target):
                 # What a variable holds is not known; most often it is the repository's top.
                 folder = resolved(target, here)
@@ -185,7 +188,7 @@ def usual_spelling(words: Words) -> Words:
             return usual_spelling(("git", *rest))
         case ("git", "push", *rest):
             targets = [re.sub(r"^(?!-)\+?(?:[^:]*:)?(?:refs/heads/)?", "", word) for word in rest]
-            implied = [option for word in rest if (option := {"+": "--force", ":": "--delete"}.get(word[:1]))]
+            implied = [_PUSH_PREFIXES[word[0]] for word in rest if word[:1] in _PUSH_PREFIXES]
             return ("git", "push", *targets, *implied)
         case (program, *_) if program in _PACKAGE_MANAGERS:
             for place, (previous, verb) in enumerate(pairwise(words), start=1):
@@ -214,7 +217,7 @@ def resolved(name: str, folder: Path) -> Path:
 def branch_switched_to(programs: list[Words]) -> str:
     match programs:
         case [("git", "switch" | "checkout" as verb, *words), *_]:
-            name = "".join(operands((verb, *words))[:1])
+            name = next(iter(operands((verb, *words))), "")
             names_files = verb == "checkout" and "-b" not in words and ("--" in words or "." in name)
             return "" if names_files else name
     return ""

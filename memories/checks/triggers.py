@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from memories.checks import steps
-from memories.checks.outcomes import COLOUR_CODE
+from memories.checks.output import COLOUR_CODE
 from memories.safety.redaction import MASK
 from memories.system import shell
 from memories.system.shell import Words

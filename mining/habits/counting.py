@@ -14,7 +14,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Window
 from django.db.models.functions import RowNumber
 
 from memories import projects
-from memories.checks.outcomes import cause_of
+from memories.checks.output import cause_of
 from memories.models import Memory
 from memories.search import chains, semantic
 from memories.search.languages import Script

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from memories.checks.outcomes import announces_error, cause_of, shows_failure
+from memories.checks.output import announces_error, cause_of, shows_failure
 from memories.search.terms import has_keywords, weights
 from mining.models import Message, TurnKind
 

@@ -13,7 +13,7 @@ from django.utils.text import Truncator
 from pydantic import BaseModel
 
 from memories.checks import triggers
-from memories.checks.outcomes import cause_of
+from memories.checks.output import cause_of
 from memories.notes.note import Kind, Note, Status
 from mining.habits import steps
 from mining.habits.counting import Group

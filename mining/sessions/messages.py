@@ -14,7 +14,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.utils.text import Truncator
 
 from memories import projects
-from memories.checks.outcomes import error_lines, lines_of
+from memories.checks.output import error_lines, lines_of
 from memories.projects import scope
 from memories.safety.echoes import Echoes
 from memories.safety.redaction import clean, clean_output

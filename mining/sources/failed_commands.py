@@ -7,17 +7,8 @@ from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 
-from memories.checks.outcomes import (
-    SHELL_ERROR,
-    CommandOutcome,
-    announces_error,
-    cause_of,
-    failure_lines,
-    lines_of,
-    only_looks,
-    outcome,
-    prints_a_file,
-)
+from memories.checks.outcomes import CommandOutcome, only_looks, outcome, prints_a_file
+from memories.checks.output import SHELL_ERROR, announces_error, cause_of, failure_lines, lines_of
 from memories.checks.steps import of_line, unwrapped
 from memories.safety.redaction import clean, without_credentials_of
 from memories.system import shell

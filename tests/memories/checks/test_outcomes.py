@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from memories.checks.outcomes import CommandOutcome, cause_of, outcome
+from memories.checks.outcomes import CommandOutcome, outcome
+from memories.checks.output import cause_of
 
 FAILED, UNKNOWN, SEEMS_FINE, SUCCEEDED = CommandOutcome
 

@@ -161,7 +161,7 @@ def test_a_guarded_file_is_guarded_from_the_shell(line):
 @pytest.mark.parametrize(
     "line",
     [
-        *("sed -n 1p gen/api.ts", "cp gen/api.ts /tmp", "cat gen/api.ts > x", "rm gen/*.js"),
+        *("sed -n 1p gen/api.ts", "cp gen/api.ts /tmp", "cat gen/api.ts > x", "cd; rm gen/api.ts", "rm gen/*.js"),
         *("find gen -exec grep -i x {} +", "find . -name '*.pyc' -delete", "find src -exec sed -i s/a/b/ {} +"),
         *("find gen -type f | xargs wc -l", "find gen -type f -exec cp {} /tmp ;"),
     ],
