@@ -10,7 +10,7 @@ from pydantic import StringConstraints, model_validator
 from memories import projects
 from memories.curation import review
 from memories.models import Memory
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import CONDITIONS, Kind
 from memories.projects.scope import present_folder
 
@@ -72,7 +72,7 @@ class MemoryFields(Scoped):
             mode="json", exclude={"folder", "follow", "session", "asked_in", "replaces"}, exclude_none=True
         )
         for key in given.keys() & {"tags", "commands", "errors", *CONDITIONS}:
-            given[key] = front_matter.items(given[key]) if key == "tags" else front_matter.literals(given[key])
+            given[key] = values.items(given[key]) if key == "tags" else values.literals(given[key])
         if self.paths and self.folder:
             given["paths"] = [projects.relative(path, projects.root_of(self.folder)) for path in self.paths]
         return given

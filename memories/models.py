@@ -78,7 +78,7 @@ class MemoryManager(models.Manager["Memory"]):
 
 
 class Memory(models.Model):
-    """A note as recall may show it: redacted, and held if the scanner objects. Only `rescan` writes it."""
+    """A note as recall may show it: redacted, and held if the scanner objects. Only `rows` writes it."""
 
     key = models.AutoField(primary_key=True)  # the search indexes need an integer
     id = models.CharField(max_length=200, unique=True)

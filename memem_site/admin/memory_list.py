@@ -26,7 +26,7 @@ from memories import queries, services
 from memories.curation import rule_files
 from memories.errors import MememError
 from memories.models import Memory, Usage
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import Status
 from recall import ranking
 
@@ -159,7 +159,7 @@ class MemoryAdmin(ListAdmin):
 
     @admin.action(description="Add tags…")
     def tag(self, request: HttpRequest, memories: Memories) -> None:
-        report(request, services.tag_memories(list(memories), front_matter.items(_value(request, "the tags"))))
+        report(request, services.tag_memories(list(memories), values.items(_value(request, "the tags"))))
 
     @admin.action(description="Merge into one")
     def merge(self, request: HttpRequest, memories: Memories) -> HttpResponse:

@@ -20,7 +20,7 @@ from memories import queries, services
 from memories.curation import usage
 from memories.errors import ConflictError, MememError
 from memories.models import Event, Memory, Usage
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import CONDITIONS, GENERAL, Kind
 from memories.safety import private
 from memories.safety.redaction import redact_public
@@ -88,9 +88,9 @@ class MemoryForm(forms.Form):
         fields = {}
         for key, value in self.cleaned_data.items():
             if key != "file_hash" and _lf(value) != self.initial.get(key):
-                fields[key] = front_matter.items(value.splitlines()) if key in _ONE_A_LINE else _lf(value)
+                fields[key] = values.items(value.splitlines()) if key in _ONE_A_LINE else _lf(value)
         if "tags" in fields:
-            fields["tags"] = front_matter.items(fields["tags"])
+            fields["tags"] = values.items(fields["tags"])
         return fields
 
 

@@ -20,7 +20,7 @@ from memories.curation.review import ReviewQuestion
 from memories.errors import ChangedSinceError, MememError, NotFoundError
 from memories.exchange.syncing import catch_up
 from memories.models import Event, Memory
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import CONDITIONS, GENERAL, Kind, Status
 from memories.projects.folders import known_project
 from memories.services import ActionResult
@@ -57,7 +57,7 @@ def save(
     if replaces:
         catch_up()
     project = project or services.project_of(replaces) or known_project(Path.cwd()) or GENERAL
-    note = services.draft(text, title=title, project=project, kind=str(kind or ""), tags=front_matter.items(tags))
+    note = services.draft(text, title=title, project=project, kind=str(kind or ""), tags=values.items(tags))
     note, remark = terminal.asker.placed(note, replaces)
     saved = services.save_memory(note, replaces=replaces, as_typed=text)
     if saved.id:

@@ -19,7 +19,7 @@ from memories.notes import writing
 from memories.notes.note import Status
 from memories.services import ActionResult, memory_count
 from memories.system import state
-from memories.vault import audit, erasures, rescan, vault_files, writer
+from memories.vault import audit, erasures, rescan, rows, vault_files, writer
 from memories.vault.erasures import Repeater
 from mining import worker
 from mining.models import Session
@@ -191,7 +191,7 @@ def _erase_notes(ids: Collection[str]) -> tuple[int, list[Memory]]:
             copies = list(NoteFile.objects.filter(copy_of=memory.id).values_list("path", flat=True))
             for path in (*copies, memory.path):
                 vault_files.file(path).unlink(missing_ok=True)
-            rescan.drop_rows([memory.path], change.author)
+            rows.drop([memory.path], change.author)
             rescan.refresh(copies)
         for file, _, note in blotting.trash():
             if note.id in ids:

@@ -14,7 +14,7 @@ from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import scope, store
 from memories.projects.store import RowKeys
 from memories.system.files import encodable, write_atomically
-from memories.vault import audit, erasures, rescan, vault_files, writer
+from memories.vault import audit, erasures, rescan, rows, vault_files, writer
 from memories.vault.writer import refile_notes
 from mining.models import Session
 from mining.sessions import origins
@@ -215,5 +215,5 @@ def _roll_back(change: writer.Change, event: Event, step: RenameStep, files: dic
         if entry and entry.note and entry.note.project == step.project and entry.data != data:
             with vault_files.writing():
                 write_atomically(vault_files.file(path), data)
-    rescan.put_rows(list(filter(None, map(vault_files.read, files))), change.author)
+    rows.put(list(filter(None, map(vault_files.read, files))), change.author)
     Event.objects.filter(change=event.change, pk__gte=event.pk).delete()

@@ -13,7 +13,7 @@ from memories.errors import ChangedSinceError, ConflictError, MememError, NotFou
 from memories.exchange.merge_driver import merged_list
 from memories.models import Event, Memory
 from memories.notes.note import Note, Status
-from memories.vault import audit, rescan, vault_files, writer
+from memories.vault import audit, rows, vault_files, writer
 
 _SNAPSHOT = TypeAdapter(Note)
 
@@ -199,7 +199,7 @@ def _bring_back(change: writer.Change, removal: Event) -> str:
         if vault_files.stamp(path):
             raise ConflictError(f"{path} is still in the vault; mend that file instead.")
         if vault_files.restore_from_trash(path, file["file_hash"]) and (entry := vault_files.read(path)):
-            rescan.put_rows([entry], change.author)
+            rows.put([entry], change.author)
             return ""
     change.create(_SNAPSHOT.validate_python(removal.before))
     return (

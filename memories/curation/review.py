@@ -22,7 +22,7 @@ from memories.errors import MememError
 from memories.models import Event, Memory, Proposal, ProposalKind, Revision
 from memories.notes.note import GENERAL, Status
 from memories.services import ActionResult, memory_count
-from memories.vault import audit, screening, succession, writer
+from memories.vault import audit, general, screening, succession, writer
 
 # Words the parts of a merge as one title and text, or gives None to have their texts joined.
 Combine = Callable[[Sequence[Memory]], tuple[str, str] | None]
@@ -137,7 +137,7 @@ def question_about_memory(memory: Memory) -> ReviewQuestion:
     reason = subject.reason or "Its note says that it is held."
     if not older:
         answers = [ReviewAnswer("new", "k", "Keep it"), ReviewAnswer("reject", "r", "Reject")]
-        if memory.reason.startswith(screening.TOO_WIDE) and (origin := screening.origin_of(memory.as_note())):
+        if memory.reason.startswith(general.TOO_WIDE) and (origin := general.origin_of(memory.as_note())):
             answers.insert(0, ReviewAnswer("narrow", "p", f"Keep it in {origin} only"))
         return ReviewQuestion("held", reason, [ReviewSide("", memory)], answers, subject)
     sides = [ReviewSide("New", newest)]
@@ -238,7 +238,7 @@ def _settle_conflict(question: ReviewQuestion, choice: str, position: int) -> Ac
             change.deprecate(subject, reason="Rejected in review.")
             return ActionResult(f"Rejected “{subject.title}”.", changed=[subject.id])
         if choice == "narrow":
-            moved = change.update(subject, project=screening.origin_of(subject.as_note()))
+            moved = change.update(subject, project=general.origin_of(subject.as_note()))
             return ActionResult(f"Moved “{moved.title}” to {moved.project_id}.", changed=ids)
         if choice == "both":
             for memory in own:
@@ -302,7 +302,7 @@ def _settle_proposal(proposal: Proposal, memories: list[Memory], choice: str, co
 def _widen(first: Memory, second: Memory) -> ActionResult:
     """Move the first to `general`, where it stands for the second too."""
     with writer.change(audit.USER) as change:
-        wide = screening.widened(first.as_note())
+        wide = general.widened(first.as_note())
         change.update(first, project=GENERAL, tags=wide.tags, cues=wide.cues, branch="", evidence="")
         first = services.approve(change, first)
         change.update(first, **first.as_note().changes_to(succession.successor(first.as_note(), [second.as_note()])))

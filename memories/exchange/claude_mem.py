@@ -12,7 +12,7 @@ from pathlib import Path
 from django.utils import timezone
 
 from memories.exchange.imports import Skipped, as_note
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import Kind, Note
 
 Row = dict[str, object]  # with whatever columns it has, since real databases often lack the later ones
@@ -61,7 +61,7 @@ def _note_of_row(source: str, row: Row) -> Note | Skipped:
     kind = _KINDS.get(text["type"], "")
     day = timezone.localdate()
     with suppress(ValueError):
-        day = front_matter.day(text["created_at"] or text["created_at_epoch"]) or day
+        day = values.day(text["created_at"] or text["created_at_epoch"]) or day
     return as_note(
         source,
         f"{story}\n\n{facts}".strip() or text["title"],

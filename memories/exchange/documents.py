@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 from memories import projects
 from memories.errors import UnreadableNoteError
 from memories.exchange.imports import Skipped, as_note
-from memories.notes import front_matter, reading
+from memories.notes import reading, values
 from memories.notes.note import GENERAL, Kind, Note, Status
 from memories.safety import private
 from memories.safety.redaction import clean
@@ -138,7 +138,7 @@ def _as_one_note(file: Path, front: dict[str, object], body: str) -> Note:
     status = str(front.get("status")).lower()
     keys = front | {"id": "", "status": Status.DEPRECATED if _RETIRED.search(status) else ""}
     try:
-        project = front_matter.word(keys.pop("project", ""))
+        project = values.word(keys.pop("project", ""))
     except ValueError:
         project = ""
     modified = date.fromtimestamp(file.stat().st_mtime)  # noqa: DTZ012
@@ -180,7 +180,7 @@ def _as_instructions(note: Note, front: dict[str, object], folder: Path) -> Note
     """Give a folder's rules its project, and Claude Code's `paths` or Cursor's `globs` from the repository's top."""
     paths = note.paths
     with suppress(ValueError):
-        paths = paths or [glob.strip(" \"'") for glob in front_matter.items(front.get("globs"))]
+        paths = paths or [glob.strip(" \"'") for glob in values.items(front.get("globs"))]
     if (below := projects.relative(str(folder), projects.root_of(str(folder)))) != ".":
         paths = [path_entries.under(below, glob) for glob in paths]
     project = GENERAL if folder.resolve() == Path.home().resolve() else projects.scope_of(str(folder)).project

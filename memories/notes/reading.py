@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from memories.errors import UnreadableNoteError
-from memories.notes import front_matter
+from memories.notes import front_matter, values
 from memories.notes.note import (
     GENERAL,
     SCHEMA_VERSION,
@@ -41,22 +41,22 @@ _ABOUT_MERGING = re.compile(r"conflict|marker|\bmerg|rebas|冲突|合并", re.IG
 
 # A field of Note is read by its type, unless it is named here.
 _READER_BY_TYPE: dict[object, Callable[[object], Any]] = {
-    str: front_matter.word,
-    bool: front_matter.switch,
-    int: front_matter.count,
-    list[str]: front_matter.items,
-    date: front_matter.day,
-    date | None: front_matter.day,
-    datetime | None: front_matter.moment,
+    str: values.word,
+    bool: values.switch,
+    int: values.count,
+    list[str]: values.items,
+    date: values.day,
+    date | None: values.day,
+    datetime | None: values.moment,
 }
 _READER_BY_NAME: dict[str, Callable[[object], Any]] = {
-    **dict.fromkeys(("title", "project", "evidence", "reason"), front_matter.text),
-    **dict.fromkeys(("commands", "errors", "must_run", "must_have", "must_not_have", "unless"), front_matter.literals),
-    **dict.fromkeys(("related", "contradicts", "replaces_on_merge"), front_matter.ids),
-    "replaced_by": front_matter.one_id,
-    "tags": front_matter.tags,
-    "importance": front_matter.importance,
-    "status": front_matter.status,
+    **dict.fromkeys(("title", "project", "evidence", "reason"), values.text),
+    **dict.fromkeys(("commands", "errors", "must_run", "must_have", "must_not_have", "unless"), values.literals),
+    **dict.fromkeys(("related", "contradicts", "replaces_on_merge"), values.ids),
+    "replaced_by": values.one_id,
+    "tags": values.tags,
+    "importance": values.importance,
+    "status": values.status,
 }
 _READERS = {
     field.name: _READER_BY_NAME.get(field.name) or _READER_BY_TYPE[field.type]
@@ -171,7 +171,7 @@ def _title(stated: str, mark: object, content: str, path: str) -> str:
 def _invalid_since(front: Mapping[str, object], fallback: date) -> date | None:
     """Read `invalid_at`, by which version 2.9 of the original memem marked a superseded note."""
     try:
-        return front_matter.day(front.get("invalid_at", ""))
+        return values.day(front.get("invalid_at", ""))
     except ValueError:
         return fallback
 

@@ -12,14 +12,14 @@ from filelock import FileLock
 from memories import projects
 from memories.errors import ConflictError, MememError, NotFoundError, UnreadableNoteError
 from memories.models import Event, Memory
-from memories.notes import front_matter, reading, writing
+from memories.notes import reading, values, writing
 from memories.notes.note import Note, SourceType, Status, distinct, title_from
 from memories.projects import store
 from memories.safety import private
 from memories.safety.redaction import MASK, clean, redact_public
 from memories.system import state
 from memories.system.files import BY_UMASK, write_atomically
-from memories.vault import audit, rescan, screening, vault_files
+from memories.vault import audit, rescan, rows, screening, vault_files
 from memories.vault.audit import MINER, Author
 from memories.vault.vault_files import Entry
 
@@ -118,7 +118,7 @@ class Change:
         entry, before = _open(memory, expected_hash)
         if "content" in fields:
             fields["content"] = _with_hidden_text(memory, before.content, fields["content"], bool(expected_hash))
-        after = self._edited(before, before.changes_to(rescan.with_enrichment(before, memory)) | fields)
+        after = self._edited(before, before.changes_to(rows.with_enrichment(before, memory)) | fields)
         if after != before:
             self._write(entry.path, _checked_edit(entry.path, entry.data, before, after), replacing=entry.data)
             self._record_layout(memory, before.content)
@@ -187,7 +187,7 @@ class Change:
         path = refreshed(memory).path
         self.unlink_conflicts(memory)
         vault_files.move_to_trash(path)
-        rescan.drop_rows([path], self.author)
+        rows.drop([path], self.author)
 
     def _edited(self, before: Note, fields: dict[str, Any]) -> Note:
         """Return the note with these fields, cleaned, retitled, dated and screened as the edit requires."""
@@ -224,12 +224,12 @@ class Change:
         with vault_files.writing():
             write_atomically(file, data, check=check_unchanged, mode=BY_UMASK)
         if entry := vault_files.read(path):
-            rescan.put_rows([entry], self.author)
+            rows.put([entry], self.author)
 
 
 def _valid_tags(tags: list[str], *, theirs: list[str]) -> list[str]:
     """Spell tags as Obsidian takes them, except those that the user wrote into the file."""
-    valid = [tag if tag in theirs else front_matter.obsidian_tag(tag) for tag in tags]
+    valid = [tag if tag in theirs else values.obsidian_tag(tag) for tag in tags]
     return distinct(tag for tag in valid if tag)
 
 
@@ -274,9 +274,9 @@ def move_strays() -> None:
         new = projects.canonical(new)
         written_here = Event.objects.filter(op=audit.SAVE, project=old).exclude(actor=audit.VAULT).values("memory_id")
         strays = list(Memory.objects.filter(project=projects.canonical(old), id__in=written_here))
-        rows = store.rows_of(old)
-        rows.pop(Event._meta.db_table, None)  # the audit trail also tells of the other repository's notes
-        store.move_rows(rows, old, new)
+        keys = store.rows_of(old)
+        keys.pop(Event._meta.db_table, None)  # the audit trail also tells of the other repository's notes
+        store.move_rows(keys, old, new)
         with store.editing() as record:  # before the notes move, since that is itself a change that leads here
             record.strays.pop(old, None)
         label = f"the move of this machine's notes from {old} to {new}"

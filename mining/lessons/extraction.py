@@ -23,7 +23,7 @@ from memories.notes.note import Kind, Note, SourceType, Status, fingerprint
 from memories.projects import scope
 from memories.safety.injection import injection_reason
 from memories.search import bans
-from memories.vault import screening
+from memories.vault import general
 from mining.lessons import chunks, evidence, trimming
 from mining.lessons.chunks import Piece
 from mining.lessons.decision import OUTPUT_KINDS, Speaker
@@ -201,8 +201,8 @@ def notes_from(lessons: list[Lesson], piece: Piece) -> list[Note]:
         note = _draft_note(lesson, source or piece.messages[-1], piece)
         if not source:
             note = replace(note, status=Status.HELD.value, reason=NO_EVIDENCE, said_by="")
-        if lesson.scope == "general" and not screening.why_not_general(note, note.project):
-            note = screening.widened(note)
+        if lesson.scope == "general" and not general.objection(note, note.project):
+            note = general.widened(note)
         if not services.refusal(note.content):
             notes.append(note)
     return _best_founded(notes, turns=len(piece.messages))

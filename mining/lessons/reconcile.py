@@ -19,7 +19,7 @@ from memories.safety.injection import injection_reason
 from memories.safety.redaction import clean
 from memories.search import neighbours, semantic
 from memories.search.terms import keywords_in, share_within, terms, weight
-from memories.vault import erasures, screening, writer
+from memories.vault import erasures, general, screening, writer
 from memories.vault.audit import MINER
 from mining import control
 from mining.lessons import instructions
@@ -203,7 +203,7 @@ def _neighbours_of(note: Note, project: str, route: Route | None) -> list[Memory
     for each in neighbours.nearest(note, project=project if note.project == GENERAL else ""):
         if stored and each.key > stored.key and (each.pending or stored.id in each.contradicts):
             continue  # two stored notes are compared once, when it is the later one's turn
-        if each.status != Status.ACTIVE and screening.why_too_wide(each.as_note()):
+        if each.status != Status.ACTIVE and general.why_too_wide(each.as_note()):
             continue
         was_told = told and told.issuperset(terms(each.content))  # so it has been on this route already
         may_go = routing.may_send(route, each.project_id, each.source_session) or was_told

@@ -11,7 +11,7 @@ from memories.errors import MememError, NotFoundError
 from memories.models import Memory, Project
 from memories.notes.note import GENERAL, Note
 from memories.projects.scope import present_folder
-from memories.vault import screening
+from memories.vault import general
 from mining.llm import routing
 
 
@@ -64,17 +64,17 @@ class Asker:
         if not self.folder or note.project != GENERAL or corrected:
             return note, ""
         own = replace(note, project=self._scope.project)
-        if reason := screening.why_text_is_not_general(own, own.project):
+        if reason := general.objection_to_text(own, own.project):
             return own, f"It does not apply everywhere, as {reason}. The user can move it to general in `memem open`."
-        return screening.widened(own), ""
+        return general.widened(own), ""
 
     def check_correction(self, old: Memory, new: Note) -> None:
         """Refuse to correct a general note with a name that it did not have, which would then reach every project."""
         self.check_project(new.project)
         if not self.folder or new.project != GENERAL:
             return
-        had = screening.all_names_of(old.as_note(), self._scope.project)
-        if added := [name for name in screening.all_names_of(new, self._scope.project) if name not in had]:
+        had = general.all_names_of(old.as_note(), self._scope.project)
+        if added := [name for name in general.all_names_of(new, self._scope.project) if name not in had]:
             raise MememError(
                 f"{old.short_id} applies to every project, and this names {', '.join(added[:3])}. Save it as a new "
                 f"note of this project, or have the user run `memem edit {old.short_id}`."

@@ -9,7 +9,7 @@ from ninja import Field, Query, Router
 from memories import queries, services
 from memories.api import Line, MemoryFields, MemoryIn, MemoryOut, MemoryPage, Scoped
 from memories.models import Memory
-from memories.notes import front_matter
+from memories.notes import values
 from memories.notes.note import GENERAL
 from mining.llm.asker import Asker
 
@@ -23,7 +23,7 @@ class Listing(Scoped):
 
 @router.post("", response=services.Saved)
 def save(request: HttpRequest, body: MemoryIn) -> services.Saved:
-    asker, replaces = Asker(body.asked_in, body.session), front_matter.items(body.replaces or [])
+    asker, replaces = Asker(body.asked_in, body.session), values.items(body.replaces or [])
     project = body.project or services.project_of(replaces) or body.scope() or GENERAL
     note = services.draft(**body.note_fields() | {"project": project})
     note, remark = asker.placed(note, replaces)
