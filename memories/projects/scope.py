@@ -16,7 +16,7 @@ from memories.projects import store
 from memories.projects.excluded_folders import is_covered
 from memories.projects.facts import digest
 from memories.projects.folders import Scope, path_of, scope_of
-from memories.system import deferred, git, state
+from memories.system import clock, deferred, git
 
 _FOLLOWED_SECONDS = 3600
 _CLEAR_SECONDS = 10  # a session that starts so soon where another ended is that one, after `/clear`
@@ -123,7 +123,7 @@ def forget(session: str) -> None:
 
 def prune() -> None:
     """Drop the locations of old sessions."""
-    SessionLocation.objects.filter(updated__lt=state.confirmed_now() - _KEPT).delete()
+    SessionLocation.objects.filter(updated__lt=clock.confirmed_now() - _KEPT).delete()
 
 
 def _location(session: str) -> SessionLocation:

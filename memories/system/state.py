@@ -4,16 +4,13 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from django.conf import settings
-from django.db.migrations.recorder import MigrationRecorder
-from django.utils import timezone
 from filelock import FileLock
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from memories.errors import DamagedStateError
 from memories.system.files import write_atomically
@@ -114,29 +111,3 @@ class StateFile(Generic[Content]):
             yield content
             if content != before:
                 self.write(content)
-
-
-_DAY = timedelta(days=1)
-
-
-class ClockReadings(BaseModel):
-    confirmed: AwareDatetime | None = None  # the clock was past this on two looks a day apart
-    latest: AwareDatetime | None = None
-
-
-_CLOCK = StateFile("clock.json", ClockReadings)
-
-
-def confirmed_now() -> datetime:
-    """Return the time by which things are erased for their age, which a clock that is wrong for a day cannot move.
-
-    It is at most two days past the last reading that a later one has confirmed.
-    """
-    now, before = timezone.now(), _CLOCK.read_or(ClockReadings())
-    latest: datetime = min(now, before.latest or MigrationRecorder.Migration.objects.earliest("applied").applied)
-    confirmed = min(latest, before.confirmed or latest)
-    if now - latest >= _DAY:
-        confirmed, latest = latest, now
-    if (readings := ClockReadings(confirmed=confirmed, latest=latest)) != before:
-        _CLOCK.write(readings)
-    return min(now, confirmed + 2 * _DAY)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from pydantic import BaseModel, Field
 
 from memories.projects import excluded_folders
-from memories.system import agents, state
+from memories.system import agents, clock, state
 from memories.system.state import StateFile
 from mining import control, profiles
 from mining.llm import routing
@@ -112,4 +112,4 @@ def record_failure(call: ModelCall, backend: Backend, error: ModelError) -> bool
 
 
 def trim() -> None:
-    ModelCall.objects.filter(started__lt=state.confirmed_now() - timedelta(days=KEEP_DAYS)).delete()
+    ModelCall.objects.filter(started__lt=clock.confirmed_now() - timedelta(days=KEEP_DAYS)).delete()

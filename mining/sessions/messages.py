@@ -20,7 +20,7 @@ from memories.safety.echoes import Echoes
 from memories.safety.redaction import clean, clean_output
 from memories.search import languages
 from memories.search.terms import any_of, indexed, terms
-from memories.system import backup, state
+from memories.system import backup, clock, state
 from memories.vault import erasures
 from mining.models import Message, Occurrence, Role, Session, State, TurnKind
 from mining.sessions import lifecycle
@@ -160,7 +160,7 @@ def forget_visits_to(project: str) -> int:
 
 def expire() -> None:
     """Erase dialogue older than MEMEM_DIALOGUE_DAYS, except what waits to be mined and is on disk anyway."""
-    cutoff = state.confirmed_now() - timedelta(days=settings.MEMEM.dialogue_days)
+    cutoff = clock.confirmed_now() - timedelta(days=settings.MEMEM.dialogue_days)
     old = Message.objects.filter(said_at__lt=cutoff).exclude(text="")
     unmined = old.filter(mined=False, session__state__in=[State.HISTORY, State.WAITING, State.FAILED, State.PARKED])
     paths = set(unmined.values_list("session", "session__path"))
