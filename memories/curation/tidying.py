@@ -75,10 +75,10 @@ def _say_the_same(one: Memory, other: Memory) -> bool:
     if (other.status, other.only_on_branch) != (Status.ACTIVE, one.only_on_branch):
         return False
     numbers, other_numbers = set(_NUMBER.findall(one.content)), set(_NUMBER.findall(other.content))
-    if (numbers - other_numbers and other_numbers - numbers) or looks_contradictory(one.content, other.content):
+    if numbers - other_numbers and other_numbers - numbers:
         return False
     less, more = overlap(one, other)
-    return less >= 0.55 and more >= 0.8
+    return less >= 0.55 and more >= 0.8 and not looks_contradictory(one.content, other.content)
 
 
 def _propose_those_without_files(room: Counter[str]) -> None:

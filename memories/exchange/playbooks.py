@@ -44,6 +44,8 @@ PER_KIND = 40
 
 _EARLIER, _EARLIER_END = "### From the earlier playbook", "<!-- End of the earlier playbook. -->"
 _MERGED_IN = re.compile(f"{re.escape(BEGIN)}.*?{re.escape(END)}", re.DOTALL)  # another machine's, kept by a merge
+# The columns that an entry needs. Decoding all the others was most of the time that a page took.
+_SHOWN = ("id", "path", "title", "content", "project", "only_on_branch", "contradicts", "needs_review")
 _HEADINGS = {
     Kind.DECISION: "Decisions",
     Kind.CONVENTION: "Conventions",
@@ -89,8 +91,9 @@ def compose(project: str, page: str) -> str:
     current = current_overview(project)
     if current.statements:
         sections.append("## Overview\n\n" + "\n".join(f"- {_one_line(each.text)}" for each in current.statements))
+    memories = Memory.objects.active().filter(project=project).only(*_SHOWN)
     for kind, heading in _HEADINGS.items():
-        sections.append(_section(heading, Memory.objects.active().filter(kind=kind, project=project), _entry, PER_KIND))
+        sections.append(_section(heading, memories.filter(kind=kind), _entry, PER_KIND))
     if current.seen:
         data = current.model_dump_json().replace("<", r"\u003c").replace(">", r"\u003e")  # or a text could end it
         sections.append(f"<!-- overview {data} -->")
