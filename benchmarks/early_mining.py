@@ -19,7 +19,7 @@ QUIET = timedelta(minutes=5)
 
 
 def calls_for(session, *, early):
-    from mining.lessons import chunks, statements
+    from mining.lessons import chunks, urgency
 
     turns = list(session.dialogue())
     calls, waiting = 0, []
@@ -29,19 +29,19 @@ def calls_for(session, *, early):
         # The agent's own long silences are tool calls, which keep the file changing.
         is_quiet = not following or (is_prompt_next and following.said_at - turn.said_at >= QUIET)
         is_full = sum(map(chunks.size_of, waiting)) > chunks.PIECE_CHARS
-        if is_quiet or is_full or (early and is_prompt_next and any(map(statements.is_urgent, waiting))):
+        if is_quiet or is_full or (early and is_prompt_next and any(map(urgency.is_urgent, waiting))):
             calls += chunks.Piece(waiting, []).is_real_dialogue
             waiting = []
     return calls
 
 
 def measure():
-    from mining.lessons import statements
+    from mining.lessons import urgency
     from mining.models import Message, Session
 
     said = list(Message.objects.filter(role="user"))
     usual, early = (sum(calls_for(each, early=early) for each in Session.objects.all()) for early in (False, True))
-    return [len(said), sum(map(statements.is_urgent, said)), usual, early, f"{early / usual - 1:.0%}"]
+    return [len(said), sum(map(urgency.is_urgent, said)), usual, early, f"{early / usual - 1:.0%}"]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from memories.errors import DamagedStateError, MememError
 from memories.projects import scope, scope_of
 from memories.system import deferred
 from mining import profiles
-from mining.lessons import statements
+from mining.lessons import urgency
 from mining.llm import routing
 from mining.llm.route import Route
 from mining.models import Session
@@ -133,7 +133,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
 
 def _pass_on_stated_rules(hook: HookContext) -> None:
     """Quote the rules in this turn's prompt to a subagent. They are mined only when the turn ends."""
-    rules = statements.rules_in(_last_prompts.get(hook.origin.session, ""))
+    rules = urgency.rules_in(_last_prompts.get(hook.origin.session, ""))
     if rules:
         hook.tell_agent(framing.aside(f"The user has just said: {' '.join(rules)}"))
 
@@ -150,7 +150,7 @@ def _on_finish(hook: HookContext, event: Finished) -> HookAnswer:
     if hook.origin.agent.is_one_shot(hook.origin):
         _answered.add(hook.origin.session)
     if hook.origin.transcript and not hook.origin.subagent:
-        deferred.submit(partial(statements.look_after_turn, hook.origin.transcript))
+        deferred.submit(partial(urgency.look_after_turn, hook.origin.transcript))
     return watching.at_finish(hook, event)
 
 

@@ -6,7 +6,7 @@ import math
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from mining.lessons import chunks, statements
+from mining.lessons import chunks, urgency
 from mining.models import Message, ModelCall, Session
 from tests.support import scenes
 from tests.support.mining import DECISION, exchanges, is_work_due, mine, sessions, work_unasked
@@ -59,7 +59,7 @@ def test_early_mining_adds_at_most_a_fifth_once_its_first_three_calls_are_used(h
         before = len(model.inputs("extract"))
         for number in numbers:
             file = home.transcript(f"From now on, always run check number {number} first", "Yes.", id="strict")
-            statements.look_after_turn(str(file))
+            urgency.look_after_turn(str(file))
             work_unasked()
         return len(model.inputs("extract")) - before
 

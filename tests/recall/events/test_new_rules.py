@@ -9,7 +9,7 @@ from django.utils import timezone
 from hooks import answers
 from hooks.agents import connecting
 from memories.system import deferred
-from mining.lessons import statements
+from mining.lessons import urgency
 from mining.models import Message, Session
 from tests.support.home import context_of
 from tests.support.mining import is_work_due, work_unasked
@@ -59,7 +59,7 @@ Do you remember this bug?
 
 @pytest.mark.parametrize("text", URGENT + ORDINARY)
 def test_a_rule_or_a_correction_is_urgent_and_a_task_is_not(text):
-    assert statements.is_urgent(Message(role="user", text=text)) == (text in URGENT)
+    assert urgency.is_urgent(Message(role="user", text=text)) == (text in URGENT)
 
 
 @pytest.fixture
