@@ -31,7 +31,7 @@ _ADDITION = re.compile(
 )
 _NOTICE = re.compile(
     rf"{re.escape(MEMEM_MARK)}|Tool loaded\.\Z|\[Request interrupted|[^\n<]{{0,60}} sent a message:\n<"
-    rf"|<({_ADDITION.pattern})(?:\s[^<>]*)?>(?![ ,:?]|(?s:.*)</\1>)"  # an addition that was cut short
+    rf"|<({_ADDITION.pattern})(?:\s[^<>]*)?>(?![ ,:?]|(?<=/>)\s|(?s:.*)</\1>)"  # an addition that was cut short
 )
 _COINED = re.compile(r"(?!pasted_)\w+[-_].*")
 # What people write, as opposed to what happens. A name that may be either counts as a program's.
@@ -76,7 +76,8 @@ def split_prompt(prompt: str) -> tuple[str, list[Turn]]:
         body, end = element["body"].strip(), element.end()
         if element["sender"] and element["name"].endswith("message") and not JSON_OBJECT.match(body):
             reports.append(Turn(Role.ASSISTANT, body, TurnKind.REPORT, element["sender"]))
-    return text[end:].strip(), reports
+    typed = text[end:].strip()
+    return "" if _NOTICE.match(typed) else typed, reports
 
 
 def slash_command(name: str, arguments: str) -> Turn:

@@ -22,11 +22,13 @@ NOT_TYPED = [
     f'<channel source="chat">{RULE}</channel>',
     f"[memem] {RULE}",
     "Tool loaded.",
+    f"<system-reminder>Be brief.</system-reminder>\n<ci-monitor-event>\n{RULE}",
 ]
 TYPED = [
     "<div class='row'>Total</div>\nNever use a div for a table.",
     "<price-tag amount='3'></price-tag>\nrenders twice. Why?",
     "<error-message>Required</error-message> should be red.",
+    "<user-status online />\nIt renders twice. Why?",
     "<task>Move the tests to vitest.</task>",
     "<user_story>As a buyer I want to save my cart.</user_story>",
     "<bug_report>\nThe cart empties.\n</bug_report>\n<acceptance-criteria>It stays.</acceptance-criteria>",
