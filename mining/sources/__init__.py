@@ -3,7 +3,7 @@
 from mining.sources.claude_code import ClaudeCode
 from mining.sources.codex import Codex
 from mining.sources.gemini import Gemini
-from mining.sources.reader import Source
+from mining.sources.source import Source
 
 # Claude Code comes last, because it takes any JSONL file that no other agent knows as its own.
 SOURCES: list[Source] = [Codex(), Gemini(), ClaudeCode()]

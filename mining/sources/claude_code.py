@@ -16,8 +16,9 @@ from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Exchange, Folder, Reader, Source
+from mining.sources.reader import Exchange, Reader
 from mining.sources.records import Json, digest, tail_of
+from mining.sources.source import Folder, Source
 from mining.sources.turns import JSON_OBJECT, Turn, slash_command, split_prompt
 
 _BOOKKEEPING = {  # types that may hold text, and yet no dialogue

@@ -17,8 +17,9 @@ from pathlib import Path
 from memories.system.files import stamp_at
 from mining.models import Role, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Reader, Source, matching
+from mining.sources.reader import Reader
 from mining.sources.records import Json, first_records, header_of
+from mining.sources.source import Source, matching
 from mining.sources.turns import Turn, split_prompt
 
 _FOLDERS = ("sessions", "archived_sessions")

@@ -16,8 +16,9 @@ from pathlib import Path
 
 from mining.models import Role, Session, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Exchange, Reader, Source
+from mining.sources.reader import Exchange, Reader
 from mining.sources.records import BROKEN, Json, JsonLine, header_of, tail_of
+from mining.sources.source import Source
 from mining.sources.turns import NOT_TYPED, Turn, slash_command, split_prompt
 
 MAX_WHOLE_FILE_BYTES = 50_000_000

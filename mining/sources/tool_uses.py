@@ -14,8 +14,8 @@ from memories.checks.steps import Call, Step
 from memories.system import git
 from mining.models import CLAUDE_CODE
 from mining.sources import codex, gemini
-from mining.sources.reader import matching
 from mining.sources.records import Json, header_of, read_lines
+from mining.sources.source import matching
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # for a record that has no time
 _EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file")
