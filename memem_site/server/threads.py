@@ -22,7 +22,7 @@ from memories.search import semantic
 from memories.system import backup, deferred, state
 from memories.system.files import stamp_of
 from memories.vault import erasures
-from memories.vault.watcher import watch_vault
+from memories.vault.rescan import watch_vault
 from mining.worker import Supervisor
 from recall import triggered
 

@@ -1,18 +1,24 @@
-"""Bringing the mirror up to date with the vault. Reading never changes a file."""
+"""Keeping the mirror up to date with the vault, on request or by watching. Reading never changes a file."""
 
+import os
+import threading
+import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from django.db import transaction
 
 from memories import projects
+from memories.errors import VaultUnavailableError
 from memories.models import Memory, NoteFile
 from memories.projects import store
 from memories.search import keywords
 from memories.system import state
-from memories.vault import audit, copies, rows, vault_files
+from memories.vault import audit, rows, vault_files
 from memories.vault.audit import VAULT, Author
 
 BATCH = 200  # files per hold of the lock, so that a save never waits long
+SWEEP_SECONDS = 60  # events can be lost, and none come through a symlinked subfolder
 
 
 Progress = Callable[[int, int], None]
@@ -52,7 +58,7 @@ def differences() -> tuple[list[str], list[str]]:
 
 def refresh(paths: Iterable[str], *, progress: Progress | None = None) -> None:
     """Look again at these paths, whatever happened to them."""
-    queue = sorted(paths, key=lambda path: (not vault_files.stamp(path), copies.rank(path), path))
+    queue = sorted(paths, key=lambda path: (not vault_files.stamp(path), rows.copy_rank(path), path))
     is_few = len(queue) <= BATCH
     done = 0
     with audit.action() as changes:
@@ -82,3 +88,38 @@ def _refresh_batch(paths: list[str], *, is_few: bool) -> list[str]:
     # People delete notes one at a time. Several go at once with git, a sync client or a change of vault.
     by_hand = is_few and Memory.objects.filter(path__in=gone).count() == 1 and vault_files.is_mirrored()
     return rows.drop(gone, Author(VAULT), deleted=by_hand)
+
+
+def watch_vault(stopping: threading.Event, synced: threading.Event, after_sweep: Callable[[], None]) -> None:
+    """Sync after each change, until the vault goes away or is replaced, when the caller should start again.
+
+    `synced` is set after the first sync. `after_sweep` runs after each that found a change.
+    """
+    import watchfiles  # only the server needs it, and every command loads this module
+
+    with suppress(VaultUnavailableError, FileNotFoundError):  # `status` reports it
+        vault_files.require()
+        folder = vault_files.file(vault_files.NOTES)
+        watched = folder.stat()
+        batches = watchfiles.watch(
+            folder.resolve(),
+            watch_filter=None,
+            debounce=600,
+            step=200,
+            stop_event=stopping,
+            rust_timeout=1000,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        )
+        if sync():
+            after_sweep()
+        synced.set()
+        sweep_due = 0.0  # at once, to find what changed before the watch began
+        for events in batches:
+            if not os.path.samestat(watched, folder.stat()):
+                break
+            if events or time.monotonic() >= sweep_due:
+                sweep_due = time.monotonic() + SWEEP_SECONDS
+                if sync():
+                    after_sweep()
+    synced.set()

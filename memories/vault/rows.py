@@ -1,8 +1,10 @@
 """Turning files that were just read into rows. Callers hold the vault's lock."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import PurePosixPath
 
 from django.db import transaction
 
@@ -14,10 +16,11 @@ from memories.safety import private
 from memories.safety.redaction import MASK, redact
 from memories.search import keywords
 from memories.search.indexing import text_hash
-from memories.vault import audit, copies, erasures, general, screening
+from memories.vault import audit, erasures, general, screening, vault_files
 from memories.vault.audit import Author
 from memories.vault.vault_files import Entry
 
+_COPY_NAME = re.compile(r"/copy of |(?: \d+| copy(?: \d+)?| ?\((?:\d+|copy)\)| ?-? ?副本)\.md$", re.IGNORECASE)
 # What a model call adds to a note.
 _ENRICHED = ("cues", "kind", "commands", "errors", "triggers_checked", *CONDITIONS, "at_finish", "conditions_checked")
 # Absence is not deletion, so these columns are kept while a note's file is away.
@@ -33,7 +36,7 @@ def put(entries: Sequence[Entry], author: Author, *, log_new: bool = True) -> No
     """Write the rows, the search index and the audit trail for these files."""
     old = Memory.objects.in_bulk([entry.note.id for entry in entries if entry.note], field_name="id")
     files = {entry.path: NoteFile(entry.path, entry.stamp, redact(entry.problem)) for entry in entries}
-    originals = copies.choose_originals(entries, old, files)
+    originals = _choose_originals(entries, old, files)
     # A path that now holds another note, or none that can be read, no longer backs its old row.
     seen = [entry.path for entry in entries if not entry.offloaded]
     _remove(list(Memory.objects.filter(path__in=seen).exclude(id__in=originals)), author, audit.LEAVE)
@@ -171,3 +174,60 @@ def _outdate_pages(rows: Sequence[Memory]) -> None:
     marks = [Playbook(project_id=project, outdated=True) for project in {row.project_id for row in rows}]
     audit.current_change_set().wrote |= bool(marks)
     Playbook.objects.bulk_create(marks, update_conflicts=True, unique_fields=["project"], update_fields=["outdated"])
+
+
+def copy_rank(path: str) -> tuple[bool, bool]:
+    """Return a sort key by which an ordinary name comes before those that copies are given."""
+    return bool(CONFLICT_MARK.search(path)), bool(_COPY_NAME.search(path))
+
+
+def _choose_originals(entries: Sequence[Entry], old: dict[str, Memory], files: dict[str, NoteFile]) -> dict[str, Entry]:
+    """Choose one file for each id, and mark the others in `files` as copies. `old` has the rows so far, by id."""
+    originals: dict[str, Entry] = {}
+    for entry in entries:
+        if not entry.note:
+            continue
+        if repeated := _note_repeated_by(entry, originals):
+            files[entry.path] = _as_copy(entry, *repeated)
+            continue
+        id = entry.note.id
+        known_path = old[id].path if id in old else ""
+        earlier = originals.get(id)
+        if not earlier and known_path not in ("", entry.path):
+            earlier = vault_files.read(known_path)
+        originals[id] = entry
+        if not (earlier and earlier.note and earlier.note.id == id):
+            continue
+        # After a rename that only changes case, a Mac finds the one file under both names.
+        if (earlier.path.casefold(), earlier.stamp) != (entry.path.casefold(), entry.stamp):
+            original, copy = sorted([earlier, entry], key=lambda each: _original_first(each.path, id, known_path))
+            files[copy.path] = _as_copy(copy, id, original.path)
+            files[original.path] = NoteFile(original.path, original.stamp, redact(original.problem))
+            originals[id] = original
+    return originals
+
+
+def _original_first(path: str, id: str, known_path: str) -> tuple[tuple[bool, bool], bool, bool, int]:
+    """Return a sort key. Of two ordinary names, prefer the one in use, then the one memem gave, then the shorter."""
+    is_named_by_memem = PurePosixPath(path).stem.endswith(id[:8])
+    return copy_rank(path), path != known_path, not is_named_by_memem, len(path)
+
+
+def _note_repeated_by(entry: Entry, originals: dict[str, Entry]) -> tuple[str, str] | None:
+    """Return the id and path of the note that a file with no id and a name like "name 1.md" merely repeats."""
+    if not entry.note or entry.has_id or not any(copy_rank(entry.path)):
+        return None
+    for id, other in originals.items():
+        if other.note and (other.note.content, other.note.project) == (entry.note.content, entry.note.project):
+            return id, other.path
+    same_text = Memory.objects.filter(fingerprint=fingerprint(entry.note.content), project=entry.note.project)
+    for id, path in same_text.exclude(path=entry.path).values_list("id", "path"):
+        if vault_files.file(path).exists():
+            return id, path
+    return None
+
+
+def _as_copy(entry: Entry, id: str, original_path: str) -> NoteFile:
+    what = "a sync client's conflicted copy" if CONFLICT_MARK.search(entry.path) else "a copy"
+    problem = f"it is {what} of {original_path} and is ignored; take what you need from it, then delete it"
+    return NoteFile(entry.path, entry.stamp, problem, copy_of=id)
