@@ -22,7 +22,7 @@ _MOST_MESSAGES = 5
 Number = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Query(BaseModel):
+class PageQuery(BaseModel):
     """What our pages take from their address."""
 
     project: Annotated[str, AfterValidator(projects.canonical)] | None = None
@@ -36,17 +36,17 @@ class Query(BaseModel):
     rows: Number = 20
 
 
-def query_of(request: HttpRequest) -> Query:
+def query_of(request: HttpRequest) -> PageQuery:
     """Read the address. A value that cannot be read is named in a message and left out, so that the rest stays."""
     given = {name: storable(value.strip()) for name, value in request.GET.dict().items() if value.strip()}
     try:
-        return Query.model_validate(given)
+        return PageQuery.model_validate(given)
     except ValidationError as error:
         for each in error.errors():
             name = str(each["loc"][0])
             messages.error(request, f"“{name}” was left out: {each['msg'].removeprefix('Value error, ')}.")
             given.pop(name, None)
-        return Query.model_validate(given)
+        return PageQuery.model_validate(given)
 
 
 class Page(TemplateResponse):
