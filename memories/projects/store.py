@@ -20,7 +20,7 @@ from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import excluded_folders, facts
 from memories.projects.facts import Rename
 from memories.projects.record import FirstReleaseRecord, ProjectRecord
-from memories.system import deferred, state, vault_location
+from memories.system import deferred, state
 from memories.system.files import BY_UMASK, encodable, stamp_at, write_atomically
 from memories.system.state import StateFile
 
@@ -187,11 +187,11 @@ def move_rows(rows: RowKeys, old: str, new: str) -> None:
 
 
 def _folder() -> Path:
-    return vault_location.root() / "projects"
+    return state.vault_root() / "projects"
 
 
 def _vault_stamp() -> str:
-    folder = f"{vault_location.root()}/projects"  # every hook asks, and text is faster than a Path
+    folder = f"{state.vault_root()}/projects"  # every hook asks, and text is faster than a Path
     return f"{folder} {stamp_at(folder)}"
 
 
@@ -241,7 +241,7 @@ def _take_in(record: ProjectRecord) -> None:
 
 
 def _publish(record: ProjectRecord) -> None:
-    if not vault_location.is_available():
+    if not state.is_vault_available():
         return
     folder = _folder()
     for fact in record.facts:

@@ -1,6 +1,7 @@
-"""The state folder: its typed files, and the locks that processes share through it."""
+"""Where memem keeps things: its part of the vault, and the state folder with its typed files and locks."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,18 @@ from memories.errors import DamagedStateError
 from memories.system.files import write_atomically
 
 Content = TypeVar("Content", bound=BaseModel)
+
+NOTES = "memories"  # their folder in the vault
+
+
+def vault_root() -> Path:
+    vault: Path = settings.MEMEM.obsidian_vault
+    ours, former = vault / "memem", vault / "cortex"  # the original memem's first name
+    return former if not os.path.exists(ours) and os.path.isdir(former / NOTES) else ours  # noqa: PTH110, PTH112
+
+
+def is_vault_available() -> bool:
+    return os.path.isdir(vault_root() / NOTES)  # noqa: PTH112  Path.is_dir raises when a parent is unreadable
 
 
 def path(name: str) -> Path:

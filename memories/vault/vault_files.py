@@ -18,11 +18,13 @@ from pydantic import BaseModel
 from memories.errors import UnreadableNoteError, VaultUnavailableError
 from memories.notes import reading
 from memories.notes.note import Note
+from memories.system import state
 from memories.system.files import encodable, stamp_at, stamp_of
+from memories.system.state import NOTES as NOTES
 from memories.system.state import StateFile
-from memories.system.vault_location import NOTES as NOTES
-from memories.system.vault_location import is_available as is_available
-from memories.system.vault_location import root as root
+
+root = state.vault_root
+is_available = state.is_vault_available
 
 _UNREADABLE = "unreadable"  # in place of a stamp
 _OFFLOADED = "offloaded"
