@@ -18,7 +18,7 @@ from mining.sources.records import Json, header_of, read_lines
 from mining.sources.source import matching
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)  # for a record that has no time
-_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit", "replace", "write_file")
+_CLAUDE_EDITORS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
 
 @dataclass(kw_only=True)
@@ -43,7 +43,7 @@ def call_of(tool: str, arguments: Json, original: str = "") -> ToolUse:
         return ToolUse(mcp_tool=tool, arguments=arguments.fields)
     if tool in ("Read", "read_file"):
         return ToolUse(reads=(file,))
-    if tool in _EDITORS:
+    if file:
         changes = [(each.text("old_string"), each.text("new_string")) for each in (arguments, *arguments["edits"])]
         added = []
         for old, new in [*changes, (original, arguments.text("content", "new_source"))]:
@@ -86,6 +86,8 @@ def _claude_uses(path: Path) -> Iterator[ToolUse]:
     for id, (position, record, block) in made.items():
         answer, result = answered.get(id, (Json(), Json({"is_error": True})))
         use = call_of(block.text("name"), block["input"], answer["toolUseResult"].text("originalFile"))
+        if use.edits and block.text("name") not in _CLAUDE_EDITORS:
+            continue  # other tools take a file too, and no hook is asked about them
         use.at, use.position = record["timestamp"].time or _LONG_AGO, position
         use.id, use.folder = f"{id}@{use.at}", record.text("cwd")
         if record.text("gitBranch") not in git.NO_BRANCH:
