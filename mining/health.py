@@ -1,22 +1,27 @@
-"""How the miner is doing, in words for the banner, `status` and `doctor`."""
+"""How the miner is doing, in words for the banner, `status` and `doctor`; and mending the files that stop it."""
 
 import shlex
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from django.conf import settings
 from django.db.models import Count, Q
 from django.template.defaultfilters import pluralize
 
 from memories.errors import MememError, Problem
-from memories.projects import excluded_folders
-from memories.system import state
-from mining import control, profiles, recovery
+from memories.projects import excluded_folders, store
+from memories.system import agents, state
+from memories.vault import erasures
+from mining import control, profiles
 from mining.control import Hold
 from mining.llm import gateway, ledger, routing
 from mining.llm.backend import Backend
 from mining.llm.route import Route
-from mining.models import Outcome, Purpose, Session, State
+from mining.models import CLAUDE_CODE, Message, Outcome, Purpose, Session, State
+from mining.sessions import discovery, lifecycle, positions
 
 MAX_PROBLEMS = 50
 
@@ -77,10 +82,9 @@ def unreadable_files() -> list[UnreadableFile]:
                 f" was meant, and `memem exclude --off --folder {shlex.quote(entry)}`."
             )
         found.append(UnreadableFile(excluded_folders.FOLDER, f"Nothing is read or mined, as {mistake}.", fix, mistake))
-    for file in recovery.FILES:
-        if cause := file.damage():
-            detail = f"{state.path(file.name)} is damaged ({cause})."
-            found.append(UnreadableFile(file.name, detail, "Run `memem doctor --fix`."))
+    for name, (damage, _, _) in _STATE_FILES.items():
+        if cause := damage():
+            found.append(UnreadableFile(name, f"{state.path(name)} is damaged ({cause}).", "Run `memem doctor --fix`."))
     return found
 
 
@@ -202,3 +206,76 @@ def _cap_or_failure() -> MinerHealth | None:
         detail = f"{len(failed)} session{pluralize(failed)} failed, the last with: {failed[-1].error}"
         return MinerHealth(MinerState.FAILING, detail, "Run `memem mine --retry`, or skip them in the admin.")
     return None
+
+
+# Mending the files that record consent and spending
+
+
+def mend_state_files() -> None:
+    """Replace each damaged file with its safest content, and keep it as NAME.damaged.
+
+    What it held is not guessed, so mining is left paused.
+    """
+    damaged = {name: (mend, news) for name, (damage, mend, news) in _STATE_FILES.items() if damage()}
+    because = " ".join(f"{name} was damaged, so {news}." for name, (_, news) in damaged.items())
+    for name, (mend, _) in damaged.items():
+        # A link, since the file must stay in place until it is replaced: a missing one reads as its defaults.
+        state.path(f"{name}.damaged").unlink(missing_ok=True)
+        if state.path(name).exists():
+            state.path(f"{name}.damaged").hardlink_to(state.path(name))
+        with state.lock("work"):  # or the server would mine as soon as the last file is mended
+            mend()
+            control.set_paused(True, because=because)
+
+
+def _mend_profiles() -> None:
+    """Each session keeps its own profile's login. A profile that lacks the plugin counts as having removed it."""
+    in_use = Session.objects.filter(agent=CLAUDE_CODE).exclude(profile="").values_list("profile", flat=True)
+    profiles.FILE.write(profiles.KnownProfiles(dict.fromkeys(map(Path, in_use.distinct()), True)))
+
+
+def _mend_agents() -> None:
+    for agent in set(Session.objects.exclude(agent=CLAUDE_CODE).values_list("agent", flat=True)):
+        lifecycle.stop_watching(agent)
+    agents.FILE.write(agents.Connections())
+
+
+def _mend_positions() -> None:
+    positions.rewrite()
+    discovery.restore_positions()
+
+
+def _mend_erasures() -> None:
+    """Where the cuts were is lost, so a turn that has any is never read again."""
+    erased = Message.objects.filter(Q(text="") | Q(text__contains=erasures.BLOT)).values_list("uuid", flat=True)
+    erasures.FILE.write(erasures.Erasures(turns={uuid: [] for uuid in erased}))
+
+
+# How each file's damage is found, how it is mended, and what the user is told. Each helps to mend those below it.
+_STATE_FILES: dict[str, tuple[Callable[[], str], Callable[[], None], str]] = {
+    control.FILE.name: (
+        control.FILE.damage,
+        lambda: control.FILE.write(control.MinerSwitches(installed_at=time.time(), paused=True)),
+        "earlier sessions that memem had not seen yet count as history",
+    ),
+    store.FILE.name: (store.damage, store.rebuild, "projects and exclusions were taken from the database and vault"),
+    ledger.FILE.name: (
+        ledger.FILE.damage,
+        lambda: ledger.FILE.write(ledger.calls_today()),
+        "today's calls were counted again from the ledger",
+    ),
+    profiles.FILE.name: (profiles.FILE.damage, _mend_profiles, "the profiles were taken from the known sessions"),
+    agents.FILE.name: (agents.FILE.damage, _mend_agents, "Codex and Gemini CLI must be connected again"),
+    routing.FILE.name: (
+        routing.FILE.damage,
+        lambda: routing.FILE.write(routing.KnownRoutes()),
+        "waiting sessions will take their project's next route; skip any that may not",
+    ),
+    positions.FILE: (positions.damage, _mend_positions, "its lost lines were written again from the database"),
+    erasures.TOMBSTONES: (
+        erasures.tombstone_damage,
+        erasures.rewrite_tombstones,
+        "its lost lines were written again from the history",
+    ),
+    erasures.FILE.name: (erasures.damage, _mend_erasures, "the erased turns were taken from the database"),
+}

@@ -33,7 +33,7 @@ from memories.search import keywords, semantic
 from memories.system import backup, state
 from memories.system.files import TEMPORARY_PREFIX, write_atomically
 from memories.vault import rescan, vault_files
-from mining import control, health, recovery
+from mining import control, health
 from mining.environment import claude_dir
 from mining.health import MinerState
 from mining.llm import claude_cli, gateway
@@ -118,7 +118,7 @@ def _mend() -> None:
     state.path("launch.json").unlink(missing_ok=True)
     state.path("").chmod(0o700)
     database.repair()
-    recovery.mend_state_files()
+    health.mend_state_files()
     retention.remove_temporary_files()
     with suppress(MememError):  # the checks that follow name what is left
         vault_files.create(again=not (Memory.objects.exists() or database.was_replaced()))

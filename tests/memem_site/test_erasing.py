@@ -11,7 +11,7 @@ from memories import projects, queries, services
 from memories.curation import review, rule_files
 from memories.models import Memory
 from memories.vault import erasures, rescan, vault_files
-from mining import health, recovery, worker
+from mining import health, worker
 from mining.models import Message
 from mining.sessions import messages
 from tests.support.browser import logged_in
@@ -170,7 +170,7 @@ def test_a_damaged_record_stops_reading_until_it_is_mended(home, save):
     worker.read_what_is_new()
     assert [each.name for each in health.unreadable_files()] == ["erasures.json"]
     assert not Message.objects.filter(text=OTHER).exists()
-    recovery.mend_state_files()
+    health.mend_state_files()
     worker.read_what_is_new()
 
     assert Message.objects.filter(text=OTHER).exists()
