@@ -28,7 +28,7 @@ class _Fact(BaseModel, frozen=True):
         return digest(self.model_dump_json())
 
 
-class Claim(_Fact, frozen=True):
+class ProjectClaim(_Fact, frozen=True):
     """These keys are one repository, and it is this project. A key is an address, or a local path."""
 
     kind: Literal["claim"] = "claim"
@@ -63,7 +63,7 @@ class Undo(_Fact, frozen=True):
     fact: str
 
 
-Fact = Annotated[Claim | Rename | Exclusion | Undo, Field(discriminator="kind")]
+Fact = Annotated[ProjectClaim | Rename | Exclusion | Undo, Field(discriminator="kind")]
 
 
 def digest(text: str) -> str:
@@ -99,7 +99,7 @@ class Directory:
             if fact.id in undone:
                 if isinstance(fact, Rename):  # it still names the project, which may be excluded
                     self.subjects[fact.id] = self.present(fact.former)
-            elif isinstance(fact, Claim):
+            elif isinstance(fact, ProjectClaim):
                 self._claim(fact)
             elif isinstance(fact, Rename):
                 self._move(self.present(fact.former), fact.project)
@@ -142,7 +142,7 @@ class Directory:
         taken = set(self.repositories.values())
         return next(name for name in chain(choices, numbered) if self.present(name) not in taken)
 
-    def _claim(self, claim: Claim) -> None:
+    def _claim(self, claim: ProjectClaim) -> None:
         project = self.present(claim.project)
         is_taken = bool(self.addresses(project)) and not claim.is_local
         if known := self.project_of(claim.keys):

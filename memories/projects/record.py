@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from memories.notes.note import GENERAL, folded, project_name
 from memories.projects import excluded_folders
 from memories.projects.excluded_folders import is_covered
-from memories.projects.facts import FIRST_COMMIT, Claim, Directory, Exclusion, Fact, Rename, Undo, digest
+from memories.projects.facts import FIRST_COMMIT, Directory, Exclusion, Fact, ProjectClaim, Rename, Undo, digest
 from memories.system import remotes
 
 
@@ -65,7 +65,7 @@ class ProjectRecord(BaseModel, extra="forbid"):
         return max([timezone.now(), *(fact.at + timedelta(microseconds=1) for fact in self.facts)])
 
     def claim(self, project: str, keys: list[str]) -> None:
-        self.add(Claim(at=self.now(), project=project, keys=tuple(dict.fromkeys(keys))))
+        self.add(ProjectClaim(at=self.now(), project=project, keys=tuple(dict.fromkeys(keys))))
 
     def switch(self, project: str, *, exclude: bool) -> None:
         """Exclude a project by its name and by each of its addresses, or lift that."""
@@ -117,7 +117,7 @@ class ProjectRecord(BaseModel, extra="forbid"):
 
     def stays_here(self, fact: Fact) -> bool:
         """Return whether a fact must stay out of the vault, as it holds a local path or names an excluded project."""
-        if isinstance(fact, Claim) and fact.is_local:
+        if isinstance(fact, ProjectClaim) and fact.is_local:
             return True
         if not (project := self.directory.subjects.get(fact.id)):
             return False
