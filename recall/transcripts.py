@@ -18,7 +18,7 @@ from memories.search.query import Query, understand
 from memories.search.terms import share_within
 from mining import sources
 from mining.models import Message, Role, TurnKind
-from mining.sessions import exclusions, messages
+from mining.sessions import messages, privacy
 from recall import threads
 
 _MATCH_CHARS, _AROUND_CHARS = 1000, 500
@@ -139,7 +139,7 @@ def agent_name(agent: str) -> str:
 def _is_excluded(message: Message) -> bool:
     if message.project_id and projects.is_project_excluded(message.project_id):
         return True
-    return exclusions.is_excluded(message.session)
+    return privacy.is_excluded(message.session)
 
 
 def _project_of(message: Message) -> str:

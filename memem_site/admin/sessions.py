@@ -23,7 +23,7 @@ from memories.models import Memory
 from mining import control, health, services
 from mining.lessons.chunks import estimate
 from mining.models import Session, State
-from mining.sessions import exclusions, handoffs, lifecycle, origins
+from mining.sessions import handoffs, lifecycle, origins, privacy
 from recall import deliveries
 from recall.transcripts import agent_name, search_transcripts, speaker_of, start_of
 
@@ -148,7 +148,7 @@ def timeline(request: HttpRequest) -> Page:
         query=query,
         hits=search_transcripts(query.q, query.project, limit=20, since=query.since),
         sessions=shown,
-        entries=[(handoffs.of(each), agent_name(each.agent)) for each in shown if not exclusions.is_excluded(each)],
+        entries=[(handoffs.of(each), agent_name(each.agent)) for each in shown if not privacy.is_excluded(each)],
     )
 
 
@@ -165,7 +165,7 @@ def miner(request: HttpRequest) -> HttpResponse:
 
 def _queue(request: HttpRequest, chosen: Collection[Session]) -> list[Session]:
     for session in chosen:
-        if session.state not in (State.COMPLETE, *lifecycle.CLOSED) and exclusions.is_excluded(session):
+        if session.state not in (State.COMPLETE, *lifecycle.CLOSED) and privacy.is_excluded(session):
             lifecycle.exclude(session)
     queued = lifecycle.request(chosen)
     _report(request, "Queued for mining", queued, chosen)

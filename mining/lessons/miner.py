@@ -19,7 +19,7 @@ from mining.lessons.extraction import Lessons
 from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError, TooLongError
 from mining.models import Role, Session
-from mining.sessions import exclusions, lifecycle
+from mining.sessions import lifecycle, privacy
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def mine_pieces(sessions: Sequence[Session]) -> None:
 
 def mine_by_rules(session: Session) -> None:
     """Mine the session with no model. It stays waiting, so that the model reads it once there is one."""
-    if not exclusions.is_excluded(session):
+    if not privacy.is_excluded(session):
         unseen = session.messages.filter(mined=False, role=Role.USER, position__gt=session.ruled_to)
         with _one_change_set(session):
             for message in unseen.order_by("pk"):
@@ -55,7 +55,7 @@ def mine_by_rules(session: Session) -> None:
 
 def _start(session: Session) -> bool:
     """Count a try at the session, or return False if it may not be tried."""
-    if exclusions.is_excluded(session):
+    if privacy.is_excluded(session):
         lifecycle.exclude(session)
         return False
     if session.starts >= lifecycle.MAX_STARTS:

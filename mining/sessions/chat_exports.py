@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -22,8 +23,6 @@ from memories.safety.redaction import clean, each_text
 from memories.system.files import decode, encodable
 from mining.models import CHAT, Role, Session, State
 from mining.sessions import ingest, lifecycle, messages, positions
-from mining.sources import chats
-from mining.sources.chats import ROLES, ChatMessage
 from mining.sources.records import Json, digest
 from mining.sources.turns import Turn
 
@@ -31,6 +30,10 @@ _CONVERSATIONS = re.compile(r"(?i)(?:^|[/\\])conversations(?:-\d+| \(\d+\))?\.js
 _ZIP = re.compile(r"(?i)(?:^|[/\\])[^./\\][^/\\]*\.zip$")
 _UNREAD = re.compile(r"(?i)(?:memories|projects)(?:-\d+)?\.(?:json|zip)$")
 _MAX_DEPTH = 2
+_ROLES = {"user": Role.USER, "human": Role.USER, "assistant": Role.ASSISTANT}
+_TOOL = "tool"
+_NOT_DIALOGUE = (_TOOL, "system", "developer", "function")
+_THREADS = {"mapping", "chat_messages", "messages"}
 
 
 class TooLargeError(ValueError):
@@ -43,6 +46,14 @@ class Chat:
     title: str
     turns: list[Turn]
     text: str  # as much of it as mining would send
+
+
+@dataclass(frozen=True)
+class _ChatMessage:
+    parent: str
+    author: str
+    text: str
+    sent: Json  # when, as the export writes it
 
 
 def is_part(name: str) -> bool:
@@ -111,23 +122,33 @@ class Export:
 def chats_in(source: str, value: object) -> Iterator[Chat | Skipped]:
     """Yield each conversation of an export's JSON, or the reason why it is left out."""
     records = [Json(each) for each in value] if isinstance(value, list) else [Json(value)]
-    if records and not any(map(chats.is_conversation, records)):
+    if records and all(_THREADS.isdisjoint(record.fields) for record in records):
         raise ValueError("it is not a ChatGPT, Claude.ai or claude-mem export")
     for number, record in enumerate(records, 1):
         place = f"{source}, conversation {number}"
-        thread = chats.thread_of(record)
-        unknown = chats.unknown_roles(thread)
-        if spoken := [each for each in thread if each.author in ROLES and each.text.strip()]:
+        nodes = _chatgpt_messages(record) | _claude_messages(record)
+        thread = _visible(nodes, record.text("current_node", "current_leaf_message_uuid"))
+        written = [each for each in thread if each.text.strip()]
+        unknown = [each.author for each in written if each.author not in (*_ROLES, *_NOT_DIALOGUE)]
+        if spoken := [each for each in written if each.author in _ROLES]:
             yield _chat(record, thread, spoken)
         elif not unknown:
-            yield Skipped(place, chats.why_empty(record, thread))
+            yield Skipped(place, _why_empty(record, thread))
         if unknown:
             roles = ", ".join(sorted({repr(author[:30]) for author in unknown})[:5])
             yield Skipped(place, f"left out {len(unknown)} of its messages, of an unknown role ({roles})")
 
 
-def _chat(record: Json, thread: list[ChatMessage], spoken: list[ChatMessage]) -> Chat:
-    """Make turns of the spoken messages. A conversation with no id is known by its title and its opening."""
+def _why_empty(record: Json, thread: list[_ChatMessage]) -> str:
+    authors = {each.author for each in thread}
+    if _THREADS.isdisjoint(record.fields):
+        return "it is not shaped like a conversation"
+    if authors & {"user", "human"}:
+        return "it has no dialogue, only pictures, files or recordings without text"
+    return "it has no dialogue, only tool messages" if _TOOL in authors else "it has no dialogue"
+
+
+def _chat(record: Json, thread: list[_ChatMessage], spoken: list[_ChatMessage]) -> Chat:
     title = record.text("title", "name")
     opening = next((each.author, each.text, each.sent.value) for each in thread if each.author)
     name = record.text("uuid", "conversation_id", "id") or (title, [opening])
@@ -135,10 +156,56 @@ def _chat(record: Json, thread: list[ChatMessage], spoken: list[ChatMessage]) ->
     started = record["create_time"].time or record["created_at"].time
     turns = []
     for number, each in enumerate(spoken, 1):
-        uuid, said_at = f"{id}@{number}:{digest(each.text)}", each.sent.time or started
-        turns.append(Turn(ROLES[each.author], each.text, uuid=uuid, position=number, said_at=said_at))
+        uuid = f"{id}@{number}:{digest(each.text)}"
+        turns.append(
+            Turn(_ROLES[each.author], each.text, uuid=uuid, position=number, said_at=each.sent.time or started)
+        )
     sent = [messages.cut_paste(turn.text) if turn.role == Role.USER else turn.text for turn in turns]
     return Chat(id, title, turns, "".join(sent))
+
+
+def _chatgpt_messages(record: Json) -> dict[str, _ChatMessage]:
+    nodes = {}
+    for key, node in record["mapping"].items():
+        message = node["message"]
+        author = message["author"].text("role") if message.text("recipient") in ("", "all") else _TOOL
+        text = _words_in(message["content"]["parts"])
+        if message["metadata"]["is_visually_hidden_from_conversation"]:
+            author = text = ""
+        nodes[key] = _ChatMessage(node.text("parent"), author, text, message["create_time"])
+    return nodes
+
+
+def _claude_messages(record: Json) -> dict[str, _ChatMessage]:
+    """Where the export names each message's parent, it lists the abandoned branches too. Older ones are in order."""
+    nodes: dict[str, _ChatMessage] = {}
+    key = ""
+    for number, message in enumerate([*record["chat_messages"], *record["messages"]]):
+        parent, key = message.text("parent_message_uuid") or key, message.text("uuid")
+        if not key or key in nodes:
+            key = str(number)
+        author, text = message.text("sender", "role"), _words_in(message["content"])
+        if not text and any(block.text("type").startswith(_TOOL) for block in message["content"]):
+            author = _TOOL  # its `text` is a notice for older apps
+        nodes[key] = _ChatMessage(parent, author, text or message.text("text"), message["created_at"])
+    return nodes
+
+
+def _words_in(content: Json) -> str:
+    return "\n".join(text for text in content.texts() if text)
+
+
+def _visible(nodes: dict[str, _ChatMessage], current: str) -> list[_ChatMessage]:
+    """Return the branch that ends in the current message, or else the newest leaf. The others are abandoned edits."""
+    if current not in nodes:
+        parents = {node.parent for node in nodes.values()}
+        leaves = [key for key in reversed(nodes) if key not in parents]
+        current = max(leaves, key=lambda key: nodes[key].sent.time or datetime.min.replace(tzinfo=UTC), default="")
+    branch = []
+    while node := nodes.pop(current, None):
+        branch.append(node)
+        current = node.parent
+    return branch[::-1]
 
 
 def is_new(chat: Chat) -> bool:

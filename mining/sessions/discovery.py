@@ -15,7 +15,7 @@ from memories import projects
 from memories.errors import MememError
 from mining import control, profiles, sources
 from mining.models import Message, Session, State
-from mining.sessions import exclusions, ingest, lifecycle, messages, positions
+from mining.sessions import ingest, lifecycle, messages, positions, privacy
 from mining.sources.source import Transcript
 
 
@@ -57,11 +57,11 @@ def reconsider_excluded() -> None:
     """Take excluded sessions out of the queue. Readmit those whose exclusion is lifted, or whose plugin is back."""
     if projects.has_exclusions():
         queued = Session.objects.filter(state__in=[*lifecycle.OPEN, State.PARKED])
-        for session in filter(exclusions.is_excluded, queued.only("cwd", "project", "barred")):
+        for session in filter(privacy.is_excluded, queued.only("cwd", "project", "barred")):
             lifecycle.exclude(session)
     excluded = Session.objects.filter(state=State.EXCLUDED, barred="")
     for session in excluded.only("cwd", "project", "barred", "agent", "profile"):
-        if not (exclusions.is_excluded(session) or exclusions.lacks_plugin(session)):
+        if not (privacy.is_excluded(session) or privacy.lacks_plugin(session)):
             lifecycle.readmit(session)
 
 
@@ -99,7 +99,7 @@ def _new_session(transcript: Transcript, *, is_recent: bool) -> Session:
     position = positions.load().get(transcript.id)
     session = Session(id=transcript.id, agent=transcript.agent, **_fields(transcript))
     session.state = lifecycle.first_state(position, is_recent=is_recent)
-    if session.state == State.WAITING and exclusions.lacks_plugin(session):  # or it would be mined once that is back
+    if session.state == State.WAITING and privacy.lacks_plugin(session):  # or it would be mined once that is back
         session.state = State.EXCLUDED
     if position:
         session.mined_to = transcript.stat.st_size if position.offset is None else position.offset

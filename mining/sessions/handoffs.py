@@ -15,7 +15,7 @@ from memories.safety.redaction import clean
 from memories.system import state
 from mining import control
 from mining.models import Message, Role, Session, TurnKind
-from mining.sessions import discovery, exclusions, ingest, lifecycle, messages, positions
+from mining.sessions import discovery, ingest, lifecycle, messages, positions, privacy
 
 _PART_CHARS = 600
 _REQUEST_CHARS = 300
@@ -88,7 +88,7 @@ def catch_up(project: str | None) -> None:
 
 def latest(project: str | None, *, since: datetime | None = None, limit: int = 10) -> list[SessionHandoff]:
     """Return the newest hand-offs of a project, or of all."""
-    sessions = filterfalse(exclusions.is_excluded, worked_in(project, since=since).iterator(limit))
+    sessions = filterfalse(privacy.is_excluded, worked_in(project, since=since).iterator(limit))
     return list(map(of, islice(sessions, limit)))
 
 

@@ -20,7 +20,7 @@ from memories.system import state
 from memories.vault import erasures
 from mining import sources
 from mining.models import Message, Role, Session, TurnKind
-from mining.sessions import exclusions, lifecycle, messages, origins, privacy, upgrades
+from mining.sessions import lifecycle, messages, origins, privacy, upgrades
 from mining.sessions.workplace import Workplace
 from mining.sources.reader import Reader
 from mining.sources.records import open_transcript
@@ -74,7 +74,7 @@ def take_back(session: Session, abandoned: QuerySet[Message]) -> None:
 
 
 def _read(session: Session, source: Source) -> None:
-    if (bar := exclusions.bar_before_reading(session)) or exclusions.lacks_plugin(session):
+    if (bar := privacy.bar_before_reading(session)) or privacy.lacks_plugin(session):
         lifecycle.exclude(session, barred=bar)
         return
     if excluded_folders.current().mistakes or erasures.damage():
@@ -127,7 +127,7 @@ class _Reading:
         session = self._session
         for batch in _batches(reader):
             session.cwd = session.cwd or reader.cwd.replace("\0", "")
-            bar = exclusions.bar_found_by(reader)
+            bar = privacy.bar_found_by(reader)
             if bar or (session.cwd and self._workplace.home.excluded):
                 lifecycle.exclude(session, barred=bar, cwd=session.cwd)
                 return False

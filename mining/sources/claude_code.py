@@ -16,7 +16,7 @@ from memories.system.files import encodable
 from mining import control, profiles
 from mining.models import CLAUDE_CODE, Role, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Exchange, Reader
+from mining.sources.reader import PromptExchange, Reader
 from mining.sources.records import Json, digest, tail_of
 from mining.sources.source import Folder, Source
 from mining.sources.turns import JSON_OBJECT, Turn, slash_command, split_prompt
@@ -91,7 +91,7 @@ class ClaudeReader(Reader):
         self._custom_title = ""
         self._calls: dict[str, Json] = {}  # by id, since parallel calls end in any order
         self._in_background: dict[str, str] = {}  # shell lines, by their task's id
-        self._exchanges: dict[str, Exchange] = {}  # by the uuid of each record in them
+        self._exchanges: dict[str, PromptExchange] = {}  # by the uuid of each record in them
         self._start = self._latest = self._exchange
         self._is_answered = True
         # In older files, the queue's own records are the only trace of a message typed while Claude works.
@@ -206,7 +206,7 @@ class ClaudeReader(Reader):
         if follows is not self._latest and not was_cancelled:
             self._exchange = self._latest
             self.go_back_to(follows)
-        self._exchange = self._latest = Exchange(follows)
+        self._exchange = self._latest = PromptExchange(follows)
         self._is_answered = False
 
     def _call_ended(self, result: Json, record: Json) -> list[Turn]:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from mining.models import Role, Session, TurnKind
 from mining.sources.failed_commands import CommandLine
-from mining.sources.reader import Exchange, Reader
+from mining.sources.reader import PromptExchange, Reader
 from mining.sources.records import BROKEN, Json, JsonLine, header_of, tail_of
 from mining.sources.source import Source
 from mining.sources.turns import NOT_TYPED, Turn, slash_command, split_prompt
@@ -100,7 +100,7 @@ class GeminiReader(Reader):
         self._block = Json()  # the latest notice that a hook has blocked something
         self._is_copying = False  # compression writes its summary, and then the latest turns again under new ids
         self._seen: set[str] = set()  # messages, and tool calls that have ended
-        self._before: dict[str, Exchange] = {}  # what each prompt follows, by its message's id and by its words
+        self._before: dict[str, PromptExchange] = {}  # what each prompt follows, by its message's id and by its words
 
     def __iter__(self) -> Iterator[Turn]:
         if header_of(self.path).text("kind") == "subagent":

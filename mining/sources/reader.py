@@ -23,13 +23,13 @@ _PULL_REQUEST = re.compile(r"https?://\S{1,200}/(?:pull|merge_requests)/\d+")
 
 
 @dataclass(eq=False)
-class Exchange:
+class PromptExchange:
     """A prompt, and all that follows from it up to the next."""
 
-    earlier: "Exchange | None" = None
+    earlier: "PromptExchange | None" = None
     uuids: list[str] = field(default_factory=list)
 
-    def and_earlier(self) -> list["Exchange"]:
+    def and_earlier(self) -> list["PromptExchange"]:
         thread = [self]
         while earlier := thread[-1].earlier:
             thread.append(earlier)
@@ -63,7 +63,7 @@ class Reader(ABC):
         self.unfinished = False
         # Where the session is at the record in hand:
         self._branch = self._folder = ""
-        self._exchange = Exchange()
+        self._exchange = PromptExchange()
         self._refused = ""  # the call that the user has just refused
         self._files: dict[str, None] = {}
         self._commands = FailedCommands()
@@ -103,14 +103,14 @@ class Reader(ABC):
 
     def prompted(self, said: list[Turn]) -> list[Turn]:
         """Begin an exchange. Where refusing a call ends the agent's turn, the next prompt is the reason."""
-        self._exchange = Exchange(self._exchange)
+        self._exchange = PromptExchange(self._exchange)
         match said:
             case [Turn(role=Role.USER, kind=TurnKind.TEXT) as reason, *others] if self._refused:
                 call, self._refused = self._refused, ""
                 return [replace(reason, kind=TurnKind.REFUSAL, about=call), *others]
         return said
 
-    def go_back_to(self, target: Exchange) -> None:
+    def go_back_to(self, target: PromptExchange) -> None:
         """Abandon the exchanges after this one. On another branch, the session is open in two terminals: both hold."""
         standing = self._exchange.and_earlier()
         if target in standing:

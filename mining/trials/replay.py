@@ -19,7 +19,7 @@ from memories.notes.note import GENERAL, Note
 from memories.projects import Scope, scope
 from memories.safety.redaction import clean
 from mining.models import CHAT, Message, Role, Session, State, TurnKind
-from mining.sessions import exclusions, privacy
+from mining.sessions import privacy
 from mining.sessions.messages import names_of
 from mining.sources import tool_uses
 from mining.sources.tool_uses import ToolUse
@@ -101,7 +101,7 @@ def past_sessions(project: str) -> list[Session]:
         names = names_of(project)
         visitors = Message.objects.filter(project__in=names).values("session")
         sessions = sessions.filter(Q(project__in=names) | Q(id__in=visitors))
-    return [each for each in sessions.order_by("-modified")[:MOST_SESSIONS] if not exclusions.is_excluded(each)]
+    return [each for each in sessions.order_by("-modified")[:MOST_SESSIONS] if not privacy.is_excluded(each)]
 
 
 class _Replay:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memories.search.terms import has_keywords, keywords_in
 from mining.models import Role, Session
-from mining.sessions import exclusions, handoffs
+from mining.sessions import handoffs, privacy
 from mining.sessions.handoffs import SessionHandoff
 from recall import framing
 from recall.events import resume_prompts
@@ -82,7 +82,7 @@ def _work(hook: HookContext, *, since: datetime | None = None, branch: str = "")
     if branch:
         sessions = sessions.filter(branch=branch)
     for session in sessions[:_MOST_LOOKED_AT]:
-        if _is_work(session) and not exclusions.is_excluded(session):
+        if _is_work(session) and not privacy.is_excluded(session):
             yield handoffs.of(session)
 
 
