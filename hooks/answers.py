@@ -17,7 +17,7 @@ from mining.models import Session
 from mining.sessions import discovery
 from mining.sources.turns import NOT_TYPED
 from mining.trials import arming
-from recall import briefing, framing
+from recall import briefing, deliveries, framing
 from recall.events import prompts, starts, tools, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import (
@@ -39,8 +39,6 @@ from recall.events.protocol import (
 HOSTS: dict[str, Host] = {"claude-code": claude_code, "codex": codex, "gemini": gemini}
 
 _routed: set[str] = set()  # the sessions whose keys this process holds
-_answered: set[str] = set()  # the one-shot runs that have had their prompt. Any other is a hook's reason to go on.
-_last_prompts: dict[str, str] = {}  # by session
 
 
 def host_for(agent: str) -> Host:
@@ -77,7 +75,6 @@ def answer(event: Event) -> HookAnswer:
             starts.on_delegation(event)
         case Ended():
             starts.on_end(event)
-            _last_prompts.pop(origin.session, None)
             scope.leave(event.origin.session)
             profiles.register(event.origin.transcript)
             deferred.submit(partial(discovery.look_now, event.origin.transcript))
@@ -109,12 +106,12 @@ def _as_session(origin: EventOrigin) -> Session:
 def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
     match event:
         case Started():
-            _answered.discard(hook.origin.session)
+            hook.window.answered = False
             return _with_first_report(hook, _on_start(hook, event.how))
-        case Prompted() if hook.origin.session in _answered:
+        case Prompted() if hook.window.answered:
             return HookAnswer(context=NOT_TYPED)
         case Prompted():
-            _last_prompts[hook.origin.session] = event.text
+            hook.window.last_prompt = event.text
             watching.on_prompt(hook, event)
             return _with_first_report(hook, _on_prompt(hook, event.text))
         case BeforeTool():
@@ -133,7 +130,7 @@ def _answer_in(hook: HookContext, event: Event) -> HookAnswer:
 
 def _pass_on_stated_rules(hook: HookContext) -> None:
     """Quote the rules in this turn's prompt to a subagent. They are mined only when the turn ends."""
-    rules = urgency.rules_in(_last_prompts.get(hook.origin.session, ""))
+    rules = urgency.rules_in(deliveries.window(hook.origin.session).last_prompt)
     if rules:
         hook.tell_agent(framing.aside(f"The user has just said: {' '.join(rules)}"))
 
@@ -148,7 +145,7 @@ def _on_start(hook: HookContext, how: Start) -> HookAnswer:
 
 def _on_finish(hook: HookContext, event: Finished) -> HookAnswer:
     if hook.origin.agent.is_one_shot(hook.origin):
-        _answered.add(hook.origin.session)
+        hook.window.answered = True
     if hook.origin.transcript and not hook.origin.subagent:
         deferred.submit(partial(urgency.look_after_turn, hook.origin.transcript))
     return watching.at_finish(hook, event)

@@ -12,8 +12,7 @@ from ninja.parser import Parser
 from ninja.types import DictStrAny
 
 import hooks.api
-import recall.api.notes
-import recall.api.search
+import recall.api
 from memem_site import access
 from memem_site.operations import reporting, status
 from memem_site.operations.importing import Imported, import_path
@@ -48,8 +47,8 @@ api = NinjaAPI(
     docs_decorator=staff_member_required,
     urls_namespace="api",
 )
-api.add_router("/memories", recall.api.notes.router)
-api.add_router("", recall.api.search.router)
+api.add_router("/memories", recall.api.memories_router)
+api.add_router("", recall.api.router)
 api.add_router("/hooks", hooks.api.router)
 
 

@@ -58,6 +58,8 @@ class Window:
     in_use: set[str] = field(default_factory=set)  # the notes that it has marked as still needed
     follows: str = ""  # the session that was cleared to make way for this one
     introduced: bool = False  # it has been told what these notes are
+    last_prompt: str = ""
+    answered: bool = False  # a one-shot run has had its prompt, so any other is a hook's reason to go on
     logged: bool = True
 
     def clear(self) -> None:

@@ -12,10 +12,13 @@ from memories.checks import outcomes
 from memories.checks.steps import Call
 from memories.curation import usage
 from memories.models import Memory, RepeatCause
-from memories.notes.note import Kind
+from memories.notes.note import RULE_KINDS, Kind, SourceType
+from memories.search.terms import keywords_in, share_within, terms
 from memories.system import deferred, shell
+from memories.system.path_entries import matches
+from mining.models import Session
 from recall import triggered
-from recall.events import busy_files, new_rules, starts, watching
+from recall.events import new_rules, starts, watching
 from recall.events.hook_context import HookContext
 from recall.events.protocol import HookAnswer
 from recall.models import Trigger
@@ -34,6 +37,13 @@ _HUB_FILE = re.compile(
 )
 _ORDINARY = 3  # importance; a lesser note waits for a surer sign that it is needed
 _MAY_CURE = (Kind.FIX, Kind.ISSUE, "")
+# A minor lesson does not come with a busy file, which is opened for many other reasons.
+_IMPORTANT = 4
+_MOST_PATHS = 2  # a file and its test
+_MOST_NOTES = 2  # that a quiet file has
+_RECENT_SESSIONS = 20
+_MOST_SESSIONS = 2  # of those, that have edited a quiet file
+_SHARE_WRITTEN = 0.5  # of the title's keywords
 
 
 def before(hook: HookContext, call: Call) -> HookAnswer:
@@ -86,7 +96,7 @@ def _give_for_file(hook: HookContext, call: Call, name: str) -> None:
         hits = [hit for hit in hits if hit.note.id in about or hit.note.guard]
 
     def suits(memory: Memory, hit: Hit) -> bool:
-        is_noise = busy_files.is_noise(hook, memory, hit.trigger, len(by_name), call.added.get(name, ""))
+        is_noise = _is_noise(hook, memory, hit.trigger, len(by_name), call.added.get(name, ""))
         return not (is_noise or watching.is_watched(memory))
 
     _give(hook, Trigger.FILE, name, hits, suits)
@@ -133,3 +143,25 @@ def _count_repeats(hook: HookContext, hits: list[Hit]) -> None:
     if hook.window.logged and hook.window.session:
         for memory in filter(hook.applies, triggered.memories_of(hits[:_MOST_AT_ONCE])):
             deferred.submit(partial(usage.count_repeat, memory, hook.window.session, RepeatCause.ERROR_AGAIN))
+
+
+def _is_noise(hook: HookContext, memory: Memory, entry: str, notes_on_file: int, added: str) -> bool:
+    """Return whether only a busy file speaks for a minor note. `entry` is the one of its `paths` that matched.
+
+    A mined note names the files that were in hand when it was learned, which need not be what it is about. So on a
+    busy file it needs a second sign: a prompt of this session that fitted it, or its words in the `added` lines.
+    """
+    is_minor = memory.importance < _IMPORTANT and memory.kind not in RULE_KINDS and not memory.guard
+    if not is_minor or memory.source_type != SourceType.MINED or memory.by_human:
+        return False
+    if memory.id in hook.window.fitted:
+        return False
+    if share_within(keywords_in(memory.title), set(terms(added[:20_000]))) >= _SHARE_WRITTEN:
+        return False
+    return len(memory.paths) > _MOST_PATHS or notes_on_file > _MOST_NOTES or _is_often_edited(hook, entry)
+
+
+def _is_often_edited(hook: HookContext, entry: str) -> bool:
+    others = Session.objects.filter(project=hook.scope.project).exclude(id=hook.window.session).exclude(edited=[])
+    edits = others.order_by("-modified").values_list("edited", flat=True)[:_RECENT_SESSIONS]
+    return sum(any(matches(entry, file) for file in files) for files in edits) > _MOST_SESSIONS
