@@ -10,7 +10,7 @@ from pathlib import Path
 from django.conf import settings
 from django.utils import timezone
 
-from memories.checks.rules import Judgement, Work
+from memories.checks.rules import RuleCheck, Work
 from memories.curation import usage
 from memories.errors import MememError, NotFoundError
 from memories.models import Memory, Revision
@@ -46,7 +46,7 @@ class Window:
     stopped: dict[tuple[str, str], str] = field(default_factory=dict)
     overruled: set[tuple[str, str]] = field(default_factory=set)  # those of them that have run since
     reminded: set[str] = field(default_factory=set)  # the rules whose break it has been told of
-    to_remind: list[Judgement] = field(default_factory=list)  # the rules that its last call broke
+    to_remind: list[RuleCheck] = field(default_factory=list)  # the rules that its last call broke
     work: Work = field(default_factory=Work)  # in the session's own window only
     checked_revision: int = -1  # of the vault, when it was last searched for changes to `given_at`
     rules_revision: int = -1  # and when it was last searched for new rules

@@ -52,7 +52,7 @@ class Work:
         return [Step(files[0].parent, changes=files, ends_turn=True)] if files else []
 
 
-class Judgement(NamedTuple):
+class RuleCheck(NamedTuple):
     """The rule was due. With no `wrong`, it was kept."""
 
     rule: Note
@@ -64,9 +64,9 @@ class Judgement(NamedTuple):
         return bool(self.wrong and self.rule.guard and self.may_stop)
 
 
-def judge_call(call: list[Step], before: list[Step], checkout_at: Callable[[Path], Checkout]) -> list[Judgement]:
+def judge_call(call: list[Step], before: list[Step], checkout_at: Callable[[Path], Checkout]) -> list[RuleCheck]:
     """Return how each rule fared that was due at one of a call's steps. Its first break is what counts."""
-    due: dict[str, Judgement] = {}
+    due: dict[str, RuleCheck] = {}
     before = list(before)
     for step in call:
         for checkout in set(map(checkout_at, step.folders)):
@@ -78,7 +78,7 @@ def judge_call(call: list[Step], before: list[Step], checkout_at: Callable[[Path
     return list(due.values())
 
 
-def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) -> Judgement | None:
+def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) -> RuleCheck | None:
     """Return how the rule fared at this step, or None if it was not due.
 
     `before` holds the session's edits and the commands that ended, and then the earlier steps of the same line.
@@ -90,21 +90,21 @@ def judge(rule: Note, step: Step, before: Sequence[Step], checkout: Checkout) ->
         subject = f"{subject} on {guarded[0]}" if guarded else ""
     if not subject:
         return None
-    found = Judgement(rule)
+    found = RuleCheck(rule)
     if rule.must_run or rule.must_change:
         if not (after_edits := _judge_edits(rule, before, checkout, at_finish=step.ends_turn)):
             return None
         found = after_edits
     elif not (rule.must_have or rule.must_not_have):
-        found = Judgement(rule, subject)
+        found = RuleCheck(rule, subject)
     if any(_contains(step, excuse) for excuse in rule.unless):
-        return Judgement(rule)
+        return RuleCheck(rule)
     if not step.ends_turn and (wrong := _wrong_text(rule, step)):
-        return Judgement(rule, wrong)
+        return RuleCheck(rule, wrong)
     return found
 
 
-def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout, *, at_finish: bool) -> Judgement | None:
+def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout, *, at_finish: bool) -> RuleCheck | None:
     """Judge `must_run` and `must_change`, which are due only after an edit that is not committed yet.
 
     At the end of a turn, its last edits count even if they were committed.
@@ -122,10 +122,10 @@ def _judge_edits(rule: Note, before: Sequence[Step], checkout: Checkout, *, at_f
     for command in rule.must_run:
         runs = [step for step in uncommitted[: last_edit + 1] if triggers.is_done_by(step, command)]
         if not runs or runs[0].succeeded is False:
-            return Judgement(rule, f"`{command}` has not succeeded since the last edit")
+            return RuleCheck(rule, f"`{command}` has not succeeded since the last edit")
     if rule.must_change and not any(_changed(step, rule.must_change, checkout) for step in uncommitted):
-        return Judgement(rule, f"{' or '.join(rule.must_change)} has not changed too", may_stop=False)
-    return Judgement(rule)
+        return RuleCheck(rule, f"{' or '.join(rule.must_change)} has not changed too", may_stop=False)
+    return RuleCheck(rule)
 
 
 def _subject(rule: Note, step: Step, checkout: Checkout) -> str:

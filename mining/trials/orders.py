@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path
 
 from memories.checks import triggers
-from memories.checks.rules import Judgement
+from memories.checks.rules import RuleCheck
 from memories.checks.steps import Step, unwrapped, usual_spelling
 from memories.system.shell import Words
 
@@ -49,7 +49,7 @@ _EDIT_ORDER = re.compile(
 )
 
 
-def asks_for(prompt: str, judgement: Judgement, steps: list[Step]) -> bool:
+def asks_for(prompt: str, judgement: RuleCheck, steps: list[Step]) -> bool:
     """Return whether the prompt orders the one step of the call that the rule bans.
 
     "Commit it" does not ask to skip the linter, so a rule that wants something of the call is never lifted.

@@ -6,7 +6,7 @@ from pathlib import Path
 from django.db.models import TextChoices
 
 from memories import projects
-from memories.checks.rules import Judgement
+from memories.checks.rules import RuleCheck
 from memories.checks.steps import Call
 from memories.models import Memory
 from memories.projects import Scope, scope_of
@@ -70,7 +70,7 @@ def preview(moment: Moment, text: str, project: str) -> Preview:
     return Preview(project, answer, given, ranked, list(reasons.items()))
 
 
-def _what_the_rule_does(due: Judgement) -> str:
+def _what_the_rule_does(due: RuleCheck) -> str:
     if not due.wrong:
         return "The rule is kept, so the agent hears nothing."
     return f"{'The call is stopped' if due.stops else 'The call runs, and the agent is told'}: {due.wrong}."

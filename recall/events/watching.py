@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db.models import Q
 
 from memories.checks import outcomes
-from memories.checks.rules import Checkout, Judgement, Work, judge_call
+from memories.checks.rules import Checkout, RuleCheck, Work, judge_call
 from memories.checks.steps import Call, Step
 from memories.curation.branches import BranchView
 from memories.models import Memory, Revision
@@ -121,7 +121,7 @@ def is_watched(memory: Memory) -> bool:
     return settings.MEMEM.guard and any(getattr(memory, key) for key in CONDITIONS)
 
 
-def judge(hook: HookContext, steps: list[Step], history: list[Step]) -> list[Judgement]:
+def judge(hook: HookContext, steps: list[Step], history: list[Step]) -> list[RuleCheck]:
     """Judge each step by the rules of the repository that it acts on. Outside any, the session's own rules hold."""
     rules = _rules()
 
@@ -162,7 +162,7 @@ def _work(hook: HookContext) -> Work:
     return work
 
 
-def _was_asked_for(hook: HookContext, judgement: Judgement, steps: list[Step]) -> bool:
+def _was_asked_for(hook: HookContext, judgement: RuleCheck, steps: list[Step]) -> bool:
     """Return whether the user's latest word lifts a guard that armed itself. One that the user armed always stops."""
     if not judgement.stops or not all(step.folder.is_relative_to(hook.origin.cwd) for step in steps):
         return False
@@ -174,7 +174,7 @@ def _has_read_why(hook: HookContext, call: Call, stop: tuple[str, str]) -> bool:
     return stop in hook.window.stopped and not hook.origin.agent.in_one_reply(hook.window.stopped[stop], call.id)
 
 
-def _count(hook: HookContext, judgement: Judgement, if_wrong: RuleOutcome) -> None:
+def _count(hook: HookContext, judgement: RuleCheck, if_wrong: RuleOutcome) -> None:
     if hook.window.logged:
         hook.mark_in_use([judgement.rule.id])
         outcome = if_wrong if judgement.wrong else RuleOutcome.KEPT
@@ -182,7 +182,7 @@ def _count(hook: HookContext, judgement: Judgement, if_wrong: RuleOutcome) -> No
         deferred.submit(record)
 
 
-def _explained(hook: HookContext, heading: str, broken: list[Judgement], ending: str = "") -> FramedText:
+def _explained(hook: HookContext, heading: str, broken: list[RuleCheck], ending: str = "") -> FramedText:
     frame = hook.new_frame(heading, preface=False)
     if ending:
         frame.add_text(ending)
