@@ -24,7 +24,7 @@ from memories.vault.audit import MINER
 from mining import control
 from mining.lessons import instructions
 from mining.lessons.decision import Action
-from mining.lessons.settlement import Judgement, Settlement, if_unchanged, store_unjudged
+from mining.lessons.settlement import ResolvedVerdict, Settlement, if_unchanged, store_unjudged
 from mining.llm import gateway, routing
 from mining.llm.backend import ModelError, ModelUnavailableError
 from mining.llm.gateway import CallOrigin
@@ -105,7 +105,7 @@ def without_known(notes: Sequence[Note]) -> list[Note]:
             if twin and twin.only_on_branch:  # several branches may each have learned it
                 twin = same.filter(status=Status.ACTIVE, only_on_branch__in=["", note.branch]).first() or twin
             if twin and note.status == Status.ACTIVE:
-                Settlement(change, note, Judgement(Action.KNOWN, target=twin)).apply()
+                Settlement(change, note, ResolvedVerdict(Action.KNOWN, target=twin)).apply()
         if not (twin or erasures.was_deleted(text, project) or erasures.was_deleted(text, GENERAL)):
             fresh.append(note)
     return fresh
@@ -120,12 +120,12 @@ def are_alike(notes: Sequence[Note], others: Iterable[Note]) -> bool:
     return False
 
 
-def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) -> dict[str, Judgement]:
+def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) -> dict[str, ResolvedVerdict]:
     """Return the model's verdicts by the notes' ids, as far as it gives any.
 
     `project` is the session's: a general lesson may reverse one of that project's memories too.
     """
-    judgements: dict[str, Judgement] = {}
+    judgements: dict[str, ResolvedVerdict] = {}
     try:
         for found in _judge(notes, project, origin):
             judgements |= found
@@ -137,7 +137,7 @@ def judge_candidates(notes: Sequence[Note], project: str, origin: CallOrigin) ->
     return judgements
 
 
-def store_candidates(fresh: Sequence[Note], judgements: dict[str, Judgement]) -> None:
+def store_candidates(fresh: Sequence[Note], judgements: dict[str, ResolvedVerdict]) -> None:
     """Store mined notes as the model's verdicts say. With no verdict, a note is added and reconciled later."""
     for note in fresh:
         with writer.change(MINER) as change:
@@ -163,7 +163,7 @@ def reconcile_pending(memories: Sequence[Memory], route: Route | None) -> None:
         Memory.objects.filter(id=memory.id).update(pending=False)
 
 
-def _settle(change: writer.Change, note: Note, judgement: Judgement) -> None:
+def _settle(change: writer.Change, note: Note, judgement: ResolvedVerdict) -> None:
     """Store the note as judged, and put the lines of instruction files that it overrules into Review."""
     Settlement(change, note, judgement).apply()
     ids = [note.id]
@@ -173,7 +173,7 @@ def _settle(change: writer.Change, note: Note, judgement: Judgement) -> None:
         instructions.propose_rewording(judgement.overruled, memory)
 
 
-def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[dict[str, Judgement]]:
+def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[dict[str, ResolvedVerdict]]:
     """Yield judgements by the notes' ids, a call's at a time. A note that is like nothing needs no call."""
     notes = [note for note in notes if note.status == Status.ACTIVE and not projects.is_project_excluded(note.project)]
     if notes:
@@ -183,7 +183,7 @@ def _judge(notes: Sequence[Note], project: str, origin: CallOrigin) -> Iterator[
     for note in notes:
         case = _Case(note, _neighbours_of(note, project, origin.route), instructions.lines_like(note, origin.route))
         if not (case.neighbours or case.lines):
-            yield {note.id: Judgement(Action.ADD)}
+            yield {note.id: ResolvedVerdict(Action.ADD)}
             continue
         sizes |= case.sizes()
         if not batches or sum(sizes.values()) > gateway.room():
@@ -212,7 +212,7 @@ def _neighbours_of(note: Note, project: str, route: Route | None) -> list[Memory
     return found
 
 
-def _ask(cases: list[_Case], origin: CallOrigin) -> dict[str, Judgement]:
+def _ask(cases: list[_Case], origin: CallOrigin) -> dict[str, ResolvedVerdict]:
     labels: dict[Memory, str] = {}
     candidates = []
     for number, case in enumerate(cases, 1):
@@ -223,7 +223,7 @@ def _ask(cases: list[_Case], origin: CallOrigin) -> dict[str, Judgement]:
     origin = origin.adding(case.note.project for case in cases).adding(each.project_id for each in labels)
     data = {"candidates": candidates, "existing": _existing(labels)}
     by_number = dict(enumerate(cases, 1))
-    judgements: dict[str, Judgement] = {}
+    judgements: dict[str, ResolvedVerdict] = {}
     for verdict in gateway.ask(Purpose.RECONCILE, data, Verdicts, origin=origin).verdicts:
         asked = by_number.get(verdict.number)
         if asked and (judgement := _judgement(verdict, asked, labels)):
@@ -235,10 +235,10 @@ def _ask(cases: list[_Case], origin: CallOrigin) -> dict[str, Judgement]:
     return judgements
 
 
-def _judgement(verdict: Verdict, case: _Case, labels: dict[Memory, str]) -> Judgement | None:
+def _judgement(verdict: Verdict, case: _Case, labels: dict[Memory, str]) -> ResolvedVerdict | None:
     """Resolve a verdict's labels. Returns None if it names a memory that the model was not offered."""
     offered = {labels[each]: each for each in case.neighbours}
-    judgement = Judgement(
+    judgement = ResolvedVerdict(
         Action(verdict.action),
         verdict.reason[:300],
         related=[offered[label] for label in verdict.related if label in offered],

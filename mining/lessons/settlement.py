@@ -30,7 +30,7 @@ _AUTHORITY: dict[str, int] = {Speaker.USER: 1, Speaker.OUTPUT: -1}  # the agent 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Judgement(Ruling):
+class ResolvedVerdict(Ruling):
     """The model's verdict, with the memories that its labels stand for."""
 
     target: Memory | None = None  # as the model saw it
@@ -71,7 +71,7 @@ def if_unchanged(memory: Memory) -> Memory | None:
 class Settlement:
     """Writes one judged lesson to the vault. It may be stored already, from before it could be judged."""
 
-    def __init__(self, change: writer.Change, note: Note, judgement: Judgement) -> None:
+    def __init__(self, change: writer.Change, note: Note, judgement: ResolvedVerdict) -> None:
         self.change = change
         self.note = note
         self.judgement = judgement
