@@ -74,6 +74,8 @@ class Recording(ChatServer):
         return done.stdout
 
     def _choose(self, request):
+        if request.body.get("max_tokens") == 1:  # memem only wants to know whether its prompt was cut
+            return Reply("{")
         instructions, message = (each["content"] for each in request.body["messages"])
         try:
             reply = self.reply_to(instructions, message, request.body["response_format"]["json_schema"]["schema"])
