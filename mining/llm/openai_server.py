@@ -230,5 +230,5 @@ def _may_be_cut(question: ModelQuestion, completion: _Completion) -> bool:
         return False
     text = question.instructions + question.message
     fewest = len(text) / 5 + len(re.findall(f"[{CJK}]", text)) * 0.4  # few tokenizers need less
-    round_steps = (500, 512) if is_ollama else (1000, 1024)  # each false alarm costs a second request
+    round_steps = (500, 512) if is_ollama else (2000, 2048)  # each false alarm costs a second request
     return read < fewest or any((read + 1) % step < 16 for step in round_steps)
