@@ -119,18 +119,26 @@ def _prompt_hook(home, name, queries):
         for n, each in enumerate(queries)
     ]
     for event in events[::2]:
-        home.api("/hooks", event | {"hook_event_name": "SessionStart", "source": "startup"})
+        _run_hook(home, event | {"hook_event_name": "SessionStart", "source": "startup"})
     return _against_bare_python(home, events)
 
 
+def _run_hook(home, event):
+    """Returns the seconds that it takes, as `hooks.json` runs it."""
+    command = HOOKS[event["hook_event_name"]][0]["hooks"][0]["command"]
+    return _seconds_of(home, command, shell=True, input=json.dumps(event).encode())
+
+
+def _seconds_of(home, command, **options):
+    env = home.env | {"CLAUDE_PLUGIN_ROOT": str(ROOT)}
+    return seconds(subprocess.run, command, env=env, capture_output=True, check=True, **options)
+
+
 def _against_bare_python(home, events):
-    options = {"env": home.env | {"CLAUDE_PLUGIN_ROOT": str(ROOT)}, "capture_output": True, "check": True}
     hooks, bare = [], []
     for event in events:
-        command = HOOKS[event["hook_event_name"]][0]["hooks"][0]["command"]
-        payload = json.dumps(event).encode()
-        hooks.append(seconds(subprocess.run, command, shell=True, input=payload, **options))
-        bare.append(seconds(subprocess.run, [sys.executable, "-I", "-S", "-c", "pass"], **options))
+        hooks.append(_run_hook(home, event))
+        bare.append(_seconds_of(home, [sys.executable, "-I", "-S", "-c", "pass"]))
     assert not (home.state / "hook-trouble").exists()
     median, p95, unit = statistics.median(hooks), statistics.quantiles(hooks, n=20)[-1], statistics.median(bare)
     return f"{1000 * median:.0f} ms ({median / unit:.1f}×), p95 {1000 * p95:.0f} ms ({p95 / unit:.1f}×)"
