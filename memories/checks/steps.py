@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from os.path import normpath
 from pathlib import Path
@@ -60,6 +61,11 @@ class Step:
     ignored: frozenset[Path] = frozenset()  # those of its changes that are no part of the work
     succeeded: bool | None = None  # None until it has run
     ends_turn: bool = False  # it is no call, and `changes` are those of the whole turn
+
+    @cached_property
+    def program_names(self) -> set[str]:
+        """Each name by which a rule may call one of its programs. Most rules are about another."""
+        return {name for words in self.programs for name in names_of(words[0])}
 
     @property
     def folders(self) -> set[Path]:
@@ -198,6 +204,10 @@ def usual_spelling(words: Words) -> Words:
                     usual = "install" if (program, verb) == ("npm", "add") else _SHORT_VERBS.get(verb, verb)
                     return (*words[:place], usual, *words[place + 1 :])
     return words
+
+
+def names_of(program: str) -> tuple[str, ...]:
+    return program, program.partition("@")[0], unversioned(program)
 
 
 def unversioned(program: str) -> str:

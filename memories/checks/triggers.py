@@ -69,9 +69,11 @@ def begins_any(commands: list[Words], trigger: list[Words]) -> bool:
 
 def is_done_by(step: steps.Step, trigger: str) -> bool:
     """Return whether the step does what the trigger's last command says, and does not only look or ask for help."""
-    for wanted in parsed(trigger)[-1:]:
-        return any(_begins(words, wanted) and not _only_looks(words, wanted) for words in step.programs)
-    return False
+    commands = parsed(trigger)
+    if not commands or commands[-1][0] not in step.program_names:
+        return False
+    wanted = commands[-1]
+    return any(_begins(words, wanted) and not _only_looks(words, wanted) for words in step.programs)
 
 
 def has_option(words: Words, wanted: str) -> bool:
@@ -108,7 +110,7 @@ def is_specific_error(fragment: str) -> bool:
 
 def _begins(words: Words, wanted: Words) -> bool:
     """Options may come in between or later: `git --no-pager push origin --force` begins as `git push --force`."""
-    if wanted[0] not in (words[0], words[0].partition("@")[0], steps.unversioned(words[0])):
+    if wanted[0] not in steps.names_of(words[0]):
         return False
     given = pairwise(words)
     for before, word in pairwise(wanted):

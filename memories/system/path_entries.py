@@ -36,6 +36,7 @@ def matches(path: str, file: str) -> bool:
     return file == path or file.startswith(f"{path}/") or (is_glob(path) and _matcher(path).match(file))
 
 
+@lru_cache(maxsize=2000)
 def is_glob(path: str) -> bool:
     return bool(re.search(r"[*?\[]", _ROUTE.sub("", path)))
 
