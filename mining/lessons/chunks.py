@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
@@ -188,15 +188,15 @@ class Estimate:
 
 def estimate(sessions: QuerySet[Session]) -> Estimate:
     """Estimate the cost of mining these sessions, cut as mining will cut them. Those that cost nothing are left out."""
-    unmined = sessions.exclude(state__in=lifecycle.CLOSED).filter(messages__in=Message.objects.filter(_TO_MINE))
-    stamped = unmined.defer("recalled", "extracted").annotate(count=Count("messages"), last=Max("messages__said_at"))
-    room = piece_chars()
-    calls: defaultdict[Hashable, float] = defaultdict(float)
+    to_mine = Message.objects.filter(_TO_MINE, session__in=sessions.exclude(state__in=lifecycle.CLOSED))
+    stamps = to_mine.order_by().values_list("session", "session__project", "session__automated")
+    room, is_excluded = piece_chars(), cache(projects.is_project_excluded)
+    calls: defaultdict[tuple[str, bool], float] = defaultdict(float)  # by what sessions must share to share a call
     paid = sent = 0
-    for session in stamped:
-        if not projects.is_project_excluded(session.project_id or "unknown"):
-            own_calls, own_bytes = _cost(session, (session.count, session.last), room)
-            calls[sharing_key(session)] += own_calls
+    for session, project, automated, *stamp in stamps.annotate(Count("pk"), Max("said_at")):
+        if not is_excluded(project or "unknown"):
+            own_calls, own_bytes = _cost(session, tuple(stamp), room)
+            calls[project, automated] += own_calls
             paid += own_calls > 0
             sent += own_bytes
     return _with_prompts(paid, sum(map(math.ceil, calls.values())), sent)
@@ -210,10 +210,11 @@ def of_sizes(sizes: list[tuple[int, int]]) -> Estimate:
 
 
 @lru_cache(maxsize=20_000)  # the admin asks again and again; `stamp` changes when the session's turns do
-def _cost(session: Session, stamp: Hashable, room: int) -> tuple[float, int]:
+def _cost(session_id: str, stamp: Hashable, room: int) -> tuple[float, int]:
     """Return the calls and the bytes that mining the session takes."""
     calls = size = sent = 0
-    for _, said in groupby(session.messages.filter(_TO_MINE).order_by("project", "pk"), attrgetter("project_id")):
+    to_mine = Message.objects.filter(_TO_MINE, session=session_id)
+    for _, said in groupby(to_mine.order_by("project", "pk"), attrgetter("project_id")):
         turns = list(said)
         while piece := _first_piece(turns, room):
             del turns[: len(piece)]
