@@ -109,7 +109,8 @@ def _with_room(home, writer, room):
     done = home.memem(*writer.command)
     filler.unlink()
     if done.returncode:
-        assert done.stderr.count("\n") == 1 and re.search("No space|disk", done.stderr), done.stderr
+        refusals = done.stderr.splitlines() or [""]  # one for each note that it failed on
+        assert all(re.match("memem: .*(No space|disk)", line) for line in refusals), done.stderr
     writer_faults.recover(home, writer)
     return bool(done.returncode)
 

@@ -1,4 +1,5 @@
 import logging
+from contextlib import suppress
 
 from memories.safety.redaction import redact
 from memories.system import state
@@ -13,7 +14,5 @@ class StateLog(logging.Handler):
         self.filename = filename
 
     def emit(self, record: logging.LogRecord) -> None:
-        try:
+        with suppress(OSError):  # on a full disk the command names the cause itself, and a traceback would bury that
             append_line(state.path(self.filename), redact(self.format(record)), rotate_at=1_000_000)
-        except OSError:
-            self.handleError(record)
