@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from itertools import chain
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 
 from memories.errors import VaultUnavailableError
 from memories.notes.note import Note
@@ -66,6 +66,8 @@ def _start(session: Session) -> bool:
 
 
 def _record_failure(sessions: Sequence[Session], error: Exception) -> None:
+    if isinstance(error, OperationalError) and "disk is full" in str(error):  # which is no fault of the session's
+        error = VaultUnavailableError(f"The database cannot be written: {error}")
     must_wait = isinstance(error, ModelUnavailableError | VaultUnavailableError)
     if len(sessions) > 1 and (not must_wait or isinstance(error, TooLongError)):
         return  # any of them may be the cause: they keep their count of starts, which has each tried alone

@@ -5,7 +5,7 @@ import sys
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 
 from memem_site.server import retention
@@ -18,6 +18,7 @@ from mining import control
 from mining.models import ModelCall, Session
 from tests.support import faults
 from tests.support.home import Home, context_of
+from tests.support.mining import mine
 from tests.support.model import lesson
 from tests.support.tools import eventually
 
@@ -114,6 +115,20 @@ def test_a_failed_write_names_the_cause_and_tears_nothing(home, save, monkeypatc
 
     assert [file.read_text()[-7:] for file in home.notes.iterdir()] == ["First.\n"]
     assert Memory.objects.get().content == "First."
+
+
+def test_a_full_disk_under_the_database_is_not_the_sessions_fault(home, model):
+    file = home.transcript(DECISION, "Yes.")
+    model.extracts(lesson(DECISION))
+
+    def fail(execute, sql, *rest):
+        if sql.startswith('INSERT INTO "memories_memory"'):
+            raise OperationalError("database or disk is full")
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(fail):
+        assert mine(file).items() >= {"waiting": 1, "failed": 0}.items()
+    assert mine(file)["sessions"] == 1 and Memory.objects.get().content == DECISION
 
 
 def test_times_from_before_the_clock_was_set_back_hold_nothing_up(home, model):
