@@ -108,6 +108,7 @@ def call_hooks(home, model, *, sessions, calls):
         with ThreadPoolExecutor(sessions) as pool:
             list(pool.map(session, map(str, range(sessions)), [count] * sessions))
         sizes.append((resident_mb(server.pid), len(list(Path(f"/proc/{server.pid}/fd").iterdir()))))
+    eventually(lambda: home.api("/status")["sessions"]["complete"], 120)  # the hooks may be done first
     log = home.state / "server.log"
     assert not (home.state / "hook-trouble").exists() and not log.exists(), log.read_text()[-2000:]
     assert "locked" not in (home.state / "miner.log").read_text() and home.api("/status")["problems"] == []
